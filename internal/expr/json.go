@@ -1,0 +1,205 @@
+package expr
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+)
+
+const maxJSONDepth = 100
+
+// ParseJSON decodes one JSON value and keeps the order of object keys.
+func ParseJSON(text string) (Value, error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	v, err := decodeValue(decoder, 0)
+	if errors.Is(err, io.EOF) {
+		return Value{}, errors.New("unexpected end of JSON input")
+	}
+	if err != nil {
+		return Value{}, err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return Value{}, errors.New("unexpected text after the JSON value")
+	}
+	return v, nil
+}
+
+func decodeValue(decoder *json.Decoder, depth int) (Value, error) {
+	if depth > maxJSONDepth {
+		return Value{}, fmt.Errorf("JSON is nested deeper than %d levels", maxJSONDepth)
+	}
+	token, err := decoder.Token()
+	if err != nil {
+		return Value{}, err
+	}
+	switch token := token.(type) {
+	case bool:
+		return Bool(token), nil
+	case json.Number:
+		return Number(parseNumber(token.String())), nil
+	case string:
+		return String(token), nil
+	case json.Delim:
+		return decodeCollection(decoder, token == '{', depth)
+	}
+	return Value{}, nil
+}
+
+func decodeCollection(decoder *json.Decoder, isObject bool, depth int) (Value, error) {
+	var items []Value
+	for decoder.More() {
+		item, err := decodeValue(decoder, depth+1)
+		if err != nil {
+			return Value{}, err
+		}
+		items = append(items, item)
+	}
+	if _, err := decoder.Token(); err != nil {
+		return Value{}, err
+	}
+	if !isObject {
+		return Array(items...), nil
+	}
+	object := NewObject()
+	for i := 0; i+1 < len(items); i += 2 {
+		object.Set(items[i].text, items[i+1])
+	}
+	return object.Value(), nil
+}
+
+// JSON formats v as toJSON does.
+func (v Value) JSON() (string, error) {
+	e := encoder{number: formatNumber, indent: "  ", limit: math.MaxInt}
+	err := e.value(v, 0)
+	return e.String(), err
+}
+
+// MarshalJSON keeps key order and every digit.
+func (v Value) MarshalJSON() ([]byte, error) {
+	e := encoder{number: exactNumber, limit: math.MaxInt, unknownAsNull: true}
+	err := e.value(v, 0)
+	return e.Bytes(), err
+}
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (v *Value) UnmarshalJSON(data []byte) (err error) {
+	*v, err = ParseJSON(string(data))
+	return err
+}
+
+// MarshalJSON keeps key order.
+func (o *Object) MarshalJSON() ([]byte, error) { return o.Value().MarshalJSON() }
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	v, err := ParseJSON(string(data))
+	if err != nil {
+		return err
+	}
+	if v.object == nil {
+		return fmt.Errorf("expected a JSON object, found %s", strings.ToLower(v.kind.String()))
+	}
+	*o = *v.object
+	return nil
+}
+
+// exactNumber spells the values that JSON lacks so that they read back alike.
+func exactNumber(n float64) string {
+	switch {
+	case math.IsNaN(n):
+		return `"NaN"`
+	case math.IsInf(n, 1):
+		return "1e999"
+	case math.IsInf(n, -1):
+		return "-1e999"
+	case n == 0:
+		return "0"
+	case math.Abs(n) < 1e21 && math.Abs(n) >= 1e-6:
+		return strconv.FormatFloat(n, 'f', -1, 64)
+	}
+	return strconv.FormatFloat(n, 'g', -1, 64)
+}
+
+type encoder struct {
+	bytes.Buffer
+	number        func(float64) string
+	indent        string
+	limit         int
+	unknownAsNull bool
+}
+
+func (e *encoder) value(v Value, depth int) error {
+	if e.Len() > e.limit {
+		return errMemory
+	}
+	switch v.kind {
+	case KindUnknown:
+		if !e.unknownAsNull {
+			return ErrUnknown
+		}
+		e.WriteString("null")
+	case KindNull:
+		e.WriteString("null")
+	case KindBool:
+		e.WriteString(v.String())
+	case KindNumber:
+		e.WriteString(e.number(v.number))
+	case KindString:
+		return e.quote(v.text)
+	case KindArray:
+		return e.collection("[]", nil, v.array.items, depth)
+	case KindObject:
+		return e.collection("{}", v.object.keys, v.object.values, depth)
+	}
+	return nil
+}
+
+func (e *encoder) collection(brackets string, keys []string, values []Value, depth int) error {
+	e.WriteByte(brackets[0])
+	for i, item := range values {
+		if i > 0 {
+			e.WriteByte(',')
+		}
+		e.newline(depth + 1)
+		if keys != nil {
+			if err := e.quote(keys[i]); err != nil {
+				return err
+			}
+			e.WriteByte(':')
+			if e.indent != "" {
+				e.WriteByte(' ')
+			}
+		}
+		if err := e.value(item, depth+1); err != nil {
+			return err
+		}
+	}
+	if len(values) > 0 {
+		e.newline(depth)
+	}
+	e.WriteByte(brackets[1])
+	return nil
+}
+
+func (e *encoder) newline(depth int) {
+	if e.indent != "" {
+		e.WriteByte('\n')
+		e.WriteString(strings.Repeat(e.indent, depth))
+	}
+}
+
+func (e *encoder) quote(s string) error {
+	quoter := json.NewEncoder(&e.Buffer)
+	quoter.SetEscapeHTML(false)
+	if err := quoter.Encode(s); err != nil {
+		return err
+	}
+	e.Truncate(e.Len() - 1) // Encode ends with a newline
+	return nil
+}

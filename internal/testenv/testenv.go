@@ -1,0 +1,60 @@
+// Package testenv gives tests what lies outside the repository. A test skips
+// when its prerequisite is absent, unless BATON_TEST_NO_SKIP is set, as in CI.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Absent skips the test, or fails it where skipping is forbidden.
+func Absent(tb testing.TB, reason string) {
+	tb.Helper()
+	if os.Getenv("BATON_TEST_NO_SKIP") != "" {
+		tb.Fatalf("may not skip: %s", reason)
+	}
+	tb.Skip(reason)
+}
+
+// Root returns the repository's top folder.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Shared returns a path in the third-party test data beside the repository.
+func Shared(tb testing.TB, elem ...string) string {
+	tb.Helper()
+	path := filepath.Join(append([]string{Root(), "..", "shared"}, elem...)...)
+	if _, err := os.Stat(path); err != nil {
+		Absent(tb, "needs the test data in "+path)
+	}
+	return path
+}
+
+// Program returns the path of a program that the test needs.
+func Program(tb testing.TB, name string) string {
+	tb.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Absent(tb, "needs "+name+" on PATH")
+	}
+	return path
+}
+
+// WriteFiles creates files under dir, given by slash-separated paths.
+func WriteFiles(tb testing.TB, dir string, files map[string]string) {
+	tb.Helper()
+	for name, content := range files {
+		path := filepath.Join(dir, filepath.FromSlash(name))
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			tb.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+			tb.Fatal(err)
+		}
+	}
+}
