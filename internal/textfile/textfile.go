@@ -1,0 +1,31 @@
+// Package textfile reads the text files that users write.
+package textfile
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Read returns a file's text, without its byte order mark. The limit is in bytes.
+func Read(path string, limit int) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := Prefix(file, limit+1)
+	if len(text) > limit {
+		return "", fmt.Errorf("%s:1:1: the file is larger than the limit of %d MiB", path, limit>>20)
+	}
+	return text, err
+}
+
+// Prefix returns at most limit bytes of the text in r, without its byte order mark.
+func Prefix(r io.Reader, limit int) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(limit)))
+	return string(data), err
+}

@@ -1,0 +1,47 @@
+package workflow
+
+import (
+	"unicode/utf8"
+
+	"baton/internal/expr"
+	"baton/internal/template"
+)
+
+const maxGroupLength = 400
+
+// Concurrency is an evaluated `concurrency` key.
+type Concurrency struct {
+	Group            string `json:"group"`
+	CancelInProgress bool   `json:"cancel_in_progress,omitempty"`
+	// Queue lets many wait in order. Without it a newcomer replaces the one that waits.
+	Queue bool `json:"queue,omitempty"`
+}
+
+// EvalConcurrency evaluates a `concurrency` key. No group gives nil.
+func EvalConcurrency(n *template.Node, scope expr.Scope) (*Concurrency, error) {
+	n, err := n.Eval(scope)
+	if err != nil {
+		return nil, err
+	}
+	var problems template.Problems
+	if c := checkConcurrency(n, &problems); c.Group != "" {
+		return &c, problems.Err()
+	}
+	return nil, nil
+}
+
+// checkConcurrency reads as much of the key as is literal.
+func checkConcurrency(n *template.Node, problems *template.Problems) Concurrency {
+	c := Concurrency{
+		Group:            n.Text() + n.Get("group").Text(),
+		CancelInProgress: n.Get("cancel-in-progress").True(),
+		Queue:            n.Get("queue").Text() == "max",
+	}
+	if c.Queue && c.CancelInProgress {
+		problems.Addf(n.Pos, "'queue: max' cannot be combined with 'cancel-in-progress: true'")
+	}
+	if utf8.RuneCountInString(c.Group) > maxGroupLength {
+		problems.Addf(n.Pos, "A concurrency group's name may have at most %d characters", maxGroupLength)
+	}
+	return c
+}

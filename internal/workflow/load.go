@@ -1,0 +1,206 @@
+package workflow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"baton/internal/suggest"
+	"baton/internal/template"
+)
+
+// ErrUnavailable is a Reader's answer for a file that may exist but is out of
+// reach, such as a remote one without the network. The call is left unresolved.
+var ErrUnavailable = errors.New("the workflow is not available here")
+
+// Reader returns the text of a called workflow.
+type Reader func(Reference) (string, error)
+
+// Limits bounds a workflow together with those that it calls.
+type Limits struct {
+	File template.Limits
+	// CallDepth counts the levels below the first workflow.
+	CallDepth   int
+	CalledFiles int
+	Jobs        int
+}
+
+// DefaultLimits returns GitHub's limits, and one on jobs that lies above real use.
+func DefaultLimits() Limits {
+	return Limits{File: template.DefaultLimits(), CallDepth: 9, CalledFiles: 50, Jobs: 10000}
+}
+
+// Loader parses a workflow with those that it calls.
+type Loader struct {
+	Read   Reader
+	Limits Limits
+	// DefaultPermissions apply to a workflow that sets none. Nil assumes the most that they could be.
+	DefaultPermissions *Permissions
+}
+
+// Load parses the workflow at path in the run's own repository. Its error is a template.Problems.
+func (l Loader) Load(path, text string) (*Workflow, error) {
+	w, err := parse(Reference{Place: InSameRepository, Path: path}, text, l.Limits.File)
+	if err != nil {
+		return nil, err
+	}
+	granted := l.DefaultPermissions
+	if granted == nil && w.Event("workflow_call") != nil {
+		granted = &Permissions{Rest: Write} // some caller may grant anything
+	}
+	r := resolver{Loader: l, files: map[Reference]*Workflow{}}
+	r.resolve(w, cmp.Or(granted, PermissiveDefault()), []Reference{w.Location})
+	if len(r.problems) > 0 {
+		return nil, r.problems
+	}
+	return w, nil
+}
+
+type resolver struct {
+	Loader
+	files    map[Reference]*Workflow
+	jobs     int
+	problems template.Problems
+}
+
+// resolve links the calls of w, which was reached through chain with the given permissions.
+func (r *resolver) resolve(w *Workflow, granted *Permissions, chain []Reference) {
+	for _, job := range w.Jobs {
+		if r.jobs++; r.jobs > r.Limits.Jobs {
+			if r.jobs == r.Limits.Jobs+1 {
+				r.problems.Addf(job.Pos, "The workflow may not contain more than %d jobs", r.Limits.Jobs)
+			}
+			return
+		}
+		if job.Call == nil {
+			continue
+		}
+		called := r.open(job.Call, chain)
+		if called == nil {
+			continue
+		}
+		job.Call.Workflow = called
+		limit := cmp.Or(job.Permissions, w.Permissions, granted)
+		r.checkInputs(job.Call)
+		r.checkSecrets(job.Call)
+		r.checkPermissions(job, limit)
+		r.resolve(called, limit, append(slices.Clip(chain), job.Call.Target))
+	}
+}
+
+func (r *resolver) open(call *Call, chain []Reference) *Workflow {
+	target, pos := call.Target, call.Uses.Pos
+	called, seen := r.files[target]
+	switch {
+	case slices.Contains(chain, target):
+		r.problems.Addf(pos, "The workflow '%s' calls itself, directly or through others", target.FileName())
+		return nil
+	case len(chain) > r.Limits.CallDepth:
+		r.problems.Addf(pos, "Nested reusable workflow depth exceeded %d.", r.Limits.CallDepth)
+		return nil
+	case seen:
+		return called
+	case len(r.files) >= r.Limits.CalledFiles:
+		r.problems.Addf(pos, "A workflow may call at most %d different workflow files", r.Limits.CalledFiles)
+		return nil
+	}
+	r.files[target] = nil
+	text, err := r.Read(target)
+	if err != nil {
+		if !errors.Is(err, ErrUnavailable) {
+			r.problems.Addf(pos, "Cannot read the called workflow '%s': %v", call.Uses.Text(), err)
+		}
+		return nil
+	}
+	called, err = parse(target, text, r.Limits.File)
+	if problems, ok := errors.AsType[template.Problems](err); ok {
+		for _, p := range problems {
+			r.problems.Add(p)
+		}
+		return nil
+	}
+	if called.Event("workflow_call") == nil {
+		r.problems.Add(template.Problem{
+			Pos:     pos,
+			Message: fmt.Sprintf("The workflow '%s' is not reusable", call.Uses.Text()),
+			Hint:    "add 'workflow_call' under its 'on'",
+		})
+		return nil
+	}
+	r.files[target] = called
+	return called
+}
+
+func (r *resolver) checkInputs(call *Call) {
+	event := call.Workflow.Event("workflow_call")
+	for _, input := range event.Inputs {
+		if input.Required && input.Default == nil && !hasKey(call.With, input.Name) {
+			r.problems.Addf(call.Uses.Pos, "Input %s is required, but not provided while calling.", input.Name)
+		}
+	}
+	for key, value := range call.With.Entries() {
+		input := event.Input(key.Text())
+		if input == nil {
+			r.undefined("input", key, value, event.InputNames())
+		} else if value.Constant() {
+			if _, problem := input.Accept(value); problem != nil {
+				r.problems.Add(*problem)
+			}
+		}
+	}
+}
+
+func (r *resolver) checkSecrets(call *Call) {
+	declared := call.Workflow.Event("workflow_call").Config.Get("secrets")
+	for name, secret := range declared.Entries() {
+		if secret.Get("required").True() && !call.InheritSecrets && !hasKey(call.Secrets, name.Text()) {
+			r.problems.Addf(call.Uses.Pos, "Secret %s is required, but not provided while calling.", name.Text())
+		}
+	}
+	for key, value := range call.Secrets.Entries() {
+		if !hasKey(declared, key.Text()) {
+			r.undefined("secret", key, value, declared.Value().Object().Keys())
+		}
+	}
+}
+
+func (r *resolver) undefined(what string, key, value *template.Node, declared []string) {
+	r.problems.Add(template.Problem{
+		Pos:     value.Pos,
+		Message: fmt.Sprintf("Invalid %s, %s is not defined in the referenced workflow.", what, key.Text()),
+		Hint:    suggest.Hint(key.Text(), declared),
+	})
+}
+
+func hasKey(mapping *template.Node, name string) bool {
+	for key := range mapping.Entries() {
+		if strings.EqualFold(key.Text(), name) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkPermissions enforces that a call can only shrink permissions.
+func (r *resolver) checkPermissions(caller *Job, limit *Permissions) {
+	uses, called := caller.Call.Uses.Text(), caller.Call.Workflow
+	check := func(who string, wanted *Permissions) {
+		if wanted == nil {
+			return
+		}
+		if requested, allowed := wanted.beyond(limit); requested != nil {
+			r.problems.Add(template.Problem{
+				Pos: caller.Pos,
+				Message: fmt.Sprintf("Error calling workflow '%s'. The %s is requesting '%s', but is only allowed '%s'.",
+					uses, who, strings.Join(requested, ", "), strings.Join(allowed, ", ")),
+				Hint: "grant it under this job's 'permissions'",
+			})
+		}
+	}
+	check(fmt.Sprintf("workflow '%s'", uses), called.Permissions)
+	for _, job := range called.Jobs {
+		check(fmt.Sprintf("nested job '%s'", cmp.Or(job.Name.Text(), job.ID)), job.Permissions)
+	}
+}

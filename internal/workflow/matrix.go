@@ -1,0 +1,202 @@
+package workflow
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"baton/internal/expr"
+	"baton/internal/suggest"
+	"baton/internal/template"
+)
+
+const (
+	maxLegs = 256
+	// maxProduct bounds the work before `exclude` has thinned the combinations.
+	maxProduct = 65536
+)
+
+// Combination is one leg of a matrix.
+type Combination struct {
+	// Values is the leg's matrix context.
+	Values *expr.Object
+	// Labels are the values that the leg's name shows.
+	Labels []string
+}
+
+// ExpandMatrix lists the legs of an evaluated `matrix`, in GitHub's order.
+// There are none when all are excluded. Its error is a template.Problems.
+func ExpandMatrix(n *template.Node) ([]Combination, error) {
+	var problems template.Problems
+	legs := expandMatrix(n, &problems)
+	return legs, problems.Err()
+}
+
+// checkMatrix reports what is wrong with a matrix whatever its expressions give.
+func checkMatrix(n *template.Node, problems *template.Problems) {
+	if n != nil && n.Constant() {
+		expandMatrix(n, problems)
+	} else {
+		vectorsOf(n, problems)
+	}
+}
+
+func vectorsOf(n *template.Node, problems *template.Problems) *expr.Object {
+	vectors := expr.NewObject()
+	for key, values := range n.Entries() {
+		if name := key.Text(); name != "include" && name != "exclude" && values.Is(template.Sequence) {
+			if len(values.Items) == 0 {
+				problems.Add(template.Problem{
+					Pos:     values.Pos,
+					Message: fmt.Sprintf("Matrix vector '%s' does not contain any values", name),
+					Hint:    "give it a value, or skip the job with 'if'",
+				})
+			}
+			vectors.Set(name, values.Value())
+		}
+	}
+	return vectors
+}
+
+// inclusion is an `include` entry: its vector keys select legs, and the rest is added to them.
+type inclusion struct {
+	filter, extra *expr.Object
+	matched       bool
+}
+
+func expandMatrix(n *template.Node, problems *template.Problems) []Combination {
+	vectors := vectorsOf(n, problems)
+	inclusions := inclusionsOf(n, vectors, problems)
+	exclusions := exclusionsOf(n, vectors, problems)
+	if vectors.Len() == 0 && len(inclusions) == 0 {
+		problems.Addf(n.Pos, "Matrix must define at least one vector")
+	}
+	product := min(vectors.Len(), 1)
+	for _, values := range vectors.All() {
+		product = min(product*len(values.Items()), maxProduct+1)
+	}
+	if product > maxProduct {
+		problems.Addf(n.Pos, "The matrix has more than %d combinations before exclusions; a job may have %d", maxProduct, maxLegs)
+		return nil
+	}
+	var legs []Combination
+	for i := 0; i < product && len(legs) <= maxLegs; i++ {
+		values := combination(vectors, product, i)
+		if slices.ContainsFunc(exclusions, func(filter expr.Value) bool { return matches(filter, values.Value()) }) {
+			continue
+		}
+		leg := Combination{values.Clone(), leaves(nil, values.Value())}
+		for _, include := range inclusions {
+			if matches(include.filter.Value(), values.Value()) {
+				include.matched = true
+				leg.Values.Merge(include.extra)
+			}
+		}
+		legs = append(legs, leg)
+	}
+	for _, include := range inclusions {
+		if !include.matched {
+			values := include.filter.Merge(include.extra)
+			legs = append(legs, Combination{values, leaves(nil, values.Value())})
+		}
+	}
+	if len(legs) > maxLegs {
+		problems.Add(template.Problem{Pos: n.Pos, Message: fmt.Sprintf("The matrix has more than %d combinations", maxLegs), Hint: "split the job"})
+	}
+	return legs
+}
+
+// combination returns the i-th member of the cross product, in which the first key varies slowest.
+func combination(vectors *expr.Object, product, i int) *expr.Object {
+	values := expr.NewObject()
+	for key, vector := range vectors.All() {
+		items := vector.Items()
+		product /= len(items)
+		values.Set(key, items[i/product%len(items)])
+	}
+	return values
+}
+
+func inclusionsOf(n *template.Node, vectors *expr.Object, problems *template.Problems) []*inclusion {
+	var inclusions []*inclusion
+	for _, entry := range n.Get("include").List() {
+		if len(entry.Pairs) == 0 {
+			problems.Addf(entry.Pos, "Matrix include mapping does not contain any values")
+		}
+		include := &inclusion{filter: expr.NewObject(), extra: expr.NewObject()}
+		for key, value := range entry.Entries() {
+			if _, isVector := vectors.Lookup(key.Text()); isVector {
+				include.filter.Set(key.Text(), value.Value())
+			} else {
+				include.extra.Set(key.Text(), value.Value())
+			}
+		}
+		inclusions = append(inclusions, include)
+	}
+	return inclusions
+}
+
+func exclusionsOf(n *template.Node, vectors *expr.Object, problems *template.Problems) []expr.Value {
+	var exclusions []expr.Value
+	for _, entry := range n.Get("exclude").List() {
+		if len(entry.Pairs) == 0 {
+			problems.Addf(entry.Pos, "Matrix exclude filter must not be empty")
+		}
+		for key := range entry.Entries() {
+			if _, isVector := vectors.Lookup(key.Text()); !isVector {
+				problems.Add(template.Problem{
+					Pos:     key.Pos,
+					Message: fmt.Sprintf("Matrix exclude key '%s' does not match any key within the matrix", key.Text()),
+					Hint:    suggest.Hint(key.Text(), vectors.Keys()),
+				})
+			}
+		}
+		exclusions = append(exclusions, entry.Value())
+	}
+	return exclusions
+}
+
+// matches reports whether every leaf of filter equals, by ==, the same place in v.
+func matches(filter, v expr.Value) bool {
+	for key, member := range filter.Object().All() {
+		if !matches(member, v.At(key)) {
+			return false
+		}
+	}
+	for i, item := range filter.Items() {
+		var counterpart expr.Value
+		if i < len(v.Items()) {
+			counterpart = v.Items()[i]
+		}
+		if !matches(item, counterpart) {
+			return false
+		}
+	}
+	return !filter.IsScalar() || expr.Equal(filter, v)
+}
+
+func leaves(labels []string, v expr.Value) []string {
+	for _, member := range v.Object().All() {
+		labels = leaves(labels, member)
+	}
+	for _, item := range v.Items() {
+		labels = leaves(labels, item)
+	}
+	if v.IsScalar() && v.String() != "" {
+		labels = append(labels, v.String())
+	}
+	return labels
+}
+
+// Name returns GitHub's display name for the leg of a job called base.
+func (c Combination) Name(base string) string {
+	const maxNameLength = 100
+	if len(c.Labels) == 0 {
+		return base
+	}
+	name := []rune(base + " (" + strings.Join(c.Labels, ", ") + ")")
+	if len(name) > maxNameLength {
+		return string(name[:maxNameLength-3]) + "..."
+	}
+	return string(name)
+}

@@ -1,0 +1,198 @@
+package workflow
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"baton/internal/suggest"
+	"baton/internal/template"
+)
+
+// parse reads one file and leaves its calls unresolved. Its error is a template.Problems.
+func parse(location Reference, text string, limits template.Limits) (*Workflow, error) {
+	raw, err := template.ReadYAML(location.FileName(), text, limits)
+	if err != nil {
+		return nil, err
+	}
+	root, problems := template.Conform(raw, rootType())
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	w := &Workflow{
+		Location:    location,
+		Root:        root,
+		Name:        cmp.Or(root.Get("name").Text(), location.Path),
+		RunName:     root.Get("run-name"),
+		Events:      convertEvents(root.Get("on")),
+		Permissions: convertPermissions(root.Get("permissions")),
+		Env:         root.Get("env"),
+		Defaults:    root.Get("defaults"),
+		Concurrency: root.Get("concurrency"),
+		jobIndex:    map[string]int{},
+	}
+	if on := raw.Get("on"); on != nil {
+		_, w.Warnings = template.Conform(on, strictOnType())
+	}
+	checkConcurrency(w.Concurrency, &problems)
+	ids := identifiers{}
+	for id, definition := range root.Get("jobs").Entries() {
+		ids.claim(id, &problems)
+		w.jobIndex[strings.ToLower(id.Text())] = len(w.Jobs)
+		w.Jobs = append(w.Jobs, convertJob(id, definition, location, &problems))
+	}
+	w.order(&problems)
+	return w, problems.Err()
+}
+
+func convertJob(id, n *template.Node, location Reference, problems *template.Problems) *Job {
+	job := &Job{
+		ID: id.Text(), Pos: id.Pos, Root: n,
+		Name: n.Get("name"), Needs: n.Get("needs").List(), If: conditionOf(n), Strategy: n.Get("strategy"),
+		Permissions: convertPermissions(n.Get("permissions")), Concurrency: n.Get("concurrency"),
+		RunsOn: n.Get("runs-on"), Container: n.Get("container"), Services: n.Get("services"),
+		Environment: n.Get("environment"), Env: n.Get("env"), Defaults: n.Get("defaults"), Outputs: n.Get("outputs"),
+		ContinueOnError: n.Get("continue-on-error"), Timeout: n.Get("timeout-minutes"),
+		CancelTimeout: n.Get("cancel-timeout-minutes"), Snapshot: n.Get("snapshot"),
+		Steps: ConvertSteps(n.Get("steps"), problems),
+	}
+	if uses := n.Get("uses"); uses != nil {
+		job.Call = &Call{Uses: uses, Target: callTarget(uses, problems).From(location), With: n.Get("with")}
+		if secrets := n.Get("secrets"); secrets.Is(template.Mapping) {
+			job.Call.Secrets = secrets
+		} else {
+			job.Call.InheritSecrets = secrets != nil
+		}
+	}
+	checkMatrix(job.Strategy.Get("matrix"), problems)
+	checkConcurrency(job.Concurrency, problems)
+	checkRunnerGroup(job.RunsOn.Get("group"), problems)
+	checkImage(job.Container, problems)
+	for _, service := range job.Services.Entries() {
+		checkImage(service, problems)
+	}
+	return job
+}
+
+func callTarget(uses *template.Node, problems *template.Problems) Reference {
+	target, err := ParseReference(uses.Text())
+	if target.Place == InWorkspace {
+		target.Place = InSameRepository
+	}
+	name, inFolder := strings.CutPrefix(target.Path, ".github/workflows/")
+	if err != nil || !inFolder || strings.Contains(name, "/") || !IsWorkflowFile(name) {
+		problems.Add(template.Problem{
+			Pos:     uses.Pos,
+			Message: fmt.Sprintf("Invalid workflow reference '%s'", uses.Text()),
+			Hint:    "expected ./.github/workflows/FILE.yml or OWNER/REPO/.github/workflows/FILE.yml@REF",
+		})
+	}
+	return target
+}
+
+// IsWorkflowFile reports whether GitHub would read a file of this name as a workflow.
+func IsWorkflowFile(name string) bool {
+	return strings.HasSuffix(name, ".yml") || strings.HasSuffix(name, ".yaml")
+}
+
+func checkRunnerGroup(group *template.Node, problems *template.Problems) {
+	owner, name, qualified := strings.Cut(group.Text(), "/")
+	switch {
+	case !qualified:
+	case strings.Contains(name, "/") || !slices.Contains([]string{"org", "organization", "ent", "enterprise"}, owner):
+		problems.Addf(group.Pos, "Invalid runs-on group name '%s'. Please use 'organization/' or 'enterprise/' prefix to target a single runner group.", group.Text())
+	case name == "":
+		problems.Addf(group.Pos, "Invalid runs-on group name '%s'.", group.Text())
+	}
+}
+
+func checkImage(container *template.Node, problems *template.Problems) {
+	for key := range container.Entries() {
+		if key.Kind != template.Scalar || key.Text() == "image" {
+			return
+		}
+	}
+	if container.Is(template.Mapping) {
+		problems.Addf(container.Pos, "Container image cannot be empty")
+	}
+}
+
+// order sorts the jobs by their needs, and reports those that can never start.
+func (w *Workflow) order(problems *template.Problems) {
+	unmet := make([]int, len(w.Jobs))
+	dependents := make([][]int, len(w.Jobs))
+	var ids []string
+	for i, job := range w.Jobs {
+		ids = append(ids, job.ID)
+		for _, need := range job.Needs {
+			if j := w.JobIndex(need.Text()); j >= 0 {
+				unmet[i]++
+				dependents[j] = append(dependents[j], i)
+			}
+		}
+		if unmet[i] == 0 {
+			w.Order = append(w.Order, i)
+		}
+	}
+	if len(w.Order) == 0 {
+		problems.Add(template.Problem{
+			Pos:     w.Root.Get("jobs").Pos,
+			Message: "The workflow must contain at least one job with no dependencies.",
+			Hint:    w.cycleHint(0, unmet),
+		})
+		return
+	}
+	for next := 0; next < len(w.Order); next++ {
+		for _, i := range dependents[w.Order[next]] {
+			if unmet[i]--; unmet[i] == 0 {
+				w.Order = append(w.Order, i)
+			}
+		}
+	}
+	for i, job := range w.Jobs {
+		for _, need := range job.Needs {
+			if problems.Full() {
+				return
+			}
+			p := template.Problem{Pos: need.Pos, Message: fmt.Sprintf("Job '%s' depends on ", job.ID)}
+			switch j := w.JobIndex(need.Text()); {
+			case j < 0:
+				p.Message += fmt.Sprintf("unknown job '%s'.", need.Text())
+				p.Hint = suggest.Hint(need.Text(), ids)
+			case unmet[j] > 0:
+				p.Message += fmt.Sprintf("job '%s' which creates a cycle in the dependency graph.", need.Text())
+				p.Hint = w.cycleHint(i, unmet)
+			default:
+				continue
+			}
+			problems.Add(p)
+		}
+	}
+}
+
+// cycleHint follows unmet needs from job i until one repeats.
+func (w *Workflow) cycleHint(i int, unmet []int) string {
+	if len(w.Jobs) == 0 {
+		return ""
+	}
+	var path []string
+	visited := map[int]int{}
+	for {
+		path = append(path, w.Jobs[i].ID)
+		if start, again := visited[i]; again {
+			cycle := path[start:]
+			if len(cycle) > 12 {
+				cycle = slices.Concat(cycle[:10], []string{"..."}, cycle[:1])
+			}
+			return "remove one of the needs in the cycle " + strings.Join(cycle, " -> ")
+		}
+		visited[i] = len(path) - 1
+		for _, need := range w.Jobs[i].Needs {
+			if j := w.JobIndex(need.Text()); j >= 0 && unmet[j] > 0 {
+				i = j
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,115 @@
+// Package workflow parses workflow files into an immutable model. Values that
+// may hold expressions stay template nodes, and are nil when absent.
+package workflow
+
+import (
+	"slices"
+	"strings"
+
+	"baton/internal/template"
+)
+
+// Workflow is one parsed file.
+type Workflow struct {
+	// Location says where the file came from.
+	Location Reference
+	// Root is the whole document.
+	Root *template.Node
+
+	// Name is the `name` key, or else the file's path.
+	Name        string
+	RunName     *template.Node
+	Events      []*Event
+	Permissions *Permissions
+	Env         *template.Node
+	Defaults    *template.Node
+	Concurrency *template.Node
+	// Jobs are in the order of the file.
+	Jobs []*Job
+	// Order holds the indexes of Jobs, each after those that it needs.
+	Order []int
+
+	// Warnings are keys and values under `on` that GitHub tolerates but ignores.
+	Warnings template.Problems
+
+	jobIndex map[string]int
+}
+
+// Job is one entry of `jobs`: steps, or a call of another workflow.
+type Job struct {
+	ID string
+	// Pos is the position of the id.
+	Pos  template.Pos
+	Root *template.Node
+
+	Name        *template.Node
+	Needs       []*template.Node
+	If          *template.Node
+	Strategy    *template.Node
+	Permissions *Permissions
+	Concurrency *template.Node
+
+	// Call is set for a job that calls a workflow, and the fields after it are not.
+	Call *Call
+
+	RunsOn          *template.Node
+	Container       *template.Node
+	Services        *template.Node
+	Environment     *template.Node
+	Env             *template.Node
+	Defaults        *template.Node
+	Outputs         *template.Node
+	ContinueOnError *template.Node
+	Timeout         *template.Node
+	CancelTimeout   *template.Node
+	Snapshot        *template.Node
+	Steps           []*Step
+}
+
+// Call is a job's use of a reusable workflow.
+type Call struct {
+	Uses           *template.Node
+	Target         Reference
+	With           *template.Node
+	Secrets        *template.Node
+	InheritSecrets bool
+	// Workflow is nil when the file was not at hand; see ErrUnavailable.
+	Workflow *Workflow
+}
+
+// JobIndex returns the position in Jobs of an id, ignoring case, or -1.
+func (w *Workflow) JobIndex(id string) int {
+	if i, ok := w.jobIndex[strings.ToLower(id)]; ok {
+		return i
+	}
+	return -1
+}
+
+// Job returns the job with an id, ignoring case, or nil.
+func (w *Workflow) Job(id string) *Job {
+	if i := w.JobIndex(id); i >= 0 {
+		return w.Jobs[i]
+	}
+	return nil
+}
+
+// Event returns the workflow's trigger of that name, or nil.
+func (w *Workflow) Event(name string) *Event {
+	if i := slices.IndexFunc(w.Events, func(e *Event) bool { return e.Name == name }); i >= 0 {
+		return w.Events[i]
+	}
+	return nil
+}
+
+// WithCalled returns w and every workflow that it reaches through calls, each once.
+func (w *Workflow) WithCalled() []*Workflow {
+	all := []*Workflow{w}
+	for i := 0; i < len(all); i++ {
+		for _, job := range all[i].Jobs {
+			if job.Call != nil && job.Call.Workflow != nil && !slices.Contains(all, job.Call.Workflow) {
+				all = append(all, job.Call.Workflow)
+			}
+		}
+	}
+	return all
+}
