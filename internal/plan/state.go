@@ -1,0 +1,179 @@
+// Package plan decides what a run does next. It does no I/O: given a workflow
+// and a run's recorded state, Advance returns the next decisions.
+package plan
+
+import (
+	"iter"
+
+	"baton/internal/expr"
+	"baton/internal/result"
+	"baton/internal/template"
+	"baton/internal/workflow"
+)
+
+// stateVersion is the format of a stored Run.
+const stateVersion = 1
+
+// Run is all the state of one run. It is plain data, holds no secret, and survives JSON.
+type Run struct {
+	Version int `json:"version"`
+	// Title is the evaluated run-name, or the workflow's name.
+	Title     string       `json:"title"`
+	Github    *expr.Object `json:"github"`
+	Vars      *expr.Object `json:"vars"`
+	Selection Selection    `json:"selection"`
+	// Root stands for the run itself, as if something had called the workflow.
+	Root *Leg `json:"root"`
+}
+
+// Selection narrows a run to part of its workflow.
+type Selection struct {
+	// Jobs run with all that they need. None means every job.
+	Jobs []string `json:"jobs,omitempty"`
+	// Matrix keeps, of the legs that have a key, those with one of its values.
+	Matrix map[string][]string `json:"matrix,omitempty"`
+}
+
+// Job is one job of one instance of a workflow.
+type Job struct {
+	ID string `json:"id"`
+	// Legs is empty until the job's needs have ended. A job without a matrix has one.
+	Legs []*Leg `json:"legs,omitempty"`
+	// Result is empty until every leg has ended.
+	Result      result.Conclusion `json:"result,omitempty"`
+	Outputs     expr.Value        `json:"outputs,omitzero"`
+	Ancestors   Ancestry          `json:"ancestors,omitzero"`
+	FailFast    bool              `json:"fail_fast,omitempty"`
+	MaxParallel int               `json:"max_parallel,omitempty"`
+	// Reconsidered records that `if` was evaluated again after a cancellation.
+	Reconsidered bool `json:"reconsidered,omitempty"`
+	// Unselected jobs are left out of the run.
+	Unselected bool `json:"unselected,omitempty"`
+}
+
+// Ancestry sums up the results of everything that a job needs, directly or not.
+type Ancestry struct {
+	Failed       bool `json:"failed,omitempty"`
+	Unsuccessful bool `json:"unsuccessful,omitempty"`
+	Undecided    bool `json:"undecided,omitempty"`
+}
+
+// Status is where a leg stands.
+type Status string
+
+// A leg moves through these in order, and may jump to Completed.
+const (
+	// Pending waits for its turn under max-parallel.
+	Pending Status = "pending"
+	// Blocked waits for a concurrency group.
+	Blocked Status = "blocked"
+	// Admitted holds the groups asked for so far.
+	Admitted Status = "admitted"
+	// Active has been handed out to run or, for a call, has jobs in progress.
+	Active    Status = "active"
+	Completed Status = "completed"
+)
+
+// undecided is the conclusion, in a preview, of a job whose `if` needs an unknown output.
+const undecided result.Conclusion = "undecided"
+
+// Leg is one unit of a job: steps for a runner, or one call of a workflow.
+type Leg struct {
+	// Key is unique in the run, such as "test[2]/unit".
+	Key string `json:"key"`
+	// Name is the display name, with those of its callers before it.
+	Name   string       `json:"name"`
+	Index  int          `json:"index,omitempty"`
+	Matrix *expr.Object `json:"matrix,omitempty"`
+	Status Status       `json:"status"`
+
+	Labels               []string `json:"labels,omitempty"`
+	RunnerGroup          string   `json:"runner_group,omitempty"`
+	Container            string   `json:"container,omitempty"`
+	Environment          string   `json:"environment,omitempty"`
+	TimeoutMinutes       float64  `json:"timeout_minutes,omitempty"`
+	CancelTimeoutMinutes float64  `json:"cancel_timeout_minutes,omitempty"`
+	ContinueOnError      bool     `json:"continue_on_error,omitempty"`
+
+	// Groups are the concurrency groups that it needs; it has asked for the first Requested of them.
+	Groups    []workflow.Concurrency `json:"groups,omitempty"`
+	Requested int                    `json:"requested,omitempty"`
+
+	// Inputs and Jobs belong to a call. Jobs follows the order of the called file.
+	Inputs *expr.Object `json:"inputs,omitempty"`
+	Jobs   []*Job       `json:"jobs,omitempty"`
+
+	// Cancellation says why it was asked to stop. Stopping records that its runner was told.
+	Cancellation string `json:"cancellation,omitempty"`
+	Stopping     bool   `json:"stopping,omitempty"`
+
+	Conclusion result.Conclusion `json:"conclusion,omitempty"`
+	Fault      *result.Fault     `json:"fault,omitempty"`
+	Refused    bool              `json:"refused,omitempty"`
+	// Reason says why it was skipped or deferred.
+	Reason string `json:"reason,omitempty"`
+	// Deferred marks, in a preview, a leg whose shape depends on an unknown output.
+	Deferred bool `json:"deferred,omitempty"`
+	// Announced records that its Ended decision was made.
+	Announced bool `json:"announced,omitempty"`
+}
+
+// Broken reports whether the leg failed or ran out of time.
+func (l *Leg) Broken() bool {
+	return l.Conclusion == result.Failure || l.Fault != nil && l.Fault.Cause == result.CauseTimeout
+}
+
+// Place is a leg together with what surrounds it. For the root only Leg is set.
+type Place struct {
+	Leg *Leg
+	Job *Job
+	// Definition is the job in Workflow's file.
+	Definition *workflow.Job
+	Workflow   *workflow.Workflow
+	// Caller is the call that the job is part of.
+	Caller *Place
+	// called is the workflow that this leg runs, if it is a call or the root.
+	called *workflow.Workflow
+}
+
+// inner returns the place of the i-th job of a call, with no leg yet.
+func (p *Place) inner(i int) *Place {
+	place := &Place{Job: p.Leg.Jobs[i], Definition: p.called.Jobs[i], Workflow: p.called, Caller: p}
+	if call := place.Definition.Call; call != nil {
+		place.called = call.Workflow
+	}
+	return place
+}
+
+func (p *Place) with(leg *Leg) *Place {
+	place := *p
+	place.Leg = leg
+	return &place
+}
+
+// walk yields every leg below p, a call before its jobs.
+func (p *Place) walk(yield func(*Place) bool) bool {
+	for i, job := range p.Leg.Jobs {
+		inner := p.inner(i)
+		for _, leg := range job.Legs {
+			if place := inner.with(leg); !yield(place) || !place.walk(yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Legs yields, in the order of the files, the legs that show as jobs: all but the calls that were entered.
+func (p *Planner) Legs() iter.Seq[*Place] {
+	return func(yield func(*Place) bool) {
+		p.root.walk(func(place *Place) bool { return place.Leg.Jobs != nil || yield(place) })
+	}
+}
+
+func (p *Place) pos() template.Pos {
+	if p.Definition == nil {
+		return p.called.Root.Pos
+	}
+	return p.Definition.Pos
+}

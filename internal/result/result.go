@@ -1,0 +1,108 @@
+// Package result describes how jobs and steps ended. Its JSON is stable.
+package result
+
+import "time"
+
+// Conclusion is how a run, a job or a step ended.
+type Conclusion string
+
+// The conclusions.
+const (
+	Success   Conclusion = "success"
+	Failure   Conclusion = "failure"
+	Cancelled Conclusion = "cancelled"
+	Skipped   Conclusion = "skipped"
+)
+
+// Cause is the one reason why a job did not succeed.
+type Cause string
+
+// The causes.
+const (
+	CauseCode      Cause = "code"
+	CauseConfig    Cause = "config"
+	CauseDiskFull  Cause = "disk-full"
+	CauseExecutor  Cause = "executor"
+	CauseNetwork   Cause = "network"
+	CauseTimeout   Cause = "timeout"
+	CauseCancelled Cause = "cancelled"
+)
+
+// Fault is why a job or a step did not succeed. It is made where the failure
+// happens, and travels up unchanged.
+type Fault struct {
+	Cause   Cause  `json:"cause"`
+	Message string `json:"message"`
+	Advice  string `json:"advice,omitempty"`
+	// Step is the name of the step at fault, if there is one.
+	Step string `json:"step,omitempty"`
+	// Location is file:line:col of the step or the value at fault.
+	Location string `json:"location,omitempty"`
+	ExitCode *int   `json:"exit_code,omitempty"`
+	// Evidence holds the step's last lines of output.
+	Evidence []string `json:"evidence,omitempty"`
+}
+
+func (f *Fault) Error() string { return f.Message }
+
+// Job is the outcome of one attempt at a job. All its text is masked.
+type Job struct {
+	Conclusion Conclusion `json:"conclusion"`
+	Fault      *Fault     `json:"fault,omitempty"`
+	// Refused marks a job that this machine could not take, which says nothing about its siblings.
+	Refused        bool              `json:"refused,omitempty"`
+	Outputs        map[string]string `json:"outputs,omitempty"`
+	Steps          []Step            `json:"steps,omitempty"`
+	Annotations    []Annotation      `json:"annotations,omitempty"`
+	Subjects       []Subject         `json:"subjects,omitempty"`
+	Notices        []string          `json:"notices,omitempty"`
+	EnvironmentURL string            `json:"environment_url,omitempty"`
+	Started        time.Time         `json:"started_at,omitzero"`
+	Ended          time.Time         `json:"completed_at,omitzero"`
+}
+
+// Step is the state of one step. Its conclusion is empty while it runs.
+type Step struct {
+	// Number counts from 1 in the order in which steps are reached, and labels their log lines.
+	Number     int        `json:"number"`
+	Name       string     `json:"name"`
+	Conclusion Conclusion `json:"conclusion"`
+	// Outcome is the conclusion before continue-on-error.
+	Outcome    Conclusion `json:"outcome"`
+	ExitCode   *int       `json:"exit_code"`
+	Background bool       `json:"background,omitempty"`
+	// Summary is the Markdown written to GITHUB_STEP_SUMMARY.
+	Summary string    `json:"summary,omitempty"`
+	Started time.Time `json:"started_at,omitzero"`
+	Ended   time.Time `json:"completed_at,omitzero"`
+}
+
+// Severity is the level of an annotation.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Notice  Severity = "notice"
+)
+
+// Annotation is a message from a workflow command or a problem matcher.
+type Annotation struct {
+	Severity  Severity `json:"level"`
+	Message   string   `json:"message"`
+	Title     string   `json:"title,omitempty"`
+	File      string   `json:"file,omitempty"`
+	Line      int      `json:"line,omitempty"`
+	EndLine   int      `json:"end_line,omitempty"`
+	Column    int      `json:"column,omitempty"`
+	EndColumn int      `json:"end_column,omitempty"`
+	Step      int      `json:"step"`
+}
+
+// Subject is a file or an image that a job declared in GITHUB_ARTIFACTS.
+type Subject struct {
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+	Kind   string `json:"kind"`
+}

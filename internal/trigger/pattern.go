@@ -1,0 +1,77 @@
+package trigger
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+)
+
+// pattern is one entry of a branch, tag or path filter.
+type pattern struct {
+	negated bool
+	matcher *regexp.Regexp
+}
+
+// compilePattern translates GitHub's filter syntax, in which ? and + quantify the character before them.
+func compilePattern(text string) (pattern, error) {
+	rest, negated := strings.CutPrefix(text, "!")
+	var out strings.Builder
+	quantifiable, segmentStart := false, true
+	for rest != "" {
+		piece, size, single := "", 1, false
+		switch c := rest[0]; {
+		case strings.HasPrefix(rest, "**/") && segmentStart:
+			piece, size = "(?:.*/)?", 3 // also no folder at all
+		case strings.HasPrefix(rest, "**"):
+			piece, size = ".*", 2
+		case c == '*':
+			piece = "[^/]*"
+		case c == '?' || c == '+':
+			if !quantifiable {
+				return pattern{}, errors.New("'" + rest[:1] + "' must follow a character or a class")
+			}
+			piece = rest[:1]
+		case c == '[':
+			size = strings.IndexByte(rest, ']') + 1
+			if size < 3 {
+				return pattern{}, errors.New("'[' must start a class such as [0-9]")
+			}
+			piece, single = "["+regexp.QuoteMeta(rest[1:size-1])+"]", true
+		case c == '\\' && len(rest) > 1:
+			piece, size, single = regexp.QuoteMeta(rest[1:2]), 2, true
+		default:
+			piece, single = regexp.QuoteMeta(rest[:1]), true
+		}
+		out.WriteString(piece)
+		quantifiable, segmentStart, rest = single, rest[size-1] == '/', rest[size:]
+	}
+	matcher, err := regexp.Compile("(?s)^" + out.String() + "$")
+	if err != nil {
+		return pattern{}, errors.New("a range in it is not valid")
+	}
+	return pattern{negated, matcher}, nil
+}
+
+// filter is a list of patterns, of which the last to match decides.
+type filter []pattern
+
+// compileFilter leaves out invalid patterns; Validate reports them.
+func compileFilter(texts []string) filter {
+	var f filter
+	for _, text := range texts {
+		if p, err := compilePattern(text); err == nil {
+			f = append(f, p)
+		}
+	}
+	return f
+}
+
+func (f filter) matches(name string) bool {
+	matched := false
+	for _, p := range f {
+		if p.matcher.MatchString(name) {
+			matched = !p.negated
+		}
+	}
+	return matched
+}
