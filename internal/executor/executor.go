@@ -1,0 +1,101 @@
+// Package executor defines the sandbox in which a job's steps run. An executor
+// only makes one, starts processes, moves files and cleans up; what a step means
+// is written once, in package job.
+package executor
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+)
+
+// ErrNotFound is Start's answer when the program is not in the sandbox.
+var ErrNotFound = errors.New("program not found")
+
+// Request describes the sandbox that a job needs.
+type Request struct {
+	// Repository is the name, without its owner, that the workspace is called after.
+	Repository string
+}
+
+// Executor makes sandboxes. It is safe for concurrent use.
+type Executor interface {
+	Open(ctx context.Context, request Request) (Sandbox, error)
+}
+
+// Sandbox is one job's place to run. Its paths are those that its processes see.
+// It is safe for concurrent use, up to Close.
+type Sandbox interface {
+	Layout() Layout
+	// Start runs a process. A non-zero exit is a result, not an error.
+	Start(ctx context.Context, command Command) (Process, error)
+	// FS reads the files under a folder.
+	FS(dir string) fs.FS
+	// WriteFile creates or replaces a file, with the folders above it.
+	WriteFile(path string, data []byte) error
+	// CopyIn copies a folder of the runner's machine into dir.
+	CopyIn(ctx context.Context, from, dir string) error
+	// Empty removes all that is in a folder.
+	Empty(dir string) error
+	// Close ends every process that the sandbox started, directly or not, and
+	// removes its files. Once it returns, no more output is written.
+	Close() error
+}
+
+// Layout is what a sandbox looks like from the inside.
+type Layout struct {
+	// OS and Arch take the values of RUNNER_OS and RUNNER_ARCH.
+	OS, Arch                            string
+	Workspace, Temp, Actions, ToolCache string
+}
+
+// The values of Layout.OS.
+const (
+	Linux   = "Linux"
+	MacOS   = "macOS"
+	Windows = "Windows"
+)
+
+// Command is a process to start.
+type Command struct {
+	// Program is a path, or a name to find on the command's own PATH.
+	Program string
+	Args    []string
+	Dir     string
+	// Env holds NAME=value entries to add to the sandbox's own. Later ones win.
+	Env []string
+	// Path holds folders to put before the others in PATH.
+	Path []string
+	// Stdout and Stderr are written by one goroutine at a time, and closed at their end.
+	Stdout, Stderr io.WriteCloser
+}
+
+// Signal is a request to a process and its children.
+type Signal uint8
+
+// The signals, from gentle to final.
+const (
+	Interrupt Signal = iota
+	Terminate
+	Kill
+)
+
+// Process is a started command.
+type Process interface {
+	// Signal does nothing once the process and its children are gone.
+	Signal(Signal)
+	// Exited delivers the process's end, once.
+	Exited() <-chan Exit
+	// Drained is closed when all output is written. A child that lives on can delay that.
+	Drained() <-chan struct{}
+}
+
+// Exit is how a process ended.
+type Exit struct {
+	// Code is 128 plus the signal's number for a process that a signal ended.
+	Code   int
+	Signal string
+	// Err is set when the sandbox lost track of the process.
+	Err error
+}

@@ -1,0 +1,77 @@
+package host
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"baton/internal/executor"
+)
+
+// environment is a list of NAME=value entries with no name twice.
+type environment struct {
+	entries   []string
+	positions map[string]int
+}
+
+func newEnvironment(lists ...[]string) environment {
+	return environment{positions: map[string]int{}}.with(slices.Concat(lists...), nil)
+}
+
+func nameOf(entry string) string {
+	name, _, _ := strings.Cut(entry, "=")
+	if runtime.GOOS == "windows" {
+		return strings.ToUpper(name)
+	}
+	return name
+}
+
+// with returns a copy that has the entries set and the folders first in PATH.
+func (e environment) with(entries, path []string) environment {
+	e = environment{slices.Grow(slices.Clip(e.entries), len(entries)+1), maps.Clone(e.positions)}
+	for _, entry := range entries {
+		e.set(entry)
+	}
+	if len(path) > 0 {
+		e.set("PATH=" + strings.Join(slices.Concat(path, filepath.SplitList(e.get("PATH"))), string(os.PathListSeparator)))
+	}
+	return e
+}
+
+func (e *environment) set(entry string) {
+	if i, ok := e.positions[nameOf(entry)]; ok {
+		e.entries[i] = entry
+		return
+	}
+	e.positions[nameOf(entry)], e.entries = len(e.entries), append(e.entries, entry)
+}
+
+func (e *environment) get(name string) string {
+	if i, ok := e.positions[name]; ok {
+		return e.entries[i][min(len(name)+1, len(e.entries[i])):]
+	}
+	return ""
+}
+
+// lookPath searches the command's PATH; os/exec would search Baton's own.
+func lookPath(program, dir, path string) (string, error) {
+	folders := filepath.SplitList(path)
+	if filepath.Base(program) != program {
+		folders = []string{""}
+	}
+	for _, folder := range folders {
+		candidate := filepath.Join(folder, program)
+		if !filepath.IsAbs(candidate) {
+			candidate = filepath.Join(dir, candidate)
+		}
+		if found, err := exec.LookPath(candidate); err == nil {
+			return found, nil
+		}
+	}
+	return "", fmt.Errorf("%s: %w", program, executor.ErrNotFound)
+}

@@ -1,0 +1,141 @@
+//go:build unix
+
+package host
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"baton/internal/executor"
+)
+
+const (
+	readSize = 256 << 10
+	// abandonCheck is how often, in milliseconds, an idle reader looks whether its sandbox has closed.
+	abandonCheck = 100
+)
+
+var (
+	readBuffers = sync.Pool{New: func() any { return new([2][readSize]byte) }}
+	nullDevice  = sync.OnceValues(func() (*os.File, error) { return os.Open(os.DevNull) })
+)
+
+// start gives the process a session of its own: the terminal's Ctrl-C then reaches
+// only Baton, and a signal to the group reaches all that the step is waiting for.
+func (s *sandbox) start(program string, command executor.Command, env []string) (executor.Process, error) {
+	stdin, err := nullDevice()
+	if err != nil {
+		return nil, err
+	}
+	var stdout, stderr [2]int
+	if err := pipe(&stdout); err != nil {
+		return nil, err
+	}
+	defer unix.Close(stdout[1])
+	if err := pipe(&stderr); err != nil {
+		return nil, errors.Join(err, unix.Close(stdout[0]))
+	}
+	defer unix.Close(stderr[1])
+	pid, err := s.family.spawn(func() (int, error) {
+		return syscall.ForkExec(program, append([]string{command.Program}, command.Args...), &syscall.ProcAttr{
+			Dir: command.Dir, Env: env, Files: []uintptr{stdin.Fd(), uintptr(stdout[1]), uintptr(stderr[1])}, Sys: processAttributes(),
+		})
+	})
+	if err != nil {
+		return nil, errors.Join(&fs.PathError{Op: "start", Path: program, Err: err}, unix.Close(stdout[0]), unix.Close(stderr[0]))
+	}
+	p := newProcess(pid)
+	s.readers.Go(func() {
+		s.relay(&stream{fd: stdout[0], to: command.Stdout}, &stream{fd: stderr[0], to: command.Stderr})
+		close(p.drained)
+	})
+	go func() { // its owner waits on Exited
+		exit := wait(pid)
+		s.family.reaped(pid)
+		p.exited <- exit
+	}()
+	return p, nil
+}
+
+func wait(pid int) executor.Exit {
+	var status unix.WaitStatus
+	_, err := unix.Wait4(pid, &status, 0, nil)
+	for errors.Is(err, unix.EINTR) {
+		_, err = unix.Wait4(pid, &status, 0, nil)
+	}
+	if status.Signaled() {
+		return executor.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
+	}
+	return executor.Exit{Code: status.ExitStatus(), Err: err}
+}
+
+func (p *process) Signal(signal executor.Signal) {
+	_ = unix.Kill(-p.pid, [...]unix.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGKILL}[signal]) // the group may be gone
+}
+
+// stream is the reading end of a pipe. Its fd is -1 once it has ended, which poll passes over.
+type stream struct {
+	fd int
+	to io.WriteCloser
+}
+
+// read takes what a ready pipe holds.
+func (s *stream) read(buffer []byte) []byte {
+	n, err := unix.Read(s.fd, buffer)
+	if n <= 0 && !errors.Is(err, unix.EINTR) {
+		s.end()
+	}
+	return buffer[:max(n, 0)]
+}
+
+func (s *stream) end() {
+	if s.fd >= 0 {
+		_, _ = unix.Close(s.fd), s.to.Close()
+		s.fd = -1
+	}
+}
+
+// relay passes on both streams. Before any stderr it passes on the stdout written
+// earlier, so that ::add-mask:: is in force when a value then goes to stderr.
+func (s *sandbox) relay(stdout, stderr *stream) {
+	buffers, _ := readBuffers.Get().(*[2][readSize]byte)
+	defer readBuffers.Put(buffers)
+	defer stderr.end()
+	defer stdout.end()
+	for lastReads := 16; (stdout.fd >= 0 || stderr.fd >= 0) && lastReads > 0; {
+		if s.abandoned.Load() {
+			lastReads-- // a process that could not be ended may hold the pipes for ever
+		}
+		outReady, errReady := poll(stdout.fd, stderr.fd, abandonCheck)
+		var diagnostics []byte
+		if errReady {
+			diagnostics = stderr.read(buffers[1][:])
+		}
+		if len(diagnostics) > 0 && !outReady {
+			outReady, _ = poll(stdout.fd, -1, 0)
+		}
+		if outReady {
+			if data := stdout.read(buffers[0][:]); len(data) > 0 {
+				_, _ = stdout.to.Write(data)
+			}
+		}
+		if len(diagnostics) > 0 {
+			_, _ = stderr.to.Write(diagnostics)
+		}
+	}
+}
+
+func poll(first, second, milliseconds int) (firstReady, secondReady bool) {
+	fds := [2]unix.PollFd{{Fd: int32(first), Events: unix.POLLIN}, {Fd: int32(second), Events: unix.POLLIN}}
+	for {
+		if _, err := unix.Poll(fds[:], milliseconds); !errors.Is(err, unix.EINTR) {
+			return fds[0].Revents != 0, fds[1].Revents != 0
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"baton/internal/action"
+	"baton/internal/executor"
+	"baton/internal/expr"
+	"baton/internal/result"
+	"baton/internal/suggest"
+	"baton/internal/workflow"
+)
+
+// Node finds the program that runs JavaScript actions.
+type Node interface {
+	// Find returns the path of Node for a `runs.using` such as "node24".
+	Find(ctx context.Context, using string) (string, error)
+}
+
+func (s *stage) runAction(ctx context.Context) error {
+	given := expr.NewObject()
+	if err := evalInto(given, s.task.With, s); err != nil {
+		return err
+	}
+	if s.task.manifest == nil {
+		if done, err := s.loadLate(ctx, given); done || err != nil {
+			return err
+		}
+	}
+	inputs, err := s.inputs(given)
+	if err != nil {
+		return err
+	}
+	if s.task.manifest.Entry[action.Post] != "" {
+		s.schedulePost(s.task, s.frame)
+	}
+	switch s.task.manifest.Using {
+	case action.Composite:
+		return s.runComposite(ctx, inputs)
+	case action.Docker:
+		return s.mistake("This action needs a container, and Baton runs jobs on the host only", "")
+	}
+	return s.runJavaScript(ctx, inputs)
+}
+
+// loadLate loads an action from the workspace, or a checkout that the built-in one cannot do.
+func (s *stage) loadLate(ctx context.Context, given *expr.Object) (done bool, err error) {
+	ctx, stop := s.stoppable(ctx)
+	defer stop()
+	if isCheckout(s.task.origin) {
+		if err := s.checkout(ctx, given); !errors.Is(err, ErrNotServed) {
+			return true, err
+		}
+	}
+	if err := s.load(ctx, s.task); err != nil {
+		return false, err
+	}
+	if s.task.hasPre() && s.task.origin.Place == workflow.InWorkspace {
+		s.record.report(result.Warning, fmt.Sprintf("The pre stage of '%s' is skipped, as on GitHub: an action in the workspace is "+
+			"read only when it is reached. Write its path with $/ to have it run.", s.task.origin))
+	}
+	return false, nil
+}
+
+// inputs adds the manifest's defaults to what the step gives. As on GitHub, `required` is not enforced.
+func (s *stage) inputs(given *expr.Object) (*expr.Object, error) {
+	manifest, inputs := s.task.manifest, given.Clone()
+	for _, input := range manifest.Inputs {
+		if _, isGiven := given.Lookup(input.Name); !isGiven {
+			value, err := input.Default.Eval(s)
+			if err != nil {
+				return nil, err
+			}
+			inputs.SetString(input.Name, value.Text())
+		} else if input.Deprecation != "" && s.phase == action.Main {
+			s.record.report(result.Warning, fmt.Sprintf("Input '%s' is deprecated: %s", input.Name, input.Deprecation))
+		}
+	}
+	for name := range given.All() {
+		if manifest.Root != nil && !manifest.Accepts(name) && s.phase == action.Main {
+			hint := cmp.Or(suggest.Hint(name, manifest.InputNames()), "its inputs are: "+cmp.Or(strings.Join(manifest.InputNames(), ", "), "none"))
+			s.record.report(result.Warning, fmt.Sprintf("Unexpected input '%s' for %s; %s", name, s.task.origin, hint))
+		}
+	}
+	return inputs, nil
+}
+
+// actionEnv is how JavaScript and Docker actions receive their inputs and saved state.
+func (s *stage) actionEnv(inputs *expr.Object) []string {
+	var env []string
+	for name, value := range inputs.All() {
+		env = append(env, "INPUT_"+strings.ToUpper(strings.ReplaceAll(name, " ", "_"))+"="+value.String())
+	}
+	for name, value := range s.task.state.All() {
+		env = append(env, "STATE_"+name+"="+value.String())
+	}
+	return env
+}
+
+func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
+	entry := s.task.manifest.Entry[s.phase]
+	script := filepath.Join(s.task.dir, filepath.FromSlash(entry))
+	if _, err := s.stat(script); err != nil {
+		return s.mistake(fmt.Sprintf("The action %s has no file '%s'", s.task.origin, entry), "is it built?")
+	}
+	node, err := s.Node.Find(ctx, s.task.manifest.Using)
+	if err != nil {
+		return err
+	}
+	return s.execute(ctx, executor.Command{Program: node, Args: []string{script}, Dir: s.layout.Workspace, Env: s.actionEnv(inputs)})
+}
+
+// runComposite runs the current stage of each of the action's steps that has one.
+func (s *stage) runComposite(ctx context.Context, inputs *expr.Object) error {
+	t := s.task
+	if t.inner == nil {
+		t.inner = &frame{steps: expr.NewObject(), holder: t.origin, owner: t, enclosing: s.frame}
+	}
+	inner := t.inner
+	inner.inputs, inner.env, inner.interruptible, inner.fault = inputs.Value(), s.env, s.interruptible, nil
+	tasks := slices.Clone(t.children)
+	switch s.phase {
+	case action.Pre:
+		tasks = slices.DeleteFunc(tasks, func(child *task) bool { return !child.hasPre() })
+	case action.Post:
+		tasks = slices.Clone(inner.posts)
+		slices.Reverse(tasks)
+	case action.Main:
+	}
+	for _, child := range tasks {
+		if ctx.Err() == nil {
+			s.runStage(ctx, s.nested(child))
+		}
+	}
+	failure := context.Cause(ctx)
+	if inner.fault != nil {
+		failure = inner.fault
+	} else if s.interruptible {
+		failure = cmp.Or(failure, context.Cause(s.cancelled))
+	}
+	if s.phase != action.Main {
+		return failure
+	}
+	scope := s.nested(t)
+	for name, output := range t.manifest.Outputs.Entries() {
+		value, err := output.Get("value").Eval(scope)
+		if err != nil {
+			return cmp.Or(failure, err)
+		}
+		s.outputs.SetString(name.Text(), value.Text())
+	}
+	return failure
+}
+
+func (s *stage) nested(child *task) *stage {
+	nested := s.newStage(child, s.phase, s.task.inner, s.vars)
+	nested.record = s.record
+	return nested
+}

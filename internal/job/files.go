@@ -1,0 +1,203 @@
+package job
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"baton/internal/command"
+	"baton/internal/executor"
+	"baton/internal/result"
+	"baton/internal/textfile"
+)
+
+// The command files, each named as its member of the github context.
+const (
+	envFile           = "env"
+	pathFile          = "path"
+	outputFile        = "output"
+	stateFile         = "state"
+	summaryFile       = "step_summary"
+	artifactsFile     = "artifacts"
+	artifactsListFile = "artifacts_list"
+)
+
+var commandFiles = [...]string{envFile, pathFile, outputFile, stateFile, summaryFile, artifactsFile, artifactsListFile}
+
+const (
+	maxAssignmentsSize = 64 << 20
+	maxSummarySize     = 1 << 20
+	maxSummaries       = 20
+	maxArtifactsSize   = 1 << 20
+	maxSubjects        = 500
+)
+
+var errTooLarge = errors.New("it is too large")
+
+func (s *stage) file(name string) string {
+	return filepath.Join(s.layout.Temp, "_runner_file_commands", name+"_"+strconv.FormatInt(s.serial, 10))
+}
+
+func (s *stage) createFiles() error {
+	list, err := json.Marshal(struct {
+		Version  int              `json:"version"`
+		Subjects []result.Subject `json:"subjects"`
+	}{1, append([]result.Subject{}, s.sortedSubjects()...)})
+	for _, name := range commandFiles {
+		var content []byte
+		if name == artifactsListFile {
+			content = list
+		}
+		err = cmp.Or(err, s.sandbox.WriteFile(s.file(name), content))
+	}
+	return err
+}
+
+// readText reads a file that a step wrote.
+func (r *runner) readText(path string, limit int) (string, error) {
+	switch info, err := r.stat(path); {
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular():
+		return "", errors.New("it is not a regular file")
+	case info.Size() > int64(limit):
+		return "", fmt.Errorf("%w: %d bytes, and the limit is %d MiB", errTooLarge, info.Size(), limit>>20)
+	case info.Size() == 0:
+		return "", nil
+	}
+	file, err := r.open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := textfile.Prefix(file, limit)
+	if r.layout.OS == executor.Windows {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	return text, err
+}
+
+// readFiles applies every command file, and returns what was wrong with the first bad one.
+func (s *stage) readFiles() error {
+	var failure error
+	read := func(name string, limit int, apply func(text string) error) {
+		text, err := s.readText(s.file(name), limit)
+		if text != "" {
+			err = apply(text)
+		}
+		switch {
+		case err == nil, errors.Is(err, fs.ErrNotExist) && text == "":
+		case name == summaryFile:
+			s.record.report(result.Error, "The step's summary was dropped: "+err.Error())
+		case failure == nil:
+			failure = &result.Fault{Cause: result.CauseCode, ExitCode: new(0), Message: fmt.Sprintf("Cannot use $GITHUB_%s: %v", strings.ToUpper(name), err)}
+		}
+	}
+	for _, name := range []string{envFile, outputFile, stateFile} {
+		read(name, maxAssignmentsSize, func(text string) error {
+			assignments, err := command.ParseAssignments(text)
+			for _, a := range assignments {
+				s.assign(name, a)
+			}
+			return err
+		})
+	}
+	read(pathFile, maxAssignmentsSize, func(text string) error {
+		for folder := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+			s.vars.addPath(folder)
+		}
+		return nil
+	})
+	read(summaryFile, maxSummarySize, s.addSummary)
+	read(artifactsFile, maxArtifactsSize, s.declareSubjects)
+	return failure
+}
+
+func (s *stage) assign(file string, a command.Assignment) {
+	switch {
+	case file == outputFile:
+		s.outputs.SetString(a.Name, a.Value)
+	case file == stateFile:
+		s.task.state.SetString(a.Name, a.Value)
+	case strings.EqualFold(a.Name, "NODE_OPTIONS"):
+		s.record.report(result.Error, "NODE_OPTIONS cannot be set for later steps; set it under 'env'")
+	default:
+		s.vars.set(a.Name, a.Value)
+	}
+}
+
+func (s *stage) addSummary(text string) error {
+	if s.summaries.Add(1) > maxSummaries {
+		return fmt.Errorf("a job may have %d summaries", maxSummaries)
+	}
+	s.record.Summary += s.hideText(text)
+	return nil
+}
+
+func (s *stage) declareSubjects(text string) error {
+	for i, line := range strings.Split(text, "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		subject, err := s.subjectOf(line)
+		if err == nil {
+			err = s.addSubject(subject)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func (r *runner) subjectOf(line string) (result.Subject, error) {
+	declared, err := command.ParseDeclaration(line)
+	if err != nil || declared.Image != "" {
+		return result.Subject{Name: declared.Image, Digest: declared.Digest, Kind: "oci"}, err
+	}
+	path := r.absolute(declared.Path)
+	if info, err := r.stat(path); err != nil || !info.Mode().IsRegular() {
+		return result.Subject{}, fmt.Errorf("'%s' is not a file; a relative path starts at the workspace", declared.Path)
+	}
+	digest, err := r.digest(path)
+	return result.Subject{Name: filepath.Base(path), Digest: fmt.Sprintf("sha256:%x", digest), Kind: "file"}, err
+}
+
+func (r *runner) digest(path string) ([]byte, error) {
+	file, err := r.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return hash.Sum(nil), err
+}
+
+func (r *runner) addSubject(subject result.Subject) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch earlier, declared := r.subjects[subject.Name]; {
+	case declared && earlier.Digest != subject.Digest:
+		return fmt.Errorf("'%s' was already declared with another digest", subject.Name)
+	case !declared && len(r.subjects) >= maxSubjects:
+		return fmt.Errorf("a job may declare %d subjects", maxSubjects)
+	}
+	r.subjects[subject.Name] = subject
+	return nil
+}
+
+func (r *runner) sortedSubjects() []result.Subject {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.SortedFunc(maps.Values(r.subjects), func(a, b result.Subject) int { return strings.Compare(a.Name, b.Name) })
+}

@@ -1,0 +1,393 @@
+// Package job runs one job's steps in a sandbox. What a step means is written
+// here, once, for every executor.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"baton/internal/action"
+	"baton/internal/executor"
+	"baton/internal/expr"
+	"baton/internal/logs"
+	"baton/internal/mask"
+	"baton/internal/matcher"
+	"baton/internal/plan"
+	"baton/internal/result"
+	"baton/internal/template"
+	"baton/internal/workflow"
+)
+
+// Spec is a job that is ready to run.
+type Spec struct {
+	// ID is unique among the jobs of a coordinator.
+	ID       int
+	Workflow *workflow.Workflow
+	Job      *workflow.Job
+	// Leg is a copy of what the planner decided.
+	Leg plan.Leg
+	// Contexts holds github, vars, inputs, needs, strategy and matrix.
+	Contexts *expr.Object
+	Secrets  *expr.Object
+	// Masks are hidden in addition to Secrets.
+	Masks []string
+}
+
+// Observer follows a job. It is called from several goroutines, with masked text only.
+type Observer interface {
+	// Step is called when a step starts, and again when it has a conclusion.
+	Step(result.Step)
+	// Log receives lines that each end in LF. It must not keep them.
+	Log(step int, lines []byte)
+}
+
+// Machine is what a runner lends to a job.
+type Machine struct {
+	Name     string
+	Executor executor.Executor
+	Source   Source
+	Actions  Actions
+	Node     Node
+	// Patience defaults to GitHub's.
+	Patience Patience
+}
+
+// Run carries a job through. Ending cancelled winds it down, as a cancellation does
+// on GitHub; ending ctx kills it. The cause of either should be a *result.Fault.
+func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer Observer) result.Job {
+	r := &runner{spec: spec, Machine: machine, observer: observer, subjects: map[string]result.Subject{}, actionDirs: map[workflow.Reference]func() (string, error){}}
+	r.Patience = cmp.Or(r.Patience, defaultPatience())
+	r.report.Started = time.Now()
+	for _, secret := range spec.Secrets.All() {
+		r.masker.Add(secret.String())
+	}
+	for _, secret := range spec.Masks {
+		r.masker.Add(secret)
+	}
+	ctx, stopClocks := r.startClocks(ctx, cancelled)
+	defer stopClocks()
+
+	_, repository, _ := strings.Cut(spec.Contexts.Value().At("github", "repository").String(), "/")
+	sandbox, err := r.Executor.Open(ctx, executor.Request{Repository: repository})
+	if err != nil {
+		r.abort(err)
+		return r.finish()
+	}
+	r.sandbox, r.layout = sandbox, sandbox.Layout()
+	r.run(ctx)
+	if err := sandbox.Close(); err != nil {
+		r.notice("Cleaning up after the job failed: " + err.Error())
+	}
+	return r.finish()
+}
+
+// runner is the state of one job.
+type runner struct {
+	Machine
+	spec     *Spec
+	observer Observer
+	sandbox  executor.Sandbox
+	layout   executor.Layout
+	masker   mask.Masker
+	// cancelled ends when the job must wind down, and killed when it must stop at once.
+	cancelled context.Context
+	killed    <-chan struct{}
+
+	// These are fixed before the first step.
+	github     *expr.Object
+	runnerInfo *expr.Object
+	exported   []string
+	defaults   runDefaults
+	debug      bool
+
+	stagesBegun atomic.Int64
+	summaries   atomic.Int64
+	matchers    atomic.Pointer[[]*matcher.Matcher]
+
+	// mu guards what background steps share with the foreground.
+	mu         sync.Mutex
+	report     result.Job
+	subjects   map[string]result.Subject
+	actionDirs map[workflow.Reference]func() (string, error)
+}
+
+func minutes(n float64) time.Duration { return time.Duration(n * float64(time.Minute)) }
+
+// startClocks applies the job's timeout, and the deadline that follows any cancellation.
+func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, func()) {
+	limit := minutes(r.spec.Leg.TimeoutMinutes)
+	cancelled, stopTimeout := context.WithTimeoutCause(cancelled, limit, &result.Fault{
+		Cause:   result.CauseTimeout,
+		Message: fmt.Sprintf("The job ran past its limit of %v", limit),
+		Advice:  "raise the job's timeout-minutes, or find what hangs",
+	})
+	ctx, kill := context.WithCancelCause(ctx)
+	var deadline sync.WaitGroup
+	deadline.Go(func() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-cancelled.Done():
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(minutes(r.spec.Leg.CancelTimeoutMinutes)):
+			kill(context.Cause(cancelled))
+		}
+	})
+	r.cancelled, r.killed = cancelled, ctx.Done()
+	return ctx, func() {
+		kill(nil)
+		deadline.Wait()
+		stopTimeout()
+	}
+}
+
+func (r *runner) run(ctx context.Context) {
+	top := &frame{steps: expr.NewObject(), inputs: r.spec.Contexts.Get("inputs"), holder: r.spec.Workflow.Location}
+	vars := newVariables()
+	tasks, err := r.setUp(ctx, top, vars)
+	if err != nil {
+		r.abort(err)
+		return
+	}
+	for task := range flattenTasks(tasks) {
+		if task.hasPre() && ctx.Err() == nil {
+			r.runStage(ctx, r.newStage(task, action.Pre, top, vars))
+		}
+	}
+	background := newBackground(r, top, vars)
+	for _, task := range tasks {
+		if ctx.Err() == nil {
+			background.dispatch(ctx, task)
+		}
+	}
+	background.finish()
+	for _, task := range slices.Backward(top.posts) {
+		if ctx.Err() == nil {
+			r.runStage(ctx, r.newStage(task, action.Post, top, vars))
+		}
+	}
+	if cause := cmp.Or(context.Cause(r.cancelled), context.Cause(ctx)); cause != nil {
+		r.abort(cause)
+	}
+	if err := r.evaluateOutputs(r.newStage(nil, action.Main, top, vars)); err != nil {
+		r.abort(err)
+	}
+}
+
+// setUp does what comes before any step: variables, defaults, and the actions that need no workspace.
+func (r *runner) setUp(ctx context.Context, top *frame, vars *variables) ([]*task, error) {
+	if err := r.describeJob(); err != nil {
+		return nil, err
+	}
+	scope := r.newStage(nil, action.Main, top, vars)
+	for _, env := range []*template.Node{r.spec.Workflow.Env, r.spec.Job.Env} {
+		if err := evalInto(vars.env, env, scope); err != nil {
+			return nil, err
+		}
+	}
+	for _, defaults := range []*template.Node{r.spec.Workflow.Defaults, r.spec.Job.Defaults} {
+		run, err := defaults.Get("run").Eval(scope)
+		if err != nil {
+			return nil, err
+		}
+		r.defaults.shell = cmp.Or(run.Get("shell").Text(), r.defaults.shell)
+		r.defaults.directory = cmp.Or(run.Get("working-directory").Text(), r.defaults.directory)
+	}
+	if err := r.refuseContainers(scope); err != nil {
+		return nil, err
+	}
+	ctx, stop := r.untilCancelled(ctx)
+	defer stop()
+	return r.prepare(ctx, r.spec.Job.Steps, top.holder, 0)
+}
+
+func (r *runner) refuseContainers(scope expr.Scope) error {
+	var needed *template.Node
+	if r.spec.Leg.Container != "" {
+		needed = r.spec.Job.Container
+	}
+	for _, service := range r.spec.Job.Services.Entries() {
+		if image, err := service.EvalKey(scope, "image"); err != nil || image.Text() != "" {
+			needed = service
+		}
+	}
+	if needed == nil && (r.spec.Job.Services.Constant() || r.spec.Job.Services.Is(template.Mapping)) {
+		return nil
+	}
+	r.report.Refused = true
+	return template.Problems{{
+		Pos:     cmp.Or(needed, r.spec.Job.Services).Pos,
+		Message: "This job needs a container, and Baton runs jobs on the host only",
+		Hint:    "select other jobs with -j",
+	}}
+}
+
+// untilCancelled returns a context that also ends when the job is cancelled.
+func (r *runner) untilCancelled(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(r.cancelled, func() { cancel(context.Cause(r.cancelled)) })
+	return ctx, func() {
+		unhook()
+		cancel(nil)
+	}
+}
+
+// maxOutputBytes is GitHub's limit on one job's outputs.
+const maxOutputBytes = 1 << 20
+
+func (r *runner) evaluateOutputs(scope expr.Scope) error {
+	r.report.Outputs = map[string]string{}
+	size := 0
+	for name, output := range r.spec.Job.Outputs.Entries() {
+		value, err := output.Eval(scope)
+		if err != nil {
+			return err
+		}
+		switch size += len(value.Text()); {
+		case size > maxOutputBytes:
+			return template.Problems{{Pos: output.Pos, Message: "The job's outputs exceed 1 MiB", Hint: "pass large data as an artifact"}}
+		case r.masker.Finds([]byte(value.Text())):
+			r.notice(fmt.Sprintf("Skip output '%s' since it may contain secret.", name.Text()))
+		case value.Text() != "":
+			r.report.Outputs[name.Text()] = value.Text()
+		}
+	}
+	url, err := r.spec.Job.Environment.Get("url").Eval(scope)
+	if err == nil && !r.masker.Finds([]byte(url.Text())) {
+		r.report.EnvironmentURL = url.Text()
+	}
+	return err
+}
+
+// classify gives an error its cause. Whatever is neither a fault nor a mistake in a file is our own failure.
+func classify(err error) *result.Fault {
+	if fault, ok := errors.AsType[*result.Fault](err); ok {
+		copied := *fault
+		return &copied
+	}
+	_, inFile := errors.AsType[template.Problems](err)
+	switch {
+	case inFile:
+		return plan.ConfigFault(err)
+	case errors.Is(err, context.Canceled):
+		return plan.CancelFault("by its runner")
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return &result.Fault{Cause: result.CauseDiskFull, Message: err.Error(), Advice: "free some space"}
+	}
+	return &result.Fault{Cause: result.CauseExecutor, Message: err.Error()}
+}
+
+// abort records a fault that belongs to no step.
+func (r *runner) abort(err error) {
+	if fault := classify(err); r.blame(fault) {
+		r.log(0, logs.ErrorMarker, describe(fault))
+	}
+}
+
+// blame makes fault the job's one cause, unless it has one.
+func (r *runner) blame(fault *result.Fault) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.report.Fault != nil {
+		return false
+	}
+	r.report.Fault, r.report.Conclusion = fault, r.conclusionOf(fault)
+	return true
+}
+
+// conclusionOf tells a step's own timeout, which fails it, from the job's, which cancels.
+func (r *runner) conclusionOf(fault *result.Fault) result.Conclusion {
+	switch cause := context.Cause(r.cancelled); {
+	case fault == nil:
+		return result.Success
+	case fault.Cause == result.CauseCancelled, cause != nil && cause.Error() == fault.Message:
+		return result.Cancelled
+	}
+	return result.Failure
+}
+
+func describe(fault *result.Fault) string {
+	text := template.Problem{Message: fault.Message, Hint: fault.Advice}.Text()
+	if fault.Cause == result.CauseConfig && fault.Location != "" {
+		return fault.Location + ": " + text
+	}
+	return text
+}
+
+// status is the job.status of expressions.
+func (r *runner) status() result.Conclusion {
+	if r.cancelled.Err() != nil {
+		return result.Cancelled
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return cmp.Or(r.report.Conclusion, result.Success)
+}
+
+// remember keeps, for the end of the run, something that did not fail the job. It reports whether that is new.
+func (r *runner) remember(text string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if slices.Contains(r.report.Notices, text) {
+		return false
+	}
+	r.report.Notices = append(r.report.Notices, text)
+	return true
+}
+
+// notice remembers a warning and logs it, once.
+func (r *runner) notice(text string) {
+	if r.remember(text) {
+		r.log(0, logs.WarningMarker, text)
+	}
+}
+
+// log writes a message of Baton's own.
+func (r *runner) log(step int, marker, text string) {
+	r.observer.Log(step, r.hide(asLines(marker, text)))
+}
+
+func asLines(marker, text string) []byte {
+	text = strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\r\n", "\n")
+	return []byte(marker + strings.ReplaceAll(text, "\r", "\n") + "\n")
+}
+
+// finish masks the result once more, with the secrets that were added late.
+func (r *runner) finish() result.Job {
+	job := r.report
+	job.Conclusion, job.Ended = cmp.Or(job.Conclusion, result.Success), time.Now()
+	job.Subjects = r.sortedSubjects()
+	var texts []*string
+	if fault := job.Fault; fault != nil {
+		texts = append(texts, &fault.Message, &fault.Advice, &fault.Step)
+		for i := range fault.Evidence {
+			texts = append(texts, &fault.Evidence[i])
+		}
+	}
+	for i := range job.Notices {
+		texts = append(texts, &job.Notices[i])
+	}
+	for i := range job.Steps {
+		texts = append(texts, &job.Steps[i].Name, &job.Steps[i].Summary)
+	}
+	for i := range job.Annotations {
+		texts = append(texts, &job.Annotations[i].Message, &job.Annotations[i].Title, &job.Annotations[i].File)
+	}
+	for i := range job.Subjects {
+		texts = append(texts, &job.Subjects[i].Name)
+	}
+	for _, text := range texts {
+		*text = r.hideText(*text)
+	}
+	return job
+}

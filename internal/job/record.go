@@ -1,0 +1,125 @@
+package job
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"baton/internal/logs"
+	"baton/internal/result"
+)
+
+// GitHub's limits on annotations.
+const (
+	maxAnnotationsPerKind = 10
+	maxAnnotationsPerJob  = 50
+	maxAnnotationLength   = 4096
+)
+
+// How much of a failed step's output is kept as evidence.
+const (
+	evidenceLines = 12
+	evidenceWidth = 400
+)
+
+// record is a step as users see it. The steps of a composite action share their caller's.
+type record struct {
+	result.Step
+	runner *runner
+	stepID string
+
+	// mu guards against children that write after their step has ended.
+	mu          sync.Mutex
+	tail        logs.Tail
+	annotations map[result.Severity]int
+}
+
+func (r *runner) newRecord(stepID string) *record {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	step := result.Step{Number: len(r.report.Steps) + 1}
+	r.report.Steps = append(r.report.Steps, step)
+	return &record{Step: step, runner: r, stepID: stepID, annotations: map[result.Severity]int{}}
+}
+
+func (rec *record) begin(background bool) {
+	rec.Started, rec.Background = time.Now(), background
+	rec.runner.observer.Step(rec.Step)
+	rec.runner.log(rec.Number, logs.StepMarker, rec.Name)
+}
+
+func (rec *record) end(outcome, conclusion result.Conclusion, fault *result.Fault) {
+	rec.Outcome, rec.Conclusion = outcome, conclusion
+	if !rec.Started.IsZero() {
+		rec.Ended = time.Now()
+	}
+	if fault != nil && fault.ExitCode != nil {
+		rec.ExitCode = fault.ExitCode
+	} else if outcome == result.Success {
+		rec.ExitCode = new(0)
+	}
+	r := rec.runner
+	r.mu.Lock()
+	r.report.Steps[rec.Number-1] = rec.Step
+	r.mu.Unlock()
+	r.observer.Step(rec.Step)
+}
+
+// write logs lines of the step's output.
+func (rec *record) write(lines []byte) {
+	if len(lines) == 0 {
+		return
+	}
+	lines = rec.runner.hide(lines)
+	rec.mu.Lock()
+	rec.tail.Add(lines)
+	rec.mu.Unlock()
+	rec.runner.observer.Log(rec.Number, lines)
+}
+
+// say logs a message as part of the step's output.
+func (rec *record) say(marker, text string) { rec.write(asLines(marker, text)) }
+
+func (rec *record) lastLines() []string {
+	rec.mu.Lock()
+	tail := logs.Plain(string(rec.tail.Bytes()))
+	rec.mu.Unlock()
+	var lines []string
+	for _, line := range slices.Backward(strings.Split(tail, "\n")) {
+		if line, shown := logs.Readable(line); shown && strings.TrimSpace(line) != "" && len(lines) < evidenceLines {
+			lines = append(lines, shorten(line, evidenceWidth))
+		}
+	}
+	slices.Reverse(lines)
+	return lines
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}
+
+// annotate keeps an annotation, within GitHub's limits.
+func (rec *record) annotate(a result.Annotation) {
+	r := rec.runner
+	// Masked before it is cut, or the cut could leave part of a secret.
+	a.Message, a.Step = shorten(r.hideText(a.Message), maxAnnotationLength), rec.Number
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if rec.annotations[a.Severity]++; rec.annotations[a.Severity] <= maxAnnotationsPerKind && len(r.report.Annotations) < maxAnnotationsPerJob {
+		r.report.Annotations = append(r.report.Annotations, a)
+	}
+}
+
+// report logs a message and keeps it as an annotation.
+func (rec *record) report(severity result.Severity, message string) {
+	rec.say(markerOf(severity), message)
+	rec.annotate(result.Annotation{Severity: severity, Message: message})
+}
+
+func markerOf(severity result.Severity) string {
+	return map[result.Severity]string{result.Error: logs.ErrorMarker, result.Warning: logs.WarningMarker, result.Notice: logs.NoticeMarker}[severity]
+}

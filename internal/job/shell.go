@@ -1,0 +1,185 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"baton/internal/executor"
+	"baton/internal/logs"
+)
+
+// runDefaults is `defaults.run`, which does not reach into composite actions.
+type runDefaults struct{ shell, directory string }
+
+// shell is how to run a script.
+type shell struct {
+	program string
+	// args hold {0} for the script's path.
+	args                          []string
+	extension, prologue, epilogue string
+}
+
+// parseShell reads a `shell` key: a known name, or a command line with {0}.
+func parseShell(text string) (shell, error) {
+	words, err := splitWords(text)
+	if err != nil || len(words) == 0 {
+		return shell{}, fmt.Errorf("Invalid shell '%s'", text)
+	}
+	sh := shell{program: words[0]}
+	switch strings.ToLower(words[0]) {
+	case "bash":
+		sh.args, sh.extension = []string{"--noprofile", "--norc", "-e", "-o", "pipefail", "{0}"}, ".sh"
+	case "sh":
+		sh.args, sh.extension = []string{"-e", "{0}"}, ".sh"
+	case "python":
+		sh.args, sh.extension = []string{"{0}"}, ".py"
+	case "pwsh", "powershell":
+		sh.args, sh.extension = []string{"-command", ". '{0}'"}, ".ps1"
+		sh.prologue = "$ErrorActionPreference = 'stop'\n"
+		sh.epilogue = "\nif (Test-Path -LiteralPath variable:\\LASTEXITCODE) { exit $LASTEXITCODE }\n"
+	case "cmd":
+		sh.args, sh.extension, sh.prologue = []string{"/D", "/E:ON", "/V:OFF", "/S", "/C", `"CALL "{0}""`}, ".cmd", "@echo off\n"
+	}
+	if len(words) > 1 {
+		sh.args = words[1:]
+	}
+	if !strings.Contains(strings.Join(sh.args, " "), "{0}") {
+		return shell{}, fmt.Errorf("Invalid shell '%s'", text)
+	}
+	return sh, nil
+}
+
+// splitWords splits a command line as .NET does for GitHub's runner: only double quotes group.
+func splitWords(line string) ([]string, error) {
+	var words []string
+	var word strings.Builder
+	quoted, started := false, false
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case c == '\\' && strings.HasPrefix(line[i+1:], `"`):
+			word.WriteByte('"')
+			i, started = i+1, true
+		case c == '"':
+			quoted, started = !quoted, true
+		case quoted || !strings.ContainsRune(" \t\r\n", rune(c)):
+			word.WriteByte(c)
+			started = true
+		case started:
+			words, started = append(words, word.String()), false
+			word.Reset()
+		}
+	}
+	if quoted {
+		return nil, errors.New("a double quote is not closed")
+	}
+	if started {
+		words = append(words, word.String())
+	}
+	return words, nil
+}
+
+// defaultShells lists what to try for a step that names no shell. None has pipefail.
+func (r *runner) defaultShells() []string {
+	if r.layout.OS == executor.Windows {
+		return []string{"pwsh", "powershell"}
+	}
+	return []string{"bash -e {0}", "sh"}
+}
+
+func (s *stage) runScript(ctx context.Context) error {
+	script, scriptErr := s.task.Run.Eval(s)
+	named, shellErr := s.task.Shell.Eval(s)
+	directory, directoryErr := s.task.WorkingDirectory.Eval(s)
+	if err := cmp.Or(scriptErr, shellErr, directoryErr); err != nil {
+		return err
+	}
+	var defaults runDefaults
+	if s.frame.owner == nil {
+		defaults = s.defaults
+	} else {
+		s.log(s.record.Number, logs.GroupMarker, s.displayName())
+		defer s.log(s.record.Number, logs.EndGroupMarker, "")
+	}
+	candidates := s.defaultShells()
+	if chosen := cmp.Or(named.Text(), defaults.shell); chosen != "" {
+		candidates = []string{chosen}
+	}
+	dir := s.absolute(cmp.Or(directory.Text(), defaults.directory))
+	var sh shell
+	for _, candidate := range candidates {
+		var err error
+		if sh, err = parseShell(candidate); err != nil {
+			return s.mistake(err.Error(), "name bash, sh, python, pwsh, powershell or cmd, or give a command with {0} for the script")
+		}
+		if err := s.runWith(ctx, sh, script.Text(), dir); !errors.Is(err, executor.ErrNotFound) {
+			return err
+		}
+	}
+	return s.mistake(fmt.Sprintf("The shell '%s' is not on the job's PATH", sh.program), "install it, or name another under 'shell'")
+}
+
+func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error {
+	path := filepath.Join(s.layout.Temp, fmt.Sprintf("step_%d%s", s.serial, sh.extension))
+	text := sh.prologue + script + sh.epilogue
+	if s.layout.OS == executor.Windows && sh.extension != ".sh" {
+		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")
+	}
+	if err := s.sandbox.WriteFile(path, []byte(text)); err != nil {
+		return err
+	}
+	command := executor.Command{Program: sh.program, Dir: dir}
+	for _, arg := range sh.args {
+		command.Args = append(command.Args, strings.ReplaceAll(arg, "{0}", path))
+	}
+	if s.debug {
+		s.trace(sh.program + " " + strings.Join(command.Args, " ") + "\n" + script)
+	}
+	return s.execute(ctx, command)
+}
+
+// trace logs what only ACTIONS_STEP_DEBUG asks for.
+func (s *stage) trace(text string) {
+	if s.debug {
+		s.log(s.record.Number, logs.DebugMarker, text)
+	}
+}
+
+// absolute resolves a path against the workspace.
+func (r *runner) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(r.layout.Workspace, path)
+}
+
+// inWorkspace returns a path relative to the workspace, with slashes, if it lies there.
+func (r *runner) inWorkspace(path string) (string, bool) {
+	rel, err := filepath.Rel(r.layout.Workspace, r.absolute(path))
+	return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
+}
+
+// relative shortens a path that lies in the workspace.
+func (r *runner) relative(path string) string {
+	if rel, inside := r.inWorkspace(path); inside {
+		return rel
+	}
+	return path
+}
+
+func (r *runner) stat(path string) (fs.FileInfo, error) {
+	return fs.Stat(r.sandbox.FS(filepath.Dir(path)), filepath.Base(path))
+}
+
+func (r *runner) open(path string) (fs.File, error) {
+	return r.sandbox.FS(filepath.Dir(path)).Open(filepath.Base(path))
+}
+
+func (r *runner) isFolder(path string) bool {
+	info, err := fs.Stat(r.sandbox.FS(path), ".")
+	return err == nil && info.IsDir()
+}

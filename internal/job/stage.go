@@ -1,0 +1,253 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"baton/internal/action"
+	"baton/internal/expr"
+	"baton/internal/logs"
+	"baton/internal/result"
+	"baton/internal/template"
+	"baton/internal/workflow"
+)
+
+// frame is a list of steps in progress: the job's own, or a composite action's.
+type frame struct {
+	steps  *expr.Object
+	inputs expr.Value
+	// holder is the file that the steps are written in, against which `$/` is resolved.
+	holder workflow.Reference
+	// posts are the tasks whose post stage is due, in the order in which they began.
+	posts []*task
+
+	// The rest is for a composite action.
+	owner *task
+	// enclosing is the frame that owner belongs to.
+	enclosing *frame
+	// env is what the step that uses the action passes down.
+	env *expr.Object
+	// interruptible is set when cancelling the job stops the action.
+	interruptible bool
+	fault         *result.Fault
+}
+
+// status is what success() and failure() test: in a composite action, its own.
+func (f *frame) status(job result.Conclusion) result.Conclusion {
+	switch {
+	case f.owner == nil, f.interruptible && job == result.Cancelled:
+		return job
+	case f.fault != nil:
+		return result.Failure
+	}
+	return result.Success
+}
+
+// stage is one execution of a step: its main stage, or an action's pre or post.
+type stage struct {
+	*runner
+	// task is nil when the stage only serves as the scope of the job's own expressions.
+	task   *task
+	phase  action.Stage
+	frame  *frame
+	vars   *variables
+	record *record
+	// serial makes the names of the stage's files unique in the job.
+	serial int64
+
+	// steps is the frame's steps context or, in the background, a copy.
+	steps   *expr.Object
+	env     *expr.Object
+	outputs *expr.Object
+	timeout time.Duration
+	// supposed replaces the job's status, to ask what a condition would say after a cancellation.
+	supposed      result.Conclusion
+	interruptible bool
+	skipped       bool
+	// performed is set once the stage got past evaluating its keys, which continue-on-error cannot rescue.
+	performed bool
+	fault     *result.Fault
+	// outcome is the conclusion before continue-on-error.
+	outcome, conclusion result.Conclusion
+}
+
+func (r *runner) newStage(t *task, phase action.Stage, f *frame, vars *variables) *stage {
+	return &stage{
+		runner: r, task: t, phase: phase, frame: f, vars: vars, serial: r.stagesBegun.Add(1),
+		steps: f.steps, env: expr.NewCaseSensitiveObject().Merge(f.env), outputs: expr.NewObject(),
+	}
+}
+
+// runStage runs a stage in the foreground, from its condition to its conclusion.
+func (r *runner) runStage(ctx context.Context, s *stage) {
+	if s.reach() {
+		s.perform(ctx)
+	}
+	s.settle()
+	s.publish()
+}
+
+// reach evaluates what decides whether and how the stage runs, and reports whether it does.
+func (s *stage) reach() bool {
+	if s.frame.owner == nil {
+		s.record = s.newRecord(s.task.ID)
+	}
+	// GitHub evaluates env first, so a mistake in it fails a step that would have been skipped.
+	err := evalInto(s.env, s.task.Env, s)
+	if s.frame.owner == nil {
+		s.record.Name = s.displayName()
+	}
+	if err == nil {
+		err = s.decide()
+	}
+	if err != nil {
+		s.fault = classify(err)
+	}
+	return err == nil && !s.skipped
+}
+
+func (s *stage) decide() error {
+	condition := s.task.If
+	if s.phase != action.Main {
+		condition = s.task.manifest.Condition[s.phase]
+	}
+	alreadyCancelled := s.cancelled.Err() != nil
+	wanted, err := condition.Test(s)
+	if s.skipped = !wanted && err == nil; !wanted {
+		return err
+	}
+	s.supposed = result.Cancelled
+	carriesOn, _ := condition.Test(s)
+	s.supposed, s.interruptible = "", !alreadyCancelled && (!carriesOn || s.task.Background)
+
+	const maxMinutes = 5 * 24 * 60
+	timeout, err := s.task.Timeout.Eval(s)
+	if n := timeout.Value().Number(); n > 0 {
+		s.timeout = minutes(min(n, maxMinutes))
+	}
+	return err
+}
+
+func (s *stage) displayName() string {
+	name, err := s.task.Name.Eval(s)
+	text := strings.TrimSpace(name.Text())
+	if err != nil || text == "" {
+		text = s.defaultName()
+	}
+	return logs.OneLine(s.hideText([...]string{action.Pre: "Pre ", action.Post: "Post "}[s.phase] + text))
+}
+
+func (s *stage) defaultName() string {
+	switch s.task.Kind {
+	case workflow.RunStep:
+		script, _ := s.task.Run.Eval(s) // perform reports a mistake in it
+		first, _, _ := strings.Cut(strings.TrimSpace(script.Text()), "\n")
+		return "Run " + first
+	case workflow.UsesStep:
+		return "Run " + s.task.Uses.String()
+	case workflow.WaitStep:
+		return "Wait"
+	case workflow.WaitAllStep:
+		if s.task.ID == implicitWait {
+			return "Wait for all background steps"
+		}
+		return "Wait for all"
+	case workflow.CancelStep:
+		return "Cancel"
+	default:
+		return "Parallel group"
+	}
+}
+
+// perform does the stage's work.
+func (s *stage) perform(ctx context.Context) {
+	s.performed = true
+	if s.frame.owner == nil {
+		s.record.begin(s.task.Background && s.phase == action.Main)
+	}
+	if s.timeout > 0 {
+		var stop func()
+		ctx, stop = context.WithTimeoutCause(ctx, s.timeout, &result.Fault{
+			Cause:   result.CauseTimeout,
+			Message: fmt.Sprintf("The step ran past its limit of %v", s.timeout),
+			Advice:  "raise the step's timeout-minutes, or find what hangs",
+		})
+		defer stop()
+	}
+	var err error
+	if s.task.Kind == workflow.RunStep {
+		err = s.runScript(ctx)
+	} else {
+		err = s.runAction(ctx)
+	}
+	if err != nil {
+		s.fault = classify(err)
+	}
+}
+
+// stoppable returns the context for work that a cancellation of the job should stop.
+func (s *stage) stoppable(ctx context.Context) (context.Context, func()) {
+	if s.interruptible {
+		return s.untilCancelled(ctx)
+	}
+	return ctx, func() {}
+}
+
+// conclusions returns the stage's outcome, and its conclusion after continue-on-error.
+func (s *stage) conclusions() (outcome, conclusion result.Conclusion) {
+	if s.skipped {
+		return result.Skipped, result.Skipped
+	}
+	outcome = s.conclusionOf(s.fault)
+	if outcome == result.Failure && s.performed {
+		if tolerant, err := s.task.ContinueOnError.Eval(s); err == nil && tolerant.True() {
+			return outcome, result.Success
+		}
+	}
+	return outcome, outcome
+}
+
+// settle reports how the stage ended. A fault is logged where it first appears, and never again above.
+func (s *stage) settle() {
+	s.outcome, s.conclusion = s.conclusions()
+	if fault := s.fault; fault != nil && fault.Step == "" {
+		fault.Step, fault.Evidence = s.record.Name, s.record.lastLines()
+		fault.Location = cmp.Or(fault.Location, s.task.Pos.String())
+		marker := logs.ErrorMarker
+		if fault.Cause == result.CauseCancelled {
+			marker = ""
+		}
+		s.log(s.record.Number, marker, describe(fault))
+	}
+	if s.outcome != s.conclusion {
+		s.remember(fmt.Sprintf("Step '%s' failed, and continue-on-error tolerated it: %s", s.record.Name, s.fault.Message))
+	}
+	if s.frame.owner == nil {
+		s.record.end(s.outcome, s.conclusion, s.fault)
+	}
+}
+
+// publish makes the stage's result visible to the steps after it.
+func (s *stage) publish() {
+	if s.phase == action.Main && s.task.HasOwnID() {
+		s.frame.steps.Set(s.task.ID, expr.NewObject().
+			Set("outputs", s.outputs.Value()).
+			SetString("outcome", string(s.outcome)).
+			SetString("conclusion", string(s.conclusion)).Value())
+	}
+	switch {
+	case s.fault == nil, s.conclusion == result.Success, s.fault.Message == stoppedByStep:
+	case s.frame.owner == nil:
+		s.blame(s.fault)
+	default:
+		s.frame.fault = cmp.Or(s.frame.fault, s.fault)
+	}
+}
+
+// mistake is an error in the step's own definition.
+func (s *stage) mistake(message, hint string) error {
+	return template.Problems{{Pos: s.task.Pos, Message: message, Hint: hint}}
+}
