@@ -53,7 +53,7 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 	case exit.Signal != "":
 		return &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code, Message: fmt.Sprintf("Process was ended by %s (exit code %d).", exit.Signal, exit.Code)}
 	case exit.Code != 0:
-		return &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code, Message: fmt.Sprintf("Process completed with exit code %d.", exit.Code)}
+		return &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code, Message: result.ExitMessage(exit.Code)}
 	}
 	return cmp.Or(commandErr, fileErr)
 }

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"encoding/binary"
 	"strings"
 	"unicode"
 
@@ -46,4 +47,27 @@ func Readable(line string) (string, bool) {
 		}
 	}
 	return line, !strings.HasPrefix(line, EndGroupMarker)
+}
+
+// HasControls reports whether Plain might remove something from text, eight bytes at a time.
+func HasControls(text []byte) bool {
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	for ; len(text) >= 8; text = text[8:] {
+		// Sets a high bit for any byte below a space or above a tilde.
+		word := binary.LittleEndian.Uint64(text)
+		if ((word-' '*ones)|(word+ones)|word)&highBits != 0 && hasControls(text[:8]) {
+			return true
+		}
+	}
+	return hasControls(text)
+}
+
+func hasControls(text []byte) bool {
+	const latin1Lead = 0xC2 // starts the C1 controls, among others
+	for _, c := range text {
+		if c < ' ' && c != '\n' && c != '\t' || c == 0x7F || c == latin1Lead {
+			return true
+		}
+	}
+	return false
 }

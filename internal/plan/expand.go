@@ -101,7 +101,7 @@ func (p *Planner) placeholder(place *Place) *Leg {
 }
 
 func (p *Planner) register(place *Place, leg *Leg) *Place {
-	leg.Key = strings.TrimPrefix(place.Caller.Leg.Key+"/"+place.Job.ID, "/")
+	leg.Key = place.key()
 	if leg.Matrix != nil {
 		leg.Key += fmt.Sprintf("[%d]", leg.Index)
 	}

@@ -3,7 +3,9 @@
 package plan
 
 import (
+	"cmp"
 	"iter"
+	"strings"
 
 	"baton/internal/expr"
 	"baton/internal/result"
@@ -123,6 +125,9 @@ func (l *Leg) Broken() bool {
 	return l.Conclusion == result.Failure || l.Fault != nil && l.Fault.Cause == result.CauseTimeout
 }
 
+// Awaited returns the concurrency group that a blocked leg waits for.
+func (l *Leg) Awaited() string { return l.Groups[l.Requested-1].Group }
+
 // Place is a leg together with what surrounds it. For the root only Leg is set.
 type Place struct {
 	Leg *Leg
@@ -164,11 +169,46 @@ func (p *Place) walk(yield func(*Place) bool) bool {
 	return true
 }
 
-// Legs yields, in the order of the files, the legs that show as jobs: all but the calls that were entered.
+// IsJob reports whether the leg shows as a job. A call that was entered shows through
+// its own jobs, unless it has a fault of its own.
+func (p *Place) IsJob() bool { return p.Leg.Jobs == nil || p.Leg.Fault != nil }
+
+// Legs yields the legs that show as jobs, in the order of the files. A job whose
+// needs have not ended is given a stand-in leg.
 func (p *Planner) Legs() iter.Seq[*Place] {
-	return func(yield func(*Place) bool) {
-		p.root.walk(func(place *Place) bool { return place.Leg.Jobs != nil || yield(place) })
+	return func(yield func(*Place) bool) { p.root.show(yield) }
+}
+
+func (p *Place) show(yield func(*Place) bool) bool {
+	if p.IsJob() && !yield(p) {
+		return false
 	}
+	for i, job := range p.Leg.Jobs {
+		inner, legs := p.inner(i), job.Legs
+		if legs == nil && !job.Unselected {
+			legs = []*Leg{{Key: inner.key(), Name: inner.qualify(cmp.Or(inner.Definition.Name.Text(), job.ID)), Status: Pending, Reason: "waiting for the jobs that it needs"}}
+		}
+		for _, leg := range legs {
+			if !inner.with(leg).show(yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (p *Place) key() string { return strings.TrimPrefix(p.Caller.Leg.Key+"/"+p.Job.ID, "/") }
+
+// Matrices returns the leg's matrix values over those of its callers, or nil.
+func (p *Place) Matrices() *expr.Object {
+	if p.Caller == nil {
+		return nil
+	}
+	outer := p.Caller.Matrices()
+	if outer == nil {
+		return p.Leg.Matrix
+	}
+	return outer.Clone().Merge(p.Leg.Matrix)
 }
 
 func (p *Place) pos() template.Pos {

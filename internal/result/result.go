@@ -1,7 +1,10 @@
 // Package result describes how jobs and steps ended. Its JSON is stable.
 package result
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Conclusion is how a run, a job or a step ended.
 type Conclusion string
@@ -45,6 +48,9 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Message }
 
+// ExitMessage is GitHub's line for a step that exits with a code other than 0.
+func ExitMessage(code int) string { return fmt.Sprintf("Process completed with exit code %d.", code) }
+
 // Job is the outcome of one attempt at a job. All its text is masked.
 type Job struct {
 	Conclusion Conclusion `json:"conclusion"`
@@ -52,7 +58,7 @@ type Job struct {
 	// Refused marks a job that this machine could not take, which says nothing about its siblings.
 	Refused        bool              `json:"refused,omitempty"`
 	Outputs        map[string]string `json:"outputs,omitempty"`
-	Steps          []Step            `json:"steps,omitempty"`
+	Steps          []Step            `json:"steps"`
 	Annotations    []Annotation      `json:"annotations,omitempty"`
 	Subjects       []Subject         `json:"subjects,omitempty"`
 	Notices        []string          `json:"notices,omitempty"`

@@ -1,0 +1,117 @@
+// Package check finds mistakes in workflows and actions without running them.
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"baton/internal/action"
+	"baton/internal/project"
+	"baton/internal/result"
+	"baton/internal/template"
+	"baton/internal/workflow"
+)
+
+// Diagnostic is an error, which GitHub would refuse, or a warning. Its JSON is stable.
+type Diagnostic struct {
+	template.Pos
+	Severity result.Severity `json:"severity"`
+	Message  string          `json:"message"`
+}
+
+// Files expands folders into the workflows and actions of the repositories at or below them.
+func Files(paths []string) ([]string, error) {
+	var files []string
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, err
+		}
+		found := []string{path}
+		if info.IsDir() {
+			if found, err = filesUnder(path); err != nil {
+				return nil, err
+			}
+		}
+		if len(found) == 0 {
+			return nil, fmt.Errorf("%s holds no workflow in %s, and no action.yml", path, project.WorkflowDir)
+		}
+		files = append(files, found...)
+	}
+	return files, nil
+}
+
+// filesUnder looks no further than .github in a repository, whose other folders may hold other people's code.
+func filesUnder(dir string) (files []string, err error) {
+	entries, err := os.ReadDir(dir)
+	absolute, _ := filepath.Abs(dir)
+	isRepository := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ".github" })
+	holdsWorkflows := filepath.Base(absolute) == "workflows" && filepath.Base(filepath.Dir(absolute)) == ".github"
+	for _, entry := range entries {
+		name, path := entry.Name(), filepath.Join(dir, entry.Name())
+		switch {
+		case !entry.IsDir():
+			if action.IsManifestFile(name) || holdsWorkflows && workflow.IsWorkflowFile(name) {
+				files = append(files, path)
+			}
+		case name == ".github", !isRepository && name != ".git" && name != "node_modules":
+			inner, innerErr := filesUnder(path)
+			files, err = append(files, inner...), cmp.Or(err, innerErr)
+		}
+	}
+	return files, err
+}
+
+// Run checks the files. Its error is for one that cannot be read.
+func Run(files []string) ([]Diagnostic, error) {
+	found := make([][]Diagnostic, len(files))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, file := range files {
+		group.Go(func() (err error) {
+			found[i], err = checkFile(file)
+			return err
+		})
+	}
+	err := group.Wait()
+	all := slices.Concat(found...)
+	slices.SortStableFunc(all, func(a, b Diagnostic) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Col-b.Col, cmp.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(all), err // a called workflow is met more than once
+}
+
+func checkFile(file string) ([]Diagnostic, error) {
+	p, err := project.Find(filepath.Dir(file))
+	if err != nil {
+		return nil, err
+	}
+	l := linter{root: p.Root}
+	if name := p.Name(file); action.IsManifestFile(filepath.Base(file)) && filepath.Dir(name) != filepath.FromSlash(project.WorkflowDir) {
+		err = l.actionFile(file, name)
+	} else {
+		var w *workflow.Workflow
+		if w, l.warnings, err = p.Load(file); err == nil {
+			l.workflow(w)
+		}
+	}
+	problems, isMistake := errors.AsType[template.Problems](err)
+	if err != nil && !isMistake {
+		return nil, err
+	}
+	var diagnostics []Diagnostic
+	for severity, list := range map[result.Severity]template.Problems{result.Error: problems.Causes(), result.Warning: l.warnings} {
+		for _, problem := range list {
+			diagnostics = append(diagnostics, Diagnostic{p.Locate(problem.Pos), severity, problem.Text()})
+		}
+	}
+	return diagnostics, nil
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"baton/internal/expr"
+)
+
+func evalCommand() *cobra.Command {
+	var contextFile string
+	cmd := &cobra.Command{
+		Use:   "eval EXPR",
+		Short: "Evaluate an expression and print its value as JSON",
+		Long: `Evaluate an expression, with or without ${{ }}, and print its value as JSON.
+
+Exit codes: 0 success, 1 the expression is invalid or fails, 2 bad usage.`,
+		Example: `  baton eval "format('{0}-{1}', 'cuda', 12.10)"
+  baton eval "contains(github.event.labels.*.name, 'gpu')" --context contexts.json`,
+		Args: cobra.ExactArgs(1),
+	}
+	cmd.Flags().StringVar(&contextFile, "context", "", "`FILE` with a JSON object whose members are the contexts")
+	formatFlag(cmd, "json")
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		var contexts *expr.Object
+		if contextFile != "" {
+			if contexts, err = readObject(contextFile); err != nil {
+				return err
+			}
+		}
+		value, err := evaluate(args[0], contexts)
+		if err != nil {
+			complain(err)
+			return exitFailure
+		}
+		return writeJSON(os.Stdout, value)
+	}
+	return cmd
+}
+
+func evaluate(source string, contexts *expr.Object) (expr.Value, error) {
+	if inner, ok := strings.CutPrefix(strings.TrimSpace(source), "${{"); ok && strings.HasSuffix(inner, "}}") {
+		source = strings.TrimSpace(strings.TrimSuffix(inner, "}}"))
+	}
+	parsed, err := expr.Parse(source, expr.Vocabulary{Contexts: contexts.Keys()})
+	if syntaxErr, ok := errors.AsType[*expr.SyntaxError](err); ok {
+		if syntaxErr.Hint != "" {
+			err = fmt.Errorf("%w; %s", err, syntaxErr.Hint)
+		}
+		return expr.Value{}, err
+	}
+	return parsed.Eval(expr.Contexts{Object: contexts}, expr.DefaultMemory)
+}
+
+// protectNegativeNumber keeps `baton eval '-1 < 0'` from being read as a flag.
+func protectNegativeNumber(args []string) []string {
+	i := slices.IndexFunc(args, func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && arg[1] != '-' && arg != "-h" })
+	if i < 1 || args[0] != "eval" || slices.Contains(args, "--") {
+		return args
+	}
+	return slices.Concat(args[:i], args[i+1:], []string{"--", args[i]})
+}

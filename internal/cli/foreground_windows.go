@@ -1,0 +1,5 @@
+package cli
+
+import "os"
+
+func inForeground(*os.File) bool { return true }

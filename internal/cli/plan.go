@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"baton/internal/local"
+	"baton/internal/tui"
+)
+
+func planCommand() *cobra.Command {
+	var f selectionFlags
+	var assumed []string
+	cmd := &cobra.Command{
+		Use:   "plan [EVENT]",
+		Short: "Show the jobs that an event would run",
+		Long: `Show the jobs that an event would run, without running anything.
+
+Every job is assumed to succeed. A job whose condition, matrix, name or runner depends
+on an output of a step is shown as deferred until --output supplies that output.`,
+		Example: `  baton plan pull_request
+  baton plan --output 'shards.list=[1,2,3]' --format mermaid`,
+	}
+	f.register(cmd)
+	cmd.Flags().StringArrayVar(&assumed, "output", nil, "assume `JOB.KEY=VALUE`, for every job with that id or display name")
+	format := formatFlag(cmd, "text", "json", "mermaid")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		outputs, err := parseOutputs(assumed)
+		if err != nil {
+			return err
+		}
+		request, err := f.request(args)
+		if err != nil {
+			return err
+		}
+		selection, err := choose(cmd, request)
+		if err != nil {
+			return err
+		}
+		p, err := selection.Preview(outputs, time.Now())
+		if err != nil {
+			return located(request.Project, err)
+		}
+		switch format.value {
+		case "json":
+			err = writeJSON(os.Stdout, p)
+		case "mermaid":
+			_, err = fmt.Print(tui.Mermaid(p))
+		default:
+			_, err = fmt.Print(styleFor(os.Stdout).Plan(p))
+		}
+		return err
+	}
+	return cmd
+}
+
+func parseOutputs(pairs []string) (local.Outputs, error) {
+	outputs := local.Outputs{}
+	for _, pair := range pairs {
+		target, value, ok := strings.Cut(pair, "=")
+		dot := strings.LastIndexByte(target, '.')
+		if !ok || dot < 1 {
+			return nil, fmt.Errorf("--output %s: expected JOB.KEY=VALUE", pair)
+		}
+		job := target[:dot]
+		if outputs[job] == nil {
+			outputs[job] = map[string]string{}
+		}
+		outputs[job][target[dot+1:]] = value
+	}
+	return outputs, nil
+}

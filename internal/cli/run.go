@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"baton/internal/history"
+	"baton/internal/local"
+	"baton/internal/logs"
+	"baton/internal/report"
+	"baton/internal/result"
+	"baton/internal/runner"
+	"baton/internal/tui"
+)
+
+type runFlags struct {
+	selectionFlags
+	env         values
+	parallel    int
+	skipOtherOS bool
+	verbose     bool
+	reportFile  string
+	format      *choice
+}
+
+func runCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [EVENT]",
+		Short: "Run the workflows that an event triggers",
+		Long: `Run the workflows that an event triggers; by default, push.
+
+Each job works in its own copy of the working tree, on this machine and with your
+own rights. Ctrl-C cancels the run as GitHub would; a second Ctrl-C ends it at once.
+
+Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interrupted.`,
+		Example: `  baton run
+  baton run pull_request -j test --matrix python:3.12
+  baton run workflow_dispatch -W release.yml --input dry-run=true -s PYPI_TOKEN`,
+		RunE: f.run,
+	}
+	f.register(cmd)
+	f.env.fromEnviron = true
+	f.env.register(cmd, "env", "", "environment variable for every step, as `NAME=VALUE`")
+	flags := cmd.Flags()
+	flags.IntVar(&f.parallel, "parallel", max(4, runtime.NumCPU()), "run at most `N` jobs at once")
+	flags.BoolVar(&f.skipOtherOS, "skip-other-os", false, "skip the jobs for another operating system, which otherwise fail")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "on a terminal, print every log line in place of the live tree")
+	flags.StringVar(&f.reportFile, "report", "", "write the report, as JSON, to `FILE`")
+	f.format = formatFlag(cmd, "text", "json")
+	return cmd
+}
+
+func (f *runFlags) settings() (settings local.Settings, err error) {
+	settings = local.Settings{Slots: f.parallel, Placement: runner.Placement{SkipOtherOS: f.skipOtherOS, Labels: map[string]string{}}}
+	if f.parallel < 1 {
+		return settings, errors.New("--parallel must be at least 1")
+	}
+	for _, pair := range f.platforms {
+		label, target, _ := strings.Cut(pair, "=")
+		if label == "" || target == "" {
+			return settings, fmt.Errorf("-P %s: expected LABEL=IMAGE or LABEL=%s", pair, runner.OnHost)
+		}
+		settings.Placement.Labels[strings.ToLower(label)] = target
+	}
+	var errs [4]error
+	settings.Secrets, errs[0] = f.secrets.read(f.resolve)
+	settings.Env, errs[1] = f.env.read(f.resolve)
+	settings.Home, errs[2] = history.Home()
+	if f.reportFile != "" { // better to learn this now than after the run
+		errs[3] = checkWritable(f.reportFile)
+	}
+	return settings, cmp.Or(errs[:]...)
+}
+
+func checkWritable(path string) error {
+	existed := exists(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err == nil && !existed {
+		err = os.Remove(path)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write the report: %w", err)
+	}
+	return file.Close()
+}
+
+func (f *runFlags) run(cmd *cobra.Command, args []string) error {
+	request, err := f.request(args)
+	if err != nil {
+		return err
+	}
+	settings, err := f.settings()
+	if err != nil {
+		return err
+	}
+	selection, err := choose(cmd, request)
+	if err != nil {
+		return err
+	}
+	for _, candidate := range selection.Workflows {
+		if candidate.Refusal != "" {
+			fmt.Fprintln(os.Stderr, logs.OneLine(fmt.Sprintf("%s is not triggered: %s; --ignore-filters runs it anyway", candidate.Location.Path, candidate.Refusal)))
+		}
+	}
+	if len(f.jobs) > 0 && len(selection.Triggered()) == 0 {
+		return exitUsage
+	}
+
+	out := os.Stdout
+	if f.format.value == "json" {
+		out = os.Stderr
+	}
+	var stream *tui.Stream
+	if settings.Observer = (unobserved{}); f.verbose || !isTerminal(out) || !inForeground(out) {
+		stream = tui.NewStream(out, styleFor(out))
+		settings.Observer = stream
+	}
+	interrupts := catchInterrupts()
+	defer interrupts.release()
+	run, err := selection.Start(settings)
+	if err != nil {
+		return located(request.Project, err)
+	}
+	done := watch(run, interrupts, stream, out)
+	return f.conclude(done, run.Dir, out, interrupts.count.Load() > 0)
+}
+
+type unobserved struct{}
+
+func (unobserved) LogGrew(string, string) {}
+func (unobserved) JobEnded(report.Job)    {}
+
+// watch executes a run while showing it, as a stream of lines if there is one and else as a live tree.
+func watch(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.File) *report.Report {
+	var done *report.Report
+	var cleanupErr error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		done, cleanupErr = run.Execute()
+	}()
+	interrupts.deliver(run, stream != nil)
+	if stream == nil {
+		live := tui.Live{Out: out, Style: styleFor(out), Jobs: run.Jobs, Interrupt: interrupts.raise, Footer: interrupts.advice}
+		if err := live.Show(ended); err != nil {
+			complain(fmt.Errorf("cannot draw the live tree; the run goes on: %w", err))
+		}
+	}
+	<-ended
+	if stream != nil {
+		interrupts.await(stream.Close())
+		fmt.Fprintln(out)
+	}
+	if cleanupErr != nil {
+		complain(cleanupErr)
+	}
+	return done
+}
+
+func (f *runFlags) conclude(done *report.Report, dir string, out *os.File, interrupted bool) error {
+	fmt.Fprint(out, styleFor(out).Summary(done, dir))
+	var err error
+	if f.reportFile != "" {
+		err = local.WriteReport(f.reportFile, done)
+	}
+	if f.format.value == "json" {
+		err = cmp.Or(err, writeJSON(os.Stdout, done))
+	}
+	switch {
+	case interrupted:
+		return exitInterrupted
+	case err != nil:
+		complain(err)
+		return exitFailure
+	case done.Conclusion == result.Failure || done.Conclusion == result.Cancelled:
+		return exitFailure
+	}
+	return nil
+}

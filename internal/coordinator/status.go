@@ -1,0 +1,81 @@
+package coordinator
+
+import (
+	"fmt"
+	"slices"
+
+	"baton/internal/plan"
+	"baton/internal/report"
+	"baton/internal/result"
+)
+
+// Jobs describes every job as it stands now, in the order of the files.
+func (c *Coordinator) Jobs() []report.Job {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	jobs := []report.Job{}
+	for i, run := range c.Runs {
+		for place := range run.Planner.Legs() {
+			jobs = append(jobs, c.describe(i, place))
+		}
+	}
+	return jobs
+}
+
+func (c *Coordinator) describe(index int, place *plan.Place) report.Job {
+	run, leg := c.Runs[index], place.Leg
+	job := report.Job{
+		Key: leg.Key, Name: leg.Name, Workflow: run.Workflow.Location.Path, Title: run.Planner.State().Title,
+		Matrix: place.Matrices(), Environment: leg.Environment, Reason: leg.Reason, Tolerated: leg.ContinueOnError && leg.Broken(),
+	}
+	if place.Job != nil {
+		job.ID = place.Job.ID
+	} else {
+		job.Name = job.Title
+	}
+	l := c.leases[plan.Member{Run: index, Key: leg.Key}]
+	switch {
+	case l != nil && l.claimed:
+		job.Job, job.Attempts, job.Log = l.outcome, 1, l.logPath
+	case leg.Status == plan.Active:
+		job.Reason = "waiting for a free slot"
+	case leg.Status == plan.Blocked:
+		job.Reason = fmt.Sprintf("waiting for concurrency group '%s'", leg.Awaited())
+	case leg.Status == plan.Pending && job.Reason == "":
+		job.Reason = "waiting for its turn under max-parallel"
+	case leg.Fault != nil:
+		fault := *leg.Fault
+		fault.Message = c.masker.String(fault.Message)
+		job.Fault = &fault
+	}
+	job.Conclusion, job.Steps = leg.Conclusion, append([]result.Step{}, job.Steps...)
+	if job.Fault != nil {
+		job.Cause = &job.Fault.Cause
+	}
+	return job
+}
+
+// Conclusion sums up the runs once they have ended. A job that ran out of time
+// shows as cancelled, as on GitHub, but it fails the whole.
+func (c *Coordinator) Conclusion() result.Conclusion {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cancelled {
+		return result.Cancelled
+	}
+	var seen []result.Conclusion
+	for _, run := range c.Runs {
+		seen = append(seen, run.Planner.State().Root.Conclusion)
+		for place := range run.Planner.Legs() {
+			if place.Leg.Broken() && !place.Leg.ContinueOnError {
+				return result.Failure
+			}
+		}
+	}
+	for _, conclusion := range []result.Conclusion{result.Cancelled, result.Success} {
+		if slices.Contains(seen, conclusion) {
+			return conclusion
+		}
+	}
+	return result.Skipped
+}

@@ -1,0 +1,163 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"baton/internal/coordinator"
+	"baton/internal/diagnose"
+	"baton/internal/executor/host"
+	"baton/internal/expr"
+	"baton/internal/history"
+	"baton/internal/job"
+	"baton/internal/plan"
+	"baton/internal/report"
+	"baton/internal/runner"
+	"baton/internal/source"
+	"baton/internal/workflow"
+)
+
+// Settings say how jobs run on this machine.
+type Settings struct {
+	Home string
+	// Env is added to what jobs inherit.
+	Secrets, Env map[string]string
+	Slots        int
+	Placement    runner.Placement
+	Observer     coordinator.Observer
+}
+
+// Run is a selection in progress.
+type Run struct {
+	*coordinator.Coordinator
+	// Dir holds the logs and, at the end, the report.
+	Dir string
+
+	report   report.Report
+	place    *history.Run
+	snapshot *source.Snapshot
+	runner   runner.Runner
+	ctx      context.Context
+	kill     context.CancelCauseFunc
+}
+
+// Start plans the selection and queues its first jobs. The caller must call Execute.
+func (s *Selection) Start(settings Settings) (*Run, error) {
+	// What is wrong with the request is found before a run takes a number.
+	_, err := s.start(0)
+	if err == nil && len(s.Selection.Matrix) > 0 {
+		_, err = s.preview(nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	place, err := history.Begin(settings.Home)
+	if err != nil {
+		return nil, err
+	}
+	toolCache := filepath.Join(place.Home, "tools")
+	runs, err := s.start(place.Number)
+	if err = cmp.Or(err, os.MkdirAll(toolCache, 0o777)); err != nil {
+		return nil, errors.Join(err, place.End())
+	}
+	r := &Run{Dir: place.Dir, place: place, report: report.Report{Version: report.Version, Number: place.Number, Event: s.Event.Name, Started: time.Now()}}
+	r.ctx, r.kill = context.WithCancelCause(context.Background())
+	r.snapshot = s.Event.Repository.Snapshot(r.ctx, filepath.Join(place.WorkDir, "source"), place.Home)
+	if slices.ContainsFunc(runs, usesActions) {
+		r.snapshot.Take()
+	}
+	name, _ := os.Hostname()
+	settings.Placement.OS = host.OS()
+	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Machine: job.Machine{
+		Name:     cmp.Or(name, "local"),
+		Executor: &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: settings.environ()},
+		Source:   r.snapshot,
+		Actions:  actions{r.snapshot},
+		Node:     nodeOnPath{},
+	}}
+	r.Coordinator = coordinator.New(coordinator.Config{Runs: runs, Secrets: expr.ObjectOf(settings.Secrets), LogDir: place.Dir, Observer: settings.Observer})
+	return r, nil
+}
+
+func usesActions(run coordinator.Run) bool {
+	for _, w := range run.Workflow.WithCalled() {
+		for _, job := range w.Jobs {
+			for step := range workflow.Flatten(job.Steps) {
+				if step.Kind == workflow.UsesStep {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// environ is the user's environment, less the secrets that came from it, Baton's own
+// token, and what would mislead a job when Baton itself runs in a job or a git hook.
+func (s Settings) environ() []string {
+	entries := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, value, _ := strings.Cut(entry, "=")
+		prefix, _, _ := strings.Cut(name, "_")
+		secret, isSecret := s.Secrets[name]
+		return slices.Contains([]string{"GITHUB", "RUNNER", "ACTIONS", "INPUT", "STATE"}, prefix) && prefix != name ||
+			name == "BATON_TOKEN" || source.IsGitOverride(name) || isSecret && secret == value
+	})
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		entries = append(entries, name+"="+s.Env[name])
+	}
+	return entries
+}
+
+// Kill ends every job at once, with no always() or post step.
+func (r *Run) Kill(reason string) {
+	r.Halt(reason)
+	r.kill(plan.CancelFault(reason))
+}
+
+// Execute runs the jobs, stores the report and cleans up. An error concerns only the last two.
+func (r *Run) Execute() (*report.Report, error) {
+	recoverErr := r.place.Recover(host.EndStrays)
+	r.runner.Serve(r.ctx, r.Coordinator)
+	r.kill(nil)
+	r.snapshot.Wait()
+
+	done := r.report
+	done.Conclusion, done.Jobs, done.Ended = r.Conclusion(), r.Jobs(), time.Now()
+	done.Findings, done.Notices = diagnose.Findings(done.Jobs), diagnose.Notices(done.Jobs)
+	return &done, errors.Join(recoverErr, WriteReport(filepath.Join(r.Dir, "report.json"), &done), r.writeSummaries(done.Jobs), r.place.End())
+}
+
+// WriteReport stores a report as JSON.
+func WriteReport(path string, r *report.Report) error {
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(data, '\n'), 0o666)
+}
+
+func (r *Run) writeSummaries(jobs []report.Job) error {
+	var page strings.Builder
+	for _, job := range jobs {
+		heading := fmt.Sprintf("# %s\n\n", job.Name)
+		for _, step := range job.Steps {
+			if step.Summary != "" {
+				page.WriteString(heading + strings.TrimRight(step.Summary, "\n") + "\n\n")
+				heading = ""
+			}
+		}
+	}
+	if page.Len() == 0 {
+		return nil
+	}
+	return os.WriteFile(filepath.Join(r.Dir, "summary.md"), []byte(page.String()), 0o666)
+}

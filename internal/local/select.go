@@ -1,0 +1,203 @@
+// Package local runs and previews the workflows of a checkout, with the planner,
+// the coordinator and a runner in one process.
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"baton/internal/coordinator"
+	"baton/internal/event"
+	"baton/internal/expr"
+	"baton/internal/plan"
+	"baton/internal/project"
+	"baton/internal/source"
+	"baton/internal/suggest"
+	"baton/internal/template"
+	"baton/internal/trigger"
+	"baton/internal/workflow"
+)
+
+// Request says which event happens where, and which part of what it starts is wanted.
+type Request struct {
+	Project *project.Project
+	// Files are the workflows to consider. None means all of the project's.
+	Files []string
+	// Event has all but its Repository set.
+	Event         event.Local
+	Inputs, Vars  map[string]string
+	Selection     plan.Selection
+	IgnoreFilters bool
+}
+
+// Selection is the workflows that listen for a request's event.
+type Selection struct {
+	Request
+	Workflows []Candidate
+	// Warnings are about the triggers of Workflows.
+	Warnings template.Problems
+}
+
+// Candidate is a workflow that listens for the event.
+type Candidate struct {
+	*workflow.Workflow
+	// Refusal names the filter that the event did not pass, if any.
+	Refusal string
+	event   trigger.Event
+}
+
+// Select loads the workflows and matches them against the event. A mistake in a file gives template.Problems.
+func Select(ctx context.Context, request Request) (*Selection, error) {
+	s := &Selection{Request: request}
+	opened := make(chan error, 1)
+	go func() { // git answers while the files are parsed
+		var err error
+		s.Event.Repository, err = source.Open(ctx, s.Project.Root)
+		opened <- err
+	}()
+	all, err := s.load()
+	if err = cmp.Or(err, <-opened); err != nil {
+		return nil, err
+	}
+	if len(s.Workflows) == 0 {
+		return nil, s.nobodyListens(all)
+	}
+	if err := s.selectJobs(); err != nil {
+		return nil, err
+	}
+	for i, candidate := range s.Workflows {
+		on := candidate.Event(s.Event.Name)
+		s.Workflows[i].event = s.Event.For(ctx, on)
+		if !s.IgnoreFilters {
+			s.Workflows[i].Refusal, _ = trigger.Match(on, s.Workflows[i].event)
+		}
+	}
+	return s, nil
+}
+
+func (s *Selection) load() ([]*workflow.Workflow, error) {
+	files := s.Files
+	if files == nil {
+		files = project.WorkflowFiles(filepath.Join(s.Project.Root, project.WorkflowDir))
+	}
+	if len(files) == 0 {
+		return nil, fmt.Errorf("there are no workflows in %s; name a repository with -C, or a file with -W", filepath.Join(s.Project.Root, project.WorkflowDir))
+	}
+	var all []*workflow.Workflow
+	var problems template.Problems
+	for _, file := range files {
+		w, warnings, err := s.Project.Load(file)
+		if mistakes, ok := errors.AsType[template.Problems](err); ok {
+			for _, mistake := range mistakes {
+				problems.Add(mistake)
+			}
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if all = append(all, w); w.Event(s.Event.Name) != nil {
+			s.Workflows, s.Warnings = append(s.Workflows, Candidate{Workflow: w}), append(s.Warnings, warnings...)
+		}
+	}
+	return all, problems.Err()
+}
+
+func (s *Selection) nobodyListens(all []*workflow.Workflow) error {
+	name := s.Event.Name
+	if !slices.Contains(workflow.EventNames(), name) {
+		hint := suggest.Hint(name, workflow.EventNames())
+		if _, err := os.Stat(name); err == nil || workflow.IsWorkflowFile(name) {
+			hint = "name a workflow with -W, or a folder with -C"
+		}
+		return fmt.Errorf("'%s' is not an event; %s", name, cmp.Or(hint, "name a job with -j"))
+	}
+	heard := map[string]bool{}
+	for _, w := range all {
+		for _, on := range w.Events {
+			heard[on.Name] = true
+		}
+	}
+	return fmt.Errorf("no workflow listens for '%s'; name one of these events: %s", name, strings.Join(slices.Sorted(maps.Keys(heard)), ", "))
+}
+
+// selectJobs keeps the workflows that have a wanted job.
+func (s *Selection) selectJobs() error {
+	var ids []string
+	for _, candidate := range s.Workflows {
+		for _, job := range candidate.Jobs {
+			ids = append(ids, job.ID)
+		}
+	}
+	wanted := s.Selection.Jobs
+	for _, id := range wanted {
+		if !slices.ContainsFunc(ids, func(other string) bool { return strings.EqualFold(id, other) }) {
+			return fmt.Errorf("no workflow for '%s' has a job '%s'; %s", s.Event.Name, id, cmp.Or(suggest.Hint(id, ids), "the jobs are "+strings.Join(ids, ", ")))
+		}
+	}
+	s.Workflows = slices.DeleteFunc(s.Workflows, func(c Candidate) bool {
+		return len(wanted) > 0 && !slices.ContainsFunc(wanted, func(id string) bool { return c.Job(id) != nil })
+	})
+	return nil
+}
+
+// Triggered returns the workflows whose filters the event passed.
+func (s *Selection) Triggered() []Candidate {
+	return slices.DeleteFunc(slices.Clone(s.Workflows), func(c Candidate) bool { return c.Refusal != "" })
+}
+
+// start makes a planner for each triggered workflow.
+func (s *Selection) start(number int) ([]coordinator.Run, error) {
+	const idsPerNumber = 1000 // each workflow needs its own github.run_id
+	var runs []coordinator.Run
+	for i, candidate := range s.Triggered() {
+		github := s.Event.Context(candidate.event, candidate.Workflow, number, number*idsPerNumber+i)
+		request := plan.Request{Github: github, Vars: expr.ObjectOf(s.Vars), Selection: s.Selection}
+		var err error
+		if request.Inputs, err = s.inputs(candidate, request); err != nil {
+			return nil, err
+		}
+		planner, err := plan.New(candidate.Workflow, request)
+		if err != nil {
+			return nil, err
+		}
+		runs = append(runs, coordinator.Run{Workflow: candidate.Workflow, Planner: planner})
+	}
+	return runs, nil
+}
+
+// inputs types the given inputs and, for a dispatch, adds them to the payload as text.
+func (s *Selection) inputs(candidate Candidate, request plan.Request) (*expr.Object, error) {
+	on := candidate.Event(s.Event.Name)
+	if on.Name != "workflow_dispatch" && on.Name != "workflow_call" {
+		if len(s.Inputs) > 0 {
+			return nil, fmt.Errorf("the event '%s' has no inputs; name workflow_dispatch or workflow_call", on.Name)
+		}
+		return nil, nil
+	}
+	given := map[string]string{}
+	for name, value := range candidate.event.Payload.At("inputs").Object().All() {
+		given[name] = value.String()
+	}
+	maps.Copy(given, s.Inputs)
+	// An input may be meant for another of the workflows.
+	maps.DeleteFunc(given, func(name, _ string) bool {
+		return on.Input(name) == nil && slices.ContainsFunc(s.Workflows, func(c Candidate) bool { return c.Event(on.Name).Input(name) != nil })
+	})
+	scope := expr.Contexts{Object: expr.NewObject().Set("github", request.Github.Value()).Set("vars", request.Vars.Value())}
+	inputs, err := trigger.Inputs(on, given, scope)
+	if err == nil && on.Name == "workflow_dispatch" {
+		asText := expr.NewObject()
+		for name, value := range inputs.All() {
+			asText.SetString(name, value.String())
+		}
+		request.Github.Set("event", candidate.event.Payload.Object().Clone().Set("inputs", asText.Value()).Value())
+	}
+	return inputs, err
+}

@@ -1,0 +1,68 @@
+package logs
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+)
+
+// Reader follows log files. It owns one buffer, so it serves one goroutine. The zero value is ready.
+type Reader struct{ buffer []byte }
+
+// Follow passes on the whole lines between offset and the file's present end, in blocks, and returns the next offset.
+func (r *Reader) Follow(file *os.File, offset int64, emit func(block []byte)) (int64, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return offset, err
+	}
+	if r.buffer == nil {
+		r.buffer = make([]byte, 128<<10)
+	}
+	for offset < info.Size() {
+		n, err := file.ReadAt(r.buffer, offset)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return offset, err
+		}
+		switch end := bytes.LastIndexByte(r.buffer[:n], '\n') + 1; {
+		case end > 0:
+			emit(r.buffer[:end])
+			offset += int64(end)
+		case n == len(r.buffer):
+			r.buffer = make([]byte, 2*n)
+		default:
+			return offset, nil // the line is still being written
+		}
+	}
+	return offset, nil
+}
+
+// Text returns a stored line without its time and its step.
+func Text(line []byte) []byte {
+	rest := line[min(len(timeLayout)+1, len(line)):]
+	for i, c := range rest {
+		if c == ' ' {
+			return rest[i+1:]
+		}
+	}
+	return rest
+}
+
+// LastLine returns the text of a log's last line, or "" if it has none yet.
+func LastLine(path string) string {
+	const window = 4096
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	size, _ := file.Seek(0, io.SeekEnd)
+	buffer := make([]byte, min(size, window))
+	n, _ := file.ReadAt(buffer, size-int64(len(buffer)))
+	lines := bytes.TrimSuffix(buffer[:n], []byte("\n"))
+	start := bytes.LastIndexByte(lines, '\n') + 1
+	if start == 0 && size > window {
+		return "" // longer than any screen
+	}
+	return string(Text(lines[start:]))
+}

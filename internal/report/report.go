@@ -1,0 +1,79 @@
+// Package report defines what a finished run says about itself. Its JSON is stable.
+package report
+
+import (
+	"time"
+
+	"baton/internal/expr"
+	"baton/internal/result"
+)
+
+// Version is the format of a stored Report.
+const Version = 1
+
+// Report covers all the workflows that one event started.
+type Report struct {
+	Version    int               `json:"version"`
+	Number     int               `json:"number"`
+	Event      string            `json:"event"`
+	Conclusion result.Conclusion `json:"conclusion"`
+	Started    time.Time         `json:"started_at"`
+	Ended      time.Time         `json:"completed_at"`
+	Findings   []Finding         `json:"findings"`
+	Notices    []Notice          `json:"notices"`
+	Jobs       []Job             `json:"jobs"`
+}
+
+// Job is one job, or one leg of a matrix, as it stands.
+type Job struct {
+	// ID is the job's id in its own file. Key is unique in the workflow's run.
+	ID   string `json:"id"`
+	Key  string `json:"key"`
+	Name string `json:"name"`
+	// Workflow is the file that the event started, and Title its run's name.
+	Workflow string `json:"workflow"`
+	Title    string `json:"title"`
+	// Matrix holds the leg's values together with its callers'.
+	Matrix      *expr.Object `json:"matrix,omitempty"`
+	Environment string       `json:"environment,omitempty"`
+	result.Job
+	// Cause is null for a job that succeeded or was skipped.
+	Cause *result.Cause `json:"cause"`
+	// Attempts is 0 for a job that never reached a runner.
+	Attempts int `json:"attempts"`
+	// Tolerated marks a failure that continue-on-error kept from the run.
+	Tolerated bool `json:"tolerated,omitempty"`
+	// Reason says why the job was skipped or, before it starts, what it waits for.
+	Reason string `json:"reason,omitempty"`
+	Log    string `json:"log,omitempty"`
+}
+
+// Confidence is how sure a finding is.
+type Confidence string
+
+// Certain is for what Baton observed itself.
+const Certain Confidence = "certain"
+
+// Finding groups the jobs that failed for one reason.
+type Finding struct {
+	Cause      result.Cause `json:"cause"`
+	Confidence Confidence   `json:"confidence"`
+	Summary    string       `json:"summary"`
+	Jobs       []string     `json:"jobs"`
+	Step       string       `json:"step,omitempty"`
+	Location   string       `json:"location,omitempty"`
+	ExitCode   *int         `json:"exit_code,omitempty"`
+	// Common holds the matrix values that all its jobs share.
+	Common map[string]string `json:"common,omitempty"`
+	// Evidence, Annotations and Log are those of the first job.
+	Evidence    []string            `json:"evidence"`
+	Annotations []result.Annotation `json:"annotations,omitempty"`
+	Log         string              `json:"log,omitempty"`
+	Advice      string              `json:"advice,omitempty"`
+}
+
+// Notice is something that did not fail a job.
+type Notice struct {
+	Summary string   `json:"summary"`
+	Jobs    []string `json:"jobs"`
+}

@@ -1,0 +1,65 @@
+package runner
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"baton/internal/executor"
+	"baton/internal/job"
+	"baton/internal/result"
+)
+
+// OnHost is the value of a Placement's label that stands for this machine.
+const OnHost = "-self-hosted"
+
+// Placement decides which jobs this machine takes.
+type Placement struct {
+	// OS is the machine's RUNNER_OS.
+	OS string
+	// Labels maps a label, in lower case, to an image or to OnHost.
+	Labels map[string]string
+	// SkipOtherOS skips the jobs for another system, which would otherwise fail.
+	SkipOtherOS bool
+}
+
+// refuse returns the result of a job that cannot run here.
+func (p Placement) refuse(spec *job.Spec) (result.Job, bool) {
+	fail := func(message, advice string) (result.Job, bool) {
+		fault := &result.Fault{Cause: result.CauseConfig, Message: message, Advice: advice, Location: spec.Job.RunsOn.Pos.String()}
+		return result.Job{Conclusion: result.Failure, Fault: fault, Refused: true}, true
+	}
+	for _, label := range spec.Leg.Labels {
+		if target := p.Labels[strings.ToLower(label)]; target == OnHost {
+			return result.Job{}, false
+		} else if target != "" {
+			return fail(fmt.Sprintf("The label '%s' is mapped to an image, and Baton runs jobs on the host only", label), "map it to "+OnHost)
+		}
+	}
+	for _, label := range spec.Leg.Labels {
+		switch system := systemOf(label); {
+		case system == "" || system == p.OS:
+		case p.SkipOtherOS:
+			return result.Job{Conclusion: result.Skipped, Notices: []string{fmt.Sprintf("Skipped: needs %s, and this machine runs %s", system, p.OS)}}, true
+		default:
+			return fail(fmt.Sprintf("The label '%s' asks for %s, and this machine runs %s", label, system, p.OS),
+				fmt.Sprintf("pass --skip-other-os to skip such jobs, or -P %s=%s to run them here anyway", label, OnHost))
+		}
+	}
+	return result.Job{}, false
+}
+
+// systemOf reads the operating system from the words of a label such as "linux.g5.4xlarge" or "windows-2022".
+func systemOf(label string) string {
+	for word := range strings.FieldsFuncSeq(strings.ToLower(label), func(r rune) bool { return !unicode.IsLetter(r) }) {
+		switch word {
+		case "linux", "ubuntu":
+			return executor.Linux
+		case "windows", "win":
+			return executor.Windows
+		case "macos", "mac", "osx", "darwin":
+			return executor.MacOS
+		}
+	}
+	return ""
+}

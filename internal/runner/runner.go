@@ -1,0 +1,59 @@
+// Package runner takes jobs from a coordinator and runs them on one machine.
+package runner
+
+import (
+	"context"
+	"sync"
+
+	"baton/internal/job"
+	"baton/internal/result"
+)
+
+// Coordinator hands out jobs.
+type Coordinator interface {
+	// Claim waits for a job. It reports false when no more will come.
+	Claim() (Lease, bool)
+}
+
+// Lease is a runner's hold on one job.
+type Lease interface {
+	job.Observer
+	Spec() *job.Spec
+	// Cancelled ends when the job should wind down.
+	Cancelled() context.Context
+	// Finish must be called once, and last.
+	Finish(result.Job)
+}
+
+// Runner runs several jobs at once.
+type Runner struct {
+	Machine   job.Machine
+	Slots     int
+	Placement Placement
+}
+
+// Serve returns when the coordinator has no more jobs. Ending ctx kills those that
+// run, and ends each later one at once.
+func (r *Runner) Serve(ctx context.Context, coordinator Coordinator) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	slots := make(chan struct{}, r.Slots)
+	for {
+		slots <- struct{}{}
+		lease, ok := coordinator.Claim()
+		if !ok {
+			return
+		}
+		running.Go(func() {
+			defer func() { <-slots }()
+			lease.Finish(r.run(ctx, lease))
+		})
+	}
+}
+
+func (r *Runner) run(ctx context.Context, lease Lease) result.Job {
+	if refusal, refused := r.Placement.refuse(lease.Spec()); refused {
+		return refusal
+	}
+	return job.Run(ctx, lease.Cancelled(), lease.Spec(), r.Machine, lease)
+}

@@ -1,0 +1,126 @@
+package tui
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"baton/internal/logs"
+	"baton/internal/report"
+	"baton/internal/result"
+)
+
+// row is one line of the tree. Rows of low rank are dropped first when the screen is short.
+type row struct {
+	text string
+	rank int
+}
+
+const (
+	rankOldStep = iota
+	rankQuietJob
+	rankCurrentStep
+	rankLoudJob
+	rankTitle
+)
+
+// tree lists jobs under their workflows. Steps show for a job in progress, which gets lastLine under them.
+func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
+	var rows []row
+	for i, job := range jobs {
+		if i == 0 || job.Workflow != jobs[i-1].Workflow {
+			title := s.bold(logs.OneLine(job.Title))
+			if job.Title != job.Workflow {
+				title += "  " + s.faint(logs.OneLine(job.Workflow))
+			}
+			rows = append(rows, row{title, rankTitle})
+		}
+		running := job.Conclusion == "" && job.Attempts > 0
+		mark, rank := s.mark(job.Conclusion), rankQuietJob
+		if running || job.Conclusion == result.Failure {
+			rank = rankLoudJob
+		} else if job.Conclusion == "" {
+			mark = s.faint("○")
+		}
+		rows = append(rows, row{s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), remark(job)), rank})
+		if running {
+			rows = append(rows, s.stepRows(job.Steps)...)
+			if line := lastLine(job); line != "" {
+				rows = append(rows, row{"        " + s.faint(line), rankCurrentStep})
+			}
+		}
+	}
+	return rows
+}
+
+func (s Style) stepRows(steps []result.Step) []row {
+	const recent = 5
+	var rows []row
+	for i, step := range steps {
+		text := s.line("      "+s.mark(step.Conclusion), step.Name, elapsed(step.Started, step.Ended))
+		switch {
+		case step.Started.IsZero():
+		case step.Conclusion == "":
+			rows = append(rows, row{text, rankCurrentStep})
+		case i >= len(steps)-recent:
+			rows = append(rows, row{text, rankOldStep})
+		}
+	}
+	return rows
+}
+
+func (s Style) line(mark, name string, notes ...string) string {
+	line := mark + " " + logs.OneLine(name)
+	for _, note := range notes {
+		if note != "" {
+			line += "  " + s.faint(logs.OneLine(note))
+		}
+	}
+	return line
+}
+
+// fit drops the least telling rows, from the top, until the rest fit in height lines.
+func fit(rows []row, height int) []row {
+	excess := len(rows) - height
+	if excess <= 0 {
+		return rows
+	}
+	excess++ // for the line that says so
+	hidden := excess
+	for rank := rankOldStep; rank <= rankTitle; rank++ {
+		rows = slices.DeleteFunc(rows, func(r row) bool {
+			if r.rank != rank || excess == 0 {
+				return false
+			}
+			excess--
+			return true
+		})
+	}
+	return append(rows, row{text: fmt.Sprintf("  and %d more lines", hidden)})
+}
+
+// tally counts jobs by how they stand.
+func tally(jobs []report.Job) string {
+	counts := map[string]int{}
+	for _, job := range jobs {
+		switch {
+		case job.Tolerated:
+			counts["tolerated"]++
+		case job.Fault != nil && job.Fault.Cause == result.CauseTimeout:
+			counts["timed out"]++
+		case job.Conclusion == "" && job.Attempts > 0:
+			counts["running"]++
+		default:
+			counts[map[result.Conclusion]string{
+				result.Success: "succeeded", result.Failure: "failed", result.Cancelled: "cancelled", result.Skipped: "skipped", "": "waiting",
+			}[job.Conclusion]]++
+		}
+	}
+	var parts []string
+	for _, state := range []string{"running", "waiting", "failed", "timed out", "cancelled", "succeeded", "tolerated", "skipped"} {
+		if counts[state] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
