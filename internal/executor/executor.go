@@ -22,6 +22,8 @@ type Request struct {
 // Executor makes sandboxes. It is safe for concurrent use.
 type Executor interface {
 	Open(ctx context.Context, request Request) (Sandbox, error)
+	// Close returns when nothing is left of the sandboxes, which must all be closed.
+	Close() error
 }
 
 // Sandbox is one job's place to run. Its paths are those that its processes see.
@@ -38,8 +40,8 @@ type Sandbox interface {
 	CopyIn(ctx context.Context, from, dir string) error
 	// Empty removes all that is in a folder.
 	Empty(dir string) error
-	// Close ends every process that the sandbox started, directly or not, and
-	// removes its files. Once it returns, no more output is written.
+	// Close ends every process that the sandbox started, directly or not. Once it
+	// returns, no more output is written. The files may go later.
 	Close() error
 }
 

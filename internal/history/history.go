@@ -101,8 +101,9 @@ func inProgress(home string, number int) bool {
 	return err != nil && !errors.Is(err, fs.ErrNotExist)
 }
 
-// Recover removes the work folders of runs whose Baton was killed, after endStrays has dealt with their processes.
-func (r *Run) Recover(endStrays func(workDir string)) error {
+// Tidy removes the runs that no longer fit, and the work folders of runs whose Baton
+// was killed, after endStrays has dealt with their processes. It can go on beside the run.
+func (r *Run) Tidy(endStrays func(workDir string)) error {
 	var errs []error
 	for _, number := range numbered(filepath.Join(r.Home, "work")) {
 		if number != r.Number && !inProgress(r.Home, number) {
@@ -110,14 +111,18 @@ func (r *Run) Recover(endStrays func(workDir string)) error {
 			errs = append(errs, filetree.Remove(workDir(r.Home, number)))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, r.prune(0))...)
 }
 
-// End removes the work folder, and the runs that no longer fit.
+// End removes the work folder, and the runs that no longer fit beside this one.
 func (r *Run) End() error {
-	total := sizeOf(r.Dir)
-	_, err := r.lock.WriteString(strconv.FormatInt(total, 10))
-	errs := []error{err, filetree.Remove(r.WorkDir), r.lock.Close()}
+	size := sizeOf(r.Dir)
+	_, err := r.lock.WriteString(strconv.FormatInt(size, 10))
+	return errors.Join(err, filetree.Remove(r.WorkDir), r.lock.Close(), r.prune(size))
+}
+
+func (r *Run) prune(total int64) error {
+	var errs []error
 	older := slices.DeleteFunc(Numbers(r.Home), func(number int) bool { return number >= r.Number })
 	for i, number := range older {
 		dir := Dir(r.Home, number)

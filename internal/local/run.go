@@ -125,7 +125,8 @@ func (r *Run) Kill(reason string) {
 
 // Execute runs the jobs, stores the report and cleans up. An error concerns only the last two.
 func (r *Run) Execute() (*report.Report, error) {
-	recoverErr := r.place.Recover(host.EndStrays)
+	tidied := make(chan error, 1)
+	go func() { tidied <- r.place.Tidy(host.EndStrays) }()
 	r.runner.Serve(r.ctx, r.Coordinator)
 	r.kill(nil)
 	r.snapshot.Wait()
@@ -133,7 +134,7 @@ func (r *Run) Execute() (*report.Report, error) {
 	done := r.report
 	done.Conclusion, done.Jobs, done.Ended = r.Conclusion(), r.Jobs(), time.Now()
 	done.Findings, done.Notices = diagnose.Findings(done.Jobs), diagnose.Notices(done.Jobs)
-	return &done, errors.Join(recoverErr, WriteReport(filepath.Join(r.Dir, "report.json"), &done), r.writeSummaries(done.Jobs), r.place.End())
+	return &done, errors.Join(WriteReport(filepath.Join(r.Dir, "report.json"), &done), r.writeSummaries(done.Jobs), <-tidied, r.runner.Machine.Executor.Close(), r.place.End())
 }
 
 // WriteReport stores a report as JSON.

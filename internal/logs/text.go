@@ -1,9 +1,11 @@
 package logs
 
 import (
+	"bytes"
 	"encoding/binary"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -19,7 +21,7 @@ func Plain(text string) string {
 		text = strings.Join(lines, "\n")
 	}
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\t' && r != '\n' {
+		if isUnsafe(r) {
 			return -1
 		}
 		return r
@@ -49,25 +51,21 @@ func Readable(line string) (string, bool) {
 	return line, !strings.HasPrefix(line, EndGroupMarker)
 }
 
-// HasControls reports whether Plain might remove something from text, eight bytes at a time.
-func HasControls(text []byte) bool {
+// IsPlain reports whether Plain would leave text as it is. It is made for large blocks.
+func IsPlain(text []byte) bool {
 	const ones, highBits = 0x0101010101010101, 0x8080808080808080
-	for ; len(text) >= 8; text = text[8:] {
-		// Sets a high bit for any byte below a space or above a tilde.
-		word := binary.LittleEndian.Uint64(text)
-		if ((word-' '*ones)|(word+ones)|word)&highBits != 0 && hasControls(text[:8]) {
-			return true
-		}
+	// For ASCII, byte+(128-n) has its high bit set exactly when byte >= n.
+	var suspect uint64
+	rest := text
+	for ; len(rest) >= 8; rest = rest[8:] {
+		word := binary.LittleEndian.Uint64(rest)
+		tabOrLF := (word + (128-'\t')*ones) &^ (word + (128-'\v')*ones)
+		suspect |= word | (word + ones) | ^((word + (128-' ')*ones) | tabOrLF)
 	}
-	return hasControls(text)
+	if suspect&highBits != 0 {
+		rest = text
+	}
+	return utf8.Valid(rest) && !bytes.ContainsFunc(rest, isUnsafe)
 }
 
-func hasControls(text []byte) bool {
-	const latin1Lead = 0xC2 // starts the C1 controls, among others
-	for _, c := range text {
-		if c < ' ' && c != '\n' && c != '\t' || c == 0x7F || c == latin1Lead {
-			return true
-		}
-	}
-	return false
-}
+func isUnsafe(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\n' }

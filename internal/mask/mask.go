@@ -3,7 +3,6 @@ package mask
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 	"sync"
 )
@@ -11,27 +10,13 @@ import (
 // Replacement stands where a secret was.
 const Replacement = "***"
 
-// A pattern of at least gram+stride-1 bytes is indexed by its first `stride` grams.
-// One of them must then fall on a multiple of stride, so a search reads only those
-// offsets, and costs the same for one secret as for a thousand.
-const (
-	gram       = 4
-	stride     = 5
-	filterBits = 18
-)
-
-type anchor struct {
-	pattern []byte
-	offset  int
-}
-
 // Masker holds a growing set of secrets. The zero value is ready, and safe for concurrent use.
 type Masker struct {
-	mu      sync.RWMutex
-	known   map[string]bool
-	short   [][]byte
-	anchors map[uint32][]anchor
-	filter  *[1 << filterBits / 64]uint64
+	mu    sync.RWMutex
+	known map[string]bool
+	short [][]byte
+	// indexes hold the other patterns, by the strides that their lengths allow.
+	indexes [len(strides)]*index
 	longest int
 }
 
@@ -41,29 +26,27 @@ func (m *Masker) Add(secret string) {
 	defer m.mu.Unlock()
 	for _, form := range forms(secret) {
 		if !m.known[form] {
-			m.index(form)
+			m.add(form)
 		}
 	}
 }
 
-func (m *Masker) index(form string) {
+func (m *Masker) add(form string) {
 	if m.known == nil {
-		m.known, m.anchors, m.filter = map[string]bool{}, map[uint32][]anchor{}, new([1 << filterBits / 64]uint64)
+		m.known = map[string]bool{}
 	}
-	pattern := []byte(form)
-	m.known[form], m.longest = true, max(m.longest, len(pattern))
-	if len(pattern) < gram+stride-1 {
-		m.short = append(m.short, pattern)
-		return
+	m.known[form], m.longest = true, max(m.longest, len(form))
+	for i, stride := range strides {
+		if len(form) >= gram+stride-1 {
+			if m.indexes[i] == nil {
+				m.indexes[i] = &index{stride: stride, anchors: map[uint32][]anchor{}}
+			}
+			m.indexes[i].add([]byte(form))
+			return
+		}
 	}
-	for offset := range stride {
-		key := binary.LittleEndian.Uint32(pattern[offset:])
-		m.anchors[key] = append(m.anchors[key], anchor{pattern, offset})
-		m.filter[hash(key)/64] |= 1 << (hash(key) % 64)
-	}
+	m.short = append(m.short, []byte(form))
 }
-
-func hash(key uint32) uint32 { return key * 0x9E3779B1 >> (32 - filterBits) }
 
 type span struct{ start, end int }
 
@@ -82,17 +65,9 @@ func (m *Masker) spans(text []byte) []span {
 			found = append(found, span{from, from + len(pattern)})
 		}
 	}
-	if filter := m.filter; len(m.anchors) > 0 {
-		for i := 0; i+gram <= len(text); i += stride {
-			key := binary.LittleEndian.Uint32(text[i:])
-			if h := hash(key); filter[h/64]&(1<<(h%64)) == 0 {
-				continue
-			}
-			for _, a := range m.anchors[key] {
-				if start := i - a.offset; start >= 0 && bytes.HasPrefix(text[start:], a.pattern) {
-					found = append(found, span{start, start + len(a.pattern)})
-				}
-			}
+	for _, index := range m.indexes {
+		if index != nil {
+			found = index.search(found, text)
 		}
 	}
 	return merge(found)

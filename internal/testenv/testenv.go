@@ -58,3 +58,15 @@ func WriteFiles(tb testing.TB, dir string, files map[string]string) {
 		}
 	}
 }
+
+// BuildBaton builds the static binary that a release would hold, and returns its path.
+func BuildBaton(tb testing.TB) string {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), "baton")
+	build := exec.CommandContext(tb.Context(), "go", "build", "-o", path, "./cmd/baton")
+	build.Dir, build.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		tb.Fatalf("building Baton: %v\n%s", err, out)
+	}
+	return path
+}

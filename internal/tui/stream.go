@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"sync"
-	"unicode/utf8"
 
 	"baton/internal/logs"
 	"baton/internal/report"
@@ -130,7 +129,7 @@ func (s *Stream) print() {
 }
 
 func appendBlock(out, prefix, block []byte) []byte {
-	clean := !logs.HasControls(block) && utf8.Valid(block)
+	clean := logs.IsPlain(block)
 	for line := range bytes.Lines(block) {
 		text := logs.Text(line)
 		if clean && !bytes.HasPrefix(text, []byte("##[")) {

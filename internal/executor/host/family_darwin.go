@@ -21,6 +21,8 @@ func pipe(fds *[2]int) error {
 	return nil
 }
 
+func widen(_, _ int) {}
+
 func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
 // family is the processes of one job. macOS has no subreaper, so they are found

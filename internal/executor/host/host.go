@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
 	"baton/internal/executor"
 	"baton/internal/filetree"
 )
@@ -29,7 +31,12 @@ type Executor struct {
 	Environ []string
 
 	opened atomic.Int64
+	// removals delete the folders of closed sandboxes, which the next job need not wait for.
+	removals errgroup.Group
 }
+
+// Close waits until the files of every closed sandbox are gone.
+func (e *Executor) Close() error { return e.removals.Wait() }
 
 // OS returns this machine's RUNNER_OS.
 func OS() string {
@@ -44,7 +51,7 @@ func Arch() string {
 // Open makes an empty workspace, laid out as on GitHub's runner.
 func (e *Executor) Open(_ context.Context, request executor.Request) (executor.Sandbox, error) {
 	root := filepath.Join(e.WorkDir, strconv.FormatInt(e.opened.Add(1), 10))
-	s := &sandbox{root: root, trackingID: "baton_" + rand.Text(), layout: executor.Layout{
+	s := &sandbox{owner: e, root: root, trackingID: "baton_" + rand.Text(), layout: executor.Layout{
 		OS: OS(), Arch: Arch(),
 		Workspace: filepath.Join(root, request.Repository, request.Repository),
 		Temp:      filepath.Join(root, "_temp"),
@@ -66,6 +73,7 @@ func (e *Executor) Open(_ context.Context, request executor.Request) (executor.S
 }
 
 type sandbox struct {
+	owner      *Executor
 	root       string
 	trackingID string
 	layout     executor.Layout
@@ -118,7 +126,8 @@ func (s *sandbox) Close() error {
 	err := s.family.end()
 	s.abandoned.Store(true)
 	s.readers.Wait()
-	return errors.Join(err, filetree.Remove(s.root))
+	s.owner.removals.Go(func() error { return filetree.Remove(s.root) })
+	return err
 }
 
 // process is what the platforms' processes share.

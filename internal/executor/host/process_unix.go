@@ -16,7 +16,10 @@ import (
 )
 
 const (
+	// readSize is no less than a pipe holds, so that one read empties it.
 	readSize = 256 << 10
+	// busyPipe is a read so full that a larger pipe would save switches between writer and reader.
+	busyPipe = 64 << 10
 	// abandonCheck is how often, in milliseconds, an idle reader looks whether its sandbox has closed.
 	abandonCheck = 100
 )
@@ -81,13 +84,18 @@ func (p *process) Signal(signal executor.Signal) {
 
 // stream is the reading end of a pipe. Its fd is -1 once it has ended, which poll passes over.
 type stream struct {
-	fd int
-	to io.WriteCloser
+	fd      int
+	to      io.WriteCloser
+	widened bool
 }
 
 // read takes what a ready pipe holds.
 func (s *stream) read(buffer []byte) []byte {
 	n, err := unix.Read(s.fd, buffer)
+	if n >= busyPipe && !s.widened {
+		s.widened = true
+		widen(s.fd, len(buffer))
+	}
 	if n <= 0 && !errors.Is(err, unix.EINTR) {
 		s.end()
 	}

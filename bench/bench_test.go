@@ -1,0 +1,113 @@
+//go:build unix
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"baton/internal/testenv"
+)
+
+const header = "on: push\njobs:\n"
+
+// bed is a git repository with one workflow, and a release build of Baton.
+type bed struct {
+	*testing.B
+	dir, baton string
+}
+
+func newBed(b *testing.B, workflow string) *bed {
+	b.Helper()
+	bed := &bed{B: b, dir: b.TempDir(), baton: testenv.BuildBaton(b)}
+	b.Setenv("BATON_HOME", b.TempDir())
+	testenv.WriteFiles(b, bed.dir, map[string]string{".github/workflows/bench.yml": workflow, "step.sh": "echo ok\n"})
+	bed.time("bash", "-c", "git init -q && git add . && git -c user.name=b -c user.email=b@localhost commit -qm bench")
+	return bed
+}
+
+// time runs a command with its output discarded, and returns its duration and peak memory in MB.
+func (b *bed) time(program string, args ...string) (time.Duration, float64) {
+	b.Helper()
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Stderr = b.dir, os.Stderr
+	start := time.Now()
+	if err := cmd.Run(); err != nil {
+		b.Fatalf("%s: %v", cmd, err)
+	}
+	usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	peak := float64(usage.Maxrss) / 1e6
+	if runtime.GOOS == "linux" { // which counts in KiB
+		peak *= 1024
+	}
+	return time.Since(start), peak
+}
+
+// compare alternates Baton with a bash script, and reports their medians.
+func (b *bed) compare(script string, args ...string) {
+	b.Helper()
+	var batonTimes, bashTimes []time.Duration
+	for b.Loop() {
+		baton, _ := b.time(b.baton, append([]string{"run"}, args...)...)
+		bash, _ := b.time("bash", "-c", script)
+		batonTimes, bashTimes = append(batonTimes, baton), append(bashTimes, bash)
+	}
+	median := func(times []time.Duration) float64 {
+		slices.Sort(times)
+		return times[len(times)/2].Seconds() * 1000
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(batonTimes), "baton-ms")
+	b.ReportMetric(median(bashTimes), "bash-ms")
+	b.ReportMetric(median(batonTimes)/median(bashTimes), "times-bash")
+}
+
+func job(id, keys string, steps ...string) string {
+	return fmt.Sprintf("  %s:\n    runs-on: self-hosted\n%s    steps:\n      - run: %s\n", id, keys, strings.Join(steps, "\n      - run: "))
+}
+
+func BenchmarkSteps200(b *testing.B) {
+	newBed(b, header+job("steps", "", slices.Repeat([]string{"echo ok"}, 200)...)).compare("for i in {1..200}; do bash -e step.sh; done")
+}
+
+func BenchmarkMatrix256(b *testing.B) {
+	const sixteen = "[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16]"
+	workflow := header + job("legs", "    strategy: {matrix: {a: "+sixteen+", b: "+sixteen+"}}\n", "echo ok")
+	newBed(b, workflow).compare("seq 256 | xargs -P4 -n1 bash -e step.sh", "--parallel", "4")
+}
+
+func BenchmarkChain50(b *testing.B) {
+	workflow := header + job("j0", "", "echo ok")
+	for i := 1; i < 50; i++ {
+		workflow += job(fmt.Sprint("j", i), fmt.Sprintf("    needs: j%d\n", i-1), "echo ok")
+	}
+	newBed(b, workflow).compare("for i in {1..50}; do bash -e step.sh; done")
+}
+
+func BenchmarkLogLines300k(b *testing.B) {
+	var lines strings.Builder
+	for i := range 300_000 {
+		fmt.Fprintf(&lines, "%-99s\n", fmt.Sprintf("step %06d: loss=0.%06d lr=3e-4 grad_norm=1.%04d tokens/s=%d checkpoint=gs://bucket/run", i, i*7919%1e6, i%9973, 40000+i%977))
+	}
+	path := filepath.Join(b.TempDir(), "lines.txt")
+	testenv.WriteFiles(b, filepath.Dir(path), map[string]string{"lines.txt": lines.String()})
+	newBed(b, header+job("log", "", "cat "+path)).compare("cat "+path+" | cat", "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
+}
+
+func BenchmarkLog1GB(b *testing.B) {
+	bed := newBed(b, header+job("log", "", "yes "+strings.Repeat("x", 99)+" | head -c 1000000000"))
+	var peak float64
+	for b.Loop() {
+		_, used := bed.time(bed.baton, "run", "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
+		peak = max(peak, used)
+	}
+	b.ReportMetric(peak, "peak-MB")
+}
