@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"baton/internal/testenv"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,8 +14,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"baton/internal/testenv"
 )
 
 const header = "on: push\njobs:\n"
@@ -37,7 +36,7 @@ func newBed(b *testing.B, workflow string) *bed {
 // time runs a command with its output discarded, and returns its duration and peak memory in MB.
 func (b *bed) time(program string, args ...string) (time.Duration, float64) {
 	b.Helper()
-	cmd := exec.Command(program, args...)
+	cmd := exec.CommandContext(b.Context(), program, args...)
 	cmd.Dir, cmd.Stderr = b.dir, os.Stderr
 	start := time.Now()
 	if err := cmd.Run(); err != nil {

@@ -2,9 +2,8 @@
 package main
 
 import (
-	"os"
-
 	"baton/internal/cli"
+	"os"
 )
 
 // version is set by a release build, with -ldflags "-X main.version=...".

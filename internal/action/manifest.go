@@ -2,6 +2,10 @@
 package action
 
 import (
+	"baton/internal/suggest"
+	"baton/internal/template"
+	"baton/internal/textfile"
+	"baton/internal/workflow"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,11 +14,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"baton/internal/suggest"
-	"baton/internal/template"
-	"baton/internal/textfile"
-	"baton/internal/workflow"
 )
 
 // Stage is one of the three times at which an action can run.

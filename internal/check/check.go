@@ -2,6 +2,11 @@
 package check
 
 import (
+	"baton/internal/action"
+	"baton/internal/project"
+	"baton/internal/result"
+	"baton/internal/template"
+	"baton/internal/workflow"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,12 +17,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-
-	"baton/internal/action"
-	"baton/internal/project"
-	"baton/internal/result"
-	"baton/internal/template"
-	"baton/internal/workflow"
 )
 
 // Diagnostic is an error, which GitHub would refuse, or a warning. Its JSON is stable.

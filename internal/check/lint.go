@@ -1,6 +1,11 @@
 package check
 
 import (
+	"baton/internal/action"
+	"baton/internal/project"
+	"baton/internal/suggest"
+	"baton/internal/template"
+	"baton/internal/workflow"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,12 +15,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"baton/internal/action"
-	"baton/internal/project"
-	"baton/internal/suggest"
-	"baton/internal/template"
-	"baton/internal/workflow"
 )
 
 // linter warns of what GitHub accepts but does not do as it reads.

@@ -1,17 +1,16 @@
 package cli
 
 import (
+	"baton/internal/check"
+	"baton/internal/logs"
+	"baton/internal/project"
+	"baton/internal/result"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/check"
-	"baton/internal/logs"
-	"baton/internal/project"
-	"baton/internal/result"
 )
 
 func checkCommand() *cobra.Command {
@@ -67,7 +66,7 @@ func printDiagnostics(diagnostics []check.Diagnostic, files int) {
 			label = "warning: "
 			warnings++
 		}
-		fmt.Fprintf(&out, "%s: %s%s\n", logs.Plain(d.Pos.String()), label, logs.OneLine(d.Message))
+		fmt.Fprintf(&out, "%s: %s%s\n", logs.Plain(d.String()), label, logs.OneLine(d.Message))
 	}
 	fmt.Print(out.String())
 	if isTerminal(os.Stderr) {

@@ -2,6 +2,8 @@
 package cli
 
 import (
+	"baton/internal/logs"
+	"baton/internal/tui"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,9 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-
-	"baton/internal/logs"
-	"baton/internal/tui"
 )
 
 // exitCode ends a command that has already said why.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"baton/internal/expr"
 	"errors"
 	"fmt"
 	"os"
@@ -8,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/expr"
 )
 
 func evalCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"baton/internal/local"
 	"fmt"
 	"os"
 	"os/signal"
@@ -8,8 +9,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"baton/internal/local"
 )
 
 // interrupts turns the first Ctrl-C into a cancellation, and the second into a kill.

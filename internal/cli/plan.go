@@ -1,15 +1,14 @@
 package cli
 
 import (
+	"baton/internal/local"
+	"baton/internal/tui"
 	"fmt"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/local"
-	"baton/internal/tui"
 )
 
 func planCommand() *cobra.Command {

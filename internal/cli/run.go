@@ -1,6 +1,13 @@
 package cli
 
 import (
+	"baton/internal/history"
+	"baton/internal/local"
+	"baton/internal/logs"
+	"baton/internal/report"
+	"baton/internal/result"
+	"baton/internal/runner"
+	"baton/internal/tui"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,14 +16,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/history"
-	"baton/internal/local"
-	"baton/internal/logs"
-	"baton/internal/report"
-	"baton/internal/result"
-	"baton/internal/runner"
-	"baton/internal/tui"
 )
 
 type runFlags struct {

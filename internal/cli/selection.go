@@ -1,16 +1,6 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-
-	"github.com/spf13/cobra"
-
 	"baton/internal/dotenv"
 	"baton/internal/event"
 	"baton/internal/expr"
@@ -22,6 +12,15 @@ import (
 	"baton/internal/template"
 	"baton/internal/textfile"
 	"baton/internal/workflow"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
 )
 
 const (

@@ -3,11 +3,6 @@
 package coordinator
 
 import (
-	"context"
-	"fmt"
-	"slices"
-	"sync"
-
 	"baton/internal/expr"
 	"baton/internal/mask"
 	"baton/internal/plan"
@@ -15,6 +10,10 @@ import (
 	"baton/internal/result"
 	"baton/internal/runner"
 	"baton/internal/workflow"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
 )
 
 // Observer is told that there is something new to read. It must not block, or call back.

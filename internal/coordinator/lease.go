@@ -1,6 +1,10 @@
 package coordinator
 
 import (
+	"baton/internal/job"
+	"baton/internal/logs"
+	"baton/internal/plan"
+	"baton/internal/result"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -8,11 +12,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"baton/internal/job"
-	"baton/internal/logs"
-	"baton/internal/plan"
-	"baton/internal/result"
 )
 
 // lease is one job on its way through a runner. It implements runner.Lease.

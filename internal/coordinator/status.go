@@ -1,12 +1,11 @@
 package coordinator
 
 import (
-	"fmt"
-	"slices"
-
 	"baton/internal/plan"
 	"baton/internal/report"
 	"baton/internal/result"
+	"fmt"
+	"slices"
 )
 
 // Jobs describes every job as it stands now, in the order of the files.

@@ -2,12 +2,11 @@
 package diagnose
 
 import (
+	"baton/internal/report"
+	"baton/internal/result"
 	"fmt"
 	"maps"
 	"slices"
-
-	"baton/internal/report"
-	"baton/internal/result"
 )
 
 // Findings groups the jobs that failed alike, the most important first and cancellations last.

@@ -3,10 +3,9 @@
 package dotenv
 
 import (
+	"baton/internal/expr"
 	"fmt"
 	"strings"
-
-	"baton/internal/expr"
 )
 
 // Parse reads a file's text. A value may be quoted, and then span lines; in double

@@ -3,17 +3,16 @@
 package event
 
 import (
+	"baton/internal/expr"
+	"baton/internal/source"
+	"baton/internal/trigger"
+	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-
-	"baton/internal/expr"
-	"baton/internal/source"
-	"baton/internal/trigger"
-	"baton/internal/workflow"
 )
 
 // Local is an event in the user's checkout.

@@ -1,14 +1,13 @@
 package expr_test
 
 import (
+	"baton/internal/expr"
+	"baton/internal/testenv"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"baton/internal/expr"
-	"baton/internal/testenv"
 )
 
 type conformanceCase struct {

@@ -1,14 +1,13 @@
 package expr_test
 
 import (
+	"baton/internal/expr"
 	"errors"
 	"fmt"
 	"math"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"baton/internal/expr"
 )
 
 func encode(t *testing.T, v expr.Value) string {

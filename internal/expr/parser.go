@@ -1,12 +1,11 @@
 package expr
 
 import (
+	"baton/internal/suggest"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"baton/internal/suggest"
 )
 
 // GitHub's limits on one expression.

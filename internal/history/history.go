@@ -2,6 +2,7 @@
 package history
 
 import (
+	"baton/internal/filetree"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,8 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-
-	"baton/internal/filetree"
 )
 
 // The newest run is always kept; older ones while they fit both limits.

@@ -1,6 +1,12 @@
 package job
 
 import (
+	"baton/internal/action"
+	"baton/internal/executor"
+	"baton/internal/expr"
+	"baton/internal/result"
+	"baton/internal/suggest"
+	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"errors"
@@ -8,13 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"baton/internal/action"
-	"baton/internal/executor"
-	"baton/internal/expr"
-	"baton/internal/result"
-	"baton/internal/suggest"
-	"baton/internal/workflow"
 )
 
 // Node finds the program that runs JavaScript actions.

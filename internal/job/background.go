@@ -1,14 +1,13 @@
 package job
 
 import (
+	"baton/internal/action"
+	"baton/internal/result"
+	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"slices"
 	"strings"
-
-	"baton/internal/action"
-	"baton/internal/result"
-	"baton/internal/workflow"
 )
 
 const (

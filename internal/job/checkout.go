@@ -1,15 +1,14 @@
 package job
 
 import (
+	"baton/internal/expr"
+	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"baton/internal/expr"
-	"baton/internal/workflow"
 )
 
 // ErrNotServed means that a checkout must be left to the real actions/checkout.

@@ -1,16 +1,15 @@
 package job
 
 import (
-	"cmp"
-	"path/filepath"
-	"slices"
-	"strings"
-
 	"baton/internal/action"
 	"baton/internal/expr"
 	"baton/internal/result"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // exportedFacts are the members of the github context that every step also gets as GITHUB_<NAME>.

@@ -1,6 +1,10 @@
 package job
 
 import (
+	"baton/internal/command"
+	"baton/internal/executor"
+	"baton/internal/result"
+	"baton/internal/textfile"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
@@ -13,11 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"baton/internal/command"
-	"baton/internal/executor"
-	"baton/internal/result"
-	"baton/internal/textfile"
+	"sync"
 )
 
 // The command files, each named as its member of the github context.
@@ -43,21 +43,71 @@ const (
 
 var errTooLarge = errors.New("it is too large")
 
-func (s *stage) file(name string) string {
-	return filepath.Join(s.layout.Temp, "_runner_file_commands", name+"_"+strconv.FormatInt(s.serial, 10))
+// fileSet is the command files of one stage.
+type fileSet struct {
+	suffix string
+	// create makes them, once. It returns how many subjects the list in them has.
+	create func() (int, error)
 }
 
-func (s *stage) createFiles() error {
+func (r *runner) newFileSet() *fileSet {
+	set := &fileSet{suffix: "_" + strconv.FormatInt(r.fileSets.Add(1), 10)}
+	set.create = sync.OnceValues(func() (int, error) {
+		listed, err := r.listSubjects(set)
+		for _, name := range commandFiles {
+			if name != artifactsListFile {
+				err = cmp.Or(err, r.sandbox.WriteFile(r.pathOf(set, name), nil))
+			}
+		}
+		return listed, err
+	})
+	return set
+}
+
+func (r *runner) pathOf(set *fileSet, name string) string {
+	return filepath.Join(r.layout.Temp, "_runner_file_commands", name+set.suffix)
+}
+
+func (r *runner) listSubjects(set *fileSet) (int, error) {
+	subjects := append([]result.Subject{}, r.sortedSubjects()...)
 	list, err := json.Marshal(struct {
 		Version  int              `json:"version"`
 		Subjects []result.Subject `json:"subjects"`
-	}{1, append([]result.Subject{}, s.sortedSubjects()...)})
-	for _, name := range commandFiles {
-		var content []byte
-		if name == artifactsListFile {
-			content = list
+	}{1, subjects})
+	return len(subjects), cmp.Or(err, r.sandbox.WriteFile(r.pathOf(set, artifactsListFile), list))
+}
+
+// prepareFiles makes the next stage's files while this one's process runs: in a short step, they would take longer than it.
+func (s *stage) prepareFiles() {
+	if steps := s.spec.Job.Steps; s.task.Step != steps[len(steps)-1] && s.spareFiles.Load() == nil {
+		spare := s.newFileSet()
+		s.spareFiles.Store(spare)
+		s.preparing.Go(func() { _, _ = spare.create() }) // the stage that takes them gets the error
+	}
+}
+
+func (s *stage) fileSet() *fileSet {
+	if s.files == nil {
+		if s.files = s.spareFiles.Swap(nil); s.files == nil {
+			s.files = s.newFileSet()
 		}
-		err = cmp.Or(err, s.sandbox.WriteFile(s.file(name), content))
+	}
+	return s.files
+}
+
+func (s *stage) file(name string) string { return s.pathOf(s.fileSet(), name) }
+
+func (s *stage) createFiles() error {
+	listed, err := s.fileSet().create()
+	// The step before may have declared subjects since, or emptied the temporary folder.
+	if _, statErr := s.stat(s.file(outputFile)); err != nil || statErr != nil {
+		for _, name := range commandFiles {
+			err = s.sandbox.WriteFile(s.file(name), nil)
+		}
+		listed = -1
+	}
+	if err == nil && listed != len(s.sortedSubjects()) {
+		_, err = s.listSubjects(s.files)
 	}
 	return err
 }

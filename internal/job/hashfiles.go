@@ -1,6 +1,7 @@
 package job
 
 import (
+	"baton/internal/expr"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -13,8 +14,6 @@ import (
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
-
-	"baton/internal/expr"
 )
 
 const (

@@ -3,17 +3,6 @@
 package job
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
-	"syscall"
-	"time"
-
 	"baton/internal/action"
 	"baton/internal/executor"
 	"baton/internal/expr"
@@ -24,6 +13,16 @@ import (
 	"baton/internal/result"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
 )
 
 // Spec is a job that is ready to run.
@@ -83,6 +82,7 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 	}
 	r.sandbox, r.layout = sandbox, sandbox.Layout()
 	r.run(ctx)
+	r.preparing.Wait()
 	if err := sandbox.Close(); err != nil {
 		r.notice("Cleaning up after the job failed: " + err.Error())
 	}
@@ -108,9 +108,11 @@ type runner struct {
 	defaults   runDefaults
 	debug      bool
 
-	stagesBegun atomic.Int64
-	summaries   atomic.Int64
-	matchers    atomic.Pointer[[]*matcher.Matcher]
+	fileSets   atomic.Int64
+	spareFiles atomic.Pointer[fileSet]
+	preparing  sync.WaitGroup
+	summaries  atomic.Int64
+	matchers   atomic.Pointer[[]*matcher.Matcher]
 
 	// mu guards what background steps share with the foreground.
 	mu         sync.Mutex

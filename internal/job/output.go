@@ -1,6 +1,11 @@
 package job
 
 import (
+	"baton/internal/command"
+	"baton/internal/logs"
+	"baton/internal/mask"
+	"baton/internal/matcher"
+	"baton/internal/result"
 	"bytes"
 	"cmp"
 	"fmt"
@@ -9,12 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"baton/internal/command"
-	"baton/internal/logs"
-	"baton/internal/mask"
-	"baton/internal/matcher"
-	"baton/internal/result"
 )
 
 // hide masks lines. Colour codes can sit inside a secret, as after grep --color, and

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"baton/internal/executor"
+	"baton/internal/result"
 	"cmp"
 	"context"
 	"errors"
@@ -9,9 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"baton/internal/executor"
-	"baton/internal/result"
 )
 
 // Patience is how long a job waits for its processes.
@@ -40,6 +39,7 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 	if err != nil {
 		return s.startError(err, command)
 	}
+	s.prepareFiles()
 	exit, stopped := s.supervise(ctx, process)
 	commandErr := out.detach()
 	fileErr := s.readFiles()

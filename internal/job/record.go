@@ -1,13 +1,12 @@
 package job
 
 import (
+	"baton/internal/logs"
+	"baton/internal/result"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"baton/internal/logs"
-	"baton/internal/result"
 )
 
 // GitHub's limits on annotations.

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"baton/internal/executor"
+	"baton/internal/logs"
 	"cmp"
 	"context"
 	"errors"
@@ -8,9 +10,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
-
-	"baton/internal/executor"
-	"baton/internal/logs"
 )
 
 // runDefaults is `defaults.run`, which does not reach into composite actions.
@@ -124,7 +123,7 @@ func (s *stage) runScript(ctx context.Context) error {
 }
 
 func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error {
-	path := filepath.Join(s.layout.Temp, fmt.Sprintf("step_%d%s", s.serial, sh.extension))
+	path := filepath.Join(s.layout.Temp, "step"+s.fileSet().suffix+sh.extension)
 	text := sh.prologue + script + sh.epilogue
 	if s.layout.OS == executor.Windows && sh.extension != ".sh" {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")

@@ -1,18 +1,17 @@
 package job
 
 import (
-	"cmp"
-	"context"
-	"fmt"
-	"strings"
-	"time"
-
 	"baton/internal/action"
 	"baton/internal/expr"
 	"baton/internal/logs"
 	"baton/internal/result"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
 )
 
 // frame is a list of steps in progress: the job's own, or a composite action's.
@@ -55,8 +54,8 @@ type stage struct {
 	frame  *frame
 	vars   *variables
 	record *record
-	// serial makes the names of the stage's files unique in the job.
-	serial int64
+	// files is nil until fileSet is first called.
+	files *fileSet
 
 	// steps is the frame's steps context or, in the background, a copy.
 	steps   *expr.Object
@@ -76,7 +75,7 @@ type stage struct {
 
 func (r *runner) newStage(t *task, phase action.Stage, f *frame, vars *variables) *stage {
 	return &stage{
-		runner: r, task: t, phase: phase, frame: f, vars: vars, serial: r.stagesBegun.Add(1),
+		runner: r, task: t, phase: phase, frame: f, vars: vars,
 		steps: f.steps, env: expr.NewCaseSensitiveObject().Merge(f.env), outputs: expr.NewObject(),
 	}
 }

@@ -1,6 +1,10 @@
 package job
 
 import (
+	"baton/internal/action"
+	"baton/internal/expr"
+	"baton/internal/template"
+	"baton/internal/workflow"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +14,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"baton/internal/action"
-	"baton/internal/expr"
-	"baton/internal/template"
-	"baton/internal/workflow"
 )
 
 // maxActionDepth is how deep GitHub lets composite actions nest.

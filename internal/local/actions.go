@@ -1,14 +1,13 @@
 package local
 
 import (
-	"context"
-	"fmt"
-	"os/exec"
-
 	"baton/internal/job"
 	"baton/internal/result"
 	"baton/internal/source"
 	"baton/internal/workflow"
+	"context"
+	"fmt"
+	"os/exec"
 )
 
 // actions serves the actions of the run's own repository.

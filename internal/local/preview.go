@@ -1,14 +1,6 @@
 package local
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"time"
-
 	"baton/internal/coordinator"
 	"baton/internal/plan"
 	"baton/internal/report"
@@ -16,6 +8,13 @@ import (
 	"baton/internal/suggest"
 	"baton/internal/template"
 	"baton/internal/trigger"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
 )
 
 // Outputs holds assumed outputs by job, which is named by its id or its display name.

@@ -1,18 +1,6 @@
 package local
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-	"time"
-
 	"baton/internal/coordinator"
 	"baton/internal/diagnose"
 	"baton/internal/executor/host"
@@ -24,6 +12,17 @@ import (
 	"baton/internal/runner"
 	"baton/internal/source"
 	"baton/internal/workflow"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 )
 
 // Settings say how jobs run on this machine.

@@ -3,16 +3,6 @@
 package local
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-
 	"baton/internal/coordinator"
 	"baton/internal/event"
 	"baton/internal/expr"
@@ -23,6 +13,15 @@ import (
 	"baton/internal/template"
 	"baton/internal/trigger"
 	"baton/internal/workflow"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // Request says which event happens where, and which part of what it starts is wanted.

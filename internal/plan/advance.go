@@ -1,13 +1,12 @@
 package plan
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	"baton/internal/expr"
 	"baton/internal/result"
 	"baton/internal/template"
+	"fmt"
+	"slices"
+	"strings"
 )
 
 // Advance moves the run as far as its recorded results allow, and returns what to do.

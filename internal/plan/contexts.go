@@ -1,12 +1,11 @@
 package plan
 
 import (
-	"errors"
-	"fmt"
-
 	"baton/internal/expr"
 	"baton/internal/result"
 	"baton/internal/template"
+	"errors"
+	"fmt"
 )
 
 // scope serves the expressions that are evaluated before a job reaches a runner.

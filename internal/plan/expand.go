@@ -1,17 +1,16 @@
 package plan
 
 import (
+	"baton/internal/expr"
+	"baton/internal/result"
+	"baton/internal/template"
+	"baton/internal/workflow"
 	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
-
-	"baton/internal/expr"
-	"baton/internal/result"
-	"baton/internal/template"
-	"baton/internal/workflow"
 )
 
 // GitHub's defaults, in minutes.

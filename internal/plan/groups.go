@@ -1,10 +1,9 @@
 package plan
 
 import (
+	"baton/internal/workflow"
 	"slices"
 	"strings"
-
-	"baton/internal/workflow"
 )
 
 // maxQueued is how many may wait in a group with `queue: max`.

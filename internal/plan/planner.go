@@ -1,14 +1,13 @@
 package plan
 
 import (
-	"errors"
-	"fmt"
-	"strings"
-
 	"baton/internal/expr"
 	"baton/internal/result"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"errors"
+	"fmt"
+	"strings"
 )
 
 // Request is what a run starts from.

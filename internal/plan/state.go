@@ -3,14 +3,13 @@
 package plan
 
 import (
-	"cmp"
-	"iter"
-	"strings"
-
 	"baton/internal/expr"
 	"baton/internal/result"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"cmp"
+	"iter"
+	"strings"
 )
 
 // stateVersion is the format of a stored Run.

@@ -2,6 +2,11 @@
 package project
 
 import (
+	"baton/internal/suggest"
+	"baton/internal/template"
+	"baton/internal/textfile"
+	"baton/internal/trigger"
+	"baton/internal/workflow"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,12 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"baton/internal/suggest"
-	"baton/internal/template"
-	"baton/internal/textfile"
-	"baton/internal/trigger"
-	"baton/internal/workflow"
 )
 
 // WorkflowDir is where GitHub looks for workflows.

@@ -2,10 +2,9 @@
 package report
 
 import (
-	"time"
-
 	"baton/internal/expr"
 	"baton/internal/result"
+	"time"
 )
 
 // Version is the format of a stored Report.

@@ -1,13 +1,12 @@
 package runner
 
 import (
-	"fmt"
-	"strings"
-	"unicode"
-
 	"baton/internal/executor"
 	"baton/internal/job"
 	"baton/internal/result"
+	"fmt"
+	"strings"
+	"unicode"
 )
 
 // OnHost is the value of a Placement's label that stands for this machine.

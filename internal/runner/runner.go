@@ -2,11 +2,10 @@
 package runner
 
 import (
-	"context"
-	"sync"
-
 	"baton/internal/job"
 	"baton/internal/result"
+	"context"
+	"sync"
 )
 
 // Coordinator hands out jobs.

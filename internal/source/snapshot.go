@@ -1,6 +1,9 @@
 package source
 
 import (
+	"baton/internal/filetree"
+	"baton/internal/job"
+	"baton/internal/result"
 	"cmp"
 	"context"
 	"errors"
@@ -17,10 +20,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
-
-	"baton/internal/filetree"
-	"baton/internal/job"
-	"baton/internal/result"
 )
 
 // Snapshot is a copy of the working tree, taken once, from which every job's

@@ -1,14 +1,13 @@
 package template
 
 import (
+	"baton/internal/expr"
+	"baton/internal/suggest"
 	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"baton/internal/expr"
-	"baton/internal/suggest"
 )
 
 // Conform checks a document from ReadYAML against its type and parses its expressions.

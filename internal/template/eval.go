@@ -1,10 +1,9 @@
 package template
 
 import (
+	"baton/internal/expr"
 	"errors"
 	"fmt"
-
-	"baton/internal/expr"
 )
 
 // Eval returns n with its expressions replaced by their results, which are

@@ -1,11 +1,10 @@
 package template
 
 import (
+	"baton/internal/expr"
 	"errors"
 	"fmt"
 	"strings"
-
-	"baton/internal/expr"
 )
 
 // expressions turns a string that holds ${{ }} into an Expression or an Insert.

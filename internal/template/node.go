@@ -4,11 +4,10 @@
 package template
 
 import (
+	"baton/internal/expr"
 	"fmt"
 	"iter"
 	"strings"
-
-	"baton/internal/expr"
 )
 
 // Pos is a place in a file. Line and Col count from 1.

@@ -1,10 +1,9 @@
 package template
 
 import (
+	"baton/internal/expr"
 	"slices"
 	"strings"
-
-	"baton/internal/expr"
 )
 
 // Type says which forms a value may take. Each field admits one more form.

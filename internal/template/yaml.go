@@ -1,6 +1,7 @@
 package template
 
 import (
+	"baton/internal/expr"
 	"errors"
 	"fmt"
 	"math"
@@ -10,8 +11,6 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
-
-	"baton/internal/expr"
 )
 
 // Limits bounds a document.

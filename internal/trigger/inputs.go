@@ -1,16 +1,15 @@
 package trigger
 
 import (
+	"baton/internal/expr"
+	"baton/internal/suggest"
+	"baton/internal/workflow"
 	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"baton/internal/expr"
-	"baton/internal/suggest"
-	"baton/internal/workflow"
 )
 
 // GitHub's limits on workflow_dispatch.

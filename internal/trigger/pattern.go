@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 // pattern is one entry of a branch, tag or path filter.
@@ -18,7 +19,8 @@ func compilePattern(text string) (pattern, error) {
 	var out strings.Builder
 	quantifiable, segmentStart := false, true
 	for rest != "" {
-		piece, size, single := "", 1, false
+		var piece string
+		size, single := 1, false
 		switch c := rest[0]; {
 		case strings.HasPrefix(rest, "**/") && segmentStart:
 			piece, size = "(?:.*/)?", 3 // also no folder at all
@@ -40,7 +42,8 @@ func compilePattern(text string) (pattern, error) {
 		case c == '\\' && len(rest) > 1:
 			piece, size, single = regexp.QuoteMeta(rest[1:2]), 2, true
 		default:
-			piece, single = regexp.QuoteMeta(rest[:1]), true
+			_, size = utf8.DecodeRuneInString(rest)
+			piece, single = regexp.QuoteMeta(rest[:size]), true
 		}
 		out.WriteString(piece)
 		quantifiable, segmentStart, rest = single, rest[size-1] == '/', rest[size:]

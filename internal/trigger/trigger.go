@@ -2,13 +2,12 @@
 package trigger
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	"baton/internal/expr"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"fmt"
+	"slices"
+	"strings"
 )
 
 // maxChangedFiles is how many files GitHub's path filters look at.

@@ -1,13 +1,12 @@
 package trigger
 
 import (
-	"fmt"
-	"slices"
-	"time"
-
 	"baton/internal/suggest"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"fmt"
+	"slices"
+	"time"
 )
 
 // Validate returns what GitHub would refuse under a workflow's `on`, and what it would ignore.

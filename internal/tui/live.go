@@ -1,15 +1,14 @@
 package tui
 
 import (
+	"baton/internal/logs"
+	"baton/internal/report"
 	"io"
 	"strings"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
-
-	"baton/internal/logs"
-	"baton/internal/report"
 )
 
 const (

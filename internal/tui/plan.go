@@ -1,11 +1,10 @@
 package tui
 
 import (
-	"fmt"
-	"strings"
-
 	"baton/internal/logs"
 	"baton/internal/report"
+	"fmt"
+	"strings"
 )
 
 // planNode is a job, a call or a workflow, with what lies inside it.

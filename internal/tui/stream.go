@@ -1,14 +1,13 @@
 package tui
 
 import (
+	"baton/internal/logs"
+	"baton/internal/report"
 	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"sync"
-
-	"baton/internal/logs"
-	"baton/internal/report"
 )
 
 // Stream prints every log line after its job's name. It reads the logs back from

@@ -2,13 +2,12 @@
 package tui
 
 import (
+	"baton/internal/report"
+	"baton/internal/result"
 	"fmt"
 	"time"
 
 	"charm.land/lipgloss/v2"
-
-	"baton/internal/report"
-	"baton/internal/result"
 )
 
 // Style says whether output may have colour.

@@ -1,15 +1,14 @@
 package tui
 
 import (
+	"baton/internal/logs"
+	"baton/internal/report"
+	"baton/internal/result"
 	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"baton/internal/logs"
-	"baton/internal/report"
-	"baton/internal/result"
 )
 
 // Summary is the end of a run: its jobs, what did not fail them, and then each cause once.

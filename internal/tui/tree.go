@@ -1,13 +1,12 @@
 package tui
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	"baton/internal/logs"
 	"baton/internal/report"
 	"baton/internal/result"
+	"fmt"
+	"slices"
+	"strings"
 )
 
 // row is one line of the tree. Rows of low rank are dropped first when the screen is short.

@@ -1,10 +1,9 @@
 package workflow
 
 import (
-	"unicode/utf8"
-
 	"baton/internal/expr"
 	"baton/internal/template"
+	"unicode/utf8"
 )
 
 const maxGroupLength = 400

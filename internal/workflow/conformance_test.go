@@ -1,6 +1,10 @@
 package workflow_test
 
 import (
+	"baton/internal/expr"
+	"baton/internal/template"
+	"baton/internal/testenv"
+	"baton/internal/workflow"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,11 +17,6 @@ import (
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
-
-	"baton/internal/expr"
-	"baton/internal/template"
-	"baton/internal/testenv"
-	"baton/internal/workflow"
 )
 
 // notJudged are the cases that the suite's README excepts.

@@ -1,14 +1,13 @@
 package workflow
 
 import (
+	"baton/internal/expr"
+	"baton/internal/template"
 	"cmp"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-
-	"baton/internal/expr"
-	"baton/internal/template"
 )
 
 // Event is one trigger under `on`.
@@ -63,10 +62,9 @@ func (in *Input) Zero() expr.Value {
 // Accept converts a value passed in a workflow call. Any scalar will do for a
 // string, but nothing is converted to a boolean or a number.
 func (in *Input) Accept(value *template.Node) (expr.Value, *template.Problem) {
-	switch in.Zero().Kind() {
-	case expr.KindString:
+	if kind := in.Zero().Kind(); kind == expr.KindString {
 		return expr.String(value.Text()), nil
-	case value.Literal.Kind():
+	} else if kind == value.Literal.Kind() {
 		return value.Literal, nil
 	}
 	return expr.Value{}, &template.Problem{

@@ -1,14 +1,13 @@
 package workflow
 
 import (
+	"baton/internal/suggest"
+	"baton/internal/template"
 	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"baton/internal/suggest"
-	"baton/internal/template"
 )
 
 // ErrUnavailable is a Reader's answer for a file that may exist but is out of

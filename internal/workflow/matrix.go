@@ -1,13 +1,12 @@
 package workflow
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	"baton/internal/expr"
 	"baton/internal/suggest"
 	"baton/internal/template"
+	"fmt"
+	"slices"
+	"strings"
 )
 
 const (

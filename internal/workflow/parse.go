@@ -1,13 +1,12 @@
 package workflow
 
 import (
+	"baton/internal/suggest"
+	"baton/internal/template"
 	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-
-	"baton/internal/suggest"
-	"baton/internal/template"
 )
 
 // parse reads one file and leaves its calls unresolved. Its error is a template.Problems.

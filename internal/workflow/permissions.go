@@ -1,9 +1,8 @@
 package workflow
 
 import (
-	"strings"
-
 	"baton/internal/template"
+	"strings"
 )
 
 // Access is a level of permission.

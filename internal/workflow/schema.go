@@ -1,11 +1,10 @@
 package workflow
 
 import (
-	"maps"
-	"sync"
-
 	"baton/internal/expr"
 	"baton/internal/template"
+	"maps"
+	"sync"
 )
 
 // The contexts that each part of a workflow may read.

@@ -1,15 +1,14 @@
 package workflow
 
 import (
+	"baton/internal/expr"
+	"baton/internal/suggest"
+	"baton/internal/template"
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
 	"strings"
-
-	"baton/internal/expr"
-	"baton/internal/suggest"
-	"baton/internal/template"
 )
 
 // StepKind is the key that makes a step what it is.

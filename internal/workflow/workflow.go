@@ -3,10 +3,9 @@
 package workflow
 
 import (
+	"baton/internal/template"
 	"slices"
 	"strings"
-
-	"baton/internal/template"
 )
 
 // Workflow is one parsed file.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"baton/internal/executor"
 	"fmt"
 	"maps"
 	"os"
@@ -9,8 +10,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-
-	"baton/internal/executor"
 )
 
 // environment is a list of NAME=value entries with no name twice.

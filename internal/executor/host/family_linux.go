@@ -145,7 +145,7 @@ func (f *family) end() error {
 			}
 		}
 		if len(waiting) == 0 || time.Now().After(deadline) {
-			if left := append(waiting, forbidden...); len(left) > 0 {
+			if left := slices.Concat(waiting, forbidden); len(left) > 0 {
 				return fmt.Errorf("could not end the processes %v", left)
 			}
 			return nil

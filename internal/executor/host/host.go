@@ -2,6 +2,8 @@
 package host
 
 import (
+	"baton/internal/executor"
+	"baton/internal/filetree"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -15,9 +17,6 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
-
-	"baton/internal/executor"
-	"baton/internal/filetree"
 )
 
 // trackingVariable marks a job's processes, as on GitHub's runner.

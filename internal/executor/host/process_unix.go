@@ -3,6 +3,7 @@
 package host
 
 import (
+	"baton/internal/executor"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,8 +12,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"baton/internal/executor"
 )
 
 const (

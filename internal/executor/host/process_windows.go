@@ -1,6 +1,7 @@
 package host
 
 import (
+	"baton/internal/executor"
 	"errors"
 	"io"
 	"os"
@@ -12,8 +13,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/windows"
-
-	"baton/internal/executor"
 )
 
 // family is the processes of one job, held in a Job Object that ends them when it closes.

@@ -1,0 +1,139 @@
+// Package executortest is the suite that every executor passes.
+package executortest
+
+import (
+	"baton/internal/executor"
+	"baton/internal/testenv"
+	"bytes"
+	"errors"
+	"io/fs"
+	"path"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Run tests the sandboxes that open makes. They need sh.
+func Run(t *testing.T, open func(*testing.T) executor.Sandbox) {
+	for name, test := range map[string]func(box){
+		"exit code and streams": testExit, "environment": testEnvironment, "missing program": testMissingProgram,
+		"files": testFiles, "signals": testSignals, "children end with the sandbox": testChildren,
+	} {
+		t.Run(name, func(t *testing.T) {
+			sandbox := open(t)
+			b := box{t, sandbox, sync.OnceFunc(func() {
+				if err := sandbox.Close(); err != nil {
+					t.Error(err)
+				}
+			})}
+			defer b.close()
+			test(b)
+		})
+	}
+}
+
+type box struct {
+	*testing.T
+	executor.Sandbox
+	close func()
+}
+
+// capture is read once its process has drained, or has said "ready".
+type capture struct {
+	bytes.Buffer
+	ready chan struct{}
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	if c.Buffer.Write(p); c.String() == "ready\n" {
+		close(c.ready)
+	}
+	return len(p), nil
+}
+
+func (*capture) Close() error { return nil }
+
+func (b box) start(script string, command executor.Command) (process executor.Process, stdout, stderr *capture) {
+	b.Helper()
+	stdout, stderr = &capture{ready: make(chan struct{})}, &capture{}
+	command.Program, command.Args, command.Dir, command.Stdout, command.Stderr = "sh", []string{"-c", script}, b.Layout().Workspace, stdout, stderr
+	process, err := b.Start(b.Context(), command)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return process, stdout, stderr
+}
+
+func (b box) expect(script string, command executor.Command, want string) {
+	b.Helper()
+	process, stdout, stderr := b.start(script, command)
+	exit := <-process.Exited()
+	<-process.Drained()
+	if exit.Code != 0 || stdout.String() != want {
+		b.Errorf("%s: %+v, printed %q, want %q; %s", script, exit, stdout, want, stderr)
+	}
+}
+
+func testExit(b box) {
+	process, stdout, stderr := b.start("cat; yes | head -n 300000; printf end >&2; exit 42", executor.Command{})
+	exit := <-process.Exited()
+	<-process.Drained()
+	if exit != (executor.Exit{Code: 42}) || stdout.String() != strings.Repeat("y\n", 300000) || stderr.String() != "end" {
+		b.Errorf("%+v, %d bytes on stdout, %q on stderr", exit, stdout.Len(), stderr)
+	}
+}
+
+func testEnvironment(b box) {
+	command := executor.Command{Env: []string{"A=first", "A=two\nlines"}, Path: []string{"/new", "/newer"}}
+	b.expect(`echo "$A"; echo "$PATH" | cut -d: -f1,2; pwd`, command, "two\nlines\n/new:/newer\n"+b.Layout().Workspace+"\n")
+}
+
+func testMissingProgram(b box) {
+	_, err := b.Start(b.Context(), executor.Command{Program: "no-such-program", Dir: b.Layout().Workspace, Stdout: &capture{}, Stderr: &capture{}})
+	if !errors.Is(err, executor.ErrNotFound) {
+		b.Errorf("got %v", err)
+	}
+}
+
+func testFiles(b box) {
+	from, workspace := b.TempDir(), b.Layout().Workspace
+	testenv.WriteFiles(b, from, map[string]string{"a/b": "copied\n"})
+	if err := errors.Join(b.CopyIn(b.Context(), from, path.Join(workspace, "in")), b.WriteFile(path.Join(workspace, "x", "y"), []byte("written\n"))); err != nil {
+		b.Fatal(err)
+	}
+	b.expect("cat in/a/b x/y; echo more >> x/y; echo changed > in/a/b; chmod a-w in/a", executor.Command{}, "copied\nwritten\n")
+	if data, err := fs.ReadFile(b.FS(workspace), "x/y"); string(data) != "written\nmore\n" {
+		b.Errorf("read %q, %v", data, err)
+	}
+	if err := b.Empty(workspace); err != nil {
+		b.Fatal(err)
+	}
+	b.expect("ls -A", executor.Command{}, "")
+}
+
+func testSignals(b box) {
+	process, stdout, _ := b.start(`trap 'echo trapped; exit 3' INT; sh -c 'echo ready; exec sleep 600'`, executor.Command{})
+	<-stdout.ready
+	process.Signal(executor.Interrupt)
+	exit := <-process.Exited()
+	if <-process.Drained(); exit.Code != 3 || stdout.String() != "ready\ntrapped\n" {
+		b.Errorf("%+v, printed %q", exit, stdout)
+	}
+	process, _, _ = b.start("sleep 600", executor.Command{})
+	process.Signal(executor.Kill)
+	if exit := <-process.Exited(); exit != (executor.Exit{Code: 137, Signal: "SIGKILL"}) {
+		b.Errorf("%+v", exit)
+	}
+}
+
+func testChildren(b box) {
+	process, _, _ := b.start("nohup sleep 600 &", executor.Command{})
+	<-process.Exited()
+	select {
+	case <-process.Drained():
+		b.Error("the child did not outlive its step")
+	default:
+	}
+	b.close()
+	<-process.Drained()
+}
