@@ -21,9 +21,9 @@ import (
 // TestMain puts this test binary on PATH as baton, so that the race detector covers it.
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"baton": main}) }
 
-// isolated keeps the user's own git configuration out of a test.
+// isolated keeps the user's own git configuration, and the network, out of a test.
 var isolated = []string{
-	"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+	"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "BATON_OFFLINE=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
 	"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@localhost", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@localhost",
 }
 

@@ -143,6 +143,9 @@ func (l *linter) steps(steps []*workflow.Step) {
 		if step.Kind == workflow.UsesStep && step.Uses.Place <= workflow.InSameRepository {
 			l.localAction(step)
 		}
+		if shell := strings.ToLower(step.Shell.Text()); shell != "" && !strings.Contains(shell, "{0}") && !slices.Contains(strings.Fields("bash sh python pwsh powershell cmd"), shell) {
+			l.warn(step.Shell.Pos, "add {0} where the script's path goes", "The shell '%s' is not built in, so the step always fails", step.Shell.Text())
+		}
 		script := step.Run.Text()
 		for e := range step.Run.Expressions() {
 			script = e.Expr.String()

@@ -39,9 +39,14 @@ func Main(args []string, version string) int {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		for _, actFlag := range []string{"'n' in", "'l' in", "--dryrun", "--list"} {
+			if cmd.Name() == "run" && strings.Contains(err.Error(), actFlag) {
+				return fmt.Errorf("%w; 'baton plan' lists what would run", err)
+			}
+		}
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), planCommand(), checkCommand(), evalCommand(), versionCommand())
+	root.AddCommand(runCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), versionCommand())
 	root.SetArgs(protectNegativeNumber(args))
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {

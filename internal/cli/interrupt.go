@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// interrupts turns the first Ctrl-C into a cancellation, and the second into a kill.
+// interrupts turns the first Ctrl-C into a cancellation, and the second, or SIGQUIT, into a kill.
 type interrupts struct {
 	signals chan os.Signal
 	count   atomic.Int32
@@ -22,7 +22,7 @@ type interrupts struct {
 
 func catchInterrupts() *interrupts {
 	i := &interrupts{signals: make(chan os.Signal, 4), killed: make(chan struct{}), stop: make(chan struct{})}
-	signal.Notify(i.signals, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(i.signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(i.signals, syscall.SIGHUP)
 	}
@@ -40,7 +40,7 @@ func (i *interrupts) raise() {
 }
 
 func (i *interrupts) advice() string {
-	return [...]string{"Ctrl-C cancels", "Cancelling: always() and post steps still run; Ctrl-C again ends everything", "Ending everything"}[min(i.count.Load(), 2)]
+	return [...]string{"Ctrl-C cancels", "Cancelling; Ctrl-C again ends everything, clean-up steps too", "Ending everything"}[min(i.count.Load(), 2)]
 }
 
 func (i *interrupts) deliver(run *local.Run, announce bool) {
@@ -50,7 +50,10 @@ func (i *interrupts) deliver(run *local.Run, announce bool) {
 			select {
 			case <-i.stop:
 				return
-			case <-i.signals:
+			case received := <-i.signals:
+				if received == syscall.SIGQUIT {
+					i.count.CompareAndSwap(0, 1)
+				}
 			}
 			switch i.count.Add(1) {
 			case 1:

@@ -36,6 +36,11 @@ on an output of a step is shown as deferred until --output supplies that output.
 		if err != nil {
 			return err
 		}
+		f.origin.offline = true
+		if request.Actions, err = f.origin.store(nil); err != nil {
+			return err
+		}
+		defer request.Actions.Close()
 		selection, err := choose(cmd, request)
 		if err != nil {
 			return err

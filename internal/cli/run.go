@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"baton/internal/cache"
 	"baton/internal/history"
 	"baton/internal/local"
 	"baton/internal/logs"
@@ -18,6 +19,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// maxRetentionDays is GitHub's.
+const maxRetentionDays = 400
+
 type runFlags struct {
 	selectionFlags
 	env         values
@@ -26,6 +30,8 @@ type runFlags struct {
 	verbose     bool
 	reportFile  string
 	format      *choice
+	node        nodeFlags
+	cacheQuota  size
 }
 
 func runCommand() *cobra.Command {
@@ -52,6 +58,11 @@ Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interr
 	flags.BoolVar(&f.skipOtherOS, "skip-other-os", false, "skip the jobs for another operating system, which otherwise fail")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "on a terminal, print every log line in place of the live tree")
 	flags.StringVar(&f.reportFile, "report", "", "write the report, as JSON, to `FILE`")
+	flags.BoolVar(&f.origin.offline, "offline", os.Getenv("BATON_OFFLINE") != "", "fetch no action and no Node; use what is stored ($BATON_OFFLINE)")
+	f.node.register(cmd)
+	flags.IntVar(&f.event.RetentionDays, "artifact-retention", 14, "keep artifacts for at most this many `DAYS`")
+	f.cacheQuota = cache.DefaultQuota
+	flags.Var(&f.cacheQuota, "cache-quota", "most that the repository's caches may hold")
 	f.format = formatFlag(cmd, "text", "json")
 	return cmd
 }
@@ -61,6 +72,10 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 	if f.parallel < 1 {
 		return settings, errors.New("--parallel must be at least 1")
 	}
+	if f.event.RetentionDays < 1 || f.event.RetentionDays > maxRetentionDays {
+		return settings, fmt.Errorf("--artifact-retention must be from 1 to %d", maxRetentionDays)
+	}
+	settings.CacheQuota = int64(f.cacheQuota)
 	for _, pair := range f.platforms {
 		label, target, _ := strings.Cut(pair, "=")
 		if label == "" || target == "" {
@@ -68,7 +83,8 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 		}
 		settings.Placement.Labels[strings.ToLower(label)] = target
 	}
-	var errs [4]error
+	var errs [5]error
+	settings.Node, errs[4] = f.node.config(f.origin.offline)
 	settings.Secrets, errs[0] = f.secrets.read(f.resolve)
 	settings.Env, errs[1] = f.env.read(f.resolve)
 	settings.Home, errs[2] = history.Home()
@@ -99,6 +115,10 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if request.Actions, err = f.origin.store(settings.Secrets); err != nil {
+		return err
+	}
+	defer request.Actions.Close()
 	selection, err := choose(cmd, request)
 	if err != nil {
 		return err
@@ -133,8 +153,8 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 
 type unobserved struct{}
 
-func (unobserved) LogGrew(string, string) {}
-func (unobserved) JobEnded(report.Job)    {}
+func (unobserved) LogGrew(string, string)      {}
+func (unobserved) JobEnded(string, report.Job) {}
 
 // watch executes a run while showing it, as a stream of lines if there is one and else as a live tree.
 func watch(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.File) *report.Report {

@@ -43,6 +43,11 @@ func (v *values) register(cmd *cobra.Command, flag, shorthand, usage string) {
 	cmd.Flags().StringArrayVar(&v.files, flag+"-file", nil, "read --"+flag+" values from a `FILE` of NAME=value lines")
 }
 
+func (v *values) registerSecrets(cmd *cobra.Command) {
+	v.fromEnviron = true
+	v.register(cmd, "secret", "s", "secret, as `NAME=VALUE`; NAME alone takes it from the environment, and keeps it off the command line")
+}
+
 func (v *values) read(resolve func(string) string) (map[string]string, error) {
 	all := map[string]string{}
 	for _, file := range v.files {
@@ -80,6 +85,7 @@ type selectionFlags struct {
 	secrets, vars, inputs   values
 	platforms               []string
 	event                   event.Local
+	origin                  originFlags
 	ignoreFilters           bool
 }
 
@@ -92,14 +98,13 @@ func (f *selectionFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.matrix, "matrix", nil, "keep only the matrix legs with this `KEY:VALUE`")
 	flags.BoolVar(&f.ignoreFilters, "ignore-filters", false, "ignore the branch, tag, path and type filters under 'on'")
 	flags.StringVarP(&f.payload, "eventpath", "e", "", "lay the JSON in `FILE` over the event's payload")
-	flags.StringVar(&f.event.Ref, "ref", "", "act as if this branch, or refs/tags/TAG, were checked out")
+	flags.StringVar(&f.event.Ref, "ref", "", "act as if this branch or tag `REF` were checked out")
 	flags.StringVar(&f.event.RepositoryName, "repository", "", "`OWNER/NAME` of the repository (default: from the git remote)")
 	flags.StringVarP(&f.event.Actor, "actor", "a", "", "`USER` who caused the event (default: from git's configuration)")
-	flags.StringVar(&f.event.Host, "github-instance", "", "`HOST` of a GitHub Enterprise Server")
+	f.origin.register(cmd)
 	f.inputs.register(cmd, "input", "", "input of workflow_dispatch or workflow_call, as `NAME=VALUE`")
 	f.vars.register(cmd, "var", "", "member of the vars context, as `NAME=VALUE`")
-	f.secrets.fromEnviron = true
-	f.secrets.register(cmd, "secret", "s", "secret, as `NAME=VALUE`; NAME alone takes it from the environment, and keeps it off the command line")
+	f.secrets.registerSecrets(cmd)
 	flags.StringArrayVarP(&f.platforms, "platform", "P", nil, "`LABEL=-self-hosted` runs that label's jobs here, whatever system it names")
 
 	cmd.Args = cobra.MaximumNArgs(1)
@@ -144,7 +149,12 @@ func exists(path string) bool {
 
 func (f *selectionFlags) request(args []string) (request local.Request, err error) {
 	request = local.Request{Event: f.event, IgnoreFilters: f.ignoreFilters, Selection: plan.Selection{Jobs: f.jobs, Matrix: map[string][]string{}}}
-	request.Event.Name, request.Event.Ref = append(args, "push")[0], event.FullRef(f.event.Ref)
+	request.Event.Name = append(args, "push")[0]
+	server, err := f.origin.server()
+	if err != nil {
+		return request, err
+	}
+	request.Event.Server = server.String()
 	if request.Project, err = project.Find(f.dir); err != nil {
 		return request, err
 	}

@@ -4,6 +4,7 @@ package coordinator
 
 import (
 	"baton/internal/expr"
+	"baton/internal/job"
 	"baton/internal/mask"
 	"baton/internal/plan"
 	"baton/internal/report"
@@ -21,7 +22,7 @@ type Observer interface {
 	// LogGrew follows a write to a job's log file.
 	LogGrew(name, path string)
 	// JobEnded follows the last LogGrew of a job.
-	JobEnded(report.Job)
+	JobEnded(name string, job report.Job)
 }
 
 // Run is a workflow with its planner.
@@ -61,8 +62,8 @@ type Coordinator struct {
 func New(config Config) *Coordinator {
 	c := &Coordinator{Config: config, groups: plan.Groups{}, leases: map[plan.Member]*lease{}}
 	c.changed.L = &c.mu
-	for _, secret := range c.Secrets.All() {
-		c.masker.Add(secret.String())
+	for _, secret := range job.Masks(c.Secrets) {
+		c.masker.Add(secret)
 	}
 	c.advance()
 	return c
@@ -147,7 +148,7 @@ func (c *Coordinator) apply(member plan.Member, decision plan.Decision) {
 			}
 		}
 		if decision.IsJob() {
-			c.Observer.JobEnded(c.describe(member.Run, decision.Place))
+			c.Observer.JobEnded(c.label(member.Run, decision.Place), c.describe(member.Run, decision.Place))
 		}
 	}
 }

@@ -37,14 +37,11 @@ func (l *lease) specify(place *plan.Place) error {
 	c := l.coordinator
 	planner := c.Runs[l.member.Run].Planner
 	secrets, err := planner.Secrets(place, c.Secrets)
-	l.name = place.Leg.Name
+	l.name = c.label(l.member.Run, place)
 	l.spec = &job.Spec{
 		ID: len(c.leases), Workflow: place.Workflow, Job: place.Definition, Leg: *place.Leg,
-		Contexts: planner.Contexts(place), Secrets: secrets,
-	}
-	// A host job can come across a secret that was not passed to it.
-	for _, secret := range c.Secrets.All() {
-		l.spec.Masks = append(l.spec.Masks, secret.String())
+		Contexts: planner.Contexts(place), Secrets: secrets, CacheModes: place.CacheModes(),
+		Masks: job.Masks(c.Secrets), // a host job can come across a secret that was not passed to it
 	}
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"baton/internal/plan"
 	"baton/internal/report"
 	"baton/internal/result"
+	"baton/internal/workflow"
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -19,6 +21,24 @@ func (c *Coordinator) Jobs() []report.Job {
 		}
 	}
 	return jobs
+}
+
+// label is a job's name in the log, after its workflow's if another workflow has a job that is called the same.
+func (c *Coordinator) label(index int, place *plan.Place) string {
+	own, top := c.Runs[index].Workflow, place
+	if place.Job == nil {
+		return own.Name
+	}
+	for top.Caller.Job != nil {
+		top = top.Caller
+	}
+	written := func(j *workflow.Job) string { return cmp.Or(j.Name.Text(), j.ID) }
+	for _, run := range c.Runs {
+		if run.Workflow != own && slices.ContainsFunc(run.Workflow.Jobs, func(j *workflow.Job) bool { return written(j) == written(top.Definition) }) {
+			return own.Name + ": " + place.Leg.Name
+		}
+	}
+	return place.Leg.Name
 }
 
 func (c *Coordinator) describe(index int, place *plan.Place) report.Job {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Findings groups the jobs that failed alike, the most important first and cancellations last.
@@ -22,7 +23,7 @@ func Findings(jobs []report.Job) []report.Finding {
 			continue
 		}
 		key := likeness{fault.Cause, fault.Message, fault.Location}
-		if fault.Cause == result.CauseCancelled {
+		if fault.Cause == result.CauseCancelled || fault.Cause == result.CauseNetwork {
 			key.location = "" // where each happened to be is of no interest
 		}
 		i, seen := positions[key]
@@ -99,5 +100,21 @@ func Notices(jobs []report.Job) []report.Notice {
 			notices[i].Jobs = append(notices[i].Jobs, job.Name)
 		}
 	}
+	if notice := oldNode(jobs); notice.Jobs != nil {
+		notices = append(notices, notice)
+	}
 	return notices
+}
+
+// oldNode is the run's one notice about the actions that ask for a retired Node.
+func oldNode(jobs []report.Job) (notice report.Notice) {
+	var actions []string
+	for _, job := range jobs {
+		if job.OldNodeActions != nil {
+			actions, notice.Jobs = append(actions, job.OldNodeActions...), append(notice.Jobs, job.Name)
+		}
+	}
+	slices.Sort(actions)
+	notice.Summary = "Node 20 and older are deprecated, and GitHub runs their actions on Node 24. Look for newer versions of: " + strings.Join(slices.Compact(actions), ", ")
+	return notice
 }

@@ -21,8 +21,12 @@ type Local struct {
 	Repository *source.Repository
 	// Given is laid over the derived payload, member by member.
 	Given *expr.Object
-	// RepositoryName, Ref and Actor win over both git and Given. Host is GitHub's.
-	RepositoryName, Ref, Actor, Host string
+	// RepositoryName, Ref and Actor win over both git and Given.
+	RepositoryName, Ref, Actor string
+	// Server is the URL of a GitHub other than github.com.
+	Server string
+	// RetentionDays is how long artifacts are kept.
+	RetentionDays int
 
 	changes func() ([]string, bool)
 }
@@ -37,7 +41,7 @@ func (l *Local) actor() string {
 	return cmp.Or(l.Actor, l.Given.Value().At("sender", "login").String(), l.Repository.User, "baton")
 }
 
-func (l *Local) serverURL() string { return "https://" + cmp.Or(l.Host, "github.com") }
+func (l *Local) serverURL() string { return cmp.Or(l.Server, "https://github.com") }
 
 func shortRef(ref string) string {
 	for _, prefix := range []string{"refs/heads/", "refs/tags/", "refs/pull/"} {
@@ -50,6 +54,7 @@ func shortRef(ref string) string {
 
 // For returns the event as one workflow's trigger sees it.
 func (l *Local) For(ctx context.Context, on *workflow.Event) trigger.Event {
+	l.Ref = l.Repository.FullRef(l.Ref)
 	payload := overlay(l.derive(on), l.Given)
 	if l.Ref != "" && payload.Get("ref").Truthy() {
 		payload.SetString("ref", l.Ref)
@@ -127,22 +132,14 @@ func (l *Local) headCommit() expr.Value {
 	return expr.ObjectOf(texts{"id": head.ID, "tree_id": head.Tree, "message": head.Message, "timestamp": head.Time}).Set("author", author).Value()
 }
 
-// FullRef completes a bare branch name.
-func FullRef(ref string) string {
-	if ref == "" || strings.HasPrefix(ref, "refs/") {
-		return ref
-	}
-	return "refs/heads/" + ref
-}
-
 func (l *Local) ref(payload expr.Value) string {
 	switch l.Name {
 	case "push", "workflow_dispatch":
-		return FullRef(payload.At("ref").String())
+		return l.Repository.FullRef(payload.At("ref").String())
 	case "pull_request", "pull_request_review", "pull_request_review_comment":
 		return "refs/pull/" + payload.At("pull_request", "number").String() + "/merge"
 	case "pull_request_target":
-		return FullRef(payload.At("pull_request", "base", "ref").String())
+		return "refs/heads/" + payload.At("pull_request", "base", "ref").String()
 	case "merge_group":
 		return payload.At("merge_group", "head_ref").String()
 	case "release":
@@ -162,8 +159,10 @@ func (l *Local) changedFiles(ctx context.Context, payload expr.Value) ([]string,
 	if listed != nil {
 		return listed, true
 	}
-	since := cmp.Or(payload.At("pull_request", "base", "sha").String(), l.Given.Get("before").String(), l.Repository.PushBase())
-	return l.Repository.ChangedFiles(ctx, since)
+	if since := cmp.Or(payload.At("pull_request", "base", "sha").String(), l.Given.Get("before").String()); since != "" {
+		return l.Repository.ChangedFiles(ctx, since)
+	}
+	return l.Repository.UnpushedFiles(ctx)
 }
 
 // Context returns the github context, less what depends on the job.
@@ -189,11 +188,11 @@ func (l *Local) Context(e trigger.Event, w *workflow.Workflow, runNumber, runID 
 	return expr.ObjectOf(texts{
 		"event_name": l.Name, "ref": e.Ref, "ref_name": shortRef(e.Ref), "ref_type": refType, "sha": sha,
 		"head_ref": pull.At("head", "ref").String(), "base_ref": pull.At("base", "ref").String(),
-		"repository": repository, "repository_owner": owner, "repositoryUrl": "git://" + cmp.Or(l.Host, "github.com") + "/" + repository + ".git",
+		"repository": repository, "repository_owner": owner, "repositoryUrl": "git" + strings.TrimLeft(l.serverURL(), "htps") + "/" + repository + ".git",
 		"repository_id": id("repository", "id"), "repository_owner_id": id("repository", "owner", "id"),
 		"actor": l.actor(), "triggering_actor": l.actor(), "actor_id": id("sender", "id"),
 		"workflow": w.Name, "workflow_ref": repository + "/" + w.Location.Path + "@" + e.Ref, "workflow_sha": sha,
-		"run_id": strconv.Itoa(runID), "run_number": strconv.Itoa(runNumber), "run_attempt": "1", "retention_days": "90",
+		"run_id": strconv.Itoa(runID), "run_number": strconv.Itoa(runNumber), "run_attempt": "1", "retention_days": strconv.Itoa(l.RetentionDays),
 		"server_url": l.serverURL(), "api_url": api, "graphql_url": graphql, "secret_source": "Actions",
 	}).Set("ref_protected", expr.Bool(false)).Set("event", e.Payload)
 }

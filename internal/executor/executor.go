@@ -69,6 +69,8 @@ type Command struct {
 	Env []string
 	// Path holds folders to put before the others in PATH.
 	Path []string
+	// Direct is a host that the process must reach without a proxy.
+	Direct string
 	// Stdout and Stderr are written by one goroutine at a time, and closed at their end.
 	Stdout, Stderr io.WriteCloser
 }

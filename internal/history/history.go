@@ -2,8 +2,10 @@
 package history
 
 import (
+	"baton/internal/filelock"
 	"baton/internal/filetree"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -62,7 +64,7 @@ func Begin(home string) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.lock, err = lock(filepath.Join(r.Dir, lockFile), true); err != nil {
+	if r.lock, err = filelock.Acquire(context.Background(), filepath.Join(r.Dir, lockFile)); err != nil {
 		return nil, err
 	}
 	return r, cmp.Or(filetree.Remove(r.WorkDir), os.Mkdir(r.WorkDir, 0o700))
@@ -93,11 +95,11 @@ func numbered(dir string) []int {
 
 // inProgress reports whether some process holds a run's lock.
 func inProgress(home string, number int) bool {
-	file, err := lock(filepath.Join(Dir(home, number), lockFile), false)
+	file, err := filelock.Try(filepath.Join(Dir(home, number), lockFile))
 	if err == nil {
 		_ = file.Close()
 	}
-	return err != nil && !errors.Is(err, fs.ErrNotExist)
+	return errors.Is(err, filelock.ErrHeld)
 }
 
 // Tidy removes the runs that no longer fit, and the work folders of runs whose Baton

@@ -2,7 +2,6 @@ package job
 
 import (
 	"baton/internal/action"
-	"baton/internal/executor"
 	"baton/internal/expr"
 	"baton/internal/result"
 	"baton/internal/suggest"
@@ -11,16 +10,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 )
-
-// Node finds the program that runs JavaScript actions.
-type Node interface {
-	// Find returns the path of Node for a `runs.using` such as "node24".
-	Find(ctx context.Context, using string) (string, error)
-}
 
 func (s *stage) runAction(ctx context.Context) error {
 	given := expr.NewObject()
@@ -52,10 +44,16 @@ func (s *stage) runAction(ctx context.Context) error {
 func (s *stage) loadLate(ctx context.Context, given *expr.Object) (done bool, err error) {
 	ctx, stop := s.stoppable(ctx)
 	defer stop()
-	if isCheckout(s.task.origin) {
-		if err := s.checkout(ctx, given); !errors.Is(err, ErrNotServed) {
+	if IsCheckout(s.task.origin) {
+		err := s.checkout(ctx, given)
+		reason, notServed := errors.AsType[NotServed](err)
+		if !notServed {
 			return true, err
 		}
+		if token, isGiven := given.Lookup("token"); !token.Truthy() && (isGiven || !s.github.Get("token").Truthy()) {
+			return true, s.mistake(fmt.Sprintf("This checkout needs the real actions/checkout, which needs a token: %s", reason), "pass -s GITHUB_TOKEN")
+		}
+		s.record.say("", fmt.Sprintf("Running the real actions/checkout: %s", reason))
 	}
 	if err := s.load(ctx, s.task); err != nil {
 		return false, err
@@ -100,19 +98,6 @@ func (s *stage) actionEnv(inputs *expr.Object) []string {
 		env = append(env, "STATE_"+name+"="+value.String())
 	}
 	return env
-}
-
-func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
-	entry := s.task.manifest.Entry[s.phase]
-	script := filepath.Join(s.task.dir, filepath.FromSlash(entry))
-	if _, err := s.stat(script); err != nil {
-		return s.mistake(fmt.Sprintf("The action %s has no file '%s'", s.task.origin, entry), "is it built?")
-	}
-	node, err := s.Node.Find(ctx, s.task.manifest.Using)
-	if err != nil {
-		return err
-	}
-	return s.execute(ctx, executor.Command{Program: node, Args: []string{script}, Dir: s.layout.Workspace, Env: s.actionEnv(inputs)})
 }
 
 // runComposite runs the current stage of each of the action's steps that has one.

@@ -10,11 +10,7 @@ import (
 	"strings"
 )
 
-const (
-	maxBackgroundSteps = 10
-	// stoppedByStep marks the one cancellation that does not touch the job's result.
-	stoppedByStep = "Stopped by a cancel step"
-)
+const maxBackgroundSteps = 10
 
 // background runs a job's main steps, and keeps track of those that it did not wait for.
 type background struct {
@@ -125,7 +121,7 @@ func (b *background) cover(t *task, targets []*detached) {
 	s.record.begin(false)
 	if t.Kind == workflow.CancelStep {
 		for _, d := range targets {
-			d.stop(&result.Fault{Cause: result.CauseCancelled, Message: stoppedByStep})
+			d.stop(&result.Fault{Cause: result.CauseCancelled, Message: "Stopped by a cancel step"})
 		}
 	}
 	var failure *result.Fault

@@ -5,18 +5,19 @@ import (
 	"baton/internal/workflow"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 )
 
-// ErrNotServed means that a checkout must be left to the real actions/checkout.
-var ErrNotServed = errors.New("the built-in checkout cannot serve this")
+// NotServed says why a checkout must be left to the real actions/checkout.
+type NotServed string
+
+func (n NotServed) Error() string { return string(n) }
 
 // Source serves the run's own repository.
 type Source interface {
-	// Checkout returns a git checkout on the runner's machine, which is only read. It may fail with ErrNotServed.
+	// Checkout returns a git checkout on the runner's machine, which is only read. It may fail with NotServed.
 	Checkout(ctx context.Context, request CheckoutRequest) (Checkout, error)
 }
 
@@ -33,7 +34,8 @@ type CheckoutRequest struct {
 // Checkout is a folder and the commit that it is at.
 type Checkout struct{ Dir, Commit string }
 
-func isCheckout(ref workflow.Reference) bool {
+// IsCheckout reports whether a reference is to the one action that is built in.
+func IsCheckout(ref workflow.Reference) bool {
 	return ref.Place == workflow.InRepository && strings.EqualFold(ref.Repository, "actions/checkout") && ref.Path == ""
 }
 
@@ -45,7 +47,7 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 		return input(name) == "" || strings.EqualFold(input(name), s.github.Get(fact).String())
 	}
 	if !isOwn("repository", "repository") || !isOwn("github-server-url", "server_url") {
-		return ErrNotServed
+		return NotServed("it is of another repository")
 	}
 	dir := s.absolute(input("path"))
 	if _, inside := s.inWorkspace(dir); !inside {

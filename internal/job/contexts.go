@@ -29,7 +29,6 @@ func (r *runner) describeJob() error {
 		"name": r.Name, "os": r.layout.OS, "arch": r.layout.Arch, "environment": "self-hosted",
 		"temp": r.layout.Temp, "tool_cache": r.layout.ToolCache, "workspace": filepath.Dir(r.layout.Workspace),
 	})
-	const debugSwitch = "ACTIONS_STEP_DEBUG"
 	if r.debug = isTrue(r.spec.Secrets.Get(debugSwitch)) || isTrue(r.spec.Contexts.Value().At("vars", debugSwitch)); r.debug {
 		r.runnerInfo.SetString("debug", "1")
 	}
@@ -167,7 +166,7 @@ func (s *stage) jobContext() *expr.Object {
 		SetString("status", string(cmp.Or(s.supposed, s.status()))).
 		Set("check_run_id", expr.Number(float64(s.spec.ID))).
 		SetString("workflow_ref", repository+"/"+location.Path+"@"+cmp.Or(location.Ref, s.github.Get("ref").String())).
-		SetString("workflow_sha", cmp.Or(location.Ref, s.github.Get("sha").String())).
+		SetString("workflow_sha", cmp.Or(s.spec.Workflow.Commit, location.Ref, s.github.Get("sha").String())).
 		SetString("workflow_repository", repository).
 		SetString("workflow_file_path", location.Path)
 }
@@ -186,5 +185,5 @@ func (s *stage) processEnv(extra []string) []string {
 			entries = append(entries, "GITHUB_"+strings.ToUpper(name)+"="+value.String())
 		}
 	}
-	return entries
+	return append(entries, s.overrides...)
 }

@@ -6,6 +6,7 @@ import (
 	"baton/internal/action"
 	"baton/internal/executor"
 	"baton/internal/expr"
+	"baton/internal/flight"
 	"baton/internal/logs"
 	"baton/internal/mask"
 	"baton/internal/matcher"
@@ -38,7 +39,23 @@ type Spec struct {
 	Secrets  *expr.Object
 	// Masks are hidden in addition to Secrets.
 	Masks []string
+	// CacheModes holds the cache-mode of each workflow, from the outermost to the job's own.
+	CacheModes []string
 }
+
+// Masks lists the values to hide among secrets. As on GitHub, the debug switches are not:
+// hiding "true" would drop every output that says so.
+func Masks(secrets *expr.Object) []string {
+	var masks []string
+	for name, value := range secrets.All() {
+		if !strings.EqualFold(name, debugSwitch) && !strings.EqualFold(name, "ACTIONS_RUNNER_DEBUG") {
+			masks = append(masks, value.String())
+		}
+	}
+	return masks
+}
+
+const debugSwitch = "ACTIONS_STEP_DEBUG"
 
 // Observer follows a job. It is called from several goroutines, with masked text only.
 type Observer interface {
@@ -55,6 +72,7 @@ type Machine struct {
 	Source   Source
 	Actions  Actions
 	Node     Node
+	Services Services
 	// Patience defaults to GitHub's.
 	Patience Patience
 }
@@ -62,13 +80,10 @@ type Machine struct {
 // Run carries a job through. Ending cancelled winds it down, as a cancellation does
 // on GitHub; ending ctx kills it. The cause of either should be a *result.Fault.
 func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer Observer) result.Job {
-	r := &runner{spec: spec, Machine: machine, observer: observer, subjects: map[string]result.Subject{}, actionDirs: map[workflow.Reference]func() (string, error){}}
+	r := &runner{spec: spec, Machine: machine, observer: observer, subjects: map[string]result.Subject{}}
 	r.Patience = cmp.Or(r.Patience, defaultPatience())
 	r.report.Started = time.Now()
-	for _, secret := range spec.Secrets.All() {
-		r.masker.Add(secret.String())
-	}
-	for _, secret := range spec.Masks {
+	for _, secret := range slices.Concat(Masks(spec.Secrets), spec.Masks) {
 		r.masker.Add(secret)
 	}
 	ctx, stopClocks := r.startClocks(ctx, cancelled)
@@ -83,6 +98,9 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 	r.sandbox, r.layout = sandbox, sandbox.Layout()
 	r.run(ctx)
 	r.preparing.Wait()
+	stopClocks()
+	r.installs.Wait()
+	r.revoke()
 	if err := sandbox.Close(); err != nil {
 		r.notice("Cleaning up after the job failed: " + err.Error())
 	}
@@ -97,9 +115,9 @@ type runner struct {
 	sandbox  executor.Sandbox
 	layout   executor.Layout
 	masker   mask.Masker
-	// cancelled ends when the job must wind down, and killed when it must stop at once.
+	// cancelled ends when the job must wind down, and lifetime when it must stop at once.
 	cancelled context.Context
-	killed    <-chan struct{}
+	lifetime  context.Context
 
 	// These are fixed before the first step.
 	github     *expr.Object
@@ -111,14 +129,15 @@ type runner struct {
 	fileSets   atomic.Int64
 	spareFiles atomic.Pointer[fileSet]
 	preparing  sync.WaitGroup
+	installs   flight.Group[workflow.Reference, string]
 	summaries  atomic.Int64
 	matchers   atomic.Pointer[[]*matcher.Matcher]
 
 	// mu guards what background steps share with the foreground.
-	mu         sync.Mutex
-	report     result.Job
-	subjects   map[string]result.Subject
-	actionDirs map[workflow.Reference]func() (string, error)
+	mu       sync.Mutex
+	report   result.Job
+	grant    *Grant
+	subjects map[string]result.Subject
 }
 
 func minutes(n float64) time.Duration { return time.Duration(n * float64(time.Minute)) }
@@ -130,6 +149,7 @@ func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, f
 		Cause:   result.CauseTimeout,
 		Message: fmt.Sprintf("The job ran past its limit of %v", limit),
 		Advice:  "raise the job's timeout-minutes, or find what hangs",
+		OfJob:   true,
 	})
 	ctx, kill := context.WithCancelCause(ctx)
 	var deadline sync.WaitGroup
@@ -145,7 +165,7 @@ func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, f
 			kill(context.Cause(cancelled))
 		}
 	})
-	r.cancelled, r.killed = cancelled, ctx.Done()
+	r.cancelled, r.lifetime = cancelled, ctx
 	return ctx, func() {
 		kill(nil)
 		deadline.Wait()
@@ -258,14 +278,14 @@ func (r *runner) evaluateOutputs(scope expr.Scope) error {
 		switch size += len(value.Text()); {
 		case size > maxOutputBytes:
 			return template.Problems{{Pos: output.Pos, Message: "The job's outputs exceed 1 MiB", Hint: "pass large data as an artifact"}}
-		case r.masker.Finds([]byte(value.Text())):
+		case r.masker.Holds(value.Text()):
 			r.notice(fmt.Sprintf("Skip output '%s' since it may contain secret.", name.Text()))
 		case value.Text() != "":
 			r.report.Outputs[name.Text()] = value.Text()
 		}
 	}
 	url, err := r.spec.Job.Environment.Get("url").Eval(scope)
-	if err == nil && !r.masker.Finds([]byte(url.Text())) {
+	if err == nil && !r.masker.Holds(url.Text()) {
 		r.report.EnvironmentURL = url.Text()
 	}
 	return err
@@ -303,16 +323,16 @@ func (r *runner) blame(fault *result.Fault) bool {
 	if r.report.Fault != nil {
 		return false
 	}
-	r.report.Fault, r.report.Conclusion = fault, r.conclusionOf(fault)
+	r.report.Fault, r.report.Conclusion = fault, conclusionOf(fault)
 	return true
 }
 
 // conclusionOf tells a step's own timeout, which fails it, from the job's, which cancels.
-func (r *runner) conclusionOf(fault *result.Fault) result.Conclusion {
-	switch cause := context.Cause(r.cancelled); {
+func conclusionOf(fault *result.Fault) result.Conclusion {
+	switch {
 	case fault == nil:
 		return result.Success
-	case fault.Cause == result.CauseCancelled, cause != nil && cause.Error() == fault.Message:
+	case fault.Cause == result.CauseCancelled, fault.OfJob:
 		return result.Cancelled
 	}
 	return result.Failure

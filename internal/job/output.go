@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -114,6 +115,12 @@ func (o *output) knows(name string) bool {
 func (o *output) obey(c command.Command, line []byte) {
 	if o.echo && c.Name != "add-mask" {
 		o.record.say("", string(line))
+	}
+	if slices.Contains([]string{"debug", "group", "notice", "warning", "error"}, c.Name) {
+		// These only show text, and decoding it could turn a secret into a form that is not known.
+		if masked, ok := command.Parse(o.hide(line), o.knows); ok {
+			c = masked
+		}
 	}
 	var err error
 	switch c.Name {

@@ -86,7 +86,7 @@ func (s *stage) supervise(ctx context.Context, process executor.Process) (execut
 	exit := s.stop(process)
 	// The step's children go with it; their last words are still logged.
 	process.Signal(executor.Terminate)
-	if _, drained := await(process.Drained(), s.Patience.AfterTerminate, s.killed); !drained {
+	if _, drained := await(process.Drained(), s.Patience.AfterTerminate, s.lifetime.Done()); !drained {
 		process.Signal(executor.Kill)
 		await(process.Drained(), s.Patience.AfterTerminate/10, nil)
 	}
@@ -97,7 +97,7 @@ func (s *stage) supervise(ctx context.Context, process executor.Process) (execut
 func (s *stage) stop(process executor.Process) executor.Exit {
 	for signal, patience := range [...]time.Duration{executor.Interrupt: s.Patience.AfterInterrupt, executor.Terminate: s.Patience.AfterTerminate} {
 		process.Signal(executor.Signal(signal))
-		if exit, ended := await(process.Exited(), patience, s.killed); ended {
+		if exit, ended := await(process.Exited(), patience, s.lifetime.Done()); ended {
 			return exit
 		}
 	}

@@ -3,6 +3,7 @@ package job
 import (
 	"baton/internal/logs"
 	"baton/internal/result"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -80,13 +81,17 @@ func (rec *record) write(lines []byte) {
 // say logs a message as part of the step's output.
 func (rec *record) say(marker, text string) { rec.write(asLines(marker, text)) }
 
+// progress matches a progress bar, of whose many states only the last is evidence.
+var progress = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d%(\s*$|\s*\||\s+\()|\d ?(it|[kMG]i?B)/s\b`) })
+
 func (rec *record) lastLines() []string {
 	rec.mu.Lock()
 	tail := logs.Plain(string(rec.tail.Bytes()))
 	rec.mu.Unlock()
 	var lines []string
 	for _, line := range slices.Backward(strings.Split(tail, "\n")) {
-		if line, shown := logs.Readable(line); shown && strings.TrimSpace(line) != "" && len(lines) < evidenceLines {
+		redrawn := len(lines) > 0 && progress().MatchString(line) && progress().MatchString(lines[len(lines)-1])
+		if line, shown := logs.Readable(line); shown && !redrawn && strings.TrimSpace(line) != "" && len(lines) < evidenceLines {
 			lines = append(lines, shorten(line, evidenceWidth))
 		}
 	}

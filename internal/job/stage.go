@@ -61,7 +61,9 @@ type stage struct {
 	steps   *expr.Object
 	env     *expr.Object
 	outputs *expr.Object
-	timeout time.Duration
+	// overrides win over all of the process's other variables.
+	overrides []string
+	timeout   time.Duration
 	// supposed replaces the job's status, to ask what a condition would say after a cancellation.
 	supposed      result.Conclusion
 	interruptible bool
@@ -200,9 +202,12 @@ func (s *stage) conclusions() (outcome, conclusion result.Conclusion) {
 	if s.skipped {
 		return result.Skipped, result.Skipped
 	}
-	outcome = s.conclusionOf(s.fault)
+	outcome = conclusionOf(s.fault)
 	if outcome == result.Failure && s.performed {
-		if tolerant, err := s.task.ContinueOnError.Eval(s); err == nil && tolerant.True() {
+		switch tolerant, err := s.task.ContinueOnError.Eval(s); {
+		case err != nil:
+			s.record.report(result.Error, err.Error())
+		case tolerant.True():
 			return outcome, result.Success
 		}
 	}
@@ -238,11 +243,11 @@ func (s *stage) publish() {
 			SetString("conclusion", string(s.conclusion)).Value())
 	}
 	switch {
-	case s.fault == nil, s.conclusion == result.Success, s.fault.Message == stoppedByStep:
-	case s.frame.owner == nil:
-		s.blame(s.fault)
-	default:
+	case s.fault == nil, s.conclusion == result.Success:
+	case s.frame.owner != nil:
 		s.frame.fault = cmp.Or(s.frame.fault, s.fault)
+	case s.conclusion == result.Failure || s.fault.OfJob: // what a cancel step stopped does not touch the job's result
+		s.blame(s.fault)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"baton/internal/expr"
 	"baton/internal/template"
 	"baton/internal/workflow"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,9 +22,16 @@ const maxActionDepth = 9
 
 // Actions finds the repositories that hold actions.
 type Actions interface {
-	// Fetch returns a folder on the runner's machine with the whole repository of a
-	// reference. The folder is only read.
-	Fetch(ctx context.Context, ref workflow.Reference) (string, error)
+	Fetch(ctx context.Context, ref workflow.Reference) (Fetched, error)
+}
+
+// Fetched is the whole repository of a reference.
+type Fetched struct {
+	// Dir is on the runner's machine, and is only read.
+	Dir    string
+	Commit string
+	// Notice is something about it that the user should know.
+	Notice string
 }
 
 // task is a step with what it keeps from one stage to the next.
@@ -66,22 +74,23 @@ func (t *task) hasPre() bool {
 
 // prepare makes the tasks for the steps of a file, and loads the actions that need no workspace.
 func (r *runner) prepare(ctx context.Context, steps []*workflow.Step, holder workflow.Reference, depth int) ([]*task, error) {
-	var tasks []*task
-	for _, step := range steps {
+	tasks, errs := make([]*task, len(steps)), make([]error, len(steps))
+	var loading sync.WaitGroup
+	for i, step := range steps {
 		t := &task{Step: step, depth: depth, origin: step.Uses.From(holder), state: expr.NewCaseSensitiveObject()}
-		var err error
-		switch {
+		switch tasks[i] = t; {
 		case step.Kind == workflow.ParallelStep:
-			t.children, err = r.prepare(ctx, step.Members, holder, depth)
-		case step.Kind == workflow.UsesStep && t.origin.Place != workflow.InWorkspace && !isCheckout(t.origin):
-			err = r.load(ctx, t)
+			t.children, errs[i] = r.prepare(ctx, step.Members, holder, depth)
+		case step.Kind == workflow.UsesStep && t.origin.Place != workflow.InWorkspace && !IsCheckout(t.origin):
+			if depth == 0 { // below, actions that use each other could multiply without bound
+				loading.Go(func() { errs[i] = r.load(ctx, t) })
+			} else if errs[i] = r.load(ctx, t); errs[i] != nil {
+				return nil, errs[i]
+			}
 		}
-		if err != nil {
-			return nil, err
-		}
-		tasks = append(tasks, t)
 	}
-	return tasks, nil
+	loading.Wait()
+	return tasks, cmp.Or(errs...)
 }
 
 // load finds an action and reads its manifest, and those of the actions inside it.
@@ -120,23 +129,21 @@ func (r *runner) load(ctx context.Context, t *task) (err error) {
 // install copies an action's repository into the sandbox, once per job.
 func (r *runner) install(ctx context.Context, ref workflow.Reference) (string, error) {
 	ref.Path = ""
-	r.mu.Lock()
-	if r.actionDirs[ref] == nil {
-		r.actionDirs[ref] = sync.OnceValues(func() (string, error) {
-			from, err := r.Actions.Fetch(ctx, ref)
-			if err != nil {
-				return "", err
-			}
-			dir := filepath.Join(r.layout.Actions, "_self")
-			if ref.Place == workflow.InRepository {
-				dir = filepath.Join(r.layout.Actions, filepath.FromSlash(strings.ReplaceAll(ref.Repository+"/"+ref.Ref, "..", "_")))
-			}
-			return dir, r.sandbox.CopyIn(ctx, from, dir)
-		})
-	}
-	install := r.actionDirs[ref]
-	r.mu.Unlock()
-	return install()
+	return r.installs.Do(ctx, ref, func() (string, error) {
+		fetched, err := r.Actions.Fetch(r.lifetime, ref)
+		if err != nil {
+			return "", err
+		}
+		if fetched.Notice != "" {
+			r.notice(fetched.Notice)
+		}
+		dir := filepath.Join(r.layout.Actions, "_self")
+		if ref.Place == workflow.InRepository {
+			dir = filepath.Join(r.layout.Actions, filepath.FromSlash(strings.ReplaceAll(ref.Repository+"/"+ref.Ref, "..", "_")))
+			r.log(0, "", fmt.Sprintf("Using %s (%s)", ref, cmp.Or(fetched.Commit, fetched.Dir)))
+		}
+		return dir, r.sandbox.CopyIn(r.lifetime, fetched.Dir, dir)
+	})
 }
 
 // schedulePost makes a task's post stage due, along with that of each composite action around it.

@@ -1,37 +1,161 @@
 package local
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"baton/internal/action"
+	"baton/internal/actionstore"
 	"baton/internal/job"
+	"baton/internal/project"
 	"baton/internal/result"
 	"baton/internal/source"
 	"baton/internal/workflow"
-	"context"
-	"fmt"
-	"os/exec"
 )
 
-// actions serves the actions of the run's own repository.
-type actions struct{ snapshot *source.Snapshot }
+// OriginTokenVariable names the token for an origin of actions that is not the run's GitHub.
+const OriginTokenVariable = "BATON_ACTIONS_TOKEN"
 
-func (a actions) Fetch(ctx context.Context, ref workflow.Reference) (string, error) {
-	if ref.Place == workflow.InRepository {
-		return "", &result.Fault{
-			Cause:   result.CauseConfig,
-			Message: fmt.Sprintf("The action %s is in another repository, and Baton does not fetch actions", ref),
-			Advice:  "copy it into this repository and use it as $/path",
-		}
-	}
-	checkout, err := a.snapshot.Checkout(ctx, job.CheckoutRequest{})
-	return checkout.Dir, err
+// actions serves the run's own repository from its snapshot, and others from the store.
+type actions struct {
+	snapshot *source.Snapshot
+	store    *actionstore.Store
 }
 
-// nodeOnPath runs every JavaScript action with the user's own Node.
-type nodeOnPath struct{}
-
-func (nodeOnPath) Find(context.Context, string) (string, error) {
-	path, err := exec.LookPath("node")
-	if err != nil {
-		return "", &result.Fault{Cause: result.CauseConfig, Message: "A JavaScript action needs Node, which is not on PATH", Advice: "install Node"}
+func (a actions) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
+	if ref.Place == workflow.InRepository {
+		return a.store.Fetch(ctx, ref)
 	}
-	return path, nil
+	checkout, err := a.snapshot.Checkout(ctx, job.CheckoutRequest{})
+	return job.Fetched{Dir: checkout.Dir, Commit: checkout.Commit}, err
+}
+
+func callsElsewhere(w *workflow.Workflow) bool {
+	return slices.ContainsFunc(w.WithCalled(), func(each *workflow.Workflow) bool {
+		return slices.ContainsFunc(each.Jobs, func(j *workflow.Job) bool { return j.Call != nil && j.Call.Workflow == nil })
+	})
+}
+
+// withRemote returns the project with other repositories in reach. A workflow that the network
+// withholds fails only the jobs that call it.
+func withRemote(ctx context.Context, p *project.Project, store *actionstore.Store, notices *[]string) *project.Project {
+	return &project.Project{Root: p.Root, Remote: func(ref workflow.Reference) (workflow.File, error) {
+		fetched, err := store.Fetch(ctx, ref)
+		if fault, ok := errors.AsType[*result.Fault](err); ok {
+			return workflow.File{}, errors.Join(fault, workflow.ErrUnavailable)
+		} else if err != nil {
+			return workflow.File{}, err
+		}
+		if fetched.Notice != "" && !slices.Contains(*notices, fetched.Notice) {
+			*notices = append(*notices, fetched.Notice)
+		}
+		text, err := project.ReadFile(filepath.Join(fetched.Dir, ref.Path))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = errors.New("there is no such file")
+		}
+		return workflow.File{Text: text, Commit: fetched.Commit}, err
+	}}
+}
+
+// Prefetched is one repository at one ref. Its JSON is stable.
+type Prefetched struct {
+	Uses   string `json:"uses"`
+	Commit string `json:"commit,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+// Prefetch fills the store with all that the workflows in the files use, to any depth, and
+// reports whether any of it is a JavaScript action. Its error is for a workflow that cannot be read.
+func Prefetch(ctx context.Context, p *project.Project, files []string, store *actionstore.Store) (all []Prefetched, needsNode bool, err error) {
+	f := &prefetcher{ctx: ctx, root: p.Root, store: store, seen: map[workflow.Reference]bool{}, results: map[string]Prefetched{}}
+	f.group.SetLimit(8)
+	for _, file := range files {
+		w, _, loadErr := withRemote(ctx, p, store, new([]string)).Load(file)
+		if err = cmp.Or(err, loadErr); loadErr != nil {
+			continue
+		}
+		for _, each := range w.WithCalled() {
+			for _, j := range each.Jobs {
+				if j.Call != nil && j.Call.Target.Place == workflow.InRepository {
+					f.fetch(j.Call.Target)
+				}
+				f.steps(j.Steps, each.Location)
+			}
+		}
+	}
+	_ = f.group.Wait() // each failure is among the results
+	for _, each := range f.results {
+		all = append(all, each)
+	}
+	slices.SortFunc(all, func(a, b Prefetched) int { return strings.Compare(a.Uses, b.Uses) })
+	return all, f.needsNode, err
+}
+
+type prefetcher struct {
+	ctx   context.Context
+	root  string
+	store *actionstore.Store
+	group errgroup.Group
+
+	mu        sync.Mutex
+	seen      map[workflow.Reference]bool
+	results   map[string]Prefetched
+	needsNode bool
+}
+
+func (f *prefetcher) steps(steps []*workflow.Step, holder workflow.Reference) {
+	for step := range workflow.Flatten(steps) {
+		ref := step.Uses.From(holder)
+		// Without these inputs the built-in checkout serves.
+		builtIn := job.IsCheckout(ref) && cmp.Or(step.With.Get("repository"), step.With.Get("ref"), step.With.Get("github-server-url")) == nil
+		if step.Kind != workflow.UsesStep || ref.Place == workflow.InImage || builtIn {
+			continue
+		}
+		f.mu.Lock()
+		seen := f.seen[ref]
+		f.seen[ref] = true
+		f.mu.Unlock()
+		if visit := func() error { f.action(ref); return nil }; !seen && !f.group.TryGo(visit) {
+			f.action(ref)
+		}
+	}
+}
+
+func (f *prefetcher) action(ref workflow.Reference) {
+	root := f.root
+	if ref.Place == workflow.InRepository {
+		if root = f.fetch(ref); root == "" {
+			return
+		}
+	}
+	// A manifest that is missing or invalid is the run's to report.
+	if manifest, err := action.Load(os.DirFS(filepath.Join(root, ref.Path)), ref.FileName()); err == nil {
+		f.mu.Lock()
+		f.needsNode = f.needsNode || strings.HasPrefix(manifest.Using, "node")
+		f.mu.Unlock()
+		f.steps(manifest.Steps, ref)
+	}
+}
+
+// fetch returns the repository's folder, or "" after a failure.
+func (f *prefetcher) fetch(ref workflow.Reference) string {
+	fetched, err := f.store.Fetch(f.ctx, ref)
+	entry := Prefetched{Uses: fmt.Sprintf("%s@%s", ref.Repository, ref.Ref), Commit: fetched.Commit, Error: fetched.Notice}
+	if err != nil {
+		entry.Commit, entry.Error, fetched.Dir = "", err.Error(), ""
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.results[entry.Uses] = entry
+	return fetched.Dir
 }

@@ -85,17 +85,20 @@ func (s *Selection) preview(outputs Outputs) ([]coordinator.Run, error) {
 func (s *Selection) checkMatrixSelection(runs []coordinator.Run) error {
 	for key, wanted := range s.Selection.Matrix {
 		seen, possible := map[string]bool{}, len(runs) == 0
+		var keys []string
 		for _, run := range runs {
 			for place := range run.Planner.Legs() {
 				value, has := place.Matrices().Lookup(key)
 				possible = possible || place.Leg.Deferred || has && plan.MatchesAny(value, wanted)
-				if has {
+				if keys = append(keys, place.Matrices().Keys()...); has {
 					seen[value.String()] = true
 				}
 			}
 		}
-		if !possible {
-			return fmt.Errorf("no matrix has %s:%s; the values of '%s' are: %s", key, wanted[0], key, cmp.Or(strings.Join(slices.Sorted(maps.Keys(seen)), ", "), "none"))
+		if !possible && len(seen) == 0 {
+			return fmt.Errorf("no matrix has the key '%s'; %s", key, cmp.Or(suggest.Hint(key, keys), "'baton plan' shows the legs"))
+		} else if !possible {
+			return fmt.Errorf("no matrix has %s:%s; the values of '%s' are: %s", key, wanted[0], key, strings.Join(slices.Sorted(maps.Keys(seen)), ", "))
 		}
 	}
 	return nil

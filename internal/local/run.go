@@ -7,8 +7,11 @@ import (
 	"baton/internal/expr"
 	"baton/internal/history"
 	"baton/internal/job"
+	"baton/internal/jobservice"
+	"baton/internal/node"
 	"baton/internal/plan"
 	"baton/internal/report"
+	"baton/internal/result"
 	"baton/internal/runner"
 	"baton/internal/source"
 	"baton/internal/workflow"
@@ -33,6 +36,9 @@ type Settings struct {
 	Slots        int
 	Placement    runner.Placement
 	Observer     coordinator.Observer
+	// Node lacks only its ToolCache.
+	Node       node.Config
+	CacheQuota int64
 }
 
 // Run is a selection in progress.
@@ -41,12 +47,15 @@ type Run struct {
 	// Dir holds the logs and, at the end, the report.
 	Dir string
 
-	report   report.Report
-	place    *history.Run
-	snapshot *source.Snapshot
-	runner   runner.Runner
-	ctx      context.Context
-	kill     context.CancelCauseFunc
+	report    report.Report
+	place     *history.Run
+	selection *Selection
+	snapshot  *source.Snapshot
+	node      *node.Finder
+	services  *jobservice.Services
+	runner    runner.Runner
+	ctx       context.Context
+	kill      context.CancelCauseFunc
 }
 
 // Start plans the selection and queues its first jobs. The caller must call Execute.
@@ -63,29 +72,36 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	toolCache := filepath.Join(place.Home, "tools")
+	toolCache := ToolCache(place.Home)
 	runs, err := s.start(place.Number)
 	if err = cmp.Or(err, os.MkdirAll(toolCache, 0o777)); err != nil {
 		return nil, errors.Join(err, place.End())
 	}
-	r := &Run{Dir: place.Dir, place: place, report: report.Report{Version: report.Version, Number: place.Number, Event: s.Event.Name, Started: time.Now()}}
+	r := &Run{Dir: place.Dir, place: place, selection: s, report: report.Report{Version: report.Version, Number: place.Number, Event: s.Event.Name, Started: time.Now()}}
 	r.ctx, r.kill = context.WithCancelCause(context.Background())
 	r.snapshot = s.Event.Repository.Snapshot(r.ctx, filepath.Join(place.WorkDir, "source"), place.Home)
 	if slices.ContainsFunc(runs, usesActions) {
 		r.snapshot.Take()
 	}
+	settings.Node.ToolCache = toolCache
+	r.node = node.New(settings.Node)
+	r.services = jobservice.New(jobservice.Config{Home: place.Home, Retention: time.Duration(s.Event.RetentionDays) * 24 * time.Hour, CacheQuota: settings.CacheQuota})
 	name, _ := os.Hostname()
 	settings.Placement.OS = host.OS()
 	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Machine: job.Machine{
 		Name:     cmp.Or(name, "local"),
 		Executor: &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: settings.environ()},
 		Source:   r.snapshot,
-		Actions:  actions{r.snapshot},
-		Node:     nodeOnPath{},
+		Actions:  actions{r.snapshot, s.Actions},
+		Node:     r.node,
+		Services: r.services,
 	}}
 	r.Coordinator = coordinator.New(coordinator.Config{Runs: runs, Secrets: expr.ObjectOf(settings.Secrets), LogDir: place.Dir, Observer: settings.Observer})
 	return r, nil
 }
+
+// ToolCache returns RUNNER_TOOL_CACHE.
+func ToolCache(home string) string { return filepath.Join(home, "tools") }
 
 func usesActions(run coordinator.Run) bool {
 	for _, w := range run.Workflow.WithCalled() {
@@ -101,14 +117,14 @@ func usesActions(run coordinator.Run) bool {
 }
 
 // environ is the user's environment, less the secrets that came from it, Baton's own
-// token, and what would mislead a job when Baton itself runs in a job or a git hook.
+// tokens, and what would mislead a job when Baton itself runs in a job or a git hook.
 func (s Settings) environ() []string {
 	entries := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
 		prefix, _, _ := strings.Cut(name, "_")
 		secret, isSecret := s.Secrets[name]
 		return slices.Contains([]string{"GITHUB", "RUNNER", "ACTIONS", "INPUT", "STATE"}, prefix) && prefix != name ||
-			name == "BATON_TOKEN" || source.IsGitOverride(name) || isSecret && secret == value
+			name == "BATON_TOKEN" || name == OriginTokenVariable || source.IsGitOverride(name) || isSecret && secret == value
 	})
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		entries = append(entries, name+"="+s.Env[name])
@@ -129,11 +145,20 @@ func (r *Run) Execute() (*report.Report, error) {
 	r.runner.Serve(r.ctx, r.Coordinator)
 	r.kill(nil)
 	r.snapshot.Wait()
+	r.node.Close()
 
 	done := r.report
 	done.Conclusion, done.Jobs, done.Ended = r.Conclusion(), r.Jobs(), time.Now()
 	done.Findings, done.Notices = diagnose.Findings(done.Jobs), diagnose.Notices(done.Jobs)
-	return &done, errors.Join(WriteReport(filepath.Join(r.Dir, "report.json"), &done), r.writeSummaries(done.Jobs), <-tidied, r.runner.Machine.Executor.Close(), r.place.End())
+	for _, notice := range r.selection.notices {
+		done.Notices = append(done.Notices, report.Notice{Summary: notice, Jobs: []string{}})
+	}
+	// A matrix that comes from an output is known only now.
+	if err := r.selection.checkMatrixSelection(r.Runs); err != nil && done.Conclusion == result.Success {
+		finding := report.Finding{Cause: result.CauseConfig, Confidence: report.Certain, Summary: err.Error(), Jobs: []string{}, Evidence: []string{}}
+		done.Conclusion, done.Findings = result.Failure, append(done.Findings, finding)
+	}
+	return &done, errors.Join(r.services.Close(), WriteReport(filepath.Join(r.Dir, "report.json"), &done), r.writeSummaries(done.Jobs), <-tidied, r.runner.Machine.Executor.Close(), r.place.End())
 }
 
 // WriteReport stores a report as JSON.

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"baton/internal/actionstore"
 	"baton/internal/coordinator"
 	"baton/internal/event"
 	"baton/internal/expr"
@@ -34,6 +35,8 @@ type Request struct {
 	Inputs, Vars  map[string]string
 	Selection     plan.Selection
 	IgnoreFilters bool
+	// Actions holds the workflows of other repositories. Nil leaves calls to them unresolved.
+	Actions *actionstore.Store
 }
 
 // Selection is the workflows that listen for a request's event.
@@ -42,6 +45,8 @@ type Selection struct {
 	Workflows []Candidate
 	// Warnings are about the triggers of Workflows.
 	Warnings template.Problems
+	// notices come from fetching the workflows of other repositories.
+	notices []string
 }
 
 // Candidate is a workflow that listens for the event.
@@ -49,6 +54,7 @@ type Candidate struct {
 	*workflow.Workflow
 	// Refusal names the filter that the event did not pass, if any.
 	Refusal string
+	file    string
 	event   trigger.Event
 }
 
@@ -77,6 +83,12 @@ func Select(ctx context.Context, request Request) (*Selection, error) {
 		if !s.IgnoreFilters {
 			s.Workflows[i].Refusal, _ = trigger.Match(on, s.Workflows[i].event)
 		}
+		// Only now is it worth the network.
+		if s.Actions != nil && s.Workflows[i].Refusal == "" && callsElsewhere(candidate.Workflow) {
+			if s.Workflows[i].Workflow, _, err = withRemote(ctx, s.Project, s.Actions, &s.notices).Load(candidate.file); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return s, nil
 }
@@ -102,7 +114,7 @@ func (s *Selection) load() ([]*workflow.Workflow, error) {
 			return nil, err
 		}
 		if all = append(all, w); w.Event(s.Event.Name) != nil {
-			s.Workflows, s.Warnings = append(s.Workflows, Candidate{Workflow: w}), append(s.Warnings, warnings...)
+			s.Workflows, s.Warnings = append(s.Workflows, Candidate{Workflow: w, file: file}), append(s.Warnings, warnings...)
 		}
 	}
 	return all, problems.Err()

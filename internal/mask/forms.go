@@ -3,28 +3,35 @@ package mask
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // minFragment keeps a short piece of a secret, which ordinary text may hold, from being hidden.
 const minFragment = 6
 
-// forms lists what to hide for one secret. No form spans lines, so text can be masked line by line.
-func forms(secret string) []string {
+// maxFragmented bounds the secrets whose base64 is also known in pieces.
+const maxFragmented = 8 << 10
+
+// forms lists what to hide for one secret: its whole forms, and pieces that wrapping can
+// leave of them. None spans lines, so text can be masked line by line.
+func forms(secret string) (whole, fragments []string) {
 	values := strings.FieldsFunc(secret, func(r rune) bool { return r == '\r' || r == '\n' })
 	for i := range values {
 		values[i] = strings.TrimSpace(values[i])
 	}
 	values = append(values, strings.TrimSpace(secret), secret)
-	var all []string
 	for _, value := range slices.Compact(values) {
 		if strings.TrimSpace(value) != "" {
-			all = slices.Concat(all, escapedForms(value), base64Forms(value), powerShellForms(value))
+			whole = append(whole, slices.Concat(escapedForms(value), base64Forms(value), powerShellForms(value))...)
 		}
 	}
-	return slices.DeleteFunc(all, func(form string) bool { return form == "" || strings.ContainsAny(form, "\r\n") })
+	whole = slices.DeleteFunc(whole, func(form string) bool { return form == "" || strings.ContainsAny(form, "\r\n") })
+	return whole, base64Fragments(strings.TrimSpace(secret[:min(len(secret), maxFragmented)]))
 }
 
 func escapedForms(value string) []string {
@@ -36,15 +43,20 @@ func escapedForms(value string) []string {
 	for _, entity := range [][2]string{{"<", "&lt;"}, {">", "&gt;"}, {`"`, "&quot;"}, {"'", "&apos;"}} {
 		xml = strings.ReplaceAll(xml, entity[0], entity[1])
 	}
+	inJSON, inURL := quoted.String()[1:quoted.Len()-2], strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
 	escaped := []string{
 		value,
-		quoted.String()[1 : quoted.Len()-2],
+		inJSON,
 		url.QueryEscape(value),
-		strings.ReplaceAll(url.QueryEscape(value), "+", "%20"),
+		inURL,
+		strings.ReplaceAll(inURL, "%2F", "/"),
+		asciiOnly(inJSON),
 		xml,
 		strings.ReplaceAll(value, `"`, `\"`),
 		strings.ReplaceAll(value, "'", "''"),
 		strings.ReplaceAll(value, "'", `'\''`), // as `set -x` prints it
+		backslashed(value, "$`\"\\"),           // `export -p`
+		backslashed(value, "$`\"\\' !&()*,;<>?[]^{|}"), // `printf %q`
 	}
 	if len(value) > 8 && value[0] == '"' && value[len(value)-1] == '"' {
 		escaped = append(escaped, value[1:len(value)-1])
@@ -52,9 +64,32 @@ func escapedForms(value string) []string {
 	return escaped
 }
 
+// asciiOnly escapes JSON further, as Python does.
+func asciiOnly(text string) string {
+	var out strings.Builder
+	for _, unit := range utf16.Encode([]rune(text)) {
+		if unit < utf8.RuneSelf {
+			out.WriteByte(byte(unit))
+		} else {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+func backslashed(text, special string) string {
+	var out strings.Builder
+	for _, c := range []byte(text) {
+		if strings.IndexByte(special, c) >= 0 {
+			out.WriteByte('\\')
+		}
+		out.WriteByte(c)
+	}
+	return out.String()
+}
+
 // base64Forms covers the three alignments that the value can have inside encoded text.
 func base64Forms(value string) []string {
-	const wrapWidth = 76 // of the base64 command
 	var encoded []string
 	for shift := range min(3, len(value)) {
 		rest := value[shift:]
@@ -64,12 +99,25 @@ func base64Forms(value string) []string {
 			encoded = append(encoded, base64.StdEncoding.EncodeToString([]byte(groups)))
 		}
 	}
-	for line := range slices.Chunk([]byte(value[:len(value)/3*3]), wrapWidth/4*3) {
-		if len(line) >= minFragment {
-			encoded = append(encoded, base64.StdEncoding.EncodeToString(line))
+	return encoded
+}
+
+// base64Fragments covers encoded text that is wrapped at any multiple of four columns:
+// overlapping windows for the long pieces, and the short pieces at either end.
+func base64Fragments(value string) []string {
+	const group, window = 4, 16
+	var fragments []string
+	for shift := range min(3, len(value)) {
+		rest := value[shift:]
+		encoded := base64.StdEncoding.EncodeToString([]byte(rest[:len(rest)/3*3]))
+		for start := 0; start+window <= len(encoded); start += group {
+			fragments = append(fragments, encoded[start:start+window])
+		}
+		for size := 2 * group; size < min(window, len(encoded)); size += group {
+			fragments = append(fragments, encoded[:size], encoded[len(encoded)-size:])
 		}
 	}
-	return encoded
+	return fragments
 }
 
 // powerShellForms covers the pieces that PowerShell's error messages print apart.

@@ -4,6 +4,7 @@ package mask
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -12,8 +13,10 @@ const Replacement = "***"
 
 // Masker holds a growing set of secrets. The zero value is ready, and safe for concurrent use.
 type Masker struct {
-	mu    sync.RWMutex
+	mu sync.RWMutex
+	// known holds every indexed form, as true if it was itself added as a secret.
 	known map[string]bool
+	whole []string
 	short [][]byte
 	// indexes hold the other patterns, by the strides that their lengths allow.
 	indexes [len(strides)]*index
@@ -24,18 +27,29 @@ type Masker struct {
 func (m *Masker) Add(secret string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, form := range forms(secret) {
-		if !m.known[form] {
+	if m.known == nil {
+		m.known = map[string]bool{}
+	}
+	if m.known[secret] {
+		return
+	}
+	whole, fragments := forms(secret)
+	for i, form := range slices.Concat(whole, fragments) {
+		if _, indexed := m.known[form]; !indexed {
 			m.add(form)
+			m.known[form] = false
 		}
+		if i < len(whole) {
+			m.whole = append(m.whole, form)
+		}
+	}
+	if _, isForm := m.known[secret]; isForm {
+		m.known[secret] = true
 	}
 }
 
 func (m *Masker) add(form string) {
-	if m.known == nil {
-		m.known = map[string]bool{}
-	}
-	m.known[form], m.longest = true, max(m.longest, len(form))
+	m.longest = max(m.longest, len(form))
 	for i, stride := range strides {
 		if len(form) >= gram+stride-1 {
 			if m.indexes[i] == nil {
@@ -86,7 +100,15 @@ func merge(spans []span) []span {
 	return merged
 }
 
-// Finds reports whether text holds a secret.
+// Holds reports whether text has a whole secret in some form. Unlike Finds, it is not
+// set off by text that merely shares a few encoded bytes with one.
+func (m *Masker) Holds(text string) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.ContainsFunc(m.whole, func(form string) bool { return strings.Contains(text, form) })
+}
+
+// Finds reports whether masking would change text.
 func (m *Masker) Finds(text []byte) bool { return len(m.spans(text)) > 0 }
 
 // Bytes returns text with its secrets hidden; text itself when it holds none.

@@ -5,6 +5,7 @@ import (
 	"baton/internal/testenv"
 	"bytes"
 	"encoding/base64"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,7 +80,6 @@ func TestALongLineIsSplitButNotThroughASecret(t *testing.T) {
 
 func TestDerivedForms(t *testing.T) {
 	encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
-	long := strings.Repeat("0123456789", 12)
 	for _, c := range []struct{ secret, printed, want string }{
 		{" padded\n", "padded", "***"},
 		{"line one\r\n  line two", "line two, line one", "***, ***"},
@@ -88,7 +88,9 @@ func TestDerivedForms(t *testing.T) {
 		{"hunter2-token", encode("hunter2-token\n"), "***bgo="},
 		{"hunter2-token", encode("u:hunter2-token"), "dTpo***"},
 		{"hunter2-token", encode("x:y:hunter2-token"), "eDp5Omh1***"},
-		{long, encode(long)[:76] + " " + encode(long)[76:152], "*** ***"},
+		{"pa$w d!", `pa\$w d! pa\$w\ d\!`, "*** ***"},
+		{"pässwörd", `p\u00e4ssw\u00f6rd`, "***"},
+		{"key//+1", "key//%2B1", "***"},
 		{`a b/"c"`, `a%20b%2F%22c%22 a+b%2F%22c%22 a b/&quot;c&quot; a b/\"c\"`, "*** *** *** ***"},
 		{"it's", `it''s it'\''s`, "*** ***"},
 		{`"quoted value"`, "quoted value", "***"},
@@ -101,6 +103,28 @@ func TestDerivedForms(t *testing.T) {
 			t.Errorf("secret %q: %q became %q, want %q", c.secret, c.printed, got, c.want)
 		}
 	}
+}
+
+func TestWrappedBase64ShowsAtMostAFewBytesAtEachEnd(t *testing.T) {
+	testenv.Property(t, func(t *rapid.T) {
+		secret := rapid.StringMatching(`[a-z0-9_]{20,150}`).Draw(t, "secret")
+		prefix, width := strings.Repeat("~", rapid.IntRange(0, 80).Draw(t, "prefix")), rapid.SampledFrom([]int{64, 76}).Draw(t, "width")
+		var m mask.Masker
+		m.Add(secret)
+		shown := 0
+		for line := range slices.Chunk([]byte(base64.StdEncoding.EncodeToString([]byte(prefix+secret+"\n"))), width) {
+			for piece := range strings.SplitSeq(string(m.Bytes(line)), mask.Replacement) {
+				decoded, _ := base64.StdEncoding.DecodeString(piece)
+				shown += len(bytes.Trim(decoded, "~\n"))
+			}
+		}
+		if shown > 7 {
+			t.Fatalf("%d bytes of the secret show", shown)
+		}
+		if m.Holds(base64.StdEncoding.EncodeToString([]byte(secret[:15]))) {
+			t.Fatal("a common beginning counts as the secret")
+		}
+	})
 }
 
 func FuzzStream(f *testing.F) {

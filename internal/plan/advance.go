@@ -46,7 +46,7 @@ func (p *Planner) advanceLeg(place *Place) {
 
 // CancelFault describes a cancellation for the given reason.
 func CancelFault(reason string) *result.Fault {
-	return &result.Fault{Cause: result.CauseCancelled, Message: "Cancelled " + reason}
+	return &result.Fault{Cause: result.CauseCancelled, Message: "Cancelled " + reason, OfJob: true}
 }
 
 // launch asks for the leg's next concurrency group or, when it holds them all, starts it.

@@ -35,7 +35,7 @@ func (p *Planner) expand(place *Place) {
 	wanted, err := place.Definition.If.Test(p.jobScope(place))
 	if !wanted || err != nil {
 		leg := p.placeholder(place)
-		if leg.settle(err) && leg.Deferred {
+		if p.settle(leg, err) {
 			leg.Conclusion, job.Outputs = undecided, expr.Unknown()
 		} else if err == nil {
 			leg.skip(place.skipReason())
@@ -44,7 +44,7 @@ func (p *Planner) expand(place *Place) {
 	}
 	combinations, err := p.combinations(place)
 	if err != nil {
-		if leg := p.placeholder(place); leg.settle(err) && leg.Deferred {
+		if p.settle(p.placeholder(place), err) {
 			job.Outputs = expr.Unknown()
 		}
 		return
@@ -57,30 +57,30 @@ func (p *Planner) expand(place *Place) {
 		if !p.run.Selection.keeps(leg.Matrix) {
 			leg.Name = place.qualify(p.bestName(legPlace, combinations[i]))
 			leg.skip("left out by the matrix selection")
-		} else if leg.settle(p.prepare(legPlace, combinations[i])) && leg.Deferred {
+		} else if p.settle(leg, p.prepare(legPlace, combinations[i])) {
 			job.Outputs = expr.Unknown()
 		}
 	}
 }
 
-// settle ends a leg after an error, as deferred if only an unknown output is in the way.
-func (l *Leg) settle(err error) (ended bool) {
+// settle ends a leg after an error. In a preview, what a real run would know only defers it.
+func (p *Planner) settle(l *Leg, err error) (deferred bool) {
 	switch {
 	case errors.Is(err, expr.ErrUnknown):
 		l.Status, l.Conclusion, l.Deferred, l.Reason = Completed, result.Success, true, "it depends on an output"
-	case errors.Is(err, workflow.ErrUnavailable):
-		l.Status, l.Conclusion, l.Deferred, l.Reason = Completed, result.Success, true, "its workflow is in another repository"
+	case errors.Is(err, workflow.ErrUnavailable) && p.supplied != nil:
+		l.Status, l.Conclusion, l.Deferred, l.Reason = Completed, result.Success, true, "its workflow has not been fetched"
 	case err != nil:
 		l.fail(err)
 	}
-	return err != nil
+	return l.Deferred
 }
 
 func (p *Place) skipReason() string {
 	switch reason := p.Caller.Leg.Cancellation; {
 	case reason != "":
 		return "cancelled " + reason
-	case p.Job.Ancestors.Unsuccessful && strings.HasPrefix(p.Definition.If.Expr.String(), "success()"):
+	case p.Job.Ancestors.Unsuccessful && p.Definition.If.Expr.Calls("success"):
 		return "a job that it needs did not succeed"
 	}
 	return "its condition is false"
@@ -191,7 +191,7 @@ func (p *Planner) prepare(place *Place, combination workflow.Combination) error 
 		return knownError(leg.limit(definition, scope))
 	}
 	if place.called == nil {
-		return workflow.ErrUnavailable
+		return definition.Call.Unavailable
 	}
 	var err error
 	if leg.Inputs, err = p.callInputs(definition.Call, scope); err != nil {

@@ -13,11 +13,11 @@ import (
 
 func load(t rapid.TB, files map[string]string, name string) *workflow.Workflow {
 	t.Helper()
-	read := func(ref workflow.Reference) (string, error) {
+	read := func(ref workflow.Reference) (workflow.File, error) {
 		if text, ok := files[ref.Path]; ok {
-			return text, nil
+			return workflow.File{Text: text}, nil
 		}
-		return "", os.ErrNotExist
+		return workflow.File{}, os.ErrNotExist
 	}
 	w, err := workflow.Loader{Read: read, Limits: workflow.DefaultLimits()}.Load(".github/workflows/"+name, files[".github/workflows/"+name])
 	if err != nil {

@@ -158,8 +158,11 @@ func (l *Leg) fail(err error) {
 	l.Status, l.Conclusion, l.Fault = Completed, result.Failure, ConfigFault(err)
 }
 
-// ConfigFault describes an error from parsing or evaluating a file.
+// ConfigFault describes an error from parsing or evaluating a file, unless it has a cause already.
 func ConfigFault(err error) *result.Fault {
+	if fault, ok := errors.AsType[*result.Fault](err); ok {
+		return fault
+	}
 	fault := &result.Fault{Cause: result.CauseConfig, Message: err.Error()}
 	if problems, ok := errors.AsType[template.Problems](err); ok {
 		fault.Message, fault.Advice, fault.Location = problems[0].Message, problems[0].Hint, problems[0].Pos.String()

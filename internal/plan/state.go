@@ -198,6 +198,14 @@ func (p *Place) show(yield func(*Place) bool) bool {
 
 func (p *Place) key() string { return strings.TrimPrefix(p.Caller.Leg.Key+"/"+p.Job.ID, "/") }
 
+// CacheModes lists the cache-mode that applies in each workflow, from the outermost to the leg's own.
+func (p *Place) CacheModes() []string {
+	if p.Caller == nil {
+		return nil
+	}
+	return append(p.Caller.CacheModes(), cmp.Or(p.Definition.Root.Get("cache-mode"), p.Workflow.Root.Get("cache-mode")).Text())
+}
+
 // Matrices returns the leg's matrix values over those of its callers, or nil.
 func (p *Place) Matrices() *expr.Object {
 	if p.Caller == nil {

@@ -109,18 +109,18 @@ func (p *Project) Load(file string) (w *workflow.Workflow, warnings template.Pro
 	return w, warnings, problems.Err()
 }
 
-func (p *Project) read(target workflow.Reference) (string, error) {
+func (p *Project) read(target workflow.Reference) (workflow.File, error) {
 	if target.Place == workflow.InRepository {
 		if p.Remote == nil {
-			return "", workflow.ErrUnavailable
+			return workflow.File{}, workflow.ErrUnavailable
 		}
 		return p.Remote(target)
 	}
 	text, err := ReadFile(filepath.Join(p.Root, target.Path))
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", errors.New(strings.TrimSuffix("there is no such file; "+p.Suggest(target.Path), "; "))
+		return workflow.File{}, errors.New(strings.TrimSuffix("there is no such file; "+p.Suggest(target.Path), "; "))
 	}
-	return text, err
+	return workflow.File{Text: text}, err
 }
 
 // Suggest returns a hint that names the workflow file closest to a missing one, or "".

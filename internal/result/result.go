@@ -44,6 +44,8 @@ type Fault struct {
 	ExitCode *int   `json:"exit_code,omitempty"`
 	// Evidence holds the step's last lines of output.
 	Evidence []string `json:"evidence,omitempty"`
+	// OfJob marks the cancellation or timeout of the whole job, rather than of one step.
+	OfJob bool `json:"-"`
 }
 
 func (f *Fault) Error() string { return f.Message }
@@ -56,15 +58,17 @@ type Job struct {
 	Conclusion Conclusion `json:"conclusion"`
 	Fault      *Fault     `json:"fault,omitempty"`
 	// Refused marks a job that this machine could not take, which says nothing about its siblings.
-	Refused        bool              `json:"refused,omitempty"`
-	Outputs        map[string]string `json:"outputs,omitempty"`
-	Steps          []Step            `json:"steps"`
-	Annotations    []Annotation      `json:"annotations,omitempty"`
-	Subjects       []Subject         `json:"subjects,omitempty"`
-	Notices        []string          `json:"notices,omitempty"`
-	EnvironmentURL string            `json:"environment_url,omitempty"`
-	Started        time.Time         `json:"started_at,omitzero"`
-	Ended          time.Time         `json:"completed_at,omitzero"`
+	Refused     bool              `json:"refused,omitempty"`
+	Outputs     map[string]string `json:"outputs,omitempty"`
+	Steps       []Step            `json:"steps"`
+	Annotations []Annotation      `json:"annotations,omitempty"`
+	Subjects    []Subject         `json:"subjects,omitempty"`
+	Notices     []string          `json:"notices,omitempty"`
+	// OldNodeActions ask for a version of Node that GitHub has retired.
+	OldNodeActions []string  `json:"old_node_actions,omitempty"`
+	EnvironmentURL string    `json:"environment_url,omitempty"`
+	Started        time.Time `json:"started_at,omitzero"`
+	Ended          time.Time `json:"completed_at,omitzero"`
 }
 
 // Step is the state of one step. Its conclusion is empty while it runs.

@@ -25,8 +25,14 @@ func IsGitOverride(name string) bool {
 
 // git runs a command in dir and returns its output, less the last newline.
 func git(ctx context.Context, dir string, args ...string) (string, error) {
+	return gitWithInput(ctx, dir, "", args...)
+}
+
+func gitWithInput(ctx context.Context, dir, input string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false", "-c", "core.hooksPath=" + os.DevNull}, args...)...)
-	cmd.Dir = dir
+	if cmd.Dir = dir; input != "" {
+		cmd.Stdin = strings.NewReader(input)
+	}
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return IsGitOverride(name)

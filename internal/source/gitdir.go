@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -47,10 +48,41 @@ func (r *Repository) gitConfig() string {
 	}
 	quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(cmp.Or(r.Remote, r.commonDir))
 	config += "[remote \"origin\"]\n\turl = \"" + quoted + "\"\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n"
+	if branch := strings.TrimPrefix(r.Ref, "refs/heads/"); r.onBranch && !strings.Contains(branch, `"`) && (r.Remote == "" || r.refs["refs/remotes/origin/"+branch] != "") {
+		config = fmt.Sprintf("[branch \"%s\"]\n\tremote = origin\n\tmerge = \"%s\"\n", branch, r.Ref) + config
+	}
 	if r.Remote == "" { // the user's repository stands in for origin, to fetch from only
 		config += "\tpushurl = baton-does-not-push-to-your-checkout\n"
 	}
 	return config
+}
+
+// narrowHistory makes recent commits show only the subfolder that is the workspace, so
+// that git agrees with the files. Their trees are replaced, so they keep their ids.
+func (r *Repository) narrowHistory(ctx context.Context, dir string) error {
+	if r.prefix == "" || r.Head.ID == NoCommit {
+		return nil
+	}
+	trees, err := git(ctx, r.Root, "log", "--max-count=1000", "--no-show-signature", "--format=%T", "HEAD", "--")
+	if err != nil {
+		return err
+	}
+	tops := slices.Compact(slices.Sorted(strings.FieldsSeq(trees)))
+	empty, emptyErr := git(ctx, dir, "mktree")
+	found, err := gitWithInput(ctx, r.Root, strings.Join(tops, ":"+r.prefix+"\n")+":"+r.prefix+"\n", "cat-file", "--batch-check=%(objectname)")
+	if err = cmp.Or(emptyErr, err); err != nil {
+		return err
+	}
+	packed := r.packedRefs()
+	for i, subtree := range strings.SplitN(found, "\n", len(tops)) {
+		if strings.HasSuffix(subtree, " missing") {
+			subtree = empty
+		}
+		if subtree != tops[i] {
+			packed += subtree + " refs/replace/" + tops[i] + "\n"
+		}
+	}
+	return os.WriteFile(filepath.Join(dir, ".git", "packed-refs"), []byte(packed), 0o666)
 }
 
 func (r *Repository) packedRefs() string {

@@ -33,9 +33,12 @@ type Repository struct {
 	Before string
 	User   string
 
-	gitDir, commonDir, prefix, objectFormat string
-	onBranch, hasUpstream                   bool
-	refs                                    map[string]string
+	// top is git's top folder, and prefix the way from it to Root.
+	top, prefix                     string
+	gitDir, commonDir, objectFormat string
+	upstream                        string
+	onBranch                        bool
+	refs                            map[string]string
 }
 
 // Commit is what an event's payload says about a commit.
@@ -44,7 +47,7 @@ type Commit struct{ ID, Tree, Parent, AuthorName, AuthorEmail, Time, Message str
 // Open describes the folder root.
 func Open(ctx context.Context, root string) (*Repository, error) {
 	r := &Repository{
-		Root: root, Name: "local/" + safeName(filepath.Base(root)), Ref: "refs/heads/main", DefaultBranch: "main",
+		Root: root, top: root, Name: "local/" + safeName(filepath.Base(root)), Ref: "refs/heads/main", DefaultBranch: "main",
 		Head: Commit{ID: NoCommit}, Before: NoCommit, objectFormat: "sha1", onBranch: true,
 	}
 	out, err := git(ctx, root, "rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-prefix", "--show-object-format")
@@ -61,6 +64,7 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 		}
 	}
 	r.gitDir, r.commonDir, r.prefix, r.objectFormat = fields[0], fields[1], fields[2], fields[3]
+	r.top = filepath.Join(root, strings.Repeat("../", strings.Count(r.prefix, "/")))
 	if !filepath.IsAbs(r.commonDir) {
 		r.commonDir = filepath.Join(root, r.commonDir)
 	}
@@ -158,7 +162,7 @@ func (r *Repository) readRefs(out string) {
 	}
 	r.Before = cmp.Or(r.Head.Parent, NoCommit)
 	if pushed := r.refs[upstream]; pushed != "" {
-		if r.hasUpstream = true; pushed != r.Head.ID {
+		if r.upstream = pushed; pushed != r.Head.ID {
 			r.Before = pushed
 		}
 	}
@@ -169,13 +173,28 @@ func (r *Repository) BranchTip(branch string) string {
 	return cmp.Or(r.refs["refs/remotes/origin/"+branch], r.refs["refs/heads/"+branch])
 }
 
-// PushBase returns the commit since which a push of the working tree would bring changes.
-func (r *Repository) PushBase() string {
-	trunk := r.BranchTip(r.DefaultBranch)
-	if !r.hasUpstream && r.Ref != "refs/heads/"+r.DefaultBranch && trunk != "" && trunk != r.Head.ID {
-		return trunk // a new branch
+// FullRef completes the bare name of a branch, or of a tag that the repository has.
+func (r *Repository) FullRef(name string) string {
+	switch {
+	case name == "" || strings.HasPrefix(name, "refs/"):
+		return name
+	case r.refs["refs/tags/"+name] != "" && r.BranchTip(name) == "":
+		return "refs/tags/" + name
 	}
-	return r.Before
+	return "refs/heads/" + name
+}
+
+// UnpushedFiles lists what a push of the working tree would change or, with nothing to push, what the last commit did.
+func (r *Repository) UnpushedFiles(ctx context.Context) ([]string, bool) {
+	switch trunk := r.BranchTip(r.DefaultBranch); {
+	case r.upstream == r.Head.ID:
+		if files, known := r.ChangedFiles(ctx, r.Head.ID); len(files) > 0 {
+			return files, known
+		}
+	case r.upstream == "" && r.Ref != "refs/heads/"+r.DefaultBranch && trunk != "" && trunk != r.Head.ID:
+		return r.ChangedFiles(ctx, trunk) // a new branch
+	}
+	return r.ChangedFiles(ctx, r.Before)
 }
 
 // ChangedFiles lists how the working tree differs from where it branched off a commit.

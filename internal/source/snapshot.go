@@ -2,6 +2,7 @@ package source
 
 import (
 	"baton/internal/filetree"
+	"baton/internal/flight"
 	"baton/internal/job"
 	"baton/internal/result"
 	"cmp"
@@ -16,7 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -31,65 +32,44 @@ type Snapshot struct {
 	exclude string
 	// lifetime bounds the copying, which jobs share and so must not cancel.
 	lifetime context.Context
-	working  sync.WaitGroup
-
-	mu    sync.Mutex
-	forms map[job.CheckoutRequest]*form
-}
-
-// form is the snapshot as one kind of request wants it.
-type form struct {
-	ready    chan struct{}
-	checkout job.Checkout
-	err      error
+	// forms holds the snapshot as each kind of request wants it.
+	forms flight.Group[job.CheckoutRequest, job.Checkout]
+	made  atomic.Int64
 }
 
 // Snapshot keeps copies under dir. Nothing is copied until it is asked for, or after ctx ends.
 func (r *Repository) Snapshot(ctx context.Context, dir, exclude string) *Snapshot {
-	return &Snapshot{repository: r, dir: dir, exclude: exclude, lifetime: ctx, forms: map[job.CheckoutRequest]*form{}}
+	return &Snapshot{repository: r, dir: dir, exclude: exclude, lifetime: ctx}
 }
 
 // Take starts copying now, so that later edits do not reach the run.
-func (s *Snapshot) Take() { s.form(job.CheckoutRequest{}) }
+func (s *Snapshot) Take() { s.forms.Start(job.CheckoutRequest{}, s.maker(job.CheckoutRequest{})) }
 
 // Wait returns when no copying is under way.
-func (s *Snapshot) Wait() { s.working.Wait() }
+func (s *Snapshot) Wait() { s.forms.Wait() }
 
 // Checkout implements job.Source.
 func (s *Snapshot) Checkout(ctx context.Context, request job.CheckoutRequest) (job.Checkout, error) {
-	f := s.form(request)
-	select {
-	case <-f.ready:
-		return f.checkout, f.err
-	case <-ctx.Done():
-		return job.Checkout{}, context.Cause(ctx)
-	}
+	return s.forms.Do(ctx, request, s.maker(request))
 }
 
-func (s *Snapshot) form(request job.CheckoutRequest) *form {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if f := s.forms[request]; f != nil {
-		return f
+func (s *Snapshot) maker(request job.CheckoutRequest) func() (job.Checkout, error) {
+	return func() (checkout job.Checkout, err error) {
+		checkout.Dir = filepath.Join(s.dir, strconv.FormatInt(s.made.Add(1), 10))
+		if err = s.build(s.lifetime, request, checkout.Dir); err == nil {
+			checkout.Commit, err = git(s.lifetime, checkout.Dir, "rev-parse", "HEAD")
+		}
+		if errors.Is(err, exec.ErrNotFound) {
+			err = &result.Fault{Cause: result.CauseConfig, Message: "Checking out needs git, which is not on PATH", Advice: "install git"}
+		}
+		return checkout, err
 	}
-	f := &form{ready: make(chan struct{}), checkout: job.Checkout{Dir: filepath.Join(s.dir, strconv.Itoa(len(s.forms)))}}
-	s.forms[request] = f
-	s.working.Go(func() {
-		defer close(f.ready)
-		if f.err = s.build(s.lifetime, request, f.checkout.Dir); f.err == nil {
-			f.checkout.Commit, f.err = git(s.lifetime, f.checkout.Dir, "rev-parse", "HEAD")
-		}
-		if errors.Is(f.err, exec.ErrNotFound) {
-			f.err = &result.Fault{Cause: result.CauseConfig, Message: "Checking out needs git, which is not on PATH", Advice: "install git"}
-		}
-	})
-	return f
 }
 
 func (s *Snapshot) build(ctx context.Context, request job.CheckoutRequest, dir string) (err error) {
 	switch {
 	case request.Ref != "" && (request.Submodules || s.repository.prefix != ""):
-		return job.ErrNotServed
+		return job.NotServed("it is of another ref, with submodules or from a subfolder")
 	case request.Ref != "":
 		err = s.repository.checkOut(ctx, request.Ref, dir)
 	case request == job.CheckoutRequest{}:
@@ -119,16 +99,48 @@ func (r *Repository) checkOut(ctx context.Context, ref, dir string) error {
 		return err
 	}
 	branch := strings.TrimPrefix(ref, "refs/heads/")
-	if tip := cmp.Or(r.refs["refs/heads/"+branch], r.BranchTip(branch)); tip != "" {
-		_, err := git(ctx, dir, "checkout", "--quiet", "--force", "-B", branch, tip)
+	target := []string{"-B", branch, cmp.Or(r.refs["refs/heads/"+branch], r.BranchTip(branch))}
+	if target[2] == "" {
+		commit, err := git(ctx, dir, "rev-parse", "--verify", "--end-of-options", ref+"^{commit}")
+		if err != nil {
+			return job.NotServed(fmt.Sprintf("your repository has no ref '%s'", ref))
+		}
+		target = []string{"--detach", commit}
+	}
+	if _, err := git(ctx, dir, append([]string{"checkout", "--quiet", "--force"}, target...)...); err != nil {
 		return err
 	}
-	commit, err := git(ctx, dir, "rev-parse", "--verify", "--end-of-options", ref+"^{commit}")
-	if err != nil {
-		return job.ErrNotServed
+	links, err := entriesOfMode(ctx, dir, "120000")
+	for _, name := range links {
+		if target, redirected := r.redirect(filepath.Join(r.Root, name), filepath.Join(dir, name)); redirected {
+			err = cmp.Or(err, os.Remove(filepath.Join(dir, name)), os.Symlink(target, filepath.Join(dir, name)))
+		}
 	}
-	_, err = git(ctx, dir, "checkout", "--quiet", "--force", "--detach", commit)
 	return err
+}
+
+func entriesOfMode(ctx context.Context, dir, mode string) (names []string, err error) {
+	index, err := git(ctx, dir, "ls-files", "-z", "--stage")
+	for _, entry := range splitNul(index) {
+		if facts, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(facts, mode) {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// redirect reads a link whose place in the user's tree is original. An absolute one into
+// that tree would let a job write there, so it gets a relative target.
+func (r *Repository) redirect(original, link string) (target string, redirected bool) {
+	target, _ = os.Readlink(link)
+	if resolved, err := filepath.EvalSymlinks(filepath.Dir(target)); err == nil && filepath.IsAbs(target) {
+		target = filepath.Join(resolved, filepath.Base(target))
+	}
+	if inside, err := filepath.Rel(r.top, target); err != nil || !filepath.IsLocal(inside) {
+		return "", false
+	}
+	target, err := filepath.Rel(filepath.Dir(original), target)
+	return target, err == nil
 }
 
 // copyTo copies the working tree. Uncommitted changes are staged, so that `git diff`
@@ -145,7 +157,7 @@ func (r *Repository) copyTo(ctx context.Context, dir, exclude string) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(r.copyFiles(ctx, splitNul(names), dir, exclude), r.copyIndex(dir)); err != nil {
+	if err := cmp.Or(r.copyFiles(ctx, splitNul(names), dir, exclude), r.copyIndex(dir), r.narrowHistory(ctx, dir)); err != nil {
 		return err
 	}
 	if _, err := git(ctx, dir, "add", "--all", "--force"); err != nil || r.Head.ID != NoCommit {
@@ -187,15 +199,12 @@ func (r *Repository) copyEntry(ctx context.Context, name, from, to string) error
 	switch {
 	case strings.HasSuffix(name, "/"): // an untracked repository inside this one
 		inner, err := git(ctx, from, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-		return cmp.Or(err, (&Repository{Root: from}).copyFiles(ctx, splitNul(inner), to, ""))
+		return cmp.Or(err, (&Repository{Root: from, top: r.top}).copyFiles(ctx, splitNul(inner), to, ""))
 	case info.IsDir(): // a submodule, empty unless asked for
 		return os.MkdirAll(to, 0o777)
 	case info.Mode()&fs.ModeSymlink != 0:
-		// An absolute link into the working tree would let a job write to the original.
-		target, _ := os.Readlink(from)
-		if inside, err := filepath.Rel(r.Root, target); filepath.IsAbs(target) && err == nil && filepath.IsLocal(inside) {
-			relative, err := filepath.Rel(filepath.Dir(from), target)
-			return cmp.Or(err, os.Symlink(relative, to))
+		if target, redirected := r.redirect(from, from); redirected {
+			return os.Symlink(target, to)
 		}
 	}
 	return filetree.CopyFile(from, to)
@@ -216,15 +225,17 @@ func (r *Repository) copyIndex(dir string) error {
 }
 
 func (r *Repository) copySubmodules(ctx context.Context, dir string) error {
-	index, err := git(ctx, r.Root, "ls-files", "-z", "--stage")
-	if err != nil || r.gitDir == "" {
-		return nil //nolint:nilerr // a folder that is no repository has no submodules
+	if r.gitDir == "" {
+		return nil
 	}
-	for _, entry := range splitNul(index) {
-		mode, name, _ := strings.Cut(entry, "\t")
-		if !strings.HasPrefix(mode, "160000 ") {
-			continue
-		}
+	names, err := entriesOfMode(ctx, r.Root, "160000")
+	if err == nil && names != nil {
+		_, err = git(ctx, dir, "config", "submodule.active", ".")
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
 		from, to := filepath.Join(r.Root, name), filepath.Join(dir, name)
 		if _, err := os.Lstat(filepath.Join(from, ".git")); err != nil {
 			return &result.Fault{
@@ -237,6 +248,7 @@ func (r *Repository) copySubmodules(ctx context.Context, dir string) error {
 		if err != nil {
 			return err
 		}
+		submodule.top = r.top
 		if err := cmp.Or(submodule.copyTo(ctx, to, ""), submodule.copySubmodules(ctx, to)); err != nil {
 			return err
 		}

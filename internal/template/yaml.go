@@ -101,6 +101,8 @@ func syntaxProblem(file, text string, err error) Problem {
 		p.Message, p.Hint = "Invalid YAML: this line is indented with a tab", "indent with spaces"
 	case strings.HasPrefix(indent, "\u00a0"):
 		p.Message, p.Hint = "Invalid YAML: this line is indented with a no-break space", "indent with plain spaces"
+	case strings.Contains(loadErr.ContextMsg, "alias"), strings.HasPrefix(loadErr.Message, "unknown anchor"):
+		p.Hint = "quote text that starts with '*'"
 	case strings.HasPrefix(loadErr.Message, "mapping values are not allowed"):
 		p.Hint = "check the indentation, and quote text that contains ': '"
 	case strings.HasPrefix(loadErr.Message, "did not find expected key"), strings.Contains(loadErr.Message, "'-' indicator"):

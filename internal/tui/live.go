@@ -24,7 +24,7 @@ type Live struct {
 	Jobs  func() []report.Job
 	// Interrupt is called for Ctrl-C, which the terminal no longer turns into a signal.
 	Interrupt func()
-	// Footer is shown beside the tally.
+	// Footer is shown under the tally.
 	Footer func() string
 }
 
@@ -41,9 +41,9 @@ func (l Live) Show(done <-chan struct{}) error {
 
 type liveModel struct {
 	Live
-	done          <-chan struct{}
-	width, height int
-	over          bool
+	done   <-chan struct{}
+	height int
+	over   bool
 }
 
 // tick says whether the run has ended.
@@ -63,10 +63,13 @@ func (m *liveModel) wait() tea.Msg {
 func (m *liveModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
-		m.width, m.height = msg.Width, msg.Height
+		m.Style.width, m.height = msg.Width, msg.Height
 	case tea.KeyPressMsg:
-		if msg.String() == "ctrl+c" {
+		switch msg.String() {
+		case "ctrl+c", "ctrl+\\":
 			m.Interrupt()
+		case "ctrl+z":
+			return m, tea.Suspend
 		}
 	case tick:
 		if m.over = bool(msg); m.over {
@@ -82,11 +85,11 @@ func (m *liveModel) View() tea.View {
 		return tea.NewView("")
 	}
 	jobs := m.Jobs()
-	rows := fit(m.Style.tree(jobs, lastLine), max(m.height-3, 2))
-	rows = append(rows, row{}, row{text: tally(jobs) + "  " + m.Style.faint(m.Footer())})
+	rows := fit(m.Style.tree(jobs, lastLine), max(m.height-4, 2))
+	rows = append(rows, row{}, row{text: tally(jobs)}, row{text: m.Style.faint(m.Footer())})
 	lines := make([]string, len(rows))
 	for i, r := range rows {
-		lines[i] = ansi.Truncate(r.text, m.width, "…")
+		lines[i] = ansi.Truncate(r.text, m.Style.width, "…")
 	}
 	return tea.NewView(strings.Join(lines, "\n"))
 }

@@ -65,7 +65,8 @@ func (s *Stream) LogGrew(name, path string) {
 }
 
 // JobEnded queues a job's last line.
-func (s *Stream) JobEnded(job report.Job) {
+func (s *Stream) JobEnded(name string, job report.Job) {
+	job.Name = name
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.todo = append(s.todo, item{s.cursors[job.Log], &job})

@@ -11,7 +11,11 @@ import (
 )
 
 // Style says whether output may have colour.
-type Style struct{ Colour bool }
+type Style struct {
+	Colour bool
+	// width, when set, shortens names so that what follows them stays in view.
+	width int
+}
 
 func (s Style) paint(style lipgloss.Style, text string) string {
 	if !s.Colour || text == "" {

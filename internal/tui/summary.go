@@ -21,7 +21,10 @@ func (s Style) Summary(r *report.Report, dir string) string {
 		out.WriteString("\n")
 	}
 	for _, notice := range r.Notices {
-		fmt.Fprintf(&out, "%s %s\n  %s\n", s.tint(result.Cancelled, "notice:"), logs.OneLine(notice.Summary), s.faint("in "+names(notice.Jobs, ", ")))
+		fmt.Fprintf(&out, "%s %s\n", s.tint(result.Cancelled, "notice:"), logs.OneLine(notice.Summary))
+		if len(notice.Jobs) > 0 {
+			fmt.Fprintf(&out, "  %s\n", s.faint("in "+names(notice.Jobs, ", ")))
+		}
 	}
 	for _, finding := range r.Findings {
 		out.WriteString("\n" + s.finding(finding))

@@ -1,6 +1,8 @@
 package tui
 
 import (
+	"github.com/charmbracelet/x/ansi"
+
 	"baton/internal/logs"
 	"baton/internal/report"
 	"baton/internal/result"
@@ -18,8 +20,10 @@ type row struct {
 const (
 	rankOldStep = iota
 	rankQuietJob
+	rankLastLine
+	rankFailedJob
 	rankCurrentStep
-	rankLoudJob
+	rankRunningJob
 	rankTitle
 )
 
@@ -36,16 +40,19 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 		}
 		running := job.Conclusion == "" && job.Attempts > 0
 		mark, rank := s.mark(job.Conclusion), rankQuietJob
-		if running || job.Conclusion == result.Failure {
-			rank = rankLoudJob
-		} else if job.Conclusion == "" {
+		switch {
+		case running:
+			rank = rankRunningJob
+		case job.Conclusion == result.Failure:
+			rank = rankFailedJob
+		case job.Conclusion == "":
 			mark = s.faint("○")
 		}
 		rows = append(rows, row{s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), remark(job)), rank})
 		if running {
 			rows = append(rows, s.stepRows(job.Steps)...)
 			if line := lastLine(job); line != "" {
-				rows = append(rows, row{"        " + s.faint(line), rankCurrentStep})
+				rows = append(rows, row{"        " + s.faint(line), rankLastLine})
 			}
 		}
 	}
@@ -69,13 +76,17 @@ func (s Style) stepRows(steps []result.Step) []row {
 }
 
 func (s Style) line(mark, name string, notes ...string) string {
-	line := mark + " " + logs.OneLine(name)
+	const shortestName = 20
+	after := ""
 	for _, note := range notes {
 		if note != "" {
-			line += "  " + s.faint(logs.OneLine(note))
+			after += "  " + s.faint(logs.OneLine(note))
 		}
 	}
-	return line
+	if name = logs.OneLine(name); s.width > 0 {
+		name = ansi.Truncate(name, max(s.width-ansi.StringWidth(mark+" "+after), shortestName), "…")
+	}
+	return mark + " " + name + after
 }
 
 // fit drops the least telling rows, from the top, until the rest fit in height lines.

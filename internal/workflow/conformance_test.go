@@ -88,11 +88,11 @@ func decode(t *testing.T, text string) (v any) {
 
 func loaderFor(options *template.Node, called []string) workflow.Loader {
 	loader := workflow.Loader{Limits: workflow.DefaultLimits()}
-	loader.Read = func(target workflow.Reference) (string, error) {
+	loader.Read = func(target workflow.Reference) (workflow.File, error) {
 		if i := slices.Index(called, target.String()); i >= 0 {
-			return called[i+1], nil
+			return workflow.File{Text: called[i+1]}, nil
 		}
-		return "", os.ErrNotExist
+		return workflow.File{}, os.ErrNotExist
 	}
 	for option, limit := range map[string]*int{
 		"max-depth": &loader.Limits.File.Depth, "max-file-size": &loader.Limits.File.Characters,

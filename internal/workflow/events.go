@@ -70,7 +70,7 @@ func (in *Input) Accept(value *template.Node) (expr.Value, *template.Problem) {
 	return expr.Value{}, &template.Problem{
 		Pos:     value.Pos,
 		Message: "Unexpected value '" + value.Text() + "'",
-		Hint:    "input '" + in.Name + "' takes a " + in.Type + ", not text; write it without quotes, or convert it with fromJSON()",
+		Hint:    "input '" + in.Name + "' takes a " + in.Type + "; text and null are not converted, so use a comparison or fromJSON()",
 	}
 }
 

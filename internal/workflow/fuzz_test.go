@@ -32,7 +32,9 @@ jobs:
   c: {needs: [a, b], if: always(), uses: $/.github/workflows/c.yml, concurrency: {group: "${{ github.ref }}x"}, secrets: inherit}
   d: {runs-on: {group: g}, env: {"${{ insert }}": "${{ fromJSON('{}') }}"}, steps: [parallel: [uses: a/b@c]]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		read := func(workflow.Reference) (string, error) { return "on: workflow_call\njobs: {a: {runs-on: x}}", nil }
+		read := func(workflow.Reference) (workflow.File, error) {
+			return workflow.File{Text: "on: workflow_call\njobs: {a: {runs-on: x}}"}, nil
+		}
 		w, err := workflow.Loader{Read: read, Limits: workflow.DefaultLimits()}.Load("w.yml", text)
 		if err != nil {
 			located(t, err)

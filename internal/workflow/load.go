@@ -14,8 +14,11 @@ import (
 // reach, such as a remote one without the network. The call is left unresolved.
 var ErrUnavailable = errors.New("the workflow is not available here")
 
-// Reader returns the text of a called workflow.
-type Reader func(Reference) (string, error)
+// Reader returns a called workflow.
+type Reader func(Reference) (File, error)
+
+// File is a workflow's text and, for one in another repository, its commit.
+type File struct{ Text, Commit string }
 
 // Limits bounds a workflow together with those that it calls.
 type Limits struct {
@@ -49,7 +52,7 @@ func (l Loader) Load(path, text string) (*Workflow, error) {
 	if granted == nil && w.Event("workflow_call") != nil {
 		granted = &Permissions{Rest: Write} // some caller may grant anything
 	}
-	r := resolver{Loader: l, files: map[Reference]*Workflow{}}
+	r := resolver{Loader: l, files: map[Reference]*Workflow{}, unavailable: map[Reference]error{}}
 	r.resolve(w, cmp.Or(granted, PermissiveDefault()), []Reference{w.Location})
 	if len(r.problems) > 0 {
 		return nil, r.problems
@@ -59,9 +62,10 @@ func (l Loader) Load(path, text string) (*Workflow, error) {
 
 type resolver struct {
 	Loader
-	files    map[Reference]*Workflow
-	jobs     int
-	problems template.Problems
+	files       map[Reference]*Workflow
+	unavailable map[Reference]error
+	jobs        int
+	problems    template.Problems
 }
 
 // resolve links the calls of w, which was reached through chain with the given permissions.
@@ -78,6 +82,7 @@ func (r *resolver) resolve(w *Workflow, granted *Permissions, chain []Reference)
 		}
 		called := r.open(job.Call, chain)
 		if called == nil {
+			job.Call.Unavailable = r.unavailable[job.Call.Target]
 			continue
 		}
 		job.Call.Workflow = called
@@ -106,14 +111,16 @@ func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 		return nil
 	}
 	r.files[target] = nil
-	text, err := r.Read(target)
+	file, err := r.Read(target)
 	if err != nil {
-		if !errors.Is(err, ErrUnavailable) {
+		if errors.Is(err, ErrUnavailable) {
+			r.unavailable[target] = err
+		} else {
 			r.problems.Addf(pos, "Cannot read the called workflow '%s': %v", call.Uses.Text(), err)
 		}
 		return nil
 	}
-	called, err = parse(target, text, r.Limits.File)
+	called, err = parse(target, file.Text, r.Limits.File)
 	if problems, ok := errors.AsType[template.Problems](err); ok {
 		for _, p := range problems {
 			r.problems.Add(p)
@@ -128,7 +135,7 @@ func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 		})
 		return nil
 	}
-	r.files[target] = called
+	called.Commit, r.files[target] = file.Commit, called
 	return called
 }
 

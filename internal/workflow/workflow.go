@@ -12,6 +12,8 @@ import (
 type Workflow struct {
 	// Location says where the file came from.
 	Location Reference
+	// Commit is known for a file in another repository.
+	Commit string
 	// Root is the whole document.
 	Root *template.Node
 
@@ -72,8 +74,9 @@ type Call struct {
 	With           *template.Node
 	Secrets        *template.Node
 	InheritSecrets bool
-	// Workflow is nil when the file was not at hand; see ErrUnavailable.
-	Workflow *Workflow
+	// Workflow is nil when the file was not at hand. Unavailable then says why, and wraps ErrUnavailable.
+	Workflow    *Workflow
+	Unavailable error
 }
 
 // JobIndex returns the position in Jobs of an id, ignoring case, or -1.

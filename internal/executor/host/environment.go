@@ -2,6 +2,7 @@ package host
 
 import (
 	"baton/internal/executor"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -55,6 +56,15 @@ func (e *environment) get(name string) string {
 		return e.entries[i][min(len(name)+1, len(e.entries[i])):]
 	}
 	return ""
+}
+
+// bypassProxy adds a host to the exceptions, if a proxy is set at all.
+func (e *environment) bypassProxy(host string) {
+	proxied := slices.ContainsFunc([]string{"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, func(name string) bool { return e.get(name) != "" })
+	if others := cmp.Or(e.get("no_proxy"), e.get("NO_PROXY")); proxied && host != "" && others != "*" {
+		e.set("no_proxy=" + strings.TrimPrefix(others+","+host, ","))
+		e.set("NO_PROXY=" + e.get(nameOf("no_proxy")))
+	}
 }
 
 // lookPath searches the command's PATH; os/exec would search Baton's own.

@@ -114,6 +114,7 @@ func (s *sandbox) Empty(dir string) error {
 
 func (s *sandbox) Start(_ context.Context, command executor.Command) (executor.Process, error) {
 	env := s.environ.with(command.Env, command.Path)
+	env.bypassProxy(command.Direct)
 	program, err := lookPath(command.Program, command.Dir, env.get("PATH"))
 	if err != nil {
 		return nil, err

@@ -1,0 +1,203 @@
+// Package actionstore fetches the repositories that hold actions and reusable
+// workflows, once, and keeps them by commit.
+package actionstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"baton/internal/archive"
+	"baton/internal/download"
+	"baton/internal/filetree"
+	"baton/internal/flight"
+	"baton/internal/job"
+	"baton/internal/result"
+	"baton/internal/suggest"
+	"baton/internal/workflow"
+)
+
+// What one action may unpack to.
+const (
+	maxUnpackedBytes = 2 << 30
+	maxUnpackedFiles = 200_000
+)
+
+// Config is where a store is, and how it is filled.
+type Config struct {
+	Dir    string
+	Origin Origin
+	Policy download.Policy
+	// Offline serves only what is stored.
+	Offline bool
+	// Local maps "owner/repo@ref" or "owner/repo", with the name in lower case, to a folder that stands in for it.
+	Local map[string]string
+}
+
+// Store serves one run, in which a ref is resolved once. Stores of several processes may share a folder.
+//
+// Under Dir, HOST/OWNER/REPO/COMMIT is a commit's files, and refs/REF beside it holds what a ref last resolved to.
+type Store struct {
+	Config
+	// lifetime bounds the downloads, which jobs share and so must not cancel.
+	lifetime   context.Context
+	stop       func()
+	fetches    flight.Group[workflow.Reference, job.Fetched]
+	listings   flight.Group[string, map[string]string]
+	originDown atomic.Bool
+}
+
+// New returns a store, which must be closed.
+func New(config Config) *Store {
+	s := &Store{Config: config}
+	s.lifetime, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Close ends the downloads that nobody waits for any more.
+func (s *Store) Close() {
+	s.stop()
+	s.fetches.Wait()
+	s.listings.Wait()
+}
+
+var (
+	commitID       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-fA-F]{40}$`) })
+	repositoryName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]*/\.?[\w-][\w.-]*$`) })
+)
+
+// Fetch implements job.Actions for a reference to another repository. Its error is a *result.Fault, or one of the disk's.
+func (s *Store) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
+	ref.Path, ref.Repository = "", strings.ToLower(ref.Repository)
+	if dir := cmp.Or(s.Local[ref.String()], s.Local[ref.Repository]); dir != "" {
+		return job.Fetched{Dir: dir}, nil
+	}
+	if !repositoryName().MatchString(ref.Repository) {
+		return job.Fetched{}, &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf("'%s' is not the name of a repository", ref.Repository)}
+	}
+	return s.fetches.Do(ctx, ref, func() (job.Fetched, error) {
+		fetched, err := s.fetch(ref)
+		return fetched, s.explain(ref, err)
+	})
+}
+
+func (s *Store) path(repository string, elem ...string) string {
+	origin := url.QueryEscape(s.Origin.URL.Host + strings.TrimSuffix(s.Origin.URL.Path, "/"))
+	return filepath.Join(append([]string{s.Dir, origin, filepath.FromSlash(repository)}, elem...)...)
+}
+
+func (s *Store) refPath(ref workflow.Reference) string {
+	return s.path(ref.Repository, "refs", strings.ReplaceAll(url.QueryEscape(ref.Ref), "..", "%2E%2E"))
+}
+
+func (s *Store) stored(repository, commit string) (job.Fetched, bool) {
+	_, err := os.Stat(s.path(repository, commit))
+	return job.Fetched{Dir: s.path(repository, commit), Commit: commit}, err == nil && commitID().MatchString(commit)
+}
+
+var errOffline = errors.New("it is not in the store, and Baton is offline")
+
+func (s *Store) fetch(ref workflow.Reference) (job.Fetched, error) {
+	if commitID().MatchString(ref.Ref) {
+		return s.obtain(s.Policy, ref.Repository, strings.ToLower(ref.Ref))
+	}
+	remembered, _ := os.ReadFile(s.refPath(ref))
+	previous, hasPrevious := s.stored(ref.Repository, string(remembered))
+	policy := s.Policy
+	switch {
+	case s.Offline && hasPrevious:
+		return previous, nil
+	case s.Offline:
+		return job.Fetched{}, errOffline
+	case hasPrevious:
+		previous.Notice = fmt.Sprintf("The origin of actions cannot be reached, so %s is served from the store, at %.12s as last resolved.", ref, previous.Commit)
+		if policy = policy.Impatient(); s.originDown.Load() {
+			return previous, nil
+		}
+	}
+	fetched, err := s.resolve(policy, ref)
+	if _, down := errors.AsType[*download.Unreachable](err); down && hasPrevious {
+		s.originDown.Store(true)
+		return previous, nil
+	}
+	if err == nil && fetched.Commit != previous.Commit {
+		err = filetree.WriteAtomically(s.refPath(ref), []byte(fetched.Commit))
+	}
+	return fetched, err
+}
+
+func (s *Store) resolve(policy download.Policy, ref workflow.Reference) (job.Fetched, error) {
+	refs, err := s.listings.Do(s.lifetime, fmt.Sprint(ref.Repository, policy), func() (map[string]string, error) {
+		return s.Origin.refs(s.lifetime, policy, ref.Repository)
+	})
+	if err != nil {
+		return job.Fetched{}, err
+	}
+	if commit := pick(refs, ref.Ref); commit != "" {
+		return s.obtain(s.Policy, ref.Repository, commit)
+	}
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(refs)) {
+		names = append(names, strings.SplitN(name, "/", 3)[2])
+	}
+	return job.Fetched{}, &result.Fault{
+		Cause:   result.CauseConfig,
+		Message: fmt.Sprintf("%s has no tag or branch '%s'", ref.Repository, ref.Ref),
+		Advice:  cmp.Or(suggest.Hint(ref.Ref, names), "name a tag, a branch or a whole commit id"),
+	}
+}
+
+// obtain returns a commit's files. They are unpacked aside and then renamed, so a folder that exists is whole.
+func (s *Store) obtain(policy download.Policy, repository, commit string) (job.Fetched, error) {
+	fetched, present := s.stored(repository, commit)
+	if present {
+		return fetched, nil
+	} else if s.Offline {
+		return fetched, errOffline
+	}
+	err := filetree.Install(s.lifetime, fetched.Dir, func(file *os.File, staging string) (err error) {
+		for _, request := range s.Origin.archives(repository, commit) {
+			request.Accept = func(file *os.File) error {
+				return download.Unpack(file, staging, archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles})
+			}
+			err = policy.Fetch(s.lifetime, request, file)
+			if _, refused := errors.AsType[*download.Refused](err); !refused {
+				break
+			}
+		}
+		return err
+	})
+	return fetched, err
+}
+
+func (s *Store) explain(ref workflow.Reference, err error) error {
+	fault := &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s: %v", ref, err)}
+	_, down := errors.AsType[*download.Unreachable](err)
+	_, refused := errors.AsType[*download.Refused](err)
+	_, unusable := errors.AsType[download.Final](err)
+	switch {
+	case errors.Is(err, errOffline):
+		fault.Advice = "run 'baton actions prefetch' while online"
+	case down:
+		fault.Advice = "check the network and the proxy variables, or name a mirror with --actions-origin"
+	case refused && s.Origin.Token == "":
+		fault.Cause, fault.Advice = result.CauseConfig, "check its name; a private repository needs a token, such as -s GITHUB_TOKEN"
+	case refused:
+		fault.Cause, fault.Advice = result.CauseConfig, "check its name, and that the token is valid and can read it"
+	case unusable:
+		fault.Cause = result.CauseConfig
+	default:
+		return err
+	}
+	return fault
+}

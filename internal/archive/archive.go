@@ -1,0 +1,147 @@
+// Package archive unpacks files from elsewhere: never outside their folder, and never without bounds.
+package archive
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// ErrUnsafe marks an archive that is whole, but too large or reaches outside its folder.
+var ErrUnsafe = errors.New("the archive is refused")
+
+// Limits bounds what an archive unpacks to.
+type Limits struct {
+	Bytes int64
+	Files int
+}
+
+// UnpackTarGz unpacks an archive that has one top folder, whose content goes into dir.
+func UnpackTarGz(from io.Reader, dir string, limits Limits) error {
+	unzipped, err := gzip.NewReader(from)
+	if err != nil {
+		return err
+	}
+	u, err := newUnpacker(dir, limits)
+	if err != nil {
+		return err
+	}
+	defer u.root.Close()
+	for entries := tar.NewReader(unzipped); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if err := u.addTarEntry(header, entries); err != nil {
+			return err
+		}
+	}
+	// Only gzip's trailer tells a whole archive from one that was cut between two files.
+	if _, err := io.CopyN(io.Discard, unzipped, 1<<20); !errors.Is(err, io.EOF) {
+		return cmp.Or(err, fmt.Errorf("%w: there is data after its end", ErrUnsafe))
+	}
+	return nil
+}
+
+// UnpackZip unpacks a zip file into dir.
+func UnpackZip(from io.ReaderAt, size int64, dir string, limits Limits) error {
+	entries, err := zip.NewReader(from, size)
+	if err != nil {
+		return err
+	}
+	u, err := newUnpacker(dir, limits)
+	if err != nil {
+		return err
+	}
+	defer u.root.Close()
+	for _, entry := range entries.File {
+		content, err := entry.Open()
+		if err != nil {
+			return err
+		}
+		// As in GitHub's client, a link arrives as a file that holds its target.
+		if err := cmp.Or(u.add(entry.Name, entry.Mode()&^fs.ModeSymlink, int64(min(entry.UncompressedSize64, 1<<62)), content), content.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type unpacker struct {
+	root         *os.Root
+	limits, left Limits
+	top          string
+}
+
+func newUnpacker(dir string, limits Limits) (*unpacker, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	return &unpacker{root: root, limits: limits, left: limits}, err
+}
+
+func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
+	if header.Typeflag == tar.TypeXGlobalHeader {
+		return u.spend(0)
+	}
+	top, name, _ := strings.Cut(strings.TrimPrefix(header.Name, "./"), "/")
+	if u.top = cmp.Or(u.top, top); top != u.top || !filepath.IsLocal(top) {
+		return fmt.Errorf("%w: '%s' lies outside its one top folder", ErrUnsafe, header.Name)
+	}
+	switch header.Typeflag {
+	case tar.TypeReg, tar.TypeDir:
+		return u.add(cmp.Or(name, "."), header.FileInfo().Mode(), header.Size, content)
+	case tar.TypeSymlink:
+		// Repositories do hold stray links to the outside, which nothing needs.
+		if err := u.makeRoom(name, 0); err != nil || path.IsAbs(header.Linkname) || !filepath.IsLocal(path.Join(path.Dir(name), header.Linkname)) {
+			return err
+		}
+		return u.root.Symlink(header.Linkname, name)
+	}
+	return u.spend(header.Size)
+}
+
+func (u *unpacker) spend(size int64) error {
+	if u.left.Files, u.left.Bytes = u.left.Files-1, u.left.Bytes-size; u.left.Files < 0 || u.left.Bytes < 0 {
+		return fmt.Errorf("%w: it unpacks to more than %d files or %d MiB", ErrUnsafe, u.limits.Files, u.limits.Bytes>>20)
+	}
+	return nil
+}
+
+// makeRoom checks an entry and makes the folder for it. The root stops whatever a link would lead outside.
+func (u *unpacker) makeRoom(name string, size int64) error {
+	if !filepath.IsLocal(name) {
+		return fmt.Errorf("%w: '%s' lies outside its folder", ErrUnsafe, name)
+	}
+	if err := u.spend(size); err != nil {
+		return err
+	}
+	return u.root.MkdirAll(path.Dir(path.Clean(name)), 0o777)
+}
+
+func (u *unpacker) add(name string, mode fs.FileMode, size int64, content io.Reader) error {
+	if err := u.makeRoom(name, size); err != nil {
+		return err
+	}
+	if mode.IsDir() {
+		return u.root.MkdirAll(path.Clean(name), 0o777)
+	}
+	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666|mode&0o111)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(struct{ io.Writer }{file}, content) // both readers hold an entry to its declared size
+	return cmp.Or(err, file.Close())
+}

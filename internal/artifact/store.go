@@ -1,0 +1,81 @@
+// Package artifact keeps the files that jobs pass to each other, and serves GitHub's artifact clients.
+package artifact
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"baton/internal/blob"
+	"baton/internal/jobapi"
+	"baton/internal/store"
+)
+
+// kind names artifacts among blobs.
+const kind = "artifacts"
+
+// ZipType is the type of an artifact that holds files, rather than being one.
+const ZipType = "application/zip"
+
+// abandonedAfter is when an upload whose Baton was killed is given up.
+const abandonedAfter = 24 * time.Hour
+
+// Artifact is one upload of a run. Its JSON is stable.
+type Artifact struct {
+	ID         int64      `json:"id"`
+	Repository string     `json:"repository"`
+	RunNumber  int64      `json:"run"`
+	Name       string     `json:"name"`
+	MIMEType   string     `json:"mime_type"`
+	Size       int64      `json:"size"`
+	Digest     string     `json:"digest"`
+	Created    store.Time `json:"created_at"`
+	Expires    store.Time `json:"expires_at"`
+
+	runKey, jobKey string
+}
+
+const columns = `id, repository, run_number, name, mime_type, size, digest, created_at, expires_at, run_key, job_key`
+
+func (a *Artifact) fields() []any {
+	return []any{&a.ID, &a.Repository, &a.RunNumber, &a.Name, &a.MIMEType, &a.Size, &a.Digest, &a.Created, &a.Expires, &a.runKey, &a.jobKey}
+}
+
+// Store holds artifacts: their facts in a database, their content in blobs.
+type Store struct {
+	DB    store.DB
+	Blobs blob.Store
+}
+
+func (s Store) where(ctx context.Context, condition string, args ...any) ([]Artifact, error) {
+	return store.Rows(ctx, s.DB, (*Artifact).fields, `SELECT `+columns+` FROM artifacts WHERE `+condition+` ORDER BY run_number DESC, name`, args...)
+}
+
+// List returns a repository's artifacts that have not expired, those of the newest run first.
+func (s Store) List(ctx context.Context, repository string) ([]Artifact, error) {
+	return s.where(ctx, `repository = $1 AND complete = 1 AND expires_at > $2`, repository, time.Now().UnixMilli())
+}
+
+// Content returns where an artifact's bytes are.
+func (s Store) Content(id int64) blob.Object { return jobapi.Object(s.Blobs, kind, id) }
+
+// remove deletes the rows first, so that nothing is listed whose content is gone.
+func (s Store) remove(ctx context.Context, condition string, args ...any) ([]Artifact, error) {
+	removed, err := store.Rows(ctx, s.DB, (*Artifact).fields, `DELETE FROM artifacts WHERE `+condition+` RETURNING `+columns, args...)
+	for _, a := range removed {
+		err = errors.Join(err, s.Content(a.ID).Delete(ctx))
+	}
+	return removed, err
+}
+
+// Sweep removes the artifacts that have expired, and abandoned uploads.
+func (s Store) Sweep(ctx context.Context, now time.Time) error {
+	_, err := s.remove(ctx, `expires_at <= $1 OR (complete = 0 AND created_at <= $2)`, now.UnixMilli(), now.Add(-abandonedAfter).UnixMilli())
+	return err
+}
+
+// Abandon removes the uploads that a job has left unfinished.
+func (s Store) Abandon(ctx context.Context, jobKey string) error {
+	_, err := s.remove(ctx, `job_key = $1 AND complete = 0`, jobKey)
+	return err
+}

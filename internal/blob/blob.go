@@ -1,0 +1,96 @@
+// Package blob stores large data by key, as streams.
+package blob
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Store holds blobs under slash-separated keys. A missing one is fs.ErrNotExist.
+type Store interface {
+	// Put stores all of r, or nothing, and replaces what was there.
+	Put(ctx context.Context, key string, r io.Reader) (size int64, err error)
+	Open(ctx context.Context, key string) (io.ReadSeekCloser, error)
+	// List returns the sizes of the blobs directly under a folder, by name.
+	List(ctx context.Context, folder string) (map[string]int64, error)
+	// DeleteAll removes every blob under a folder.
+	DeleteAll(ctx context.Context, folder string) error
+}
+
+// Disk keeps each blob in a file under a folder.
+type Disk string
+
+// partialPattern marks the files that are still being written.
+const partialPattern = ".partial-*"
+
+func (d Disk) path(key string) (string, error) {
+	local, err := filepath.Localize(key)
+	if err != nil || key == "." {
+		return "", fmt.Errorf("invalid blob key %q", key)
+	}
+	return filepath.Join(string(d), local), nil
+}
+
+// Put implements Store.
+func (d Disk) Put(_ context.Context, key string, r io.Reader) (int64, error) {
+	path, err := d.path(key)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o700)
+	}
+	if err != nil {
+		return 0, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), partialPattern)
+	if err != nil {
+		return 0, err
+	}
+	size, err := io.CopyBuffer(struct{ io.Writer }{file}, r, make([]byte, 256<<10))
+	if err = cmp.Or(err, file.Close()); err != nil {
+		return 0, errors.Join(err, os.Remove(file.Name()))
+	}
+	return size, os.Rename(file.Name(), path)
+}
+
+// Open implements Store.
+func (d Disk) Open(_ context.Context, key string) (io.ReadSeekCloser, error) {
+	path, err := d.path(key)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
+
+// List implements Store.
+func (d Disk) List(_ context.Context, folder string) (map[string]int64, error) {
+	path, err := d.path(folder)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	sizes := map[string]int64{}
+	for _, entry := range entries {
+		partial, _ := filepath.Match(partialPattern, entry.Name())
+		if info, err := entry.Info(); err == nil && !partial && !entry.IsDir() {
+			sizes[entry.Name()] = info.Size()
+		}
+	}
+	return sizes, nil
+}
+
+// DeleteAll implements Store.
+func (d Disk) DeleteAll(_ context.Context, folder string) error {
+	path, err := d.path(folder)
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(path)
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"baton/internal/cache"
+	"baton/internal/jobservice"
+)
+
+func cacheCommand() *cobra.Command {
+	return group("cache", "List and remove what actions/cache has saved in local runs", listCacheCommand(), deleteCacheCommand(), pruneCacheCommand())
+}
+
+func printEntries(f *storageFlags, entries []cache.Entry) error {
+	return printTable(f, "caches", entries, "ID\tKEY\tREF\tSIZE\tLAST USED\tREPOSITORY", func(e cache.Entry) []string {
+		return []string{strconv.FormatInt(e.ID, 10), e.Key, e.Scope, formatSize(e.Size), formatTime(e.Used.Time), e.Repository}
+	})
+}
+
+func listCacheCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List a repository's entries, the most recently used first", Args: cobra.NoArgs}
+	everywhere := cmd.Flags().Bool("all-repositories", false, "list those of every repository")
+	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
+		if *everywhere {
+			f.repository = ""
+		}
+		entries, err := s.Caches.List(ctx, f.repository)
+		if err != nil {
+			return err
+		}
+		return printEntries(f, entries)
+	})
+}
+
+func deleteCacheCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "delete {KEY|ID... | --all}", Short: "Delete a repository's entries, and list them"}
+	all := cmd.Flags().Bool("all", false, "delete all of the repository's entries")
+	cmd.Args = func(_ *cobra.Command, names []string) error {
+		if *all == (len(names) > 0) {
+			return errors.New("name the keys or ids to delete, or pass --all")
+		}
+		return nil
+	}
+	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, names []string) error {
+		entries, err := s.Caches.List(ctx, f.repository)
+		if err != nil {
+			return err
+		}
+		var doomed []cache.Entry
+		for _, name := range names {
+			i := len(doomed)
+			// A key wins over an id that reads the same.
+			byKey := slices.ContainsFunc(entries, func(e cache.Entry) bool { return e.Key == name })
+			for _, e := range entries {
+				if e.Key == name || !byKey && strconv.FormatInt(e.ID, 10) == name {
+					doomed = append(doomed, e)
+				}
+			}
+			if len(doomed) == i {
+				return fmt.Errorf("%s has no cache entry '%s'; nothing was deleted", f.repository, name)
+			}
+		}
+		if *all {
+			doomed = entries
+		}
+		for _, e := range doomed {
+			if err := s.Caches.Delete(ctx, e.ID); err != nil {
+				return err
+			}
+		}
+		return printEntries(f, doomed)
+	})
+}
+
+func pruneCacheCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Delete unused entries and expired artifacts",
+		Long: `Delete the cache entries that have not been used lately, then the least recently used
+until each repository's fit the quota, and list them. Expired artifacts go too.
+It covers every repository, unless -C or --repository names one.`,
+		Args: cobra.NoArgs,
+	}
+	idle := cmd.Flags().Duration("unused-for", cache.DefaultIdle, "delete entries not used for this long")
+	quota := size(cache.DefaultQuota)
+	cmd.Flags().Var(&quota, "quota", "most that one repository's caches may hold")
+	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
+		if !cmd.Flags().Changed("repository") && !cmd.Flags().Changed("directory") {
+			f.repository = ""
+		}
+		removed, err := s.Caches.Prune(ctx, f.repository, time.Now().Add(-*idle), int64(quota))
+		if err = errors.Join(err, s.Artifacts.Sweep(ctx, time.Now())); err != nil || len(removed) == 0 && f.format.value == "text" {
+			return err
+		}
+		return printEntries(f, removed)
+	})
+}

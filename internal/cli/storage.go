@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"baton/internal/history"
+	"baton/internal/jobservice"
+	"baton/internal/logs"
+	"baton/internal/project"
+	"baton/internal/source"
+)
+
+// storageFlags choose the repository whose artifacts or caches a command is about.
+type storageFlags struct {
+	dir, repository string
+	format          *choice
+}
+
+// storageCommand completes cmd with the flags, and runs act with the storage open.
+func storageCommand(cmd *cobra.Command, act func(ctx context.Context, s *jobservice.Storage, f *storageFlags, args []string) error) *cobra.Command {
+	f := &storageFlags{format: formatFlag(cmd, "text", "json")}
+	cmd.Flags().StringVarP(&f.dir, "directory", "C", ".", "act as if started in `DIR`")
+	cmd.Flags().StringVar(&f.repository, "repository", "", "`OWNER/NAME` of the repository (default: from the git remote)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		home, err := history.Home()
+		if err = cmp.Or(err, f.identify(cmd.Context())); err != nil {
+			return err
+		}
+		storage, err := jobservice.OpenStorage(cmd.Context(), home)
+		if err == nil {
+			defer storage.Close()
+			err = act(cmd.Context(), storage, f, args)
+		}
+		if err != nil {
+			complain(err)
+			return exitFailure
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (f *storageFlags) identify(ctx context.Context) error {
+	if f.repository == "" {
+		p, err := project.Find(f.dir)
+		if err != nil {
+			return err
+		}
+		repository, err := source.Open(ctx, p.Root)
+		if err != nil {
+			return err
+		}
+		f.repository = repository.Name
+	}
+	f.repository = strings.ToLower(f.repository)
+	return nil
+}
+
+// printTable shows things as JSON under a name, or as a table with the given header and cells.
+func printTable[T any](f *storageFlags, name string, things []T, header string, cells func(T) []string) error {
+	if f.format.value == "json" {
+		return writeJSON(os.Stdout, map[string][]T{name: append([]T{}, things...)})
+	}
+	if len(things) == 0 {
+		fmt.Fprintf(os.Stderr, "No %s for %s.\n", name, logs.OneLine(cmp.Or(f.repository, "any repository")))
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, header)
+	for _, thing := range things {
+		row := cells(thing)
+		for i := range row {
+			row[i] = logs.OneLine(row[i])
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func formatSize(bytes int64) string { return new(size(bytes)).String() }
+
+func formatTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }

@@ -1,0 +1,84 @@
+package node
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"baton/internal/archive"
+	"baton/internal/download"
+	"baton/internal/filetree"
+)
+
+// OfficialMirror is where Node's own builds are.
+const OfficialMirror = "https://nodejs.org/dist"
+
+const (
+	maxArchive       = 256 << 20
+	maxUnpackedBytes = 1 << 30
+	maxUnpackedFiles = 50_000
+)
+
+// fetch puts the newest official build of a major version into the tool cache.
+func (f *Finder) fetch(major int, hasSubstitute bool) (string, error) {
+	if f.Offline {
+		return "", errors.New("Baton is offline")
+	}
+	mirror, policy := strings.TrimSuffix(f.Mirror, "/"), f.Policy
+	if hasSubstitute {
+		policy = policy.Impatient()
+	}
+	sums, err := policy.Text(f.lifetime, download.Request{URL: fmt.Sprintf("%s/latest-v%d.x/SHASUMS256.txt", mirror, major), Limit: 1 << 20})
+	if err != nil {
+		return "", err
+	}
+	platform, extension := runtime.GOOS+"-"+arch(), ".tar.gz"
+	if runtime.GOOS == "windows" {
+		platform, extension = "win-"+arch(), ".zip"
+	}
+	line := regexp.MustCompile(fmt.Sprintf(`(?m)^([0-9a-f]{64})  (node-v(%d\.\d+\.\d+)-%s)%s$`, major, platform, regexp.QuoteMeta(extension))).FindStringSubmatch(sums)
+	if line == nil {
+		return "", fmt.Errorf("there is no official build for %s", platform)
+	}
+	v, _ := parseVersion(line[3])
+	err = filetree.Install(f.lifetime, f.home(v), func(scratch *os.File, staging string) error {
+		request := download.Request{URL: fmt.Sprintf("%s/v%s/%s%s", mirror, v, line[2], extension), Limit: maxArchive}
+		request.Accept = func(file *os.File) error { return unpackVerified(file, line[1], line[2], staging) }
+		if err := f.Policy.Fetch(f.lifetime, request, scratch); err != nil {
+			return err
+		}
+		if _, starts := f.versionOf(programIn(staging)); !starts {
+			return errors.New("the official build does not start on this machine")
+		}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return programIn(f.home(v)), os.WriteFile(f.home(v)+".complete", nil, 0o666)
+}
+
+func unpackVerified(file *os.File, checksum, top, dir string) error {
+	hash := sha256.New()
+	size, err := io.Copy(hash, file)
+	if err != nil {
+		return err
+	}
+	if hex.EncodeToString(hash.Sum(nil)) != checksum {
+		return errors.New("the archive does not match its checksum")
+	}
+	limits := archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles}
+	if runtime.GOOS != "windows" {
+		return download.Unpack(io.NewSectionReader(file, 0, size), dir, limits)
+	}
+	outer := dir + ".zip"
+	return cmp.Or(archive.UnpackZip(file, size, outer, limits), os.Rename(filepath.Join(outer, top), dir), filetree.Remove(outer))
+}
