@@ -54,16 +54,19 @@ func (b *bed) time(program string, args ...string) (time.Duration, float64) {
 func (b *bed) compare(script string, args ...string) {
 	b.Helper()
 	var batonTimes, bashTimes []time.Duration
+	var peak float64
 	for b.Loop() {
-		baton, _ := b.time(b.baton, append([]string{"run"}, args...)...)
+		baton, used := b.time(b.baton, append([]string{"run"}, args...)...)
 		bash, _ := b.time("bash", "-c", script)
 		batonTimes, bashTimes = append(batonTimes, baton), append(bashTimes, bash)
+		peak = max(peak, used)
 	}
 	median := func(times []time.Duration) float64 {
 		slices.Sort(times)
 		return times[len(times)/2].Seconds() * 1000
 	}
 	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(peak, "peak-MB")
 	b.ReportMetric(median(batonTimes), "baton-ms")
 	b.ReportMetric(median(bashTimes), "bash-ms")
 	b.ReportMetric(median(batonTimes)/median(bashTimes), "times-bash")

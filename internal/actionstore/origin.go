@@ -1,6 +1,7 @@
 package actionstore
 
 import (
+	"baton/internal/download"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -11,8 +12,6 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-
-	"baton/internal/download"
 )
 
 const (

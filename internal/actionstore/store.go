@@ -3,6 +3,14 @@
 package actionstore
 
 import (
+	"baton/internal/archive"
+	"baton/internal/download"
+	"baton/internal/filetree"
+	"baton/internal/flight"
+	"baton/internal/job"
+	"baton/internal/result"
+	"baton/internal/suggest"
+	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"errors"
@@ -16,15 +24,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-
-	"baton/internal/archive"
-	"baton/internal/download"
-	"baton/internal/filetree"
-	"baton/internal/flight"
-	"baton/internal/job"
-	"baton/internal/result"
-	"baton/internal/suggest"
-	"baton/internal/workflow"
 )
 
 // What one action may unpack to.

@@ -82,6 +82,7 @@ type unpacker struct {
 	root         *os.Root
 	limits, left Limits
 	top          string
+	links        map[string]bool
 }
 
 func newUnpacker(dir string, limits Limits) (*unpacker, error) {
@@ -89,7 +90,7 @@ func newUnpacker(dir string, limits Limits) (*unpacker, error) {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
-	return &unpacker{root: root, limits: limits, left: limits}, err
+	return &unpacker{root: root, limits: limits, left: limits, links: map[string]bool{}}, err
 }
 
 func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
@@ -108,6 +109,7 @@ func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
 		if err := u.makeRoom(name, 0); err != nil || path.IsAbs(header.Linkname) || !filepath.IsLocal(path.Join(path.Dir(name), header.Linkname)) {
 			return err
 		}
+		u.links[path.Clean(name)] = true
 		return u.root.Symlink(header.Linkname, name)
 	}
 	return u.spend(header.Size)
@@ -120,10 +122,16 @@ func (u *unpacker) spend(size int64) error {
 	return nil
 }
 
-// makeRoom checks an entry and makes the folder for it. The root stops whatever a link would lead outside.
+// makeRoom checks an entry and makes the folder for it.
 func (u *unpacker) makeRoom(name string, size int64) error {
 	if !filepath.IsLocal(name) {
 		return fmt.Errorf("%w: '%s' lies outside its folder", ErrUnsafe, name)
+	}
+	// No honest archive writes through its own links, and a chain of them could lead out.
+	for above := path.Clean(name); above != "."; above = path.Dir(above) {
+		if u.links[above] {
+			return fmt.Errorf("%w: '%s' lies behind a link", ErrUnsafe, name)
+		}
 	}
 	if err := u.spend(size); err != nil {
 		return err

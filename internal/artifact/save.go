@@ -1,6 +1,8 @@
 package artifact
 
 import (
+	"baton/internal/archive"
+	"baton/internal/filetree"
 	"cmp"
 	"context"
 	"errors"
@@ -8,9 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-
-	"baton/internal/archive"
-	"baton/internal/filetree"
 )
 
 // What one artifact may unpack to.

@@ -1,6 +1,8 @@
 package artifact
 
 import (
+	"baton/internal/auth"
+	"baton/internal/jobapi"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -12,9 +14,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"baton/internal/auth"
-	"baton/internal/jobapi"
 )
 
 const (

@@ -2,13 +2,12 @@
 package artifact
 
 import (
-	"context"
-	"errors"
-	"time"
-
 	"baton/internal/blob"
 	"baton/internal/jobapi"
 	"baton/internal/store"
+	"context"
+	"errors"
+	"time"
 )
 
 // kind names artifacts among blobs.

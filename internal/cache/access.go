@@ -1,9 +1,8 @@
 package cache
 
 import (
-	"slices"
-
 	"baton/internal/expr"
+	"slices"
 )
 
 // The values of `cache-mode`.

@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"baton/internal/auth"
+	"baton/internal/jobapi"
 	"cmp"
 	"context"
 	"errors"
@@ -9,9 +11,6 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
-
-	"baton/internal/auth"
-	"baton/internal/jobapi"
 )
 
 // GitHub's limits on keys.

@@ -2,13 +2,12 @@
 package cache
 
 import (
-	"context"
-	"errors"
-	"time"
-
 	"baton/internal/blob"
 	"baton/internal/jobapi"
 	"baton/internal/store"
+	"context"
+	"errors"
+	"time"
 )
 
 // kind names caches among blobs.

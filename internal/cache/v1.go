@@ -1,6 +1,9 @@
 package cache
 
 import (
+	"baton/internal/auth"
+	"baton/internal/blob"
+	"baton/internal/jobapi"
 	"fmt"
 	"maps"
 	"net/http"
@@ -8,10 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"baton/internal/auth"
-	"baton/internal/blob"
-	"baton/internal/jobapi"
 )
 
 // registerV1 serves the REST protocol that clients speak to any server but github.com.

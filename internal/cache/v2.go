@@ -1,11 +1,10 @@
 package cache
 
 import (
-	"errors"
-	"net/http"
-
 	"baton/internal/auth"
 	"baton/internal/jobapi"
+	"errors"
+	"net/http"
 )
 
 // registerV2 serves GitHub's CacheService.

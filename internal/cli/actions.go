@@ -1,19 +1,18 @@
 package cli
 
 import (
-	"cmp"
-	"fmt"
-	"os"
-	"path/filepath"
-
-	"github.com/spf13/cobra"
-
 	"baton/internal/history"
 	"baton/internal/job"
 	"baton/internal/local"
 	"baton/internal/logs"
 	"baton/internal/node"
 	"baton/internal/project"
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
 )
 
 // group returns a command that only holds others, and refuses a word that is none of them.

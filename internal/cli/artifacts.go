@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"baton/internal/artifact"
+	"baton/internal/jobservice"
+	"baton/internal/suggest"
 	"cmp"
 	"context"
 	"fmt"
@@ -10,10 +13,6 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/artifact"
-	"baton/internal/jobservice"
-	"baton/internal/suggest"
 )
 
 func artifactsCommand() *cobra.Command {

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"baton/internal/cache"
+	"baton/internal/jobservice"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/cache"
-	"baton/internal/jobservice"
 )
 
 func cacheCommand() *cobra.Command {

@@ -1,6 +1,13 @@
 package cli
 
 import (
+	"baton/internal/actionstore"
+	"baton/internal/download"
+	"baton/internal/expr"
+	"baton/internal/history"
+	"baton/internal/local"
+	"baton/internal/node"
+	"baton/internal/source"
 	"cmp"
 	"fmt"
 	"net/url"
@@ -12,14 +19,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/actionstore"
-	"baton/internal/download"
-	"baton/internal/expr"
-	"baton/internal/history"
-	"baton/internal/local"
-	"baton/internal/node"
-	"baton/internal/source"
 )
 
 // originFlags say which GitHub a run belongs to, and where its actions come from.

@@ -1,6 +1,11 @@
 package cli
 
 import (
+	"baton/internal/history"
+	"baton/internal/jobservice"
+	"baton/internal/logs"
+	"baton/internal/project"
+	"baton/internal/source"
 	"cmp"
 	"context"
 	"fmt"
@@ -10,12 +15,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"baton/internal/history"
-	"baton/internal/jobservice"
-	"baton/internal/logs"
-	"baton/internal/project"
-	"baton/internal/source"
 )
 
 // storageFlags choose the repository whose artifacts or caches a command is about.

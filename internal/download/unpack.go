@@ -1,11 +1,10 @@
 package download
 
 import (
-	"errors"
-	"io"
-
 	"baton/internal/archive"
 	"baton/internal/filetree"
+	"errors"
+	"io"
 )
 
 // Unpack suits a Request's Accept: it unpacks a .tar.gz into an emptied dir. A damaged

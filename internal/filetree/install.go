@@ -1,13 +1,12 @@
 package filetree
 
 import (
+	"baton/internal/filelock"
 	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
-
-	"baton/internal/filelock"
 )
 
 // Install makes dir appear whole or not at all, and once among the processes that

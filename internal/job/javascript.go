@@ -1,6 +1,8 @@
 package job
 
 import (
+	"baton/internal/executor"
+	"baton/internal/expr"
 	"context"
 	"fmt"
 	"net"
@@ -8,9 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"baton/internal/executor"
-	"baton/internal/expr"
 )
 
 // Node finds the program that runs JavaScript actions.

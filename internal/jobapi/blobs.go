@@ -1,6 +1,8 @@
 package jobapi
 
 import (
+	"baton/internal/auth"
+	"baton/internal/blob"
 	"context"
 	"encoding/hex"
 	"encoding/xml"
@@ -11,9 +13,6 @@ import (
 	"net/http"
 	"strconv"
 	"time"
-
-	"baton/internal/auth"
-	"baton/internal/blob"
 )
 
 // Azure's limits on a block blob.

@@ -3,6 +3,8 @@
 package jobapi
 
 import (
+	"baton/internal/auth"
+	"baton/internal/blob"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -12,9 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-
-	"baton/internal/auth"
-	"baton/internal/blob"
 )
 
 // TwirpPrefix starts the path of each method of GitHub's results services.

@@ -2,6 +2,13 @@
 package jobservice
 
 import (
+	"baton/internal/artifact"
+	"baton/internal/auth"
+	"baton/internal/blob"
+	"baton/internal/cache"
+	"baton/internal/job"
+	"baton/internal/jobapi"
+	"baton/internal/store"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -16,14 +23,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"baton/internal/artifact"
-	"baton/internal/auth"
-	"baton/internal/blob"
-	"baton/internal/cache"
-	"baton/internal/job"
-	"baton/internal/jobapi"
-	"baton/internal/store"
 )
 
 // Storage is the artifacts and caches under one folder.

@@ -1,6 +1,13 @@
 package local
 
 import (
+	"baton/internal/action"
+	"baton/internal/actionstore"
+	"baton/internal/job"
+	"baton/internal/project"
+	"baton/internal/result"
+	"baton/internal/source"
+	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"errors"
@@ -13,14 +20,6 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-
-	"baton/internal/action"
-	"baton/internal/actionstore"
-	"baton/internal/job"
-	"baton/internal/project"
-	"baton/internal/result"
-	"baton/internal/source"
-	"baton/internal/workflow"
 )
 
 // OriginTokenVariable names the token for an origin of actions that is not the run's GitHub.

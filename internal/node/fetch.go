@@ -1,6 +1,9 @@
 package node
 
 import (
+	"baton/internal/archive"
+	"baton/internal/download"
+	"baton/internal/filetree"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,10 +15,6 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-
-	"baton/internal/archive"
-	"baton/internal/download"
-	"baton/internal/filetree"
 )
 
 // OfficialMirror is where Node's own builds are.

@@ -2,6 +2,10 @@
 package node
 
 import (
+	"baton/internal/download"
+	"baton/internal/flight"
+	"baton/internal/job"
+	"baton/internal/result"
 	"cmp"
 	"context"
 	"errors"
@@ -12,11 +16,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-
-	"baton/internal/download"
-	"baton/internal/flight"
-	"baton/internal/job"
-	"baton/internal/result"
 )
 
 // Config says where to look.

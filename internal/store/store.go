@@ -2,6 +2,7 @@
 package store
 
 import (
+	"baton/internal/filelock"
 	"context"
 	"database/sql"
 	"embed"
@@ -15,8 +16,6 @@ import (
 
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // the driver
-
-	"baton/internal/filelock"
 )
 
 //go:embed migrations/*.sql

@@ -1,14 +1,14 @@
 package tui
 
 import (
-	"github.com/charmbracelet/x/ansi"
-
 	"baton/internal/logs"
 	"baton/internal/report"
 	"baton/internal/result"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 // row is one line of the tree. Rows of low rank are dropped first when the screen is short.

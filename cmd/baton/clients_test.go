@@ -1,0 +1,176 @@
+//go:build unix
+
+package main
+
+import (
+	"baton/internal/testenv"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// clientSite is a repository with an action that runs its `script` input with GitHub's own clients at hand.
+func clientSite(t *testing.T, workflow string) *site {
+	t.Helper()
+	testenv.Program(t, "node")
+	modules := filepath.Join(testenv.Root(), "cmd", "baton", "testdata", "clients", "node_modules")
+	if _, err := os.Stat(modules); err != nil {
+		testenv.Absent(t, "needs GitHub's clients: run 'npm ci' in cmd/baton/testdata/clients")
+	}
+	// A proxy that answers nothing shows that the clients reach Baton directly.
+	s := newSite(t, workflow, "HTTP_PROXY=http://127.0.0.1:1", "NO_PROXY=", "no_proxy=")
+	testenv.WriteFiles(t, s.dir, map[string]string{
+		"js/action.yml": "inputs: {script: {}}\nruns: {using: node24, main: main.mjs}",
+		"js/main.mjs": `
+			import * as core from '@actions/core'
+			import * as cache from '@actions/cache'
+			import artifact from '@actions/artifact'
+			import old from '@actions/artifact-2'
+			const AsyncFunction = (async () => {}).constructor
+			await new AsyncFunction('core', 'cache', 'artifact', 'artifact2', core.getInput('script'))(core, cache, artifact, old.default)`,
+	})
+	if err := os.Symlink(modules, filepath.Join(s.dir, "node_modules")); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// servers are github.com, and one that fails the clients' host check. Neither is contacted.
+var servers = map[string]string{"github.com": "v2", "ghes.invalid": "v1"}
+
+func TestGitHubsArtifactClientsMoveFilesByteForByte(t *testing.T) {
+	for server := range servers {
+		t.Run(server, func(t *testing.T) {
+			t.Parallel()
+			s := clientSite(t, `
+on: push
+jobs:
+  produce:
+    runs-on: x
+    outputs: {sums: "${{ steps.make.outputs.sums }}", url: "${{ steps.up.outputs.url }}"}
+    steps:
+      - id: make
+        run: |
+          test -z "$ACTIONS_RUNTIME_TOKEN"
+          mkdir -p d/sub; head -c 20000000 /dev/urandom > d/big; echo text > 'd/sub/größe 1.txt'; : > d/empty
+          echo "sums=$(cat d/big d/sub/* d/empty | cksum)" >> "$GITHUB_OUTPUT"
+      - id: up
+        uses: $/js
+        with:
+          script: |
+            const files = ['d/big', 'd/sub/größe 1.txt', 'd/empty']
+            await artifact.uploadArtifact('new', files, 'd', {compressionLevel: 0, retentionDays: 2})
+            await artifact2.uploadArtifact('old', files, 'd', {compressionLevel: 0})
+            await artifact.uploadArtifact('', [files[1]], 'd', {skipArchive: true})
+            await artifact.uploadArtifact('doomed', [files[2]], 'd')
+            await artifact2.deleteArtifact('doomed')
+            await artifact.uploadArtifact('new', [files[2]], 'd').catch(e => core.info('@again: ' + e.message))
+            core.setOutput('url', process.env.GITHUB_SERVER_URL + '/x')
+            core.info('@token ' + process.env.ACTIONS_RUNTIME_TOKEN)
+  consume:
+    needs: produce
+    runs-on: x
+    steps:
+      - uses: $/js
+        with:
+          script: |
+            const {artifacts} = await artifact.listArtifacts()
+            core.info('@names ' + artifacts.map(a => a.name))
+            for (const [client, name] of [[artifact, 'old'], [artifact2, 'new'], [artifact, 'größe 1.txt']]) {
+              const found = (await client.getArtifact(name)).artifact
+              const got = await client.downloadArtifact(found.id, {path: name, expectedHash: found.digest})
+              if (got.digestMismatch || !found.digest) core.setFailed('wrong digest for ' + name)
+            }
+      - run: |
+          for d in old new; do test "$(cat $d/big $d/sub/* $d/empty | cksum)" = "${{ needs.produce.outputs.sums }}"; done
+          cmp größe*/größe* new/sub/größe*
+          echo "@url ${{ needs.produce.outputs.url }} $GITHUB_SERVER_URL"
+`)
+			s.expect(0, map[string]int{
+				"] @names größe 1.txt,new,old\n": 1, "already exists on the workflow run": 1, "] @token ***\n": 1,
+				"] @url https://" + server + "/x https://" + server + "\n": 1,
+			}, "run", "--github-instance", server)
+
+			expectQueries(t, s.expect(0, nil, "artifacts", "list", "--format", "json"), map[string]string{
+				"join(artifacts.*.name)": "größe 1.txt,new,old", "artifacts[1].expires_at < artifacts[2].expires_at": "true", "artifacts[0].size": "5",
+			})
+			s.expect(0, nil, "artifacts", "download", "n?w", "größe 1.txt", "-D", "out")
+			if readFile(t, s.dir, "out/new/sub/größe 1.txt") != "text\n" || len(readFile(t, s.dir, "out/new/big")) != 20000000 || readFile(t, s.dir, "out/größe 1.txt") != "text\n" {
+				t.Error("the downloaded files differ")
+			}
+			s.expect(1, map[string]int{"exists": 1}, "artifacts", "download", "new", "-D", "out")
+			s.expect(1, map[string]int{"did you mean 'old'": 1}, "artifacts", "download", "olt")
+		})
+	}
+}
+
+func TestGitHubsCacheClientOnBothProtocols(t *testing.T) {
+	for server, protocol := range servers {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			// Past these sizes each protocol uploads in several parts.
+			size := map[string]string{"v1": "40000000", "v2": "140000000"}[protocol]
+			s := clientSite(t, `
+on: push
+env: {BATON_ARTIFACT_ALIAS: false} # as for actions/cache, which does not hold the artifact client
+jobs:
+  save:
+    runs-on: x
+    outputs: {sum: "${{ steps.make.outputs.sum }}"}
+    steps:
+      - id: make
+        run: mkdir d; head -c `+size+` /dev/urandom > d/big; echo "sum=$(cksum < d/big)" >> "$GITHUB_OUTPUT"
+      - uses: $/js
+        with:
+          script: |
+            core.info('@miss ' + await cache.restoreCache(['d'], 'deps-1'))
+            core.info('@saved ' + (await cache.saveCache(['d'], 'deps-1') > 0))
+  restore:
+    needs: save
+    runs-on: x
+    steps:
+      - uses: $/js
+        with: {script: "core.info('@hit ' + await cache.restoreCache(['d'], 'deps-2', ['other', 'deps-']))"}
+      - run: test "$(cksum < d/big)" = "${{ needs.save.outputs.sum }}"; echo small > d/big
+      - uses: $/js
+        with: {script: "core.info('@again ' + await cache.saveCache(['d'], 'deps-1')); await cache.saveCache(['d'], 'deps-2')"}
+`)
+			out := s.expect(0, map[string]int{"] @miss undefined\n": 1, "] @saved true\n": 1, "] @hit deps-1\n": 1, "] @again -1\n": 1},
+				"run", "--github-instance", server, "--var", "ACTIONS_STEP_DEBUG=true")
+			if !strings.Contains(out, "Cache service version: "+protocol) {
+				t.Errorf("the client did not speak %s", protocol)
+			}
+			s.expect(0, map[string]int{"deps-1": 1, "deps-2": 1}, "cache", "list")
+			s.expect(0, map[string]int{"deps-1": 1, "deps-2": 0}, "cache", "prune", "--quota", "1M")
+			s.expect(1, map[string]int{"nothing was deleted": 1}, "cache", "delete", "deps-2", "deps-9")
+			s.expect(0, map[string]int{"deps-2": 1}, "cache", "delete", "deps-2")
+			s.expect(0, map[string]int{"No caches": 1}, "cache", "list")
+		})
+	}
+}
+
+func TestAPullRequestCannotPoisonTheDefaultBranchsCache(t *testing.T) {
+	t.Parallel()
+	s := clientSite(t, `
+on: [push, pull_request, pull_request_target]
+cache-mode: write
+jobs:
+  use:
+    runs-on: x
+    steps:
+      - run: echo data > f
+      - uses: $/js
+        with:
+          script: |
+            core.info('@found ' + await cache.restoreCache(['f'], 'none', ['k-']))
+            await cache.saveCache(['f'], 'k-' + process.env.GITHUB_EVENT_NAME)
+`)
+	for _, step := range [][2]string{
+		{"pull_request", "undefined"}, {"pull_request_target", "undefined"}, {"push", "undefined"}, {"pull_request", "k-pull_request"}, {"push", "k-push"},
+	} {
+		s.expect(0, map[string]int{"] @found " + step[1] + "\n": 1}, "run", step[0])
+	}
+	s.expect(0, map[string]int{"] @found k-push\n": 1}, "run", "--ref", "feature")
+	s.expect(0, map[string]int{"] @found undefined\n": 1}, "run", "--repository", "another/repository")
+}

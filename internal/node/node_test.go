@@ -1,0 +1,91 @@
+//go:build unix
+
+package node
+
+import (
+	"baton/internal/download"
+	"baton/internal/job"
+	"baton/internal/testenv"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+func saying(version string) string { return "#!/bin/sh\necho v" + version + "\n" }
+
+// mirror stands in for nodejs.org, with a script for a build.
+func mirror(t *testing.T, honest bool) *httptest.Server {
+	t.Helper()
+	name := fmt.Sprintf("node-v24.1.2-%s-%s", runtime.GOOS, arch())
+	build := testenv.Tarball(t, name+"/bin/node", saying("24.1.2"))
+	sum := sha256.Sum256(build)
+	if !honest {
+		build = testenv.Tarball(t, name+"/bin/node", saying("24.6.6"))
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("/latest-v24.x/SHASUMS256.txt", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "%064d  %s.tar.xz\n%x  %s.tar.gz\n", 0, name, sum, name)
+	})
+	mux.HandleFunc("/v24.1.2/"+name+".tar.gz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(build) })
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return server
+}
+
+func install(t *testing.T, versions ...string) (programs []string) {
+	t.Helper()
+	var folders []string
+	for _, version := range versions {
+		folders = append(folders, t.TempDir())
+		programs = append(programs, filepath.Join(folders[len(folders)-1], "node"))
+		if err := os.WriteFile(programs[len(programs)-1], []byte(saying(version)), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Setenv("PATH", strings.Join(folders, ":"))
+	return programs
+}
+
+func find(t *testing.T, toolCache, mirror string) (job.Program, error) {
+	t.Helper()
+	finder := New(Config{ToolCache: toolCache, Mirror: mirror, Policy: download.Policy{Attempts: 2, Stall: time.Minute}})
+	defer finder.Close()
+	return finder.Find(t.Context(), 24)
+}
+
+func TestTheRightVersionOnPathNeedsNoDownload(t *testing.T) {
+	programs := install(t, "26.0.0", "24.3.0")
+	if got, err := find(t, t.TempDir(), mirror(t, true).URL); got != (job.Program{Path: programs[1]}) || err != nil {
+		t.Error(got, err)
+	}
+}
+
+func TestADownloadIsKeptInTheToolCache(t *testing.T) {
+	install(t, "20.0.0")
+	toolCache, server := t.TempDir(), mirror(t, true)
+	for range 2 {
+		if got, err := find(t, toolCache, server.URL); got != (job.Program{Path: filepath.Join(toolCache, "node/24.1.2", arch(), "bin/node")}) || err != nil {
+			t.Error(got, err)
+		}
+		server.Close()
+	}
+}
+
+func TestAWrongChecksumFallsBackOnTheNewestPresent(t *testing.T) {
+	programs, toolCache := install(t, "18.20.0", "22.1.0", "20.9.0"), t.TempDir()
+	got, err := find(t, toolCache, mirror(t, false).URL)
+	if got.Path != programs[1] || !strings.Contains(got.Notice, "ran on Node 22.1.0: the archive does not match its checksum") || err != nil {
+		t.Error(got, err)
+	}
+	install(t)
+	if _, err := find(t, toolCache, mirror(t, false).URL); err == nil || !strings.Contains(err.Error(), "There is no Node") {
+		t.Error(err)
+	}
+}
