@@ -263,7 +263,7 @@ func TestPrefetchThenOffline(t *testing.T) {
 	if len(o.requests) > 0 {
 		t.Fatalf("requests without leave: %q", o.requests)
 	}
-	s.expect(0, map[string]int{"acme/ci@v1 " + string(commit): 1, "acme/greeter@main ": 1}, "actions", "prefetch")
+	s.expect(0, map[string]int{"acme/ci@v1 " + string(commit): 1, "acme/greeter@main": 1}, "actions", "prefetch")
 	before := o.count("")
 	s.expect(0, map[string]int{"1 planned": 1}, "plan")
 	s.expect(0, map[string]int{"[call / inner / work] hello\n": 1, "] at " + string(commit): 1, "notice": 0}, "run", "--offline")

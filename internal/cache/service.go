@@ -90,7 +90,7 @@ func (s Service) reserve(call jobapi.Call, key, version string, size int64) (int
 		return 0, err
 	}
 	// A client that repeats its request starts afresh.
-	_, removeErr := s.remove(ctx, `job_key = $1 AND key = $2 AND version = $3 AND complete = 0`, job.JobKey, key, version)
+	removeErr := s.remove(ctx, `job_key = $1 AND key = $2 AND version = $3 AND complete = 0`, job.JobKey, key, version)
 	rivals, rivalsErr := s.where(ctx, `repository = $1 AND scope = $2 AND version = $3 AND key = $4`, job.Repository, job.CacheWrite, version, key)
 	id, err := s.DB.NewID(ctx)
 	if err = errors.Join(removeErr, rivalsErr, err); err != nil {

@@ -61,30 +61,28 @@ func (s Store) List(ctx context.Context, repository string) ([]Entry, error) {
 func (s Store) content(id int64) blob.Object { return jobapi.Object(s.Blobs, kind, id) }
 
 // remove deletes the rows first, so that nothing is found whose content is gone.
-func (s Store) remove(ctx context.Context, condition string, args ...any) ([]Entry, error) {
+func (s Store) remove(ctx context.Context, condition string, args ...any) error {
 	removed, err := store.Rows(ctx, s.DB, (*Entry).fields, `DELETE FROM caches WHERE `+condition+` RETURNING `+columns, args...)
 	for _, e := range removed {
 		err = errors.Join(err, s.content(e.ID).Delete(ctx))
 	}
-	return removed, err
+	return err
 }
 
 // Delete removes an entry.
 func (s Store) Delete(ctx context.Context, id int64) error {
-	_, err := s.remove(ctx, `id = $1`, id)
-	return err
+	return s.remove(ctx, `id = $1`, id)
 }
 
 // Abandon removes the uploads that a job has left unfinished.
 func (s Store) Abandon(ctx context.Context, jobKey string) error {
-	_, err := s.remove(ctx, `job_key = $1 AND complete = 0`, jobKey)
-	return err
+	return s.remove(ctx, `job_key = $1 AND complete = 0`, jobKey)
 }
 
 // Prune removes the entries of a repository, or with "" of all, that were last used before a
 // moment, and then the least recently used until each repository's fit the quota.
 func (s Store) Prune(ctx context.Context, repository string, usedBefore time.Time, quota int64) ([]Entry, error) {
-	if _, err := s.remove(ctx, `complete = 0 AND created_at < $1`, time.Now().Add(-abandonedAfter).UnixMilli()); err != nil {
+	if err := s.remove(ctx, `complete = 0 AND created_at < $1`, time.Now().Add(-abandonedAfter).UnixMilli()); err != nil {
 		return nil, err
 	}
 	entries, err := s.List(ctx, repository)

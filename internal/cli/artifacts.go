@@ -2,6 +2,7 @@ package cli
 
 import (
 	"baton/internal/artifact"
+	"baton/internal/bytesize"
 	"baton/internal/jobservice"
 	"baton/internal/suggest"
 	"cmp"
@@ -32,7 +33,7 @@ func listArtifactsCommand() *cobra.Command {
 			return err
 		}
 		return printTable(f, "artifacts", ofRun(all, *run), "RUN\tNAME\tSIZE\tCREATED\tEXPIRES", func(a artifact.Artifact) []string {
-			return []string{strconv.FormatInt(a.RunNumber, 10), a.Name, formatSize(a.Size), formatTime(a.Created.Time), formatTime(a.Expires.Time)}
+			return []string{strconv.FormatInt(a.RunNumber, 10), a.Name, bytesize.Format(a.Size), formatTime(a.Created.Time), formatTime(a.Expires.Time)}
 		})
 	})
 }

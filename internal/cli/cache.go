@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"baton/internal/bytesize"
 	"baton/internal/cache"
 	"baton/internal/jobservice"
 	"context"
@@ -19,7 +20,7 @@ func cacheCommand() *cobra.Command {
 
 func printEntries(f *storageFlags, entries []cache.Entry) error {
 	return printTable(f, "caches", entries, "ID\tKEY\tREF\tSIZE\tLAST USED\tREPOSITORY", func(e cache.Entry) []string {
-		return []string{strconv.FormatInt(e.ID, 10), e.Key, e.Scope, formatSize(e.Size), formatTime(e.Used.Time), e.Repository}
+		return []string{strconv.FormatInt(e.ID, 10), e.Key, e.Scope, bytesize.Format(e.Size), formatTime(e.Used.Time), e.Repository}
 	})
 }
 
@@ -88,7 +89,7 @@ It covers every repository, unless -C or --repository names one.`,
 		Args: cobra.NoArgs,
 	}
 	idle := cmd.Flags().Duration("unused-for", cache.DefaultIdle, "delete entries not used for this long")
-	quota := size(cache.DefaultQuota)
+	quota := bytesize.Size(cache.DefaultQuota)
 	cmd.Flags().Var(&quota, "quota", "most that one repository's caches may hold")
 	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
 		if !cmd.Flags().Changed("repository") && !cmd.Flags().Changed("directory") {

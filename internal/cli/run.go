@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"baton/internal/bytesize"
 	"baton/internal/cache"
 	"baton/internal/history"
 	"baton/internal/local"
@@ -31,7 +32,7 @@ type runFlags struct {
 	reportFile  string
 	format      *choice
 	node        nodeFlags
-	cacheQuota  size
+	cacheQuota  bytesize.Size
 }
 
 func runCommand() *cobra.Command {

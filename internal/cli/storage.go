@@ -84,6 +84,4 @@ func printTable[T any](f *storageFlags, name string, things []T, header string, 
 	return table.Flush()
 }
 
-func formatSize(bytes int64) string { return new(size(bytes)).String() }
-
 func formatTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
