@@ -3,6 +3,7 @@ package check
 
 import (
 	"baton/internal/action"
+	"baton/internal/policy"
 	"baton/internal/project"
 	"baton/internal/result"
 	"baton/internal/template"
@@ -58,7 +59,7 @@ func filesUnder(dir string) (files []string, err error) {
 		name, path := entry.Name(), filepath.Join(dir, entry.Name())
 		switch {
 		case !entry.IsDir():
-			if action.IsManifestFile(name) || holdsWorkflows && workflow.IsWorkflowFile(name) {
+			if action.IsManifestFile(name) || isPolicy(filepath.Join(absolute, name)) || holdsWorkflows && workflow.IsWorkflowFile(name) {
 				files = append(files, path)
 			}
 		case name == ".github", !isRepository && name != ".git" && name != "node_modules":
@@ -94,7 +95,9 @@ func checkFile(file string) ([]Diagnostic, error) {
 		return nil, err
 	}
 	l := linter{root: p.Root}
-	if name := p.Name(file); action.IsManifestFile(filepath.Base(file)) && filepath.Dir(name) != filepath.FromSlash(project.WorkflowDir) {
+	if name := p.Name(file); name == policy.File {
+		err = l.policyFile(p)
+	} else if action.IsManifestFile(filepath.Base(file)) && filepath.Dir(name) != filepath.FromSlash(project.WorkflowDir) {
 		err = l.actionFile(file, name)
 	} else {
 		var w *workflow.Workflow

@@ -46,7 +46,7 @@ func Main(args []string, version string) int {
 		}
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), versionCommand())
+	root.AddCommand(runCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand(), agentCommand(), versionCommand())
 	root.SetArgs(protectNegativeNumber(args))
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {

@@ -15,9 +15,11 @@ import (
 type interrupts struct {
 	signals chan os.Signal
 	count   atomic.Int32
-	killed  chan struct{}
-	stop    chan struct{}
-	relay   sync.WaitGroup
+	// lent is set while a debug shell has the terminal, and with it Ctrl-C.
+	lent   atomic.Bool
+	killed chan struct{}
+	stop   chan struct{}
+	relay  sync.WaitGroup
 }
 
 func catchInterrupts() *interrupts {
@@ -51,6 +53,9 @@ func (i *interrupts) deliver(run *local.Run, announce bool) {
 			case <-i.stop:
 				return
 			case received := <-i.signals:
+				if received == os.Interrupt && i.lent.Load() {
+					continue
+				}
 				if received == syscall.SIGQUIT {
 					i.count.CompareAndSwap(0, 1)
 				}

@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 )
 
 // maxRetentionDays is GitHub's.
@@ -33,6 +34,8 @@ type runFlags struct {
 	format      *choice
 	node        nodeFlags
 	cacheQuota  bytesize.Size
+	machine     machineFlags
+	debugShell  bool
 }
 
 func runCommand() *cobra.Command {
@@ -42,8 +45,9 @@ func runCommand() *cobra.Command {
 		Short: "Run the workflows that an event triggers",
 		Long: `Run the workflows that an event triggers; by default, push.
 
-Each job works in its own copy of the working tree, on this machine and with your
-own rights. Ctrl-C cancels the run as GitHub would; a second Ctrl-C ends it at once.
+Each job works in its own copy of the working tree, in its container if it names one,
+and else on this machine with your own rights. Ctrl-C cancels the run as GitHub
+would; a second Ctrl-C ends it at once.
 
 Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interrupted.`,
 		Example: `  baton run
@@ -60,7 +64,9 @@ Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interr
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "on a terminal, print every log line in place of the live tree")
 	flags.StringVar(&f.reportFile, "report", "", "write the report, as JSON, to `FILE`")
 	flags.BoolVar(&f.origin.offline, "offline", os.Getenv("BATON_OFFLINE") != "", "fetch no action and no Node; use what is stored ($BATON_OFFLINE)")
+	flags.BoolVar(&f.debugShell, "shell-on-failure", false, "open a shell in place of a step that fails, then offer to retry it")
 	f.node.register(cmd)
+	f.machine.register(cmd)
 	flags.IntVar(&f.event.RetentionDays, "artifact-retention", 14, "keep artifacts for at most this many `DAYS`")
 	f.cacheQuota = cache.DefaultQuota
 	flags.Var(&f.cacheQuota, "cache-quota", "most that the repository's caches may hold")
@@ -72,6 +78,9 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 	settings = local.Settings{Slots: f.parallel, Placement: runner.Placement{SkipOtherOS: f.skipOtherOS, Labels: map[string]string{}}}
 	if f.parallel < 1 {
 		return settings, errors.New("--parallel must be at least 1")
+	}
+	if f.debugShell && !(term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))) {
+		return settings, errors.New("--shell-on-failure needs a terminal")
 	}
 	if f.event.RetentionDays < 1 || f.event.RetentionDays > maxRetentionDays {
 		return settings, fmt.Errorf("--artifact-retention must be from 1 to %d", maxRetentionDays)
@@ -113,8 +122,11 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	settings, err := f.settings()
-	if err != nil {
+	if err = cmp.Or(err, f.machine.apply(cmd, &settings)); err != nil {
 		return err
+	}
+	if settings.Policy, err = request.Project.Policy(); err != nil {
+		return located(request.Project, err)
 	}
 	if request.Actions, err = f.origin.store(settings.Secrets); err != nil {
 		return err
@@ -138,12 +150,15 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		out = os.Stderr
 	}
 	var stream *tui.Stream
-	if settings.Observer = (unobserved{}); f.verbose || !isTerminal(out) || !inForeground(out) {
+	if settings.Observer = (unobserved{}); f.verbose || f.debugShell || !isTerminal(out) || !inForeground(out) {
 		stream = tui.NewStream(out, styleFor(out))
 		settings.Observer = stream
 	}
 	interrupts := catchInterrupts()
 	defer interrupts.release()
+	if f.debugShell {
+		settings.Debugger = &debugger{stream: stream, interrupts: interrupts, turn: make(chan struct{}, 1)}
+	}
 	run, err := selection.Start(settings)
 	if err != nil {
 		return located(request.Project, err)

@@ -105,7 +105,7 @@ func (f *selectionFlags) register(cmd *cobra.Command) {
 	f.inputs.register(cmd, "input", "", "input of workflow_dispatch or workflow_call, as `NAME=VALUE`")
 	f.vars.register(cmd, "var", "", "member of the vars context, as `NAME=VALUE`")
 	f.secrets.registerSecrets(cmd)
-	flags.StringArrayVarP(&f.platforms, "platform", "P", nil, "`LABEL=-self-hosted` runs that label's jobs here, whatever system it names")
+	flags.StringArrayVarP(&f.platforms, "platform", "P", nil, "`LABEL=IMAGE` runs that label's jobs in a container; LABEL=-self-hosted runs them here, whatever system it names")
 
 	cmd.Args = cobra.MaximumNArgs(1)
 	cmd.ValidArgsFunction = f.complete(func(w *workflow.Workflow) (names []string) {

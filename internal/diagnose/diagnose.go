@@ -26,6 +26,9 @@ func Findings(jobs []report.Job) []report.Finding {
 		if fault.Cause == result.CauseCancelled || fault.Cause == result.CauseNetwork {
 			key.location = "" // where each happened to be is of no interest
 		}
+		if fault.Cause == result.CauseOutOfMemory {
+			key.message, _, _ = strings.Cut(key.message, result.PeakClause) // no two peaks are quite alike
+		}
 		i, seen := positions[key]
 		if !seen {
 			i, positions[key] = len(findings), len(findings)

@@ -4,6 +4,7 @@
 package executor
 
 import (
+	"baton/internal/result"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +18,11 @@ var ErrNotFound = errors.New("program not found")
 type Request struct {
 	// Repository is the name, without its owner, that the workspace is called after.
 	Repository string
+	Resources  Resources
+	// Containers says what containers the job wants, given the layout that it would have without any.
+	Containers func(Layout) (Containers, error)
+	// Log shows the progress of what takes time, and Notice what the user should know.
+	Log, Notice func(text string)
 }
 
 // Executor makes sandboxes. It is safe for concurrent use.
@@ -34,8 +40,15 @@ type Sandbox interface {
 	Start(ctx context.Context, command Command) (Process, error)
 	// FS reads the files under a folder.
 	FS(dir string) fs.FS
-	// WriteFile creates or replaces a file, with the folders above it.
-	WriteFile(path string, data []byte) error
+	// WriteFiles creates or replaces files, by path, with the folders above them.
+	WriteFiles(files map[string][]byte) error
+	// Sizes returns the size of each file, or -1 for one that is missing.
+	Sizes(paths ...string) ([]int64, error)
+	// Adopt makes a program of the runner's machine runnable here, and returns the words that start it.
+	// If it cannot run here, the answer is ErrNotFound.
+	Adopt(ctx context.Context, program string) ([]string, error)
+	// Interact runs a command on the user's terminal, until it exits.
+	Interact(ctx context.Context, command Command) error
 	// CopyIn copies a folder of the runner's machine into dir.
 	CopyIn(ctx context.Context, from, dir string) error
 	// Empty removes all that is in a folder.
@@ -50,6 +63,11 @@ type Layout struct {
 	// OS and Arch take the values of RUNNER_OS and RUNNER_ARCH.
 	OS, Arch                            string
 	Workspace, Temp, Actions, ToolCache string
+	// Event is the folder for the event's payload, and Home the HOME of containers.
+	Event, Home string
+	// Container is set when steps run in one.
+	Container *Running
+	Services  map[string]Running
 }
 
 // The values of Layout.OS.
@@ -69,8 +87,10 @@ type Command struct {
 	Env []string
 	// Path holds folders to put before the others in PATH.
 	Path []string
-	// Direct is a host that the process must reach without a proxy.
-	Direct string
+	// Service is an address on the runner's loopback that the process must reach, under that address and without a proxy.
+	Service string
+	// Action, when set, runs the command in a container of its own. An empty Program then means the image's entrypoint.
+	Action *Action
 	// Stdout and Stderr are written by one goroutine at a time, and closed at their end.
 	Stdout, Stderr io.WriteCloser
 }
@@ -100,6 +120,9 @@ type Exit struct {
 	// Code is 128 plus the signal's number for a process that a signal ended.
 	Code   int
 	Signal string
+	Usage  result.Usage
+	// MemoryKills counts the processes of the job that the kernel killed for memory while this one ran.
+	MemoryKills int64
 	// Err is set when the sandbox lost track of the process.
 	Err error
 }

@@ -82,6 +82,10 @@ func create(from, to string, info fs.FileInfo) error {
 		return err
 	}
 	defer source.Close()
+	return writeNew(to, source, info)
+}
+
+func writeNew(to string, source io.Reader, info fs.FileInfo) error {
 	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm()|0o200)
 	if err != nil {
 		return err

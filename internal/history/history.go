@@ -102,14 +102,13 @@ func inProgress(home string, number int) bool {
 	return errors.Is(err, filelock.ErrHeld)
 }
 
-// Tidy removes the runs that no longer fit, and the work folders of runs whose Baton
-// was killed, after endStrays has dealt with their processes. It can go on beside the run.
-func (r *Run) Tidy(endStrays func(workDir string)) error {
+// Tidy removes the runs that no longer fit, and has remove deal with the work
+// folder of each run whose Baton was killed. It can go on beside the run.
+func (r *Run) Tidy(remove func(workDir string) error) error {
 	var errs []error
 	for _, number := range numbered(filepath.Join(r.Home, "work")) {
 		if number != r.Number && !inProgress(r.Home, number) {
-			endStrays(workDir(r.Home, number))
-			errs = append(errs, filetree.Remove(workDir(r.Home, number)))
+			errs = append(errs, remove(workDir(r.Home, number)))
 		}
 	}
 	return errors.Join(append(errs, r.prune(0))...)

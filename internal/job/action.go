@@ -35,7 +35,7 @@ func (s *stage) runAction(ctx context.Context) error {
 	case action.Composite:
 		return s.runComposite(ctx, inputs)
 	case action.Docker:
-		return s.mistake("This action needs a container, and Baton runs jobs on the host only", "")
+		return s.runDocker(ctx, inputs)
 	}
 	return s.runJavaScript(ctx, inputs)
 }

@@ -18,13 +18,12 @@ const exportedFacts = "actor actor_id api_url base_ref event_name event_path gra
 	"run_id run_number server_url sha triggering_actor workflow workflow_ref workflow_sha workspace"
 
 // describeJob completes the github context, builds the runner context, and exports both.
-func (r *runner) describeJob() error {
-	eventPath := filepath.Join(r.layout.Temp, "event.json")
+func (r *runner) describeJob() {
 	r.github = r.spec.Contexts.Get("github").Object().Clone().
 		SetString("job", r.spec.Job.ID).
 		SetString("token", r.spec.Secrets.Get("GITHUB_TOKEN").String()).
 		SetString("workspace", r.layout.Workspace).
-		SetString("event_path", eventPath)
+		SetString("event_path", filepath.Join(r.layout.Event, eventFile))
 	r.runnerInfo = expr.ObjectOf(map[string]string{
 		"name": r.Name, "os": r.layout.OS, "arch": r.layout.Arch, "environment": "self-hosted",
 		"temp": r.layout.Temp, "tool_cache": r.layout.ToolCache, "workspace": filepath.Dir(r.layout.Workspace),
@@ -39,11 +38,16 @@ func (r *runner) describeJob() error {
 	for name, value := range r.runnerInfo.All() {
 		r.exported = append(r.exported, "RUNNER_"+strings.ToUpper(name)+"="+value.String())
 	}
+}
+
+const eventFile = "event.json"
+
+func (r *runner) writeEvent() error {
 	payload, err := r.github.Get("event").MarshalJSON()
 	if err != nil {
 		return err
 	}
-	return r.sandbox.WriteFile(eventPath, payload)
+	return r.sandbox.WriteFiles(map[string][]byte{filepath.Join(r.layout.Event, eventFile): payload})
 }
 
 func isTrue(v expr.Value) bool { return strings.EqualFold(v.String(), "true") || v.String() == "1" }
@@ -112,7 +116,7 @@ func (s *stage) Context(name string) expr.Value {
 	case "runner":
 		return s.runnerInfo.Value()
 	case "job":
-		return s.jobContext().Value()
+		return s.describeContainers(s.jobContext()).Value()
 	}
 	return s.spec.Contexts.Get(name)
 }
@@ -174,6 +178,9 @@ func (s *stage) jobContext() *expr.Object {
 // processEnv lists a process's variables, from lowest to highest precedence.
 func (s *stage) processEnv(extra []string) []string {
 	entries := append(make([]string, 0, 64), "CI=true")
+	if s.mounts == nil {
+		entries = append(entries, s.containerEnv...)
+	}
 	for _, layer := range []*expr.Object{s.vars.env, s.env} {
 		for name, value := range layer.All() {
 			entries = append(entries, name+"="+value.String())
@@ -183,6 +190,12 @@ func (s *stage) processEnv(extra []string) []string {
 	for name, value := range s.actionFacts().All() {
 		if name != "action_status" {
 			entries = append(entries, "GITHUB_"+strings.ToUpper(name)+"="+value.String())
+		}
+	}
+	if s.mounts != nil {
+		for i, entry := range entries {
+			name, value, _ := strings.Cut(entry, "=")
+			entries[i] = name + "=" + s.inward(value)
 		}
 	}
 	return append(entries, s.overrides...)

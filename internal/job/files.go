@@ -52,29 +52,28 @@ type fileSet struct {
 
 func (r *runner) newFileSet() *fileSet {
 	set := &fileSet{suffix: "_" + strconv.FormatInt(r.fileSets.Add(1), 10)}
-	set.create = sync.OnceValues(func() (int, error) {
-		listed, err := r.listSubjects(set)
-		for _, name := range commandFiles {
-			if name != artifactsListFile {
-				err = cmp.Or(err, r.sandbox.WriteFile(r.pathOf(set, name), nil))
-			}
-		}
-		return listed, err
-	})
+	set.create = sync.OnceValues(func() (int, error) { return r.writeFileSet(set) })
 	return set
 }
 
+func (r *runner) commandFolder() string { return filepath.Join(r.layout.Temp, "_runner_file_commands") }
+
 func (r *runner) pathOf(set *fileSet, name string) string {
-	return filepath.Join(r.layout.Temp, "_runner_file_commands", name+set.suffix)
+	return filepath.Join(r.commandFolder(), name+set.suffix)
 }
 
-func (r *runner) listSubjects(set *fileSet) (int, error) {
+func (r *runner) writeFileSet(set *fileSet) (int, error) {
 	subjects := append([]result.Subject{}, r.sortedSubjects()...)
 	list, err := json.Marshal(struct {
 		Version  int              `json:"version"`
 		Subjects []result.Subject `json:"subjects"`
 	}{1, subjects})
-	return len(subjects), cmp.Or(err, r.sandbox.WriteFile(r.pathOf(set, artifactsListFile), list))
+	files := map[string][]byte{}
+	for _, name := range commandFiles {
+		files[r.pathOf(set, name)] = nil
+	}
+	files[r.pathOf(set, artifactsListFile)] = list
+	return len(subjects), cmp.Or(err, r.sandbox.WriteFiles(files))
 }
 
 // prepareFiles makes the next stage's files while this one's process runs: in a short step, they would take longer than it.
@@ -100,14 +99,8 @@ func (s *stage) file(name string) string { return s.pathOf(s.fileSet(), name) }
 func (s *stage) createFiles() error {
 	listed, err := s.fileSet().create()
 	// The step before may have declared subjects since, or emptied the temporary folder.
-	if _, statErr := s.stat(s.file(outputFile)); err != nil || statErr != nil {
-		for _, name := range commandFiles {
-			err = s.sandbox.WriteFile(s.file(name), nil)
-		}
-		listed = -1
-	}
-	if err == nil && listed != len(s.sortedSubjects()) {
-		_, err = s.listSubjects(s.files)
+	if sizes, sizeErr := s.sandbox.Sizes(s.file(outputFile)); cmp.Or(err, sizeErr) != nil || sizes[0] < 0 || listed != len(s.sortedSubjects()) {
+		_, err = s.writeFileSet(s.files)
 	}
 	return err
 }
@@ -138,8 +131,15 @@ func (r *runner) readText(path string, limit int) (string, error) {
 
 // readFiles applies every command file, and returns what was wrong with the first bad one.
 func (s *stage) readFiles() error {
-	var failure error
+	var paths []string
+	for _, name := range commandFiles {
+		paths = append(paths, s.file(name))
+	}
+	sizes, failure := s.sandbox.Sizes(paths...) // most are empty, and in a container each look is a round trip
 	read := func(name string, limit int, apply func(text string) error) {
+		if sizes == nil || sizes[slices.Index(commandFiles[:], name)] <= 0 {
+			return
+		}
 		text, err := s.readText(s.file(name), limit)
 		if text != "" {
 			err = apply(text)
@@ -209,16 +209,16 @@ func (s *stage) declareSubjects(text string) error {
 	return nil
 }
 
-func (r *runner) subjectOf(line string) (result.Subject, error) {
+func (s *stage) subjectOf(line string) (result.Subject, error) {
 	declared, err := command.ParseDeclaration(line)
 	if err != nil || declared.Image != "" {
 		return result.Subject{Name: declared.Image, Digest: declared.Digest, Kind: "oci"}, err
 	}
-	path := r.absolute(declared.Path)
-	if info, err := r.stat(path); err != nil || !info.Mode().IsRegular() {
+	path := s.absolute(s.outward(declared.Path))
+	if info, err := s.stat(path); err != nil || !info.Mode().IsRegular() {
 		return result.Subject{}, fmt.Errorf("'%s' is not a file; a relative path starts at the workspace", declared.Path)
 	}
-	digest, err := r.digest(path)
+	digest, err := s.digest(path)
 	return result.Subject{Name: filepath.Base(path), Digest: fmt.Sprintf("sha256:%x", digest), Kind: "file"}, err
 }
 

@@ -4,8 +4,8 @@ import (
 	"baton/internal/executor"
 	"baton/internal/expr"
 	"context"
+	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -53,7 +53,7 @@ func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
 	if err != nil {
 		return err
 	}
-	command := executor.Command{Program: node, Args: []string{script}, Dir: s.layout.Workspace, Env: s.actionEnv(inputs)}
+	command := executor.Command{Program: node[0], Args: append(slices.Clone(node[1:]), script), Dir: s.layout.Workspace, Env: s.actionEnv(inputs)}
 	if err := s.connect(&command); err != nil {
 		return err
 	}
@@ -62,7 +62,9 @@ func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
 	if alias != "" {
 		s.overrides = []string{"GITHUB_SERVER_URL=" + alias}
 	}
-	err = s.execute(ctx, command)
+	if err = s.execute(ctx, command); errors.Is(err, executor.ErrNotFound) && s.layout.Container != nil {
+		return s.mistake("The job's container has no Node for this action", "add node to the image, or name a Linux build with --node")
+	}
 	for name, value := range s.outputs.All() {
 		if alias != "" {
 			s.outputs.SetString(name, strings.ReplaceAll(value.String(), alias, server))
@@ -72,7 +74,7 @@ func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
 }
 
 // findNode follows GitHub: actions for Node 20 and older run on Node 24, unless the workflow opts out.
-func (s *stage) findNode(ctx context.Context) (string, error) {
+func (s *stage) findNode(ctx context.Context) ([]string, error) {
 	major := CurrentNode
 	if s.task.manifest.Using != fmt.Sprint("node", CurrentNode) {
 		env := s.environment()
@@ -91,7 +93,15 @@ func (s *stage) findNode(ctx context.Context) (string, error) {
 	if program.Notice != "" {
 		s.remember(program.Notice)
 	}
-	return program.Path, err
+	if err != nil {
+		return nil, err
+	}
+	words, err := s.sandbox.Adopt(ctx, program.Path)
+	if errors.Is(err, executor.ErrNotFound) {
+		s.remember("This machine's Node cannot run in the job's container, so actions use the image's own.")
+		return []string{"node"}, nil
+	}
+	return words, err
 }
 
 // connect gives an action's process the job's access to the services. As on GitHub, `run` steps get none.
@@ -107,7 +117,7 @@ func (r *runner) connect(command *executor.Command) error {
 		r.masker.Add(grant.Token)
 	}
 	base := "http://" + r.grant.Address + "/"
-	command.Direct, _, _ = net.SplitHostPort(r.grant.Address)
+	command.Service = r.grant.Address
 	command.Env = append(command.Env,
 		"ACTIONS_RUNTIME_TOKEN="+r.grant.Token, "ACTIONS_CACHE_MODE="+r.grant.CacheMode,
 		"ACTIONS_RUNTIME_URL="+base, "ACTIONS_RESULTS_URL="+base, "ACTIONS_CACHE_URL="+base)

@@ -41,6 +41,8 @@ type Spec struct {
 	Masks []string
 	// CacheModes holds the cache-mode of each workflow, from the outermost to the job's own.
 	CacheModes []string
+	// Resources is set by the runner.
+	Resources executor.Resources
 }
 
 // Masks lists the values to hide among secrets. As on GitHub, the debug switches are not:
@@ -73,6 +75,8 @@ type Machine struct {
 	Actions  Actions
 	Node     Node
 	Services Services
+	// Debugger may be nil.
+	Debugger Debugger
 	// Patience defaults to GitHub's.
 	Patience Patience
 }
@@ -90,7 +94,12 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 	defer stopClocks()
 
 	_, repository, _ := strings.Cut(spec.Contexts.Value().At("github", "repository").String(), "/")
-	sandbox, err := r.Executor.Open(ctx, executor.Request{Repository: repository})
+	opening, opened := r.untilCancelled(ctx)
+	sandbox, err := r.Executor.Open(opening, executor.Request{
+		Repository: repository, Resources: spec.Resources, Containers: r.containers,
+		Log: func(text string) { r.log(0, "", text) }, Notice: r.notice,
+	})
+	opened()
 	if err != nil {
 		r.abort(err)
 		return r.finish()
@@ -102,6 +111,7 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 	r.installs.Wait()
 	r.revoke()
 	if err := sandbox.Close(); err != nil {
+		r.report.Lingering = true
 		r.notice("Cleaning up after the job failed: " + err.Error())
 	}
 	return r.finish()
@@ -123,8 +133,10 @@ type runner struct {
 	github     *expr.Object
 	runnerInfo *expr.Object
 	exported   []string
-	defaults   runDefaults
-	debug      bool
+	// containerEnv is the job container's `env`. It is passed to each process, so that it is in no container's configuration.
+	containerEnv []string
+	defaults     runDefaults
+	debug        bool
 
 	fileSets   atomic.Int64
 	spareFiles atomic.Pointer[fileSet]
@@ -174,9 +186,9 @@ func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, f
 }
 
 func (r *runner) run(ctx context.Context) {
-	top := &frame{steps: expr.NewObject(), inputs: r.spec.Contexts.Get("inputs"), holder: r.spec.Workflow.Location}
-	vars := newVariables()
-	tasks, err := r.setUp(ctx, top, vars)
+	scope := r.jobScope(newVariables())
+	top, vars := scope.frame, scope.vars
+	tasks, err := r.setUp(ctx, scope)
 	if err != nil {
 		r.abort(err)
 		return
@@ -201,21 +213,25 @@ func (r *runner) run(ctx context.Context) {
 	if cause := cmp.Or(context.Cause(r.cancelled), context.Cause(ctx)); cause != nil {
 		r.abort(cause)
 	}
-	if err := r.evaluateOutputs(r.newStage(nil, action.Main, top, vars)); err != nil {
+	if err := r.evaluateOutputs(scope); err != nil {
 		r.abort(err)
 	}
 }
 
+// jobScope returns the scope of the job's own expressions.
+func (r *runner) jobScope(vars *variables) *stage {
+	return r.newStage(nil, action.Main, &frame{steps: expr.NewObject(), inputs: r.spec.Contexts.Get("inputs"), holder: r.spec.Workflow.Location}, vars)
+}
+
+func (r *runner) evaluateEnv(scope *stage) error {
+	return cmp.Or(evalInto(scope.vars.env, r.spec.Workflow.Env, scope), evalInto(scope.vars.env, r.spec.Job.Env, scope))
+}
+
 // setUp does what comes before any step: variables, defaults, and the actions that need no workspace.
-func (r *runner) setUp(ctx context.Context, top *frame, vars *variables) ([]*task, error) {
-	if err := r.describeJob(); err != nil {
+func (r *runner) setUp(ctx context.Context, scope *stage) ([]*task, error) {
+	r.describeJob()
+	if err := cmp.Or(r.writeEvent(), r.evaluateEnv(scope)); err != nil {
 		return nil, err
-	}
-	scope := r.newStage(nil, action.Main, top, vars)
-	for _, env := range []*template.Node{r.spec.Workflow.Env, r.spec.Job.Env} {
-		if err := evalInto(vars.env, env, scope); err != nil {
-			return nil, err
-		}
 	}
 	for _, defaults := range []*template.Node{r.spec.Workflow.Defaults, r.spec.Job.Defaults} {
 		run, err := defaults.Get("run").Eval(scope)
@@ -225,33 +241,9 @@ func (r *runner) setUp(ctx context.Context, top *frame, vars *variables) ([]*tas
 		r.defaults.shell = cmp.Or(run.Get("shell").Text(), r.defaults.shell)
 		r.defaults.directory = cmp.Or(run.Get("working-directory").Text(), r.defaults.directory)
 	}
-	if err := r.refuseContainers(scope); err != nil {
-		return nil, err
-	}
 	ctx, stop := r.untilCancelled(ctx)
 	defer stop()
-	return r.prepare(ctx, r.spec.Job.Steps, top.holder, 0)
-}
-
-func (r *runner) refuseContainers(scope expr.Scope) error {
-	var needed *template.Node
-	if r.spec.Leg.Container != "" {
-		needed = r.spec.Job.Container
-	}
-	for _, service := range r.spec.Job.Services.Entries() {
-		if image, err := service.EvalKey(scope, "image"); err != nil || image.Text() != "" {
-			needed = service
-		}
-	}
-	if needed == nil && (r.spec.Job.Services.Constant() || r.spec.Job.Services.Is(template.Mapping)) {
-		return nil
-	}
-	r.report.Refused = true
-	return template.Problems{{
-		Pos:     cmp.Or(needed, r.spec.Job.Services).Pos,
-		Message: "This job needs a container, and Baton runs jobs on the host only",
-		Hint:    "select other jobs with -j",
-	}}
+	return r.prepare(ctx, r.spec.Job.Steps, scope.frame.holder, 0)
 }
 
 // untilCancelled returns a context that also ends when the job is cancelled.

@@ -201,7 +201,7 @@ func (o *output) annotate(c command.Command) {
 	}
 	place := ""
 	if file := c.Properties["file"]; file != "" {
-		a.File = o.relative(file)
+		a.File = o.relative(o.outward(file))
 		place = strings.TrimSuffix(fmt.Sprintf("%s:%d", a.File, a.Line), ":0") + ": "
 	}
 	o.record.say(markerOf(a.Severity), place+c.Data)
@@ -209,7 +209,7 @@ func (o *output) annotate(c command.Command) {
 }
 
 func (o *output) addMatchers(path string) error {
-	text, err := o.readText(o.absolute(strings.TrimSpace(path)), 1<<20)
+	text, err := o.readText(o.absolute(o.outward(strings.TrimSpace(path))), 1<<20)
 	if err != nil {
 		return err
 	}
@@ -247,6 +247,7 @@ func (o *output) match(scanner *matcher.Scanner, line []byte) (result.Annotation
 	if found.FromPath != "" && !filepath.IsAbs(file) {
 		file = filepath.Join(filepath.Dir(found.FromPath), file)
 	}
+	file = o.outward(file)
 	if rel, inside := o.inWorkspace(file); inside && found.File != "" {
 		if _, err := o.stat(o.absolute(file)); err == nil {
 			a.File = rel

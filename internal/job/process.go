@@ -33,14 +33,18 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 		return err
 	}
 	out := s.newOutput()
-	command.Env, command.Path = s.processEnv(command.Env), s.vars.path
+	if command.Env = s.processEnv(command.Env); command.Action == nil {
+		command.Path = s.vars.path
+	}
 	command.Stdout, command.Stderr = out.newStream(), out.newStream()
 	process, err := s.sandbox.Start(ctx, command)
 	if err != nil {
 		return s.startError(err, command)
 	}
+	s.started = &command
 	s.prepareFiles()
 	exit, stopped := s.supervise(ctx, process)
+	s.measure(exit)
 	commandErr := out.detach()
 	fileErr := s.readFiles()
 	switch {
@@ -50,18 +54,18 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 		return fault
 	case exit.Err != nil:
 		return exit.Err
-	case exit.Signal != "":
-		return &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code, Message: fmt.Sprintf("Process was ended by %s (exit code %d).", exit.Signal, exit.Code)}
 	case exit.Code != 0:
-		return &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code, Message: result.ExitMessage(exit.Code)}
+		return exitFault(exit)
 	}
 	return cmp.Or(commandErr, fileErr)
 }
 
 // startError tells the workflow's mistakes from the sandbox's failures.
 func (s *stage) startError(err error, command executor.Command) error {
+	_, named := errors.AsType[*result.Fault](err)
 	switch {
-	case !s.isFolder(command.Dir):
+	case named:
+	case command.Action == nil && s.isMissing(command.Dir):
 		return s.mistake(fmt.Sprintf("The working directory '%s' does not exist", s.relative(command.Dir)), "check out the repository or create it in an earlier step")
 	case errors.Is(err, syscall.E2BIG):
 		largest := slices.MaxFunc(command.Env, func(a, b string) int { return len(a) - len(b) })

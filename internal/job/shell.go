@@ -3,6 +3,7 @@ package job
 import (
 	"baton/internal/executor"
 	"baton/internal/logs"
+	"baton/internal/result"
 	"cmp"
 	"context"
 	"errors"
@@ -87,6 +88,9 @@ func (r *runner) defaultShells() []string {
 	if r.layout.OS == executor.Windows {
 		return []string{"pwsh", "powershell"}
 	}
+	if r.layout.Container != nil {
+		return []string{"sh"}
+	}
 	return []string{"bash -e {0}", "sh"}
 }
 
@@ -128,7 +132,7 @@ func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error
 	if s.layout.OS == executor.Windows && sh.extension != ".sh" {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")
 	}
-	if err := s.sandbox.WriteFile(path, []byte(text)); err != nil {
+	if err := s.sandbox.WriteFiles(map[string][]byte{path: []byte(text)}); err != nil {
 		return err
 	}
 	command := executor.Command{Program: sh.program, Dir: dir}
@@ -176,6 +180,13 @@ func (r *runner) stat(path string) (fs.FileInfo, error) {
 
 func (r *runner) open(path string) (fs.File, error) {
 	return r.sandbox.FS(filepath.Dir(path)).Open(filepath.Base(path))
+}
+
+// isMissing is false for a folder that only cannot be reached, as in a container that is gone.
+func (r *runner) isMissing(folder string) bool {
+	info, err := fs.Stat(r.sandbox.FS(folder), ".")
+	_, lost := errors.AsType[*result.Fault](err)
+	return !lost && (err != nil || !info.IsDir())
 }
 
 func (r *runner) isFolder(path string) bool {

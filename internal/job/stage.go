@@ -2,6 +2,7 @@ package job
 
 import (
 	"baton/internal/action"
+	"baton/internal/executor"
 	"baton/internal/expr"
 	"baton/internal/logs"
 	"baton/internal/result"
@@ -63,7 +64,10 @@ type stage struct {
 	outputs *expr.Object
 	// overrides win over all of the process's other variables.
 	overrides []string
-	timeout   time.Duration
+	// mounts is set for a Docker action, and started once a process has.
+	mounts  []mount
+	started *executor.Command
+	timeout time.Duration
 	// supposed replaces the job's status, to ask what a condition would say after a cancellation.
 	supposed      result.Conclusion
 	interruptible bool
@@ -169,6 +173,12 @@ func (s *stage) perform(ctx context.Context) {
 	if s.frame.owner == nil {
 		s.record.begin(s.task.Background && s.phase == action.Main)
 	}
+	for s.attempt(ctx); s.wantsRetry(ctx); {
+		s.attempt(ctx)
+	}
+}
+
+func (s *stage) attempt(ctx context.Context) {
 	if s.timeout > 0 {
 		var stop func()
 		ctx, stop = context.WithTimeoutCause(ctx, s.timeout, &result.Fault{

@@ -2,7 +2,9 @@ package local
 
 import (
 	"baton/internal/coordinator"
+	"baton/internal/devices"
 	"baton/internal/diagnose"
+	"baton/internal/executor/docker"
 	"baton/internal/executor/host"
 	"baton/internal/expr"
 	"baton/internal/history"
@@ -10,6 +12,7 @@ import (
 	"baton/internal/jobservice"
 	"baton/internal/node"
 	"baton/internal/plan"
+	"baton/internal/policy"
 	"baton/internal/report"
 	"baton/internal/result"
 	"baton/internal/runner"
@@ -25,6 +28,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -39,6 +43,13 @@ type Settings struct {
 	// Node lacks only its ToolCache.
 	Node       node.Config
 	CacheQuota int64
+	// Docker lacks its Env and what it borrows.
+	Docker  docker.Config
+	Policy  policy.Policy
+	Limits  policy.Resources
+	Devices map[devices.Kind][]string
+	// Debugger may be nil.
+	Debugger job.Debugger
 }
 
 // Run is a selection in progress.
@@ -54,8 +65,10 @@ type Run struct {
 	node      *node.Finder
 	services  *jobservice.Services
 	runner    runner.Runner
-	ctx       context.Context
-	kill      context.CancelCauseFunc
+	// tidy clears up after killed runs, once.
+	tidy func() error
+	ctx  context.Context
+	kill context.CancelCauseFunc
 }
 
 // Start plans the selection and queues its first jobs. The caller must call Execute.
@@ -88,9 +101,21 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	r.services = jobservice.New(jobservice.Config{Home: place.Home, Retention: time.Duration(s.Event.RetentionDays) * 24 * time.Hour, CacheQuota: settings.CacheQuota})
 	name, _ := os.Hostname()
 	settings.Placement.OS = host.OS()
-	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Machine: job.Machine{
+	settings.Docker.Env, settings.Docker.Borrowed = settings.added(), sync.OnceValue(s.Event.Repository.Borrowed)
+	executor := docker.New(settings.Docker, &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: settings.environ()})
+	r.tidy = sync.OnceValue(func() error {
+		return place.Tidy(func(workDir string) error {
+			host.EndStrays(workDir)
+			return executor.Recover(workDir)
+		})
+	})
+	// A killed run's locks are gone, but its processes may still be on the devices.
+	pool := devices.NewPool(filepath.Join(place.Home, "devices"), settings.Devices, func() { _ = r.tidy() })
+	allowance := runner.Allowance{Policy: settings.Policy, Flags: settings.Limits, Devices: pool, GPUsInOptions: docker.GPUsAskedFor}
+	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Allowance: allowance, Machine: job.Machine{
 		Name:     cmp.Or(name, "local"),
-		Executor: &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: settings.environ()},
+		Executor: executor,
+		Debugger: settings.Debugger,
 		Source:   r.snapshot,
 		Actions:  actions{r.snapshot, s.Actions},
 		Node:     r.node,
@@ -126,6 +151,11 @@ func (s Settings) environ() []string {
 		return slices.Contains([]string{"GITHUB", "RUNNER", "ACTIONS", "INPUT", "STATE"}, prefix) && prefix != name ||
 			name == "BATON_TOKEN" || name == OriginTokenVariable || source.IsGitOverride(name) || isSecret && secret == value
 	})
+	return append(entries, s.added()...)
+}
+
+// added is the variables that the user asked for, which are all that containers get of this machine's.
+func (s Settings) added() (entries []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		entries = append(entries, name+"="+s.Env[name])
 	}
@@ -141,7 +171,7 @@ func (r *Run) Kill(reason string) {
 // Execute runs the jobs, stores the report and cleans up. An error concerns only the last two.
 func (r *Run) Execute() (*report.Report, error) {
 	tidied := make(chan error, 1)
-	go func() { tidied <- r.place.Tidy(host.EndStrays) }()
+	go func() { tidied <- r.tidy() }()
 	r.runner.Serve(r.ctx, r.Coordinator)
 	r.kill(nil)
 	r.snapshot.Wait()

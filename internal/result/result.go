@@ -2,6 +2,7 @@
 package result
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -22,14 +23,18 @@ type Cause string
 
 // The causes.
 const (
-	CauseCode      Cause = "code"
-	CauseConfig    Cause = "config"
-	CauseDiskFull  Cause = "disk-full"
-	CauseExecutor  Cause = "executor"
-	CauseNetwork   Cause = "network"
-	CauseTimeout   Cause = "timeout"
-	CauseCancelled Cause = "cancelled"
+	CauseCode        Cause = "code"
+	CauseConfig      Cause = "config"
+	CauseOutOfMemory Cause = "out-of-memory"
+	CauseDiskFull    Cause = "disk-full"
+	CauseExecutor    Cause = "executor"
+	CauseNetwork     Cause = "network"
+	CauseTimeout     Cause = "timeout"
+	CauseCancelled   Cause = "cancelled"
 )
+
+// PeakClause comes before the peak, at the end of the message of a memory kill.
+const PeakClause = ", and its peak was "
 
 // Fault is why a job or a step did not succeed. It is made where the failure
 // happens, and travels up unchanged.
@@ -65,7 +70,11 @@ type Job struct {
 	Subjects    []Subject         `json:"subjects,omitempty"`
 	Notices     []string          `json:"notices,omitempty"`
 	// OldNodeActions ask for a version of Node that GitHub has retired.
-	OldNodeActions []string  `json:"old_node_actions,omitempty"`
+	OldNodeActions []string `json:"old_node_actions,omitempty"`
+	// Devices are the accelerators that the job was allotted, as "gpu:ID" or "tpu:ID".
+	Devices []string `json:"devices,omitempty"`
+	// Lingering marks a job of which some process could not be ended.
+	Lingering      bool      `json:"lingering,omitempty"`
 	EnvironmentURL string    `json:"environment_url,omitempty"`
 	Started        time.Time `json:"started_at,omitzero"`
 	Ended          time.Time `json:"completed_at,omitzero"`
@@ -81,10 +90,29 @@ type Step struct {
 	Outcome    Conclusion `json:"outcome"`
 	ExitCode   *int       `json:"exit_code"`
 	Background bool       `json:"background,omitempty"`
+	Usage      Usage      `json:"usage,omitzero"`
 	// Summary is the Markdown written to GITHUB_STEP_SUMMARY.
 	Summary string    `json:"summary,omitempty"`
 	Started time.Time `json:"started_at,omitzero"`
 	Ended   time.Time `json:"completed_at,omitzero"`
+}
+
+// Usage is what a step's processes used. What could not be measured is zero.
+type Usage struct {
+	// PeakMemory and the two after it are in bytes.
+	PeakMemory  int64 `json:"peak_memory"`
+	MemoryLimit int64 `json:"memory_limit,omitempty"`
+	// FreeDisk is the least that was seen free under the workspace.
+	FreeDisk   int64   `json:"free_disk"`
+	CPUSeconds float64 `json:"cpu_seconds"`
+}
+
+// Then returns the usage of u followed by next.
+func (u Usage) Then(next Usage) Usage {
+	if u == (Usage{}) || next == (Usage{}) {
+		return cmp.Or(u, next)
+	}
+	return Usage{max(u.PeakMemory, next.PeakMemory), max(u.MemoryLimit, next.MemoryLimit), min(u.FreeDisk, next.FreeDisk), u.CPUSeconds + next.CPUSeconds}
 }
 
 // Severity is the level of an annotation.

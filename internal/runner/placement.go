@@ -4,6 +4,7 @@ import (
 	"baton/internal/executor"
 	"baton/internal/job"
 	"baton/internal/result"
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode"
@@ -22,22 +23,23 @@ type Placement struct {
 	SkipOtherOS bool
 }
 
-// refuse returns the result of a job that cannot run here.
-func (p Placement) refuse(spec *job.Spec) (result.Job, bool) {
+// place gives a job the image of its label. It returns the result of one that cannot run here.
+func (p Placement) place(spec *job.Spec) (result.Job, bool) {
 	fail := func(message, advice string) (result.Job, bool) {
 		fault := &result.Fault{Cause: result.CauseConfig, Message: message, Advice: advice, Location: spec.Job.RunsOn.Pos.String()}
 		return result.Job{Conclusion: result.Failure, Fault: fault, Refused: true}, true
 	}
 	for _, label := range spec.Leg.Labels {
-		if target := p.Labels[strings.ToLower(label)]; target == OnHost {
+		if target := p.Labels[strings.ToLower(label)]; target != "" {
+			if target != OnHost {
+				spec.Leg.Container = cmp.Or(spec.Leg.Container, strings.TrimPrefix(target, "docker://"))
+			}
 			return result.Job{}, false
-		} else if target != "" {
-			return fail(fmt.Sprintf("The label '%s' is mapped to an image, and Baton runs jobs on the host only", label), "map it to "+OnHost)
 		}
 	}
 	for _, label := range spec.Leg.Labels {
 		switch system := systemOf(label); {
-		case system == "" || system == p.OS:
+		case system == "" || system == p.OS, system == executor.Linux && spec.Leg.Container != "":
 		case p.SkipOtherOS:
 			return result.Job{Conclusion: result.Skipped, Notices: []string{fmt.Sprintf("Skipped: needs %s, and this machine runs %s", system, p.OS)}}, true
 		default:

@@ -29,6 +29,7 @@ type Runner struct {
 	Machine   job.Machine
 	Slots     int
 	Placement Placement
+	Allowance Allowance
 }
 
 // Serve returns when the coordinator has no more jobs. Ending ctx kills those that
@@ -51,8 +52,23 @@ func (r *Runner) Serve(ctx context.Context, coordinator Coordinator) {
 }
 
 func (r *Runner) run(ctx context.Context, lease Lease) result.Job {
-	if refusal, refused := r.Placement.refuse(lease.Spec()); refused {
+	spec := *lease.Spec()
+	if refusal, refused := r.Placement.place(&spec); refused {
 		return refusal
 	}
-	return job.Run(ctx, lease.Cancelled(), lease.Spec(), r.Machine, lease)
+	allotment, fault := r.Allowance.allot(lease, &spec)
+	if fault != nil {
+		if fault.Cause == result.CauseCancelled {
+			return result.Job{Conclusion: result.Cancelled, Fault: fault}
+		}
+		return result.Job{Conclusion: result.Failure, Fault: fault, Refused: true}
+	}
+	done := job.Run(ctx, lease.Cancelled(), &spec, r.Machine, lease)
+	done.Devices = allotment.Names()
+	if done.Lingering { // a process that would not die may still be using them
+		allotment.Withhold()
+	} else {
+		allotment.Release()
+	}
+	return done
 }

@@ -25,10 +25,12 @@ type Stream struct {
 	closed  bool
 }
 
-// item is a log to catch up with, or the end of a job.
+// item is a log to catch up with, the end of a job, or a pause.
 type item struct {
 	cursor *cursor
 	ended  *report.Job
+	// pause is received from twice: when all before it is printed, and to go on.
+	pause chan<- struct{}
 }
 
 type cursor struct {
@@ -69,9 +71,20 @@ func (s *Stream) JobEnded(name string, job report.Job) {
 	job.Name = name
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.todo = append(s.todo, item{s.cursors[job.Log], &job})
+	s.todo = append(s.todo, item{cursor: s.cursors[job.Log], ended: &job})
 	delete(s.cursors, job.Log)
 	s.changed.Signal()
+}
+
+// Pause returns when what was logged so far is printed. Nothing more is, until resume is called.
+func (s *Stream) Pause() (resume func()) {
+	pause := make(chan struct{})
+	s.mu.Lock()
+	s.todo = append(s.todo, item{pause: pause})
+	s.changed.Signal()
+	s.mu.Unlock()
+	<-pause
+	return func() { <-pause }
 }
 
 // Close returns a channel that is closed once everything has been printed.
@@ -104,6 +117,11 @@ func (s *Stream) print() {
 	var reader logs.Reader
 	var text []byte
 	for next, ok := s.next(); ok; next, ok = s.next() {
+		if next.pause != nil {
+			next.pause <- struct{}{}
+			next.pause <- struct{}{}
+			continue
+		}
 		c := next.cursor
 		if job := next.ended; job != nil {
 			if c != nil && c.file != nil {

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"baton/internal/bytesize"
 	"baton/internal/logs"
 	"baton/internal/report"
 	"baton/internal/result"
@@ -48,7 +49,7 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 		case job.Conclusion == "":
 			mark = s.faint("○")
 		}
-		rows = append(rows, row{s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), remark(job)), rank})
+		rows = append(rows, row{s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), usage(job), remark(job)), rank})
 		if running {
 			rows = append(rows, s.stepRows(job.Steps)...)
 			if line := lastLine(job); line != "" {
@@ -57,6 +58,30 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 		}
 	}
 	return rows
+}
+
+// usage sums up a finished job's steps, unless they used too little to be of interest.
+func usage(job report.Job) string {
+	const notableMemory = 64 << 20
+	var total result.Usage
+	heaviest := ""
+	for _, step := range job.Steps {
+		if step.Usage.PeakMemory > total.PeakMemory {
+			heaviest = step.Name
+		}
+		total = total.Then(step.Usage)
+	}
+	if job.Conclusion == "" || total.PeakMemory < notableMemory && total.CPUSeconds < 1 && total.MemoryLimit == 0 {
+		return ""
+	}
+	text := "peak " + bytesize.Format(total.PeakMemory)
+	if total.MemoryLimit > 0 {
+		text += " of " + bytesize.Format(total.MemoryLimit)
+	}
+	if len(job.Steps) > 1 && heaviest != "" {
+		text += fmt.Sprintf(" in '%s'", ansi.Truncate(logs.OneLine(heaviest), 24, "…"))
+	}
+	return text + fmt.Sprintf(", %.1fs CPU, %s disk free", total.CPUSeconds, bytesize.Format(max(total.FreeDisk, 0)))
 }
 
 func (s Style) stepRows(steps []result.Step) []row {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -78,7 +79,7 @@ func testExit(b box) {
 	process, stdout, stderr := b.start("cat; yes | head -n 300000; printf end >&2; exit 42", executor.Command{})
 	exit := <-process.Exited()
 	<-process.Drained()
-	if exit != (executor.Exit{Code: 42}) || stdout.String() != strings.Repeat("y\n", 300000) || stderr.String() != "end" {
+	if exit.Code != 42 || exit.Err != nil || exit.Usage.CPUSeconds <= 0 || exit.Usage.FreeDisk <= 0 || stdout.String() != strings.Repeat("y\n", 300000) || stderr.String() != "end" {
 		b.Errorf("%+v, %d bytes on stdout, %q on stderr", exit, stdout.Len(), stderr)
 	}
 }
@@ -98,12 +99,15 @@ func testMissingProgram(b box) {
 func testFiles(b box) {
 	from, workspace := b.TempDir(), b.Layout().Workspace
 	testenv.WriteFiles(b, from, map[string]string{"a/b": "copied\n"})
-	if err := errors.Join(b.CopyIn(b.Context(), from, path.Join(workspace, "in")), b.WriteFile(path.Join(workspace, "x", "y"), []byte("written\n"))); err != nil {
+	if err := errors.Join(b.CopyIn(b.Context(), from, path.Join(workspace, "in")), b.WriteFiles(map[string][]byte{path.Join(workspace, "x", "y"): []byte("written\n")})); err != nil {
 		b.Fatal(err)
 	}
 	b.expect("cat in/a/b x/y; echo more >> x/y; echo changed > in/a/b; chmod a-w in/a", executor.Command{}, "copied\nwritten\n")
 	if data, err := fs.ReadFile(b.FS(workspace), "x/y"); string(data) != "written\nmore\n" {
 		b.Errorf("read %q, %v", data, err)
+	}
+	if sizes, err := b.Sizes(path.Join(workspace, "x", "y"), path.Join(workspace, "none")); !slices.Equal(sizes, []int64{13, -1}) {
+		b.Errorf("sizes %v, %v", sizes, err)
 	}
 	if err := b.Empty(workspace); err != nil {
 		b.Fatal(err)
@@ -121,7 +125,7 @@ func testSignals(b box) {
 	}
 	process, _, _ = b.start("sleep 600", executor.Command{})
 	process.Signal(executor.Kill)
-	if exit := <-process.Exited(); exit != (executor.Exit{Code: 137, Signal: "SIGKILL"}) {
+	if exit := <-process.Exited(); exit.Code != 137 || exit.Signal != "SIGKILL" || exit.MemoryKills != 0 {
 		b.Errorf("%+v", exit)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -58,8 +59,26 @@ func (e *environment) get(name string) string {
 	return ""
 }
 
-// bypassProxy adds a host to the exceptions, if a proxy is set at all.
-func (e *environment) bypassProxy(host string) {
+// keepToGPUs reads the indexes that a workflow puts in CUDA_VISIBLE_DEVICES as counting within its own GPUs.
+func (e *environment) keepToGPUs(own []string) {
+	asked := e.get(executor.GPUVariable)
+	if own == nil || asked == strings.Join(own, ",") {
+		return
+	}
+	var kept []string
+	for id := range strings.SplitSeq(asked, ",") {
+		if i, err := strconv.Atoi(strings.TrimSpace(id)); err == nil && i >= 0 && i < len(own) {
+			kept = append(kept, own[i])
+		} else if slices.Contains(own, id) {
+			kept = append(kept, id)
+		}
+	}
+	e.set(executor.GPUVariable + "=" + strings.Join(kept, ","))
+}
+
+// bypassProxy adds an address's host to the exceptions, if a proxy is set at all.
+func (e *environment) bypassProxy(address string) {
+	host, _, _ := strings.Cut(address, ":")
 	proxied := slices.ContainsFunc([]string{"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, func(name string) bool { return e.get(name) != "" })
 	if others := cmp.Or(e.get("no_proxy"), e.get("NO_PROXY")); proxied && host != "" && others != "*" {
 		e.set("no_proxy=" + strings.TrimPrefix(others+","+host, ","))

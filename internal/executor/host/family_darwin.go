@@ -21,6 +21,15 @@ func pipe(fds *[2]int) error {
 	return nil
 }
 
+func (s *sandbox) fork(program string, argv []string, attributes *syscall.ProcAttr) (int, error) {
+	return syscall.ForkExec(program, argv, attributes)
+}
+
+// residentUnder has no cheap source here; the kernel's own peak is reported when the step ends.
+func residentUnder(int) int64 { return 0 }
+
+const rusageUnit = 1
+
 func widen(_, _ int) {}
 
 func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }

@@ -2,16 +2,21 @@
 package host
 
 import (
+	"baton/internal/cgroup"
 	"baton/internal/executor"
 	"baton/internal/filetree"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -28,6 +33,8 @@ type Executor struct {
 	ToolCache string
 	// Environ is what every process inherits.
 	Environ []string
+	// Remove deletes a job's folder. Nil is filetree.Remove.
+	Remove func(dir string) error
 
 	opened atomic.Int64
 	// removals delete the folders of closed sandboxes, which the next job need not wait for.
@@ -47,37 +54,89 @@ func Arch() string {
 	return cmp.Or(map[string]string{"386": "X86", "arm": "ARM", "arm64": "ARM64"}[runtime.GOARCH], "X64")
 }
 
-// Open makes an empty workspace, laid out as on GitHub's runner.
+// Open makes an empty workspace, laid out as on GitHub's runner. It does not ask for request.Containers.
 func (e *Executor) Open(_ context.Context, request executor.Request) (executor.Sandbox, error) {
-	root := filepath.Join(e.WorkDir, strconv.FormatInt(e.opened.Add(1), 10))
-	s := &sandbox{owner: e, root: root, trackingID: "baton_" + rand.Text(), layout: executor.Layout{
-		OS: OS(), Arch: Arch(),
-		Workspace: filepath.Join(root, request.Repository, request.Repository),
-		Temp:      filepath.Join(root, "_temp"),
-		Actions:   filepath.Join(root, "_actions"),
-		ToolCache: e.ToolCache,
-	}}
-	// The ceiling keeps git, in a workspace with no checkout, from finding a repository around it.
-	s.environ = newEnvironment(e.Environ, []string{trackingVariable + "=" + s.trackingID, "GIT_CEILING_DIRECTORIES=" + e.WorkDir})
-	for _, dir := range []string{root, s.layout.Temp, filepath.Dir(s.layout.Workspace), s.layout.Workspace} {
-		if err := os.Mkdir(dir, 0o777); err != nil {
-			return nil, errors.Join(err, filetree.Remove(root))
-		}
+	layout, root, err := e.Prepare(request.Repository)
+	if err != nil {
+		return nil, err
 	}
-	var err error
-	if s.family, err = newFamily(s.root, s.trackingID); err != nil {
-		return nil, errors.Join(err, filetree.Remove(root))
+	sandbox, err := e.OpenIn(root, layout, request)
+	if err != nil {
+		e.Discard(root)
+	}
+	return sandbox, err
+}
+
+// Prepare makes a job's folder, which holds all of the layout but the tool cache.
+func (e *Executor) Prepare(repository string) (layout executor.Layout, root string, err error) {
+	root = filepath.Join(e.WorkDir, strconv.FormatInt(e.opened.Add(1), 10))
+	temp := filepath.Join(root, "_temp")
+	return executor.Layout{
+		OS: OS(), Arch: Arch(), Workspace: filepath.Join(root, repository, repository), Actions: filepath.Join(root, "_actions"),
+		Temp: temp, Event: temp, Home: filepath.Join(root, "_home"), ToolCache: e.ToolCache,
+	}, root, cmp.Or(os.Mkdir(root, 0o777), os.Mkdir(temp, 0o777))
+}
+
+// Discard removes a job's folder in the background.
+func (e *Executor) Discard(root string) {
+	e.removals.Go(func() error {
+		if e.Remove != nil {
+			return e.Remove(root)
+		}
+		return filetree.Remove(root)
+	})
+}
+
+// OpenIn opens the sandbox of a prepared folder.
+func (e *Executor) OpenIn(root string, layout executor.Layout, request executor.Request) (executor.Sandbox, error) {
+	// The ceiling keeps git, in a workspace with no checkout, from finding a repository around it.
+	s, err := newSandbox(root, layout, slices.Concat(e.Environ, request.Resources.DeviceEnv(), []string{"GIT_CEILING_DIRECTORIES=" + e.WorkDir}))
+	if err != nil {
+		return nil, err
+	}
+	s.discard, s.gpus = func() { e.Discard(root) }, request.Resources.GPUs
+	if limits := request.Resources; limits.Memory > 0 || limits.CPUs > 0 {
+		if s.group, err = cgroup.Create(groupName(e.WorkDir)+filepath.Base(root), limits.Memory, limits.CPUs); err != nil {
+			request.Notice(fmt.Sprintf("Memory and CPU were measured but not limited: %v. See 'baton doctor'.", err))
+		}
+		s.confined = err == nil
 	}
 	return s, nil
 }
 
+// groupName starts the names of the cgroups of the jobs under a work folder.
+func groupName(workDir string) string {
+	return fmt.Sprintf("baton-%08x-", crc32.ChecksumIEEE([]byte(workDir)))
+}
+
+// Here returns the sandbox that this process already is in, as the agent in a container is. Closing it removes nothing.
+func Here(layout executor.Layout) (executor.Sandbox, error) {
+	s, err := newSandbox("/", layout, os.Environ())
+	if err == nil {
+		s.discard, s.group = func() {}, cgroup.Self()
+	}
+	return s, err
+}
+
+func newSandbox(root string, layout executor.Layout, environ []string) (*sandbox, error) {
+	trackingID := "baton_" + rand.Text()
+	s := &sandbox{layout: layout, environ: newEnvironment(environ, []string{trackingVariable + "=" + trackingID})}
+	err := os.MkdirAll(layout.Workspace, 0o777)
+	if err == nil {
+		s.family, err = newFamily(root, trackingID)
+	}
+	return s, err
+}
+
 type sandbox struct {
-	owner      *Executor
-	root       string
-	trackingID string
-	layout     executor.Layout
-	environ    environment
-	family     *family
+	layout  executor.Layout
+	environ environment
+	gpus    []string
+	family  *family
+	discard func()
+	// group holds the job and nothing else, if there is such a cgroup. Processes must be moved there if confined.
+	group    *cgroup.Group
+	confined bool
 	// readers are the goroutines that pass on output; abandoned tells them to stop waiting for it.
 	readers   sync.WaitGroup
 	abandoned atomic.Bool
@@ -87,12 +146,31 @@ func (s *sandbox) Layout() executor.Layout { return s.layout }
 
 func (s *sandbox) FS(dir string) fs.FS { return os.DirFS(dir) }
 
-func (s *sandbox) WriteFile(path string, data []byte) error {
-	err := os.WriteFile(path, data, 0o666)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, data, 0o666))
+func (s *sandbox) WriteFiles(files map[string][]byte) error {
+	for path, data := range files {
+		err := os.WriteFile(path, data, 0o666)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, data, 0o666))
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+func (s *sandbox) Sizes(paths ...string) ([]int64, error) {
+	sizes := slices.Repeat([]int64{-1}, len(paths))
+	for i, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			sizes[i] = info.Size()
+		}
+	}
+	return sizes, nil
+}
+
+func (s *sandbox) Adopt(_ context.Context, program string) ([]string, error) {
+	return []string{program}, nil
 }
 
 func (s *sandbox) CopyIn(ctx context.Context, from, dir string) error {
@@ -113,20 +191,45 @@ func (s *sandbox) Empty(dir string) error {
 }
 
 func (s *sandbox) Start(_ context.Context, command executor.Command) (executor.Process, error) {
-	env := s.environ.with(command.Env, command.Path)
-	env.bypassProxy(command.Direct)
-	program, err := lookPath(command.Program, command.Dir, env.get("PATH"))
+	if command.Action != nil {
+		return nil, errors.New("this executor cannot run containers")
+	}
+	program, env, err := s.resolve(command)
 	if err != nil {
 		return nil, err
 	}
-	return s.start(program, command, env.entries)
+	return s.start(program, command, env)
+}
+
+func (s *sandbox) resolve(command executor.Command) (program string, entries []string, err error) {
+	env := s.environ.with(command.Env, command.Path)
+	env.bypassProxy(command.Service)
+	env.keepToGPUs(s.gpus)
+	program, err = lookPath(command.Program, command.Dir, env.get("PATH"))
+	return program, env.entries, err
+}
+
+func (s *sandbox) Interact(ctx context.Context, command executor.Command) error {
+	program, env, err := s.resolve(command)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, program, command.Args...)
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Dir, env, os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Run(); cmd.ProcessState == nil { // its exit code is that of whatever the user typed last
+		return err
+	}
+	return nil
 }
 
 func (s *sandbox) Close() error {
 	err := s.family.end()
+	if s.confined {
+		err = errors.Join(err, s.group.Destroy())
+	}
 	s.abandoned.Store(true)
 	s.readers.Wait()
-	s.owner.removals.Go(func() error { return filetree.Remove(s.root) })
+	s.discard()
 	return err
 }
 

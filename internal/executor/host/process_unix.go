@@ -44,8 +44,9 @@ func (s *sandbox) start(program string, command executor.Command, env []string) 
 		return nil, errors.Join(err, unix.Close(stdout[0]))
 	}
 	defer unix.Close(stderr[1])
+	meter := s.newMeter()
 	pid, err := s.family.spawn(func() (int, error) {
-		return syscall.ForkExec(program, append([]string{command.Program}, command.Args...), &syscall.ProcAttr{
+		return s.fork(program, append([]string{command.Program}, command.Args...), &syscall.ProcAttr{
 			Dir: command.Dir, Env: env, Files: []uintptr{stdin.Fd(), uintptr(stdout[1]), uintptr(stderr[1])}, Sys: processAttributes(),
 		})
 	})
@@ -58,23 +59,25 @@ func (s *sandbox) start(program string, command executor.Command, env []string) 
 		close(p.drained)
 	})
 	go func() { // its owner waits on Exited
-		exit := wait(pid)
+		meter.watch(pid)
+		exit, used := wait(pid)
+		meter.finish(&exit, &used)
 		s.family.reaped(pid)
 		p.exited <- exit
 	}()
 	return p, nil
 }
 
-func wait(pid int) executor.Exit {
+func wait(pid int) (exit executor.Exit, used unix.Rusage) {
 	var status unix.WaitStatus
-	_, err := unix.Wait4(pid, &status, 0, nil)
+	_, err := unix.Wait4(pid, &status, 0, &used)
 	for errors.Is(err, unix.EINTR) {
-		_, err = unix.Wait4(pid, &status, 0, nil)
+		_, err = unix.Wait4(pid, &status, 0, &used)
 	}
 	if status.Signaled() {
-		return executor.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
+		return executor.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}, used
 	}
-	return executor.Exit{Code: status.ExitStatus(), Err: err}
+	return executor.Exit{Code: status.ExitStatus(), Err: err}, used
 }
 
 func (p *process) Signal(signal executor.Signal) {

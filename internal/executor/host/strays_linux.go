@@ -1,6 +1,7 @@
 package host
 
 import (
+	"baton/internal/cgroup"
 	"bytes"
 	"os"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 // EndStrays kills the processes of the jobs that worked under workDir, for a Baton that was itself killed.
 func EndStrays(workDir string) {
+	defer cgroup.DestroyAll(groupName(workDir))
 	mark := []byte("\x00RUNNER_WORKSPACE=" + workDir + "/")
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {

@@ -1,0 +1,158 @@
+package agent
+
+import (
+	"baton/internal/executor"
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// maxBacklog is how much unacknowledged output makes a process wait.
+	maxBacklog = 4 << 20
+	// lastWords is how long an exit waits for the output before it, so that they arrive in order.
+	lastWords = 200 * time.Millisecond
+)
+
+// process keeps a command's events until the client has them.
+type process struct {
+	// started is done once Process and err are set.
+	started sync.WaitGroup
+	executor.Process
+	err error
+
+	mu      sync.Mutex
+	changed sync.Cond
+	events  []event
+	// first is the number of events[0].
+	first    int64
+	backlog  int
+	released bool
+}
+
+func (s *server) start(ctx context.Context, c command) (bool, error) {
+	s.mu.Lock()
+	p, repeated := s.processes[c.ID]
+	if !repeated {
+		p = &process{}
+		p.changed.L, s.processes[c.ID] = &p.mu, p
+		p.started.Add(1)
+	}
+	s.mu.Unlock()
+	if !repeated {
+		local := c.local()
+		local.Stdout, local.Stderr = stream{p, false}, stream{p, true}
+		s.listen(ctx, c.Service)
+		if p.Process, p.err = s.opened().Start(context.WithoutCancel(ctx), local); p.err == nil {
+			go p.follow() // it ends with the process
+		}
+		p.started.Done()
+	}
+	p.started.Wait()
+	return true, p.err
+}
+
+func (s *server) process(id int64) (*process, error) {
+	s.mu.Lock()
+	p := s.processes[id]
+	s.mu.Unlock()
+	if p == nil {
+		return nil, errors.New("the agent knows no such process; was the container restarted?")
+	}
+	p.started.Wait()
+	return p, p.err
+}
+
+func (s *server) allProcesses() []*process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.processes))
+}
+
+func (p *process) follow() {
+	exit := <-p.Exited()
+	select {
+	case <-p.Drained():
+		p.add(event{Exit: &exit, Drained: true})
+	case <-time.After(lastWords):
+		p.add(event{Exit: &exit})
+		<-p.Drained()
+		p.add(event{Drained: true})
+	}
+}
+
+func (p *process) add(e event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.backlog > maxBacklog && !p.released {
+		p.changed.Wait()
+	}
+	p.events, p.backlog = append(p.events, e), p.backlog+len(e.Stdout)+len(e.Stderr)
+	p.changed.Broadcast()
+}
+
+// release stops holding the process up for a client that will not come back.
+func (p *process) release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.released = true
+	p.changed.Broadcast()
+}
+
+type stream struct {
+	*process
+	stderr bool
+}
+
+func (s stream) Write(data []byte) (int, error) {
+	if s.stderr {
+		s.add(event{Stderr: bytes.Clone(data)})
+	} else {
+		s.add(event{Stdout: bytes.Clone(data)})
+	}
+	return len(data), nil
+}
+
+func (stream) Close() error { return nil }
+
+// poll waits for events. It hands out little at a time, so that even a connection that keeps breaking gets some through.
+func (s *server) poll(ctx context.Context, in pollRequest) ([]event, error) {
+	const batchSize = 256 << 10
+	p, err := s.process(in.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.changed.Broadcast()
+	})()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ; p.first < in.From && len(p.events) > 0; p.first++ {
+		p.backlog -= len(p.events[0].Stdout) + len(p.events[0].Stderr)
+		p.events[0], p.events = event{}, p.events[1:]
+	}
+	p.changed.Broadcast()
+	for len(p.events) == 0 && ctx.Err() == nil {
+		p.changed.Wait()
+	}
+	var batch []event
+	for size := 0; len(batch) < len(p.events) && size < batchSize && p.first == in.From; {
+		e := p.events[len(batch)]
+		batch, size = append(batch, e), size+len(e.Stdout)+len(e.Stderr)
+	}
+	return batch, nil
+}
+
+func (s *server) signal(_ context.Context, in signalRequest) (bool, error) {
+	p, err := s.process(in.ID)
+	if err == nil {
+		p.Signal(in.Signal)
+	}
+	return true, err
+}

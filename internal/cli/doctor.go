@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"baton/internal/doctor"
+	"baton/internal/history"
+	"baton/internal/logs"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+)
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Show what this machine has for running jobs, and how to mend what it lacks",
+		Long: `Show what this machine has for running jobs, and how to mend what it lacks.
+
+"absent" marks what only some workflows need; "broken" what stops every run.
+
+Exit codes: 0 nothing is broken, 1 something is, 2 bad usage.`,
+		Args: cobra.NoArgs,
+	}
+	var agent string
+	agentFlag(cmd, &agent)
+	format := formatFlag(cmd, "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, err := history.Home()
+		if err != nil {
+			return err
+		}
+		checks := doctor.Examine(cmd.Context(), home, agent)
+		if format.value == "json" {
+			err = writeJSON(os.Stdout, map[string][]doctor.Check{"checks": checks})
+		} else {
+			for _, c := range checks {
+				if fmt.Printf("%-7s %-8s %s\n", c.Status, c.Name, logs.OneLine(c.Detail)); c.Advice != "" {
+					fmt.Printf("%16s → %s\n", "", logs.OneLine(c.Advice))
+				}
+			}
+		}
+		if slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Broken }) {
+			return exitFailure
+		}
+		return err
+	}
+	return cmd
+}

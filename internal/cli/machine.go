@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"baton/internal/agent"
+	"baton/internal/bytesize"
+	"baton/internal/devices"
+	"baton/internal/download"
+	"baton/internal/executor/docker"
+	"baton/internal/local"
+	"baton/internal/policy"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// machineFlags say what this machine lends to jobs.
+type machineFlags struct {
+	memory  bytesize.Size
+	cpus    float64
+	gpus    int
+	devices []string
+	docker  docker.Config
+}
+
+func (f *machineFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.Var(&f.memory, "memory", "most memory for each job, as in 16G")
+	flags.Float64Var(&f.cpus, "cpus", 0, "most CPU time for each job, as a `NUMBER` of cores")
+	flags.IntVar(&f.gpus, "gpus", 0, "give `N` GPUs to each job for which baton.yml names no number")
+	flags.StringArrayVar(&f.devices, "device", nil, "declare this machine's accelerators, as `KIND=IDS`: gpu=0,1 or tpu=0,1,2,3")
+	flags.BoolVar(&f.docker.Pull, "pull", false, "pull images that are present too")
+	flags.StringVar(&f.docker.Socket, "container-daemon-socket", "", "mount the engine's socket at `PATH` into jobs, which gives them root on its machine")
+	agentFlag(cmd, &f.docker.Agent)
+}
+
+func agentFlag(cmd *cobra.Command, agent *string) {
+	cmd.Flags().StringVar(agent, "agent", os.Getenv("BATON_AGENT"), "`FILE` with the Linux build of Baton to run in containers ($BATON_AGENT)")
+}
+
+func (f *machineFlags) apply(cmd *cobra.Command, settings *local.Settings) (err error) {
+	switch {
+	case f.memory != 0 && f.memory < policy.MinMemory:
+		return errors.New("--memory must be at least 6M; give a unit, as in 16G")
+	case f.cpus != 0 && !(f.cpus >= policy.MinCPUs && f.cpus <= math.MaxInt16):
+		return fmt.Errorf("--cpus must be from %v to %d", policy.MinCPUs, math.MaxInt16)
+	case f.gpus < 0:
+		return errors.New("--gpus cannot be negative")
+	}
+	if settings.Limits = (policy.Resources{Memory: int64(f.memory), CPUs: f.cpus}); cmd.Flags().Changed("gpus") {
+		settings.Limits.GPUs = &f.gpus
+	}
+	settings.Docker = f.docker
+	settings.Docker.Policy, settings.Docker.Offline = download.DefaultPolicy(), settings.Node.Offline
+	if settings.Docker.Socket = strings.TrimPrefix(f.docker.Socket, "unix://"); f.docker.Socket == "-" { // act's word for none
+		settings.Docker.Socket = ""
+	}
+	if socket := settings.Docker.Socket; socket != "" && !filepath.IsAbs(socket) && !strings.HasPrefix(socket, "/") {
+		return errors.New("--container-daemon-socket needs the full path of a socket, such as /var/run/docker.sock")
+	}
+	settings.Devices, err = devices.ParseDeclared(f.devices)
+	return err
+}
+
+// agentCommand is what runs inside containers. Only Baton calls it.
+func agentCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "agent MODE ARGUMENT...", Hidden: true, DisableFlagParsing: true, Args: cobra.MinimumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return agent.Main(cmd.Context(), args[0], args[1], args[2:])
+		},
+	}
+}

@@ -1,0 +1,61 @@
+package docker
+
+import (
+	"baton/internal/executor"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+)
+
+// startAction runs a Docker action in a container of its own, which goes when its process has ended.
+func (s *sandbox) startAction(ctx context.Context, command executor.Command) (executor.Process, error) {
+	c := &blueprint{}
+	c.host.NetworkMode = container.NetworkMode(s.network)
+	var err error
+	if action := command.Action; action.Image != "" {
+		c.image, err = s.owner.pull(ctx, pullKey{name: action.Image}, s.request.Log)
+	} else {
+		c.image, err = s.owner.build(ctx, s.hostPath(action.Dockerfile), s.request.Log)
+	}
+	if err = cmp.Or(err, share(s.onHost.Home)); err != nil {
+		return nil, err
+	}
+	for target, source := range command.Action.Mounts {
+		c.mount(s.hostPath(source), target, false)
+	}
+	// As in `docker run`: arguments replace the image's command, and an entrypoint replaces both.
+	words := slices.Concat(c.image.entrypoint, command.Args)
+	if command.Program != "" {
+		words = append([]string{command.Program}, command.Args...)
+	} else if len(command.Args) == 0 {
+		words = slices.Concat(words, c.image.command)
+	}
+	if len(words) == 0 {
+		return nil, mistake("", "give the step 'args' or 'entrypoint'", "The image %s has no command", c.image.name)
+	}
+	b, err := s.startBox(ctx, c, executor.Layout{Workspace: command.Dir, Temp: command.Dir})
+	if err != nil {
+		return nil, err
+	}
+	command.Program, command.Args, command.Action = words[0], words[1:], nil
+	process, err := b.Start(ctx, command)
+	if err != nil {
+		return nil, errors.Join(err, s.remove(b.id))
+	}
+	watched := watchedProcess{process, make(chan executor.Exit, 1)}
+	s.actions.Go(func() {
+		exit := <-process.Exited()
+		select {
+		case <-process.Drained():
+		case <-time.After(time.Second): // a child holds the output, and goes with the container
+		}
+		exit.Err = cmp.Or(exit.Err, s.remove(b.id))
+		b.Close()
+		watched.exited <- exit
+	})
+	return watched, nil
+}

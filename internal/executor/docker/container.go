@@ -1,0 +1,170 @@
+package docker
+
+import (
+	"baton/internal/executor"
+	"baton/internal/result"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
+)
+
+// blueprint is a container about to be created.
+type blueprint struct {
+	config   container.Config
+	host     container.HostConfig
+	aliases  []string
+	name     string
+	platform string
+	// gpus is how many --gpus asks for, or AllGPUs. Those that it names are used only where Baton allots none.
+	gpus     int
+	gpuIDs   []string
+	location string
+	image    image
+}
+
+func (c *blueprint) mount(source, target string, readOnly bool) {
+	c.host.Mounts = append(c.host.Mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly})
+}
+
+// describe turns a workflow's container into a blueprint, and gets its image.
+func (s *sandbox) describe(ctx context.Context, wanted executor.Container) (*blueprint, error) {
+	c := &blueprint{location: wanted.Location}
+	c.host.NetworkMode = container.NetworkMode(s.network)
+	words := wanted.Options
+	for _, port := range wanted.Ports {
+		words = append(words, "--publish="+port)
+	}
+	for _, volume := range wanted.Volumes {
+		words = append(words, "--volume="+volume)
+	}
+	if err := c.apply(words); err != nil {
+		return nil, mistake(wanted.Location, "", "The container's options cannot be honoured: %v", err)
+	}
+	var err error
+	c.image, err = s.owner.pull(ctx, pullKey{wanted.Image, c.platform, wanted.Username, wanted.Password}, s.request.Log)
+	if fault, ok := errors.AsType[*result.Fault](err); ok {
+		located := *fault
+		located.Location = wanted.Location
+		return nil, &located
+	}
+	return c, err
+}
+
+// limit applies the job's resources. Where the options set a limit too, the lower holds.
+func (c *blueprint) limit(resources executor.Resources) {
+	lower := func(a, b int64) int64 {
+		if a <= 0 || b <= 0 {
+			return max(a, b, 0)
+		}
+		return min(a, b)
+	}
+	if c.host.Memory = lower(c.host.Memory, resources.Memory); resources.Memory > 0 || c.host.MemorySwap == 0 {
+		c.host.MemorySwap = c.host.Memory // no swap, as on the host
+	}
+	c.host.NanoCPUs = lower(c.host.NanoCPUs, int64(resources.CPUs*1e9))
+	request := container.DeviceRequest{Capabilities: [][]string{{"gpu"}}}
+	switch {
+	case len(resources.GPUs) > 0:
+		request.DeviceIDs = resources.GPUs
+		c.host.DeviceRequests = []container.DeviceRequest{request}
+	case resources.GPUs != nil: // CUDA's images ask for all by default
+		c.config.Env = append(c.config.Env, "NVIDIA_VISIBLE_DEVICES=void")
+	case c.gpus != 0:
+		if request.DeviceIDs = c.gpuIDs; c.gpuIDs == nil {
+			request.Count = c.gpus
+		}
+		c.host.DeviceRequests = []container.DeviceRequest{request}
+	}
+	for _, id := range resources.TPUs {
+		for _, device := range []string{"/dev/accel" + id, "/dev/vfio/" + id, "/dev/vfio/vfio"} {
+			if _, err := os.Stat(device); err == nil {
+				c.host.Devices = append(c.host.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rwm"})
+			}
+		}
+	}
+}
+
+// run creates and starts a container, which the sandbox removes when it closes.
+func (s *sandbox) run(ctx context.Context, c *blueprint) (string, error) {
+	id, err := s.owner.create(ctx, c)
+	if err == nil {
+		s.mu.Lock()
+		s.containers = append(s.containers, id)
+		s.mu.Unlock()
+		err = s.owner.start(ctx, id)
+	}
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return id, context.Cause(ctx)
+	case len(c.host.DeviceRequests) > 0 && strings.Contains(err.Error(), "could not select device driver"):
+		return id, mistake(c.location, "install the NVIDIA Container Toolkit", "The engine cannot give GPUs to containers")
+	case cerrdefs.IsInvalidArgument(err), cerrdefs.IsConflict(err), cerrdefs.IsNotFound(err), strings.Contains(err.Error(), "unable to find user"):
+		return id, mistake(c.location, "", "The engine refuses the container of %s: %s", c.image.name, engineText(err))
+	}
+	return id, engineFault(fmt.Sprintf("Cannot start the container of %s", c.image.name), err)
+}
+
+func engineFault(what string, err error) error {
+	fault := &result.Fault{Cause: result.CauseExecutor, Message: what + ": " + engineText(err)}
+	if strings.Contains(fault.Message, "no space left on device") { // the API carries no more than the text
+		fault.Cause, fault.Advice = result.CauseDiskFull, "free some space; 'docker system df' shows what the engine holds"
+	}
+	return fault
+}
+
+func (e *Executor) create(ctx context.Context, c *blueprint) (string, error) {
+	engine, err := e.engine()
+	if err != nil {
+		return "", err
+	}
+	e.noteUse(c.image.id)
+	labels := e.labels()
+	maps.Insert(labels, maps.All(c.config.Labels))
+	c.config.Image, c.config.Labels = c.image.id, labels
+	options := client.ContainerCreateOptions{Name: c.name, Config: &c.config, HostConfig: &c.host}
+	if c.host.NetworkMode != "" && c.host.NetworkMode.IsUserDefined() {
+		options.NetworkingConfig = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{string(c.host.NetworkMode): {Aliases: c.aliases}}}
+	}
+	// A request that is given up half-way can leave a container whose id nobody knows.
+	created, err := engine.ContainerCreate(context.WithoutCancel(ctx), options)
+	return created.ID, err
+}
+
+func (e *Executor) start(ctx context.Context, id string) error {
+	engine, err := e.engine()
+	if err == nil {
+		_, err = engine.ContainerStart(ctx, id, client.ContainerStartOptions{})
+	}
+	return err
+}
+
+func (e *Executor) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
+	engine, err := e.engine()
+	if err != nil {
+		return container.InspectResponse{}, err
+	}
+	found, err := engine.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	return found.Container, err
+}
+
+// lastLines returns the end of what a container's main process printed.
+func (e *Executor) lastLines(ctx context.Context, id string) []string {
+	var text strings.Builder
+	if engine, err := e.engine(); err == nil {
+		if stream, err := engine.ContainerLogs(ctx, id, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: "12"}); err == nil {
+			defer stream.Close()
+			_, _ = stdcopy.StdCopy(&text, &text, stream) // what came is better than nothing
+		}
+	}
+	return strings.FieldsFunc(text.String(), func(r rune) bool { return r == '\n' || r == '\r' })
+}

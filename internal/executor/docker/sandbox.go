@@ -1,0 +1,194 @@
+package docker
+
+import (
+	"baton/internal/executor"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
+)
+
+// GitHub's mount points in a job container.
+const (
+	workMount      = "/__w"
+	toolsMount     = "/__e"
+	toolCacheMount = "/__t"
+	homeMount      = "/github/home"
+	eventMount     = "/github/workflow"
+	socketMount    = "/var/run/docker.sock"
+)
+
+// toolCacheVolume is apart from the host's tool cache, which containers must not fill with root's files.
+const toolCacheVolume = "baton-tool-cache"
+
+// place is where a job's steps run: the host's sandbox, or a container.
+type place interface {
+	Start(ctx context.Context, command executor.Command) (executor.Process, error)
+	FS(dir string) fs.FS
+	WriteFiles(files map[string][]byte) error
+	Sizes(paths ...string) ([]int64, error)
+	CopyIn(ctx context.Context, from, dir string) error
+	Empty(dir string) error
+	Adopt(ctx context.Context, program string) ([]string, error)
+	Interact(ctx context.Context, command executor.Command) error
+}
+
+type sandbox struct {
+	place
+	owner   *Executor
+	request executor.Request
+	root    string
+	// onHost is the job's folders as this machine sees them, and layout as its steps do.
+	onHost, layout executor.Layout
+	hostSandbox    executor.Sandbox
+	// network exists only for a job with services.
+	network string
+
+	mu         sync.Mutex
+	containers []string
+	boxes      []*box
+	actions    sync.WaitGroup
+}
+
+func (s *sandbox) Layout() executor.Layout { return s.layout }
+
+func (s *sandbox) open(ctx context.Context, wanted executor.Containers) (err error) {
+	if wanted.Job != nil || len(wanted.Services) > 0 {
+		if err := s.startContainers(ctx, wanted); err != nil || wanted.Job != nil {
+			return err
+		}
+	}
+	if s.hostSandbox, err = s.owner.host.OpenIn(s.root, s.onHost, s.request); err == nil {
+		s.place = s.hostSandbox
+	}
+	return err
+}
+
+func (s *sandbox) startContainers(ctx context.Context, wanted executor.Containers) error {
+	engine, err := s.owner.engine()
+	if err != nil {
+		return err
+	}
+	if len(wanted.Services) > 0 {
+		s.owner.noteUse("")
+		s.network = "baton-" + strings.ToLower(rand.Text())
+		if _, err := engine.NetworkCreate(context.WithoutCancel(ctx), s.network, client.NetworkCreateOptions{Labels: s.owner.labels()}); err != nil {
+			return errors.New("Cannot make the job's network: " + engineText(err))
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	running := make([]executor.Running, len(wanted.Services))
+	for i, service := range wanted.Services {
+		group.Go(func() (err error) {
+			running[i], err = s.startService(ctx, service)
+			return err
+		})
+	}
+	if wanted.Job != nil {
+		group.Go(func() error { return s.startJobContainer(ctx, *wanted.Job) })
+	}
+	err = group.Wait()
+	s.layout.Services = map[string]executor.Running{}
+	for i, service := range wanted.Services {
+		s.layout.Services[service.Name] = running[i]
+	}
+	return err
+}
+
+// share makes folders that any user of a container can write. The folders above keep this machine's users out.
+func share(dirs ...string) (err error) {
+	for _, dir := range dirs {
+		err = cmp.Or(err, os.MkdirAll(dir, 0o777), os.Chmod(dir, 0o777))
+	}
+	return err
+}
+
+func (s *sandbox) startJobContainer(ctx context.Context, wanted executor.Container) error {
+	c, err := s.describe(ctx, wanted)
+	if err = cmp.Or(err, share(s.root, s.onHost.Temp, s.onHost.Home)); err != nil {
+		return err
+	}
+	c.host.Binds = append(c.host.Binds, toolCacheVolume+":"+toolCacheMount)
+	c.mount(s.root, workMount, false)
+	c.mount(s.onHost.Home, homeMount, false)
+	c.mount(s.onHost.Event, eventMount, false)
+	repository := s.request.Repository
+	layout := executor.Layout{
+		OS: executor.Linux, Arch: cmp.Or(map[string]string{"amd64": "X64", "386": "X86"}[c.image.arch], strings.ToUpper(c.image.arch)),
+		Workspace: path.Join(workMount, repository, repository), Temp: workMount + "/_temp", Actions: workMount + "/_actions",
+		ToolCache: toolCacheMount, Event: eventMount, Home: homeMount,
+	}
+	b, err := s.startBox(ctx, c, layout)
+	if err != nil {
+		return err
+	}
+	layout.Container = &executor.Running{ID: b.id, Network: cmp.Or(string(c.host.NetworkMode), "bridge")}
+	s.place, s.layout = b, layout
+	return b.shareToolCache(ctx)
+}
+
+// hostPath translates a path of the steps' to this machine's.
+func (s *sandbox) hostPath(inside string) string {
+	if s.layout.Container == nil {
+		return inside
+	}
+	for mount, dir := range map[string]string{workMount: s.root, homeMount: s.onHost.Home, eventMount: s.onHost.Event} {
+		if rest, ok := strings.CutPrefix(inside+"/", mount+"/"); ok {
+			return filepath.Join(dir, rest)
+		}
+	}
+	return ""
+}
+
+func (s *sandbox) Start(ctx context.Context, command executor.Command) (executor.Process, error) {
+	if command.Action == nil {
+		return s.place.Start(ctx, command)
+	}
+	return s.startAction(ctx, command)
+}
+
+// remove ends a container with all its processes, and waits until it is gone.
+func (s *sandbox) remove(id string) error {
+	s.mu.Lock()
+	mine := slices.Contains(s.containers, id)
+	s.containers = slices.DeleteFunc(s.containers, func(other string) bool { return other == id })
+	s.mu.Unlock()
+	if !mine {
+		return nil
+	}
+	return s.owner.removeContainer(id)
+}
+
+func (s *sandbox) Close() error {
+	// Services and Docker actions have the host's files mounted, so they go before the host's sandbox does.
+	s.mu.Lock()
+	containers, boxes := slices.Clone(s.containers), s.boxes
+	s.mu.Unlock()
+	var removals errgroup.Group
+	for _, id := range containers {
+		removals.Go(func() error { return s.remove(id) })
+	}
+	err := removals.Wait()
+	for _, b := range boxes {
+		b.Close()
+	}
+	s.actions.Wait()
+	if s.network != "" {
+		err = errors.Join(err, s.owner.removeNetwork(s.network))
+	}
+	if s.hostSandbox != nil {
+		return errors.Join(err, s.hostSandbox.Close())
+	}
+	s.owner.host.Discard(s.root)
+	return err
+}

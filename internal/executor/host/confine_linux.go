@@ -1,0 +1,50 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// rusageUnit is the bytes in which Linux counts a peak.
+const rusageUnit = 1024
+
+// fork starts a process. One that belongs in the job's cgroup is held at its first instruction,
+// by ptrace, until it has been moved there: nothing that it starts can then slip out.
+func (s *sandbox) fork(program string, argv []string, attributes *syscall.ProcAttr) (int, error) {
+	if !s.confined {
+		return syscall.ForkExec(program, argv, attributes)
+	}
+	runtime.LockOSThread() // only the thread that forked may release it
+	defer runtime.UnlockOSThread()
+	attributes.Sys.Ptrace = true
+	pid, err := syscall.ForkExec(program, argv, attributes)
+	if err != nil {
+		return 0, err
+	}
+	_, err = unix.Wait4(pid, nil, 0, nil)
+	for errors.Is(err, unix.EINTR) {
+		_, err = unix.Wait4(pid, nil, 0, nil)
+	}
+	if err = errors.Join(err, s.group.Add(pid), unix.PtraceDetach(pid)); err != nil {
+		_ = unix.Kill(pid, unix.SIGKILL) // the reaper collects it
+		return 0, err
+	}
+	return pid, nil
+}
+
+// residentUnder adds up the memory of a process and its descendants, less the files that they map.
+func residentUnder(pid int) int64 {
+	var size, resident, shared int64
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	_, _ = fmt.Sscan(string(data), &size, &resident, &shared) // it may have ended
+	total := (resident - shared) * int64(os.Getpagesize())
+	for _, child := range children(pid, "*") {
+		total += residentUnder(child)
+	}
+	return total
+}

@@ -1,0 +1,43 @@
+package job
+
+import (
+	"baton/internal/executor"
+	"baton/internal/result"
+	"context"
+	"errors"
+	"fmt"
+)
+
+// Debugger lets the user look into a step that failed.
+type Debugger interface {
+	// Debug is given masked text, and a function that runs a shell on the terminal. It reports whether to run the step again.
+	Debug(ctx context.Context, failure string, shell func() error) (retry bool)
+}
+
+// wantsRetry offers a shell with the environment and the folder of the stage's failed process.
+func (s *stage) wantsRetry(ctx context.Context) bool {
+	if s.Debugger == nil || s.started == nil || s.task.Background || s.cancelled.Err() != nil || conclusionOf(s.fault) != result.Failure {
+		return false
+	}
+	if tolerant, _ := s.task.ContinueOnError.Eval(s); tolerant.True() || s.fault.Cause == result.CauseExecutor || s.started.Action != nil {
+		return false
+	}
+	ctx, stop := s.untilCancelled(ctx)
+	defer stop()
+	failure := s.hideText(fmt.Sprintf("Step '%s' of %s failed: %s", s.record.Name, s.spec.Leg.Name, s.fault.Message))
+	retry := s.Debugger.Debug(ctx, failure, func() (err error) {
+		for _, program := range []string{"bash", "sh", "pwsh"} {
+			command := executor.Command{Program: program, Dir: s.started.Dir, Env: s.started.Env, Path: s.started.Path}
+			if err = s.sandbox.Interact(ctx, command); !errors.Is(err, executor.ErrNotFound) {
+				break
+			}
+		}
+		return err
+	})
+	if retry {
+		s.notice(fmt.Sprintf("Step '%s' failed, and was run again from the debug shell.", s.record.Name))
+		// The shell's variables name the old command files, and what it wrote there is not the step's.
+		s.fault, s.files, s.started = nil, nil, nil
+	}
+	return retry
+}

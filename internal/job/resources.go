@@ -1,0 +1,43 @@
+package job
+
+import (
+	"baton/internal/bytesize"
+	"baton/internal/executor"
+	"baton/internal/result"
+	"fmt"
+)
+
+// fullDisk is how little must be left for a failure to be put down to the disk: a file system refuses writes a few blocks early.
+const fullDisk = 4 << 20
+
+// measure adds a process's usage to its step's.
+func (s *stage) measure(exit executor.Exit) {
+	s.record.mu.Lock()
+	s.record.Usage = s.record.Usage.Then(exit.Usage)
+	s.record.mu.Unlock()
+	if exit.Code == 0 && exit.MemoryKills > 0 {
+		s.notice(fmt.Sprintf("The kernel killed a process for memory during step '%s', which succeeded nonetheless.", s.record.Name))
+	}
+}
+
+// exitFault names the cause of a non-zero exit. Only the kernel's evidence makes it other than the code's.
+func exitFault(exit executor.Exit) *result.Fault {
+	fault, used := &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code}, exit.Usage
+	peak := result.PeakClause + bytesize.Format(used.PeakMemory)
+	switch {
+	case exit.MemoryKills > 0 && used.MemoryLimit > 0:
+		fault.Cause, fault.Advice = result.CauseOutOfMemory, "raise the job's memory limit, or have it use less"
+		fault.Message = "The kernel killed a process for memory: the job's limit is " + bytesize.Format(used.MemoryLimit) + peak
+	case exit.MemoryKills > 0:
+		fault.Cause, fault.Advice = result.CauseOutOfMemory, "run fewer jobs at once, or give each a memory limit"
+		fault.Message = "The kernel killed a process because the machine ran out of memory: the job has no limit" + peak
+	case used != (result.Usage{}) && used.FreeDisk >= 0 && used.FreeDisk < fullDisk:
+		fault.Cause, fault.Advice = result.CauseDiskFull, "free some space, or set BATON_HOME to a larger disk"
+		fault.Message = fmt.Sprintf("The workspace's disk was full, and the process ended with exit code %d", exit.Code)
+	case exit.Signal != "":
+		fault.Message = fmt.Sprintf("Process was ended by %s (exit code %d).", exit.Signal, exit.Code)
+	default:
+		fault.Message = result.ExitMessage(exit.Code)
+	}
+	return fault
+}
