@@ -215,7 +215,7 @@ func TestAnOriginThatIsDown(t *testing.T) {
 	warm.expect(0, map[string]int{"] new\n": 4, "notice:": 0}, "run")
 	o.Close()
 
-	warm.expect(0, map[string]int{"] new\n": 4, "notice: The origin of actions cannot be reached": 1}, "run")
+	warm.expect(0, map[string]int{"] new\n": 4, "notice: acme/greeter@v1 could not be refreshed": 1, "as last resolved: connect: connection refused (2×": 5}, "run")
 	expectQueries(t, cold.expect(1, map[string]int{"✗ network:": 1}, "run", "--format", "json"), map[string]string{
 		"join(findings.*.cause)": "network",
 		"join(jobs.*.cause)":     "network,network,network,network",

@@ -24,6 +24,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // What one action may unpack to.
@@ -31,6 +32,9 @@ const (
 	maxUnpackedBytes = 2 << 30
 	maxUnpackedFiles = 200_000
 )
+
+// outageMemory is how long an origin that gave no answer is not asked about refs that the store has.
+const outageMemory = 30 * time.Second
 
 // Config is where a store is, and how it is filled.
 type Config struct {
@@ -49,11 +53,16 @@ type Config struct {
 type Store struct {
 	Config
 	// lifetime bounds the downloads, which jobs share and so must not cancel.
-	lifetime   context.Context
-	stop       func()
-	fetches    flight.Group[workflow.Reference, job.Fetched]
-	listings   flight.Group[string, map[string]string]
-	originDown atomic.Bool
+	lifetime context.Context
+	stop     func()
+	fetches  flight.Group[workflow.Reference, job.Fetched]
+	listings flight.Group[string, map[string]string]
+	outage   atomic.Pointer[outage]
+}
+
+type outage struct {
+	seen   time.Time
+	reason error
 }
 
 // New returns a store, which must be closed.
@@ -119,15 +128,14 @@ func (s *Store) fetch(ref workflow.Reference) (job.Fetched, error) {
 	case s.Offline:
 		return job.Fetched{}, errOffline
 	case hasPrevious:
-		previous.Notice = fmt.Sprintf("The origin of actions cannot be reached, so %s is served from the store, at %.12s as last resolved.", ref, previous.Commit)
-		if policy = policy.Impatient(); s.originDown.Load() {
-			return previous, nil
+		if last := s.outage.Load(); last != nil && time.Since(last.seen) < outageMemory {
+			return stale(ref, previous, last.reason), nil
 		}
+		policy = policy.Impatient()
 	}
 	fetched, err := s.resolve(policy, ref)
 	if _, down := errors.AsType[*download.Unreachable](err); down && hasPrevious {
-		s.originDown.Store(true)
-		return previous, nil
+		return stale(ref, previous, err), nil
 	}
 	if err == nil && fetched.Commit != previous.Commit {
 		err = filetree.WriteAtomically(s.refPath(ref), []byte(fetched.Commit))
@@ -135,9 +143,18 @@ func (s *Store) fetch(ref workflow.Reference) (job.Fetched, error) {
 	return fetched, err
 }
 
+func stale(ref workflow.Reference, previous job.Fetched, reason error) job.Fetched {
+	previous.Notice = fmt.Sprintf("%s could not be refreshed, so it is served from the store, at %.12s as last resolved: %v", ref, previous.Commit, reason)
+	return previous
+}
+
 func (s *Store) resolve(policy download.Policy, ref workflow.Reference) (job.Fetched, error) {
 	refs, err := s.listings.Do(s.lifetime, fmt.Sprint(ref.Repository, policy), func() (map[string]string, error) {
-		return s.Origin.refs(s.lifetime, policy, ref.Repository)
+		refs, err := s.Origin.refs(s.lifetime, policy, ref.Repository)
+		if failure, down := errors.AsType[*download.Unreachable](err); down && !failure.Answered {
+			s.outage.Store(&outage{time.Now(), err})
+		}
+		return refs, err
 	})
 	if err != nil {
 		return job.Fetched{}, err

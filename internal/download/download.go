@@ -74,6 +74,10 @@ type Unreachable struct {
 	URL      string
 	Attempts int
 	Reasons  []string
+	// Answered tells that the server is there: some attempt got a status from it.
+	Answered bool
+	// Last is why the last attempt failed.
+	Last error
 }
 
 func (u *Unreachable) Error() string {
@@ -105,6 +109,7 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 			furthest, fruitless = t.size, 0
 		}
 		if fruitless >= p.Attempts || wait > p.MaxWait {
+			failure.Answered, failure.Last = t.answered, err
 			return failure
 		}
 		backoff := p.Backoff << max(fruitless-1, 0)
@@ -162,6 +167,7 @@ type transfer struct {
 	size   int64
 	// validator is the ETag under which what we have can be continued.
 	validator string
+	answered  bool
 }
 
 // attempt makes one request. It also returns how long the server asked to be left alone.
@@ -187,6 +193,7 @@ func (t *transfer) attempt(ctx context.Context) (time.Duration, error) {
 		return 0, cmp.Or(context.Cause(ctx), err)
 	}
 	defer response.Body.Close()
+	t.answered = true
 	if wait, err := t.judge(response); err != nil {
 		return wait, err
 	}
