@@ -316,3 +316,24 @@ func TestTokensProxiesAndLocalFolders(t *testing.T) {
 		t.Error("a job changed the local folder")
 	}
 }
+
+func TestPrefetchIsPatientAndTakesNoSubstitute(t *testing.T) {
+	t.Parallel()
+	o, mirror := newOrigin(t), httptest.NewServer(http.NotFoundHandler())
+	defer mirror.Close()
+	o.publish("acme/js", map[string]string{"action.yml": "runs: {using: node24, main: action.yml}"})
+	s := o.site("on: push\njobs: {j: {runs-on: x, steps: [uses: acme/js@v1]}}")
+	bin := t.TempDir()
+	if err := os.WriteFile(filepath.Join(bin, "node"), []byte("#!/bin/sh\necho v22.0.0\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	s.env = append(s.env, "PATH="+bin, "BATON_NODE_MIRROR="+mirror.URL, "BATON_OFFLINE=1")
+	fetched := map[string]int{"acme/js@v1 ": 1, "Node 24 is not on this machine, and could not be downloaded": 1, "ran on": 0}
+	s.expect(1, fetched, "actions", "prefetch")
+	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/bad.yml": "on: push"})
+	s.expect(2, fetched, "actions", "prefetch")
+	o.Close()
+	expectQueries(t, s.expect(1, map[string]int{"(6× ": 2}, "actions", "prefetch", "-W", "ci.yml", "--format", "json"), map[string]string{
+		"actions[0].uses": "acme/js@v1", "actions[0].commit": "",
+	})
+}

@@ -43,6 +43,8 @@ type Config struct {
 	Policy download.Policy
 	// Offline serves only what is stored.
 	Offline bool
+	// Strict never settles for what a ref resolved to before, and so tries for as long as Policy allows.
+	Strict bool
 	// Local maps "owner/repo@ref" or "owner/repo", with the name in lower case, to a folder that stands in for it.
 	Local map[string]string
 }
@@ -121,6 +123,7 @@ func (s *Store) fetch(ref workflow.Reference) (job.Fetched, error) {
 	}
 	remembered, _ := os.ReadFile(s.refPath(ref))
 	previous, hasPrevious := s.stored(ref.Repository, string(remembered))
+	hasPrevious = hasPrevious && !s.Strict
 	policy := s.Policy
 	switch {
 	case s.Offline && hasPrevious:

@@ -35,6 +35,7 @@ func actionsCommand() *cobra.Command {
 		Short: "Fetch the actions, called workflows and Node that a repository uses",
 		Long: `Fetch the actions and called workflows that a repository's workflows use, to any
 depth, and the Node that they need. 'baton run --offline' then needs no network for them.
+It always uses the network, whatever BATON_OFFLINE says.
 
 Exit codes: 0 success, 1 something could not be fetched, 2 bad usage or an invalid workflow.`,
 		Args: cobra.NoArgs,
@@ -59,28 +60,24 @@ func (f *prefetchFlags) prefetch(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer store.Close()
+	store.Strict, nodeConfig.Strict = true, true
 	folder := filepath.Join(request.Project.Root, project.WorkflowDir)
 	if request.Files == nil {
 		if request.Files = project.WorkflowFiles(folder); request.Files == nil {
 			return fmt.Errorf("there are no workflows in %s", folder)
 		}
 	}
-	all, needsNode, err := local.Prefetch(cmd.Context(), request.Project, request.Files, store)
-	if err != nil {
-		return located(request.Project, err)
-	}
+	all, needsNode, invalid := local.Prefetch(cmd.Context(), request.Project, request.Files, store)
 	if needsNode {
 		nodeConfig.ToolCache = local.ToolCache(home)
 		finder := node.New(nodeConfig)
 		defer finder.Close()
-		// With a substitute at hand the actions run, so that is worth only a word.
-		if program, err := finder.Find(cmd.Context(), job.CurrentNode); err != nil {
+		if _, err := finder.Find(cmd.Context(), job.CurrentNode); err != nil {
 			all = append(all, local.Prefetched{Uses: "node", Error: err.Error()})
-		} else if program.Notice != "" {
-			fmt.Fprintln(os.Stderr, "baton:", logs.OneLine(program.Notice))
 		}
 	}
-	return f.list(all)
+	err = f.list(all)
+	return cmp.Or(located(request.Project, invalid), err)
 }
 
 func (f *prefetchFlags) list(all []local.Prefetched) (err error) {

@@ -74,7 +74,8 @@ type Prefetched struct {
 }
 
 // Prefetch fills the store with all that the workflows in the files use, to any depth, and
-// reports whether any of it is a JavaScript action. Its error is for a workflow that cannot be read.
+// reports whether any of it is a JavaScript action. Its error is for a workflow that cannot be read, and
+// the results then cover the others.
 func Prefetch(ctx context.Context, p *project.Project, files []string, store *actionstore.Store) (all []Prefetched, needsNode bool, err error) {
 	f := &prefetcher{ctx: ctx, root: p.Root, store: store, seen: map[workflow.Reference]bool{}, results: map[string]Prefetched{}}
 	f.group.SetLimit(8)
@@ -149,7 +150,7 @@ func (f *prefetcher) action(ref workflow.Reference) {
 // fetch returns the repository's folder, or "" after a failure.
 func (f *prefetcher) fetch(ref workflow.Reference) string {
 	fetched, err := f.store.Fetch(f.ctx, ref)
-	entry := Prefetched{Uses: fmt.Sprintf("%s@%s", ref.Repository, ref.Ref), Commit: fetched.Commit, Error: fetched.Notice}
+	entry := Prefetched{Uses: fmt.Sprintf("%s@%s", ref.Repository, ref.Ref), Commit: fetched.Commit}
 	if err != nil {
 		entry.Commit, entry.Error, fetched.Dir = "", err.Error(), ""
 	}

@@ -27,6 +27,8 @@ type Config struct {
 	Mirror  string
 	Policy  download.Policy
 	Offline bool
+	// Strict never settles for another version, and so tries for as long as Policy allows.
+	Strict bool
 }
 
 // Finder implements job.Node. It looks for each version once.
@@ -64,17 +66,18 @@ func (f *Finder) Find(ctx context.Context, major int) (job.Program, error) {
 		if i := slices.IndexFunc(present, func(b build) bool { return b.version[0] == major }); i >= 0 {
 			return job.Program{Path: present[i].program}, nil
 		}
-		program, err := f.fetch(major, len(present) > 0)
+		hasSubstitute := len(present) > 0 && !f.Strict
+		program, err := f.fetch(major, hasSubstitute)
 		switch {
 		case err == nil:
 			return job.Program{Path: program}, nil
-		case len(present) > 0:
+		case hasSubstitute:
 			notice := fmt.Sprintf("Node %d could not be downloaded, so its actions ran on Node %s: %v", major, present[0].version, err)
 			return job.Program{Path: present[0].program, Notice: notice}, nil
 		}
 		return job.Program{}, &result.Fault{
 			Cause:   result.CauseNetwork,
-			Message: fmt.Sprintf("There is no Node on this machine, and Node %d could not be downloaded: %v", major, err),
+			Message: fmt.Sprintf("Node %d is not on this machine, and could not be downloaded: %v", major, err),
 			Advice:  fmt.Sprintf("install it, or name one with --node %d=PATH", major),
 		}
 	})

@@ -85,7 +85,7 @@ func TestAWrongChecksumFallsBackOnTheNewestPresent(t *testing.T) {
 		t.Error(got, err)
 	}
 	install(t)
-	if _, err := find(t, toolCache, mirror(t, false).URL); err == nil || !strings.Contains(err.Error(), "There is no Node") {
+	if _, err := find(t, toolCache, mirror(t, false).URL); err == nil || !strings.Contains(err.Error(), "Node 24 is not on this machine") {
 		t.Error(err)
 	}
 }
