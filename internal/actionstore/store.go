@@ -184,7 +184,7 @@ func (s *Store) obtain(policy download.Policy, repository, commit string) (job.F
 	} else if s.Offline {
 		return fetched, errOffline
 	}
-	err := filetree.Install(s.lifetime, fetched.Dir, func(file *os.File, staging string) (err error) {
+	err := filetree.Install(s.lifetime, fetched.Dir, "", func(file *os.File, staging string) (err error) {
 		for _, request := range s.Origin.archives(repository, commit) {
 			request.Accept = func(file *os.File) error {
 				return download.Unpack(file, staging, archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles})

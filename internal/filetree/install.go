@@ -11,7 +11,10 @@ import (
 
 // Install makes dir appear whole or not at all, and once among the processes that
 // share its parent. Fill gets an empty scratch file, and makes the folder staging.
-func Install(ctx context.Context, dir string, fill func(scratch *os.File, staging string) error) error {
+//
+// Where other programs also write dir, marker names the file that says it is whole: a dir
+// without it is replaced. Otherwise marker is empty.
+func Install(ctx context.Context, dir, marker string, fill func(scratch *os.File, staging string) error) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o777); err != nil {
 		return err
 	}
@@ -20,7 +23,7 @@ func Install(ctx context.Context, dir string, fill func(scratch *os.File, stagin
 		return err
 	}
 	defer lock.Close()
-	if _, err := os.Stat(dir); err == nil {
+	if _, err := os.Stat(cmp.Or(marker, dir)); err == nil {
 		return nil // another process was first
 	}
 	// What a killed process left under these names is overwritten.
@@ -33,7 +36,10 @@ func Install(ctx context.Context, dir string, fill func(scratch *os.File, stagin
 		err = fill(scratch, staging)
 	}
 	if err == nil {
-		err = os.Rename(staging, dir)
+		err = cmp.Or(Remove(dir), os.Rename(staging, dir))
+	}
+	if err == nil && marker != "" {
+		err = os.WriteFile(marker, nil, 0o666)
 	}
 	return cmp.Or(err, scratch.Close(), os.Remove(scratch.Name()), Remove(staging))
 }

@@ -48,7 +48,13 @@ func (f *Finder) fetch(major int, hasSubstitute bool) (string, error) {
 		return "", fmt.Errorf("there is no official build for %s", platform)
 	}
 	v, _ := parseVersion(line[3])
-	err = filetree.Install(f.lifetime, f.home(v), func(scratch *os.File, staging string) error {
+	marker := f.home(v) + ".complete"
+	if exists(marker) && !exists(programIn(f.home(v))) {
+		if err := filetree.Remove(marker); err != nil {
+			return "", err
+		}
+	}
+	err = filetree.Install(f.lifetime, f.home(v), marker, func(scratch *os.File, staging string) error {
 		request := download.Request{URL: fmt.Sprintf("%s/v%s/%s%s", mirror, v, line[2], extension), Limit: maxArchive}
 		request.Accept = func(file *os.File) error { return unpackVerified(file, line[1], line[2], staging) }
 		if err := f.Policy.Fetch(f.lifetime, request, scratch); err != nil {
@@ -59,10 +65,12 @@ func (f *Finder) fetch(major int, hasSubstitute bool) (string, error) {
 		}
 		return nil
 	})
-	if err != nil {
-		return "", err
-	}
-	return programIn(f.home(v)), os.WriteFile(f.home(v)+".complete", nil, 0o666)
+	return programIn(f.home(v)), err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func unpackVerified(file *os.File, checksum, top, dir string) error {

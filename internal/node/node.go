@@ -8,7 +8,6 @@ import (
 	"baton/internal/result"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -123,10 +122,7 @@ func (f *Finder) cached() []build {
 	var builds []build
 	entries, _ := os.ReadDir(filepath.Join(f.ToolCache, "node")) // there may be none
 	for _, entry := range entries {
-		v, ok := parseVersion(entry.Name())
-		_, markerErr := os.Stat(f.home(v) + ".complete")
-		_, programErr := os.Stat(programIn(f.home(v)))
-		if ok && errors.Join(markerErr, programErr) == nil {
+		if v, ok := parseVersion(entry.Name()); ok && exists(f.home(v)+".complete") && exists(programIn(f.home(v))) {
 			builds = append(builds, build{v, programIn(f.home(v))})
 		}
 	}

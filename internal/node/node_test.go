@@ -89,3 +89,15 @@ func TestAWrongChecksumFallsBackOnTheNewestPresent(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAHalfWrittenFolderIsReplaced(t *testing.T) {
+	install(t)
+	for _, files := range []map[string]string{{arch() + "/bin/node": "cut sh"}, {arch() + "/README": "", arch() + ".complete": ""}} {
+		toolCache := t.TempDir()
+		testenv.WriteFiles(t, filepath.Join(toolCache, "node/24.1.2"), files)
+		got, err := find(t, toolCache, mirror(t, true).URL)
+		if program, _ := os.ReadFile(got.Path); string(program) != saying("24.1.2") || err != nil {
+			t.Errorf("%v: %q, %v", files, program, err)
+		}
+	}
+}
