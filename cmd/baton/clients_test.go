@@ -174,3 +174,27 @@ jobs:
 	s.expect(0, map[string]int{"] @found k-push\n": 1}, "run", "--ref", "feature")
 	s.expect(0, map[string]int{"] @found undefined\n": 1}, "run", "--repository", "another/repository")
 }
+
+func TestDownloadGivesBackWhatWasUploaded(t *testing.T) {
+	t.Parallel()
+	s := clientSite(t, `
+on: push
+jobs:
+  up:
+    runs-on: x
+    steps:
+      - run: echo text > bad.zip
+      - uses: $/js
+        with:
+          script: |
+            await artifact.uploadArtifact('a-taken', ['bad.zip'], '.')
+            await artifact.uploadArtifact('', ['bad.zip'], '.', {skipArchive: true})
+            await artifact2.uploadArtifact('packed.zip', ['bad.zip'], '.')
+`)
+	s.expect(0, nil, "run")
+	testenv.WriteFiles(t, s.dir, map[string]string{"out/a-taken": ""})
+	s.expect(1, map[string]int{"a-taken exists": 1, "out/bad.zip": 1}, "artifacts", "download", "-D", "out")
+	if readFile(t, s.dir, "out/bad.zip") != "text\n" || readFile(t, s.dir, "out/packed.zip/bad.zip") != "text\n" {
+		t.Error("the downloaded files differ")
+	}
+}

@@ -28,7 +28,7 @@ func (s Store) Save(ctx context.Context, a Artifact, target string) error {
 		return err
 	}
 	defer content.Close()
-	if a.MIMEType == ZipType {
+	if a.packed {
 		err = archive.UnpackZip(content, content.Size(), target, archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles})
 	} else {
 		err = writeFile(target, content.Section())

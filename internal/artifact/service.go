@@ -61,7 +61,7 @@ func (s Service) blobs() jobapi.Blobs {
 
 // FileName is what the artifact is called when it is saved as it is.
 func (a Artifact) FileName() string {
-	if a.MIMEType == ZipType && !strings.HasSuffix(a.Name, ".zip") {
+	if a.packed && !strings.HasSuffix(a.Name, ".zip") {
 		return a.Name + ".zip"
 	}
 	return a.Name
@@ -125,6 +125,11 @@ func (s Service) create(call jobapi.Call, in request) (response, error) {
 	if err != nil || !validName(in.Name) {
 		return response{}, jobapi.Errorf(http.StatusBadRequest, `an artifact needs a valid type, and a name of up to %d bytes without " : < > | * ? \ /`, maxNameLength)
 	}
+	// Only clients that give a type can skip packing, and then the name is the file's. Nothing else in the request tells.
+	packed := 0
+	if in.MIMEType == "" || mimeType == ZipType && !strings.HasSuffix(strings.ToLower(in.Name), ".zip") {
+		packed = 1
+	}
 	expires := now.Add(s.Retention)
 	if in.Expires.After(now) && in.Expires.Before(expires) {
 		expires = in.Expires
@@ -141,9 +146,9 @@ func (s Service) create(call jobapi.Call, in request) (response, error) {
 		return response{}, err
 	}
 	created, err := s.DB.Change(ctx, `
-		INSERT INTO artifacts (id, repository, run_key, run_number, job_key, name, mime_type, created_at, expires_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (run_key, name) DO NOTHING`,
-		id, job.Repository, job.RunKey, job.RunNumber, job.JobKey, in.Name, mimeType, now.UnixMilli(), expires.UnixMilli())
+		INSERT INTO artifacts (id, repository, run_key, run_number, job_key, name, mime_type, created_at, expires_at, packed)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (run_key, name) DO NOTHING`,
+		id, job.Repository, job.RunKey, job.RunNumber, job.JobKey, in.Name, mimeType, now.UnixMilli(), expires.UnixMilli(), packed)
 	if !created {
 		return response{}, cmp.Or(err, jobapi.Errorf(http.StatusConflict, "an artifact with this name already exists on the workflow run"))
 	}

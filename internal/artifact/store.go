@@ -13,7 +13,7 @@ import (
 // kind names artifacts among blobs.
 const kind = "artifacts"
 
-// ZipType is the type of an artifact that holds files, rather than being one.
+// ZipType is the type of an artifact whose files the client has packed, and of a zip file uploaded as it is.
 const ZipType = "application/zip"
 
 // abandonedAfter is when an upload whose Baton was killed is given up.
@@ -32,12 +32,14 @@ type Artifact struct {
 	Expires    store.Time `json:"expires_at"`
 
 	runKey, jobKey string
+	// packed tells a zip file that the client made from one that is itself the upload.
+	packed bool
 }
 
-const columns = `id, repository, run_number, name, mime_type, size, digest, created_at, expires_at, run_key, job_key`
+const columns = `id, repository, run_number, name, mime_type, size, digest, created_at, expires_at, run_key, job_key, packed`
 
 func (a *Artifact) fields() []any {
-	return []any{&a.ID, &a.Repository, &a.RunNumber, &a.Name, &a.MIMEType, &a.Size, &a.Digest, &a.Created, &a.Expires, &a.runKey, &a.jobKey}
+	return []any{&a.ID, &a.Repository, &a.RunNumber, &a.Name, &a.MIMEType, &a.Size, &a.Digest, &a.Created, &a.Expires, &a.runKey, &a.jobKey, &a.packed}
 }
 
 // Store holds artifacts: their facts in a database, their content in blobs.

@@ -7,6 +7,7 @@ import (
 	"baton/internal/suggest"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -49,7 +50,8 @@ func downloadArtifactsCommand() *cobra.Command {
 		Use:   "download [NAME...]",
 		Short: "Unpack artifacts, each into a folder of its name",
 		Long: `Unpack artifacts, each into a new folder of its name. A NAME may hold * and ?.
-With none, all of the run's artifacts are unpacked. Nothing is overwritten.`,
+With none, all of the run's artifacts are unpacked. A file that was uploaded with
+'archive: false' is written as it is. Nothing is overwritten.`,
 	}
 	run := cmd.Flags().Int64("run", 0, "take them from run `N` (default: the newest that has one of them)")
 	dir := cmd.Flags().StringP("dir", "D", ".", "`DIR` to put them in")
@@ -63,14 +65,21 @@ With none, all of the run's artifacts are unpacked. Nothing is overwritten.`,
 			return fmt.Errorf("%s: %w", f.repository, err)
 		}
 		var done []saved
+		var failures error
 		for _, a := range chosen {
 			target := filepath.Join(*dir, a.Name)
 			if err := s.Artifacts.Save(ctx, a, target); err != nil {
-				return err
+				failures = errors.Join(failures, err)
+			} else {
+				done = append(done, saved{a, target})
 			}
-			done = append(done, saved{a, target})
 		}
-		return printTable(f, "artifacts", done, "RUN\tNAME\tPATH", func(s saved) []string { return []string{strconv.FormatInt(s.RunNumber, 10), s.Name, s.Path} })
+		if len(done) == 0 {
+			return failures
+		}
+		return errors.Join(failures, printTable(f, "artifacts", done, "RUN\tNAME\tPATH", func(s saved) []string {
+			return []string{strconv.FormatInt(s.RunNumber, 10), s.Name, s.Path}
+		}))
 	})
 }
 

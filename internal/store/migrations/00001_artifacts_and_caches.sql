@@ -9,6 +9,7 @@ CREATE TABLE artifacts (
     job_key     TEXT NOT NULL,
     name        TEXT NOT NULL,
     mime_type   TEXT NOT NULL,
+    packed      INTEGER NOT NULL,
     size        BIGINT NOT NULL DEFAULT 0,
     digest      TEXT NOT NULL DEFAULT '',
     complete    INTEGER NOT NULL DEFAULT 0,
