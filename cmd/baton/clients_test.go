@@ -173,6 +173,14 @@ jobs:
 	}
 	s.expect(0, map[string]int{"] @found k-push\n": 1}, "run", "--ref", "feature")
 	s.expect(0, map[string]int{"] @found undefined\n": 1}, "run", "--repository", "another/repository")
+	s.expect(0, map[string]int{"github.com/another/repository": 1}, "cache", "list", "--repository", "Another/Repository")
+
+	namesake := filepath.Join(t.TempDir(), filepath.Base(s.dir))
+	if err := os.Rename(s.dir, namesake); err != nil {
+		t.Fatal(err)
+	}
+	s.dir = namesake
+	s.expect(0, map[string]int{"] @found undefined\n": 1}, "run")
 }
 
 func TestDownloadGivesBackWhatWasUploaded(t *testing.T) {

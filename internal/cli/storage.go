@@ -27,7 +27,7 @@ type storageFlags struct {
 func storageCommand(cmd *cobra.Command, act func(ctx context.Context, s *jobservice.Storage, f *storageFlags, args []string) error) *cobra.Command {
 	f := &storageFlags{format: formatFlag(cmd, "text", "json")}
 	cmd.Flags().StringVarP(&f.dir, "directory", "C", ".", "act as if started in `DIR`")
-	cmd.Flags().StringVar(&f.repository, "repository", "", "`OWNER/NAME` of the repository (default: from the git remote)")
+	cmd.Flags().StringVar(&f.repository, "repository", "", "`[HOST/]OWNER/NAME` of the repository (default: from the git remote)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		home, err := history.Home()
 		if err = cmp.Or(err, f.identify(cmd.Context())); err != nil {
@@ -48,18 +48,19 @@ func storageCommand(cmd *cobra.Command, act func(ctx context.Context, s *jobserv
 }
 
 func (f *storageFlags) identify(ctx context.Context) error {
-	if f.repository == "" {
-		p, err := project.Find(f.dir)
-		if err != nil {
-			return err
-		}
-		repository, err := source.Open(ctx, p.Root)
-		if err != nil {
-			return err
-		}
-		f.repository = repository.Name
+	if f.repository != "" && !source.ValidName(f.repository) {
+		f.repository = strings.ToLower(f.repository) // a storage key already
+		return nil
 	}
-	f.repository = strings.ToLower(f.repository)
+	p, err := project.Find(f.dir)
+	if err != nil {
+		return err
+	}
+	repository, err := source.Open(ctx, p.Root)
+	if err != nil {
+		return err
+	}
+	f.repository = repository.StorageKey("https://github.com", cmp.Or(f.repository, repository.Name))
 	return nil
 }
 

@@ -4,7 +4,9 @@ package source
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net/url"
 	"os/exec"
 	"path/filepath"
@@ -103,6 +105,26 @@ func (r *Repository) readConfig(out string) {
 	var name string
 	r.Remote, name = parseRemote(cmp.Or(values["remote.origin.url"], anyRemote))
 	r.Name = cmp.Or(name, r.Name)
+}
+
+// StorageKey is what the caches and artifacts of the repository called name are kept under, in lower case:
+// "host/owner/name" or, for a name that comes from the folder, that name and a digest of the folder's path.
+// The host is the remote's, or else that of the URL server.
+func (r *Repository) StorageKey(server, name string) string {
+	if r.Remote == "" && strings.EqualFold(name, r.Name) {
+		digest := sha256.Sum256([]byte(r.Root))
+		return fmt.Sprintf("%s@%x", strings.ToLower(name), digest[:6])
+	}
+	return strings.ToLower(hostOf(cmp.Or(r.Remote, server)) + "/" + name)
+}
+
+// hostOf leaves out the user and the port, which differ between the ways to reach one server.
+func hostOf(remote string) string {
+	if parsed, err := url.Parse(remote); err == nil && parsed.Host != "" {
+		return parsed.Hostname()
+	}
+	host, _, _ := strings.Cut(remote, ":")
+	return host[strings.LastIndex(host, "@")+1:]
 }
 
 // parseRemote returns a hosted remote's URL without credentials, and its "owner/name".

@@ -17,3 +17,22 @@ func TestParseRemote(t *testing.T) {
 		}
 	}
 }
+
+func TestStorageKey(t *testing.T) {
+	for remote, want := range map[string]string{
+		"git@github.com:A/b.git":       "github.com/a/b",
+		"https://GitHub.com/A/b":       "github.com/a/b",
+		"ssh://git@ghes.test:2222/A/b": "ghes.test/a/b",
+		"":                             "server.test/a/b",
+	} {
+		if got := (&Repository{Remote: remote, Name: "local/x"}).StorageKey("https://server.test", "A/b"); got != want {
+			t.Errorf("%q gives %q", remote, got)
+		}
+	}
+	key := func(root string) string {
+		return (&Repository{Root: root, Name: "local/app"}).StorageKey("", "local/app")
+	}
+	if key("/one/app") == key("/two/app") {
+		t.Error("two folders of one name share a key")
+	}
+}
