@@ -119,7 +119,7 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 		Source:   r.snapshot,
 		Actions:  actions{r.snapshot, s.Actions},
 		Node:     r.node,
-		Services: r.services,
+		Services: storageServices{r.services, s.Event.Repository},
 	}}
 	r.Coordinator = coordinator.New(coordinator.Config{Runs: runs, Secrets: expr.ObjectOf(settings.Secrets), LogDir: place.Dir, Observer: settings.Observer})
 	return r, nil
