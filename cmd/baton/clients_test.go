@@ -206,3 +206,31 @@ jobs:
 		t.Error("the downloaded files differ")
 	}
 }
+
+func TestTheNewestRunIsFoundWhenNumbersStartAgain(t *testing.T) {
+	t.Parallel()
+	const workflow = `
+on: push
+jobs:
+  up:
+    runs-on: x
+    steps:
+      - run: echo $WORD > f
+      - {uses: $/js, with: {script: "await artifact.uploadArtifact('NAME-' + process.env.WORD, ['f'], '.')"}}
+`
+	s := clientSite(t, workflow)
+	home := t.TempDir()
+	s.env = append(s.env, "BATON_HOME="+home)
+	s.expect(1, map[string]int{"there are no artifacts": 1}, "artifacts", "download")
+	s.expect(0, nil, "run", "--env", "WORD=first")
+	s.expect(0, nil, "run", "--env", "WORD=second")
+	if err := os.RemoveAll(filepath.Join(home, "runs")); err != nil {
+		t.Fatal(err)
+	}
+	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/other.yml": strings.Replace(workflow, "NAME", "other", 1)})
+	s.expect(0, nil, "run", "--env", "WORD=third")
+	s.expect(0, map[string]int{"out/NAME-third": 1, "out/other-third": 1, "first": 0, "second": 0}, "artifacts", "download", "-D", "out")
+	for _, command := range []string{"list", "download"} {
+		s.expect(1, map[string]int{"has no artifacts from a run 99": 1}, "artifacts", command, "--run", "99")
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"baton/internal/store"
 	"context"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -42,14 +43,21 @@ func (a *Artifact) fields() []any {
 	return []any{&a.ID, &a.Repository, &a.RunNumber, &a.Name, &a.MIMEType, &a.Size, &a.Digest, &a.Created, &a.Expires, &a.runKey, &a.jobKey, &a.packed}
 }
 
+// SameRun reports whether two artifacts come from one run. The keys of its workflows differ only after the last "-".
+func (a Artifact) SameRun(b Artifact) bool {
+	stem := func(key string) string { return key[:strings.LastIndex(key, "-")+1] }
+	return a.RunNumber == b.RunNumber && stem(a.runKey) == stem(b.runKey)
+}
+
 // Store holds artifacts: their facts in a database, their content in blobs.
 type Store struct {
 	DB    store.DB
 	Blobs blob.Store
 }
 
+// where puts the run with the latest upload first. Ids grow with time, whereas run numbers can start again.
 func (s Store) where(ctx context.Context, condition string, args ...any) ([]Artifact, error) {
-	return store.Rows(ctx, s.DB, (*Artifact).fields, `SELECT `+columns+` FROM artifacts WHERE `+condition+` ORDER BY run_number DESC, name`, args...)
+	return store.Rows(ctx, s.DB, (*Artifact).fields, `SELECT `+columns+` FROM artifacts WHERE `+condition+` ORDER BY MAX(id) OVER (PARTITION BY run_key) DESC, name`, args...)
 }
 
 // List returns a repository's artifacts that have not expired, those of the newest run first.

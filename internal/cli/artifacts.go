@@ -21,19 +21,27 @@ func artifactsCommand() *cobra.Command {
 	return group("artifacts", "List and download the artifacts of local runs", listArtifactsCommand(), downloadArtifactsCommand())
 }
 
-func ofRun(all []artifact.Artifact, run int64) []artifact.Artifact {
-	return slices.DeleteFunc(all, func(a artifact.Artifact) bool { return run != 0 && a.RunNumber != run })
+// ofRun lists the artifacts of a run, or with 0 of all. It is a mistake to name a run that has none.
+func ofRun(ctx context.Context, s *jobservice.Storage, repository string, run int64) ([]artifact.Artifact, error) {
+	all, err := s.Artifacts.List(ctx, repository)
+	if err != nil || run == 0 {
+		return all, err
+	}
+	if all = slices.DeleteFunc(all, func(a artifact.Artifact) bool { return a.RunNumber != run }); len(all) == 0 {
+		return nil, fmt.Errorf("%s has no artifacts from a run %d; see 'baton artifacts list'", repository, run)
+	}
+	return all, nil
 }
 
 func listArtifactsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List a repository's artifacts, the newest run first", Args: cobra.NoArgs}
 	run := cmd.Flags().Int64("run", 0, "list only those of run `N`")
 	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
-		all, err := s.Artifacts.List(ctx, f.repository)
+		all, err := ofRun(ctx, s, f.repository, *run)
 		if err != nil {
 			return err
 		}
-		return printTable(f, "artifacts", ofRun(all, *run), "RUN\tNAME\tSIZE\tCREATED\tEXPIRES", func(a artifact.Artifact) []string {
+		return printTable(f, "artifacts", all, "RUN\tNAME\tSIZE\tCREATED\tEXPIRES", func(a artifact.Artifact) []string {
 			return []string{strconv.FormatInt(a.RunNumber, 10), a.Name, bytesize.Format(a.Size), formatTime(a.Created.Time), formatTime(a.Expires.Time)}
 		})
 	})
@@ -56,11 +64,11 @@ With none, all of the run's artifacts are unpacked. A file that was uploaded wit
 	run := cmd.Flags().Int64("run", 0, "take them from run `N` (default: the newest that has one of them)")
 	dir := cmd.Flags().StringP("dir", "D", ".", "`DIR` to put them in")
 	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, names []string) error {
-		all, err := s.Artifacts.List(ctx, f.repository)
+		all, err := ofRun(ctx, s, f.repository, *run)
 		if err != nil {
 			return err
 		}
-		chosen, err := chooseArtifacts(ofRun(all, *run), names)
+		chosen, err := chooseArtifacts(all, names)
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.repository, err)
 		}
@@ -85,6 +93,9 @@ With none, all of the run's artifacts are unpacked. A file that was uploaded wit
 
 // chooseArtifacts keeps to one run: the newest that has an artifact with one of the names.
 func chooseArtifacts(all []artifact.Artifact, names []string) ([]artifact.Artifact, error) {
+	if len(all) == 0 {
+		return nil, errors.New("there are no artifacts")
+	}
 	var known []string
 	for _, a := range all {
 		known = append(known, a.Name)
@@ -100,7 +111,8 @@ func chooseArtifacts(all []artifact.Artifact, names []string) ([]artifact.Artifa
 		return !slices.ContainsFunc(names, func(name string) bool { return matches(name, a) })
 	})
 	if len(all) > 0 {
-		all = ofRun(all, all[0].RunNumber)
+		newest := all[0]
+		all = slices.DeleteFunc(all, func(a artifact.Artifact) bool { return !a.SameRun(newest) })
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(a artifact.Artifact) bool { return matches(name, a) }) {
