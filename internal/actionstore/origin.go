@@ -74,15 +74,33 @@ func pick(refs map[string]string, ref string) string {
 	return ""
 }
 
-// archives lists where a commit's archive may be. A private repository's is documented only on the API.
-func (o Origin) archives(repository, commit string) []download.Request {
+// archive calls fetch for the places where a commit's archive may be. A private repository's is documented only on the API.
+func (o Origin) archive(policy download.Policy, repository, commit string, fetch func(download.Policy, download.Request) error) error {
 	web := download.Request{URL: o.address(fmt.Sprintf("%s/archive/%s.tar.gz", repository, commit)), Authorization: o.gitAuthorization(), Limit: maxArchive}
 	if o.Token == "" {
-		return []download.Request{web}
+		return fetch(policy, web)
 	}
-	api := o.address("api/v3")
+	root := o.address("api/v3")
 	if host := o.URL.Host; host == "github.com" || strings.HasSuffix(host, ".ghe.com") {
-		api = "https://api." + host
+		root = "https://api." + host
 	}
-	return []download.Request{{URL: fmt.Sprintf("%s/repos/%s/tarball/%s", api, repository, commit), Authorization: "Bearer " + o.Token, Limit: maxArchive}, web}
+	api := download.Request{URL: fmt.Sprintf("%s/repos/%s/tarball/%s", root, repository, commit), Authorization: "Bearer " + o.Token, Limit: maxArchive}
+
+	// The API's rate limit does not bind the other URL, so it is waited out only if that one refuses.
+	hasty := policy
+	hasty.MaxWait = 0
+	err := fetch(hasty, api)
+	failure, gaveUp := errors.AsType[*download.Unreachable](err)
+	if worthAnother := isRefusal(err) || gaveUp && failure.Answered; !worthAnother {
+		return err
+	}
+	if err = fetch(policy, web); gaveUp && isRefusal(err) {
+		return fetch(policy, api)
+	}
+	return err
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*download.Refused](err)
+	return refused
 }

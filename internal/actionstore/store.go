@@ -184,17 +184,13 @@ func (s *Store) obtain(policy download.Policy, repository, commit string) (job.F
 	} else if s.Offline {
 		return fetched, errOffline
 	}
-	err := filetree.Install(s.lifetime, fetched.Dir, "", func(file *os.File, staging string) (err error) {
-		for _, request := range s.Origin.archives(repository, commit) {
+	err := filetree.Install(s.lifetime, fetched.Dir, "", func(file *os.File, staging string) error {
+		return s.Origin.archive(policy, repository, commit, func(policy download.Policy, request download.Request) error {
 			request.Accept = func(file *os.File) error {
 				return download.Unpack(file, staging, archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles})
 			}
-			err = policy.Fetch(s.lifetime, request, file)
-			if _, refused := errors.AsType[*download.Refused](err); !refused {
-				break
-			}
-		}
-		return err
+			return policy.Fetch(s.lifetime, request, file)
+		})
 	})
 	return fetched, err
 }
@@ -202,7 +198,7 @@ func (s *Store) obtain(policy download.Policy, repository, commit string) (job.F
 func (s *Store) explain(ref workflow.Reference, err error) error {
 	fault := &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s: %v", ref, err)}
 	_, down := errors.AsType[*download.Unreachable](err)
-	_, refused := errors.AsType[*download.Refused](err)
+	refused := isRefusal(err)
 	_, unusable := errors.AsType[download.Final](err)
 	switch {
 	case errors.Is(err, errOffline):

@@ -88,3 +88,24 @@ func TestOnlyAnOriginThatGivesNoAnswerIsLeftAloneForAWhile(t *testing.T) {
 	s.outage.Store(&outage{seen: time.Now().Add(-outageMemory)})
 	b.expect(s, "a/after", 1, "")
 }
+
+func TestARateLimitedAPIGivesWayToTheArchiveURL(t *testing.T) {
+	b := newBed(t, func(_ *bed, w http.ResponseWriter, path string) bool {
+		switch {
+		case strings.HasPrefix(path, "/api/"):
+			w.Header().Set("X-RateLimit-Remaining", "0")
+			w.Header().Set("X-RateLimit-Reset", fmt.Sprint(time.Now().Add(time.Hour).Unix()))
+			w.WriteHeader(http.StatusForbidden)
+		case strings.HasPrefix(path, "/a/private/archive"):
+			w.WriteHeader(http.StatusNotFound)
+		default:
+			return false
+		}
+		return true
+	})
+	b.config.Origin.Token = "token"
+	b.expect(b.open(), "a/public", 0, "")
+	if _, err := b.fetch(b.open(), "a/private"); err == nil || !strings.Contains(err.Error(), "rate limited for longer than 1m0s") {
+		t.Error(err)
+	}
+}
