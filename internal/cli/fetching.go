@@ -26,6 +26,8 @@ type originFlags struct {
 	instance, origin string
 	mapped           []string
 	offline          bool
+	// offlineErr is what is wrong with BATON_OFFLINE.
+	offlineErr error
 }
 
 func (f *originFlags) register(cmd *cobra.Command) {
@@ -33,6 +35,16 @@ func (f *originFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.instance, "github-instance", "github.com", "`HOST` or URL of the GitHub that the repository is on")
 	flags.StringVar(&f.origin, "actions-origin", "", "`URL` to fetch actions from, if not that GitHub ($BATON_ACTIONS_ORIGIN)")
 	flags.StringArrayVar(&f.mapped, "local-repository", nil, "use a folder in place of an action's repository, as `OWNER/REPO[@REF]=DIR`")
+}
+
+// registerOffline adds --offline, for a command that can do without the network.
+func (f *originFlags) registerOffline(cmd *cobra.Command) {
+	text := cmp.Or(os.Getenv("BATON_OFFLINE"), "0")
+	offline, err := strconv.ParseBool(text)
+	if err != nil {
+		f.offlineErr = fmt.Errorf("BATON_OFFLINE: expected 1, true, 0 or false, not '%s'", text)
+	}
+	cmd.Flags().BoolVar(&f.offline, "offline", offline, "fetch no action and no Node; use what is stored ($BATON_OFFLINE)")
 }
 
 func parseURL(flag, text string) (*url.URL, error) {
@@ -54,7 +66,7 @@ func (f *originFlags) store(secrets map[string]string) (*actionstore.Store, erro
 	origin, originErr := parseURL("--actions-origin", cmp.Or(f.origin, os.Getenv("BATON_ACTIONS_ORIGIN"), f.instance))
 	home, homeErr := history.Home()
 	policy, policyErr := downloadPolicy()
-	if err := cmp.Or(serverErr, originErr, homeErr, policyErr); err != nil {
+	if err := cmp.Or(serverErr, originErr, homeErr, policyErr, f.offlineErr); err != nil {
 		return nil, err
 	}
 	config := actionstore.Config{
