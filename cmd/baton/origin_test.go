@@ -337,3 +337,14 @@ func TestPrefetchIsPatientAndTakesNoSubstitute(t *testing.T) {
 		"actions[0].uses": "acme/js@v1", "actions[0].commit": "",
 	})
 }
+
+func TestOfflineIsABoolean(t *testing.T) {
+	t.Parallel()
+	o := newOrigin(t)
+	o.publish("acme/greeter", greeter("hello"))
+	for value, code := range map[string]int{"0": 0, "false": 0, "true": 1, "maybe": 2} {
+		s := o.site(fourJobs)
+		s.env = append(s.env, "BATON_OFFLINE="+value)
+		s.expect(code, nil, "run")
+	}
+}
