@@ -348,3 +348,17 @@ func TestOfflineIsABoolean(t *testing.T) {
 		s.expect(code, nil, "run")
 	}
 }
+
+func TestALongWaitIsAnnounced(t *testing.T) {
+	t.Parallel()
+	o := newOrigin(t)
+	o.publish("acme/greeter", greeter("hello"))
+	o.fault = func(n int, w http.ResponseWriter, _ *http.Request, _ []byte) bool {
+		if n <= 2 {
+			w.Header().Set("Retry-After", []string{"0", "2"}[n-1])
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return n <= 2
+	}
+	o.site(fourJobs).expect(0, map[string]int{".tar.gz: rate limited; trying again in 2s\n": 1}, "run")
+}

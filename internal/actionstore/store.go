@@ -152,7 +152,7 @@ func stale(ref workflow.Reference, previous job.Fetched, reason error) job.Fetch
 }
 
 func (s *Store) resolve(policy download.Policy, ref workflow.Reference) (job.Fetched, error) {
-	refs, err := s.listings.Do(s.lifetime, fmt.Sprint(ref.Repository, policy), func() (map[string]string, error) {
+	refs, err := s.listings.Do(s.lifetime, fmt.Sprint(ref.Repository, " ", policy.Stall), func() (map[string]string, error) {
 		refs, err := s.Origin.refs(s.lifetime, policy, ref.Repository)
 		if failure, down := errors.AsType[*download.Unreachable](err); down && !failure.Answered {
 			s.outage.Store(&outage{time.Now(), err})

@@ -60,7 +60,7 @@ func (f *prefetchFlags) prefetch(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer store.Close()
-	store.Strict, nodeConfig.Strict = true, true
+	store.Strict, nodeConfig.Strict, nodeConfig.Policy = true, true, store.Policy
 	folder := filepath.Join(request.Project.Root, project.WorkflowDir)
 	if request.Files == nil {
 		if request.Files = project.WorkflowFiles(folder); request.Files == nil {

@@ -6,6 +6,7 @@ import (
 	"baton/internal/expr"
 	"baton/internal/history"
 	"baton/internal/local"
+	"baton/internal/logs"
 	"baton/internal/node"
 	"baton/internal/source"
 	"cmp"
@@ -16,6 +17,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,6 +30,8 @@ type originFlags struct {
 	offline          bool
 	// offlineErr is what is wrong with BATON_OFFLINE.
 	offlineErr error
+	// quiet is set while a live tree has the terminal.
+	quiet atomic.Bool
 }
 
 func (f *originFlags) register(cmd *cobra.Command) {
@@ -68,6 +72,11 @@ func (f *originFlags) store(secrets map[string]string) (*actionstore.Store, erro
 	policy, policyErr := downloadPolicy()
 	if err := cmp.Or(serverErr, originErr, homeErr, policyErr, f.offlineErr); err != nil {
 		return nil, err
+	}
+	policy.Waiting = func(line string) {
+		if !f.quiet.Load() {
+			fmt.Fprintln(os.Stderr, "baton:", logs.OneLine(line))
+		}
 	}
 	config := actionstore.Config{
 		Dir: filepath.Join(home, "actions"), Policy: policy, Offline: f.offline, Local: map[string]string{},

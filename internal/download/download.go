@@ -21,6 +21,9 @@ import (
 	"time"
 )
 
+// longWait is the shortest delay that is worth a word.
+const longWait = 2 * time.Second
+
 // Policy says how hard to try.
 type Policy struct {
 	// Attempts counts the tries in a row that bring the file no further.
@@ -31,6 +34,8 @@ type Policy struct {
 	Backoff time.Duration
 	// MaxWait is the longest pause that a server may ask for.
 	MaxWait time.Duration
+	// Waiting, if set, gets a line before each try that follows a long silence or pause.
+	Waiting func(line string)
 }
 
 // DefaultPolicy rides out about a quarter of a minute of refusals, or three minutes of silence.
@@ -40,7 +45,8 @@ func DefaultPolicy() Policy {
 
 // Impatient returns the policy for a download that there is a substitute for.
 func (p Policy) Impatient() Policy {
-	return Policy{Attempts: min(p.Attempts, 2), Stall: p.Stall / 6, Backoff: p.Backoff / 2, MaxWait: p.MaxWait / 60}
+	p.Attempts, p.Stall, p.Backoff, p.MaxWait = min(p.Attempts, 2), p.Stall/6, p.Backoff/2, p.MaxWait/60
+	return p
 }
 
 // Request is one file to fetch.
@@ -95,6 +101,7 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 	failure := &Unreachable{URL: Redact(request.URL)}
 	var furthest int64
 	for fruitless := 1; ; fruitless++ {
+		began := time.Now()
 		wait, err := t.attempt(ctx)
 		_, refused := errors.AsType[*Refused](err)
 		_, final := errors.AsType[Final](err)
@@ -113,10 +120,14 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 			return failure
 		}
 		backoff := p.Backoff << max(fruitless-1, 0)
+		wait = max(wait, backoff/2+rand.N(backoff/2+1))
+		if p.Waiting != nil && time.Since(began)+wait >= longWait {
+			p.Waiting(fmt.Sprintf("%s: %s; trying again in %v", failure.URL, describe(err), wait.Round(100*time.Millisecond)))
+		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(max(wait, backoff/2+rand.N(backoff/2+1))):
+		case <-time.After(wait):
 		}
 	}
 }
