@@ -154,6 +154,8 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		stream = tui.NewStream(out, styleFor(out))
 		settings.Observer = stream
 	}
+	f.origin.quiet.Store(stream == nil && isTerminal(os.Stderr))
+	settings.Node.Policy = request.Actions.Policy
 	interrupts := catchInterrupts()
 	defer interrupts.release()
 	if f.debugShell {
