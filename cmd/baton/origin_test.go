@@ -362,3 +362,20 @@ func TestALongWaitIsAnnounced(t *testing.T) {
 	}
 	o.site(fourJobs).expect(0, map[string]int{".tar.gz: rate limited; trying again in 2s\n": 1}, "run")
 }
+
+func TestOnlySelectedJobsMakeARunFetchWorkflows(t *testing.T) {
+	t.Parallel()
+	o := newOrigin(t)
+	o.publish("acme/ci", map[string]string{".github/workflows/w.yml": "on: workflow_call\njobs: {w: {runs-on: x, steps: [run: echo called]}}"})
+	s := o.site(`
+on: push
+jobs:
+  call: {uses: acme/ci/.github/workflows/w.yml@v1}
+  after: {needs: call, runs-on: x, steps: [run: echo]}
+  alone: {runs-on: x, steps: [run: echo]}`)
+	s.expect(0, nil, "run", "-j", "alone")
+	if o.count("") > 0 {
+		t.Errorf("requests: %q", o.requests)
+	}
+	s.expect(0, map[string]int{"] called\n": 1}, "run", "-j", "after")
+}

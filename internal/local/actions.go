@@ -53,10 +53,27 @@ func (s storageServices) Grant(spec *job.Spec) (job.Grant, error) {
 	return s.Services.Grant(&keyed)
 }
 
-func callsElsewhere(w *workflow.Workflow) bool {
-	return slices.ContainsFunc(w.WithCalled(), func(each *workflow.Workflow) bool {
-		return slices.ContainsFunc(each.Jobs, func(j *workflow.Job) bool { return j.Call != nil && j.Call.Workflow == nil })
-	})
+// callsElsewhere reports whether the jobs with these ids, or with none all, depend on a workflow that is not loaded.
+func callsElsewhere(w *workflow.Workflow, ids []string) bool {
+	wanted := map[*workflow.Job]bool{}
+	for _, id := range ids {
+		wanted[w.Job(id)] = true
+	}
+	unloaded := func(j *workflow.Job) bool { return j.Call != nil && j.Call.Workflow == nil }
+	holdsUnloaded := func(each *workflow.Workflow) bool { return slices.ContainsFunc(each.Jobs, unloaded) }
+	for _, i := range slices.Backward(w.Order) {
+		j := w.Jobs[i]
+		if len(ids) > 0 && !wanted[j] {
+			continue
+		}
+		if unloaded(j) || j.Call != nil && slices.ContainsFunc(j.Call.Workflow.WithCalled(), holdsUnloaded) {
+			return true
+		}
+		for _, need := range j.Needs {
+			wanted[w.Job(need.Text())] = true
+		}
+	}
+	return false
 }
 
 // withRemote returns the project with other repositories in reach. A workflow that the network

@@ -84,7 +84,7 @@ func Select(ctx context.Context, request Request) (*Selection, error) {
 			s.Workflows[i].Refusal, _ = trigger.Match(on, s.Workflows[i].event)
 		}
 		// Only now is it worth the network.
-		if s.Actions != nil && s.Workflows[i].Refusal == "" && callsElsewhere(candidate.Workflow) {
+		if s.Actions != nil && s.Workflows[i].Refusal == "" && callsElsewhere(candidate.Workflow, s.Selection.Jobs) {
 			if s.Workflows[i].Workflow, _, err = withRemote(ctx, s.Project, s.Actions, &s.notices).Load(candidate.file); err != nil {
 				return nil, err
 			}
