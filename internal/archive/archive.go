@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-// ErrUnsafe marks an archive that is whole, but too large or reaches outside its folder.
+// ErrUnsafe marks an archive that is whole, but empty, too large or reaches outside its folder.
 var ErrUnsafe = errors.New("the archive is refused")
 
 // Limits bounds what an archive unpacks to.
@@ -51,7 +51,25 @@ func UnpackTarGz(from io.Reader, dir string, limits Limits) error {
 	if _, err := io.CopyN(io.Discard, unzipped, 1<<20); !errors.Is(err, io.EOF) {
 		return cmp.Or(err, fmt.Errorf("%w: there is data after its end", ErrUnsafe))
 	}
-	return nil
+	if !u.hasFile {
+		return fmt.Errorf("%w: it holds no files", ErrUnsafe)
+	}
+	return u.dropStrayLinks()
+}
+
+// dropStrayLinks removes the links that lead outside by way of other links, which shows only once all are there.
+func (u *unpacker) dropStrayLinks() error {
+	var strays []string
+	for name := range u.links {
+		if _, err := u.root.Stat(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			strays = append(strays, name)
+		}
+	}
+	var err error
+	for _, name := range strays {
+		err = cmp.Or(err, u.root.Remove(name))
+	}
+	return err
 }
 
 // UnpackZip unpacks a zip file into dir.
@@ -83,6 +101,7 @@ type unpacker struct {
 	limits, left Limits
 	top          string
 	links        map[string]bool
+	hasFile      bool
 }
 
 func newUnpacker(dir string, limits Limits) (*unpacker, error) {
@@ -111,8 +130,25 @@ func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
 		}
 		u.links[path.Clean(name)] = true
 		return u.root.Symlink(header.Linkname, name)
+	case tar.TypeLink:
+		return u.addHardLink(name, header.Linkname)
 	}
 	return u.spend(header.Size)
+}
+
+// addHardLink copies the file, since each job's copy will take that much room in any case.
+func (u *unpacker) addHardLink(name, target string) error {
+	inner, inside := strings.CutPrefix(strings.TrimPrefix(target, "./"), u.top+"/")
+	info, err := u.root.Lstat(inner)
+	if !inside || err != nil || !info.Mode().IsRegular() {
+		return fmt.Errorf("%w: '%s' is a hard link to no file in it", ErrUnsafe, name)
+	}
+	original, err := u.root.Open(inner)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	return u.add(name, info.Mode(), info.Size(), original)
 }
 
 func (u *unpacker) spend(size int64) error {
@@ -146,10 +182,11 @@ func (u *unpacker) add(name string, mode fs.FileMode, size int64, content io.Rea
 	if mode.IsDir() {
 		return u.root.MkdirAll(path.Clean(name), 0o777)
 	}
+	u.hasFile = true
 	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666|mode&0o111)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(struct{ io.Writer }{file}, content) // both readers hold an entry to its declared size
+	_, err = io.Copy(struct{ io.Writer }{file}, content) // the readers hold an entry to its declared size
 	return cmp.Or(err, file.Close())
 }

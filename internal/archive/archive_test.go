@@ -3,10 +3,12 @@
 package archive_test
 
 import (
+	"archive/tar"
 	"archive/zip"
 	"baton/internal/archive"
 	"baton/internal/testenv"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"os"
 	"path/filepath"
@@ -23,6 +25,7 @@ func TestNothingLandsOutside(t *testing.T) {
 		"absolute":      {"/evil", "x"},
 		"second top":    {"top/a", "x", "other/evil", "x"},
 		"chained links": {"top/a/self", "-> ..", "top/a/self/up", "-> ..", "top/a/self/up/evil", "x"},
+		"empty":         {},
 		"many bytes":    {"top/a", strings.Repeat("x", 101)},
 		"many files":    {"top/a", "", "top/b", "", "top/c", "", "top/d", "", "top/e", ""},
 	} {
@@ -64,5 +67,37 @@ func TestZipCannotEscape(t *testing.T) {
 	}
 	if err := archive.UnpackZip(bytes.NewReader(packed.Bytes()), int64(packed.Len()), t.TempDir(), limits); !errors.Is(err, archive.ErrUnsafe) {
 		t.Error(err)
+	}
+}
+
+func TestALinkThatLeadsOutThroughAnotherIsDropped(t *testing.T) {
+	dir := t.TempDir()
+	packed := testenv.Tarball(t, "top/out", "-> d/up/..", "top/d/up", "-> ..", "top/dangling", "-> none", "top/f", "")
+	if err := archive.UnpackTarGz(bytes.NewReader(packed), dir, limits); err != nil {
+		t.Fatal(err)
+	}
+	for name, kept := range map[string]bool{"out": false, "d/up": true, "dangling": true} {
+		if _, err := os.Lstat(filepath.Join(dir, name)); (err == nil) != kept {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestHardLinks(t *testing.T) {
+	for target, want := range map[string]error{"top/a": nil, "top/none": archive.ErrUnsafe, "top/../a": archive.ErrUnsafe, "a": archive.ErrUnsafe} {
+		var packed bytes.Buffer
+		zipper := gzip.NewWriter(&packed)
+		writer := tar.NewWriter(zipper)
+		headerErr := writer.WriteHeader(&tar.Header{Name: "top/a", Size: 1})
+		_, writeErr := writer.Write([]byte("x"))
+		linkErr := writer.WriteHeader(&tar.Header{Name: "top/b", Typeflag: tar.TypeLink, Linkname: target})
+		if err := errors.Join(headerErr, writeErr, linkErr, writer.Close(), zipper.Close()); err != nil {
+			t.Fatal(err)
+		}
+		dir := t.TempDir()
+		err := archive.UnpackTarGz(&packed, dir, limits)
+		if content, _ := os.ReadFile(filepath.Join(dir, "b")); !errors.Is(err, want) || want == nil && string(content) != "x" {
+			t.Errorf("%s: %q, %v", target, content, err)
+		}
 	}
 }
