@@ -142,6 +142,8 @@ jobs:
 				t.Errorf("the client did not speak %s", protocol)
 			}
 			s.expect(0, map[string]int{"deps-1": 1, "deps-2": 1}, "cache", "list")
+			s.expect(2, map[string]int{"not a negative one": 1}, "cache", "prune", "--unused-for=-1h")
+			s.expect(0, map[string]int{"deps-": 0}, "cache", "prune", "--unused-for", "3d")
 			s.expect(0, map[string]int{"deps-1": 1, "deps-2": 0}, "cache", "prune", "--quota", "1M")
 			s.expect(1, map[string]int{"nothing was deleted": 1}, "cache", "delete", "deps-2", "deps-9")
 			s.expect(0, map[string]int{"deps-2": 1}, "cache", "delete", "deps-2")

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -79,6 +80,27 @@ func deleteCacheCommand() *cobra.Command {
 	})
 }
 
+// age is a flag for a duration that is not negative, and may be in days.
+type age time.Duration
+
+func (a *age) Type() string   { return "DURATION" }
+func (a *age) String() string { return fmt.Sprintf("%gd", time.Duration(*a).Hours()/24) }
+
+func (a *age) Set(text string) error {
+	duration, err := time.ParseDuration(text)
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days float64
+		if days, err = strconv.ParseFloat(number, 64); err == nil {
+			duration, err = time.ParseDuration(fmt.Sprintf("%fh", days*24)) // which notices an overflow
+		}
+	}
+	if err != nil || duration < 0 {
+		return errors.New("expected a duration such as 12h or 3d, and not a negative one")
+	}
+	*a = age(duration)
+	return nil
+}
+
 func pruneCacheCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune",
@@ -88,14 +110,15 @@ until each repository's fit the quota, and list them. Expired artifacts go too.
 It covers every repository, unless -C or --repository names one.`,
 		Args: cobra.NoArgs,
 	}
-	idle := cmd.Flags().Duration("unused-for", cache.DefaultIdle, "delete entries not used for this long")
+	idle := age(cache.DefaultIdle)
+	cmd.Flags().Var(&idle, "unused-for", "delete entries not used for this long, such as 12h or 3d")
 	quota := bytesize.Size(cache.DefaultQuota)
 	cmd.Flags().Var(&quota, "quota", "most that one repository's caches may hold")
 	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
 		if !cmd.Flags().Changed("repository") && !cmd.Flags().Changed("directory") {
 			f.repository = ""
 		}
-		removed, err := s.Caches.Prune(ctx, f.repository, time.Now().Add(-*idle), int64(quota))
+		removed, err := s.Caches.Prune(ctx, f.repository, time.Now().Add(-time.Duration(idle)), int64(quota))
 		if err = errors.Join(err, s.Artifacts.Sweep(ctx, time.Now())); err != nil || len(removed) == 0 && f.format.value == "text" {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"baton/internal/download"
 	"baton/internal/expr"
 	"baton/internal/history"
+	"baton/internal/job"
 	"baton/internal/local"
 	"baton/internal/logs"
 	"baton/internal/node"
@@ -111,6 +112,9 @@ func downloadPolicy() (download.Policy, error) {
 	return policy, nil
 }
 
+// optOutNode is the version that a workflow can keep its older actions on.
+const optOutNode = 20
+
 // nodeFlags say where Node comes from.
 type nodeFlags struct {
 	programs []string
@@ -136,6 +140,9 @@ func (f *nodeFlags) config(offline bool) (node.Config, error) {
 		program, absErr := filepath.Abs(program)
 		if cmp.Or(versionErr, lookErr, absErr) != nil {
 			return config, fmt.Errorf("--node %s: expected MAJOR=PATH, with a program that exists", pair)
+		}
+		if major != job.CurrentNode && major != optOutNode {
+			return config, fmt.Errorf("--node %s: actions run on Node %d or %d only; use %[2]d=PATH to run them with this program", pair, job.CurrentNode, optOutNode)
 		}
 		config.Programs[major] = program
 	}

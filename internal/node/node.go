@@ -53,10 +53,10 @@ func (f *Finder) Close() {
 
 // Find looks in the configuration, the tool cache and PATH, then downloads, and at last settles for the newest present.
 func (f *Finder) Find(ctx context.Context, major int) (job.Program, error) {
-	if program := f.Programs[major]; program != "" {
-		return job.Program{Path: program}, nil
-	}
 	return f.found.Do(ctx, major, func() (job.Program, error) {
+		if program := f.Programs[major]; program != "" {
+			return f.named(major, program)
+		}
 		present := f.cached()
 		if i := slices.IndexFunc(present, func(b build) bool { return b.version[0] == major }); i >= 0 {
 			return job.Program{Path: present[i].program}, nil
@@ -80,6 +80,18 @@ func (f *Finder) Find(ctx context.Context, major int) (job.Program, error) {
 			Advice:  fmt.Sprintf("install it, or name one with --node %d=PATH", major),
 		}
 	})
+}
+
+// named accepts any version of Node, but no other program: one that exits with 0 would pass every action.
+func (f *Finder) named(major int, program string) (job.Program, error) {
+	if _, ok := f.versionOf(program); !ok {
+		return job.Program{}, &result.Fault{
+			Cause:   result.CauseConfig,
+			Message: fmt.Sprintf("%s is not Node: it does not answer --version as Node does", program),
+			Advice:  fmt.Sprintf("correct --node %d=PATH, or BATON_NODE", major),
+		}
+	}
+	return job.Program{Path: program}, nil
 }
 
 type version [3]int
