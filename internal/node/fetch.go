@@ -4,17 +4,20 @@ import (
 	"baton/internal/archive"
 	"baton/internal/download"
 	"baton/internal/filetree"
+	"baton/internal/result"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
+	"syscall"
 )
 
 // OfficialMirror is where Node's own builds are.
@@ -26,10 +29,30 @@ const (
 	maxUnpackedFiles = 50_000
 )
 
+var (
+	errOffline  = errors.New("Baton is offline")
+	errChecksum = errors.New("the archive does not match its checksum")
+)
+
+// causeOf classifies an error of fetch.
+func causeOf(err error) result.Cause {
+	failure, unreachable := errors.AsType[*download.Unreachable](err)
+	_, onDisk := errors.AsType[*fs.PathError](err)
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return result.CauseDiskFull
+	case onDisk:
+		return result.CauseExecutor
+	case errors.Is(err, errOffline), unreachable && !errors.Is(failure.Last, errChecksum):
+		return result.CauseNetwork
+	}
+	return result.CauseConfig // the mirror has no build that is sound and fits this machine
+}
+
 // fetch puts the newest official build of a major version into the tool cache.
 func (f *Finder) fetch(major int, hasSubstitute bool) (string, error) {
 	if f.Offline {
-		return "", errors.New("Baton is offline")
+		return "", errOffline
 	}
 	mirror, policy := strings.TrimSuffix(f.Mirror, "/"), f.Policy
 	if hasSubstitute {
@@ -80,7 +103,7 @@ func unpackVerified(file *os.File, checksum, top, dir string) error {
 		return err
 	}
 	if hex.EncodeToString(hash.Sum(nil)) != checksum {
-		return errors.New("the archive does not match its checksum")
+		return errChecksum
 	}
 	limits := archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles}
 	if runtime.GOOS != "windows" {

@@ -75,7 +75,7 @@ func (f *Finder) Find(ctx context.Context, major int) (job.Program, error) {
 			return job.Program{Path: present[0].program, Notice: notice}, nil
 		}
 		return job.Program{}, &result.Fault{
-			Cause:   result.CauseNetwork,
+			Cause:   causeOf(err),
 			Message: fmt.Sprintf("Node %d is not on this machine, and could not be downloaded: %v", major, err),
 			Advice:  fmt.Sprintf("install it, or name one with --node %d=PATH", major),
 		}

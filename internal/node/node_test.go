@@ -5,15 +5,19 @@ package node
 import (
 	"baton/internal/download"
 	"baton/internal/job"
+	"baton/internal/result"
 	"baton/internal/testenv"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -99,5 +103,22 @@ func TestAHalfWrittenFolderIsReplaced(t *testing.T) {
 		if program, _ := os.ReadFile(got.Path); string(program) != saying("24.1.2") || err != nil {
 			t.Errorf("%v: %q, %v", files, program, err)
 		}
+	}
+}
+
+func TestAFailedDownloadHasItsOwnCause(t *testing.T) {
+	install(t)
+	empty, down := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})), mirror(t, true)
+	defer empty.Close()
+	causes := map[string]result.Cause{mirror(t, false).URL: result.CauseConfig, empty.URL: result.CauseConfig, down.URL: result.CauseNetwork}
+	down.Close()
+	for address, want := range causes {
+		_, err := find(t, t.TempDir(), address)
+		if fault, ok := errors.AsType[*result.Fault](err); !ok || fault.Cause != want {
+			t.Errorf("want the cause %s: %#v", want, err)
+		}
+	}
+	if got := causeOf(&fs.PathError{Err: syscall.ENOSPC}); got != result.CauseDiskFull {
+		t.Error(got)
 	}
 }
