@@ -139,7 +139,7 @@ func Uploaded(ctx context.Context, object blob.Object, size int64) (*blob.Reader
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w: nothing was uploaded", blob.ErrIncomplete)
 	case err == nil && content.Size() != size:
-		return nil, fmt.Errorf("%w: it has %d bytes, not %d", blob.ErrIncomplete, content.Size(), size)
+		return nil, errors.Join(fmt.Errorf("%w: it has %d bytes, not %d", blob.ErrIncomplete, content.Size(), size), content.Close())
 	}
 	return content, err
 }
