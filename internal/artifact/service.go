@@ -101,8 +101,15 @@ type listed struct {
 	ID      jobapi.Int64 `json:"database_id"`
 	Name    string       `json:"name"`
 	Size    jobapi.Int64 `json:"size"`
-	Created time.Time    `json:"created_at"`
+	Created timestamp    `json:"created_at"`
 	Digest  string       `json:"digest"`
+}
+
+// timestamp is a time as protobuf's JSON has it. GitHub's clients reject the one or two decimals that Go may write.
+type timestamp time.Time
+
+func (t timestamp) MarshalText() ([]byte, error) {
+	return time.Time(t).UTC().AppendFormat(nil, "2006-01-02T15:04:05.000Z"), nil
 }
 
 func method(s Service, serve func(jobapi.Call, request) (response, error)) http.Handler {
@@ -183,7 +190,7 @@ func (s Service) list(call jobapi.Call, in request) (out response, err error) {
 	found, err := s.where(call.Context(), `run_key = $1 AND complete = 1`, call.Job.RunKey)
 	for _, a := range found {
 		if cmp.Or(in.NameFilter, a.Name) == a.Name && cmp.Or(int64(in.IDFilter), a.ID) == a.ID {
-			out.Artifacts = append(out.Artifacts, listed{a.runKey, a.jobKey, jobapi.Int64(a.ID), a.Name, jobapi.Int64(a.Size), a.Created.Time, a.Digest})
+			out.Artifacts = append(out.Artifacts, listed{a.runKey, a.jobKey, jobapi.Int64(a.ID), a.Name, jobapi.Int64(a.Size), timestamp(a.Created.Time), a.Digest})
 		}
 	}
 	return out, err
