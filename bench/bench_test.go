@@ -61,15 +61,17 @@ func (b *bed) compare(script string, args ...string) {
 		batonTimes, bashTimes = append(batonTimes, baton), append(bashTimes, bash)
 		peak = max(peak, used)
 	}
-	median := func(times []time.Duration) float64 {
-		slices.Sort(times)
-		return times[len(times)/2].Seconds() * 1000
-	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(peak, "peak-MB")
 	b.ReportMetric(median(batonTimes), "baton-ms")
 	b.ReportMetric(median(bashTimes), "bash-ms")
 	b.ReportMetric(median(batonTimes)/median(bashTimes), "times-bash")
+}
+
+// median is in milliseconds.
+func median(times []time.Duration) float64 {
+	slices.Sort(times)
+	return times[len(times)/2].Seconds() * 1000
 }
 
 func job(id, keys string, steps ...string) string {
@@ -112,4 +114,20 @@ func BenchmarkLog1GB(b *testing.B) {
 		peak = max(peak, used)
 	}
 	b.ReportMetric(peak, "peak-MB")
+}
+
+// BenchmarkContainerSteps50 alternates a job of fifty steps with a job of one.
+func BenchmarkContainerSteps50(b *testing.B) {
+	container := "    container: " + testenv.Image(b) + "\n"
+	bed := newBed(b, header+job("one", container, "echo ok")+job("fifty", container, slices.Repeat([]string{"echo ok"}, 50)...))
+	var ones, fifties []time.Duration
+	for b.Loop() {
+		one, _ := bed.time(bed.baton, "run", "-j", "one")
+		fifty, _ := bed.time(bed.baton, "run", "-j", "fifty")
+		ones, fifties = append(ones, one), append(fifties, fifty)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(ones), "one-ms")
+	b.ReportMetric(median(fifties), "fifty-ms")
+	b.ReportMetric(median(fifties)/median(ones), "times-one")
 }

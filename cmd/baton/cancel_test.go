@@ -226,7 +226,6 @@ jobs:
 
 func TestLiveTreeOnATerminal(t *testing.T) {
 	t.Parallel()
-	tmux := testenv.Program(t, "tmux")
 	dir := repository(t, `
 name: Live
 on: push
@@ -236,25 +235,11 @@ jobs:
     steps: [{name: Fit the model, run: 'printf "\033]0;title\007epoch 1\n"; sleep 600'}]
   after: {needs: train, runs-on: self-hosted, steps: [run: "true"]}
 `)
-	env, socket := baton(t, dir).Env, filepath.Join(t.TempDir(), "s")
-	control := func(args ...string) string {
-		cmd := exec.Command(tmux, append([]string{"-u", "-f", os.DevNull, "-S", socket}, args...)...) //nolint:noctx // also runs after the test's context ends
-		cmd.Dir, cmd.Env = dir, env
-		out, _ := cmd.CombinedOutput()
-		return string(out)
-	}
-	control("new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", `baton run; echo "exit $?"; sleep 600`)
-	t.Cleanup(func() { control("kill-server") })
-	shows := func(texts ...string) {
-		t.Helper()
-		for _, text := range texts {
-			eventually(t, "the screen shows "+text, func() bool { return strings.Contains(control("capture-pane", "-p"), text) })
-		}
-	}
-	shows("● train", "● Fit the model", "    epoch 1", "○ after", "1 running, 1 waiting")
-	control("send-keys", "C-c")
-	shows("⊘ train", "Cancelled by the user", "exit 130")
-	if screen := control("capture-pane", "-p"); strings.Contains(screen, "●") {
-		t.Errorf("the live tree was not erased:\n%s", screen)
+	screen := openTerminal(t, dir, baton(t, dir).Env, "baton run")
+	screen.shows("● train", "● Fit the model", "    epoch 1", "○ after", "1 running, 1 waiting")
+	screen.send("C-c")
+	screen.shows("⊘ train", "Cancelled by the user", "exit 130")
+	if text := screen.text(); strings.Contains(text, "●") {
+		t.Errorf("the live tree was not erased:\n%s", text)
 	}
 }

@@ -72,7 +72,7 @@ func Connect(ctx context.Context, link Link, layout executor.Layout) (*Client, e
 func (c *Client) Close() {
 	c.stop()
 	for conn := range c.connections.Range {
-		_ = conn.(net.Conn).Close() //nolint:errcheck // nothing else is stored
+		_ = conn.(net.Conn).Close() // nothing else is stored
 	}
 	c.working.Wait()
 }

@@ -14,6 +14,8 @@ import (
 const (
 	// maxBacklog is how much unacknowledged output makes a process wait.
 	maxBacklog = 4 << 20
+	// batchSize is about how much one answer holds: little, so that even a connection that keeps breaking gets some through.
+	batchSize = 48 << 10
 	// lastWords is how long an exit waits for the output before it, so that they arrive in order.
 	lastWords = 200 * time.Millisecond
 )
@@ -109,19 +111,20 @@ type stream struct {
 }
 
 func (s stream) Write(data []byte) (int, error) {
-	if s.stderr {
-		s.add(event{Stderr: bytes.Clone(data)})
-	} else {
-		s.add(event{Stdout: bytes.Clone(data)})
+	for piece := range slices.Chunk(bytes.Clone(data), batchSize) {
+		if s.stderr {
+			s.add(event{Stderr: piece})
+		} else {
+			s.add(event{Stdout: piece})
+		}
 	}
 	return len(data), nil
 }
 
 func (stream) Close() error { return nil }
 
-// poll waits for events. It hands out little at a time, so that even a connection that keeps breaking gets some through.
+// poll waits for events.
 func (s *server) poll(ctx context.Context, in pollRequest) ([]event, error) {
-	const batchSize = 256 << 10
 	p, err := s.process(in.ID)
 	if err != nil {
 		return nil, err

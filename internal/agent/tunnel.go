@@ -60,7 +60,7 @@ func (c *Client) forward(address string) {
 	c.working.Go(func() {
 		for c.lifetime.Err() == nil {
 			body, toContainer := io.Pipe()
-			response, err := c.post(c.lifetime, pathAccept+"?address="+url.QueryEscape(address), body) //nolint:bodyclose // carry closes it
+			response, err := c.post(c.lifetime, pathAccept+"?address="+url.QueryEscape(address), body) // carry closes it
 			if err == nil {
 				c.working.Go(func() { c.carry(address, response.Body, toContainer) })
 			} else if _ = toContainer.Close(); !pause(c.lifetime, 100*time.Millisecond) {

@@ -79,7 +79,7 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 	if f.parallel < 1 {
 		return settings, errors.New("--parallel must be at least 1")
 	}
-	if f.debugShell && !(term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))) {
+	if f.debugShell && (!term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd()))) {
 		return settings, errors.New("--shell-on-failure needs a terminal")
 	}
 	if f.event.RetentionDays < 1 || f.event.RetentionDays > maxRetentionDays {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -42,7 +43,7 @@ func (r *runner) containers(provisional executor.Layout) (wanted executor.Contai
 			return wanted, err
 		}
 		container.Image, container.Location = image, cmp.Or(definition, r.spec.Job.RunsOn).Pos.String()
-		r.containerEnv = append(container.Env, container.SecretEnv...)
+		r.containerEnv = slices.Concat(container.Env, container.SecretEnv)
 		wanted.Job, container.Env, container.SecretEnv = &container, nil, nil
 	}
 	services, err := r.spec.Job.Services.Eval(scope)

@@ -231,7 +231,7 @@ func (s *stage) settle() {
 		fault.Step, fault.Evidence = s.record.Name, s.record.lastLines()
 		fault.Location = cmp.Or(fault.Location, s.task.Pos.String())
 		marker := logs.ErrorMarker
-		if fault.Cause == result.CauseCancelled {
+		if fault.Cause == result.CauseCancelled || s.echoes(fault) {
 			marker = ""
 		}
 		s.log(s.record.Number, marker, describe(fault))
@@ -242,6 +242,15 @@ func (s *stage) settle() {
 	if s.frame.owner == nil {
 		s.record.end(s.outcome, s.conclusion, s.fault)
 	}
+}
+
+// echoes reports whether a fault only follows from the job's: once the disk is full or the sandbox gone, clean-up steps fail too.
+func (r *runner) echoes(fault *result.Fault) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	first := r.report.Fault
+	return first != nil && first.Cause == fault.Cause && (fault.Cause == result.CauseExecutor || fault.Cause == result.CauseDiskFull ||
+		fault.Cause == result.CauseOutOfMemory && fault.ExitCode == nil)
 }
 
 // publish makes the stage's result visible to the steps after it.

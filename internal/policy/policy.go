@@ -5,6 +5,7 @@ import (
 	"baton/internal/bytesize"
 	"baton/internal/template"
 	"cmp"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -56,7 +57,9 @@ func (p Policy) Sets(test func(Resources) bool) bool {
 // Parse reads a policy. Its error is a template.Problems.
 func Parse(file, text string) (Policy, error) {
 	raw, err := template.ReadYAML(file, text, template.DefaultLimits())
-	if err != nil {
+	if problems, _ := errors.AsType[template.Problems](err); len(problems) == 1 && problems[0].Message == template.EmptyFile {
+		return Policy{}, nil
+	} else if err != nil {
 		return Policy{}, err
 	}
 	number, nothing := &template.Type{Number: true}, &template.Type{Null: true}

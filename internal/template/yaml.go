@@ -33,6 +33,9 @@ const ReadLimit = utf8.UTFMax*MaxCharacters + 1
 // DefaultLimits returns GitHub's limits.
 func DefaultLimits() Limits { return Limits{MaxCharacters, MaxDepth} }
 
+// EmptyFile is ReadYAML's message for a file with nothing but comments.
+const EmptyFile = "The file is empty"
+
 // ReadYAML turns one YAML document into nodes, with no schema and no expressions.
 // Its error is a Problems.
 func ReadYAML(file, text string, limits Limits) (*Node, error) {
@@ -49,7 +52,7 @@ func ReadYAML(file, text string, limits Limits) (*Node, error) {
 	case err != nil:
 		return nil, Problems{syntaxProblem(file, text, err)}
 	case len(documents) == 0:
-		return nil, Problems{{Pos: start, Message: "The file is empty"}}
+		return nil, Problems{{Pos: start, Message: EmptyFile}}
 	case len(documents) > 1:
 		second := Pos{file, documents[1].Line, documents[1].Column}
 		return nil, Problems{{Pos: second, Message: "Expected one YAML document, but a second starts here", Hint: "remove the '---' line"}}

@@ -70,7 +70,7 @@ func (e *Executor) Recover(workDir string) error {
 	defer stop()
 	engine, err := e.engine()
 	if err != nil {
-		return nil //nolint:nilerr // the folder stays, for a run that has the engine
+		return nil // the folder stays, for a run that has the engine
 	}
 	own := client.Filters{}.Add("label", ownerLabel+"="+workDir)
 	containers, err := engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: own})

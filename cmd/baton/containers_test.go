@@ -1,0 +1,351 @@
+//go:build linux
+
+package main
+
+import (
+	"baton/internal/testenv"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+// dockerSite is a site whose workflow says IMAGE for the test bed's. When the test ends, nothing of its runs may be left.
+func dockerSite(t *testing.T, workflow string) *site {
+	t.Helper()
+	t.Parallel()
+	s := newSite(t, strings.ReplaceAll(workflow, "IMAGE", testenv.Image(t)))
+	t.Cleanup(func() {
+		files, _ := filepath.Glob(filepath.Join(s.home(), "work", "*"))
+		if left := s.owned("ps", "-aq") + s.owned("network", "ls", "-q"); left != "" || len(files) > 0 {
+			t.Errorf("left behind: %s %v", left, files)
+		}
+	})
+	return s
+}
+
+func (s *site) home() (home string) {
+	for _, entry := range s.env {
+		if value, ok := strings.CutPrefix(entry, "BATON_HOME="); ok {
+			home = value
+		}
+	}
+	return home
+}
+
+// owned lists the engine's objects that the site's first run made.
+func (s *site) owned(args ...string) string {
+	return s.run("docker", append(args, "--filter", "label=dev.baton.work-dir="+filepath.Join(s.home(), "work", "1"))...)
+}
+
+func (s *site) run(program string, args ...string) string {
+	s.Helper()
+	cmd := exec.Command(program, args...) //nolint:noctx // also runs after the test's context ends
+	cmd.Dir, cmd.Env = s.dir, s.env
+	stdout, stderr, code := outputOf(cmd)
+	if code != 0 {
+		s.Fatalf("%s: %s", cmd, stderr)
+	}
+	return strings.TrimSpace(stdout)
+}
+
+func TestAContainerJobHasGitHubsLayoutAndFailsWithOneError(t *testing.T) {
+	s := dockerSite(t, `
+on: push
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    container: {image: IMAGE, env: {A: container, B: container}, volumes: [/scratch], options: --hostname box}
+    steps:
+      - uses: actions/checkout@v4
+      - run: |
+          echo "$PWD $HOME $GITHUB_EVENT_PATH $RUNNER_TEMP $A $B [$ON_HOST] $(uname -n) $(git log --format=%s)" | sed 's/[0-9][0-9]*/N/g'
+          test -z "$BASH_VERSION" -a -d /scratch -a ! -e /var/run/docker.sock -a -n '${{ job.container.id }}'
+          echo "C=later" >> "$GITHUB_ENV"
+        env: {B: step}
+      - run: echo "$C"; exit 2
+  mapped: {runs-on: custom, steps: [run: 'echo "mapped $HOME"']}
+`)
+	s.env = append(s.env, "ON_HOST=leaked")
+	s.run("sh", "-c", "git init -q && git add . && git commit -qm first")
+	s.expect(1, map[string]int{
+		"] /__w/N/N /github/home /github/workflow/event.json /__w/_temp container step [] box first\n": 1,
+		"] later\n": 1, "] mapped /github/home\n": 1, "error:": 1, "error: Process completed with exit code 2.": 1,
+	}, "run", "--report", "r.json", "-P", "custom="+testenv.Image(t))
+	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{"join(findings.*.cause)": "code", "join(findings.*.exit_code)": "2"})
+}
+
+func TestActionsRunAsAnyUserInAnImageWithMuslAndNoGlibc(t *testing.T) {
+	s := dockerSite(t, `
+on: push
+jobs:
+  test:
+    runs-on: x
+    container: {image: baton-test-musl, options: --user 1234:1234}
+    steps:
+      - uses: actions/checkout@v4
+      - run: /hello; touch "$RUNNER_TOOL_CACHE/$$" "$HOME/f" made; test ! -e /lib64
+      - uses: ./js
+`)
+	testenv.Program(t, "node")
+	testenv.WriteFiles(t, s.dir, map[string]string{
+		"js/action.yml": "runs: {using: node24, main: main.js}",
+		"js/main.js":    `require('http').get(process.env.ACTIONS_RESULTS_URL, r => { console.log('uid', process.getuid(), 'served', r.statusCode); r.resume() })`,
+		"image/hello.c": "#include <stdio.h>\nint main() { puts(\"linked to musl\"); }",
+		"image/Dockerfile": "FROM " + testenv.Image(t) + "\nFROM scratch\nCOPY --from=0 /bin/busybox /bin/\nRUN [\"/bin/busybox\", \"--install\", \"/bin\"]\n" +
+			"COPY hello /\nCOPY ld-musl* /lib/\n",
+	})
+	s.run(testenv.Program(t, "musl-gcc"), "-o", "image/hello", "image/hello.c")
+	s.run("sh", "-c", "cp -L /lib/ld-musl-*.so.1 image && docker build -q -t baton-test-musl image")
+	s.expect(0, map[string]int{"] linked to musl\n": 1, "] uid 1234 served 404\n": 1}, "run")
+}
+
+func TestServicesAreHealthyBeforeTheFirstStep(t *testing.T) {
+	dockerSite(t, `
+on: push
+jobs:
+  inside:
+    runs-on: x
+    container: IMAGE
+    services: &services
+      web:
+        image: IMAGE
+        entrypoint: sh
+        command: -c "sleep 1; echo $GREETING $TOKEN > /tmp/index.html; exec busybox httpd -f -p 80 -h /tmp"
+        env: {GREETING: hello, TOKEN: "${{ secrets.TOKEN }}"}
+        ports: [80]
+        options: --health-cmd "curl -sf localhost | grep $TOKEN" --health-interval 200ms --health-retries 100
+      off: {image: "${{ vars.UNSET }}"}
+    steps: [run: curl -s web]
+  outside:
+    runs-on: x
+    services: *services
+    steps: [run: 'curl -s --noproxy "*" 127.0.0.1:${{ job.services.web.ports[80] }}']
+  sick:
+    runs-on: x
+    services:
+      db: {image: IMAGE, command: 'sh -c "echo no disk; sleep 600"', options: --health-cmd false --health-interval 100ms --health-retries 1}
+    steps: [run: echo wrong]
+`).expect(1, map[string]int{
+		"[inside] hello ***\n": 1, "[outside] hello ***\n": 1, "config: The service 'db' failed its health check": 1, "│ no disk": 1, "wrong": 0,
+	}, "run", "-s", "TOKEN=hunter2hunter2")
+}
+
+func TestDockerActions(t *testing.T) {
+	s := dockerSite(t, `
+on: push
+jobs:
+  host:
+    runs-on: x
+    steps: &steps
+      - uses: actions/checkout@v4
+      - {id: built, uses: $/greet, with: {who: two words}, env: {KEPT: step}}
+      - uses: docker://IMAGE
+        with: {entrypoint: printf, args: '<%s>\n "a b" ${{ steps.built.outputs.answer }}'}
+      - run: cat made
+  container: {runs-on: x, container: IMAGE, steps: *steps}
+`)
+	testenv.WriteFiles(t, s.dir, map[string]string{
+		"greet/action.yml": `{inputs: {who: {}}, runs: {using: docker, image: Dockerfile, args: ["${{ inputs.who }}"], env: {KEPT: action, SET: action},
+			pre-entrypoint: /stage, post-entrypoint: /stage}}`,
+		"greet/Dockerfile": "FROM " + testenv.Image(t) + "\nCOPY main stage /\nRUN chmod +x /stage\nENTRYPOINT [\"sh\", \"/main\"]\n",
+		"greet/stage":      "#!/bin/sh\necho \"stage [$STATE_seen]\"; echo seen=yes >> $GITHUB_STATE\n",
+		"greet/main": `echo "<$1> $INPUT_WHO $PWD $GITHUB_WORKSPACE $KEPT $SET"; test -s "$GITHUB_EVENT_PATH" && echo answer=42 >> "$GITHUB_OUTPUT"
+			echo "by the action" > made; echo "::warning file=/github/workspace/made,line=1::look"`,
+	})
+	s.expect(0, map[string]int{
+		"] <two words> two words /github/workspace /github/workspace step action\n": 2, "] <a b>\n": 2, "] <42>\n": 2,
+		"] by the action\n": 2, "warning: made:1: look": 2, "] stage []": 2, "] stage [yes]": 2, "Step 1/": 1,
+	}, "run")
+}
+
+func TestMistakesInContainersAreNamed(t *testing.T) {
+	dockerSite(t, `
+on: push
+jobs:
+  option: {runs-on: x, container: {image: IMAGE, options: --tpu=4}, steps: [run: echo wrong]}
+  name: {runs-on: x, container: Not An Image, steps: [run: echo wrong]}
+  user: {runs-on: x, container: {image: IMAGE, options: --user nosuch}, steps: [run: echo wrong]}
+  gpus: {runs-on: x, container: {image: IMAGE, options: --gpus all}, steps: [run: echo wrong]}
+`).expect(1, map[string]int{
+		"config: The container's options cannot be honoured: unknown flag: --tpu": 1, "config: 'Not An Image' is not the name of an image": 1,
+		"config: The engine refuses the container": 1, "config: The engine cannot give GPUs": 1, "error:": 4, "wrong": 0,
+	}, "run")
+}
+
+func TestFourJobsShareOnePullFromAFaultyPrivateRegistry(t *testing.T) {
+	s := dockerSite(t, `
+on: push
+jobs:
+  leg:
+    runs-on: x
+    strategy: {matrix: {n: [1, 2, 3, 4]}}
+    container: {image: "${{ vars.REGISTRY }}/private:1", credentials: {username: me, password: "${{ secrets.PASSWORD }}"}}
+    steps: [run: cat /mark]
+`)
+	open := os.Getenv("TESTBED_REGISTRY")
+	testenv.WriteFiles(t, s.dir, map[string]string{"image/Dockerfile": "FROM " + testenv.Image(t) + "\nRUN echo pulled > /mark\n"})
+	s.run("sh", "-c", `docker build -q -t "$0" image && docker push -q "$0" && docker rmi "$0"`, open+"/private:1")
+	var outage atomic.Int64
+	outage.Store(2)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: open})
+	private := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, password, _ := r.BasicAuth(); {
+		case password != "open sesame":
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			http.Error(w, `{"errors": [{"code": "UNAUTHORIZED", "message": "who are you"}]}`, http.StatusUnauthorized)
+		case strings.Contains(r.URL.Path, "/manifests/") && outage.Add(-1) >= 0:
+			http.Error(w, "try later", http.StatusServiceUnavailable)
+		default:
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	defer private.Close()
+	args := []string{"run", "--var", "REGISTRY=" + private.Listener.Addr().String(), "-s"}
+	s.expect(1, map[string]int{"network: The engine lacks the image": 1}, append(args, "PASSWORD=open sesame")...)
+	s.env = append(s.env, "BATON_OFFLINE=")
+	s.expect(1, map[string]int{"config: Cannot pull": 1}, append(args, "PASSWORD=wrong")...)
+	s.expect(0, map[string]int{"/private:1\n": 1, "] pulled\n": 4, "sesame": 0}, append(args, "PASSWORD=open sesame")...)
+	if outage.Load() >= 0 {
+		t.Error("the pull did not meet the outage")
+	}
+}
+
+// cuttingProxy stands before the engine, and cuts each connection once it has brought limit bytes.
+func cuttingProxy(t *testing.T, limit int64) (host string, cuts *atomic.Int64) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	cuts = new(atomic.Int64)
+	relay := func(client net.Conn) {
+		defer client.Close()
+		engine, err := new(net.Dialer).DialContext(t.Context(), "unix", strings.TrimPrefix(os.Getenv("DOCKER_HOST"), "unix://"))
+		if err != nil {
+			return
+		}
+		defer engine.Close()
+		go func() {
+			_, _ = io.Copy(engine, client)
+			_ = engine.Close()
+		}()
+		if _, err := io.CopyN(client, engine, limit); err == nil {
+			cuts.Add(1)
+		}
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go relay(client)
+		}
+	}()
+	return "tcp://" + listener.Addr().String(), cuts
+}
+
+func TestASlowAgentAndCutConnectionsCostNoLine(t *testing.T) {
+	s := dockerSite(t, `
+on: push
+jobs:
+  test:
+    runs-on: x
+    container: {image: IMAGE, volumes: ["${{ vars.AGENT }}:/real:ro"]}
+    steps:
+      - run: echo once >> runs; for i in $(seq 0 39); do seq $((i * 5000 + 1)) $((i * 5000 + 5000)); sleep 0.02; done
+      - run: cat runs
+`)
+	testenv.WriteFiles(t, s.dir, map[string]string{"slow.c": `
+		#include <string.h>
+		#include <unistd.h>
+		int main(int argc, char **argv) { if (!strcmp(argv[2], "serve")) sleep(2); return execv("/real", argv); }`})
+	s.run(testenv.Program(t, "musl-gcc"), "-static", "-o", "slow", "slow.c")
+	host, cuts := cuttingProxy(t, 200_000)
+	cmd := s.command("run", "--agent", filepath.Join(s.dir, "slow"), "--var", "AGENT="+testenv.BuildBaton(t))
+	cmd.Env = append(cmd.Environ(), "DOCKER_HOST="+host)
+	out := start(t, cmd).finish(0)
+	var want strings.Builder
+	for i := range 200_000 {
+		fmt.Fprintf(&want, "[test] %d\n", i+1)
+	}
+	if !strings.Contains(out, "done\n"+want.String()+"[test] ▶ Run cat runs\n[test] once\n[test] ✓") || strings.Contains(out, "warning") || cuts.Load() < 5 {
+		t.Errorf("after %d cuts there are %d lines, ending in:\n%s", cuts.Load(), strings.Count(out, "\n"), out[max(len(out)-600, 0):])
+	}
+}
+
+const sleeper = `
+on: push
+jobs:
+  test:
+    runs-on: x
+    container: {image: IMAGE, env: {IN_CONTAINER: "${{ secrets.TOKEN }}"}}
+    services:
+      db: {image: IMAGE, command: sleep 600, env: {IN_SERVICE: "${{ secrets.TOKEN }}"}}
+    steps:
+      - env: {IN_STEP: "${{ secrets.TOKEN }}"}
+        run: |
+          trap 'echo trapped; exit 7' TERM INT
+          sh -c 'echo "$IN_CONTAINER $IN_STEP ready"; exec sleep 600'
+      - {if: always(), run: echo tidied}
+`
+
+func (s *site) startSleeper(secret string) *session {
+	s.Helper()
+	cmd := s.command("run", "-s", "TOKEN", "--report", "r.json")
+	cmd.Env = append(cmd.Environ(), "TOKEN="+secret)
+	running := start(s.T, cmd)
+	running.until("] *** *** ready")
+	return running
+}
+
+func TestCancellingRunsTrapsInAContainerThatShowsNoSecret(t *testing.T) {
+	s := dockerSite(t, sleeper)
+	const secret = "hf_onlyThisTestKnows"
+	running := s.startSleeper(secret)
+	containers := strings.Fields(s.owned("ps", "-q"))
+	visible := s.run("docker", append([]string{"inspect"}, containers...)...)
+	commandLines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range commandLines {
+		data, _ := os.ReadFile(file) // it may have ended
+		visible += string(data)
+	}
+	if len(containers) != 2 || !strings.Contains(visible, "sleep\x00600") || strings.Contains(visible, secret) {
+		t.Errorf("of %d containers, this can be seen:\n%s", len(containers), visible)
+	}
+	running.interrupt()
+	running.until("] trapped")
+	running.until("] tidied")
+	running.finish(130)
+}
+
+func TestAKilledContainerIsTheExecutorsFault(t *testing.T) {
+	s := dockerSite(t, sleeper)
+	running := s.startSleeper("a secret value")
+	s.run("docker", "kill", s.owned("ps", "-q", "--filter", "volume=/__w"))
+	if out := running.finish(1); strings.Count(out, "error:") != 1 {
+		t.Errorf("not one error:\n%s", out)
+	}
+	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{
+		"join(findings.*.cause)": "executor", "jobs[0].fault.message": "The container stopped while the job ran, with exit code 137",
+	})
+}
+
+func TestTheNextRunRemovesWhatAKilledBatonLeft(t *testing.T) {
+	s := dockerSite(t, sleeper)
+	running := s.startSleeper("a secret value")
+	if err := running.cmd.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	if running.finish(-1); s.owned("ps", "-aq") == "" {
+		t.Fatal("there is nothing to clean up")
+	}
+	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/ci.yml": "{on: push, jobs: {a: {runs-on: x, steps: [run: 'true']}}}"})
+	s.expect(0, nil, "run")
+}
