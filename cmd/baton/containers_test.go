@@ -6,6 +6,7 @@ import (
 	"baton/internal/testenv"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 )
 
@@ -348,4 +350,28 @@ func TestTheNextRunRemovesWhatAKilledBatonLeft(t *testing.T) {
 	}
 	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/ci.yml": "{on: push, jobs: {a: {runs-on: x, steps: [run: 'true']}}}"})
 	s.expect(0, nil, "run")
+}
+
+func TestAnOrdinaryUserIsLeftNoFileOfRoots(t *testing.T) {
+	s := dockerSite(t, `
+on: push
+jobs:
+  inside: {runs-on: x, container: IMAGE, steps: [uses: actions/checkout@v4, run: mkdir -p a/b && touch a/b/c && chmod 700 a && id -u]}
+  outside:
+    runs-on: x
+    steps: [{uses: docker://IMAGE, with: {args: 'sh -c "mkdir -p a/b && touch a/b/c"'}}, run: id -u; stat -c %U a/b/c]
+`)
+	const nobody = 65534
+	program := filepath.Join(s.home(), "baton")
+	s.run("sh", "-c", `cp "$0" "$1" && chown -R "$2" ..`, testenv.BuildBaton(t), program, fmt.Sprint(nobody))
+	host, _ := cuttingProxy(t, math.MaxInt64) // the engine's own socket is root's
+	cmd := s.command("run", "--memory", "1G")
+	cmd.Path, cmd.Env = program, append(cmd.Environ(), "DOCKER_HOST="+host, "HOME="+s.home())
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	out := start(t, cmd).finish(0)
+	for _, want := range []string{"[inside] 0\n", "[outside] 65534\n[outside] root\n", "notice: Memory and CPU were measured but not limited"} {
+		if !strings.Contains(out, want) {
+			t.Errorf("no %q in:\n%s", want, out)
+		}
+	}
 }

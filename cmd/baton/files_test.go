@@ -68,6 +68,8 @@ func TestBadFilesGetAPositionACauseAndAWayOut(t *testing.T) {
 	}
 	for name, c := range map[string]struct{ text, want string }{
 		"tab":            {job + "\tsteps: []\n", `5:1: .*indented with a tab; indent with spaces`},
+		"no-break space": {"on:\u00a0push\njobs:\n", `2:5: .*a no-break space follows`},
+		"glued value":    {job + "    steps: [run: a]\n    env:\n      A:\u00a0b\n", `7:7: .*a no-break space follows`},
 		"misspelt key":   {"on: push\njobs:\n  a:\n    run-on: x\n    steps: [run: a]\n", `4:5: Unexpected value 'run-on'; did you mean 'runs-on'\?`},
 		"misspelt step":  {job + "    steps:\n      - rnu: a\n", `6:9: Unexpected value 'rnu'; did you mean 'run'\?`},
 		"misspelt event": {"on: pusg\njobs: {a: {runs-on: x, steps: [run: a]}}", `1:5: 'pusg' is not a valid event name; did you mean 'push'\?`},

@@ -12,7 +12,7 @@ import (
 // quotes \n, \" and \\ are escapes. Outside quotes, " #" starts a comment.
 func Parse(file, text string) (map[string]string, error) {
 	values := map[string]string{}
-	text = strings.ReplaceAll(text, "\r\n", "\n")
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	for number := 1; text != ""; {
 		line, _, _ := strings.Cut(text, "\n")
 		consumed := len(line)

@@ -9,7 +9,7 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	got, err := dotenv.Parse("f", "# comment\n\nexport A = x y  # note\nB=p$ss#word=\nC='a\\n\"\nb' # note\nD=\"a\\n\\\"\\t\"\nE=\nF=last")
+	got, err := dotenv.Parse("f", "# comment\n\nexport A = x y  # note\nB=p$ss#word=\nC='a\\n\"\nb' # note\nD=\"a\\n\\\"\\t\"\r\nE=\rF=last")
 	want := map[string]string{"A": "x y", "B": "p$ss#word=", "C": "a\\n\"\nb", "D": "a\n\"\\t", "E": "", "F": "last"}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(err, diff)
@@ -31,6 +31,7 @@ func FuzzQuotedValuesSurvive(f *testing.F) {
 	f.Add("a \"b\"\n\\n # c")
 	f.Fuzz(func(t *testing.T, value string) {
 		_, _ = dotenv.Parse("f", value)
+		value = strings.ReplaceAll(value, "\r", "") // it ends a line
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value)
 		if got, err := dotenv.Parse("f", `A="`+quoted+`"`); err != nil || got["A"] != value {
 			t.Errorf("got %q, %v", got, err)

@@ -80,6 +80,9 @@ func (c *checker) scalar(raw *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 	emptyRefused := t.NonEmpty && (!c.evaluated || !t.MayEvaluateEmpty)
 	if !t.String || text == "" && emptyRefused || t.OneOf != nil && !slices.Contains(t.OneOf, text) {
 		hint := cmp.Or(suggest.Hint(text, t.OneOf), t.describe())
+		if strings.Contains(text, gluedKey) {
+			hint = gluedKeyHint
+		}
 		c.problems.Add(Problem{Pos: n.Pos, Message: unexpected(text), Hint: hint, Echo: !parsed})
 	}
 	if kind == expr.KindString {

@@ -82,6 +82,12 @@ func loadDocuments(text string) ([]yaml.Node, error) {
 	}
 }
 
+// Text pasted from a page can have a no-break space after a key, which YAML reads as part of a word.
+const (
+	gluedKey     = ":\u00a0"
+	gluedKeyHint = "a no-break space follows a ':'; type a plain one"
+)
+
 func syntaxProblem(file, text string, err error) Problem {
 	var loadErr *yaml.LoadError
 	if !errors.As(err, &loadErr) {
@@ -95,15 +101,17 @@ func syntaxProblem(file, text string, err error) Problem {
 	if context := loadErr.ContextMark; context.Line != 0 && context.Line != p.Pos.Line {
 		p.Message += fmt.Sprintf(" (%s that starts on line %d)", loadErr.ContextMsg, context.Line)
 	}
-	line := ""
+	line, before := "", ""
 	if lines := strings.Split(text, "\n"); p.Pos.Line <= len(lines) {
-		line = lines[p.Pos.Line-1]
+		line, before = lines[p.Pos.Line-1], lines[max(p.Pos.Line-2, 0)]
 	}
 	switch indent := strings.TrimLeft(line, " "); {
 	case strings.HasPrefix(indent, "\t"):
 		p.Message, p.Hint = "Invalid YAML: this line is indented with a tab", "indent with spaces"
 	case strings.HasPrefix(indent, "\u00a0"):
 		p.Message, p.Hint = "Invalid YAML: this line is indented with a no-break space", "indent with plain spaces"
+	case strings.Contains(before+line, gluedKey):
+		p.Hint = gluedKeyHint
 	case strings.Contains(loadErr.ContextMsg, "alias"), strings.HasPrefix(loadErr.Message, "unknown anchor"):
 		p.Hint = "quote text that starts with '*'"
 	case strings.HasPrefix(loadErr.Message, "mapping values are not allowed"):
