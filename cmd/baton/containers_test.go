@@ -82,7 +82,7 @@ jobs:
 	s.expect(1, map[string]int{
 		"] /__w/N/N /github/home /github/workflow/event.json /__w/_temp container step [] box first\n": 1,
 		"] later\n": 1, "] mapped /github/home\n": 1, "error:": 1, "error: Process completed with exit code 2.": 1,
-	}, "run", "--report", "r.json", "-P", "custom="+testenv.Image(t))
+	}, "run", "--report", "r.json", "-P", "custom="+testenv.Image(t), "--cpus", "4000")
 	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{"join(findings.*.cause)": "code", "join(findings.*.exit_code)": "2"})
 }
 
@@ -92,10 +92,10 @@ on: push
 jobs:
   test:
     runs-on: x
-    container: {image: baton-test-musl, options: --user 1234:1234}
+    container: {image: baton-test-musl, options: --user 1234:1234 -e PATH, volumes: ["${{ github.workspace }}:/src"]}
     steps:
       - uses: actions/checkout@v4
-      - run: /hello; touch "$RUNNER_TOOL_CACHE/$$" "$HOME/f" made; test ! -e /lib64
+      - run: /hello; touch "$RUNNER_TOOL_CACHE/$$" "$HOME/f" made; test ! -e /lib64 -a -e /src/made
       - uses: ./js
 `)
 	testenv.Program(t, "node")
@@ -132,6 +132,11 @@ jobs:
     runs-on: x
     services: *services
     steps: [run: 'curl -s --noproxy "*" 127.0.0.1:${{ job.services.web.ports[80] }}']
+  dying:
+    runs-on: x
+    services:
+      db: {image: IMAGE, command: 'sh -c "echo set a password; exit 3"'}
+    steps: [run: 'docker wait ${{ job.services.db.id }}']
   sick:
     runs-on: x
     services:
@@ -139,6 +144,7 @@ jobs:
     steps: [run: echo wrong]
 `).expect(1, map[string]int{
 		"[inside] hello ***\n": 1, "[outside] hello ***\n": 1, "config: The service 'db' failed its health check": 1, "│ no disk": 1, "wrong": 0,
+		"notice: The service 'db' exited with code 3 while the job ran; its last line was: set a password": 1,
 	}, "run", "-s", "TOKEN=hunter2hunter2")
 }
 
@@ -154,19 +160,22 @@ jobs:
       - uses: docker://IMAGE
         with: {entrypoint: printf, args: '<%s>\n "a b" ${{ steps.built.outputs.answer }}'}
       - run: cat made
+      - {id: plain, uses: ./plain}
+      - run: test ${{ steps.plain.outputs.user }} = nobody
   container: {runs-on: x, container: IMAGE, steps: *steps}
 `)
 	testenv.WriteFiles(t, s.dir, map[string]string{
 		"greet/action.yml": `{inputs: {who: {}}, runs: {using: docker, image: Dockerfile, args: ["${{ inputs.who }}"], env: {KEPT: action, SET: action},
 			pre-entrypoint: /stage, post-entrypoint: /stage}}`,
 		"greet/Dockerfile": "FROM " + testenv.Image(t) + "\nCOPY main stage /\nRUN chmod +x /stage\nENTRYPOINT [\"sh\", \"/main\"]\n",
+		"plain/Dockerfile": "FROM " + testenv.Image(t) + "\nUSER nobody\nCMD echo user=$(id -un) >> $GITHUB_OUTPUT\n",
 		"greet/stage":      "#!/bin/sh\necho \"stage [$STATE_seen]\"; echo seen=yes >> $GITHUB_STATE\n",
 		"greet/main": `echo "<$1> $INPUT_WHO $PWD $GITHUB_WORKSPACE $KEPT $SET"; test -s "$GITHUB_EVENT_PATH" && echo answer=42 >> "$GITHUB_OUTPUT"
 			echo "by the action" > made; echo "::warning file=/github/workspace/made,line=1::look"`,
 	})
 	s.expect(0, map[string]int{
 		"] <two words> two words /github/workspace /github/workspace step action\n": 2, "] <a b>\n": 2, "] <42>\n": 2,
-		"] by the action\n": 2, "warning: made:1: look": 2, "] stage []": 2, "] stage [yes]": 2, "Step 1/": 1,
+		"] by the action\n": 2, "warning: made:1: look": 2, "] stage []": 2, "] stage [yes]": 2, "Step 1/": 2,
 	}, "run")
 }
 
@@ -177,10 +186,14 @@ jobs:
   option: {runs-on: x, container: {image: IMAGE, options: --tpu=4}, steps: [run: echo wrong]}
   name: {runs-on: x, container: Not An Image, steps: [run: echo wrong]}
   user: {runs-on: x, container: {image: IMAGE, options: --user nosuch}, steps: [run: echo wrong]}
+  quotes: {runs-on: x, container: {image: IMAGE, options: "--health-cmd 'pg_isready -U x'"}, steps: [run: echo wrong]}
+  device: {runs-on: x, container: {image: IMAGE, options: --device /dev/nosuch}, steps: [run: echo wrong]}
+  base: {runs-on: x, steps: [run: 'mkdir a; echo "FROM $TESTBED_REGISTRY/nosuch" > a/Dockerfile', uses: ./a]}
   gpus: {runs-on: x, container: {image: IMAGE, options: --gpus all}, steps: [run: echo wrong]}
 `).expect(1, map[string]int{
 		"config: The container's options cannot be honoured: unknown flag: --tpu": 1, "config: 'Not An Image' is not the name of an image": 1,
-		"config: The engine refuses the container": 1, "config: The engine cannot give GPUs": 1, "error:": 4, "wrong": 0,
+		"config: The engine refuses the container": 2, "only double quotes group words": 2, "config: Step 'Run ./a': Building": 1,
+		"config: The engine cannot give GPUs": 1, "error:": 7, "wrong": 0,
 	}, "run")
 }
 
@@ -292,6 +305,7 @@ jobs:
       db: {image: IMAGE, command: sleep 600, env: {IN_SERVICE: "${{ secrets.TOKEN }}"}}
     steps:
       - env: {IN_STEP: "${{ secrets.TOKEN }}"}
+        continue-on-error: true
         run: |
           trap 'echo trapped; exit 7' TERM INT
           sh -c 'echo "$IN_CONTAINER $IN_STEP ready"; exec sleep 600'
@@ -335,7 +349,7 @@ func TestAKilledContainerIsTheExecutorsFault(t *testing.T) {
 		t.Errorf("not one error:\n%s", out)
 	}
 	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{
-		"join(findings.*.cause)": "executor", "jobs[0].fault.message": "The container stopped while the job ran, with exit code 137",
+		"join(findings.*.cause)": "executor", "join(jobs[0].steps.*.conclusion)": "failure,skipped", "jobs[0].fault.message": "The container stopped while the job ran, with exit code 137",
 	})
 }
 
@@ -374,4 +388,37 @@ jobs:
 			t.Errorf("no %q in:\n%s", want, out)
 		}
 	}
+}
+
+func TestAContainerThatCannotAnswerDoesNotHoldUpTheRun(t *testing.T) {
+	for _, command := range []string{"pause", "restart --time 0"} {
+		t.Run(command, func(t *testing.T) {
+			s := dockerSite(t, strings.Replace(sleeper, "continue-on-error: true", "", 1))
+			running := s.startSleeper("a secret value")
+			s.run("docker", append(strings.Fields(command), s.owned("ps", "-q", "--filter", "volume=/__w"))...)
+			if command != "pause" {
+				running.finish(1)
+				expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{"join(findings.*.cause)": "executor"})
+				return
+			}
+			if err := running.cmd.Process.Signal(syscall.SIGQUIT); err != nil {
+				t.Fatal(err)
+			}
+			running.finish(130)
+		})
+	}
+}
+
+func TestAContainerThatDiesOfMemoryAfterSurvivingAKill(t *testing.T) {
+	s := dockerSite(t, `
+on: push
+jobs:
+  test:
+    runs-on: x
+    container: {image: IMAGE, options: --memory 64m --tmpfs /tmp/m}
+    steps:
+      - {continue-on-error: true, run: 'for i in $(seq 60); do head -c 3M /dev/zero | tail | sleep 2 & done; wait; exit 1'}
+      - run: echo 0 > /proc/$$/oom_score_adj; echo 1000 > /proc/1/oom_score_adj; echo lives; exec head -c 1G /dev/zero > /tmp/m/f
+`)
+	s.expect(1, map[string]int{"] lives\n": 1, "✗ out-of-memory: ": 1, "killed the whole container for memory, at its limit of 64 MiB\n": 2}, "run", "--agent", testenv.BuildBaton(t))
 }

@@ -111,6 +111,21 @@ func TestRunsShareTheGPUsThatNvidiaSMILists(t *testing.T) {
 	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{"join(jobs[0].devices)": "gpu:GPU-bb"})
 }
 
+func TestAKilledRunsGPUIsGivenOutOnlyWhenItsProcessesAreGone(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `{on: push, jobs: {a: {runs-on: x, steps: [run: 'flock -w 1 "$CARD" sh -c "echo has it; exec sleep $NAP"; echo done']}}}`)
+	args := []string{"run", "--device", "gpu=0", "--gpus", "1", "--env", "CARD=" + filepath.Join(t.TempDir(), "card"), "--env"}
+	first := start(t, s.command(append(args, "NAP=600")...))
+	first.until("] has it")
+	second := start(t, s.command(append(args, "NAP=0")...))
+	second.until("] Waiting for devices that other jobs hold")
+	if err := first.cmd.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	first.finish(-1)
+	second.finish(0)
+}
+
 func TestDoctorSaysHowToMendWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", "PATH="+t.TempDir(), "DOCKER_HOST=unix://"+filepath.Join(t.TempDir(), "none"))
@@ -159,7 +174,7 @@ func debugAndRetry(s *site, flags string) {
 	screen.send("r", "Enter")
 	screen.shows("Step 'Score' of test failed")
 	eventually(s.T, "the second shell starts", func() bool { return strings.HasSuffix(strings.TrimSpace(screen.text()), "#") })
-	screen.send("exit", "Enter")
+	screen.send("sleep 600 & echo $! > $PID_FILE; kill -9 $$", "Enter")
 	eventually(s.T, "Baton asks again", func() bool { return strings.Count(screen.text(), "[r]etry") == 2 })
 	screen.send("g", "Enter")
 	screen.shows("Step 'Fit' failed, and was run again", "code: Step 'Score' failed with exit code 3", "exit 1")
@@ -169,9 +184,12 @@ func TestTheDebugShellOnTheHost(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
 	testenv.WriteFiles(t, home, map[string]string{".bashrc": `PS1='\W# '`})
-	debugAndRetry(newSite(t, mendable, "HOME="+home), "")
+	debugAndRetry(newSite(t, mendable, "HOME="+home), "--env PID_FILE="+filepath.Join(home, "pid"))
+	if alive(readFile(t, home, "pid")) {
+		t.Error("what the shell started outlived the run")
+	}
 }
 
 func TestTheDebugShellInAContainer(t *testing.T) {
-	debugAndRetry(dockerSite(t, strings.Replace(mendable, "mkdir sub", `mkdir sub; echo "PS1='\W# '" > ~/.bashrc`, 1)), "-P x="+testenv.Image(t))
+	debugAndRetry(dockerSite(t, strings.Replace(mendable, "mkdir sub", `mkdir sub; echo "PS1='\W# '" > ~/.bashrc`, 1)), "--env PID_FILE=pid -P x="+testenv.Image(t))
 }

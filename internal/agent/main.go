@@ -41,7 +41,7 @@ func Main(ctx context.Context, mode, argument string, rest []string) error {
 	switch mode {
 	case ModeServe:
 		// A step that signals all that it can see must not end its own container.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP)
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGTERM)
 		listener, err := new(net.ListenConfig).Listen(ctx, "unix", address)
 		if err != nil {
 			return err

@@ -57,6 +57,10 @@ func Serve(listener net.Listener, digest string) error {
 				w.WriteHeader(http.StatusUnauthorized)
 				return
 			}
+			if r.URL.Path != pathOpen && s.opened() == nil {
+				_ = gob.NewEncoder(w).Encode(struct{ Err *remoteError }{pack(errors.New("The container was restarted while the job ran"))}) // it fits any reply
+				return
+			}
 			routes.ServeHTTP(w, r)
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {

@@ -37,7 +37,11 @@ func (d *debugger) Debug(ctx context.Context, failure string, shell func() error
 		case "s":
 			d.interrupts.lent.Store(true)
 			err := shell()
-			if d.interrupts.lent.Store(false); err != nil {
+			reclaimTerminal()
+			if d.interrupts.lent.Store(false); ctx.Err() != nil {
+				complain(fmt.Errorf("the shell was closed: %w", context.Cause(ctx)))
+				return false
+			} else if err != nil {
 				complain(fmt.Errorf("cannot open a shell: %w", err))
 			}
 		}

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"os"
+	"os/signal"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,4 +14,13 @@ func inForeground(terminal *os.File) bool {
 	foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
 	own, _ := unix.Getpgid(0)
 	return err == nil && foreground == own
+}
+
+// reclaimTerminal takes the terminal back from a shell that was killed before it could return it.
+func reclaimTerminal() {
+	if !inForeground(os.Stdin) {
+		signal.Ignore(unix.SIGTTOU)
+		defer signal.Reset(unix.SIGTTOU)
+		_ = unix.IoctlSetPointerInt(int(os.Stdin.Fd()), unix.TIOCSPGRP, unix.Getpgrp()) // the terminal may be gone
+	}
 }

@@ -3,3 +3,5 @@ package cli
 import "os"
 
 func inForeground(*os.File) bool { return true }
+
+func reclaimTerminal() {}

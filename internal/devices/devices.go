@@ -33,7 +33,7 @@ const pollInterval = 50 * time.Millisecond
 type Pool struct {
 	dir      string
 	declared map[Kind][]string
-	// ready is called before a device is given out.
+	// ready is called once devices are locked, before they are given out.
 	ready      func()
 	discovered func() ([]string, error)
 	// turn queues the jobs, so that small ones do not starve a large one.
@@ -74,7 +74,6 @@ func (p *Pool) Allot(ctx context.Context, counts map[Kind]int, waiting func(reas
 	if !slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(count int) bool { return count != 0 }) {
 		return p.try(counts)
 	}
-	p.ready()
 	announce := sync.OnceFunc(func() { waiting("Waiting for devices that other jobs hold") })
 	select {
 	case p.turn <- struct{}{}:
@@ -89,6 +88,7 @@ func (p *Pool) Allot(ctx context.Context, counts map[Kind]int, waiting func(reas
 	defer func() { <-p.turn }()
 	for {
 		if allotment, err := p.try(counts); !errors.Is(err, filelock.ErrHeld) {
+			p.ready()
 			return allotment, err
 		}
 		announce()

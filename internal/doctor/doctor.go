@@ -113,9 +113,9 @@ func checkCgroups() Check {
 func checkDevices(ctx context.Context) Check {
 	cards, err := devices.Discover(ctx)
 	if err != nil {
-		return Check{"devices", Absent, err.Error(), "mend NVIDIA's driver, or declare the devices with --device"}
+		return Check{"devices", Absent, err.Error(), "mend NVIDIA's driver, or declare the devices with 'baton run --device'"}
 	} else if len(cards) == 0 {
-		return Check{"devices", Absent, "no GPU was found with nvidia-smi", "declare accelerators with --device gpu=0,1 or --device tpu=0,1,2,3"}
+		return Check{"devices", Absent, "no GPU was found with nvidia-smi", "declare accelerators with 'baton run --device gpu=0,1', or tpu=0,1,2,3"}
 	}
 	var names []string
 	for _, card := range cards {

@@ -46,10 +46,12 @@ type Container struct {
 	Ports, Volumes     []string
 	// Options are words of `docker create`.
 	Options []string
-	// The rest is for services. Env holds NAME=value entries, and SecretEnv those that hold a secret.
-	Env, SecretEnv []string
-	Entrypoint     string
-	Command        []string
+	// Env holds NAME=value entries.
+	Env []string
+	// The rest is for services. SecretEnv is the entries that hold a secret.
+	SecretEnv  []string
+	Entrypoint string
+	Command    []string
 }
 
 // Running is a container as the job context shows it.
@@ -65,4 +67,6 @@ type Action struct {
 	Image, Dockerfile string
 	// Mounts maps paths in the container to folders of the sandbox.
 	Mounts map[string]string
+	// Writable lists files of the sandbox that the image's user must be able to write, whoever that is.
+	Writable []string
 }

@@ -23,6 +23,8 @@ type Request struct {
 	Containers func(Layout) (Containers, error)
 	// Log shows the progress of what takes time, and Notice what the user should know.
 	Log, Notice func(text string)
+	// Lifetime ends when the job is killed. No call may then wait long for a sandbox that does not answer.
+	Lifetime context.Context
 }
 
 // Executor makes sandboxes. It is safe for concurrent use.

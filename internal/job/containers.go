@@ -44,7 +44,7 @@ func (r *runner) containers(provisional executor.Layout) (wanted executor.Contai
 		}
 		container.Image, container.Location = image, cmp.Or(definition, r.spec.Job.RunsOn).Pos.String()
 		r.containerEnv = slices.Concat(container.Env, container.SecretEnv)
-		wanted.Job, container.Env, container.SecretEnv = &container, nil, nil
+		wanted.Job, container.SecretEnv = &container, nil
 	}
 	services, err := r.spec.Job.Services.Eval(scope)
 	for name, definition := range services.Entries() {
@@ -182,6 +182,9 @@ func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
 	s.mounts = s.actionMounts()
 	for _, m := range s.mounts {
 		target.Mounts[m.inside] = m.outside
+	}
+	for _, name := range commandFiles {
+		target.Writable = append(target.Writable, s.file(name))
 	}
 	s.overrides = []string{"GITHUB_EVENT_PATH=/github/workflow/" + eventFile}
 	if err := s.connect(&command); err != nil {

@@ -19,7 +19,7 @@ func (s *stage) wantsRetry(ctx context.Context) bool {
 	if s.Debugger == nil || s.started == nil || s.task.Background || s.cancelled.Err() != nil || conclusionOf(s.fault) != result.Failure {
 		return false
 	}
-	if tolerant, _ := s.task.ContinueOnError.Eval(s); tolerant.True() || s.fault.Cause == result.CauseExecutor || s.started.Action != nil {
+	if tolerant, _ := s.task.ContinueOnError.Eval(s); tolerant.True() || s.fault.Cause == result.CauseExecutor || s.fault.SandboxLost || s.started.Action != nil {
 		return false
 	}
 	ctx, stop := s.untilCancelled(ctx)

@@ -96,7 +96,7 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 	_, repository, _ := strings.Cut(spec.Contexts.Value().At("github", "repository").String(), "/")
 	opening, opened := r.untilCancelled(ctx)
 	sandbox, err := r.Executor.Open(opening, executor.Request{
-		Repository: repository, Resources: spec.Resources, Containers: r.containers,
+		Repository: repository, Resources: spec.Resources, Containers: r.containers, Lifetime: ctx,
 		Log: func(text string) { r.log(0, "", text) }, Notice: r.notice,
 	})
 	opened()
@@ -138,6 +138,8 @@ type runner struct {
 	defaults     runDefaults
 	debug        bool
 
+	// lost is set once the sandbox is gone, and no step can run.
+	lost       atomic.Bool
 	fileSets   atomic.Int64
 	spareFiles atomic.Pointer[fileSet]
 	preparing  sync.WaitGroup

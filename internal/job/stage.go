@@ -119,6 +119,9 @@ func (s *stage) decide() error {
 	if s.phase != action.Main {
 		condition = s.task.manifest.Condition[s.phase]
 	}
+	if s.skipped = s.lost.Load(); s.skipped {
+		return nil
+	}
 	alreadyCancelled := s.cancelled.Err() != nil
 	wanted, err := condition.Test(s)
 	if s.skipped = !wanted && err == nil; !wanted {
@@ -195,7 +198,11 @@ func (s *stage) attempt(ctx context.Context) {
 		err = s.runAction(ctx)
 	}
 	if err != nil {
-		s.fault = classify(err)
+		if s.fault = classify(err); s.fault.SandboxLost && s.mounts != nil {
+			s.fault.SandboxLost = false // only the action's own container is
+		} else if s.fault.SandboxLost {
+			s.lost.Store(true)
+		}
 	}
 }
 
@@ -213,7 +220,7 @@ func (s *stage) conclusions() (outcome, conclusion result.Conclusion) {
 		return result.Skipped, result.Skipped
 	}
 	outcome = conclusionOf(s.fault)
-	if outcome == result.Failure && s.performed {
+	if outcome == result.Failure && s.performed && !s.fault.SandboxLost {
 		switch tolerant, err := s.task.ContinueOnError.Eval(s); {
 		case err != nil:
 			s.record.report(result.Error, err.Error())
@@ -228,7 +235,9 @@ func (s *stage) conclusions() (outcome, conclusion result.Conclusion) {
 func (s *stage) settle() {
 	s.outcome, s.conclusion = s.conclusions()
 	if fault := s.fault; fault != nil && fault.Step == "" {
-		fault.Step, fault.Evidence = s.record.Name, s.record.lastLines()
+		if fault.Step = s.record.Name; len(fault.Evidence) == 0 {
+			fault.Evidence = s.record.lastLines()
+		}
 		fault.Location = cmp.Or(fault.Location, s.task.Pos.String())
 		marker := logs.ErrorMarker
 		if fault.Cause == result.CauseCancelled || s.echoes(fault) {
@@ -244,13 +253,12 @@ func (s *stage) settle() {
 	}
 }
 
-// echoes reports whether a fault only follows from the job's: once the disk is full or the sandbox gone, clean-up steps fail too.
+// echoes reports whether a fault only follows from the job's: a full disk fails clean-up steps too, and a lost sandbox background ones.
 func (r *runner) echoes(fault *result.Fault) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	first := r.report.Fault
-	return first != nil && first.Cause == fault.Cause && (fault.Cause == result.CauseExecutor || fault.Cause == result.CauseDiskFull ||
-		fault.Cause == result.CauseOutOfMemory && fault.ExitCode == nil)
+	return first != nil && first.Cause == fault.Cause && (fault.Cause == result.CauseExecutor || fault.Cause == result.CauseDiskFull || fault.SandboxLost)
 }
 
 // publish makes the stage's result visible to the steps after it.

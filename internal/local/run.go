@@ -65,7 +65,7 @@ type Run struct {
 	node      *node.Finder
 	services  *jobservice.Services
 	runner    runner.Runner
-	// tidy clears up after killed runs, once.
+	// tidy clears up after killed runs.
 	tidy func() error
 	ctx  context.Context
 	kill context.CancelCauseFunc
@@ -103,14 +103,18 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	settings.Placement.OS = host.OS()
 	settings.Docker.Env, settings.Docker.Borrowed = settings.added(), sync.OnceValue(s.Event.Repository.Borrowed)
 	executor := docker.New(settings.Docker, &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: settings.environ()})
-	r.tidy = sync.OnceValue(func() error {
+	var tidying sync.Mutex
+	r.tidy = func() error {
+		tidying.Lock()
+		defer tidying.Unlock()
 		return place.Tidy(func(workDir string) error {
 			host.EndStrays(workDir)
 			return executor.Recover(workDir)
 		})
-	})
-	// A killed run's locks are gone, but its processes may still be on the devices.
-	pool := devices.NewPool(filepath.Join(place.Home, "devices"), settings.Devices, func() { _ = r.tidy() })
+	}
+	// A killed run's locks are gone, but it may still hold devices, ports and names. Execute reports what cannot be tidied.
+	executor.Ready = func() { _ = r.tidy() }
+	pool := devices.NewPool(filepath.Join(place.Home, "devices"), settings.Devices, executor.Ready)
 	allowance := runner.Allowance{Policy: settings.Policy, Flags: settings.Limits, Devices: pool, GPUsInOptions: docker.GPUsAskedFor}
 	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Allowance: allowance, Machine: job.Machine{
 		Name:     cmp.Or(name, "local"),

@@ -51,6 +51,8 @@ type Fault struct {
 	Evidence []string `json:"evidence,omitempty"`
 	// OfJob marks the cancellation or timeout of the whole job, rather than of one step.
 	OfJob bool `json:"-"`
+	// SandboxLost marks a fault after which nothing can run where it happened.
+	SandboxLost bool `json:"-"`
 }
 
 func (f *Fault) Error() string { return f.Message }

@@ -75,6 +75,9 @@ func usage(job report.Job) string {
 		return ""
 	}
 	text := "peak " + bytesize.Format(total.PeakMemory)
+	if total.PeakMemory == 0 {
+		text = "too brief to sample its use"
+	}
 	if total.MemoryLimit > 0 {
 		text += " of " + bytesize.Format(total.MemoryLimit)
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -26,6 +27,9 @@ func (s *sandbox) startAction(ctx context.Context, command executor.Command) (ex
 	}
 	for target, source := range command.Action.Mounts {
 		c.mount(s.hostPath(source), target, false)
+	}
+	for _, file := range command.Action.Writable {
+		_ = os.Chmod(s.hostPath(file), 0o666) // a job container's agent has done so already
 	}
 	// As in `docker run`: arguments replace the image's command, and an entrypoint replaces both.
 	words := slices.Concat(c.image.entrypoint, command.Args)

@@ -16,12 +16,16 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 )
+
+// killGrace is how long the agent of a killed job has to deliver the last lines.
+const killGrace = 3 * time.Second
 
 // box is a container whose main process is the agent. No variable of a step is in its
 // configuration, so `docker inspect` shows no secret.
@@ -49,6 +53,11 @@ func (s *sandbox) startBox(ctx context.Context, c *blueprint, layout executor.La
 	b.env = append(b.env, executor.Resources{TPUs: resources.TPUs}.DeviceEnv()...)
 	// The container's runtime reads some variables, such as NVIDIA's.
 	c.config.Env = slices.DeleteFunc(c.config.Env, func(entry string) bool { return !strings.HasPrefix(entry, "NVIDIA_") })
+	if resources.CPUs > 0 { // the engine refuses a limit above what it has, which is no limit
+		if system, err := engine.Info(ctx, client.InfoOptions{}); err == nil {
+			resources.CPUs = min(resources.CPUs, float64(system.Info.NCPU))
+		}
+	}
 	c.limit(resources)
 	c.mount(e.toolsDir(), toolsMount, true)
 	if e.Socket != "" && !slices.ContainsFunc(c.host.Binds, func(bind string) bool { return strings.Contains(bind, ":"+socketMount) }) {
@@ -69,6 +78,9 @@ func (s *sandbox) startBox(ctx context.Context, c *blueprint, layout executor.La
 	dial := func(ctx context.Context) (net.Conn, error) { return b.dial(ctx, digest) }
 	if b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone}, layout); err != nil {
 		return nil, err
+	}
+	if lifetime := s.request.Lifetime; lifetime != nil { // an agent that does not answer must not hold up a kill
+		context.AfterFunc(lifetime, func() { time.AfterFunc(killGrace, b.Close) })
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -111,13 +123,13 @@ func (c execConn) Close() error               { return errors.Join(c.Conn.Close(
 // gone asks the engine why the agent does not answer.
 func (b *box) gone(ctx context.Context) error {
 	found, err := b.owner.inspect(ctx, b.id)
-	fault := &result.Fault{Cause: result.CauseExecutor}
+	fault := &result.Fault{Cause: result.CauseExecutor, SandboxLost: true}
 	switch {
 	case cerrdefs.IsNotFound(err):
 		fault.Message = "The container was removed while the job ran"
 	case err != nil || found.State.Running:
 		return nil //nolint:nilerr // an engine that is away may come back
-	case found.State.OOMKilled && !b.survivedKill.Load():
+	case found.State.OOMKilled && (!b.survivedKill.Load() || b.endedByMemory(ctx, found.State.FinishedAt)):
 		fault.Cause, fault.Message = result.CauseOutOfMemory, "The kernel killed the whole container for memory"
 		if limit := found.HostConfig.Memory; limit > 0 {
 			fault.Message += ", at its limit of " + bytesize.Format(limit)
@@ -127,6 +139,23 @@ func (b *box) gone(ctx context.Context) error {
 		fault.Evidence = b.owner.lastLines(ctx, b.id)
 	}
 	return fault
+}
+
+// endedByMemory reports whether the engine saw a memory kill, and no kill of its own, in the container's last second.
+func (b *box) endedByMemory(ctx context.Context, finished string) (killed bool) {
+	end, _ := time.Parse(time.RFC3339Nano, finished)
+	seen := b.engine.Events(ctx, client.EventsListOptions{
+		Since: end.Add(-time.Second).Format(time.RFC3339Nano), Until: time.Now().Format(time.RFC3339Nano),
+		Filters: client.Filters{}.Add("container", b.id).Add("event", "oom", "kill"),
+	})
+	for signalled := false; ; {
+		select {
+		case event := <-seen.Messages:
+			killed, signalled = killed || event.Action == "oom", signalled || event.Action == "kill"
+		case <-seen.Err:
+			return killed && !signalled
+		}
+	}
 }
 
 // shareToolCache lets a user other than root fill the volume, which root owns when it is new.

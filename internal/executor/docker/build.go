@@ -37,7 +37,10 @@ func (e *Executor) build(ctx context.Context, dockerfile string, log func(string
 			return present, nil
 		}
 		log("Building the action's " + base)
-		if err := e.runBuild(dir, client.ImageBuildOptions{Tags: []string{tag}, Dockerfile: base, PullParent: e.Pull, Remove: true, ForceRemove: true}, skip, log); err != nil {
+		options := client.ImageBuildOptions{
+			Tags: []string{tag}, Dockerfile: base, PullParent: e.Pull && !e.Offline, Remove: true, ForceRemove: true, AuthConfigs: buildLogins(e.lifetime, dockerfile),
+		}
+		if err := e.runBuild(dir, options, skip, log); err != nil {
 			return image{}, err
 		}
 		return e.lookUp(e.lifetime, tag)
@@ -106,7 +109,13 @@ func (e *Executor) runBuild(dir string, options client.ImageBuildOptions, skip f
 		case err != nil:
 			return engineFault("The build broke off", err)
 		case message.Error != nil:
-			return &result.Fault{Cause: result.CauseCode, Message: fmt.Sprintf("Building the action's %s failed: %s", options.Dockerfile, message.Error.Message), Evidence: last}
+			fault := &result.Fault{Cause: result.CauseCode, Message: fmt.Sprintf("Building the action's %s failed: %s", options.Dockerfile, message.Error.Message), Evidence: last}
+			if pulling := len(last) > 0 && strings.Contains(last[len(last)-1], " : FROM "); pulling && isRefusal(fault.Message) {
+				fault.Cause, fault.Advice = result.CauseConfig, "check the base image's name; a private one needs docker login"
+			} else if pulling {
+				fault.Cause = result.CauseNetwork
+			}
+			return fault
 		case strings.TrimSpace(message.Stream) != "":
 			log(message.Stream)
 			last = append(last[max(len(last)-11, 0):], strings.TrimSpace(message.Stream))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -108,7 +109,9 @@ func (s *sandbox) run(ctx context.Context, c *blueprint) (string, error) {
 		return id, context.Cause(ctx)
 	case len(c.host.DeviceRequests) > 0 && strings.Contains(err.Error(), "could not select device driver"):
 		return id, mistake(c.location, "install the NVIDIA Container Toolkit", "The engine cannot give GPUs to containers")
-	case cerrdefs.IsInvalidArgument(err), cerrdefs.IsConflict(err), cerrdefs.IsNotFound(err), strings.Contains(err.Error(), "unable to find user"):
+	case regexp.MustCompile(`port is already allocated|address already in use`).MatchString(err.Error()):
+		return id, mistake(c.location, "name only the container's port and read job.services.ID.ports, or pass --parallel 1", "A port that %s must publish is taken", c.image.name)
+	case cerrdefs.IsInvalidArgument(err), cerrdefs.IsConflict(err), cerrdefs.IsNotFound(err), regexp.MustCompile(`unable to find (user|group)|error gathering device information`).MatchString(err.Error()):
 		return id, mistake(c.location, "", "The engine refuses the container of %s: %s", c.image.name, engineText(err))
 	}
 	return id, engineFault(fmt.Sprintf("Cannot start the container of %s", c.image.name), err)

@@ -8,29 +8,48 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/registry"
 )
 
-// registryAuth encodes a workflow's credentials or, without any, those of `docker login`. With neither the pull is anonymous.
-func registryAuth(ctx context.Context, server, username, password string) string {
+// login returns a workflow's credentials or, without any, those of `docker login`.
+func login(ctx context.Context, server, username, password string) (config registry.AuthConfig, found bool) {
 	if server == "docker.io" {
 		server = "https://index.docker.io/v1/"
 	}
 	if password == "" {
 		username, password = storedLogin(ctx, server)
 	}
-	config := registry.AuthConfig{ServerAddress: server, Username: username, Password: password}
 	if username == "<token>" { // a credential helper's mark for an identity token
-		config = registry.AuthConfig{ServerAddress: server, IdentityToken: password}
+		return registry.AuthConfig{ServerAddress: server, IdentityToken: password}, true
 	}
-	encoded, err := authconfig.Encode(config)
-	if password == "" || err != nil {
-		return ""
+	return registry.AuthConfig{ServerAddress: server, Username: username, Password: password}, password != ""
+}
+
+// registryAuth is empty for an anonymous pull.
+func registryAuth(ctx context.Context, server, username, password string) (encoded string) {
+	if config, found := login(ctx, server, username, password); found {
+		encoded, _ = authconfig.Encode(config) // strings always encode
 	}
 	return encoded
+}
+
+// buildLogins returns the stored logins for the registries that a Dockerfile's FROM lines name.
+func buildLogins(ctx context.Context, dockerfile string) map[string]registry.AuthConfig {
+	logins := map[string]registry.AuthConfig{}
+	text, _ := os.ReadFile(dockerfile) // the build reports that
+	for _, from := range regexp.MustCompile(`(?im)^\s*FROM\s+(?:--\S+\s+)*([^\s$@]*[^\s$@:])`).FindAllStringSubmatch(string(text), -1) {
+		if named, err := reference.ParseNormalizedNamed(from[1]); err == nil {
+			if config, found := login(ctx, reference.Domain(named), "", ""); found {
+				logins[config.ServerAddress] = config
+			}
+		}
+	}
+	return logins
 }
 
 func storedLogin(ctx context.Context, server string) (username, password string) {

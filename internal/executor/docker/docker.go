@@ -36,6 +36,8 @@ type Config struct {
 	Env []string
 	// Borrowed returns folders that checkouts refer to, which containers get read-only under the same path.
 	Borrowed func() []string
+	// Ready returns when no killed run holds a name or a port. It may be nil, as may Borrowed.
+	Ready func()
 }
 
 // Executor implements executor.Executor.

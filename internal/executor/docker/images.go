@@ -22,7 +22,7 @@ const progressInterval = 3 * time.Second
 
 // image is what Baton needs to know of one that the engine has.
 type image struct {
-	name, id, arch                  string
+	name, id, arch, user            string
 	entrypoint, command, healthTest []string
 }
 
@@ -36,7 +36,7 @@ func (e *Executor) lookUp(ctx context.Context, name string) (image, error) {
 	found, err := engine.ImageInspect(ctx, name)
 	described := image{name: name, id: found.ID, arch: found.Architecture}
 	if config := found.Config; config != nil {
-		if described.entrypoint, described.command = config.Entrypoint, config.Cmd; config.Healthcheck != nil {
+		if described.entrypoint, described.command, described.user = config.Entrypoint, config.Cmd, config.User; config.Healthcheck != nil {
 			described.healthTest = config.Healthcheck.Test
 		}
 	}
@@ -68,13 +68,16 @@ func (e *Executor) pull(ctx context.Context, key pullKey, log func(string)) (ima
 	})
 }
 
+// isRefusal reads a registry's error codes from the text, since older engines answer 500 for all that a registry says.
+func isRefusal(text string) bool {
+	return regexp.MustCompile(`manifest unknown|name unknown|unauthorized|denied|no basic auth credentials|no matching manifest`).MatchString(text)
+}
+
 func (e *Executor) pullPatiently(key pullKey, registry string, log func(string)) error {
 	options := client.ImagePullOptions{RegistryAuth: registryAuth(e.lifetime, registry, key.username, key.password)}
 	if parts := append(strings.Split(key.platform, "/"), "", ""); key.platform != "" {
 		options.Platforms = []ocispec.Platform{{OS: parts[0], Architecture: parts[1], Variant: parts[2]}}
 	}
-	// Older engines answer 500 for all that a registry says, so its error codes must be read from the text.
-	refusal := regexp.MustCompile(`manifest unknown|name unknown|unauthorized|denied|no basic auth credentials|no matching manifest`)
 	log("Pulling " + key.name)
 	for attempt := 1; ; attempt++ {
 		err := e.pullOnce(key.name, options, log)
@@ -82,7 +85,7 @@ func (e *Executor) pullPatiently(key pullKey, registry string, log func(string))
 		switch {
 		case err == nil || e.lifetime.Err() != nil:
 			return err
-		case cerrdefs.IsNotFound(err), cerrdefs.IsUnauthorized(err), cerrdefs.IsPermissionDenied(err), refusal.MatchString(err.Error()):
+		case cerrdefs.IsNotFound(err), cerrdefs.IsUnauthorized(err), cerrdefs.IsPermissionDenied(err), isRefusal(err.Error()):
 			return mistake("", "check its name; a private image needs 'credentials' or docker login", "%s: %s", what, engineText(err))
 		case strings.Contains(err.Error(), "no space left on device"), client.IsErrConnectionFailed(err):
 			return engineFault(what, err)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,8 +43,13 @@ func (c *blueprint) apply(words []string) error {
 	}
 	err := flags.Parse(words)
 	if err == nil && flags.NArg() > 0 {
-		err = fmt.Errorf("'%s' is no option; only double quotes group words", flags.Arg(0))
+		err = fmt.Errorf("'%s' is no option", flags.Arg(0))
 	}
+	if err != nil && (flags.NArg() > 0 || strings.Contains(strings.Join(words, " "), "'")) {
+		err = fmt.Errorf("%w; only double quotes group words", err)
+	}
+	// A bare name asks for this machine's value, which containers get only through Baton's --env.
+	c.config.Env = slices.DeleteFunc(c.config.Env, func(entry string) bool { return !strings.Contains(entry, "=") })
 	return err
 }
 

@@ -29,7 +29,11 @@ const (
 )
 
 // toolCacheVolume is apart from the host's tool cache, which containers must not fill with root's files.
-const toolCacheVolume = "baton-tool-cache"
+// Each user has one, since none could add to another's folders.
+func toolCacheVolume(user string) string {
+	name, _, _ := strings.Cut(user, ":")
+	return "baton-tool-cache-" + cmp.Or(name, "root")
+}
 
 // place is where a job's steps run: the host's sandbox, or a container.
 type place interface {
@@ -79,6 +83,9 @@ func (s *sandbox) startContainers(ctx context.Context, wanted executor.Container
 	if err != nil {
 		return err
 	}
+	if s.owner.Ready != nil {
+		s.owner.Ready()
+	}
 	if len(wanted.Services) > 0 {
 		s.owner.noteUse("")
 		s.network = "baton-" + strings.ToLower(rand.Text())
@@ -118,7 +125,14 @@ func (s *sandbox) startJobContainer(ctx context.Context, wanted executor.Contain
 	if err = cmp.Or(err, share(s.root, s.onHost.Temp, s.onHost.Home)); err != nil {
 		return err
 	}
-	c.host.Binds = append(c.host.Binds, toolCacheVolume+":"+toolCacheMount)
+	// The agent makes the workspace, so that git finds it owned by the container's user; but for a volume the engine would, as root.
+	if slices.ContainsFunc(c.host.Binds, func(bind string) bool { return strings.HasPrefix(bind, s.onHost.Workspace) }) {
+		if err := share(filepath.Dir(s.onHost.Workspace), s.onHost.Workspace); err != nil {
+			return err
+		}
+	}
+	c.config.Env = append(c.config.Env, wanted.Env...)
+	c.host.Binds = append(c.host.Binds, toolCacheVolume(cmp.Or(c.config.User, c.image.user))+":"+toolCacheMount)
 	c.mount(s.root, workMount, false)
 	c.mount(s.onHost.Home, homeMount, false)
 	c.mount(s.onHost.Event, eventMount, false)
@@ -174,6 +188,7 @@ func (s *sandbox) Close() error {
 	s.mu.Lock()
 	containers, boxes := slices.Clone(s.containers), s.boxes
 	s.mu.Unlock()
+	s.reportDeadServices()
 	var removals errgroup.Group
 	for _, id := range containers {
 		removals.Go(func() error { return s.remove(id) })

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,6 +42,7 @@ func (s *sandbox) startService(ctx context.Context, wanted executor.Container) (
 	if err != nil {
 		return executor.Running{}, err
 	}
+	s.request.Log("Starting the service " + wanted.Name)
 	found, err := s.awaitHealth(ctx, id, wanted)
 	if err != nil {
 		return executor.Running{}, err
@@ -51,8 +53,32 @@ func (s *sandbox) startService(ctx context.Context, wanted executor.Container) (
 			running.Ports[fmt.Sprint(port.Num())] = bindings[0].HostPort
 		}
 	}
-	s.request.Log(fmt.Sprintf("Service %s is up", wanted.Name))
 	return running, nil
+}
+
+// reportDeadServices names each service that ended badly under the job, whose steps see only a refused connection.
+func (s *sandbox) reportDeadServices() {
+	ctx, stop := cleanupContext()
+	defer stop()
+	for _, name := range slices.Sorted(maps.Keys(s.layout.Services)) {
+		id := s.layout.Services[name].ID
+		if id == "" { // it failed the job by not starting
+			continue
+		}
+		found, err := s.owner.inspect(ctx, id)
+		if err != nil || found.State.Running || found.State.ExitCode == 0 {
+			continue
+		}
+		text := fmt.Sprintf("The service '%s' exited with code %d while the job ran", name, found.State.ExitCode)
+		if found.State.OOMKilled {
+			text = fmt.Sprintf("The kernel killed the service '%s' for memory while the job ran", name)
+		}
+		if lines := s.owner.lastLines(ctx, id); len(lines) > 0 {
+			s.request.Log(fmt.Sprintf("The last lines of the service %s:\n%s", name, strings.Join(lines, "\n")))
+			text += "; its last line was: " + lines[len(lines)-1]
+		}
+		s.request.Notice(text)
+	}
 }
 
 // hideEnv keeps secrets out of the container's configuration: the agent reads them from a file and

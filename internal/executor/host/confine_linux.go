@@ -13,11 +13,20 @@ import (
 // rusageUnit is the bytes in which Linux counts a peak.
 const rusageUnit = 1024
 
+// sacrifice has the kernel kill a step for memory before it kills Baton or the agent, as on GitHub's runner.
+func sacrifice(pid int) {
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("500"), 0) // it may have ended
+}
+
 // fork starts a process. One that belongs in the job's cgroup is held at its first instruction,
 // by ptrace, until it has been moved there: nothing that it starts can then slip out.
 func (s *sandbox) fork(program string, argv []string, attributes *syscall.ProcAttr) (int, error) {
 	if !s.confined {
-		return syscall.ForkExec(program, argv, attributes)
+		pid, err := syscall.ForkExec(program, argv, attributes)
+		if err == nil {
+			sacrifice(pid)
+		}
+		return pid, err
 	}
 	runtime.LockOSThread() // only the thread that forked may release it
 	defer runtime.UnlockOSThread()
@@ -30,6 +39,7 @@ func (s *sandbox) fork(program string, argv []string, attributes *syscall.ProcAt
 	for errors.Is(err, unix.EINTR) {
 		_, err = unix.Wait4(pid, nil, 0, nil)
 	}
+	sacrifice(pid)
 	if err = errors.Join(err, s.group.Add(pid), unix.PtraceDetach(pid)); err != nil {
 		_ = unix.Kill(pid, unix.SIGKILL) // the reaper collects it
 		return 0, err

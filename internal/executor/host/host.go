@@ -113,7 +113,7 @@ func groupName(workDir string) string {
 func Here(layout executor.Layout) (executor.Sandbox, error) {
 	s, err := newSandbox("/", layout, os.Environ())
 	if err == nil {
-		s.discard, s.group = func() {}, cgroup.Self()
+		s.discard, s.group, s.shared = func() {}, cgroup.Self(), true
 	}
 	return s, err
 }
@@ -137,6 +137,8 @@ type sandbox struct {
 	// group holds the job and nothing else, if there is such a cgroup. Processes must be moved there if confined.
 	group    *cgroup.Group
 	confined bool
+	// shared makes written files writable by all, since a Docker action's user may not be the job container's.
+	shared bool
 	// readers are the goroutines that pass on output; abandoned tells them to stop waiting for it.
 	readers   sync.WaitGroup
 	abandoned atomic.Bool
@@ -154,6 +156,8 @@ func (s *sandbox) WriteFiles(files map[string][]byte) error {
 		}
 		if err != nil {
 			return err
+		} else if s.shared {
+			_ = os.Chmod(path, 0o666) // another user's file stays as it is
 		}
 	}
 	return nil
@@ -214,12 +218,19 @@ func (s *sandbox) Interact(ctx context.Context, command executor.Command) error 
 	if err != nil {
 		return err
 	}
+	// The shell needs the user's terminal, so it stays in Baton's session, where the job's end would not find what it leaves.
+	mark := "BATON_SHELL_ID=" + rand.Text()
+	defer endMarked(mark)
 	cmd := exec.CommandContext(ctx, program, command.Args...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Dir, env, os.Stdin, os.Stdout, os.Stderr
-	if err := cmd.Run(); cmd.ProcessState == nil { // its exit code is that of whatever the user typed last
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Dir, append(env, mark), os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Start(); err != nil {
 		return err
 	}
-	return nil
+	if s.confined {
+		err = s.group.Add(cmd.Process.Pid)
+	}
+	_ = cmd.Wait() // its exit code is that of whatever the user typed last
+	return err
 }
 
 func (s *sandbox) Close() error {

@@ -75,7 +75,7 @@ func (m *meter) finish(exit *executor.Exit, used *unix.Rusage) {
 	if _ = unix.Getrusage(unix.RUSAGE_SELF, &own); used.Maxrss <= own.Maxrss {
 		used.Maxrss = 0
 	}
-	m.note(used.Maxrss * rusageUnit)
+	m.note(max(used.Maxrss*rusageUnit, m.group.MemoryInUse()))
 	m.usage.CPUSeconds = time.Duration(used.Utime.Nano() + used.Stime.Nano()).Seconds()
 	m.usage.MemoryLimit = m.group.MemoryLimit()
 	// In a group that others share, a kill is this process's only if it ended as a killed one does.
