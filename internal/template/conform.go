@@ -94,10 +94,11 @@ func (c *checker) scalar(raw *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 func unexpected(text string) string { return fmt.Sprintf("Unexpected value '%s'", text) }
 
 func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
-	shapes := t.Shapes
+	all := t.Shapes
 	if t.Any {
-		shapes = []Shape{{Rest: t}}
+		all = []Shape{{Rest: t}}
 	}
+	shapes := all
 	out := &Node{Pos: n.Pos, Kind: Mapping, Pairs: make([]Pair, 0, len(n.Pairs)), expected: t}
 	seen := make(map[string]bool, len(n.Pairs))
 	var computedKey, refusedKey bool
@@ -121,7 +122,7 @@ func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 		seen[strings.ToLower(name)] = true
 		var valueType *Type
 		if valueType, shapes = narrow(shapes, name); valueType == nil {
-			c.problems.Add(Problem{Pos: key.Pos, Message: unexpected(name), Hint: keyHint(name, shapes, t.Shapes)})
+			c.problems.Add(Problem{Pos: key.Pos, Message: unexpected(name), Hint: keyHint(name, shapes, all)})
 			refusedKey = true
 			continue
 		}
