@@ -29,7 +29,9 @@ const (
 // TestMain lets this binary stand in for Node, as an action that moves a file up and down. It speaks the
 // protocol as GitHub's client does, less its zipping and hashing, which would be most of what is measured.
 func TestMain(m *testing.M) {
-	if path := os.Getenv(fileVariable); path == "" {
+	if path := os.Getenv(fileVariable); os.Args[len(os.Args)-1] == "--version" {
+		fmt.Println("v24.0.0")
+	} else if path == "" {
 		m.Run()
 	} else if err := roundTrip(path); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -55,10 +55,14 @@ func (o *origin) publish(repository string, files map[string]string) {
 	}
 }
 
-func (o *origin) count(part string) (n int) {
+func (o *origin) seen() []string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, request := range o.requests {
+	return o.requests
+}
+
+func (o *origin) count(part string) (n int) {
+	for _, request := range o.seen() {
 		if strings.Contains(request, part) {
 			n++
 		}
@@ -179,7 +183,7 @@ func TestFourJobsShareOneDownloadFromAFaultyOrigin(t *testing.T) {
 			}
 			o.site(fourJobs).expect(0, map[string]int{"] hello\n": 4}, "run")
 			if o.count("/info/") != 1 || o.count("/archive/") != c.faults+1 || o.count("bytes=1000-") != c.resumed {
-				t.Errorf("requests: %q", o.requests)
+				t.Errorf("requests: %q", o.seen())
 			}
 		})
 	}
@@ -201,7 +205,7 @@ func TestATrickleOutlastsTheStallTimeout(t *testing.T) {
 	}
 	o.site(fourJobs).expect(0, map[string]int{"] hello\n": 4}, "run")
 	if o.count("/archive/") != 1 {
-		t.Errorf("requests: %q", o.requests)
+		t.Errorf("requests: %q", o.seen())
 	}
 }
 
@@ -260,15 +264,15 @@ func TestPrefetchThenOffline(t *testing.T) {
 	s := o.site("on: push\njobs: {call: {uses: acme/ci/.github/workflows/outer.yml@v1}}")
 	s.expect(0, map[string]int{"1 deferred": 1}, "plan")
 	s.expect(1, map[string]int{"✗ network:": 1, "baton actions prefetch": 1}, "run", "--offline")
-	if len(o.requests) > 0 {
-		t.Fatalf("requests without leave: %q", o.requests)
+	if len(o.seen()) > 0 {
+		t.Fatalf("requests without leave: %q", o.seen())
 	}
 	s.expect(0, map[string]int{"acme/ci@v1 " + string(commit): 1, "acme/greeter@main": 1}, "actions", "prefetch")
 	before := o.count("")
 	s.expect(0, map[string]int{"1 planned": 1}, "plan")
 	s.expect(0, map[string]int{"[call / inner / work] hello\n": 1, "] at " + string(commit): 1, "notice": 0}, "run", "--offline")
 	if o.count("") != before {
-		t.Errorf("requests while offline: %q", o.requests[before:])
+		t.Errorf("requests while offline: %q", o.seen()[before:])
 	}
 }
 
@@ -288,7 +292,7 @@ jobs:
 		"needs a token: your repository has no ref 'nope'\n": 1,
 	}, "run")
 	if o.count("/nothing") != 1 {
-		t.Errorf("requests: %q", o.requests)
+		t.Errorf("requests: %q", o.seen())
 	}
 }
 
@@ -375,7 +379,7 @@ jobs:
   alone: {runs-on: x, steps: [run: echo]}`)
 	s.expect(0, nil, "run", "-j", "alone")
 	if o.count("") > 0 {
-		t.Errorf("requests: %q", o.requests)
+		t.Errorf("requests: %q", o.seen())
 	}
 	s.expect(0, map[string]int{"] called\n": 1}, "run", "-j", "after")
 }

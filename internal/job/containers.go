@@ -24,12 +24,12 @@ func ContainerOptions(spec *Spec) []string {
 
 // containers evaluates `container` and `services`, whose credentials may read the job's env.
 func (r *runner) containers(provisional executor.Layout) (wanted executor.Containers, err error) {
-	r.layout = provisional
-	r.describeJob()
-	scope := r.jobScope(newVariables())
 	if r.spec.Leg.Container == "" && r.spec.Job.Services == nil {
 		return wanted, nil
 	}
+	r.layout = provisional
+	r.describeJob()
+	scope := r.jobScope(newVariables())
 	if err := r.evaluateEnv(scope); err != nil {
 		return wanted, err
 	}
