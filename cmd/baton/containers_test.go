@@ -227,6 +227,7 @@ jobs:
 	defer private.Close()
 	args := []string{"run", "--var", "REGISTRY=" + private.Listener.Addr().String(), "-s"}
 	s.expect(1, map[string]int{"network: The engine lacks the image": 1}, append(args, "PASSWORD=open sesame")...)
+	s.expect(1, map[string]int{"error: ": 4, "the expression gave nothing": 5}, append(args, "OTHER=given")...)
 	s.env = append(s.env, "BATON_OFFLINE=")
 	s.expect(1, map[string]int{"config: Cannot pull": 1}, append(args, "PASSWORD=wrong")...)
 	s.expect(0, map[string]int{"/private:1\n": 1, "] pulled\n": 4, "sesame": 0}, append(args, "PASSWORD=open sesame")...)
@@ -421,4 +422,30 @@ jobs:
       - run: echo 0 > /proc/$$/oom_score_adj; echo 1000 > /proc/1/oom_score_adj; echo lives; exec head -c 1G /dev/zero > /tmp/m/f
 `)
 	s.expect(1, map[string]int{"] lives\n": 1, "✗ out-of-memory: ": 1, "killed the whole container for memory, at its limit of 64 MiB\n": 2}, "run", "--agent", testenv.BuildBaton(t))
+}
+
+func TestGitHubsArtifactClientWorksInAContainer(t *testing.T) {
+	t.Parallel()
+	image := testenv.Image(t)
+	s := clientSite(t, `
+on: push
+jobs:
+  produce:
+    runs-on: x
+    container: {image: "${{ vars.IMAGE }}", volumes: ["${{ vars.MODULES }}:${{ vars.MODULES }}:ro"]}
+    steps:
+      - run: seq 3000000 > big; test -S /var/run/docker.sock
+      - {uses: $/js, with: {script: "await artifact.uploadArtifact('a', ['big'], '.')"}}
+  consume:
+    needs: produce
+    runs-on: x
+    steps:
+      - {uses: $/js, with: {script: "await artifact.downloadArtifact((await artifact.getArtifact('a')).artifact.id)"}}
+      - run: seq 3000000 | cmp - big && echo same
+`)
+	modules, err := os.Readlink(filepath.Join(s.dir, "node_modules"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.expect(0, map[string]int{"] same\n": 1}, "run", "--var", "IMAGE="+image, "--var", "MODULES="+modules, "--container-daemon-socket", os.Getenv("DOCKER_HOST"))
 }

@@ -82,6 +82,8 @@ func (c *checker) scalar(raw *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 		hint := cmp.Or(suggest.Hint(text, t.OneOf), t.describe())
 		if strings.Contains(text, gluedKey) {
 			hint = gluedKeyHint
+		} else if c.evaluated && text == "" && t.OneOf == nil {
+			hint += ", and the expression gave nothing: is what it reads set?"
 		}
 		c.problems.Add(Problem{Pos: n.Pos, Message: unexpected(text), Hint: hint, Echo: !parsed})
 	}

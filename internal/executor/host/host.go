@@ -220,9 +220,10 @@ func (s *sandbox) Interact(ctx context.Context, command executor.Command) error 
 	}
 	// The shell needs the user's terminal, so it stays in Baton's session, where the job's end would not find what it leaves.
 	mark := "BATON_SHELL_ID=" + rand.Text()
+	env = append(env, mark)
 	defer endMarked(mark)
 	cmd := exec.CommandContext(ctx, program, command.Args...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Dir, append(env, mark), os.Stdin, os.Stdout, os.Stderr
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Dir, env, os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
 		return err
 	}
