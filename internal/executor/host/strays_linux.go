@@ -21,10 +21,21 @@ func endMarked(mark string) {
 		entries, _ := os.ReadDir("/proc")
 		for _, entry := range entries {
 			if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != os.Getpid() {
-				if environ, _ := os.ReadFile("/proc/" + entry.Name() + "/environ"); bytes.Contains(environ, []byte("\x00"+mark)) {
-					found = killTree(pid, map[int]bool{}) || found
-				}
+				environ, starting := environOf("/proc/" + entry.Name())
+				found = starting || bytes.Contains(environ, []byte("\x00"+mark)) && killTree(pid, map[int]bool{}) || found
 			}
 		}
 	}
+}
+
+// environOf also reports a process that is in the middle of an exec, and so shows neither variables nor arguments yet.
+func environOf(process string) (environ []byte, starting bool) {
+	environ, err := os.ReadFile(process + "/environ")
+	if err != nil || len(environ) > 0 {
+		return environ, false
+	}
+	arguments, _ := os.ReadFile(process + "/cmdline")
+	_, noProgram := os.Readlink(process + "/exe") // as with a zombie, or a thread of the kernel
+	environ, _ = os.ReadFile(process + "/environ")
+	return environ, len(arguments) == 0 && noProgram == nil
 }
