@@ -4,6 +4,8 @@ package bench
 
 import (
 	"baton/internal/testenv"
+	"bufio"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -97,12 +99,19 @@ func BenchmarkChain50(b *testing.B) {
 }
 
 func BenchmarkLogLines300k(b *testing.B) {
-	var lines strings.Builder
-	for i := range 300_000 {
-		fmt.Fprintf(&lines, "%-99s\n", fmt.Sprintf("step %06d: loss=0.%06d lr=3e-4 grad_norm=1.%04d tokens/s=%d checkpoint=gs://bucket/run", i, i*7919%1e6, i%9973, 40000+i%977))
-	}
+	// Not held in memory: on Linux a child's peak is never reported below that of the process that forked it.
 	path := filepath.Join(b.TempDir(), "lines.txt")
-	testenv.WriteFiles(b, filepath.Dir(path), map[string]string{"lines.txt": lines.String()})
+	file, err := os.Create(path)
+	if err != nil {
+		b.Fatal(err)
+	}
+	lines := bufio.NewWriter(file)
+	for i := range 300_000 {
+		fmt.Fprintf(lines, "%-99s\n", fmt.Sprintf("step %06d: loss=0.%06d lr=3e-4 grad_norm=1.%04d tokens/s=%d checkpoint=gs://bucket/run", i, i*7919%1e6, i%9973, 40000+i%977))
+	}
+	if err := cmp.Or(lines.Flush(), file.Close()); err != nil {
+		b.Fatal(err)
+	}
 	newBed(b, header+job("log", "", "cat "+path)).compare("cat "+path+" | cat", "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
 }
 
