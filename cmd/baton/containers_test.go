@@ -203,7 +203,7 @@ on: push
 jobs:
   leg:
     runs-on: x
-    strategy: {matrix: {n: [1, 2, 3, 4]}}
+    strategy: {fail-fast: false, matrix: {n: [1, 2, 3, 4]}}
     container: {image: "${{ vars.REGISTRY }}/private:1", credentials: {username: me, password: "${{ secrets.PASSWORD }}"}}
     steps: [run: cat /mark]
 `)
