@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -54,11 +53,7 @@ func Main(ctx context.Context, mode, argument string, rest []string) error {
 	case ModeExec:
 		return become(argument, rest)
 	case ModeWipe:
-		entries, err := os.ReadDir(argument)
-		for _, entry := range entries {
-			err = errors.Join(err, filetree.Remove(filepath.Join(argument, entry.Name())))
-		}
-		return err
+		return filetree.Empty(argument)
 	case ModeShare:
 		return os.Chmod(argument, os.ModeSticky|0o777)
 	}

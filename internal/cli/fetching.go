@@ -112,9 +112,6 @@ func downloadPolicy() (download.Policy, error) {
 	return policy, nil
 }
 
-// optOutNode is the version that a workflow can keep its older actions on.
-const optOutNode = 20
-
 // nodeFlags say where Node comes from.
 type nodeFlags struct {
 	programs []string
@@ -126,13 +123,13 @@ func (f *nodeFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.mirror, "node-mirror", "", "`URL` to download Node from ($BATON_NODE_MIRROR; default "+node.OfficialMirror+")")
 }
 
+// config lacks its Policy, which is the action store's.
 func (f *nodeFlags) config(offline bool) (node.Config, error) {
-	mirror, mirrorErr := parseURL("--node-mirror", cmp.Or(f.mirror, os.Getenv("BATON_NODE_MIRROR"), node.OfficialMirror))
-	policy, policyErr := downloadPolicy()
-	if err := cmp.Or(mirrorErr, policyErr); err != nil {
+	mirror, err := parseURL("--node-mirror", cmp.Or(f.mirror, os.Getenv("BATON_NODE_MIRROR"), node.OfficialMirror))
+	if err != nil {
 		return node.Config{}, err
 	}
-	config := node.Config{Programs: map[int]string{}, Mirror: mirror.String(), Policy: policy, Offline: offline}
+	config := node.Config{Programs: map[int]string{}, Mirror: mirror.String(), Offline: offline}
 	for _, pair := range append(strings.FieldsFunc(os.Getenv("BATON_NODE"), func(r rune) bool { return r == ',' }), f.programs...) {
 		version, name, _ := strings.Cut(pair, "=")
 		major, versionErr := strconv.Atoi(strings.TrimPrefix(version, "node"))
@@ -141,8 +138,8 @@ func (f *nodeFlags) config(offline bool) (node.Config, error) {
 		if cmp.Or(versionErr, lookErr, absErr) != nil {
 			return config, fmt.Errorf("--node %s: expected MAJOR=PATH, with a program that exists", pair)
 		}
-		if major != job.CurrentNode && major != optOutNode {
-			return config, fmt.Errorf("--node %s: actions run on Node %d or %d only; use %[2]d=PATH to run them with this program", pair, job.CurrentNode, optOutNode)
+		if major != job.CurrentNode && major != job.RetiredNode {
+			return config, fmt.Errorf("--node %s: actions run on Node %d or %d only; use %[2]d=PATH to run them with this program", pair, job.CurrentNode, job.RetiredNode)
 		}
 		config.Programs[major] = program
 	}

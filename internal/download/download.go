@@ -49,6 +49,12 @@ func (p Policy) Impatient() Policy {
 	return p
 }
 
+// Pause returns how long to wait after so many failures in a row, with jitter.
+func (p Policy) Pause(failures int) time.Duration {
+	backoff := p.Backoff << max(failures-1, 0)
+	return backoff/2 + rand.N(backoff/2+1)
+}
+
 // Request is one file to fetch.
 type Request struct {
 	URL           string
@@ -119,8 +125,7 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 			failure.Answered, failure.Last = t.answered, err
 			return failure
 		}
-		backoff := p.Backoff << max(fruitless-1, 0)
-		wait = max(wait, backoff/2+rand.N(backoff/2+1))
+		wait = max(wait, p.Pause(fruitless))
 		if p.Waiting != nil && time.Since(began)+wait >= longWait {
 			p.Waiting(fmt.Sprintf("%s: %s; trying again in %v", failure.URL, describe(err), wait.Round(100*time.Millisecond)))
 		}

@@ -107,3 +107,17 @@ func Remove(path string) error {
 	})
 	return os.RemoveAll(path)
 }
+
+// Empty removes all that is in a folder.
+func Empty(dir string) error {
+	if info, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil && !info.IsDir() {
+		return os.Remove(dir) // never what a link points at
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		err = cmp.Or(err, Remove(filepath.Join(dir, entry.Name())))
+	}
+	return err
+}

@@ -40,7 +40,7 @@ type Grant struct {
 // The versions of Node that GitHub's runner has.
 const (
 	CurrentNode = 24
-	retiredNode = 20
+	RetiredNode = 20
 )
 
 func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
@@ -79,7 +79,7 @@ func (s *stage) findNode(ctx context.Context) ([]string, error) {
 	if s.task.manifest.Using != fmt.Sprint("node", CurrentNode) {
 		env := s.environment()
 		if isTrue(env.Get("ACTIONS_ALLOW_USE_UNSECURE_NODE_VERSION")) && !isTrue(env.Get("FORCE_JAVASCRIPT_ACTIONS_TO_NODE24")) {
-			major = retiredNode
+			major = RetiredNode
 		}
 		s.mu.Lock()
 		if name := s.task.origin.String(); !slices.Contains(s.report.OldNodeActions, name) {

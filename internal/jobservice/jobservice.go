@@ -49,6 +49,8 @@ type Config struct {
 	Home       string
 	Retention  time.Duration
 	CacheQuota int64
+	// StorageKey names a repository in the storage, since OWNER/NAME need not be unique.
+	StorageKey func(serverURL, name string) string
 }
 
 // Services implements job.Services. It listens on loopback from the first JavaScript
@@ -87,7 +89,7 @@ func (s *Services) Grant(spec *job.Spec) (job.Grant, error) {
 	github := spec.Contexts.Get("github")
 	access := cache.AccessOf(github, spec.CacheModes)
 	holder := auth.Job{
-		Repository: strings.ToLower(github.At("repository").String()), RunNumber: int64(github.At("run_number").Number()),
+		Repository: strings.ToLower(s.StorageKey(github.At("server_url").String(), github.At("repository").String())), RunNumber: int64(github.At("run_number").Number()),
 		RunKey: s.salt + "-" + github.At("run_id").String(), JobKey: fmt.Sprintf("%s-job-%d", s.salt, spec.ID),
 		CacheReads: access.Reads, CacheWrite: access.Write,
 	}

@@ -23,7 +23,8 @@ type bed struct {
 }
 
 func newBed(t *testing.T) *bed {
-	b := &bed{T: t, Services: jobservice.New(jobservice.Config{Home: t.TempDir(), Retention: time.Hour, CacheQuota: 10})}
+	byName := func(_, name string) string { return name }
+	b := &bed{T: t, Services: jobservice.New(jobservice.Config{Home: t.TempDir(), Retention: time.Hour, CacheQuota: 10, StorageKey: byName})}
 	t.Cleanup(func() {
 		if err := b.Close(); err != nil {
 			t.Error(err)

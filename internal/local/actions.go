@@ -4,7 +4,6 @@ import (
 	"baton/internal/action"
 	"baton/internal/actionstore"
 	"baton/internal/job"
-	"baton/internal/jobservice"
 	"baton/internal/project"
 	"baton/internal/result"
 	"baton/internal/source"
@@ -38,19 +37,6 @@ func (a actions) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched
 	}
 	checkout, err := a.snapshot.Checkout(ctx, job.CheckoutRequest{})
 	return job.Fetched{Dir: checkout.Dir, Commit: checkout.Commit}, err
-}
-
-// storageServices shows the services a job's repository by its storage key, since its name need not be unique.
-type storageServices struct {
-	*jobservice.Services
-	repository *source.Repository
-}
-
-func (s storageServices) Grant(spec *job.Spec) (job.Grant, error) {
-	github, keyed := spec.Contexts.Get("github"), *spec
-	key := s.repository.StorageKey(github.At("server_url").String(), github.At("repository").String())
-	keyed.Contexts = spec.Contexts.Clone().Set("github", github.Object().Clone().SetString("repository", key).Value())
-	return s.Services.Grant(&keyed)
 }
 
 // callsElsewhere reports whether the jobs with these ids, or with none all, depend on a workflow that is not loaded.

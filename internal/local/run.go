@@ -98,7 +98,10 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	}
 	settings.Node.ToolCache = toolCache
 	r.node = node.New(settings.Node)
-	r.services = jobservice.New(jobservice.Config{Home: place.Home, Retention: time.Duration(s.Event.RetentionDays) * 24 * time.Hour, CacheQuota: settings.CacheQuota})
+	r.services = jobservice.New(jobservice.Config{
+		Home: place.Home, Retention: time.Duration(s.Event.RetentionDays) * 24 * time.Hour, CacheQuota: settings.CacheQuota,
+		StorageKey: s.Event.Repository.StorageKey,
+	})
 	name, _ := os.Hostname()
 	settings.Placement.OS = host.OS()
 	settings.Docker.Env, settings.Docker.Borrowed = settings.added(), sync.OnceValue(s.Event.Repository.Borrowed)
@@ -123,7 +126,7 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 		Source:   r.snapshot,
 		Actions:  actions{r.snapshot, s.Actions},
 		Node:     r.node,
-		Services: storageServices{r.services, s.Event.Repository},
+		Services: r.services,
 	}}
 	r.Coordinator = coordinator.New(coordinator.Config{Runs: runs, Secrets: expr.ObjectOf(settings.Secrets), LogDir: place.Dir, Observer: settings.Observer})
 	return r, nil

@@ -62,10 +62,10 @@ func Parse(file, text string) (Policy, error) {
 	} else if err != nil {
 		return Policy{}, err
 	}
-	number, nothing := &template.Type{Number: true}, &template.Type{Null: true}
-	rule := nothing.Or(template.Struct(template.Fields{"memory": {String: true}, "cpus": number, "gpus": number, "tpus": number}))
-	rules := nothing.Or(template.MapOf(rule))
-	root, problems := template.Conform(raw, nothing.Or(template.Struct(template.Fields{"defaults": rule, "labels": rules, "jobs": rules})))
+	number := template.Number()
+	rule := template.Struct(template.Fields{"memory": template.String(), "cpus": number, "gpus": number, "tpus": number}).OrNull()
+	rules := template.MapOf(rule).OrNull()
+	root, problems := template.Conform(raw, template.Struct(template.Fields{"defaults": rule, "labels": rules, "jobs": rules}).OrNull())
 	if len(problems) > 0 {
 		return Policy{}, problems
 	}

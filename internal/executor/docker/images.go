@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"regexp"
 	"strings"
 	"time"
@@ -92,10 +91,9 @@ func (e *Executor) pullPatiently(key pullKey, registry string, log func(string))
 		case attempt >= e.Policy.Attempts:
 			return &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("%s in %d attempts: %s", what, attempt, engineText(err)), Advice: "check the engine's network and proxy settings"}
 		}
-		backoff := e.Policy.Backoff << (attempt - 1)
 		select {
 		case <-e.lifetime.Done():
-		case <-time.After(backoff/2 + rand.N(backoff/2+1)):
+		case <-time.After(e.Policy.Pause(attempt)):
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,14 +36,17 @@ func children(parent int, threads string) []int {
 }
 
 func scanForChildren(parent int) []int {
-	var pids []int
+	return slices.DeleteFunc(allProcesses(), func(pid int) bool {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		return !strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", parent))
+	})
+}
+
+func allProcesses() (pids []int) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			status, _ := os.ReadFile("/proc/" + entry.Name() + "/status")
-			if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
-				pids = append(pids, pid)
-			}
+			pids = append(pids, pid)
 		}
 	}
 	return pids

@@ -35,12 +35,9 @@ func (s *sandbox) fork(program string, argv []string, attributes *syscall.ProcAt
 	if err != nil {
 		return 0, err
 	}
-	_, err = unix.Wait4(pid, nil, 0, nil)
-	for errors.Is(err, unix.EINTR) {
-		_, err = unix.Wait4(pid, nil, 0, nil)
-	}
+	held, _ := wait(pid)
 	sacrifice(pid)
-	if err = errors.Join(err, s.group.Add(pid), unix.PtraceDetach(pid)); err != nil {
+	if err = errors.Join(held.Err, s.group.Add(pid), unix.PtraceDetach(pid)); err != nil {
 		_ = unix.Kill(pid, unix.SIGKILL) // the reaper collects it
 		return 0, err
 	}

@@ -181,18 +181,7 @@ func (s *sandbox) CopyIn(ctx context.Context, from, dir string) error {
 	return filetree.Copy(ctx, from, dir)
 }
 
-func (s *sandbox) Empty(dir string) error {
-	if info, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err == nil && !info.IsDir() {
-		return os.Remove(dir) // never what a link points at
-	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		err = cmp.Or(err, filetree.Remove(filepath.Join(dir, entry.Name())))
-	}
-	return err
-}
+func (s *sandbox) Empty(dir string) error { return filetree.Empty(dir) }
 
 func (s *sandbox) Start(_ context.Context, command executor.Command) (executor.Process, error) {
 	if command.Action != nil {

@@ -18,10 +18,9 @@ func EndStrays(workDir string) {
 func endMarked(mark string) {
 	for found, deadline := true, time.Now().Add(killPatience); found && time.Now().Before(deadline); {
 		found = false
-		entries, _ := os.ReadDir("/proc")
-		for _, entry := range entries {
-			if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != os.Getpid() {
-				environ, starting := environOf("/proc/" + entry.Name())
+		for _, pid := range allProcesses() {
+			if pid != os.Getpid() {
+				environ, starting := environOf("/proc/" + strconv.Itoa(pid))
 				found = starting || bytes.Contains(environ, []byte("\x00"+mark)) && killTree(pid, map[int]bool{}) || found
 			}
 		}
