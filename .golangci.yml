@@ -28,10 +28,11 @@ linters:
         pure:
           list-mode: strict
           files:
-            - "**/internal/{expr,template,workflow,trigger,plan,result,report,diagnose,suggest,command,mask,matcher,dotenv}/*.go"
+            - "**/internal/{expr,template,workflow,trigger,plan,demand,result,report,diagnose,suggest,command,mask,matcher,dotenv}/*.go"
             - "!$test"
           allow:
             - $gostd
+            - baton/internal/bytesize
             - baton/internal/expr
             - baton/internal/report
             - baton/internal/result
@@ -43,7 +44,7 @@ linters:
             - go.yaml.in/yaml/v4
         no-io:
           files:
-            - "**/internal/{expr,template,workflow,trigger,plan,result,report,diagnose,suggest,command,mask,matcher,dotenv}/*.go"
+            - "**/internal/{expr,template,workflow,trigger,plan,demand,result,report,diagnose,suggest,command,mask,matcher,dotenv}/*.go"
             - "!$test"
           deny:
             - {pkg: os, desc: a pure package does no I/O}
@@ -63,7 +64,7 @@ linters:
         edges:
           files: ["**/internal/**", "!**/internal/cli/*.go"]
           deny:
-            - {pkg: baton/internal/cli, desc: imports point inward}
+            - {pkg: baton/internal/cli$, desc: imports point inward}
             - {pkg: baton/internal/tui, desc: imports point inward}
             - {pkg: github.com/spf13/cobra, desc: only the command line parses flags}
     errcheck:

@@ -289,7 +289,7 @@ jobs:
   checkout: {runs-on: x, steps: [{uses: actions/checkout@v5, with: {ref: nope}}]}`)
 	s.expect(1, map[string]int{
 		"✗ config:": 4, "advice  check its name": 1, "advice  did you mean 'main'?": 1, "config: Cannot find action.yml": 1,
-		"needs a token: your repository has no ref 'nope'\n": 1,
+		"needs a token: the repository has no ref 'nope'\n": 1,
 	}, "run")
 	if o.count("/nothing") != 1 {
 		t.Errorf("requests: %q", o.seen())

@@ -19,6 +19,9 @@ const (
 	maxArchive = 512 << 20
 )
 
+// TokenVariable names the token for an origin that is not the run's GitHub.
+const TokenVariable = "BATON_ACTIONS_TOKEN"
+
 // Origin is where actions come from: GitHub, an Enterprise Server, or a mirror with the same URLs.
 type Origin struct {
 	URL   *url.URL

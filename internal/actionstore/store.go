@@ -27,11 +27,8 @@ import (
 	"time"
 )
 
-// What one action may unpack to.
-const (
-	maxUnpackedBytes = 2 << 30
-	maxUnpackedFiles = 200_000
-)
+// Limits is what one action may unpack to.
+func Limits() archive.Limits { return archive.Limits{Bytes: 2 << 30, Files: 200_000} }
 
 // outageMemory is how long an origin that gave no answer is not asked about refs that the store has.
 const outageMemory = 30 * time.Second
@@ -72,6 +69,12 @@ func New(config Config) *Store {
 	s := &Store{Config: config}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
+}
+
+// Forget has each ref resolved again when it is next asked for, as a store that outlives a run needs.
+func (s *Store) Forget() {
+	s.fetches.Forget()
+	s.listings.Forget()
 }
 
 // Close ends the downloads that nobody waits for any more.
@@ -187,7 +190,7 @@ func (s *Store) obtain(policy download.Policy, repository, commit string) (job.F
 	err := filetree.Install(s.lifetime, fetched.Dir, "", func(file *os.File, staging string) error {
 		return s.Origin.archive(policy, repository, commit, func(policy download.Policy, request download.Request) error {
 			request.Accept = func(file *os.File) error {
-				return download.Unpack(file, staging, archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles})
+				return download.Unpack(file, staging, Limits())
 			}
 			return policy.Fetch(s.lifetime, request, file)
 		})

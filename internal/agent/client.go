@@ -29,6 +29,8 @@ type Link struct {
 	Dial  func(ctx context.Context) (net.Conn, error)
 	// Gone returns why the agent can never answer again, or nil while it might.
 	Gone func(ctx context.Context) error
+	// Paused reports whether it is kept from answering, which is then waited out. It may be nil.
+	Paused func(ctx context.Context) bool
 }
 
 // Client gives an executor the processes and files of a container.
@@ -114,6 +116,8 @@ func exchange[Out any](ctx context.Context, c *Client, path string, body func() 
 			return answer.Out, errors.New("the agent refuses this token")
 		case failingSince.IsZero() || path == pathPoll && time.Since(began) > time.Second: // it had been connected, and waiting
 			failingSince, wait = time.Now(), time.Millisecond
+		case time.Since(failingSince) > patience/2 && c.link.Paused != nil && c.link.Paused(ctx):
+			failingSince = time.Now()
 		case time.Since(failingSince) > patience:
 			return answer.Out, fmt.Errorf("the container's agent has not answered for %v: %w", patience, err)
 		}

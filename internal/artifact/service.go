@@ -141,8 +141,9 @@ func (s Service) create(call jobapi.Call, in request) (response, error) {
 	if in.Expires.After(now) && in.Expires.Before(expires) {
 		expires = in.Expires
 	}
-	// A client that repeats its request starts afresh.
-	if _, err := s.remove(ctx, `job_key = $1 AND name = $2 AND complete = 0`, job.JobKey, in.Name); err != nil {
+	// A client that repeats its request starts afresh, and a new attempt at a job replaces what an earlier one uploaded.
+	if _, err := s.remove(ctx, `run_key = $1 AND name = $2 AND (job_key = $3 AND complete = 0 OR job_key <> $3 AND $4 <> '' AND substr(job_key, 1, length($4)) = $4)`,
+		job.RunKey, in.Name, job.JobKey, job.Lineage); err != nil {
 		return response{}, err
 	}
 	if own, err := s.where(ctx, `job_key = $1`, job.JobKey); err != nil || len(own) >= maxPerJob {

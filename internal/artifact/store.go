@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// kind names artifacts among blobs.
+// kind names artifacts among blobs and tables.
 const kind = "artifacts"
 
 // ZipType is the type of an artifact whose files the client has packed, and of a zip file uploaded as it is.
@@ -65,12 +65,32 @@ func (s Store) List(ctx context.Context, repository string) ([]Artifact, error) 
 	return s.where(ctx, `repository = $1 AND complete = 1 AND expires_at > $2`, repository, time.Now().UnixMilli())
 }
 
+// Find returns a page of the artifacts that a filter lets through, the newest first, and counts them all.
+func (s Store) Find(ctx context.Context, filter store.Filter, page store.Page) ([]Artifact, int, error) {
+	filter.Add("complete = 1 AND expires_at > ?", time.Now().UnixMilli())
+	total, countErr := store.Value[int](ctx, s.DB, `SELECT COUNT(*) FROM artifacts WHERE `+filter.Where(), filter.Args...)
+	found, err := store.Rows(ctx, s.DB, (*Artifact).fields, `SELECT `+columns+` FROM artifacts WHERE `+filter.Where()+` ORDER BY id DESC`+page.Clause(), filter.Args...)
+	return found, total, errors.Join(countErr, err)
+}
+
+// Delete removes the artifacts that a filter lets through.
+func (s Store) Delete(ctx context.Context, filter store.Filter) error {
+	_, err := s.remove(ctx, filter.Where(), filter.Args...)
+	return err
+}
+
+// RunKey is that of the run that uploaded it.
+func (a Artifact) RunKey() string { return a.runKey }
+
+// Path is where its content is served, to a signed URL.
+func (a Artifact) Path() string { return jobapi.BlobPath(kind, a.ID) }
+
 // Content returns where an artifact's bytes are.
 func (s Store) Content(id int64) blob.Object { return jobapi.Object(s.Blobs, kind, id) }
 
 // remove deletes the rows first, so that nothing is listed whose content is gone.
 func (s Store) remove(ctx context.Context, condition string, args ...any) ([]Artifact, error) {
-	removed, err := store.Rows(ctx, s.DB, (*Artifact).fields, `DELETE FROM artifacts WHERE `+condition+` RETURNING `+columns, args...)
+	removed, err := store.Delete(ctx, s.DB, (*Artifact).fields, kind, columns, condition, args...)
 	for _, a := range removed {
 		err = errors.Join(err, s.Content(a.ID).Delete(ctx))
 	}

@@ -30,6 +30,8 @@ type Job struct {
 	// RunKey and JobKey are the backend ids of GitHub's protocols. They are never reused.
 	RunKey string `json:"run_key"`
 	JobKey string `json:"job_key"`
+	// Lineage, on a server, starts the JobKey of every attempt at the same job.
+	Lineage string `json:"lineage,omitempty"`
 	// CacheReads lists the scopes to search, in order. CacheWrite is empty for a job that may not save.
 	CacheReads []string `json:"cache_reads"`
 	CacheWrite string   `json:"cache_write"`
@@ -43,13 +45,20 @@ type claims struct {
 	Access string `json:"ac"`
 }
 
-// Authority signs with keys of its own, which last as long as the process.
+// Authority signs tokens and URLs.
 type Authority struct {
 	tokenKey, urlKey [32]byte
-	active           sync.Map
+	// issued holds the jobs whose tokens are in force, unless running says which those are.
+	issued  sync.Map
+	running func(jobKey string) bool
 }
 
-// New returns an authority with fresh keys.
+// Lasting returns an authority whose tokens outlive the process, and hold for as long as running says.
+func Lasting(tokenKey, urlKey [32]byte, running func(jobKey string) bool) *Authority {
+	return &Authority{tokenKey: tokenKey, urlKey: urlKey, running: running}
+}
+
+// New returns an authority with fresh keys, which last as long as the process.
 func New() *Authority {
 	a := &Authority{}
 	_, _ = rand.Read(a.tokenKey[:]) // it never fails
@@ -78,7 +87,9 @@ func (a *Authority) Issue(job Job) (string, error) {
 		return "", err
 	}
 	now := time.Now()
-	a.active.Store(job.JobKey, true)
+	if a.running == nil {
+		a.issued.Store(job.JobKey, true)
+	}
 	return jwt.Signed(signer).Claims(claims{
 		Claims: jwt.Claims{NotBefore: jwt.NewNumericDate(now.Add(-time.Minute)), Expiry: jwt.NewNumericDate(now.Add(lifetime))},
 		Job:    job, Scopes: "Actions.Results:" + job.RunKey + ":" + job.JobKey, Access: string(encoded),
@@ -86,12 +97,12 @@ func (a *Authority) Issue(job Job) (string, error) {
 }
 
 // Revoke ends a job's token, and the URLs that it was given.
-func (a *Authority) Revoke(jobKey string) { a.active.Delete(jobKey) }
+func (a *Authority) Revoke(jobKey string) { a.issued.Delete(jobKey) }
 
 // Active reports whether a job has a token in force.
 func (a *Authority) Active(jobKey string) bool {
-	_, active := a.active.Load(jobKey)
-	return active
+	_, issued := a.issued.Load(jobKey)
+	return issued || a.running != nil && a.running(jobKey)
 }
 
 // Authenticate returns the job whose token a request bears.
@@ -114,22 +125,43 @@ const (
 	Upload   Right = "w"
 )
 
+// ProxyHeader holds the address at which a job reaches the services through its runner, in plain HTTP.
+const ProxyHeader = "Baton-Proxy"
+
+// Origin returns the scheme and host by which the sender of a request knows this server.
+func Origin(r *http.Request) string {
+	switch proxy := r.Header.Get(ProxyHeader); {
+	case proxy != "":
+		return "http://" + proxy
+	case r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https":
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
 // SignURL returns a URL, on the host that a request came to, that lets a job do one thing with one path.
 func (a *Authority) SignURL(r *http.Request, job Job, right Right, path string) string {
-	scheme, expiry := "http", strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10)
-	if r.TLS != nil {
-		scheme = "https"
-	}
-	query := url.Values{"job": {job.JobKey}, "se": {expiry}, "sig": {a.signature(right, path, job.JobKey, expiry)}}
-	return (&url.URL{Scheme: scheme, Host: r.Host, Path: path, RawQuery: query.Encode()}).String()
+	return a.signURL(r, job.JobKey, right, path, lifetime)
+}
+
+// SignDownload returns a URL that lets anyone download a path for a minute, as GitHub's do.
+func (a *Authority) SignDownload(r *http.Request, path string) string {
+	return a.signURL(r, "", Download, path, time.Minute)
+}
+
+func (a *Authority) signURL(r *http.Request, jobKey string, right Right, path string, lifetime time.Duration) string {
+	expiry := strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10)
+	query := url.Values{"job": {jobKey}, "se": {expiry}, "sig": {a.signature(right, path, jobKey, expiry)}}
+	return Origin(r) + (&url.URL{Path: path, RawQuery: query.Encode()}).String()
 }
 
 // Signed reports whether a request's URL carries the right.
 func (a *Authority) Signed(r *http.Request, right Right) bool {
 	query := r.URL.Query()
 	expiry, _ := strconv.ParseInt(query.Get("se"), 10, 64)
-	genuine := hmac.Equal([]byte(query.Get("sig")), []byte(a.signature(right, r.URL.Path, query.Get("job"), query.Get("se"))))
-	return genuine && time.Now().Unix() < expiry && a.Active(query.Get("job"))
+	jobKey := query.Get("job")
+	genuine := hmac.Equal([]byte(query.Get("sig")), []byte(a.signature(right, r.URL.Path, jobKey, query.Get("se"))))
+	return genuine && time.Now().Unix() < expiry && (jobKey == "" || a.Active(jobKey))
 }
 
 func (a *Authority) signature(right Right, parts ...string) string {

@@ -9,7 +9,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"runtime"
 )
 
 // Store holds blobs under slash-separated keys. A missing one is fs.ErrNotExist.
@@ -37,8 +39,29 @@ func (d Disk) path(key string) (string, error) {
 	return filepath.Join(string(d), local), nil
 }
 
+// Durable is a Disk on which a blob survives the machine's death once Put has returned.
+type Durable struct{ Disk }
+
+// Put implements Store.
+func (d Durable) Put(_ context.Context, key string, r io.Reader) (int64, error) {
+	size, err := d.put(key, r, (*os.File).Sync)
+	// The names must last too, up to the top. Windows cannot sync a folder, and need not.
+	for folder := key; err == nil && folder != "." && runtime.GOOS != "windows"; {
+		folder = path.Dir(folder)
+		var dir *os.File
+		if dir, err = os.Open(filepath.Join(string(d.Disk), folder)); err == nil {
+			err = cmp.Or(dir.Sync(), dir.Close())
+		}
+	}
+	return size, err
+}
+
 // Put implements Store.
 func (d Disk) Put(_ context.Context, key string, r io.Reader) (int64, error) {
+	return d.put(key, r, func(*os.File) error { return nil })
+}
+
+func (d Disk) put(key string, r io.Reader, flush func(*os.File) error) (int64, error) {
 	path, err := d.path(key)
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o700)
@@ -51,7 +74,7 @@ func (d Disk) Put(_ context.Context, key string, r io.Reader) (int64, error) {
 		return 0, err
 	}
 	size, err := io.CopyBuffer(struct{ io.Writer }{file}, r, make([]byte, 256<<10))
-	if err = cmp.Or(err, file.Close()); err != nil {
+	if err = cmp.Or(err, flush(file), file.Close()); err != nil {
 		return 0, errors.Join(err, os.Remove(file.Name()))
 	}
 	return size, os.Rename(file.Name(), path)

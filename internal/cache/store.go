@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// kind names caches among blobs.
+// kind names caches among blobs and tables.
 const kind = "caches"
 
 // GitHub's defaults for one repository.
@@ -62,7 +62,7 @@ func (s Store) content(id int64) blob.Object { return jobapi.Object(s.Blobs, kin
 
 // remove deletes the rows first, so that nothing is found whose content is gone.
 func (s Store) remove(ctx context.Context, condition string, args ...any) error {
-	removed, err := store.Rows(ctx, s.DB, (*Entry).fields, `DELETE FROM caches WHERE `+condition+` RETURNING `+columns, args...)
+	removed, err := store.Delete(ctx, s.DB, (*Entry).fields, kind, columns, condition, args...)
 	for _, e := range removed {
 		err = errors.Join(err, s.content(e.ID).Delete(ctx))
 	}

@@ -4,6 +4,7 @@ package cli
 import (
 	"baton/internal/logs"
 	"baton/internal/tui"
+	"baton/internal/vault"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,7 +47,18 @@ func Main(args []string, version string) int {
 		}
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand(), agentCommand(), versionCommand())
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	add("In a checkout:", runCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand())
+	add("Running a service:", serveCommand(), runnerCommand(), backupCommand(), restoreCommand())
+	add("Using the server at $BATON_SERVER, with the token in $BATON_TOKEN:", repoCommand(), dispatchCommand(), runsCommand(), logsCommand(), queueCommand(), runnersCommand(),
+		valuesCommand(vault.Secrets), valuesCommand(vault.Variables), environmentCommand(), tokenCommand(), auditCommand())
+	root.AddCommand(agentCommand(), watchdogCommand(), versionCommand())
 	root.SetArgs(protectNegativeNumber(args))
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {

@@ -6,7 +6,6 @@ import (
 	"baton/internal/expr"
 	"baton/internal/history"
 	"baton/internal/job"
-	"baton/internal/local"
 	"baton/internal/logs"
 	"baton/internal/node"
 	"baton/internal/source"
@@ -36,10 +35,14 @@ type originFlags struct {
 }
 
 func (f *originFlags) register(cmd *cobra.Command) {
+	f.registerSource(cmd)
+	cmd.Flags().StringArrayVar(&f.mapped, "local-repository", nil, "use a folder in place of an action's repository, as `OWNER/REPO[@REF]=DIR`")
+}
+
+func (f *originFlags) registerSource(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.instance, "github-instance", "github.com", "`HOST` or URL of the GitHub that the repository is on")
 	flags.StringVar(&f.origin, "actions-origin", "", "`URL` to fetch actions from, if not that GitHub ($BATON_ACTIONS_ORIGIN)")
-	flags.StringArrayVar(&f.mapped, "local-repository", nil, "use a folder in place of an action's repository, as `OWNER/REPO[@REF]=DIR`")
 }
 
 // registerOffline adds --offline, for a command that can do without the network.
@@ -65,14 +68,23 @@ func parseURL(flag, text string) (*url.URL, error) {
 
 func (f *originFlags) server() (*url.URL, error) { return parseURL("--github-instance", f.instance) }
 
-// store opens the action store. The secret GITHUB_TOKEN goes to its own GitHub only, never to a mirror.
+// store opens the action store of local runs.
 func (f *originFlags) store(secrets map[string]string) (*actionstore.Store, error) {
+	home, homeErr := history.Home()
+	config, err := f.config(home, secrets)
+	if err = cmp.Or(homeErr, err); err != nil {
+		return nil, err
+	}
+	return actionstore.New(config), nil
+}
+
+// config describes the store under a folder. The secret GITHUB_TOKEN goes to its own GitHub only, never to a mirror.
+func (f *originFlags) config(home string, secrets map[string]string) (actionstore.Config, error) {
 	server, serverErr := f.server()
 	origin, originErr := parseURL("--actions-origin", cmp.Or(f.origin, os.Getenv("BATON_ACTIONS_ORIGIN"), f.instance))
-	home, homeErr := history.Home()
 	policy, policyErr := downloadPolicy()
-	if err := cmp.Or(serverErr, originErr, homeErr, policyErr, f.offlineErr); err != nil {
-		return nil, err
+	if err := cmp.Or(serverErr, originErr, policyErr, f.offlineErr); err != nil {
+		return actionstore.Config{}, err
 	}
 	policy.Waiting = func(line string) {
 		if !f.quiet.Load() {
@@ -81,7 +93,7 @@ func (f *originFlags) store(secrets map[string]string) (*actionstore.Store, erro
 	}
 	config := actionstore.Config{
 		Dir: filepath.Join(home, "actions"), Policy: policy, Offline: f.offline, Local: map[string]string{},
-		Origin: actionstore.Origin{URL: origin, Token: os.Getenv(local.OriginTokenVariable)},
+		Origin: actionstore.Origin{URL: origin, Token: os.Getenv(actionstore.TokenVariable)},
 	}
 	if *origin == *server {
 		config.Origin.Token = cmp.Or(config.Origin.Token, expr.ObjectOf(secrets).Get("GITHUB_TOKEN").String())
@@ -92,11 +104,11 @@ func (f *originFlags) store(secrets map[string]string) (*actionstore.Store, erro
 		repository, _, _ := strings.Cut(uses, "@")
 		absolute, _ := filepath.Abs(dir)
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() || !source.ValidName(repository) {
-			return nil, fmt.Errorf("--local-repository %s: expected OWNER/REPO[@REF]=DIR, with a folder that exists", pair)
+			return config, fmt.Errorf("--local-repository %s: expected OWNER/REPO[@REF]=DIR, with a folder that exists", pair)
 		}
 		config.Local[strings.ToLower(repository)+uses[len(repository):]] = absolute
 	}
-	return actionstore.New(config), nil
+	return config, nil
 }
 
 // downloadPolicy scales the pauses between attempts along with the time that counts as a stall.

@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -75,7 +74,7 @@ Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interr
 }
 
 func (f *runFlags) settings() (settings local.Settings, err error) {
-	settings = local.Settings{Slots: f.parallel, Placement: runner.Placement{SkipOtherOS: f.skipOtherOS, Labels: map[string]string{}}}
+	settings = local.Settings{Slots: f.parallel, Placement: runner.Placement{SkipOtherOS: f.skipOtherOS}}
 	if f.parallel < 1 {
 		return settings, errors.New("--parallel must be at least 1")
 	}
@@ -86,14 +85,8 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 		return settings, fmt.Errorf("--artifact-retention must be from 1 to %d", maxRetentionDays)
 	}
 	settings.CacheQuota = int64(f.cacheQuota)
-	for _, pair := range f.platforms {
-		label, target, _ := strings.Cut(pair, "=")
-		if label == "" || target == "" {
-			return settings, fmt.Errorf("-P %s: expected LABEL=IMAGE or LABEL=%s", pair, runner.OnHost)
-		}
-		settings.Placement.Labels[strings.ToLower(label)] = target
-	}
-	var errs [5]error
+	var errs [6]error
+	settings.Placement.Labels, errs[5] = parsePlatforms(f.platforms)
 	settings.Node, errs[4] = f.node.config(f.origin.offline)
 	settings.Secrets, errs[0] = f.secrets.read(f.resolve)
 	settings.Env, errs[1] = f.env.read(f.resolve)

@@ -3,16 +3,12 @@ package cli
 import (
 	"baton/internal/history"
 	"baton/internal/jobservice"
-	"baton/internal/logs"
 	"baton/internal/project"
 	"baton/internal/source"
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -64,25 +60,6 @@ func (f *storageFlags) identify(ctx context.Context) error {
 	return nil
 }
 
-// printTable shows things as JSON under a name, or as a table with the given header and cells.
 func printTable[T any](f *storageFlags, name string, things []T, header string, cells func(T) []string) error {
-	if f.format.value == "json" {
-		return writeJSON(os.Stdout, map[string][]T{name: append([]T{}, things...)})
-	}
-	if len(things) == 0 {
-		fmt.Fprintf(os.Stderr, "No %s for %s.\n", name, logs.OneLine(cmp.Or(f.repository, "any repository")))
-		return nil
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, header)
-	for _, thing := range things {
-		row := cells(thing)
-		for i := range row {
-			row[i] = logs.OneLine(row[i])
-		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	return table.Flush()
+	return printList(f.format, name, things, fmt.Sprintf("No %s for %s.", name, cmp.Or(f.repository, "any repository")), header, cells)
 }
-
-func formatTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }

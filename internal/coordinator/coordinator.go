@@ -135,11 +135,7 @@ func (c *Coordinator) apply(member plan.Member, decision plan.Decision) {
 			planner.Admit(member.Key)
 		}
 		for _, other := range displaced {
-			reason := fmt.Sprintf("by a newer entry in concurrency group '%s'", decision.Concurrency.Group)
-			if other == member {
-				reason = fmt.Sprintf("because the queue of concurrency group '%s' is full", decision.Concurrency.Group)
-			}
-			c.Runs[other.Run].Planner.Cancel(other.Key, reason)
+			c.Runs[other.Run].Planner.Cancel(other.Key, plan.Displacement(decision.Concurrency.Group, other == member))
 		}
 	case plan.Ended:
 		for _, group := range decision.Leg.Groups {
@@ -191,7 +187,7 @@ func (c *Coordinator) breakDeadlock() bool {
 	for _, run := range c.Runs {
 		for place := range run.Planner.Legs() {
 			if leg := place.Leg; leg.Status == plan.Blocked && place.Caller != nil {
-				run.Planner.Refuse(leg.Key, fmt.Sprintf("Deadlock: concurrency group '%s' is held by a run that waits for this one", leg.Awaited()))
+				run.Planner.Refuse(leg.Key, result.CauseConfig, fmt.Sprintf("Deadlock: concurrency group '%s' is held by a run that waits for this one", leg.Awaited()))
 				return true
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"baton/internal/result"
 	"baton/internal/workflow"
 	"cmp"
-	"fmt"
 	"slices"
 )
 
@@ -42,26 +41,13 @@ func (c *Coordinator) label(index int, place *plan.Place) string {
 }
 
 func (c *Coordinator) describe(index int, place *plan.Place) report.Job {
-	run, leg := c.Runs[index], place.Leg
-	job := report.Job{
-		Key: leg.Key, Name: leg.Name, Workflow: run.Workflow.Location.Path, Title: run.Planner.State().Title,
-		Matrix: place.Matrices(), Environment: leg.Environment, Reason: leg.Reason, Tolerated: leg.ContinueOnError && leg.Broken(),
-	}
-	if place.Job != nil {
-		job.ID = place.Job.ID
-	} else {
-		job.Name = job.Title
-	}
+	leg, job := place.Leg, c.Runs[index].Planner.Describe(place)
 	l := c.leases[plan.Member{Run: index, Key: leg.Key}]
 	switch {
 	case l != nil && l.claimed:
 		job.Job, job.Attempts, job.Log = l.outcome, 1, l.logPath
 	case leg.Status == plan.Active:
 		job.Reason = "waiting for a free slot"
-	case leg.Status == plan.Blocked:
-		job.Reason = fmt.Sprintf("waiting for concurrency group '%s'", leg.Awaited())
-	case leg.Status == plan.Pending && job.Reason == "":
-		job.Reason = "waiting for its turn under max-parallel"
 	case leg.Fault != nil:
 		fault := *leg.Fault
 		fault.Message = c.masker.String(fault.Message)
@@ -74,8 +60,7 @@ func (c *Coordinator) describe(index int, place *plan.Place) report.Job {
 	return job
 }
 
-// Conclusion sums up the runs once they have ended. A job that ran out of time
-// shows as cancelled, as on GitHub, but it fails the whole.
+// Conclusion sums up the runs once they have ended.
 func (c *Coordinator) Conclusion() result.Conclusion {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -84,14 +69,9 @@ func (c *Coordinator) Conclusion() result.Conclusion {
 	}
 	var seen []result.Conclusion
 	for _, run := range c.Runs {
-		seen = append(seen, run.Planner.State().Root.Conclusion)
-		for place := range run.Planner.Legs() {
-			if place.Leg.Broken() && !place.Leg.ContinueOnError {
-				return result.Failure
-			}
-		}
+		seen = append(seen, run.Planner.Conclusion())
 	}
-	for _, conclusion := range []result.Conclusion{result.Cancelled, result.Success} {
+	for _, conclusion := range []result.Conclusion{result.Failure, result.Cancelled, result.Success} {
 		if slices.Contains(seen, conclusion) {
 			return conclusion
 		}

@@ -23,7 +23,7 @@ func Findings(jobs []report.Job) []report.Finding {
 			continue
 		}
 		key := likeness{fault.Cause, fault.Message, fault.Location}
-		if fault.Cause == result.CauseCancelled || fault.Cause == result.CauseNetwork {
+		if fault.Cause == result.CauseCancelled || fault.Cause == result.CauseNetwork || fault.Cause == result.CauseRunnerLost {
 			key.location = "" // where each happened to be is of no interest
 		}
 		if fault.Cause == result.CauseOutOfMemory {
@@ -57,7 +57,7 @@ func findingOf(job report.Job) report.Finding {
 		}
 	}
 	for _, a := range job.Annotations {
-		if a.Severity == result.Error && job.Steps[a.Step-1].Name == fault.Step {
+		if a.Severity == result.Error && a.Step >= 1 && a.Step <= len(job.Steps) && job.Steps[a.Step-1].Name == fault.Step {
 			finding.Annotations = append(finding.Annotations, a)
 		}
 	}

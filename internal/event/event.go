@@ -1,4 +1,4 @@
-// Package event makes up the event that GitHub would send for a local checkout,
+// Package event makes up the event that GitHub would send for a checkout or a mirror,
 // and the github context that follows from it.
 package event
 
@@ -15,7 +15,7 @@ import (
 	"sync"
 )
 
-// Local is an event in the user's checkout.
+// Local is an event that no forge has sent.
 type Local struct {
 	Name       string
 	Repository *source.Repository
@@ -195,4 +195,13 @@ func (l *Local) Context(e trigger.Event, w *workflow.Workflow, runNumber, runID 
 		"run_id": strconv.Itoa(runID), "run_number": strconv.Itoa(runNumber), "run_attempt": "1", "retention_days": strconv.Itoa(l.RetentionDays),
 		"server_url": l.serverURL(), "api_url": api, "graphql_url": graphql, "secret_source": "Actions",
 	}).Set("ref_protected", expr.Bool(false)).Set("event", e.Payload)
+}
+
+// ShowInputs puts a dispatch's inputs in the payload of a github context, where they are text.
+func ShowInputs(github, inputs *expr.Object) {
+	asText := expr.NewObject()
+	for name, value := range inputs.All() {
+		asText.SetString(name, value.String())
+	}
+	github.Set("event", github.Get("event").Object().Clone().Set("inputs", asText.Value()).Value())
 }

@@ -3,6 +3,7 @@ package flight
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 )
@@ -26,9 +27,13 @@ type call[V any] struct {
 }
 
 func (c *call[V]) expired() bool {
+	return c.finished() && c.err != nil && time.Since(c.ended) > failureMemory
+}
+
+func (c *call[V]) finished() bool {
 	select {
 	case <-c.done:
-		return c.err != nil && time.Since(c.ended) > failureMemory
+		return true
 	default:
 		return false
 	}
@@ -67,6 +72,13 @@ func (g *Group[K, V]) start(key K, work func() (V, error)) *call[V] {
 		c.ended = time.Now()
 	})
 	return c
+}
+
+// Forget drops the results so far. Work that is under way is still shared.
+func (g *Group[K, V]) Forget() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.calls, func(_ K, c *call[V]) bool { return c.finished() })
 }
 
 // Wait returns when no work is under way.

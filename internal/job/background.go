@@ -75,7 +75,7 @@ func (b *background) start(ctx context.Context, t *task) {
 		err := b.takeSlot(ctx, s, previous)
 		close(queued)
 		if err != nil {
-			s.fault = classify(err)
+			s.fault = Classify(err)
 		} else {
 			s.perform(ctx)
 			<-b.slots

@@ -29,10 +29,16 @@ type CheckoutRequest struct {
 	// Sparse holds the folders to check out, one per line; or, with SparsePatterns, gitignore patterns.
 	Sparse         string
 	SparsePatterns bool
+	// LFS asks for the content of large files, rather than their pointers.
+	LFS bool
 }
 
 // Checkout is a folder and the commit that it is at.
-type Checkout struct{ Dir, Commit string }
+type Checkout struct {
+	Dir, Commit string
+	// Of says, for people, what the run is about.
+	Of string
+}
 
 // IsCheckout reports whether a reference is to the one action that is built in.
 func IsCheckout(ref workflow.Reference) bool {
@@ -57,6 +63,7 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 		Submodules:     isTrue(inputs.Get("submodules")) || strings.EqualFold(input("submodules"), "recursive"),
 		Sparse:         input("sparse-checkout"),
 		SparsePatterns: strings.EqualFold(input("sparse-checkout-cone-mode"), "false"),
+		LFS:            isTrue(inputs.Get("lfs")),
 	}
 	if !slices.Contains(s.ownRefs(), input("ref")) {
 		request.Ref = input("ref")
@@ -71,7 +78,7 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	s.record.say("", fmt.Sprintf("Checked out %s at %.12s", cmp.Or(request.Ref, "the working tree"), checkout.Commit))
+	s.record.say("", fmt.Sprintf("Checked out %s at %.12s", cmp.Or(request.Ref, checkout.Of), checkout.Commit))
 	s.outputs.SetString("ref", cmp.Or(input("ref"), s.github.Get("ref").String())).SetString("commit", checkout.Commit)
 	return nil
 }

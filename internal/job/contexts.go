@@ -31,13 +31,19 @@ func (r *runner) describeJob() {
 	if r.debug = isTrue(r.spec.Secrets.Get(debugSwitch)) || isTrue(r.spec.Contexts.Value().At("vars", debugSwitch)); r.debug {
 		r.runnerInfo.SetString("debug", "1")
 	}
-	r.exported = []string{"GITHUB_ACTIONS=true"}
-	for name := range strings.FieldsSeq(exportedFacts) {
-		r.exported = append(r.exported, "GITHUB_"+strings.ToUpper(name)+"="+r.github.Get(name).String())
-	}
+	r.exported = Exported(r.github)
 	for name, value := range r.runnerInfo.All() {
 		r.exported = append(r.exported, "RUNNER_"+strings.ToUpper(name)+"="+value.String())
 	}
+}
+
+// Exported returns the variables that stand for a github context.
+func Exported(github *expr.Object) []string {
+	entries := []string{"GITHUB_ACTIONS=true"}
+	for name := range strings.FieldsSeq(exportedFacts) {
+		entries = append(entries, "GITHUB_"+strings.ToUpper(name)+"="+github.Get(name).String())
+	}
+	return entries
 }
 
 const eventFile = "event.json"

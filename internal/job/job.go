@@ -285,8 +285,8 @@ func (r *runner) evaluateOutputs(scope expr.Scope) error {
 	return err
 }
 
-// classify gives an error its cause. Whatever is neither a fault nor a mistake in a file is our own failure.
-func classify(err error) *result.Fault {
+// Classify gives an error its cause. Whatever is neither a fault nor a mistake in a file is our own failure.
+func Classify(err error) *result.Fault {
 	if fault, ok := errors.AsType[*result.Fault](err); ok {
 		copied := *fault
 		return &copied
@@ -305,7 +305,7 @@ func classify(err error) *result.Fault {
 
 // abort records a fault that belongs to no step.
 func (r *runner) abort(err error) {
-	if fault := classify(err); r.blame(fault) {
+	if fault := Classify(err); r.blame(fault) {
 		r.log(0, logs.ErrorMarker, describe(fault))
 	}
 }

@@ -49,7 +49,7 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 	fileErr := s.readFiles()
 	switch {
 	case stopped != nil:
-		fault := classify(stopped)
+		fault := Classify(stopped)
 		fault.ExitCode = &exit.Code
 		return fault
 	case exit.Err != nil:

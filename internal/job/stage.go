@@ -109,7 +109,7 @@ func (s *stage) reach() bool {
 		err = s.decide()
 	}
 	if err != nil {
-		s.fault = classify(err)
+		s.fault = Classify(err)
 	}
 	return err == nil && !s.skipped
 }
@@ -198,7 +198,7 @@ func (s *stage) attempt(ctx context.Context) {
 		err = s.runAction(ctx)
 	}
 	if err != nil {
-		if s.fault = classify(err); s.fault.SandboxLost && s.mounts != nil {
+		if s.fault = Classify(err); s.fault.SandboxLost && s.mounts != nil {
 			s.fault.SandboxLost = false // only the action's own container is
 		} else if s.fault.SandboxLost {
 			s.lost.Store(true)

@@ -106,7 +106,7 @@ func (r *runner) load(ctx context.Context, t *task) (err error) {
 	root := r.layout.Workspace
 	if t.origin.Place != workflow.InWorkspace {
 		if root, err = r.install(ctx, t.origin); err != nil {
-			fault := classify(err)
+			fault := Classify(err)
 			fault.Location = at.String()
 			return fault
 		}

@@ -41,8 +41,11 @@ func Object(store blob.Store, kind string, id int64) blob.Object {
 
 // URL returns a signed URL for a thing. Azure's SDK reads its three segments as account, container and blob.
 func (b Blobs) URL(call Call, right auth.Right, id int64) string {
-	return b.Authority.SignURL(call.Request, call.Job, right, fmt.Sprintf("/blobs/%s/%d", b.Kind, id))
+	return b.Authority.SignURL(call.Request, call.Job, right, BlobPath(b.Kind, id))
 }
+
+// BlobPath is where a thing's content is served.
+func BlobPath(kind string, id int64) string { return fmt.Sprintf("/blobs/%s/%d", kind, id) }
 
 // Register adds the routes that URL points at.
 func (b Blobs) Register(mux *http.ServeMux) {

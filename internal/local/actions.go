@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,9 +20,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 )
-
-// OriginTokenVariable names the token for an origin of actions that is not the run's GitHub.
-const OriginTokenVariable = "BATON_ACTIONS_TOKEN"
 
 // actions serves the run's own repository from its snapshot, and others from the store.
 type actions struct {
@@ -75,11 +71,7 @@ func withRemote(ctx context.Context, p *project.Project, store *actionstore.Stor
 		if fetched.Notice != "" && !slices.Contains(*notices, fetched.Notice) {
 			*notices = append(*notices, fetched.Notice)
 		}
-		text, err := project.ReadFile(filepath.Join(fetched.Dir, ref.Path))
-		if errors.Is(err, fs.ErrNotExist) {
-			err = errors.New("there is no such file")
-		}
-		return workflow.File{Text: text, Commit: fetched.Commit}, err
+		return project.ReadCalled(fetched.Dir, fetched.Commit, ref)
 	}}
 }
 

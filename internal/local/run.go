@@ -104,8 +104,8 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	})
 	name, _ := os.Hostname()
 	settings.Placement.OS = host.OS()
-	settings.Docker.Env, settings.Docker.Borrowed = settings.added(), sync.OnceValue(s.Event.Repository.Borrowed)
-	executor := docker.New(settings.Docker, &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: settings.environ()})
+	settings.Docker.Env, settings.Docker.Borrowed = settings.Added(), sync.OnceValue(s.Event.Repository.Borrowed)
+	executor := docker.New(settings.Docker, &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: append(runner.Environ(settings.Secrets), settings.Added()...)})
 	var tidying sync.Mutex
 	r.tidy = func() error {
 		tidying.Lock()
@@ -148,21 +148,8 @@ func usesActions(run coordinator.Run) bool {
 	return false
 }
 
-// environ is the user's environment, less the secrets that came from it, Baton's own
-// tokens, and what would mislead a job when Baton itself runs in a job or a git hook.
-func (s Settings) environ() []string {
-	entries := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, value, _ := strings.Cut(entry, "=")
-		prefix, _, _ := strings.Cut(name, "_")
-		secret, isSecret := s.Secrets[name]
-		return slices.Contains([]string{"GITHUB", "RUNNER", "ACTIONS", "INPUT", "STATE"}, prefix) && prefix != name ||
-			name == "BATON_TOKEN" || name == OriginTokenVariable || source.IsGitOverride(name) || isSecret && secret == value
-	})
-	return append(entries, s.added()...)
-}
-
-// added is the variables that the user asked for, which are all that containers get of this machine's.
-func (s Settings) added() (entries []string) {
+// Added is the variables that the user asked for, which are all that containers get of this machine's.
+func (s Settings) Added() (entries []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		entries = append(entries, name+"="+s.Env[name])
 	}

@@ -204,11 +204,7 @@ func (s *Selection) inputs(candidate Candidate, request plan.Request) (*expr.Obj
 	scope := expr.Contexts{Object: expr.NewObject().Set("github", request.Github.Value()).Set("vars", request.Vars.Value())}
 	inputs, err := trigger.Inputs(on, given, scope)
 	if err == nil && on.Name == "workflow_dispatch" {
-		asText := expr.NewObject()
-		for name, value := range inputs.All() {
-			asText.SetString(name, value.String())
-		}
-		request.Github.Set("event", candidate.event.Payload.Object().Clone().Set("inputs", asText.Value()).Value())
+		event.ShowInputs(request.Github, inputs)
 	}
 	return inputs, err
 }

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"sync"
@@ -33,7 +34,7 @@ const timeLayout = "2006-01-02T15:04:05.000000Z"
 // File appends to a job's log. It is safe for concurrent use.
 type File struct {
 	mu      sync.Mutex
-	file    *os.File
+	file    io.WriteCloser
 	room    int64
 	dropped int64
 	tail    Tail
@@ -47,7 +48,17 @@ func Create(path string, limit int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &File{file: file, room: limit}, nil
+	return Over(file, limit), nil
+}
+
+// Over is Create for any writer. Each write holds whole lines.
+func Over(w io.WriteCloser, limit int64) *File { return &File{file: w, room: limit} }
+
+// Stamp appends lines to out as they are stored.
+func Stamp(out []byte, at time.Time, step int, lines []byte) []byte {
+	var space [48]byte
+	prefix := append(at.UTC().AppendFormat(space[:0], timeLayout), ' ')
+	return AppendPrefixed(out, append(strconv.AppendInt(prefix, int64(step), 10), ' '), lines)
 }
 
 // Append writes lines that each end in LF. Close reports a failure.
@@ -63,10 +74,7 @@ func (f *File) Append(step int, lines []byte) {
 }
 
 func (f *File) write(step int, lines []byte) {
-	var space [48]byte
-	prefix := append(time.Now().UTC().AppendFormat(space[:0], timeLayout), ' ')
-	prefix = append(strconv.AppendInt(prefix, int64(step), 10), ' ')
-	f.buffer = AppendPrefixed(f.buffer[:0], prefix, lines)
+	f.buffer = Stamp(f.buffer[:0], time.Now(), step, lines)
 	f.room -= int64(len(f.buffer))
 	if f.err == nil {
 		_, f.err = f.file.Write(f.buffer)

@@ -26,6 +26,7 @@ func (p *Planner) advanceLeg(place *Place) {
 	leg := place.Leg
 	if leg.Cancellation != "" && leg.Status != Active && leg.Status != Completed {
 		leg.Status, leg.Conclusion, leg.Fault = Completed, result.Cancelled, CancelFault(leg.Cancellation)
+		leg.Jobs = nil // which only a reopened call has at this point
 	}
 	if leg.Status == Admitted {
 		p.launch(place)
@@ -67,7 +68,9 @@ func (p *Planner) launch(place *Place) {
 		leg.Requested++
 		p.decisions = append(p.decisions, Decision{Acquire, place, group})
 	case place.called != nil:
-		leg.Status = Active
+		if leg.Status = Active; leg.Jobs != nil {
+			return // it was reopened
+		}
 		for _, definition := range place.called.Jobs {
 			leg.Jobs = append(leg.Jobs, &Job{ID: definition.ID})
 		}

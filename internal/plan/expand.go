@@ -76,10 +76,12 @@ func (p *Planner) settle(l *Leg, err error) (deferred bool) {
 	return l.Deferred
 }
 
+const skippedByCancellation = "cancelled "
+
 func (p *Place) skipReason() string {
 	switch reason := p.Caller.Leg.Cancellation; {
 	case reason != "":
-		return "cancelled " + reason
+		return skippedByCancellation + reason
 	case p.Job.Ancestors.Unsuccessful && p.Definition.If.Expr.Calls("success"):
 		return "a job that it needs did not succeed"
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"baton/internal/workflow"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -35,6 +36,14 @@ func (g Groups) Acquire(m Member, c workflow.Concurrency) (held bool, displaced 
 	}
 	g[name] = append(line, m)
 	return len(line) == 0, displaced
+}
+
+// Displacement is why a member that Acquire displaced is cancelled.
+func Displacement(group string, itself bool) string {
+	if itself {
+		return fmt.Sprintf("because the queue of concurrency group '%s' is full", group)
+	}
+	return fmt.Sprintf("by a newer entry in concurrency group '%s'", group)
 }
 
 // Release takes m out of a group, and returns who holds it as a result.

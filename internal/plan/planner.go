@@ -121,10 +121,11 @@ func (l *Leg) cancel(reason string) {
 	}
 }
 
-// Refuse fails a blocked leg that could never get its group.
-func (p *Planner) Refuse(key, message string) {
+// Refuse fails a blocked leg that will not get its group.
+func (p *Planner) Refuse(key string, cause result.Cause, message string) {
 	if place := p.places[key]; place.Leg.Status == Blocked {
-		place.Leg.fail(template.Problems{{Pos: place.pos(), Message: message}})
+		place.Leg.Jobs = nil
+		place.Leg.fail(&result.Fault{Cause: cause, Message: message, Location: place.pos().String()})
 	}
 }
 
@@ -155,7 +156,7 @@ func (j *Job) mergeOutputs(outputs expr.Value) {
 
 // fail ends a leg for a mistake in its workflow.
 func (l *Leg) fail(err error) {
-	l.Status, l.Conclusion, l.Fault = Completed, result.Failure, ConfigFault(err)
+	l.Status, l.Conclusion, l.Fault, l.Rejected = Completed, result.Failure, ConfigFault(err), true
 }
 
 // ConfigFault describes an error from parsing or evaluating a file, unless it has a cause already.

@@ -71,18 +71,42 @@ func TestAnyGraphEndsAndNoJobStartsBeforeItsNeeds(t *testing.T) {
 		if w.planner, err = plan.New(w.workflow, plan.Request{}); err != nil {
 			t.Fatal(err)
 		}
-		for w.settle(); !w.planner.Done(); w.settle() {
-			w.step()
-		}
-		if len(w.running) > 0 || len(w.groups) > 0 {
-			t.Fatalf("the run ended with %v running and %v held", w.running, w.groups)
-		}
-		for place := range w.planner.Legs() {
-			if !w.ended[place.Leg.Key] || place.Leg.Conclusion == "" {
-				t.Fatalf("%s never ended", place.Leg.Key)
-			}
+		w.play()
+		for range 2 {
+			w.rerun()
 		}
 	})
+}
+
+func (w *world) play() {
+	for w.settle(); !w.planner.Done(); w.settle() {
+		w.step()
+	}
+	if len(w.running) > 0 || len(w.groups) > 0 {
+		w.Fatalf("the run ended with %v running and %v held", w.running, w.groups)
+	}
+	for place := range w.planner.Legs() {
+		if !w.ended[place.Leg.Key] || place.Leg.Conclusion == "" {
+			w.Fatalf("%s never ended", place.Leg.Key)
+		}
+	}
+}
+
+// rerun reopens what was cut short. None of that may be kept, and what is kept may not start or end again.
+func (w *world) rerun() {
+	if !w.planner.Reopen((*plan.Leg).CutShort) {
+		return
+	}
+	w.restartQuietly()
+	w.started, w.ended = map[string]bool{}, map[string]bool{}
+	for place := range w.planner.Legs() {
+		if leg := place.Leg; leg.CutShort() {
+			w.Fatalf("%s was not reopened", leg.Key)
+		} else if leg.Status == plan.Completed {
+			w.started[leg.Key], w.ended[leg.Key] = true, true
+		}
+	}
+	w.play()
 }
 
 func (w *world) step() {
@@ -104,6 +128,13 @@ func (w *world) step() {
 
 // restart continues from the stored state alone.
 func (w *world) restart() {
+	w.restartQuietly()
+	if again := w.planner.Advance(); len(again) > 0 {
+		w.Fatalf("a resumed run made %d decisions again", len(again))
+	}
+}
+
+func (w *world) restartQuietly() {
 	stored, err := json.Marshal(w.planner.State())
 	var run plan.Run
 	if err == nil {
@@ -114,9 +145,6 @@ func (w *world) restart() {
 	}
 	if err != nil {
 		w.Fatal(err)
-	}
-	if again := w.planner.Advance(); len(again) > 0 {
-		w.Fatalf("a resumed run made %d decisions again", len(again))
 	}
 }
 

@@ -111,6 +111,8 @@ type Leg struct {
 	Conclusion result.Conclusion `json:"conclusion,omitempty"`
 	Fault      *result.Fault     `json:"fault,omitempty"`
 	Refused    bool              `json:"refused,omitempty"`
+	// Rejected marks a failure of the plan, rather than of a runner.
+	Rejected bool `json:"rejected,omitempty"`
 	// Reason says why it was skipped or deferred.
 	Reason string `json:"reason,omitempty"`
 	// Deferred marks, in a preview, a leg whose shape depends on an unknown output.
@@ -169,8 +171,10 @@ func (p *Place) walk(yield func(*Place) bool) bool {
 }
 
 // IsJob reports whether the leg shows as a job. A call that was entered shows through
-// its own jobs, unless it has a fault of its own.
-func (p *Place) IsJob() bool { return p.Leg.Jobs == nil || p.Leg.Fault != nil }
+// its own jobs, unless it has a fault of its own, or waits to be entered again.
+func (p *Place) IsJob() bool {
+	return p.Leg.Jobs == nil || p.Leg.Fault != nil || p.Leg.Status == Blocked
+}
 
 // Legs yields the legs that show as jobs, in the order of the files. A job whose
 // needs have not ended is given a stand-in leg.

@@ -9,13 +9,20 @@ import (
 	"path/filepath"
 )
 
+// MisnamedPolicy is a file that would be ignored, if ErrMisnamedPolicy did not say so.
+const MisnamedPolicy = ".github/baton.yaml"
+
+// ErrMisnamedPolicy is for a repository that has MisnamedPolicy in place of the right file.
+func ErrMisnamedPolicy() error {
+	return template.Problems{{Pos: template.Pos{File: MisnamedPolicy, Line: 1, Col: 1}, Message: "Baton reads only " + policy.File, Hint: "rename this file"}}
+}
+
 // Policy reads the project's baton.yml, if it has one. A mistake in it gives template.Problems.
 func (p *Project) Policy() (policy.Policy, error) {
 	text, err := ReadFile(filepath.Join(p.Root, filepath.FromSlash(policy.File)))
 	if errors.Is(err, fs.ErrNotExist) {
-		const misnamed = ".github/baton.yaml"
-		if _, err := os.Stat(filepath.Join(p.Root, filepath.FromSlash(misnamed))); err == nil {
-			return policy.Policy{}, template.Problems{{Pos: template.Pos{File: misnamed, Line: 1, Col: 1}, Message: "Baton reads only " + policy.File, Hint: "rename this file"}}
+		if _, err := os.Stat(filepath.Join(p.Root, filepath.FromSlash(MisnamedPolicy))); err == nil {
+			return policy.Policy{}, ErrMisnamedPolicy()
 		}
 		return policy.Policy{}, nil
 	} else if err != nil {

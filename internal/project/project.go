@@ -76,6 +76,19 @@ func ReadFile(path string) (string, error) {
 	return textfile.Prefix(file, template.ReadLimit)
 }
 
+// ReadCalled reads a workflow from the folder that holds a commit of another repository.
+func ReadCalled(dir, commit string, target workflow.Reference) (workflow.File, error) {
+	file, err := os.OpenInRoot(dir, filepath.FromSlash(target.Path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return workflow.File{}, errors.New("there is no such file")
+	} else if err != nil {
+		return workflow.File{}, err
+	}
+	defer file.Close()
+	text, err := textfile.Prefix(file, template.ReadLimit)
+	return workflow.File{Text: text, Commit: commit}, err
+}
+
 // Name is what positions call a file: its path from the root.
 func (p *Project) Name(file string) string {
 	absolute, err := filepath.Abs(file)
@@ -94,7 +107,11 @@ func (p *Project) Load(file string) (w *workflow.Workflow, warnings template.Pro
 	if err != nil {
 		return nil, nil, err
 	}
-	w, err = workflow.Loader{Read: p.read, Limits: workflow.DefaultLimits()}.Load(p.Name(file), text)
+	return load(p.Name(file), text, p.read)
+}
+
+func load(name, text string, read workflow.Reader) (*workflow.Workflow, template.Problems, error) {
+	w, err := workflow.Loader{Read: read, Limits: workflow.DefaultLimits()}.Load(name, text)
 	if err != nil {
 		return nil, nil, err
 	}

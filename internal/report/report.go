@@ -45,6 +45,30 @@ type Job struct {
 	// Reason says why the job was skipped or, before it starts, what it waits for.
 	Reason string `json:"reason,omitempty"`
 	Log    string `json:"log,omitempty"`
+
+	// The rest is known on a server only. JobID is 0 until the job's needs have ended.
+	JobID int64 `json:"job_id,omitempty"`
+	// History has each time that the job was given to a runner.
+	History []Attempt `json:"history,omitempty"`
+}
+
+// Attempt is one try at a job on one runner. Its conclusion is empty while it lasts.
+type Attempt struct {
+	Runner     string            `json:"runner"`
+	Conclusion result.Conclusion `json:"conclusion"`
+	Fault      *result.Fault     `json:"fault,omitempty"`
+	Started    time.Time         `json:"started_at"`
+	Ended      time.Time         `json:"completed_at,omitzero"`
+	LogSize    int64             `json:"log_size"`
+	// Readings are the last that its runner sent.
+	Readings Readings `json:"readings,omitzero"`
+}
+
+// Readings are of a runner's whole machine, in bytes. What could not be measured is zero.
+type Readings struct {
+	MemoryTotal     int64 `json:"memory_total"`
+	MemoryAvailable int64 `json:"memory_available"`
+	DiskFree        int64 `json:"disk_free"`
 }
 
 // Confidence is how sure a finding is.

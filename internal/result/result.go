@@ -27,11 +27,18 @@ const (
 	CauseConfig      Cause = "config"
 	CauseOutOfMemory Cause = "out-of-memory"
 	CauseDiskFull    Cause = "disk-full"
+	CauseRunnerLost  Cause = "runner-lost"
+	CauseAccelerator Cause = "accelerator"
 	CauseExecutor    Cause = "executor"
 	CauseNetwork     Cause = "network"
 	CauseTimeout     Cause = "timeout"
 	CauseCancelled   Cause = "cancelled"
 )
+
+// Causes lists them all.
+func Causes() []Cause {
+	return []Cause{CauseCode, CauseConfig, CauseOutOfMemory, CauseDiskFull, CauseRunnerLost, CauseAccelerator, CauseExecutor, CauseNetwork, CauseTimeout, CauseCancelled}
+}
 
 // PeakClause comes before the peak, at the end of the message of a memory kill.
 const PeakClause = ", and its peak was "

@@ -22,18 +22,18 @@ type Allowance struct {
 }
 
 // allot sets a job's resources, once its devices are free.
-func (a Allowance) allot(lease Lease, spec *job.Spec) (*devices.Allotment, *result.Fault) {
+func (a Allowance) allot(lease Job, spec *job.Spec) (*devices.Allotment, *result.Fault) {
 	wanted := a.Policy.For(spec.Job.ID, spec.Leg.Labels)
 	spec.Resources = executor.Resources{Memory: capped(wanted.Memory, a.Flags.Memory), CPUs: capped(wanted.CPUs, a.Flags.CPUs)}
 	// A kind is managed once anything counts it. From then on, a job that asks for none sees none.
 	counts := map[devices.Kind]int{}
-	if a.Devices.Declares(devices.GPU) || a.Flags.GPUs != nil || a.Policy.Sets(func(r policy.Resources) bool { return r.GPUs != nil }) {
+	if a.Devices.Declares(devices.GPU) || a.Flags.GPUs != nil || a.Policy.Sets(func(r policy.Rule) bool { return r.GPUs != nil }) {
 		counts[devices.GPU] = cmp.Or(a.GPUsInOptions(job.ContainerOptions(spec)), *cmp.Or(a.Flags.GPUs, new(0)))
 		if wanted.GPUs != nil {
 			counts[devices.GPU] = *wanted.GPUs
 		}
 	}
-	if a.Devices.Declares(devices.TPU) || a.Policy.Sets(func(r policy.Resources) bool { return r.TPUs != nil }) {
+	if a.Devices.Declares(devices.TPU) || a.Policy.Sets(func(r policy.Rule) bool { return r.TPUs != nil }) {
 		counts[devices.TPU] = *cmp.Or(wanted.TPUs, new(0))
 	}
 	allotment, err := a.Devices.Allot(lease.Cancelled(), counts, func(reason string) { lease.Log(0, []byte(reason+"\n")) })

@@ -21,6 +21,10 @@ type Placement struct {
 	Labels map[string]string
 	// SkipOtherOS skips the jobs for another system, which would otherwise fail.
 	SkipOtherOS bool
+	// Chosen says that a server picked this machine for the job's labels, whatever they suggest.
+	Chosen bool
+	// Image, if set, is for the jobs that neither name a container nor have a label that Labels maps.
+	Image string
 }
 
 // place gives a job the image of its label. It returns the result of one that cannot run here.
@@ -36,6 +40,10 @@ func (p Placement) place(spec *job.Spec) (result.Job, bool) {
 			}
 			return result.Job{}, false
 		}
+	}
+	if p.Chosen {
+		spec.Leg.Container = cmp.Or(spec.Leg.Container, strings.TrimPrefix(p.Image, "docker://"))
+		return result.Job{}, false
 	}
 	for _, label := range spec.Leg.Labels {
 		switch system := systemOf(label); {

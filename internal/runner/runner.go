@@ -14,12 +14,17 @@ type Coordinator interface {
 	Claim() (Lease, bool)
 }
 
-// Lease is a runner's hold on one job.
-type Lease interface {
+// Job is a job with those who follow it.
+type Job interface {
 	job.Observer
 	Spec() *job.Spec
 	// Cancelled ends when the job should wind down.
 	Cancelled() context.Context
+}
+
+// Lease is a runner's hold on one job.
+type Lease interface {
+	Job
 	// Finish must be called once, and last.
 	Finish(result.Job)
 }
@@ -46,12 +51,13 @@ func (r *Runner) Serve(ctx context.Context, coordinator Coordinator) {
 		}
 		running.Go(func() {
 			defer func() { <-slots }()
-			lease.Finish(r.run(ctx, lease))
+			lease.Finish(r.Run(ctx, lease))
 		})
 	}
 }
 
-func (r *Runner) run(ctx context.Context, lease Lease) result.Job {
+// Run carries one job through. Ending ctx kills it.
+func (r *Runner) Run(ctx context.Context, lease Job) result.Job {
 	spec := *lease.Spec()
 	if refusal, refused := r.Placement.place(&spec); refused {
 		return refusal

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 )
 
 // IsGitOverride reports whether a variable points git at one repository, as in a hook.
@@ -29,18 +30,34 @@ func git(ctx context.Context, dir string, args ...string) (string, error) {
 }
 
 func gitWithInput(ctx context.Context, dir, input string, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false", "-c", "core.hooksPath=" + os.DevNull}, args...)...)
-	if cmd.Dir = dir; input != "" {
+	cmd := command(ctx, dir, nil, args...)
+	if input != "" {
 		cmd.Stdin = strings.NewReader(input)
 	}
+	return run(ctx, cmd)
+}
+
+func command(ctx context.Context, dir string, env []string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false", "-c", "core.hooksPath=" + os.DevNull}, args...)...)
+	cmd.Dir, cmd.WaitDelay = dir, time.Second // a helper that outlives git must not keep us waiting
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return IsGitOverride(name)
 	})
-	cmd.Env = append(cmd.Env, "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0")
+	cmd.Env = append(append(cmd.Env, "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0"), env...)
+	return cmd
+}
+
+func run(ctx context.Context, cmd *exec.Cmd) (string, error) {
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = cmp.Or(context.Cause(ctx), fmt.Errorf("git %s: %s", args[0], bytes.TrimSpace(exit.Stderr)))
+		verb := cmd.Args[1:]
+		for verb[0] == "-c" {
+			verb = verb[2:]
+		}
+		err = cmp.Or(context.Cause(ctx), fmt.Errorf("git %s: %s", verb[0], bytes.TrimSpace(exit.Stderr)))
+	} else if errors.Is(err, exec.ErrWaitDelay) { // as with ssh's shared connections
+		err = nil
 	}
 	return strings.TrimSuffix(string(out), "\n"), err
 }

@@ -1,4 +1,4 @@
-// Package source reads the user's git checkout, and gives jobs copies of it. It never writes there.
+// Package source gives jobs copies of a repository: of the user's checkout, where it never writes, or of a mirror.
 package source
 
 import (
@@ -39,12 +39,33 @@ type Repository struct {
 	top, prefix                     string
 	gitDir, commonDir, objectFormat string
 	upstream                        string
-	onBranch                        bool
+	onBranch, mirrored              bool
 	refs                            map[string]string
 }
 
 // Commit is what an event's payload says about a commit.
-type Commit struct{ ID, Tree, Parent, AuthorName, AuthorEmail, Time, Message string }
+type Commit struct {
+	ID          string `json:"id"`
+	Tree        string `json:"tree"`
+	Parent      string `json:"parent"`
+	AuthorName  string `json:"author_name"`
+	AuthorEmail string `json:"author_email"`
+	Time        string `json:"time"`
+	Message     string `json:"message"`
+}
+
+const (
+	commitFormat = "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%cI%x00%B"
+	commitFields = 7
+)
+
+func commitOf(f []string) Commit {
+	parent, _, _ := strings.Cut(f[2], " ")
+	return Commit{f[0], f[1], parent, f[3], f[4], f[5], strings.TrimSpace(f[6])}
+}
+
+// Author is the author's name in a form that is safe as github.actor.
+func (c Commit) Author() string { return safeName(c.AuthorName) }
 
 // Open describes the folder root.
 func Open(ctx context.Context, root string) (*Repository, error) {
@@ -76,14 +97,13 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 	var queries sync.WaitGroup
 	ask := func(answer *string, args ...string) { queries.Go(func() { *answer, _ = git(ctx, root, args...) }) }
 	ask(&config, "config", "-z", "--get-regexp", `^(remote\..*\.url|github\.user|user\.name)$`)
-	ask(&commit, "log", "-1", "--no-show-signature", "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%cI%x00%B", "HEAD", "--")
+	ask(&commit, "log", "-1", "--no-show-signature", commitFormat, "HEAD", "--")
 	ask(&branch, "symbolic-ref", "--quiet", "HEAD")
 	ask(&refs, "for-each-ref", "--format=%(refname) %(objectname) %(upstream) %(symref)", "refs/heads", "refs/remotes", "refs/tags")
 	queries.Wait()
 	r.readConfig(config)
-	if f := strings.SplitN(commit, "\x00", 7); len(f) == 7 {
-		parent, _, _ := strings.Cut(f[2], " ")
-		r.Head = Commit{f[0], f[1], parent, f[3], f[4], f[5], strings.TrimSpace(f[6])}
+	if f := strings.SplitN(commit, "\x00", commitFields); len(f) == commitFields {
+		r.Head = commitOf(f)
 	}
 	if r.Ref, r.onBranch = branch, branch != ""; !r.onBranch {
 		tags, _ := git(ctx, root, "for-each-ref", "--count=1", "--points-at=HEAD", "--format=%(refname)", "refs/tags")
@@ -116,6 +136,17 @@ func (r *Repository) StorageKey(server, name string) string {
 		return fmt.Sprintf("%s@%x", strings.ToLower(name), digest[:6])
 	}
 	return strings.ToLower(hostOf(cmp.Or(r.Remote, server)) + "/" + name)
+}
+
+// Forge returns the web address of the host that a remote is on, or "" for a folder.
+func Forge(remote string) string {
+	clean, _ := parseRemote(remote)
+	if parsed, err := url.Parse(clean); err == nil && strings.HasPrefix(parsed.Scheme, "http") {
+		return parsed.Scheme + "://" + parsed.Host
+	} else if clean == "" {
+		return ""
+	}
+	return "https://" + hostOf(clean)
 }
 
 // hostOf leaves out the user and the port, which differ between the ways to reach one server.

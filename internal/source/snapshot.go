@@ -50,11 +50,15 @@ func (s *Snapshot) Wait() { s.forms.Wait() }
 
 // Checkout implements job.Source.
 func (s *Snapshot) Checkout(ctx context.Context, request job.CheckoutRequest) (job.Checkout, error) {
+	request.LFS = request.LFS && s.repository.mirrored // a working tree has the large files already
 	return s.forms.Do(ctx, request, s.maker(request))
 }
 
 func (s *Snapshot) maker(request job.CheckoutRequest) func() (job.Checkout, error) {
 	return func() (checkout job.Checkout, err error) {
+		if checkout.Of = "the working tree"; s.repository.mirrored {
+			checkout.Of = s.repository.Ref
+		}
 		checkout.Dir = filepath.Join(s.dir, strconv.FormatInt(s.made.Add(1), 10))
 		if err = s.build(s.lifetime, request, checkout.Dir); err == nil {
 			checkout.Commit, err = git(s.lifetime, checkout.Dir, "rev-parse", "HEAD")
@@ -68,6 +72,8 @@ func (s *Snapshot) maker(request job.CheckoutRequest) func() (job.Checkout, erro
 
 func (s *Snapshot) build(ctx context.Context, request job.CheckoutRequest, dir string) (err error) {
 	switch {
+	case s.repository.mirrored:
+		err = s.repository.checkOutMirrored(ctx, request, dir)
 	case request.Ref != "" && (request.Submodules || s.repository.prefix != ""):
 		return job.NotServed("it is of another ref, with submodules or from a subfolder")
 	case request.Ref != "":
@@ -80,7 +86,7 @@ func (s *Snapshot) build(ctx context.Context, request job.CheckoutRequest, dir s
 			err = filetree.Copy(ctx, plain.Dir, dir)
 		}
 	}
-	if err == nil && request.Submodules {
+	if err == nil && request.Submodules && !s.repository.mirrored {
 		err = s.repository.copySubmodules(ctx, dir)
 	}
 	if err == nil && request.Sparse != "" {
@@ -93,6 +99,28 @@ func (s *Snapshot) build(ctx context.Context, request job.CheckoutRequest, dir s
 	return err
 }
 
+// checkOutMirrored leaves submodules to git, which fetches them from where they are.
+func (r *Repository) checkOutMirrored(ctx context.Context, request job.CheckoutRequest, dir string) error {
+	own := r.Head.ID
+	if r.onBranch {
+		own = r.Ref
+	}
+	if err := r.checkOut(ctx, cmp.Or(request.Ref, own), dir); err != nil {
+		return err
+	}
+	if request.LFS {
+		if _, err := git(ctx, dir, "grep", "--quiet", "filter=lfs", "--", "*.gitattributes"); err == nil {
+			return job.NotServed("it has files in Git LFS")
+		}
+	}
+	if request.Submodules {
+		if _, err := run(ctx, command(ctx, dir, []string{"GIT_TERMINAL_PROMPT=0"}, "submodule", "update", "--quiet", "--init", "--recursive")); err != nil {
+			return &result.Fault{Cause: result.CauseNetwork, Message: "Cannot fetch the submodules: " + err.Error(), Advice: "check that the runner can read their URLs"}
+		}
+	}
+	return nil
+}
+
 // checkOut makes a checkout of another commit of the repository.
 func (r *Repository) checkOut(ctx context.Context, ref, dir string) error {
 	if err := r.writeGitDir(dir); err != nil {
@@ -103,11 +131,15 @@ func (r *Repository) checkOut(ctx context.Context, ref, dir string) error {
 	if target[2] == "" {
 		commit, err := git(ctx, dir, "rev-parse", "--verify", "--end-of-options", ref+"^{commit}")
 		if err != nil {
-			return job.NotServed(fmt.Sprintf("your repository has no ref '%s'", ref))
+			return job.NotServed(fmt.Sprintf("the repository has no ref '%s'", ref))
 		}
 		target = []string{"--detach", commit}
 	}
-	if _, err := git(ctx, dir, append([]string{"checkout", "--quiet", "--force"}, target...)...); err != nil {
+	var env []string
+	if r.mirrored { // which has no large files
+		env = []string{"GIT_LFS_SKIP_SMUDGE=1"}
+	}
+	if _, err := run(ctx, command(ctx, dir, env, append([]string{"checkout", "--quiet", "--force"}, target...)...)); err != nil || r.mirrored {
 		return err
 	}
 	links, err := entriesOfMode(ctx, dir, "120000")

@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // the driver
@@ -21,29 +20,55 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
+// connections counts the one that Write keeps.
+const connections = 5
+
 // DB is the database, at the current schema.
-type DB struct{ *sql.DB }
+type DB struct {
+	*sql.DB
+	writer *writer
+}
 
 // Open opens or creates a SQLite file, and migrates it. Several processes may share it.
-func Open(ctx context.Context, path string) (DB, error) {
+// A commit survives the death of the process, but the last few may not survive the machine's.
+func Open(ctx context.Context, path string) (DB, error) { return open(ctx, path, "NORMAL") }
+
+// OpenDurable is Open for a server: a commit is on the disk before it returns.
+func OpenDurable(ctx context.Context, path string) (DB, error) { return open(ctx, path, "FULL") }
+
+func open(ctx context.Context, path, synchronous string) (DB, error) {
 	lock, err := filelock.Acquire(ctx, path+".lock")
 	if err != nil {
 		return DB{}, err
 	}
 	defer lock.Close()
-	address := url.URL{
-		Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)",
-	}
-	db, err := sql.Open("sqlite", address.String())
+	db, err := sql.Open("sqlite", address(path, "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=foreign_keys(1)&_pragma=synchronous("+synchronous+")"))
 	if err != nil {
 		return DB{}, err
 	}
-	db.SetMaxOpenConns(1) // SQLite has one writer
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
 	if err := migrate(ctx, db); err != nil {
 		return DB{}, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
 	}
-	return DB{db}, nil
+	return DB{db, &writer{pool: db}}, nil
+}
+
+// Close ends the database's use.
+func (db DB) Close() error { return errors.Join(db.writer.release(), db.DB.Close()) }
+
+// Snapshot copies a database, as it is at one moment, to a new file. It does not migrate it, so it is safe beside a server of any version.
+func Snapshot(ctx context.Context, from, to string) error {
+	db, err := sql.Open("sqlite", address(from, "_pragma=busy_timeout(30000)"))
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, `VACUUM INTO $1`, to)
+	return errors.Join(err, db.Close())
+}
+
+func address(path, options string) string {
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}).String()
 }
 
 func migrate(ctx context.Context, db *sql.DB) error {
@@ -68,47 +93,33 @@ func migrate(ctx context.Context, db *sql.DB) error {
 
 // NewID returns an id that no row has had.
 func (db DB) NewID(ctx context.Context) (id int64, err error) {
-	err = db.QueryRowContext(ctx, `UPDATE last_id SET value = value + 1 RETURNING value`).Scan(&id)
+	err = db.Write(ctx, func(tx *Tx) (err error) {
+		id, err = Value[int64](ctx, tx, `UPDATE last_id SET value = value + 1 RETURNING value`)
+		return err
+	})
 	return id, err
 }
 
 // Change runs a guarded write, and reports whether its guard let a row through.
-func (db DB) Change(ctx context.Context, query string, args ...any) (bool, error) {
-	outcome, err := db.ExecContext(ctx, query, args...)
-	if err != nil {
-		return false, err
-	}
-	changed, err := outcome.RowsAffected()
-	return changed > 0, err
+func (db DB) Change(ctx context.Context, query string, args ...any) (changed bool, err error) {
+	err = db.Write(ctx, func(tx *Tx) error {
+		changed = tx.Change(query, args...)
+		return nil
+	})
+	return changed && err == nil, err
 }
 
-// Rows runs a query, and scans each row into the fields of a new T.
-func Rows[T any](ctx context.Context, db DB, fields func(*T) []any, query string, args ...any) ([]T, error) {
-	rows, err := db.QueryContext(ctx, query, args...)
+// Delete removes the rows of a table that meet a condition, and returns their columns. Finding none takes no write.
+func Delete[T any](ctx context.Context, db DB, fields func(*T) []any, table, columns, condition string, args ...any) (removed []T, err error) {
+	if some, err := Value[bool](ctx, db, `SELECT EXISTS (SELECT 1 FROM `+table+` WHERE `+condition+`)`, args...); !some {
+		return nil, err
+	}
+	err = db.Write(ctx, func(tx *Tx) (err error) {
+		removed, err = Rows(ctx, tx, fields, `DELETE FROM `+table+` WHERE `+condition+` RETURNING `+columns, args...)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	all := []T{}
-	for rows.Next() {
-		var row T
-		if err := rows.Scan(fields(&row)...); err != nil {
-			return nil, err
-		}
-		all = append(all, row)
-	}
-	return all, rows.Err()
-}
-
-// Time is a moment that is stored as Unix milliseconds.
-type Time struct{ time.Time }
-
-// Scan implements sql.Scanner.
-func (t *Time) Scan(value any) error {
-	milliseconds, ok := value.(int64)
-	if !ok {
-		return fmt.Errorf("expected a time in milliseconds, found %T", value)
-	}
-	t.Time = time.UnixMilli(milliseconds).UTC()
-	return nil
+	return removed, nil
 }

@@ -95,6 +95,9 @@ func (m *liveModel) View() tea.View {
 }
 
 func lastLine(job report.Job) string {
+	if job.JobID != 0 { // its log is on a server
+		return ""
+	}
 	line := logs.LastLine(job.Log)
 	if readable, shown := logs.Readable(line); shown && !strings.HasPrefix(line, logs.StepMarker) {
 		return logs.OneLine(readable)

@@ -49,7 +49,8 @@ func NewStream(out io.Writer, style Style) *Stream {
 	return s
 }
 
-func (s *Stream) prefix(name string) string { return s.style.faint("["+logs.OneLine(name)+"]") + " " }
+// Prefix goes before each line of a job's log.
+func (s Style) Prefix(name string) string { return s.faint("["+logs.OneLine(name)+"]") + " " }
 
 // LogGrew queues a log to be read.
 func (s *Stream) LogGrew(name, path string) {
@@ -57,7 +58,7 @@ func (s *Stream) LogGrew(name, path string) {
 	defer s.mu.Unlock()
 	c := s.cursors[path]
 	if c == nil {
-		c = &cursor{path: path, prefix: []byte(s.prefix(name))}
+		c = &cursor{path: path, prefix: []byte(s.style.Prefix(name))}
 		s.cursors[path] = c
 	}
 	if !c.queued {
@@ -127,7 +128,7 @@ func (s *Stream) print() {
 			if c != nil && c.file != nil {
 				_ = c.file.Close() // only read
 			}
-			fmt.Fprintln(s.out, s.prefix(job.Name)+s.style.line(s.style.mark(job.Conclusion), string(job.Conclusion), elapsed(job.Started, job.Ended), job.Reason))
+			fmt.Fprintln(s.out, s.style.Prefix(job.Name)+s.style.line(s.style.mark(job.Conclusion), string(job.Conclusion), elapsed(job.Started, job.Ended), job.Reason))
 			continue
 		}
 		var err error
@@ -136,7 +137,7 @@ func (s *Stream) print() {
 		}
 		if err == nil {
 			c.offset, err = reader.Follow(c.file, c.offset, func(block []byte) {
-				text = appendBlock(text[:0], c.prefix, block)
+				text = AppendBlock(text[:0], c.prefix, block)
 				_, _ = s.out.Write(text) // a reader that has gone away is no reason to stop the run
 			})
 		}
@@ -146,7 +147,8 @@ func (s *Stream) print() {
 	}
 }
 
-func appendBlock(out, prefix, block []byte) []byte {
+// AppendBlock appends stored lines of a log in the form in which they are shown.
+func AppendBlock(out, prefix, block []byte) []byte {
 	clean := logs.IsPlain(block)
 	for line := range bytes.Lines(block) {
 		text := logs.Text(line)

@@ -14,7 +14,7 @@ import (
 // Summary is the end of a run: its jobs, what did not fail them, and then each cause once.
 func (s Style) Summary(r *report.Report, dir string) string {
 	var out strings.Builder
-	for _, row := range s.tree(r.Jobs, nil) {
+	for _, row := range s.tree(r.Jobs, func(report.Job) string { return "" }) {
 		out.WriteString(row.text + "\n")
 	}
 	if len(r.Notices) > 0 {
@@ -29,7 +29,7 @@ func (s Style) Summary(r *report.Report, dir string) string {
 	for _, finding := range r.Findings {
 		out.WriteString("\n" + s.finding(finding))
 	}
-	fmt.Fprintf(&out, "\n%s: %s, in %s\n", s.tint(r.Conclusion, s.bold(string(r.Conclusion))), cmp.Or(tally(r.Jobs), "no job"), elapsed(r.Started, r.Ended))
+	fmt.Fprintf(&out, "\n%s: %s, in %s\n", s.tint(r.Conclusion, s.bold(cmp.Or(string(r.Conclusion), "in progress"))), cmp.Or(tally(r.Jobs), "no job"), elapsed(r.Started, r.Ended))
 	if dir != "" {
 		fmt.Fprintf(&out, "%s\n", s.faint("Logs, summaries and the report are in "+dir))
 	}

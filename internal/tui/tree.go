@@ -39,7 +39,7 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 			}
 			rows = append(rows, row{title, rankTitle})
 		}
-		running := job.Conclusion == "" && job.Attempts > 0
+		running := isRunning(job)
 		mark, rank := s.mark(job.Conclusion), rankQuietJob
 		switch {
 		case running:
@@ -49,7 +49,7 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 		case job.Conclusion == "":
 			mark = s.faint("○")
 		}
-		rows = append(rows, row{s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), usage(job), remark(job)), rank})
+		rows = append(rows, row{s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), usage(job), where(job), remark(job)), rank})
 		if running {
 			rows = append(rows, s.stepRows(job.Steps)...)
 			if line := lastLine(job); line != "" {
@@ -58,6 +58,18 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 		}
 	}
 	return rows
+}
+
+func where(job report.Job) string {
+	if len(job.History) == 0 || job.Reason != "" {
+		return ""
+	}
+	return "on " + job.History[len(job.History)-1].Runner
+}
+
+// isRunning is false for a job that waits to be retried.
+func isRunning(job report.Job) bool {
+	return job.Conclusion == "" && job.Attempts > 0 && job.Reason == ""
 }
 
 // usage sums up a finished job's steps, unless they used too little to be of interest.
@@ -146,7 +158,7 @@ func tally(jobs []report.Job) string {
 			counts["tolerated"]++
 		case job.Fault != nil && job.Fault.Cause == result.CauseTimeout:
 			counts["timed out"]++
-		case job.Conclusion == "" && job.Attempts > 0:
+		case isRunning(job):
 			counts["running"]++
 		default:
 			counts[map[result.Conclusion]string{

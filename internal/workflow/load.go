@@ -18,7 +18,10 @@ var ErrUnavailable = errors.New("the workflow is not available here")
 type Reader func(Reference) (File, error)
 
 // File is a workflow's text and, for one in another repository, its commit.
-type File struct{ Text, Commit string }
+type File struct {
+	Text   string `json:"text"`
+	Commit string `json:"commit,omitempty"`
+}
 
 // Limits bounds a workflow together with those that it calls.
 type Limits struct {
@@ -58,6 +61,15 @@ func (l Loader) Load(path, text string) (*Workflow, error) {
 		return nil, r.problems
 	}
 	return w, nil
+}
+
+// Parse reads one file, and leaves its calls unresolved.
+func Parse(location Reference, file File) (*Workflow, error) {
+	w, err := parse(location, file.Text, template.DefaultLimits())
+	if err == nil {
+		w.Commit = file.Commit
+	}
+	return w, err
 }
 
 type resolver struct {

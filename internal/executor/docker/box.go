@@ -76,7 +76,7 @@ func (s *sandbox) startBox(ctx context.Context, c *blueprint, layout executor.La
 		return nil, err
 	}
 	dial := func(ctx context.Context) (net.Conn, error) { return b.dial(ctx, digest) }
-	if b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone}, layout); err != nil {
+	if b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone, Paused: b.paused}, layout); err != nil {
 		return nil, err
 	}
 	if lifetime := s.request.Lifetime; lifetime != nil { // an agent that does not answer must not hold up a kill
@@ -195,3 +195,8 @@ type watchedProcess struct {
 }
 
 func (p watchedProcess) Exited() <-chan executor.Exit { return p.exited }
+
+func (b *box) paused(ctx context.Context) bool {
+	found, err := b.owner.inspect(ctx, b.id)
+	return err == nil && found.State.Paused
+}

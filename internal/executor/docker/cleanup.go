@@ -3,9 +3,12 @@ package docker
 import (
 	"baton/internal/agent"
 	"baton/internal/filetree"
+	"baton/internal/result"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,28 +66,75 @@ func (e *Executor) removeNetwork(name string) error {
 
 // Recover removes the containers, networks and files of a run whose Baton was killed.
 func (e *Executor) Recover(workDir string) error {
-	if _, err := os.Stat(filepath.Join(workDir, usedFile)); err != nil {
-		return filetree.Remove(workDir)
+	if err := e.EndStrays(workDir); err != nil {
+		if _, unreachable := errors.AsType[*result.Fault](err); unreachable {
+			return nil // the folder stays, for a run that has the engine
+		}
+		return err
+	}
+	return e.removeFolder(workDir, workDir)
+}
+
+// eachContainer acts on those of the run in workDir, without touching the engine if the run has not.
+func (e *Executor) eachContainer(workDir string, act func(context.Context, *client.Client, container.Summary) error) (used bool, err error) {
+	if _, err := os.Stat(filepath.Join(workDir, usedFile)); errors.Is(err, fs.ErrNotExist) {
+		return false, nil
 	}
 	ctx, stop := cleanupContext()
 	defer stop()
 	engine, err := e.engine()
 	if err != nil {
-		return nil // the folder stays, for a run that has the engine
+		return false, err
 	}
-	own := client.Filters{}.Add("label", ownerLabel+"="+workDir)
-	containers, err := engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: own})
+	containers, err := engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: ownedBy(workDir)})
 	for _, c := range containers.Items {
-		err = errors.Join(err, e.removeContainer(c.ID))
+		err = errors.Join(err, act(ctx, engine, c))
 	}
-	networks, listErr := engine.NetworkList(ctx, client.NetworkListOptions{Filters: own})
+	return true, err
+}
+
+func ownedBy(workDir string) client.Filters {
+	return client.Filters{}.Add("label", ownerLabel+"="+workDir)
+}
+
+// EndStrays removes the containers and networks of the run in workDir.
+func (e *Executor) EndStrays(workDir string) error {
+	used, err := e.eachContainer(workDir, func(_ context.Context, _ *client.Client, c container.Summary) error { return e.removeContainer(c.ID) })
+	if !used {
+		return err
+	}
+	ctx, stop := cleanupContext()
+	defer stop()
+	engine, _ := e.engine() // which has answered
+	networks, listErr := engine.NetworkList(ctx, client.NetworkListOptions{Filters: ownedBy(workDir)})
 	for _, n := range networks.Items {
 		err = errors.Join(err, e.removeNetwork(n.ID))
 	}
-	if err = errors.Join(err, listErr); err != nil {
+	return errors.Join(err, listErr)
+}
+
+// Suspend pauses the containers of the run in workDir, and removes one that cannot be paused.
+func (e *Executor) Suspend(workDir string) error {
+	_, err := e.eachContainer(workDir, func(ctx context.Context, engine *client.Client, c container.Summary) (err error) {
+		if c.State == container.StateRunning {
+			if _, err = engine.ContainerPause(ctx, c.ID, client.ContainerPauseOptions{}); err != nil {
+				err = e.removeContainer(c.ID)
+			}
+		}
 		return err
-	}
-	return e.removeFolder(workDir, workDir)
+	})
+	return err
+}
+
+// Resume undoes Suspend.
+func (e *Executor) Resume(workDir string) error {
+	_, err := e.eachContainer(workDir, func(ctx context.Context, engine *client.Client, c container.Summary) (err error) {
+		if c.State == container.StatePaused {
+			_, err = engine.ContainerUnpause(ctx, c.ID, client.ContainerUnpauseOptions{})
+		}
+		return err
+	})
+	return err
 }
 
 // removeFolder deletes a folder of the run in workDir. What a container left there as

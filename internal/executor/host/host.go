@@ -234,6 +234,9 @@ func (s *sandbox) Close() error {
 	return err
 }
 
+// Suspended is a set of jobs' processes, by id, that are kept from running.
+type Suspended map[int]bool
+
 // process is what the platforms' processes share.
 type process struct {
 	pid     int

@@ -149,3 +149,6 @@ func poll(first, second, milliseconds int) (firstReady, secondReady bool) {
 		}
 	}
 }
+
+// Apart keeps one of Baton's own helpers from the terminal's signals. It stays in the session, so no job's end takes it for a stray.
+func Apart() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

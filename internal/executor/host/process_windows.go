@@ -113,3 +113,8 @@ func (p windowsProcess) Signal(signal executor.Signal) {
 		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(p.pid))
 	}
 }
+
+// Apart keeps one of Baton's own helpers from the console's Ctrl-C.
+func Apart() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
+}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -24,6 +25,40 @@ func endMarked(mark string) {
 				found = starting || bytes.Contains(environ, []byte("\x00"+mark)) && killTree(pid, map[int]bool{}) || found
 			}
 		}
+	}
+}
+
+// CanSuspend says whether Suspended works on this system.
+const CanSuspend = true
+
+// Add stops the processes of the jobs that work under workDir, where they are.
+func (stopped Suspended) Add(workDir string) {
+	mark := []byte("\x00RUNNER_WORKSPACE=" + workDir + "/")
+	var stopTree func(pid int)
+	stopTree = func(pid int) {
+		stopped[pid] = true
+		_ = syscall.Kill(pid, syscall.SIGSTOP) // it may have ended
+		for _, child := range children(pid, "*") {
+			stopTree(child)
+		}
+	}
+	// One may have been born during a pass, so the last pass is one that finds no more.
+	for before, deadline := -1, time.Now().Add(time.Second); before != len(stopped) && time.Now().Before(deadline); {
+		before = len(stopped)
+		for _, pid := range allProcesses() {
+			if environ, starting := environOf("/proc/" + strconv.Itoa(pid)); starting {
+				before = -1
+			} else if bytes.Contains(environ, mark) {
+				stopTree(pid)
+			}
+		}
+	}
+}
+
+// Resume lets them all go on.
+func (stopped Suspended) Resume() {
+	for pid := range stopped {
+		_ = syscall.Kill(pid, syscall.SIGCONT) // it may have been killed
 	}
 }
 

@@ -5,4 +5,13 @@ package host
 // EndStrays has nothing to do on Windows, where a job's processes die with Baton, and no means on macOS.
 func EndStrays(string) {}
 
+// CanSuspend says whether Suspended works on this system.
+const CanSuspend = false
+
+// Add has no means to find a job's processes here.
+func (Suspended) Add(string) {}
+
+// Resume has nothing to do.
+func (Suspended) Resume() {}
+
 func endMarked(string) {}

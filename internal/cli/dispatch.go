@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"baton/internal/catalog"
+	"baton/internal/client"
+	"baton/internal/expr"
+	"baton/internal/shape"
+	"cmp"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func dispatchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "dispatch OWNER/NAME [WORKFLOW]", Short: "Start a workflow on a server, and print the run's id",
+		Long: `Start a workflow that has workflow_dispatch, by its file or its name, and print the run's id.
+With --event in place of a workflow, send a repository_dispatch to all that listen for it.`,
+		Example: "  baton dispatch acme/models nightly.yml --ref v2 --input gpus=8 --watch\n  baton dispatch acme/models --event data-ready --payload shard.json",
+	}
+	var inputs values
+	inputs.register(cmd, "input", "", "input of the workflow, as `NAME=VALUE`")
+	flags := cmd.Flags()
+	ref := flags.String("ref", "", "branch or tag `REF` (default: the default branch)")
+	follow := flags.Bool("watch", false, "go on as 'baton runs watch' does")
+	event := flags.String("event", "", "send a repository_dispatch of this `TYPE`")
+	payload := flags.String("payload", "", "`FILE` with the event's client_payload, as JSON")
+	format := formatFlag(cmd, "text", "json")
+	for _, flag := range []string{"ref", "watch", "input", "input-file"} {
+		cmd.MarkFlagsMutuallyExclusive("event", flag)
+	}
+	return onRepository(cmd, func(s session, own string) (err error) {
+		path, _ := repositoryPath(client.V3, s.args[0])
+		if (len(s.args) == 2) == (*event != "") || *event == "" && *payload != "" {
+			return usagef("name either a WORKFLOW, or an --event with or without a --payload")
+		} else if *event != "" {
+			return s.announce(path, *event, *payload)
+		}
+		in := shape.Dispatch[string]{Ref: *ref, Details: true}
+		if in.Inputs, err = inputs.read(func(path string) string { return path }); err != nil {
+			return usageError{err}
+		}
+		if in.Ref == "" {
+			repository, getErr := client.Get[catalog.Repository](s.ctx, s.Endpoint, own)
+			in.Ref, err = repository.DefaultRef(), getErr
+		}
+		var started shape.Dispatched
+		if err == nil {
+			err = s.call(http.MethodPost, path+"/actions/workflows/"+client.Escape(s.args[1])+"/dispatches", in, &started)
+		}
+		switch {
+		case err != nil:
+			return err
+		case *follow:
+			return cmp.Or(tell(nil, "Started run %d.", started.RunID), s.watch(started.RunID, format))
+		case format.value == "json":
+			return writeJSON(os.Stdout, started)
+		}
+		_, err = fmt.Println(started.RunID)
+		return err
+	})
+}
+
+func (s session) announce(path, eventType, file string) (err error) {
+	in := shape.Announcement{Type: eventType, Payload: expr.NewObject()}
+	if file != "" {
+		if in.Payload, err = readObject(file); err != nil {
+			return usageError{err}
+		}
+	}
+	return tell(s.call(http.MethodPost, path+"/dispatches", in, nil), "Sent the event; 'baton runs list' shows what it started.")
+}

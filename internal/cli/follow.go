@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"baton/internal/client"
+	"baton/internal/ledger"
+	"baton/internal/logs"
+	"baton/internal/notify"
+	"baton/internal/report"
+	"baton/internal/result"
+	"baton/internal/tui"
+	"baton/internal/view"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// follow passes on a run each time that it changes, until it has ended. It waits out a server that is away.
+func (s session) follow(id int64, attempt uint, changed func(view.Run) error) (run view.Run, err error) {
+	for tag, away := "", false; ; {
+		var next *view.Run
+		if next, tag, err = client.Await[view.Run](s.ctx, s.Endpoint, runPath(id, attempt), tag); next != nil {
+			run, attempt = *next, uint(next.Attempt)
+			if err = changed(run); err != nil {
+				tag = ""
+			}
+		}
+		switch {
+		case err == nil && run.Status == ledger.Completed:
+			return run, nil
+		case err != nil && !client.Passing(err):
+			return run, err
+		case err != nil && !away:
+			complain(fmt.Errorf("%w (trying on)", err))
+		}
+		if away = err != nil; !notify.Sleep(s.ctx, map[bool]time.Duration{false: 100 * time.Millisecond, true: 500 * time.Millisecond}[away]) {
+			return run, exitInterrupted
+		}
+	}
+}
+
+func watchRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "watch RUN", Short: "Follow a run until it ends",
+		Long: "Follow a run until it ends, and then show it. Ctrl-C leaves it running.\n\nExit codes: 0 success, 1 the run failed or was cancelled, or the server refused, 2 bad usage.",
+	}
+	format := formatFlag(cmd, "text", "json")
+	return onRun(cmd, nil, func(s session, run view.Run) error { return s.watch(run.ID, format) })
+}
+
+func (s session) watch(id int64, format *choice) error {
+	follow := s.watchAsLines
+	if isTerminal(os.Stdout) && inForeground(os.Stdout) && format.value == "text" {
+		follow = s.watchAsTree
+	}
+	run, err := follow(id)
+	if err == nil {
+		err = printRun(run, format)
+	}
+	if err == nil && (run.Conclusion == result.Failure || run.Conclusion == result.Cancelled) {
+		return exitFailure
+	}
+	return err
+}
+
+func (s session) watchAsLines(id int64) (view.Run, error) {
+	said := map[string]string{}
+	return s.follow(id, 0, func(run view.Run) error {
+		for _, job := range run.Jobs {
+			state := cmp.Or(string(job.Conclusion), job.Reason)
+			if state == "" && job.Attempts > 0 {
+				state = "running on " + job.History[job.Attempts-1].Runner
+			}
+			if said[job.Key] != state && run.Status != ledger.Completed {
+				said[job.Key] = state
+				fmt.Fprintln(os.Stderr, logs.OneLine("["+job.Name+"] "+state))
+			}
+		}
+		return nil
+	})
+}
+
+func (s session) watchAsTree(id int64) (run view.Run, err error) {
+	var jobs atomic.Pointer[[]report.Job]
+	jobs.Store(new([]report.Job))
+	var leave func(error)
+	s.ctx, leave = context.WithCancelCause(s.ctx)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		run, err = s.follow(id, 0, func(run view.Run) error {
+			jobs.Store(&run.Jobs)
+			return nil
+		})
+	}()
+	live := tui.Live{
+		Out: os.Stdout, Style: styleFor(os.Stdout), Jobs: func() []report.Job { return *jobs.Load() },
+		Interrupt: func() { leave(exitInterrupted) }, Footer: func() string { return fmt.Sprintf("Ctrl-C stops watching; 'baton runs cancel %d' stops the run", id) },
+	}
+	if err := live.Show(ended); err != nil {
+		complain(fmt.Errorf("cannot draw the live tree: %w", err))
+	}
+	<-ended
+	leave(nil)
+	return run, err
+}
+
+func logsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "logs RUN", Short: "Print the logs of a run on a server",
+		Long: "Print the logs of a run on a server, each line after its job's name. A job that was retried shows each try in turn.",
+	}
+	word := cmd.Flags().StringP("job", "j", "", "only the `JOB` with this name or id")
+	live := cmd.Flags().BoolP("follow", "f", false, "go on until the run ends")
+	return onRun(cmd, attemptFlag(cmd), func(s session, run view.Run) error {
+		printer := logPrinter{session: s, word: *word, offsets: map[[2]int64]int64{}}
+		if !*live {
+			return printer.catchUp(run, true)
+		}
+		_, err := s.follow(run.ID, uint(run.Attempt), func(run view.Run) error { return printer.catchUp(run, run.Status == ledger.Completed) })
+		return err
+	})
+}
+
+// logPrinter keeps a cursor in each log, by job and try, so that no line is lost or repeated.
+type logPrinter struct {
+	session
+	word    string
+	offsets map[[2]int64]int64
+}
+
+// catchUp prints what is new. A job that is not there may still come, unless this is the last call.
+func (p logPrinter) catchUp(run view.Run, last bool) (err error) {
+	jobs := run.Jobs
+	if p.word != "" {
+		if jobs, err = jobsCalled(run, p.word); err != nil && last {
+			return err
+		}
+	}
+	for _, job := range jobs {
+		prefix := styleFor(os.Stdout).Prefix(job.Name)
+		if p.word != "" && len(jobs) == 1 {
+			prefix = ""
+		}
+		for i, attempt := range job.History {
+			cursor := [2]int64{job.JobID, int64(i + 1)}
+			if p.offsets[cursor] >= attempt.LogSize {
+				continue
+			}
+			p.offsets[cursor], err = p.ReadLog(p.ctx, job.JobID, i+1, p.offsets[cursor], func(block []byte) {
+				_, _ = os.Stdout.Write(tui.AppendBlock(nil, []byte(prefix), block)) // a closed pipe ends the process
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+// Package intake turns what happens to a server's repositories into runs: pushes, ticks, dispatches and other runs.
+package intake
+
+import (
+	"baton/internal/depot"
+	"baton/internal/notify"
+	"baton/internal/scheduler"
+	"baton/internal/shape"
+	"context"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+// Config is what an Intake works with.
+type Config struct {
+	*scheduler.Scheduler
+	Depot depot.Depot
+	// Site is for the URLs in payloads.
+	Site              shape.Site
+	ArtifactRetention int
+}
+
+// Intake is safe for concurrent use.
+type Intake struct {
+	Config
+	// lifetime bounds the fetches, which requests share and so must not cancel.
+	lifetime context.Context
+	working  sync.WaitGroup
+	trees    *lru.Cache[treeKey, *tree]
+
+	mu      sync.Mutex
+	syncers map[int64]*syncer
+}
+
+// New returns an intake that works until ctx ends.
+func New(ctx context.Context, config Config) *Intake {
+	in := &Intake{Config: config, lifetime: ctx, syncers: map[int64]*syncer{}}
+	in.trees, _ = lru.New[treeKey, *tree](32) // which fails only for a size below 1
+	return in
+}
+
+// Run watches repositories, schedules and runs. It returns once the intake's life has ended.
+func (in *Intake) Run() {
+	var loops sync.WaitGroup
+	loops.Go(func() { notify.Signal(nil).Loop(in.lifetime, in.Log, "polling repositories", time.Second/2, in.poll) })
+	loops.Go(func() {
+		notify.Signal(nil).Loop(in.lifetime, in.Log, "firing schedules", time.Second, in.fireSchedules)
+	})
+	loops.Go(func() { in.Events.Loop(in.lifetime, in.Log, "following runs", 5*time.Second, in.followRuns) })
+	loops.Wait()
+}
+
+// Wait returns when no fetch is under way. Nothing may ask for one any more.
+func (in *Intake) Wait() { in.working.Wait() }

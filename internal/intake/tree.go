@@ -1,0 +1,105 @@
+package intake
+
+import (
+	"baton/internal/catalog"
+	"baton/internal/policy"
+	"baton/internal/project"
+	"baton/internal/scheduler"
+	"baton/internal/source"
+	"baton/internal/workflow"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"sync"
+)
+
+type treeKey struct {
+	repository int64
+	commit     string
+}
+
+// tree is what one commit has under .github. It never changes.
+type tree struct {
+	head  source.Commit
+	texts map[string]string
+	// workflows parses them all, by path, without their calls.
+	workflows func() []candidate
+}
+
+// candidate is a workflow file, or what is wrong with it.
+type candidate struct {
+	path     string
+	workflow *workflow.Workflow
+	mistake  error
+}
+
+// tree reads a commit. For "", as in an empty repository, it has nothing.
+func (in *Intake) tree(ctx context.Context, repository int64, commit string) (*tree, error) {
+	key := treeKey{repository, commit}
+	if t, ok := in.trees.Get(key); ok {
+		return t, nil
+	}
+	t := &tree{}
+	if mirror := in.Depot.Mirror(repository); commit != "" {
+		var err error
+		if t.head, err = mirror.Commit(ctx, commit); err == nil {
+			t.texts, err = mirror.Read(ctx, t.head.ID, project.WorkflowDir+"/", policy.File, project.MisnamedPolicy)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	t.workflows = sync.OnceValue(func() (all []candidate) {
+		for _, name := range slices.Sorted(maps.Keys(t.texts)) {
+			if path.Dir(name) == project.WorkflowDir && workflow.IsWorkflowFile(name) {
+				w, err := workflow.Parse(workflow.Reference{Place: workflow.InSameRepository, Path: name}, workflow.File{Text: t.texts[name]})
+				all = append(all, candidate{name, w, err})
+			}
+		}
+		return all
+	})
+	in.trees.Add(key, t)
+	return t, nil
+}
+
+// trunk reads the default branch, as last acted on.
+func (in *Intake) trunk(ctx context.Context, repository catalog.Repository) (*tree, error) {
+	commit, err := repository.Tip(ctx, in.DB, repository.DefaultRef())
+	if err != nil {
+		return nil, err
+	}
+	return in.tree(ctx, repository.ID, commit)
+}
+
+func (t *tree) policy() (string, error) {
+	text, present := t.texts[policy.File]
+	if _, misnamed := t.texts[project.MisnamedPolicy]; misnamed && !present {
+		return "", project.ErrMisnamedPolicy()
+	}
+	return text, nil
+}
+
+// define loads one of a tree's workflows with those that it calls, and the policy of the trunk. Its error is the user's mistake.
+func (in *Intake) define(ctx context.Context, repository int64, t, trunk *tree, file string, notices *[]string) (d scheduler.Definition, mistake error) {
+	d.Bundle, d.Workflow, mistake = project.Gather(file, t.texts[file], func(target workflow.Reference) (workflow.File, error) {
+		if text, ok := t.texts[target.Path]; ok && target.Place != workflow.InRepository {
+			return workflow.File{Text: text}, nil
+		} else if target.Place != workflow.InRepository {
+			return workflow.File{}, errors.New("there is no such file")
+		}
+		fetched, err := in.Depot.Fetch(ctx, repository, target)
+		if err != nil {
+			return workflow.File{}, err
+		}
+		if fetched.Notice != "" && !slices.Contains(*notices, fetched.Notice) {
+			*notices = append(*notices, fetched.Notice)
+		}
+		return project.ReadCalled(fetched.Dir, fetched.Commit, target)
+	})
+	var policyMistake error
+	d.Policy, policyMistake = trunk.policy()
+	return d, cmp.Or(mistake, policyMistake)
+}

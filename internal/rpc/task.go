@@ -1,0 +1,61 @@
+// Package rpc is the protocol between a server and its runners, most of it generated from proto/.
+package rpc
+
+import (
+	"baton/internal/expr"
+	"baton/internal/plan"
+	"baton/internal/policy"
+	"baton/internal/result"
+	"baton/internal/workflow"
+)
+
+// KeyHeader holds the secret by which a server tells one runner from another that has the same token.
+const KeyHeader = "Baton-Runner-Key"
+
+// MaxMessage bounds a message in either direction, and MaxLogChunk the log in one.
+const (
+	MaxMessage  = 32 << 20
+	MaxLogChunk = 8 << 20
+)
+
+// The paths at which a job's token gets its repository, as a git remote, and an action at OWNER/NAME/COMMIT.
+const (
+	SourcePath  = "/source/git"
+	ActionsPath = "/source/actions/"
+)
+
+// Task is all that a runner is told of a job. Its JSON is stable.
+type Task struct {
+	JobID int64 `json:"job_id"`
+	// Origin is the repository's own URL.
+	Origin   string   `json:"origin"`
+	Workflow Workflow `json:"workflow"`
+	// Job is its id in Workflow.
+	Job       string           `json:"job"`
+	Leg       plan.Leg         `json:"leg"`
+	Contexts  *expr.Object     `json:"contexts"`
+	Secrets   *expr.Object     `json:"secrets"`
+	Resources policy.Resources `json:"resources"`
+	// Token holds while the lease does.
+	Token     string `json:"token"`
+	CacheMode string `json:"cache_mode"`
+	// Fault, if set, is why the job cannot run. The runner only reports it back.
+	Fault *result.Fault `json:"fault,omitempty"`
+}
+
+// Workflow is the file that defines a job. Repository and Ref are empty for one of the run's own.
+type Workflow struct {
+	Repository string `json:"repository,omitempty"`
+	Ref        string `json:"ref,omitempty"`
+	Path       string `json:"path"`
+	workflow.File
+}
+
+// Parse reads the file.
+func (w Workflow) Parse() (*workflow.Workflow, error) {
+	location := workflow.Reference{Place: workflow.InSameRepository, Repository: w.Repository, Ref: w.Ref, Path: w.Path}
+	if w.Repository != "" {
+		location.Place = workflow.InRepository
+	}
+	return workflow.Parse(location, w.File)
+}

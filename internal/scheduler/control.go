@@ -1,0 +1,125 @@
+package scheduler
+
+import (
+	"baton/internal/ledger"
+	"baton/internal/plan"
+	"baton/internal/policy"
+	"baton/internal/refusal"
+	"baton/internal/store"
+	"baton/internal/vault"
+	"cmp"
+	"context"
+	"strconv"
+)
+
+// maxAttempts is GitHub's 50 re-runs and the first run.
+const maxAttempts = 51
+
+// Cancel winds a run down. With force nothing more runs, not even under always() or as a post step.
+func (s *Scheduler) Cancel(ctx context.Context, runID int64, actor string, force bool) error {
+	return s.change(ctx, func(c *change) error {
+		if row, err := ledger.RunByID(ctx, c.tx, runID); err != nil || row.Status == ledger.Completed {
+			return cmp.Or(err, refusal.Conflict.Errorf("run %d has ended", runID))
+		}
+		r, err := c.edit(runID)
+		if err != nil {
+			return err
+		}
+		r.CancelledBy, r.Halted, r.replanned = cmp.Or(r.CancelledBy, actor), r.Halted || force, true
+		if r.planner.Cancel("", "by "+actor); !force {
+			return nil
+		}
+		jobs, err := ledger.Jobs(ctx, c.tx, `run_id = $1 AND run_attempt = $2 AND status <> 'completed'`, r.ID, r.Attempt)
+		for _, job := range jobs {
+			err = cmp.Or(err, c.stop(r, &job, "by "+actor))
+		}
+		return err
+	})
+}
+
+// Rerun asks for a new attempt of a run that has ended.
+type Rerun struct {
+	RunID int64
+	Actor string
+	// Definition has a Workflow for running everything again. Otherwise only its Policy counts, and
+	// Wanted picks the legs that run again, with those that need them.
+	Definition
+	Wanted func(*plan.Leg) bool
+	// Debug turns ACTIONS_STEP_DEBUG on.
+	Debug bool
+}
+
+// Rerun starts the attempt, with today's variables.
+func (s *Scheduler) Rerun(ctx context.Context, request Rerun) error {
+	return s.change(ctx, func(c *change) error {
+		earlier, err := ledger.RunByID(ctx, c.tx, request.RunID)
+		switch {
+		case err != nil:
+			return err
+		case earlier.Status != ledger.Completed:
+			return refusal.Conflict.Errorf("run %d has not ended; wait for it, or cancel it", earlier.ID)
+		case earlier.Attempt >= maxAttempts:
+			return refusal.Conflict.Errorf("a run may have %d attempts", maxAttempts)
+		}
+		row := earlier
+		row.Attempt, row.TriggeringActor, row.Started, row.Notices = row.Attempt+1, request.Actor, c.now, nil
+		row.Status, row.Conclusion, row.CancelledBy, row.Halted, row.Begun = ledger.Queued, "", "", false, false
+		p, err := c.replanned(row, request)
+		if err != nil {
+			return err
+		}
+		c.tx.Exec(`INSERT INTO earlier_attempts (run_id, attempt, run) VALUES ($1, $2, $3)`, earlier.ID, earlier.Attempt, store.JSON(earlier))
+		c.tx.Exec(`UPDATE plans SET bundle = $2, policy = $3 WHERE run_id = $1`, row.ID, p.bundle.digest, request.Policy)
+		if request.Workflow != nil {
+			c.tx.Exec(`DELETE FROM pins WHERE run_id = $1`, row.ID)
+		}
+		r := c.adopt(row, p)
+		r.replanned = true
+		return c.carryOver(earlier, r)
+	})
+}
+
+func (c *change) replanned(row ledger.Run, request Rerun) (*livePlan, error) {
+	stored, err := c.readPlan(c.ctx, c.tx, row.ID)
+	if err != nil {
+		return nil, err
+	}
+	p, state := &livePlan{bundle: stored.bundle}, &stored.state
+	state.Github.SetString("run_attempt", strconv.Itoa(row.Attempt)).SetString("triggering_actor", row.TriggeringActor)
+	if state.Vars, err = c.Vault.Values(c.ctx, c.tx, vault.Variables, vault.Around(row.Repository)...); err != nil {
+		return nil, err
+	}
+	if request.Debug {
+		state.Vars.SetString("ACTIONS_STEP_DEBUG", "true")
+	}
+	if p.policy, err = policy.Parse(policy.File, request.Policy); err != nil {
+		return nil, refusal.Invalid.Errorf("%v", err)
+	}
+	if request.Workflow == nil {
+		if p.planner, err = plan.Resume(p.bundle.workflow, state); err == nil && !p.planner.Reopen(request.Wanted) {
+			err = refusal.Conflict.Errorf("run %d has no such job to run again", row.ID)
+		}
+		return p, err
+	}
+	if p.planner, err = plan.New(request.Workflow, plan.Request{Github: state.Github, Inputs: state.Root.Inputs, Vars: state.Vars}); err != nil {
+		return nil, refusal.Invalid.Errorf("%v", err)
+	}
+	p.bundle, err = c.keepBundle(c.tx, request.Bundle, request.Workflow)
+	return p, err
+}
+
+// carryOver gives a new attempt the jobs that it does not run again.
+func (c *change) carryOver(earlier ledger.Run, r *run) error {
+	kept := map[string]bool{}
+	for place := range r.planner.Legs() {
+		kept[place.Leg.Key] = place.Leg.Status == plan.Completed
+	}
+	jobs, err := earlier.Jobs(c.ctx, c.tx)
+	for _, job := range jobs {
+		if kept[job.Leg] {
+			job.ID, job.RunAttempt = 0, r.Attempt
+			job.Save(c.tx)
+		}
+	}
+	return err
+}

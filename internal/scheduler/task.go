@@ -1,0 +1,109 @@
+package scheduler
+
+import (
+	"baton/internal/auth"
+	"baton/internal/cache"
+	"baton/internal/catalog"
+	"baton/internal/expr"
+	"baton/internal/job"
+	"baton/internal/ledger"
+	"baton/internal/mask"
+	"baton/internal/plan"
+	"baton/internal/result"
+	"baton/internal/rpc"
+	"baton/internal/template"
+	"baton/internal/vault"
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// assignment describes a lease's job to its runner.
+func (c *change) assignment(l ledger.Lease) (*rpc.Assignment, error) {
+	row, runErr := ledger.RunByID(c.ctx, c.tx, l.RunID)
+	queued, jobErr := ledger.JobByID(c.ctx, c.tx, l.JobID)
+	repository, err := catalog.RepositoryByID(c.ctx, c.tx, l.RepositoryID)
+	if err = cmp.Or(runErr, jobErr, err); err != nil {
+		return nil, err
+	}
+	p, err := c.planOf(row)
+	if err != nil {
+		return nil, err
+	}
+	place := p.planner.Place(queued.Leg)
+	location := place.Workflow.Location
+	task := rpc.Task{
+		JobID: queued.ID, Origin: repository.URL, Job: place.Job.ID, Leg: *place.Leg, Contexts: p.planner.Contexts(place),
+		Workflow:  rpc.Workflow{Repository: location.Repository, Ref: location.Ref, Path: location.Path, File: p.bundle.Files[location.FileName()]},
+		Resources: p.policy.For(place.Job.ID, place.Leg.Labels).Resources,
+	}
+	task.Resources.Memory = queued.Demand.Memory // which a retry may have raised
+	if err := c.addValues(&task, repository, p.planner, place); err != nil {
+		return nil, err
+	}
+	access := cache.AccessOf(task.Contexts.Get("github"), place.CacheModes())
+	task.CacheMode = access.Mode
+	task.Token, err = c.Authority.Issue(auth.Job{
+		Repository: repository.Key(), RunNumber: row.Number, RunKey: ledger.RunKey(row.ID), JobKey: ledger.JobKey(queued.Leg, l.ID), Lineage: ledger.Lineage(queued.Leg),
+		CacheReads: access.Reads, CacheWrite: access.Write,
+	})
+	encoded, encodeErr := json.Marshal(task)
+	return &rpc.Assignment{Lease: l.ID, Task: encoded}, cmp.Or(err, encodeErr)
+}
+
+// addValues gives a task the secrets that it can reference, and its environment's variables.
+func (c *change) addValues(task *rpc.Task, repository catalog.Repository, planner *plan.Planner, place *plan.Place) error {
+	all, err := c.Vault.Values(c.ctx, c.tx, vault.Secrets, vault.Around(repository.Name)...)
+	if err != nil {
+		return err
+	}
+	secrets, mistake := planner.Secrets(place, all)
+	if mistake != nil {
+		task.Fault = masked(plan.ConfigFault(mistake), all)
+	}
+	if name := place.Leg.Environment; name != "" {
+		scope := vault.Environment(repository.Name, name)
+		own, secretsErr := c.Vault.Values(c.ctx, c.tx, vault.Secrets, scope)
+		vars, varsErr := c.Vault.Values(c.ctx, c.tx, vault.Variables, scope)
+		secrets, err = secrets.Clone().Merge(own), cmp.Or(secretsErr, varsErr)
+		task.Contexts.Set("vars", task.Contexts.Get("vars").Object().Clone().Merge(vars).Value())
+	}
+	task.Secrets = referenced(secrets, place.Workflow.Env, place.Definition.Root)
+	return err
+}
+
+func masked(fault *result.Fault, secrets *expr.Object) *result.Fault {
+	var masker mask.Masker
+	for _, secret := range job.Masks(secrets) {
+		masker.Add(secret)
+	}
+	fault.Message, fault.Advice = masker.String(fault.Message), masker.String(fault.Advice)
+	return fault
+}
+
+// referenced keeps the secrets that expressions in the nodes name, and those that the runner itself reads.
+// An expression that reads `secrets` as a whole, or by a computed name, can reference them all.
+func referenced(secrets *expr.Object, nodes ...*template.Node) *expr.Object {
+	names := []string{"GITHUB_TOKEN", "ACTIONS_STEP_DEBUG"}
+	for _, node := range nodes {
+		for expression := range node.Expressions() {
+			for _, path := range expression.Expr.References() {
+				switch {
+				case !strings.EqualFold(path[0], "secrets"):
+				case len(path) == 1 || path[1] == "*":
+					return secrets
+				default:
+					names = append(names, strings.ToUpper(path[1]))
+				}
+			}
+		}
+	}
+	kept := expr.NewObject()
+	for name, value := range secrets.All() {
+		if slices.Contains(names, strings.ToUpper(name)) {
+			kept.Set(name, value)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"baton/internal/api"
+	"baton/internal/cache"
+	"baton/internal/ledger"
+	"baton/internal/store"
+	"context"
+	"errors"
+	"time"
+)
+
+// How long a runner that is offline stays listed, as on GitHub.
+const (
+	forgetRunner    = 14 * day
+	forgetEphemeral = day
+)
+
+// keeper removes what has had its time.
+type keeper struct {
+	*api.API
+	config Config
+}
+
+func (k keeper) sweep(ctx context.Context) error {
+	now := time.Now()
+	runs, err := store.Column[int64](ctx, k.DB, `SELECT id FROM runs WHERE status = 'completed' AND updated_at < $1`, store.At(now.Add(-time.Duration(k.config.Retention)*day)))
+	_, cachesErr := k.Caches.Prune(ctx, "", now.Add(-cache.DefaultIdle), k.config.CacheQuota)
+	return errors.Join(err, cachesErr, k.purge(ctx, runs...), k.Artifacts.Sweep(ctx, now), k.Access.Sweep(ctx, now), k.DB.Write(ctx, func(tx *store.Tx) error {
+		tx.Exec(`DELETE FROM bundles WHERE NOT EXISTS (SELECT 1 FROM plans WHERE plans.bundle = bundles.digest)`)
+		tx.Exec(`DELETE FROM runners WHERE seen_at < $1 OR ephemeral AND seen_at < $2`, store.At(now.Add(-forgetRunner)), store.At(now.Add(-forgetEphemeral)))
+		return nil
+	}))
+}
+
+// purge removes runs that have ended. One that has been started again meanwhile stays whole.
+func (k keeper) purge(ctx context.Context, runs ...int64) error {
+	for _, id := range runs {
+		removed, err := k.DB.Change(ctx, `DELETE FROM runs WHERE id = $1 AND status = 'completed'`, id)
+		if removed {
+			var own store.Filter
+			own.Add("run_key = ?", ledger.RunKey(id))
+			finishing := context.WithoutCancel(ctx) // nothing would find these later
+			err = errors.Join(k.Artifacts.Delete(finishing, own), k.Logs.DeleteRun(finishing, id))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

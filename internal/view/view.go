@@ -1,0 +1,155 @@
+// Package view describes a server's runs and queue as users see them: with findings, and with why each job waits.
+package view
+
+import (
+	"baton/internal/demand"
+	"baton/internal/diagnose"
+	"baton/internal/ledger"
+	"baton/internal/plan"
+	"baton/internal/report"
+	"baton/internal/result"
+	"baton/internal/scheduler"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Run is one attempt, whole. Its JSON is stable.
+type Run struct {
+	ledger.Run
+	Reviews  []ledger.Review  `json:"reviews"`
+	Findings []report.Finding `json:"findings"`
+	Notices  []report.Notice  `json:"notices"`
+	Jobs     []report.Job     `json:"jobs"`
+}
+
+// Report returns the run in the form of a local one.
+func (r Run) Report() *report.Report {
+	done := &report.Report{Conclusion: r.Conclusion, Started: r.Started.Time, Findings: r.Findings, Notices: r.Notices, Jobs: r.Jobs}
+	if r.Status == ledger.Completed {
+		done.Ended = r.Updated.Time
+	}
+	return done
+}
+
+// reader serves one request.
+type reader struct {
+	*scheduler.Scheduler
+	ctx context.Context
+	// fleet is read only if some job is queued.
+	fleet   func() ([]demand.Runner, error)
+	reasons map[string]string
+	err     error
+}
+
+func newReader(ctx context.Context, s *scheduler.Scheduler) *reader {
+	return &reader{Scheduler: s, ctx: ctx, reasons: map[string]string{}, fleet: sync.OnceValues(func() ([]demand.Runner, error) {
+		fleet, err := ledger.ReadFleet(ctx, s.DB, time.Now())
+		return fleet.Offers(), err
+	})}
+}
+
+// Of describes an attempt.
+func Of(ctx context.Context, s *scheduler.Scheduler, attempt ledger.Run) (Run, error) {
+	rows, jobsErr := attempt.Jobs(ctx, s.DB)
+	leases, leasesErr := attempt.Attempts(ctx, s.DB)
+	reviews, err := attempt.Reviews(ctx, s.DB)
+	r, run := newReader(ctx, s), Run{Run: attempt, Reviews: reviews, Jobs: []report.Job{}}
+	if err = cmp.Or(jobsErr, leasesErr, err); err != nil {
+		return run, err
+	}
+	positions := map[string]string{}
+	for _, row := range rows {
+		run.Jobs, positions[row.Leg] = append(run.Jobs, r.job(attempt, row, leases[row.OriginID])), row.Position
+	}
+	if attempt.Status != ledger.Completed {
+		planner, err := s.ReadPlan(ctx, attempt.ID)
+		if err != nil {
+			return run, err
+		}
+		for place := range planner.Legs() {
+			if _, stored := positions[place.Leg.Key]; !stored && place.Leg.Status != plan.Completed && place.Leg.Status != plan.Active {
+				run.Jobs, positions[place.Leg.Key] = append(run.Jobs, r.planned(attempt, planner, place)), place.Position()
+			}
+		}
+		slices.SortStableFunc(run.Jobs, func(a, b report.Job) int { return cmp.Compare(positions[a.Key], positions[b.Key]) })
+	}
+	run.Findings, run.Notices = diagnose.Findings(run.Jobs), diagnose.Notices(run.Jobs)
+	for _, notice := range attempt.Notices {
+		run.Notices = append(run.Notices, report.Notice{Summary: notice, Jobs: []string{}})
+	}
+	return run, r.err
+}
+
+// Job describes one job of an attempt.
+func Job(ctx context.Context, s *scheduler.Scheduler, attempt ledger.Run, row ledger.Job) (report.Job, error) {
+	leases, err := row.Attempts(ctx, s.DB)
+	r := newReader(ctx, s)
+	job := r.job(attempt, row, leases)
+	return job, cmp.Or(err, r.err)
+}
+
+func (r *reader) job(run ledger.Run, row ledger.Job, leases []ledger.Lease) report.Job {
+	facts := row.Facts
+	job := report.Job{
+		ID: facts.ID, Key: row.Leg, Name: facts.Name, Workflow: run.Path, Title: run.Title, Matrix: facts.Matrix, Environment: facts.Environment,
+		Tolerated: facts.Tolerated, Reason: cmp.Or(facts.Reason, r.reason(row)), JobID: row.ID, Attempts: len(leases),
+	}
+	for _, l := range leases {
+		job.History = append(job.History, report.Attempt{
+			Runner: l.RunnerName, Conclusion: l.Result.Conclusion, Fault: l.Result.Fault, Started: l.Started.Time, Ended: l.Ended.Time, LogSize: l.LogSize, Readings: l.Readings,
+		})
+		if row.Status == ledger.InProgress || row.Status == ledger.Completed {
+			job.Job, job.Log = l.Result, fmt.Sprintf("baton logs %d --job %d", run.ID, row.ID)
+			job.Started = l.Started.Time // by the server's clock, as the run's is
+		}
+	}
+	job.Conclusion, job.Fault, job.Ended = row.Conclusion, row.Fault, row.Completed.Time
+	job.Steps, job.Notices = append([]result.Step{}, job.Steps...), slices.Concat(facts.Notices, job.Notices)
+	if job.Fault != nil {
+		job.Cause = &job.Fault.Cause
+	}
+	return job
+}
+
+func (r *reader) reason(row ledger.Job) string {
+	switch row.Status {
+	case ledger.Waiting:
+		return fmt.Sprintf("waiting for approval to deploy to '%s'", row.Facts.Environment)
+	case ledger.Delayed:
+		return "waiting to be retried"
+	case ledger.Queued:
+		key, _ := json.Marshal(row.Demand) // plain data
+		text := string(key)
+		if r.reasons[text] == "" {
+			fleet, err := r.fleet()
+			reason, _ := row.Demand.Why(fleet)
+			r.reasons[text], r.err = "waiting for a runner: "+reason, cmp.Or(r.err, err)
+		}
+		return r.reasons[text]
+	default:
+		return ""
+	}
+}
+
+// planned describes a leg about which nothing has been decided.
+func (r *reader) planned(run ledger.Run, planner *plan.Planner, place *plan.Place) report.Job {
+	job := planner.Describe(place)
+	if job.Steps = []result.Step{}; place.Leg.Status == plan.Blocked {
+		job.Reason = r.blocked(run, place.Leg)
+	}
+	return job
+}
+
+func (r *reader) blocked(run ledger.Run, leg *plan.Leg) string {
+	reason := fmt.Sprintf("waiting for concurrency group '%s'", leg.Awaited())
+	line, err := scheduler.Line(r.ctx, r.DB, run.RepositoryID, leg.Awaited())
+	if r.err = cmp.Or(r.err, err); len(line) > 0 {
+		reason += fmt.Sprintf(", which is held by run %d", line[0].Run)
+	}
+	return reason
+}
