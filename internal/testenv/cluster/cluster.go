@@ -1,0 +1,256 @@
+//go:build unix
+
+// Package cluster runs a real server and real runners on loopback, for tests and benchmarks.
+package cluster
+
+import (
+	"baton/internal/client"
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// patience bounds every wait, so that a test fails with the logs rather than hangs.
+const patience = 2 * time.Minute
+
+// Cluster is a server, and what is needed to use it.
+type Cluster struct {
+	testing.TB
+	// Endpoint has the administrator's token.
+	client.Endpoint
+	Baton string
+	// Root holds Data, and all else that belongs to the cluster.
+	Root, Data string
+	Env        []string
+	Server     *Daemon
+	flags      []string
+	listen     string
+
+	runnerToken string
+}
+
+// New starts a server that has no built-in runner, unless the flags say so.
+func New(tb testing.TB, baton string, flags ...string) *Cluster {
+	tb.Helper()
+	c := Prepare(tb, baton)
+	c.Serve(flags...)
+	return c
+}
+
+// Prepare returns a cluster whose server has not started.
+func Prepare(tb testing.TB, baton string) *Cluster {
+	tb.Helper()
+	root, err := os.MkdirTemp("", "baton") // short, for the built-in runner's socket
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { _ = os.RemoveAll(root) })
+	c := &Cluster{TB: tb, Baton: baton, Root: root, Data: filepath.Join(root, "data"), listen: Loopback() + ":0"}
+	c.Transport = &http.Transport{MaxIdleConnsPerHost: 16, ExpectContinueTimeout: patience}
+	c.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "BATON_OFFLINE=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GIT_AUTHOR_NAME=ada", "GIT_AUTHOR_EMAIL=ada@localhost", "GIT_COMMITTER_NAME=ada", "GIT_COMMITTER_EMAIL=ada@localhost",
+		"BATON_HOME="+filepath.Join(root, "home"), "ROOT="+root)
+	return c
+}
+
+// Loopback returns an address of its own where the system has many, so that no connection takes a port while its server is down.
+func Loopback() string {
+	if runtime.GOOS != "linux" {
+		return "127.0.0.1"
+	}
+	return fmt.Sprintf("127.%d.%d.%d", 1+rand.N(250), rand.N(250), 1+rand.N(250))
+}
+
+// Serve starts the server, at the address and with the flags that it had before, if any.
+func (c *Cluster) Serve(flags ...string) {
+	c.Helper()
+	c.flags = append(c.flags, flags...)
+	c.Server = c.Start("server", nil, slices.Concat([]string{"serve", "--data", c.Data, "--listen", c.listen, "--local-runner=false", "--retry-delay", "10ms"}, c.flags)...)
+	address := c.Server.Await(`msg=serving .*url=(\S+)`)[1]
+	token, _ := os.ReadFile(filepath.Join(c.Data, "admin-token"))
+	if _, c.listen, _ = strings.Cut(address, "://"); c.URL != address {
+		c.URL, c.Token = address, cmp.Or(strings.TrimSpace(string(token)), c.Token)
+	}
+}
+
+// Command returns one that acts as the administrator.
+func (c *Cluster) Command(args ...string) *exec.Cmd {
+	cmd := exec.Command(c.Baton, args...) //nolint:noctx // Start's clean-up ends what lasts
+	cmd.Dir, cmd.Env = c.Root, append(slices.Clip(c.Env), "BATON_SERVER="+c.URL, "BATON_TOKEN="+c.Token)
+	return cmd
+}
+
+// As returns the cluster as the holder of another token sees it.
+func (c *Cluster) As(token string) *Cluster {
+	other := *c
+	other.Token = token
+	return &other
+}
+
+// NewToken makes one.
+func (c *Cluster) NewToken(role, name string) string {
+	return c.Do("token", "create", "--role", role, "--name", name)
+}
+
+// RunnerToken is the one that Runner uses.
+func (c *Cluster) RunnerToken() string {
+	if c.runnerToken == "" {
+		c.runnerToken = c.NewToken("runner", "runners")
+	}
+	return c.runnerToken
+}
+
+// Do runs a command that must succeed, and returns its standard output.
+func (c *Cluster) Do(args ...string) string {
+	c.Helper()
+	return c.Feed("", args...)
+}
+
+// Feed is Do with a standard input.
+func (c *Cluster) Feed(input string, args ...string) string {
+	c.Helper()
+	var diagnostics strings.Builder
+	cmd := c.Command(args...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &diagnostics
+	out, err := cmd.Output()
+	if err != nil {
+		c.Fatalf("baton %s: %v\n%s%s", strings.Join(args, " "), err, out, &diagnostics)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// Fails runs a command that must exit with a code, and say something.
+func (c *Cluster) Fails(code int, says string, args ...string) {
+	c.Helper()
+	cmd := c.Command(args...)
+	out, _ := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != code || !strings.Contains(string(out), says) {
+		c.Errorf("baton %s: %v, want exit code %d and %q:\n%s", strings.Join(args, " "), cmd.ProcessState, code, says, out)
+	}
+}
+
+// Until waits for something that another process brings about.
+func (c *Cluster) Until(what string, holds func() bool) {
+	c.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			c.Fatal("gave up waiting until " + what)
+		}
+	}
+}
+
+// Runner starts one with the label x, and waits until it has registered.
+func (c *Cluster) Runner(name string, flags ...string) *Daemon {
+	c.Helper()
+	d := c.StartRunner(name, c.URL, flags...)
+	d.Await("ready for jobs")
+	return d
+}
+
+// StartRunner starts one that reaches the server at a URL.
+func (c *Cluster) StartRunner(name, url string, flags ...string) *Daemon {
+	c.Helper()
+	return c.Start(name, []string{"BATON_SERVER=" + url, "BATON_TOKEN=" + c.RunnerToken()},
+		append([]string{"runner", "--name", name, "--labels", "x", "--min-free-disk", "0", "--work-dir", filepath.Join(c.Root, name)}, flags...)...)
+}
+
+// Daemon is a process that runs beside the test.
+type Daemon struct {
+	*exec.Cmd
+	cluster *Cluster
+	log     string
+	ended   chan struct{}
+}
+
+// Start runs a command until the test ends. If that fails, it shows the end of the command's output.
+func (c *Cluster) Start(name string, env []string, args ...string) *Daemon {
+	c.Helper()
+	file, err := os.CreateTemp(c.Root, name+"-*.log")
+	if err != nil {
+		c.Fatal(err)
+	}
+	defer file.Close()
+	d := &Daemon{Cmd: c.Command(args...), cluster: c, log: file.Name(), ended: make(chan struct{})}
+	d.Env, d.Stdout, d.Stderr = append(d.Env, env...), file, file
+	if err := d.Start(); err != nil {
+		c.Fatal(err)
+	}
+	go func() {
+		defer close(d.ended)
+		_ = d.Wait() // Exit tells
+	}()
+	c.Cleanup(func() {
+		d.Signal(syscall.SIGCONT)
+		d.Signal(syscall.SIGQUIT)
+		d.Exit()
+		output := d.Output()
+		if strings.Contains(output, "DATA RACE") || strings.Contains(output, "\ngoroutine ") {
+			c.Errorf("%s crashed:\n%s", name, output)
+		} else if c.Failed() {
+			c.Logf("%s said:\n%s", name, output[max(len(output)-3000, 0):])
+		}
+	})
+	return d
+}
+
+// Output is all that it has printed.
+func (d *Daemon) Output() string {
+	text, _ := os.ReadFile(d.log)
+	return string(text)
+}
+
+// Await returns the first match of a pattern in its output.
+func (d *Daemon) Await(pattern string) (match []string) {
+	d.cluster.Helper()
+	compiled := regexp.MustCompile(pattern)
+	d.cluster.Until("the output has "+pattern, func() bool {
+		ended := d.Ended()
+		if match = compiled.FindStringSubmatch(d.Output()); match == nil && ended {
+			d.cluster.Fatalf("%s ended without saying %s", d, pattern)
+		}
+		return match != nil
+	})
+	return match
+}
+
+// Signal does nothing to one that has ended.
+func (d *Daemon) Signal(signal syscall.Signal) { _ = d.Process.Signal(signal) }
+
+// Ended reports whether it has.
+func (d *Daemon) Ended() bool {
+	select {
+	case <-d.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// Exit waits for its end, and returns its exit code.
+func (d *Daemon) Exit() int {
+	d.cluster.Helper()
+	select {
+	case <-d.ended:
+	case <-time.After(patience):
+		d.cluster.Errorf("%s did not end", d)
+		d.Kill()
+	}
+	return d.ProcessState.ExitCode()
+}
+
+// Kill is kill -9.
+func (d *Daemon) Kill() {
+	d.Signal(syscall.SIGKILL)
+	<-d.ended
+}

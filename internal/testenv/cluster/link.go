@@ -1,0 +1,77 @@
+//go:build unix
+
+package cluster
+
+import (
+	"io"
+	"net"
+	"strings"
+	"sync"
+)
+
+// Link is a way to the server that a test can break.
+type Link struct {
+	URL string
+
+	mu   sync.Mutex
+	down bool
+	open map[net.Conn]bool
+}
+
+// Link starts one.
+func (c *Cluster) Link() *Link {
+	c.Helper()
+	listener, err := new(net.ListenConfig).Listen(c.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		c.Fatal(err)
+	}
+	l, target := &Link{URL: "http://" + listener.Addr().String(), open: map[net.Conn]bool{}}, strings.TrimPrefix(c.URL, "http://")
+	var working sync.WaitGroup
+	c.Cleanup(func() {
+		_ = listener.Close()
+		l.Break(true)
+		working.Wait()
+	})
+	working.Go(func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			working.Go(func() { l.relay(near, target) })
+		}
+	})
+	return l
+}
+
+func (l *Link) relay(near net.Conn, target string) {
+	defer near.Close()
+	far, err := net.Dial("tcp", target) //nolint:noctx // it serves the runners' clean-up too
+	if err != nil {
+		return
+	}
+	defer far.Close()
+	l.mu.Lock()
+	down := l.down
+	l.open[near] = true
+	l.mu.Unlock()
+	if !down {
+		var back sync.WaitGroup
+		back.Go(func() {
+			_, _ = io.Copy(near, far)
+			_ = near.Close()
+		})
+		_, _ = io.Copy(far, near)
+		_ = far.Close()
+		back.Wait()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.open, near)
+}
+
+// Break cuts every connection. Until it is called with false, it also cuts each new one if down.
+func (l *Link) Break(down bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.down = down
+	for conn := range l.open {
+		_ = conn.Close()
+	}
+}

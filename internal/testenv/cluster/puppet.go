@@ -1,0 +1,81 @@
+//go:build unix
+
+package cluster
+
+import (
+	"baton/internal/rpc"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+)
+
+// Puppet speaks a runner's protocol over a connection of its own, and runs nothing.
+type Puppet struct {
+	rpc.RunnerServiceClient
+	cluster    *Cluster
+	transport  http.Transport
+	token, key string
+	session    int64
+}
+
+// Leased is a job that a puppet has.
+type Leased struct {
+	rpc.Task
+	Lease int64
+}
+
+// Puppet registers one with one slot.
+func (c *Cluster) Puppet(name string, labels ...string) *Puppet {
+	c.Helper()
+	p := &Puppet{cluster: c, token: c.RunnerToken(), key: rand.Text()}
+	p.RunnerServiceClient = rpc.NewRunnerServiceClient(connect.NewClient(connecthttp.NewTransport(p, c.URL)))
+	registered, err := p.Register(c.Context(), &rpc.RegisterRequest{Name: name, Labels: labels, Slots: 1})
+	if err != nil {
+		c.Fatal(err)
+	}
+	p.session = registered.Session
+	c.Cleanup(p.transport.CloseIdleConnections)
+	return p
+}
+
+// Do implements connecthttp.HTTPClient.
+func (p *Puppet) Do(request *http.Request) (*http.Response, error) {
+	request.Header.Set("Authorization", "Bearer "+p.token)
+	request.Header.Set(rpc.KeyHeader, p.key)
+	return p.transport.RoundTrip(request)
+}
+
+// Await polls until it gets a job.
+func (p *Puppet) Await(ctx context.Context) (l Leased, err error) {
+	for {
+		answer, err := p.Poll(ctx, &rpc.PollRequest{Session: p.session})
+		if err != nil {
+			return l, err
+		} else if len(answer.Assignments) > 0 {
+			l.Lease = answer.Assignments[0].Lease
+			return l, json.Unmarshal(answer.Assignments[0].Task, &l.Task)
+		}
+	}
+}
+
+// Take is Await that must succeed.
+func (p *Puppet) Take() Leased {
+	p.cluster.Helper()
+	ctx, done := context.WithTimeout(p.cluster.Context(), patience)
+	defer done()
+	l, err := p.Await(ctx)
+	if err != nil {
+		p.cluster.Fatal(err)
+	}
+	return l
+}
+
+// Succeed ends a job, with the lines as its whole log.
+func (p *Puppet) Succeed(lease int64, lines ...byte) error {
+	_, err := p.Report(p.cluster.Context(), &rpc.ReportRequest{Lease: lease, Log: lines, Job: []byte(`{"conclusion": "success", "steps": [{"number": 1, "name": "work", "conclusion": "success"}]}`)})
+	return err
+}
