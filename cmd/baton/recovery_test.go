@@ -75,6 +75,42 @@ func TestARestartedRunnerGivesItsJobUpAtOnce(t *testing.T) {
 	expectNoOverlap(t, c)
 }
 
+func TestCopiesOfARunnersFolderDoNotEvictEachOther(t *testing.T) {
+	c, _, id := stalledRun(t)
+	testenv.WriteFiles(t, c.Root, map[string]string{"copy/key": c.Read("first/key"), "twin/key": c.Read("second/key")})
+	c.Runner("copy")
+	c.StartRunner("twin", c.URL, "--name", "second")
+	c.Until("the first of that name gives way", func() bool {
+		logs, _ := filepath.Glob(filepath.Join(c.Root, "second-*.log"))
+		return strings.Contains(readFile(t, logs[0]), "another runner called 'second' is online")
+	})
+	expectEqual(t, "1 in_progress 2", fmt.Sprint(c.View(id).Jobs[0].Attempts, " ", c.View(id).Status, " ", strings.Count(c.Server.Output(), "runner=second ")))
+}
+
+func TestAJobThatRanDuringTheBackupIsLostAfterARestore(t *testing.T) {
+	c := newCluster(t)
+	c.Runner("one")
+	workflow := strings.Replace(oneJob("echo once >> $ROOT/deployed; echo begun\n"+awaitFile("go")), "runs-on: x", "runs-on: x\n    environment: live", 1)
+	id := c.Add("acme/models", workflow, nil).Dispatch()
+	c.Logged(id, "begun")
+	c.Do("backup", "backup.tar.gz", "--data", c.Data, "--with-key")
+	c.Touch("go")
+	c.Succeeds(id)
+	c.Server.Kill()
+	c.Data += "-restored"
+	c.Do("restore", "backup.tar.gz", "--data", c.Data)
+	c.Serve()
+	expectEqual(t, "runner-lost once\n", fmt.Sprint(c.Ended(id).Findings[0].Cause, " ", c.Read("deployed")))
+}
+
+func TestTheBuiltInRunnerGetsANewTokenIfItsOwnIsRevoked(t *testing.T) {
+	c := newCluster(t, shortLease, "--local-runner", "--", "--labels", "x")
+	c.Server.Await("ready for jobs")
+	c.Do("token", "revoke", "built-in-runner")
+	c.Server.Await("will be started again")
+	c.Succeeds(c.Add("acme/models", oneJob("true"), nil).Dispatch())
+}
+
 func TestASecondSignalHandsTheJobOver(t *testing.T) {
 	c, first, id := stalledRun(t)
 	first.Signal(syscall.SIGTERM)

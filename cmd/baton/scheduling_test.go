@@ -60,6 +60,7 @@ func TestAConcurrencyGroupHoldsAcrossRunsAndRestarts(t *testing.T) {
 	third := r.Dispatch()
 	expectEqual(t, "Cancelled by a newer entry in concurrency group 'deploy'", c.Ended(replaced).Findings[0].Summary)
 	expectEqual(t, "pending", c.View(third).Status)
+	expectText(t, c.Do("queue"), "waiting for concurrency group 'deploy', which is held by run 1")
 	urgent := r.Dispatch("n=urgent")
 	expectEqual(t, "cancelled cancelled", fmt.Sprint(c.Ended(first).Conclusion, " ", c.Ended(third).Conclusion))
 	c.Logged(urgent, "begun")
@@ -145,7 +146,7 @@ jobs: {unit: {runs-on: x, strategy: {fail-fast: false, matrix: {n: [1, 2]}}, ste
 	c.As(c.NewToken("write", "grace")).Do("runs", "rerun", "1", "--failed")
 	expectEqual(t, 4, len(c.Succeeds(1).Jobs))
 	expectText(t, c.Do("logs", "1"), "[ship] @ 1 grace admin", "[build] ▶ Run")
-	c.Fails(1, "no such job to run again", "runs", "rerun", "1", "--failed")
+	c.Fails(1, "baton: run 1 has no job that failed", "runs", "rerun", "1", "--failed")
 	c.Fails(1, "'unit' stands for 2 jobs", "runs", "rerun", "1", "--job", "unit")
 	c.Do("runs", "rerun", "1", "--job", "test / unit (1)")
 	c.Succeeds(1)
@@ -206,4 +207,37 @@ func TestAnInvalidPolicyOnTheDefaultBranchFailsTheRun(t *testing.T) {
 	r.Commit("its own policy does not count", map[string]string{".github/baton.yml": "", cluster.Workflow: "# other\n" + oneJob("true")})
 	r.Git("checkout", "-q", "main")
 	c.Fails(1, "at      .github/baton.yml:1:21", "dispatch", r.FullName, "ci.yml", "--ref", "dev", "--watch")
+	r.Commit("mended", map[string]string{".github/baton.yml": ""})
+	r.Sync()
+	c.Runner("one")
+	c.Do("runs", "rerun", "1", "--failed")
+	expectEqual(t, []string{"a success"}, outcomes(c.Succeeds(1)))
+}
+
+func TestABranchWithAStrangeSpacePassesForNoOther(t *testing.T) {
+	c := newCluster(t)
+	r := c.Add("acme/models", strings.Replace(deployment, "workflow_dispatch", "push", 1), nil)
+	c.Fails(1, "no token that may write is called 'nobody'", "environment", "set", r.FullName, "production", "--reviewers", "nobody")
+	c.Do("environment", "set", r.FullName, "production", "--branches", "main")
+	for _, branch := range []string{"main\u00a0fix", "main\u3000"} {
+		r.Git("checkout", "-qb", branch)
+		r.Commit("other", nil)
+		r.Git("checkout", "-q", "main")
+		runs := r.Sync()
+		expectEqual(t, []string{"ci.yml push " + branch}, started(runs))
+		expectText(t, c.Ended(runs[0].ID).Findings[0].Summary, "is not allowed to deploy")
+	}
+}
+
+func TestAJobTooLargeToSendFailsAlone(t *testing.T) {
+	c := newCluster(t)
+	c.Runner("one", "--slots", "2")
+	workflow, needs := "on: workflow_dispatch\njobs:\n", []string{}
+	for i := range 17 {
+		needs = append(needs, fmt.Sprint("j", i))
+		workflow += "  " + needs[i] + `: {runs-on: x, outputs: {o: '${{ steps.s.outputs.o }}'}, steps: [{id: s, run: 'printf "o=%01000000d" 0 >> $GITHUB_OUTPUT'}]}` + "\n"
+	}
+	run := c.Ended(c.Add("acme/models", workflow+"  last: {needs: ["+strings.Join(needs, ", ")+"], runs-on: x, steps: [run: 'true']}", nil).Dispatch())
+	expectEqual(t, "config [last]", fmt.Sprint(run.Findings[0].Cause, " ", run.Findings[0].Jobs))
+	expectText(t, run.Findings[0].Summary, "over 16 MiB")
 }

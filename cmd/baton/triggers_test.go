@@ -166,6 +166,18 @@ func TestARunKeepsItsCommitAfterAForcePushAndPollingFindsIt(t *testing.T) {
 	}
 }
 
+func TestAShallowCloneIsMirroredToo(t *testing.T) {
+	c := newCluster(t)
+	c.Runner("one")
+	r := c.Add("acme/deep", "on: push\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: git log --format=%s]}}", nil)
+	r.Commit("second", nil)
+	r.Git("clone", "-q", "--depth", "1", "file://"+r.Dir, r.Dir+"-shallow")
+	r.FullName, r.Dir = "acme/shallow", r.Dir+"-shallow"
+	c.Do("repo", "add", r.FullName, r.Dir, "--poll", "0")
+	r.Commit("third", nil)
+	expectText(t, c.LogOf(c.Succeeds(r.Sync()[0].ID).Jobs[0], 0), "\nthird\nsecond\n", "!first")
+}
+
 func TestDispatchesAreCheckedAndChainedRunsStop(t *testing.T) {
 	c := newCluster(t)
 	c.Runner("one", "--slots", "2")
@@ -199,8 +211,8 @@ jobs: {a: {runs-on: x, steps: [run: 'echo "@ ${{ github.event.workflow_run.id }}
 
 	c.Request(http.MethodPut, r.Actions()+"/workflows/after.yml/disable", "")
 	testenv.WriteFiles(t, c.Root, map[string]string{"payload.json": "\ufeff{\"shard\": 7}\r\n"})
-	c.Do("dispatch", r.FullName, "--event", "other")
-	c.Do("dispatch", r.FullName, "--event", "data", "--payload", "payload.json")
+	c.Fails(0, "No workflow on the default branch listens for 'other'", "dispatch", r.FullName, "--event", "other")
+	expectEqual(t, "5", c.Do("dispatch", r.FullName, "--event", "data", "--payload", "payload.json"))
 	expectText(t, c.LogOf(c.Succeeds(5).Jobs[0], 0), "\n@ false   7\n")
 	expectEqual(t, []string{"ci.yml workflow_dispatch main", "after.yml workflow_run main", "after.yml workflow_run main", "after.yml workflow_run main", "ci.yml repository_dispatch main"}, started(r.Runs()))
 }
@@ -281,7 +293,7 @@ func TestRunnersGetActionsAndCalledWorkflowsFromTheServer(t *testing.T) {
 	expectText(t, run.Findings[0].Advice, "baton repo set acme/tools --share-actions")
 
 	c.Do("repo", "set", "acme/tools", "--share-actions")
-	c.Do("runs", "rerun", "1")
+	c.Do("runs", "rerun", "1", "--failed")
 	c.Succeeds(1)
 	expectText(t, c.Do("logs", "1"), "[call / in] shared")
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"baton/internal/access"
 	"baton/internal/catalog"
 	"baton/internal/intake"
 	"baton/internal/ledger"
@@ -69,7 +70,13 @@ func (c *call) listEnvironments() error {
 func (c *call) setEnvironment() error {
 	var rules catalog.Rules
 	name := c.r.PathValue("environment")
-	err := c.read(&rules)
+	tokens, err := c.Access.Tokens(c.ctx)
+	err = cmp.Or(err, c.read(&rules))
+	for _, reviewer := range rules.Reviewers {
+		if !slices.ContainsFunc(tokens, func(t access.Token) bool { return strings.EqualFold(t.Name, reviewer) && t.Role.Allows(access.Write) }) {
+			err = cmp.Or(err, refusal.Invalid.Errorf("no token that may write is called '%.100s'; make it first, with 'baton token create'", reviewer))
+		}
+	}
 	if err == nil {
 		err = c.DB.Write(c.ctx, func(tx *store.Tx) error { return c.repository.SetEnvironment(tx, name, rules) })
 	}

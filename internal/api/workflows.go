@@ -69,6 +69,9 @@ func (c *call) announce() error {
 	if err := c.read(&in); err != nil {
 		return err
 	}
-	_, err := c.Announce(c.ctx, c.repository.ID, in.Type, c.token.Name, in.Payload)
+	ids, err := c.Announce(c.ctx, c.repository.ID, in.Type, c.token.Name, in.Payload)
+	if in.Details {
+		return c.ok(shape.Announced{RunIDs: append([]int64{}, ids...)}, err)
+	}
 	return c.done(err)
 }

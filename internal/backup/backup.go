@@ -116,7 +116,11 @@ func unpack(ctx context.Context, from io.Reader, dir string) error {
 	if err != nil {
 		return err
 	}
-	// Runners may still hold leases from after the backup, whose ids must not be given out again.
-	_, err = db.Change(ctx, `INSERT INTO counters (name, value) VALUES ('leases', $1) ON CONFLICT (name) DO UPDATE SET value = counters.value + $1`, 1_000_000_000)
-	return errors.Join(err, db.Close())
+	// Runners have moved on since the backup. No session of theirs may go on, and no id of a later lease be given out again.
+	const leap = 1_000_000_000
+	return errors.Join(db.Write(ctx, func(tx *store.Tx) error {
+		tx.Exec(`UPDATE runners SET session = session + $1, online_until = NULL`, leap)
+		tx.Exec(`INSERT INTO counters (name, value) VALUES ('leases', $1) ON CONFLICT (name) DO UPDATE SET value = counters.value + $1`, leap)
+		return nil
+	}), db.Close())
 }

@@ -28,15 +28,15 @@ With --event in place of a workflow, send a repository_dispatch to all that list
 	event := flags.String("event", "", "send a repository_dispatch of this `TYPE`")
 	payload := flags.String("payload", "", "`FILE` with the event's client_payload, as JSON")
 	format := formatFlag(cmd, "text", "json")
-	for _, flag := range []string{"ref", "watch", "input", "input-file"} {
-		cmd.MarkFlagsMutuallyExclusive("event", flag)
-	}
 	return onRepository(cmd, func(s session, own string) (err error) {
 		path, _ := repositoryPath(client.V3, s.args[0])
-		if (len(s.args) == 2) == (*event != "") || *event == "" && *payload != "" {
+		switch {
+		case (len(s.args) == 2) == (*event != "") || *event == "" && *payload != "":
 			return usagef("name either a WORKFLOW, or an --event with or without a --payload")
-		} else if *event != "" {
-			return s.announce(path, *event, *payload)
+		case *event != "" && (*ref != "" || *follow || inputs.pairs != nil || inputs.files != nil):
+			return usagef("--ref, --input and --watch are for a WORKFLOW, not for an --event")
+		case *event != "":
+			return s.announce(path, *event, *payload, format)
 		}
 		in := shape.Dispatch[string]{Ref: *ref, Details: true}
 		if in.Inputs, err = inputs.read(func(path string) string { return path }); err != nil {
@@ -63,12 +63,21 @@ With --event in place of a workflow, send a repository_dispatch to all that list
 	})
 }
 
-func (s session) announce(path, eventType, file string) (err error) {
-	in := shape.Announcement{Type: eventType, Payload: expr.NewObject()}
+func (s session) announce(path, eventType, file string, format *choice) (err error) {
+	in := shape.Announcement{Type: eventType, Payload: expr.NewObject(), Details: true}
 	if file != "" {
 		if in.Payload, err = readObject(file); err != nil {
 			return usageError{err}
 		}
 	}
-	return tell(s.call(http.MethodPost, path+"/dispatches", in, nil), "Sent the event; 'baton runs list' shows what it started.")
+	var started shape.Announced
+	if err = s.call(http.MethodPost, path+"/dispatches", in, &started); err == nil && format.value == "json" {
+		return writeJSON(os.Stdout, started)
+	} else if len(started.RunIDs) == 0 {
+		return tell(err, "No workflow on the default branch listens for '%s'.", eventType)
+	}
+	for _, id := range started.RunIDs {
+		fmt.Println(id)
+	}
+	return nil
 }

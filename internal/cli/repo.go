@@ -113,7 +113,7 @@ func environmentCommand() *cobra.Command {
 	flags := set.Flags()
 	flags.BoolVar(&rules.RequiresApproval, "require-approval", false, "its jobs wait for 'baton runs approve'")
 	flags.StringSliceVar(&rules.Reviewers, "reviewers", nil, "require the approval of one of these tokens, by `NAMES`")
-	flags.BoolVar(&rules.PreventSelfReview, "prevent-self-review", false, "require the approval of someone who did not start the run")
+	flags.BoolVar(&rules.PreventSelfReview, "prevent-self-review", false, "require the approval of someone who did not dispatch or re-run it")
 	flags.StringSliceVar(&rules.Branches, "branches", nil, "only branches that match these `GLOBS`, and --tags, may deploy")
 	flags.StringSliceVar(&rules.Tags, "tags", nil, "only tags that match these `GLOBS`, and --branches, may deploy")
 	list := listing[catalog.Environment]{

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"baton/internal/api"
+	"baton/internal/catalog"
 	"baton/internal/client"
 	"baton/internal/source"
 	"baton/internal/textfile"
@@ -97,6 +98,12 @@ func setValueCommand(kind vault.Kind) *cobra.Command {
 		for _, key := range keys {
 			if err == nil {
 				err = s.call(http.MethodPut, path+"/"+key, api.Value{Value: new(all[key])}, nil)
+			}
+		}
+		if owner := strings.ToLower(s.args[0]) + "/"; strings.Count(owner, "/") == 1 && err == nil {
+			known, listErr := client.List[catalog.Repository](s.ctx, s.Endpoint, client.V1+"/repos", "repositories", nil, 0)
+			if !slices.ContainsFunc(known, func(r catalog.Repository) bool { return strings.HasPrefix(r.Key(), owner) }) {
+				_ = tell(listErr, "The server has no repository of '%s' yet.", s.args[0]) // it is only a hint
 			}
 		}
 		return tell(err, "Set %s.", cmp.Or(strings.ToUpper(strings.Join(keys, ", ")), "nothing"))

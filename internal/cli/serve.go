@@ -47,7 +47,7 @@ The built-in runner's jobs run as you, and so can read the server's data. Unless
 everyone who can push, use --local-runner=false, and 'baton runner' as another user.
 Flags after -- are for the built-in runner; see 'baton runner --help'.
 
-Ctrl-C stops the server and the built-in runner, whose jobs are retried at the next start.
+Ctrl-C stops the server and the runner that it started, whose jobs are retried at the next start.
 SIGTERM stops only the server, so that a restart costs no job anything.`,
 		Example: `  baton serve
   baton serve -- --slots 2 --labels ubuntu-latest,gpu

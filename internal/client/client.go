@@ -22,10 +22,10 @@ const (
 // Error is a request that did not succeed.
 type Error struct {
 	// Status is 0 if there was no answer.
-	Status  int
+	Status  int    `json:"-"`
 	Message string `json:"message"`
 	// Passing says that the same request may succeed later.
-	Passing bool
+	Passing bool `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -130,14 +130,14 @@ func (in *Intake) Announce(ctx context.Context, repositoryID int64, eventType, a
 }
 
 // Repeat completes a request to run something again, and makes it. The policy is today's; and
-// for a whole run, so are the workflows of other repositories.
+// for a whole run, or one that lacked some, so are the workflows of other repositories.
 func (in *Intake) Repeat(ctx context.Context, repository catalog.Repository, run ledger.Run, request scheduler.Rerun) error {
 	trunk, err := in.trunk(ctx, repository)
 	if err != nil {
 		return err
 	}
 	var mistake error
-	if request.Policy, mistake = trunk.policy(); request.Wanted == nil {
+	if request.Policy, request.Unreadable = trunk.policy(); request.Wanted == nil || in.Incomplete(ctx, run.ID) {
 		t, err := in.tree(ctx, repository.ID, run.Head.ID)
 		if err != nil {
 			return err

@@ -7,7 +7,6 @@ import (
 	"baton/internal/scheduler"
 	"baton/internal/source"
 	"baton/internal/workflow"
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -99,7 +98,6 @@ func (in *Intake) define(ctx context.Context, repository int64, t, trunk *tree, 
 		}
 		return project.ReadCalled(fetched.Dir, fetched.Commit, target)
 	})
-	var policyMistake error
-	d.Policy, policyMistake = trunk.policy()
-	return d, cmp.Or(mistake, policyMistake)
+	d.Policy, d.Unreadable = trunk.policy()
+	return d, mistake
 }

@@ -23,6 +23,11 @@ func (p *Planner) Describe(place *Place) report.Job {
 		job.Reason = fmt.Sprintf("waiting for concurrency group '%s'", leg.Awaited())
 	case leg.Status == Pending && job.Reason == "":
 		job.Reason = "waiting for its turn under max-parallel"
+		for caller := place.Caller; caller != nil; caller = caller.Caller {
+			if caller.Leg.Status != Active { // as in a re-run
+				job.Reason = "waiting for its workflow to go on"
+			}
+		}
 	}
 	job.Conclusion = leg.Conclusion
 	return job

@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,6 +24,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -63,7 +65,7 @@ type Config struct {
 // Runner is one process's service.
 type Runner struct {
 	Config
-	key    string
+	key    atomic.Pointer[string]
 	server rpc.RunnerServiceClient
 	pool   *devices.Pool
 	node   *node.Finder
@@ -113,7 +115,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
-	if r.key, err = r.readKey(); err != nil {
+	if err := r.identify(false); err != nil {
 		return err
 	}
 	r.server = rpc.NewRunnerServiceClient(connect.NewClient(connecthttp.NewTransport(signer{r}, r.Endpoint.URL, connecthttp.WithReadMaxBytes(rpc.MaxMessage))))
@@ -155,7 +157,13 @@ func (r *Runner) occupy(ctx context.Context) (lock *os.File, err error) {
 	if err == nil {
 		r.WorkDir, err = filepath.EvalSymlinks(r.WorkDir) // so that $GITHUB_WORKSPACE equals `pwd -P`
 	}
-	for err == nil {
+	announce := sync.OnceFunc(func() {
+		r.Log.Info("waiting for an earlier runner, which takes jobs with its old flags until it is next idle")
+	})
+	for began := time.Now(); err == nil; {
+		if time.Since(began) > time.Second {
+			announce()
+		}
 		if lock, err = filelock.Try(r.path("lock")); !errors.Is(err, filelock.ErrHeld) {
 			break
 		} else if !r.Successor {
@@ -174,14 +182,16 @@ func (r *Runner) unwanted() bool {
 	return len(r.held) == 0 && (r.leaving || r.orphaned)
 }
 
-// readKey returns the secret that makes this the same runner after a restart.
-func (r *Runner) readKey() (string, error) {
-	key, err := os.ReadFile(r.path("key"))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(key) == 0 {
-		key = []byte(rand.Text())
-		err = filetree.WriteAtomically(r.path("key"), key)
+// identify takes the key that makes this the same runner after a restart or, if fresh, a new one.
+// It goes with the name, so that copies of a machine under other names are other runners.
+func (r *Runner) identify(fresh bool) error {
+	secret, err := os.ReadFile(r.path("key"))
+	if fresh || errors.Is(err, fs.ErrNotExist) || err == nil && len(secret) == 0 {
+		secret = []byte(rand.Text())
+		err = filetree.WriteAtomically(r.path("key"), secret)
 	}
-	return string(key), err
+	r.key.Store(new(fmt.Sprintf("%x", sha256.Sum256(append(secret, r.Name...)))))
+	return err
 }
 
 // signer implements connecthttp.HTTPClient.
@@ -189,7 +199,7 @@ type signer struct{ *Runner }
 
 func (s signer) Do(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", "Bearer "+s.Endpoint.Token)
-	request.Header.Set(rpc.KeyHeader, s.key)
+	request.Header.Set(rpc.KeyHeader, *s.key.Load())
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return (&http.Client{Transport: s.Endpoint.Transport, CheckRedirect: noRedirect}).Do(request)
 }

@@ -63,8 +63,12 @@ func (r *Runner) serve(ctx context.Context) (session int64, err error) {
 		if connect.CodeOf(err) != connect.CodeFailedPrecondition {
 			return registered.Session, err
 		}
-		r.Log.Warn("the server has forgotten this runner, whose jobs therefore end")
+		r.Log.Warn("the session is over, and so are its jobs: the server was restored, or a copy of this runner has started")
 		r.revoke(r.leases())
+		// With the same key, two copies would take the session from each other for ever.
+		if err := r.identify(true); err != nil {
+			r.Log.Warn("the new key cannot be stored", "error", err)
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"baton/internal/ledger"
 	"baton/internal/plan"
-	"baton/internal/policy"
 	"baton/internal/refusal"
 	"baton/internal/store"
 	"baton/internal/vault"
@@ -41,9 +40,9 @@ func (s *Scheduler) Cancel(ctx context.Context, runID int64, actor string, force
 type Rerun struct {
 	RunID int64
 	Actor string
-	// Definition has a Workflow for running everything again. Otherwise only its Policy counts, and
-	// Wanted picks the legs that run again, with those that need them.
+	// Definition may lack its Workflow, unless everything is to run again. The run then keeps its own.
 	Definition
+	// Wanted picks the legs that run again, with those that need them. Nil is for all.
 	Wanted func(*plan.Leg) bool
 	// Debug turns ACTIONS_STEP_DEBUG on.
 	Debug bool
@@ -70,7 +69,7 @@ func (s *Scheduler) Rerun(ctx context.Context, request Rerun) error {
 		}
 		c.tx.Exec(`INSERT INTO earlier_attempts (run_id, attempt, run) VALUES ($1, $2, $3)`, earlier.ID, earlier.Attempt, store.JSON(earlier))
 		c.tx.Exec(`UPDATE plans SET bundle = $2, policy = $3 WHERE run_id = $1`, row.ID, p.bundle.digest, request.Policy)
-		if request.Workflow != nil {
+		if request.Wanted == nil {
 			c.tx.Exec(`DELETE FROM pins WHERE run_id = $1`, row.ID)
 		}
 		r := c.adopt(row, p)
@@ -92,20 +91,29 @@ func (c *change) replanned(row ledger.Run, request Rerun) (*livePlan, error) {
 	if request.Debug {
 		state.Vars.SetString("ACTIONS_STEP_DEBUG", "true")
 	}
-	if p.policy, err = policy.Parse(policy.File, request.Policy); err != nil {
+	if p.policy, err = request.rules(); err != nil {
 		return nil, refusal.Invalid.Errorf("%v", err)
 	}
-	if request.Workflow == nil {
-		if p.planner, err = plan.Resume(p.bundle.workflow, state); err == nil && !p.planner.Reopen(request.Wanted) {
-			err = refusal.Conflict.Errorf("run %d has no such job to run again", row.ID)
+	if request.Workflow != nil {
+		if p.bundle, err = c.keepBundle(c.tx, request.Bundle, request.Workflow); err != nil {
+			return nil, err
 		}
-		return p, err
 	}
-	if p.planner, err = plan.New(request.Workflow, plan.Request{Github: state.Github, Inputs: state.Root.Inputs, Vars: state.Vars}); err != nil {
+	if request.Wanted == nil || state.Root.Status != plan.Completed { // as when it never began
+		p.planner, err = plan.New(p.bundle.workflow, plan.Request{Github: state.Github, Inputs: state.Root.Inputs, Vars: state.Vars})
+	} else if p.planner, err = plan.Resume(p.bundle.workflow, state); err == nil && !p.planner.Reopen(request.Wanted) {
+		return nil, refusal.Conflict.Errorf("run %d has no job that failed or was cancelled, or not the one named", row.ID)
+	}
+	if err != nil {
 		return nil, refusal.Invalid.Errorf("%v", err)
 	}
-	p.bundle, err = c.keepBundle(c.tx, request.Bundle, request.Workflow)
-	return p, err
+	return p, nil
+}
+
+// Incomplete reports whether a workflow that a run calls could not be fetched for it.
+func (s *Scheduler) Incomplete(ctx context.Context, runID int64) bool {
+	stored, err := s.readPlan(ctx, s.DB, runID) // Rerun says what is wrong
+	return err == nil && len(stored.bundle.Unavailable) > 0
 }
 
 // carryOver gives a new attempt the jobs that it does not run again.

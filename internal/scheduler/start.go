@@ -22,6 +22,8 @@ type Definition struct {
 	Workflow *workflow.Workflow
 	// Policy is the text of baton.yml.
 	Policy string
+	// Unreadable is why there is none, if that is a mistake.
+	Unreadable error
 }
 
 // Start is a run that an event asks for.
@@ -71,8 +73,8 @@ func (c *change) start(repository catalog.Repository, start *Start, vars *expr.O
 		c.Log.Info("run started", "run", row.ID, "repository", row.Repository, "workflow", row.Path, "event", row.Event, "ref", row.Ref)
 	})
 	var planner *plan.Planner
-	rules, mistake := policy.Parse(policy.File, start.Policy)
-	if mistake = cmp.Or(start.Mistake, mistake); mistake == nil {
+	mistake := start.Mistake
+	if mistake == nil {
 		github := start.Github.Clone().SetString("run_id", strconv.FormatInt(row.ID, 10)).SetString("run_number", strconv.FormatInt(row.Number, 10))
 		planner, mistake = plan.New(start.Workflow, plan.Request{Github: github, Inputs: start.Inputs, Vars: vars})
 	}
@@ -81,11 +83,21 @@ func (c *change) start(repository catalog.Repository, start *Start, vars *expr.O
 		return nil
 	}
 	b, err := c.keepBundle(c.tx, start.Bundle, start.Workflow)
-	c.tx.Exec(`INSERT INTO plans (run_id, bundle, policy, state) VALUES ($1, $2, $3, '{}')`, row.ID, b.digest, start.Policy)
+	c.tx.Exec(`INSERT INTO plans (run_id, bundle, policy, state) VALUES ($1, $2, $3, $4)`, row.ID, b.digest, start.Policy, store.JSON(planner.State()))
 	row.Title = planner.State().Title
+	rules, mistake := start.rules()
+	if mistake != nil { // it has a plan, and so can be run again once the policy is mended
+		c.refuse(*row, plan.ConfigFault(mistake))
+		return err
+	}
 	c.adopt(*row, &livePlan{planner: planner, bundle: b, policy: rules}).replanned = true
 	c.announce(*row, "requested")
 	return err
+}
+
+func (d Definition) rules() (policy.Policy, error) {
+	rules, err := policy.Parse(policy.File, d.Policy)
+	return rules, cmp.Or(d.Unreadable, err)
 }
 
 // refuse ends a run that cannot start. Its one job stands for the file.

@@ -15,9 +15,12 @@ import (
 	"baton/internal/vault"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 )
+
+const maxTask = rpc.MaxMessage / 2
 
 // assignment describes a lease's job to its runner.
 func (c *change) assignment(l ledger.Lease) (*rpc.Assignment, error) {
@@ -49,6 +52,12 @@ func (c *change) assignment(l ledger.Lease) (*rpc.Assignment, error) {
 		CacheReads: access.Reads, CacheWrite: access.Write,
 	})
 	encoded, encodeErr := json.Marshal(task)
+	if len(encoded) > maxTask { // an answer that no runner could read would hold up all of its jobs
+		encoded, encodeErr = json.Marshal(rpc.Task{JobID: task.JobID, Fault: &result.Fault{
+			Cause: result.CauseConfig, Advice: "pass large data as artifacts",
+			Message: fmt.Sprintf("The job's variables, secrets and the outputs that it needs are over %d MiB together", maxTask>>20),
+		}})
+	}
 	return &rpc.Assignment{Lease: l.ID, Task: encoded}, cmp.Or(err, encodeErr)
 }
 

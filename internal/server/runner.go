@@ -4,6 +4,7 @@ import (
 	"baton/internal/access"
 	"baton/internal/executor/host"
 	"baton/internal/notify"
+	"baton/internal/refusal"
 	"cmp"
 	"context"
 	"errors"
@@ -32,16 +33,6 @@ func superviseRunner(ctx context.Context, config Config, tokens access.Store, se
 	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.RemoveAll(socket)); err != nil {
 		return err
 	}
-	kept, _ := os.ReadFile(filepath.Join(dir, "token"))
-	token := strings.TrimSpace(string(kept))
-	if _, err := tokens.Authenticate(ctx, token); err != nil {
-		if token, err = tokens.Replace(ctx, "built-in-runner", access.Runner); err == nil {
-			err = writeSecret(ctx, dir, "token", token+"\n")
-		}
-		if err != nil {
-			return err
-		}
-	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", socket)
 	if err != nil {
 		return err
@@ -49,6 +40,10 @@ func superviseRunner(ctx context.Context, config Config, tokens access.Store, se
 	serve(listener)
 	config.Log.Warn("the built-in runner's jobs run as this user, and can read the server's data and secrets; unless you trust everyone who can push, use --local-runner=false")
 	for wait := time.Second; ; wait = min(2*wait, time.Minute) {
+		token, err := runnerToken(ctx, dir, tokens)
+		if err != nil {
+			return err
+		}
 		cmd := exec.CommandContext(context.WithoutCancel(ctx), config.Runner[0], append(slices.Clip(config.Runner[1:]), "--work-dir", dir)...)
 		cmd.Env = append(os.Environ(), "BATON_SERVER=unix://"+socket, "BATON_TOKEN="+token)
 		cmd.Stderr, cmd.SysProcAttr = os.Stderr, host.Apart()
@@ -59,6 +54,20 @@ func superviseRunner(ctx context.Context, config Config, tokens access.Store, se
 			return nil
 		}
 	}
+}
+
+// runnerToken keeps the token that an earlier runner may still be using, unless it has been revoked.
+func runnerToken(ctx context.Context, dir string, tokens access.Store) (string, error) {
+	ctx = context.WithoutCancel(ctx)
+	kept, _ := os.ReadFile(filepath.Join(dir, "token"))
+	token := strings.TrimSpace(string(kept))
+	_, err := tokens.Authenticate(ctx, token)
+	if refusal.KindOf(err) == refusal.Unauthenticated {
+		if token, err = tokens.Replace(ctx, "built-in-runner", access.Runner); err == nil {
+			err = writeSecret(ctx, dir, "token", token+"\n")
+		}
+	}
+	return token, err
 }
 
 // attend returns when the runner has ended or, with ctx, has been left to itself. The end of its input tells it that.

@@ -111,6 +111,13 @@ func (s Site) Dispatched(repository string, run int64) Dispatched {
 type Announcement struct {
 	Type    string       `json:"event_type"`
 	Payload *expr.Object `json:"client_payload"`
+	// Details, which GitHub lacks here, asks for an Announced.
+	Details bool `json:"return_run_details"`
+}
+
+// Announced lists the runs that an Announcement has started.
+type Announced struct {
+	RunIDs []int64 `json:"workflow_run_ids"`
 }
 
 // Environment is how a pending deployment names one.

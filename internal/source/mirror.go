@@ -72,7 +72,7 @@ func (m Mirror) Fetch(ctx context.Context, from Upstream, commits ...string) err
 	m.removeStaleLocks()
 	_, err = run(ctx, command(ctx, string(m), from.environ(), append([]string{
 		"-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false", "-c", "core.fsync=all",
-		"fetch", "--quiet", "--prune", "--force", "--no-write-fetch-head", "--no-recurse-submodules", "--end-of-options", from.URL,
+		"fetch", "--quiet", "--prune", "--force", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--end-of-options", from.URL,
 		"refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*",
 	}, commits...)...))
 	return err
@@ -94,7 +94,7 @@ func (m Mirror) Refs(ctx context.Context) (map[string]string, error) {
 	out, err := git(ctx, string(m), "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/heads", "refs/tags")
 	refs := map[string]string{}
 	for line := range strings.Lines(out) {
-		fields := strings.Fields(line)
+		fields := strings.Split(strings.TrimRight(line, " \n"), " ") // a name can hold any other kind of space
 		refs[fields[0]] = fields[len(fields)-1]
 	}
 	return refs, err

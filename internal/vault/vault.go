@@ -17,6 +17,8 @@ import (
 const (
 	MaxValue    = 48 << 10
 	maxPerScope = 1000
+	// maxScopeSize is of the values as they are stored. Every run keeps a copy of the variables.
+	maxScopeSize = 2 << 20
 )
 
 // Kind is secrets or variables.
@@ -78,9 +80,9 @@ func (v *Vault) Set(ctx context.Context, kind Kind, scope Scope, name, value str
 	return v.db.Write(ctx, func(tx *store.Tx) error {
 		tx.Exec(`INSERT INTO `+string(kind)+` (scope, name, value, updated_at) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (scope, name) DO UPDATE SET value = $3, updated_at = $4`, scope, name, value, store.At(time.Now()))
-		count, err := store.Value[int](ctx, tx, `SELECT COUNT(*) FROM `+string(kind)+` WHERE scope = $1`, scope)
-		if count > maxPerScope {
-			return refusal.Invalid.Errorf("%s has %d %s, which is the limit", scope, maxPerScope, kind)
+		over, err := store.Value[bool](ctx, tx, `SELECT COUNT(*) > $2 OR SUM(octet_length(value)) > $3 FROM `+string(kind)+` WHERE scope = $1`, scope, maxPerScope, maxScopeSize)
+		if over {
+			return refusal.TooLarge.Errorf("%s may have %d %s, of %d MiB together", scope, maxPerScope, kind, maxScopeSize>>20)
 		}
 		return err
 	})

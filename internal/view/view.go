@@ -140,14 +140,14 @@ func (r *reader) reason(row ledger.Job) string {
 func (r *reader) planned(run ledger.Run, planner *plan.Planner, place *plan.Place) report.Job {
 	job := planner.Describe(place)
 	if job.Steps = []result.Step{}; place.Leg.Status == plan.Blocked {
-		job.Reason = r.blocked(run, place.Leg)
+		job.Reason = r.blocked(run.RepositoryID, place.Leg.Awaited())
 	}
 	return job
 }
 
-func (r *reader) blocked(run ledger.Run, leg *plan.Leg) string {
-	reason := fmt.Sprintf("waiting for concurrency group '%s'", leg.Awaited())
-	line, err := scheduler.Line(r.ctx, r.DB, run.RepositoryID, leg.Awaited())
+func (r *reader) blocked(repository int64, group string) string {
+	reason := fmt.Sprintf("waiting for concurrency group '%s'", group)
+	line, err := scheduler.Line(r.ctx, r.DB, repository, group)
 	if r.err = cmp.Or(r.err, err); len(line) > 0 {
 		reason += fmt.Sprintf(", which is held by run %d", line[0].Run)
 	}

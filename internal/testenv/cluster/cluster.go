@@ -135,7 +135,7 @@ func (c *Cluster) Fails(code int, says string, args ...string) {
 	c.Helper()
 	cmd := c.Command(args...)
 	out, _ := cmd.CombinedOutput()
-	if cmd.ProcessState.ExitCode() != code || !strings.Contains(string(out), says) {
+	if cmd.ProcessState.ExitCode() != code || !strings.Contains(string(out), says) || strings.Contains(string(out), `{"message"`) {
 		c.Errorf("baton %s: %v, want exit code %d and %q:\n%s", strings.Join(args, " "), cmd.ProcessState, code, says, out)
 	}
 }
