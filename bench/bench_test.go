@@ -140,3 +140,40 @@ func BenchmarkContainerSteps50(b *testing.B) {
 	b.ReportMetric(median(fifties), "fifty-ms")
 	b.ReportMetric(median(fifties)/median(ones), "times-one")
 }
+
+// BenchmarkExplain1GB reads a log of a training run with tests that print much, and one in which every line looks like an error.
+func BenchmarkExplain1GB(b *testing.B) {
+	for name, lines := range map[string]string{
+		"ordinary": strings.Repeat("step 004711: loss=0.123456 lr=3e-4 grad_norm=1.0423 tokens/s=40977 checkpoint=gs://bucket/run\n", 7) +
+			"\x1b[32mtests/test_model.py::test_forward[bfloat16-8] PASSED\x1b[0m [ 42%]\nWARNING: Retrying after error: Connection reset by peer\n",
+		"alarming": "src/kernel.cc:12:3: warning: no error here\nFAILED to converge, ERROR in train.py\nE   RuntimeError: CUDA out of memory\n##[warning]again\n",
+	} {
+		b.Run(name, func(b *testing.B) {
+			bed := newBed(b, "")
+			file, err := os.Create(filepath.Join(bed.dir, "job.log"))
+			if err != nil {
+				b.Fatal(err)
+			}
+			var block []byte
+			for line := range strings.Lines(strings.Repeat(lines, 1000)) {
+				block = append(append(block, "2026-01-02T03:04:05.1234567Z "...), line...)
+			}
+			for size := 0; size < 1e9 && err == nil; size += len(block) {
+				_, err = file.Write(block)
+			}
+			_, endErr := file.WriteString("OSError: [Errno 28] No space left on device\n##[error]Process completed with exit code 1.\n")
+			if err = cmp.Or(err, endErr, file.Close()); err != nil {
+				b.Fatal(err)
+			}
+			var times []time.Duration
+			var peak float64
+			for b.Loop() {
+				took, used := bed.time("bash", "-o", "pipefail", "-c", `"$0" explain job.log | grep disk-full`, bed.baton)
+				times, peak = append(times, took), max(peak, used)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(median(times), "baton-ms")
+			b.ReportMetric(peak, "peak-MB")
+		})
+	}
+}

@@ -267,6 +267,12 @@ func cuttingProxy(t *testing.T, limit int64) (host string, cuts *atomic.Int64) {
 	return "tcp://" + listener.Addr().String(), cuts
 }
 
+// slowAgent is the C of one that takes two seconds to become the real one, which the job must mount.
+const slowAgent = `
+	#include <string.h>
+	#include <unistd.h>
+	int main(int argc, char **argv) { if (!strcmp(argv[2], "serve")) sleep(2); return execv("/real", argv); }`
+
 func TestASlowAgentAndCutConnectionsCostNoLine(t *testing.T) {
 	s := dockerSite(t, `
 on: push
@@ -278,10 +284,7 @@ jobs:
       - run: echo once >> runs; for i in $(seq 0 39); do seq $((i * 5000 + 1)) $((i * 5000 + 5000)); sleep 0.02; done
       - run: cat runs
 `)
-	testenv.WriteFiles(t, s.dir, map[string]string{"slow.c": `
-		#include <string.h>
-		#include <unistd.h>
-		int main(int argc, char **argv) { if (!strcmp(argv[2], "serve")) sleep(2); return execv("/real", argv); }`})
+	testenv.WriteFiles(t, s.dir, map[string]string{"slow.c": slowAgent})
 	s.run(testenv.Program(t, "musl-gcc"), "-static", "-o", "slow", "slow.c")
 	host, cuts := cuttingProxy(t, 200_000)
 	cmd := s.command("run", "--agent", filepath.Join(s.dir, "slow"), "--var", "AGENT="+testenv.BuildBaton(t))

@@ -2,6 +2,7 @@ package actionstore
 
 import (
 	"baton/internal/download"
+	"baton/internal/forge/github"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -83,11 +84,7 @@ func (o Origin) archive(policy download.Policy, repository, commit string, fetch
 	if o.Token == "" {
 		return fetch(policy, web)
 	}
-	root := o.address("api/v3")
-	if host := o.URL.Host; host == "github.com" || strings.HasSuffix(host, ".ghe.com") {
-		root = "https://api." + host
-	}
-	api := download.Request{URL: fmt.Sprintf("%s/repos/%s/tarball/%s", root, repository, commit), Authorization: "Bearer " + o.Token, Limit: maxArchive}
+	api := download.Request{URL: fmt.Sprintf("%s/repos/%s/tarball/%s", github.APIRoot(o.URL), repository, commit), Authorization: "Bearer " + o.Token, Limit: maxArchive}
 
 	// The API's rate limit does not bind the other URL, so it is waited out only if that one refuses.
 	hasty := policy

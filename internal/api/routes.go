@@ -88,6 +88,7 @@ func Routes() []Route {
 		{"PATCH " + v1Repo, admin, "repository.set", (*call).setRepository},
 		{"DELETE " + v1Repo, admin, "repository.remove", (*call).removeRepository},
 		{"POST " + v1Repo + "/sync", write, "repository.sync", (*call).syncRepository},
+		{"GET " + v1Repo + "/flaky", read, "", (*call).listFlaky},
 		{"GET " + v1Repo + "/environments", read, "", (*call).listEnvironments},
 		{"PUT " + v1Repo + "/environments/{environment}", admin, "environment.set", (*call).setEnvironment},
 		{"DELETE " + v1Repo + "/environments/{environment}", admin, "environment.remove", (*call).removeEnvironment},

@@ -228,3 +228,11 @@ func (c *call) viewRun() error {
 func (c *call) listQueue() error {
 	return list(c, "jobs", func(page store.Page) ([]view.Waiting, int, error) { return view.Queue(c.ctx, c.Scheduler, page) })
 }
+
+func (c *call) listFlaky() error {
+	days, err := c.number("days")
+	if err != nil {
+		return err
+	}
+	return c.ok(view.Flaky(c.ctx, c.DB, c.repository.ID, time.Now().AddDate(0, 0, -min(cmp.Or(days, 30), 36500))))
+}

@@ -54,9 +54,9 @@ func Main(args []string, version string) int {
 		}
 		root.AddCommand(commands...)
 	}
-	add("In a checkout:", runCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand())
+	add("In a checkout:", runCommand(), explainCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand())
 	add("Running a service:", serveCommand(), runnerCommand(), backupCommand(), restoreCommand())
-	add("Using the server at $BATON_SERVER, with the token in $BATON_TOKEN:", repoCommand(), dispatchCommand(), runsCommand(), logsCommand(), queueCommand(), runnersCommand(),
+	add("Using the server at $BATON_SERVER, with the token in $BATON_TOKEN:", repoCommand(), dispatchCommand(), runsCommand(), logsCommand(), queueCommand(), flakyCommand(), runnersCommand(),
 		valuesCommand(vault.Secrets), valuesCommand(vault.Variables), environmentCommand(), tokenCommand(), auditCommand())
 	root.AddCommand(agentCommand(), watchdogCommand(), versionCommand())
 	root.SetArgs(protectNegativeNumber(args))

@@ -7,6 +7,8 @@ import (
 	"baton/internal/result"
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -61,6 +63,13 @@ func (l *lease) Log(step int, lines []byte) {
 	if file, err := l.openLog(); err == nil { // Finish reports the error
 		file.Append(step, lines)
 		l.coordinator.Observer.LogGrew(l.name, l.logPath)
+	}
+}
+
+func (l *lease) Replay(to io.Writer) {
+	if file, err := os.Open(l.logPath); err == nil { // Finish reports a log that is incomplete
+		_, _ = io.Copy(to, file)
+		_ = file.Close()
 	}
 }
 

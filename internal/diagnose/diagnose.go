@@ -1,61 +1,88 @@
-// Package diagnose turns the evidence of a run's jobs into its few causes.
+// Package diagnose turns the evidence of a run's jobs into its few causes. The evidence
+// is Baton's own, or the annotations and logs of jobs that ran elsewhere.
 package diagnose
 
 import (
 	"baton/internal/report"
 	"baton/internal/result"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 )
 
+// likeness is equal for the jobs that failed alike.
+type likeness struct {
+	cause             result.Cause
+	likely            bool
+	message, location string
+}
+
+func likenessOf(fault *result.Fault) likeness {
+	key := likeness{fault.Cause, fault.Likely, fault.Message, cmp.Or(fault.Location, fault.Step)}
+	switch fault.Cause {
+	case result.CauseCancelled, result.CauseNetwork, result.CauseRunnerLost:
+		key.location = "" // where each happened to be is of no interest
+	case result.CauseOutOfMemory:
+		key.message, _, _ = strings.Cut(key.message, result.PeakClause) // no two peaks are quite alike
+	case result.CauseCode:
+		if fault.ExitCode == nil && len(fault.Errors) > 0 { // there is nothing else to go by
+			key.message = fault.Errors[0].Message
+		}
+	default:
+	}
+	return key
+}
+
 // Findings groups the jobs that failed alike, the most important first and cancellations last.
 func Findings(jobs []report.Job) []report.Finding {
-	type likeness struct {
-		cause             result.Cause
-		message, location string
-	}
-	findings, positions := []report.Finding{}, map[likeness]int{}
-	for _, job := range jobs {
-		fault := job.Fault
-		if fault == nil || job.Tolerated {
+	var groups [][]int
+	positions, families := map[likeness]int{}, map[string][]int{}
+	for i, job := range jobs {
+		if job.Fault == nil || job.Tolerated {
 			continue
 		}
-		key := likeness{fault.Cause, fault.Message, fault.Location}
-		if fault.Cause == result.CauseCancelled || fault.Cause == result.CauseNetwork || fault.Cause == result.CauseRunnerLost {
-			key.location = "" // where each happened to be is of no interest
+		key := likenessOf(job.Fault)
+		if _, seen := positions[key]; !seen {
+			positions[key], groups = len(groups), append(groups, nil)
 		}
-		if fault.Cause == result.CauseOutOfMemory {
-			key.message, _, _ = strings.Cut(key.message, result.PeakClause) // no two peaks are quite alike
-		}
-		i, seen := positions[key]
-		if !seen {
-			i, positions[key] = len(findings), len(findings)
-			findings = append(findings, findingOf(job))
-		}
-		findings[i].Jobs = append(findings[i].Jobs, job.Name)
-		maps.DeleteFunc(findings[i].Common, func(key, value string) bool { return job.Matrix.Get(key).String() != value })
+		groups[positions[key]] = append(groups[positions[key]], i)
 	}
-	slices.SortStableFunc(findings, func(a, b report.Finding) int { return rank(a.Cause) - rank(b.Cause) })
+	for i, job := range jobs {
+		if len(groups) > 0 {
+			families[familyOf(job)] = append(families[familyOf(job)], i)
+		}
+	}
+	findings := []report.Finding{}
+	for _, group := range groups {
+		finding := findingOf(jobs[group[0]])
+		for _, i := range group {
+			join(&finding, jobs[i])
+		}
+		if finding.Cause != result.CauseCancelled {
+			separate(&finding, group, jobs, families)
+		}
+		finding.Summary = summarise(jobs[group[0]].Fault, finding)
+		findings = append(findings, redacted(finding))
+	}
+	slices.SortStableFunc(findings, func(a, b report.Finding) int {
+		return cmp.Or(rank(a.Cause)-rank(b.Cause), strings.Compare(string(a.Confidence), string(b.Confidence)))
+	})
 	return findings
 }
 
 func findingOf(job report.Job) report.Finding {
 	fault := job.Fault
-	finding := report.Finding{Cause: fault.Cause, Confidence: report.Certain, Summary: fault.Message, Evidence: []string{}}
+	finding := report.Finding{Cause: fault.Cause, Confidence: report.Certain, Signature: fault.Signature}
+	if fault.Likely {
+		finding.Confidence = report.Likely
+	}
 	if fault.Cause == result.CauseCancelled {
 		return finding
 	}
-	finding.Summary = summarise(fault)
 	finding.Step, finding.Location, finding.ExitCode, finding.Advice, finding.Log = fault.Step, fault.Location, fault.ExitCode, fault.Advice, job.Log
-	finding.Evidence = append(finding.Evidence, fault.Evidence...)
-	finding.Common = map[string]string{}
-	for key, value := range job.Matrix.All() {
-		if value.IsScalar() {
-			finding.Common[key] = value.String()
-		}
-	}
+	finding.Evidence, finding.Errors, finding.LogLine, finding.Common = fault.Evidence, slices.Clone(fault.Errors), fault.LogLine, flatten(job.Matrix)
 	for _, a := range job.Annotations {
 		if a.Severity == result.Error && a.Step >= 1 && a.Step <= len(job.Steps) && job.Steps[a.Step-1].Name == fault.Step {
 			finding.Annotations = append(finding.Annotations, a)
@@ -64,14 +91,70 @@ func findingOf(job report.Job) report.Finding {
 	return finding
 }
 
-func summarise(fault *result.Fault) string {
-	switch {
-	case fault.Step == "":
-		return fault.Message
-	case fault.ExitCode != nil && fault.Message == result.ExitMessage(*fault.ExitCode):
-		return fmt.Sprintf("Step '%s' failed with exit code %d", fault.Step, *fault.ExitCode)
+func join(finding *report.Finding, job report.Job) {
+	matrix := flatten(job.Matrix)
+	maps.DeleteFunc(finding.Common, func(key, value string) bool { return matrix[key] != value })
+	for _, test := range job.Fault.Tests {
+		if len(finding.Tests) < maxTests && !slices.ContainsFunc(finding.Tests, func(known result.Problem) bool { return known.Name == test.Name }) {
+			if finding.Jobs != nil {
+				test.LogLine = 0 // which is of another log
+			}
+			finding.Tests = append(finding.Tests, test)
+		}
 	}
-	return fmt.Sprintf("Step '%s': %s", fault.Step, fault.Message)
+	finding.Jobs, finding.TestCount = append(finding.Jobs, job.Name), max(finding.TestCount, job.Fault.TestCount, len(finding.Tests))
+}
+
+// unexplained is the message of a failure that has no exit code, and no signature.
+const unexplained = "It failed"
+
+func summarise(fault *result.Fault, finding report.Finding) string {
+	subject, detail := cmp.Or(stepName(Redact(fault.Step)), "A step"), ""
+	switch {
+	case finding.TestCount == 1:
+		detail = finding.Tests[0].Name + " failed"
+	case finding.TestCount > 1:
+		detail = fmt.Sprint(finding.TestCount, " tests failed")
+	case len(finding.Errors) > 0:
+		detail = finding.Errors[0].Detail()
+	}
+	switch {
+	case fault.ExitCode != nil && fault.Message == result.ExitMessage(*fault.ExitCode):
+		return strings.TrimSuffix(fmt.Sprintf("%s failed with exit code %d: %s", subject, *fault.ExitCode, detail), ": ")
+	case fault.Message != unexplained:
+		detail = fault.Message
+	}
+	if fault.Step == "" || fault.Cause == result.CauseCancelled {
+		return cmp.Or(detail, unexplained)
+	}
+	return subject + ": " + cmp.Or(detail, unexplained)
+}
+
+// Redacted is for findings that were stored, and may be from a Baton that did not redact them.
+func Redacted(findings []report.Finding) []report.Finding {
+	all := []report.Finding{}
+	for _, finding := range findings {
+		all = append(all, redacted(finding))
+	}
+	return all
+}
+
+// redacted covers all of a finding that a job could have written.
+func redacted(f report.Finding) report.Finding {
+	texts := []*string{&f.Summary, &f.Step}
+	for _, problems := range [][]result.Problem{f.Tests, f.Errors} {
+		for i := range problems {
+			texts = append(texts, &problems[i].Name, &problems[i].Message, &problems[i].Location)
+		}
+	}
+	for i := range f.Annotations {
+		texts = append(texts, &f.Annotations[i].Message, &f.Annotations[i].Title)
+	}
+	for _, text := range texts {
+		*text = Redact(*text)
+	}
+	f.Evidence = redactLines(f.Evidence)
+	return f
 }
 
 // rank puts first what the user must mend.
@@ -98,7 +181,7 @@ func Notices(jobs []report.Job) []report.Notice {
 			i, seen := positions[summary]
 			if !seen {
 				i, positions[summary] = len(notices), len(notices)
-				notices = append(notices, report.Notice{Summary: summary})
+				notices = append(notices, report.Notice{Summary: Redact(summary)})
 			}
 			notices[i].Jobs = append(notices[i].Jobs, job.Name)
 		}

@@ -4,6 +4,7 @@ package job
 
 import (
 	"baton/internal/action"
+	"baton/internal/diagnose"
 	"baton/internal/executor"
 	"baton/internal/expr"
 	"baton/internal/flight"
@@ -18,6 +19,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -41,8 +43,9 @@ type Spec struct {
 	Masks []string
 	// CacheModes holds the cache-mode of each workflow, from the outermost to the job's own.
 	CacheModes []string
-	// Resources is set by the runner.
-	Resources executor.Resources
+	// Resources and Signatures are set by the runner.
+	Resources  executor.Resources
+	Signatures []diagnose.Signature
 }
 
 // Masks lists the values to hide among secrets. As on GitHub, the debug switches are not:
@@ -65,6 +68,8 @@ type Observer interface {
 	Step(result.Step)
 	// Log receives lines that each end in LF. It must not keep them.
 	Log(step int, lines []byte)
+	// Replay writes as much as it still has of the log, as that is stored.
+	Replay(to io.Writer)
 }
 
 // Machine is what a runner lends to a job.
@@ -385,10 +390,7 @@ func (r *runner) finish() result.Job {
 	job.Subjects = r.sortedSubjects()
 	var texts []*string
 	if fault := job.Fault; fault != nil {
-		texts = append(texts, &fault.Message, &fault.Advice, &fault.Step)
-		for i := range fault.Evidence {
-			texts = append(texts, &fault.Evidence[i])
-		}
+		texts = fault.Texts()
 	}
 	for i := range job.Notices {
 		texts = append(texts, &job.Notices[i])

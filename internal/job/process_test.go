@@ -10,6 +10,7 @@ import (
 	"baton/internal/result"
 	"baton/internal/workflow"
 	"context"
+	"io"
 	"os"
 	"strings"
 	"sync"
@@ -25,6 +26,8 @@ type transcript struct {
 }
 
 func (*transcript) Step(result.Step) {}
+
+func (t *transcript) Replay(io.Writer) {}
 
 func (t *transcript) Log(_ int, lines []byte) {
 	t.mu.Lock()

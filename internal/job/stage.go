@@ -274,7 +274,9 @@ func (s *stage) publish() {
 	case s.frame.owner != nil:
 		s.frame.fault = cmp.Or(s.frame.fault, s.fault)
 	case s.conclusion == result.Failure || s.fault.OfJob: // what a cancel step stopped does not touch the job's result
-		s.blame(s.fault)
+		if s.blame(s.fault) {
+			s.examine()
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package policy
 
 import (
 	"baton/internal/bytesize"
+	"baton/internal/diagnose"
 	"baton/internal/template"
 	"cmp"
 	"errors"
@@ -57,11 +58,14 @@ type Policy struct {
 	defaults     Rule
 	labels, jobs map[string]Rule
 	// JobKeys are the keys under `jobs`, as written.
-	JobKeys []*template.Node
+	JobKeys    []*template.Node
+	Signatures []diagnose.Signature
 }
 
 // Fixed returns the policy that gives every job the same.
-func Fixed(resources Resources) Policy { return Policy{defaults: Rule{Resources: resources}} }
+func Fixed(resources Resources, signatures []diagnose.Signature) Policy {
+	return Policy{defaults: Rule{Resources: resources}, Signatures: signatures}
+}
 
 // For combines the rules for a job: its own, then those of its labels in order, then the defaults.
 func (p Policy) For(jobID string, labels []string) Rule {
@@ -91,7 +95,7 @@ func Parse(file, text string) (Policy, error) {
 		"retry-deployments": template.Bool(), "retry-memory": template.String(), "queue-timeout-minutes": number, "priority": number,
 	}).OrNull()
 	rules := template.MapOf(rule).OrNull()
-	root, problems := template.Conform(raw, template.Struct(template.Fields{"defaults": rule, "labels": rules, "jobs": rules}).OrNull())
+	root, problems := template.Conform(raw, template.Struct(template.Fields{"defaults": rule, "labels": rules, "jobs": rules, "signatures": signaturesType()}).OrNull())
 	if len(problems) > 0 {
 		return Policy{}, problems
 	}
@@ -102,6 +106,7 @@ func Parse(file, text string) (Policy, error) {
 	for id, rule := range root.Get("jobs").Entries() {
 		p.jobs[strings.ToLower(id.Text())], p.JobKeys = convert(rule, &problems), append(p.JobKeys, id)
 	}
+	p.Signatures = convertSignatures(root.Get("signatures"), &problems)
 	return p, problems.Err()
 }
 

@@ -38,7 +38,7 @@ func (r *Runner) execute(l *lease) (outcome result.Job, release func() error) {
 	placement.OS, placement.Chosen = host.OS(), true
 	machine := runner.Runner{
 		Placement: placement,
-		Allowance: runner.Allowance{Policy: policy.Fixed(l.task.Resources), Flags: r.Limits, Devices: r.pool, GPUsInOptions: docker.GPUsAskedFor},
+		Allowance: runner.Allowance{Policy: policy.Fixed(l.task.Resources, l.task.Signatures), Flags: r.Limits, Devices: r.pool, GPUsInOptions: docker.GPUsAskedFor},
 		Machine:   job.Machine{Name: r.Name, Executor: fenced{executor, &r.fence}, Source: supply, Actions: supply, Node: r.node, Services: supply},
 	}
 	if err := r.hook(l, "job-started", r.StartedHook); err != nil {
@@ -50,7 +50,7 @@ func (r *Runner) execute(l *lease) (outcome result.Job, release func() error) {
 		fault := *cause // whatever else went wrong followed from that
 		fault.Step, outcome.Conclusion, outcome.Fault = outcome.Fault.Step, result.Failure, &fault
 	}
-	if fault := outcome.Fault; fault != nil && fault.Cause == result.CauseDiskFull {
+	if fault := outcome.Fault; fault != nil && fault.Cause == result.CauseDiskFull && !fault.Likely {
 		fault.Advice = fmt.Sprintf("free some space on the runner '%s'", r.Name)
 	}
 	if err := r.hook(l, "job-completed", r.CompletedHook); err != nil {

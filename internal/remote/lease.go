@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -54,6 +55,14 @@ func (l *lease) Cancelled() context.Context { return l.cancelled }
 func (l *lease) Log(step int, lines []byte) {
 	l.log.Append(step, lines)
 	l.news.Raise()
+}
+
+func (l *lease) Replay(to io.Writer) {
+	for offset, last := int64(0), false; !last; {
+		lines, end, err := l.spool.read(offset)
+		_, _ = to.Write(lines)
+		offset, last = offset+int64(len(lines)), end || err != nil
+	}
 }
 
 func (l *lease) Step(step result.Step) {

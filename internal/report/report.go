@@ -4,6 +4,7 @@ package report
 import (
 	"baton/internal/expr"
 	"baton/internal/result"
+	"fmt"
 	"time"
 )
 
@@ -74,8 +75,11 @@ type Readings struct {
 // Confidence is how sure a finding is.
 type Confidence string
 
-// Certain is for what Baton observed itself.
-const Certain Confidence = "certain"
+// Certain is for what the CI system observed itself, and Likely for what is inferred.
+const (
+	Certain Confidence = "certain"
+	Likely  Confidence = "likely"
+)
 
 // Finding groups the jobs that failed for one reason.
 type Finding struct {
@@ -88,11 +92,58 @@ type Finding struct {
 	ExitCode   *int         `json:"exit_code,omitempty"`
 	// Common holds the matrix values that all its jobs share.
 	Common map[string]string `json:"common,omitempty"`
-	// Evidence, Annotations and Log are those of the first job.
+	// Separating holds the fewest of them that set its jobs apart from the other legs. Legs says that in words.
+	Separating map[string]string `json:"separating,omitempty"`
+	Legs       string            `json:"legs,omitempty"`
+	// Signature is the kind of text that named the cause.
+	Signature string `json:"signature,omitempty"`
+	// Tests are the first of those that failed in any of its jobs. TestCount is at least how many there are.
+	Tests     []result.Problem `json:"tests,omitempty"`
+	TestCount int              `json:"test_count,omitempty"`
+	// History is known on a server only.
+	History History `json:"history,omitzero"`
+	// From here on, all is the first job's.
+	Errors      []result.Problem    `json:"errors,omitempty"`
+	LogLine     int64               `json:"log_line,omitempty"`
 	Evidence    []string            `json:"evidence"`
 	Annotations []result.Annotation `json:"annotations,omitempty"`
 	Log         string              `json:"log,omitempty"`
 	Advice      string              `json:"advice,omitempty"`
+}
+
+// History is what other runs say about a finding.
+type History struct {
+	// LastPassed and FirstFailed are commits of the same branch, between which it broke.
+	LastPassed  string `json:"last_passed,omitempty"`
+	FirstFailed string `json:"first_failed,omitempty"`
+	// Flaky says that one of its jobs has also passed on this commit.
+	Flaky bool `json:"flaky,omitempty"`
+	// Runner is set if these jobs fail there, and pass elsewhere.
+	Runner string `json:"runner,omitempty"`
+}
+
+// Lines says it in words.
+func (h History) Lines() (lines []string) {
+	if h.Flaky {
+		lines = append(lines, "flaky: it has also passed on this commit")
+	}
+	if h.Runner != "" {
+		lines = append(lines, fmt.Sprintf("it follows the runner '%s', and passes on others", h.Runner))
+	}
+	if h.LastPassed != "" {
+		lines = append(lines, fmt.Sprintf("last passed at %.12s, and has failed since %.12s", h.LastPassed, h.FirstFailed))
+	}
+	return lines
+}
+
+// Explanation is what `baton explain` says of any source.
+type Explanation struct {
+	Findings []Finding `json:"findings"`
+	Notices  []Notice  `json:"notices"`
+	// Errors counts the messages that the findings stand for, where the source has such.
+	Errors int `json:"errors,omitempty"`
+	// Recognised is false for text in which nothing was.
+	Recognised bool `json:"recognised"`
 }
 
 // Notice is something that did not fail a job.

@@ -54,8 +54,18 @@ type Fault struct {
 	// Location is file:line:col of the step or the value at fault.
 	Location string `json:"location,omitempty"`
 	ExitCode *int   `json:"exit_code,omitempty"`
-	// Evidence holds the step's last lines of output.
+	// Evidence holds the lines of output that show it or, failing those, the step's last.
 	Evidence []string `json:"evidence,omitempty"`
+	// LogLine is where that is in the job's log, counting from 1.
+	LogLine int64 `json:"log_line,omitempty"`
+	// Likely marks a cause that was inferred. Signature is the kind of text that named it, and Retry that policy asks for one then.
+	Likely    bool   `json:"likely,omitempty"`
+	Signature string `json:"signature,omitempty"`
+	Retry     bool   `json:"retry,omitempty"`
+	// Tests are the first of the TestCount that failed, and Errors the first of a compiler's.
+	Tests     []Problem `json:"tests,omitempty"`
+	TestCount int       `json:"test_count,omitempty"`
+	Errors    []Problem `json:"errors,omitempty"`
 	// OfJob marks the cancellation or timeout of the whole job, rather than of one step.
 	OfJob bool `json:"-"`
 	// SandboxLost marks a fault after which nothing can run where it happened.
@@ -63,6 +73,37 @@ type Fault struct {
 }
 
 func (f *Fault) Error() string { return f.Message }
+
+// Texts points at all of the fault that a job could have written, for masking.
+func (f *Fault) Texts() []*string {
+	texts := []*string{&f.Message, &f.Advice, &f.Step}
+	for i := range f.Evidence {
+		texts = append(texts, &f.Evidence[i])
+	}
+	for _, problems := range [][]Problem{f.Tests, f.Errors} {
+		for i := range problems {
+			texts = append(texts, &problems[i].Name, &problems[i].Message, &problems[i].Location)
+		}
+	}
+	return texts
+}
+
+// Problem is a test that failed, or a compiler's error, which has no name.
+type Problem struct {
+	Name    string `json:"name,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Location is file:line in the user's code.
+	Location string `json:"location,omitempty"`
+	LogLine  int64  `json:"log_line,omitempty"`
+}
+
+// Detail is where and why, as far as those are known.
+func (p Problem) Detail() string {
+	if p.Location == "" || p.Message == "" {
+		return p.Location + p.Message
+	}
+	return p.Location + ": " + p.Message
+}
 
 // ExitMessage is GitHub's line for a step that exits with a code other than 0.
 func ExitMessage(code int) string { return fmt.Sprintf("Process completed with exit code %d.", code) }

@@ -2,6 +2,7 @@
 package rpc
 
 import (
+	"baton/internal/diagnose"
 	"baton/internal/expr"
 	"baton/internal/plan"
 	"baton/internal/policy"
@@ -31,11 +32,12 @@ type Task struct {
 	Origin   string   `json:"origin"`
 	Workflow Workflow `json:"workflow"`
 	// Job is its id in Workflow.
-	Job       string           `json:"job"`
-	Leg       plan.Leg         `json:"leg"`
-	Contexts  *expr.Object     `json:"contexts"`
-	Secrets   *expr.Object     `json:"secrets"`
-	Resources policy.Resources `json:"resources"`
+	Job        string               `json:"job"`
+	Leg        plan.Leg             `json:"leg"`
+	Contexts   *expr.Object         `json:"contexts"`
+	Secrets    *expr.Object         `json:"secrets"`
+	Resources  policy.Resources     `json:"resources"`
+	Signatures []diagnose.Signature `json:"signatures,omitempty"`
 	// Token holds while the lease does.
 	Token     string `json:"token"`
 	CacheMode string `json:"cache_mode"`

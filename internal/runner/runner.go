@@ -69,6 +69,7 @@ func (r *Runner) Run(ctx context.Context, lease Job) result.Job {
 		}
 		return result.Job{Conclusion: result.Failure, Fault: fault, Refused: true}
 	}
+	spec.Signatures = r.Allowance.Policy.Signatures
 	done := job.Run(ctx, lease.Cancelled(), &spec, r.Machine, lease)
 	done.Devices = allotment.Names()
 	if done.Lingering { // a process that would not die may still be using them

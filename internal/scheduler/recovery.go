@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"baton/internal/bytesize"
+	"baton/internal/diagnose"
 	"baton/internal/ledger"
 	"baton/internal/logs"
 	"baton/internal/logstore"
@@ -49,10 +50,11 @@ func (c *change) end(l ledger.Lease, outcome result.Job, unhealthy string) error
 	if err != nil {
 		return err
 	}
-	if fault := outcome.Fault; fault != nil && fault.Cause == result.CauseCode && unhealthy != "" {
+	if fault := outcome.Fault; fault != nil && (fault.Cause == result.CauseCode || fault.Signature != "") && unhealthy != "" {
+		fault.Likely, fault.Signature, fault.Retry = false, "", false
 		fault.Cause, fault.Message = result.CauseAccelerator, fmt.Sprintf("The job failed on the runner '%s', and then %s", l.RunnerName, unhealthy)
 	}
-	c.tx.Exec(`UPDATE leases SET ended_at = $2, result = $3 WHERE id = $1`, l.ID, c.now, store.JSON(outcome))
+	l.End(c.tx, c.now, outcome)
 	if err := c.judge(l, outcome.Fault, unhealthy); err != nil {
 		return err
 	}
@@ -68,6 +70,7 @@ func (c *change) end(l ledger.Lease, outcome result.Job, unhealthy string) error
 		if retried, err := c.retry(r, &job, l, outcome); retried || err != nil {
 			return err
 		}
+		diagnose.Exhausted(outcome.Fault, l.Readings)
 	case outcome.Fault.Cause == result.CauseRunnerLost:
 		outcome.Conclusion, outcome.Fault = result.Cancelled, plan.CancelFault(l.StopReason)
 	}
@@ -83,7 +86,11 @@ func (c *change) retry(r *run, job *ledger.Job, l ledger.Lease, outcome result.J
 		return false, nil
 	}
 	lacking := "" // what to say if no runner suits the retry
-	switch fault.Cause {
+	cause := fault.Cause
+	if fault.Signature != "" { // a job controls its log, so text counts only where policy says so
+		cause = map[bool]result.Cause{false: result.CauseCode, true: result.CauseExecutor}[fault.Retry]
+	}
+	switch cause {
 	case result.CauseRunnerLost, result.CauseExecutor, result.CauseNetwork, result.CauseAccelerator:
 		next.Avoid = append(slices.Clip(next.Avoid), l.RunnerID)
 	case result.CauseOutOfMemory:
@@ -138,6 +145,7 @@ func (c *change) judge(l ledger.Lease, fault *result.Fault, unhealthy string) er
 	switch {
 	case fault == nil || fault.Cause == result.CauseCode:
 		row.Strikes = nil
+	case fault.Signature != "":
 	case !slices.Contains([]result.Cause{result.CauseRunnerLost, result.CauseExecutor, result.CauseDiskFull, result.CauseAccelerator}, fault.Cause):
 	case !slices.ContainsFunc(row.Strikes, counted):
 		row.Strikes = append(row.Strikes[max(len(row.Strikes)-maxStrikes+1, 0):], ledger.Strike{At: c.now, JobID: l.JobID, Message: reasonOf(fault.Message)})

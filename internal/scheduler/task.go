@@ -39,7 +39,7 @@ func (c *change) assignment(l ledger.Lease) (*rpc.Assignment, error) {
 	task := rpc.Task{
 		JobID: queued.ID, Origin: repository.URL, Job: place.Job.ID, Leg: *place.Leg, Contexts: p.planner.Contexts(place),
 		Workflow:  rpc.Workflow{Repository: location.Repository, Ref: location.Ref, Path: location.Path, File: p.bundle.Files[location.FileName()]},
-		Resources: p.policy.For(place.Job.ID, place.Leg.Labels).Resources,
+		Resources: p.policy.For(place.Job.ID, place.Leg.Labels).Resources, Signatures: p.policy.Signatures,
 	}
 	task.Resources.Memory = queued.Demand.Memory // which a retry may have raised
 	if err := c.addValues(&task, repository, p.planner, place); err != nil {

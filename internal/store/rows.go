@@ -82,6 +82,16 @@ func (f *Filter) Add(condition string, value any) {
 	f.conditions = append(f.conditions, strings.ReplaceAll(condition, "?", "$"+strconv.Itoa(len(f.Args))))
 }
 
+// AddOneOf requires a column to have one of the values, of which there must be some.
+func (f *Filter) AddOneOf(column string, values []string) {
+	places := make([]string, len(values))
+	for i, value := range values {
+		f.Args = append(f.Args, value)
+		places[i] = "$" + strconv.Itoa(len(f.Args))
+	}
+	f.conditions = append(f.conditions, column+" IN ("+strings.Join(places, ", ")+")")
+}
+
 // Where returns what follows WHERE.
 func (f *Filter) Where() string {
 	return strings.Join(append([]string{"TRUE"}, f.conditions...), " AND ")

@@ -24,8 +24,11 @@ func Read(path string, limit int) (string, error) {
 	return text, err
 }
 
+// Decode returns the text in r, without its byte order mark.
+func Decode(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
 // Prefix returns at most limit bytes of the text in r, without its byte order mark.
 func Prefix(r io.Reader, limit int) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(limit)))
+	data, err := io.ReadAll(io.LimitReader(Decode(r), int64(limit)))
 	return string(data), err
 }

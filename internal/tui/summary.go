@@ -1,13 +1,12 @@
 package tui
 
 import (
+	"baton/internal/diagnose"
 	"baton/internal/logs"
 	"baton/internal/report"
 	"baton/internal/result"
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 )
 
@@ -17,21 +16,32 @@ func (s Style) Summary(r *report.Report, dir string) string {
 	for _, row := range s.tree(r.Jobs, func(report.Job) string { return "" }) {
 		out.WriteString(row.text + "\n")
 	}
-	if len(r.Notices) > 0 {
+	out.WriteString(s.causes(r.Findings, r.Notices))
+	fmt.Fprintf(&out, "\n%s: %s, in %s\n", s.tint(r.Conclusion, s.bold(cmp.Or(string(r.Conclusion), "in progress"))), cmp.Or(tally(r.Jobs), "no job"), elapsed(r.Started, r.Ended))
+	if dir != "" {
+		fmt.Fprintf(&out, "%s\n", s.faint("Logs, summaries and the report are in "+dir))
+	}
+	return out.String()
+}
+
+// Explanation is Summary for a run of which only the causes are known.
+func (s Style) Explanation(e report.Explanation) string {
+	return strings.TrimPrefix(s.causes(e.Findings, e.Notices)+"\n"+s.bold(e.Headline())+"\n", "\n")
+}
+
+func (s Style) causes(findings []report.Finding, notices []report.Notice) string {
+	var out strings.Builder
+	if len(notices) > 0 {
 		out.WriteString("\n")
 	}
-	for _, notice := range r.Notices {
+	for _, notice := range notices {
 		fmt.Fprintf(&out, "%s %s\n", s.tint(result.Cancelled, "notice:"), logs.OneLine(notice.Summary))
 		if len(notice.Jobs) > 0 {
 			fmt.Fprintf(&out, "  %s\n", s.faint("in "+names(notice.Jobs, ", ")))
 		}
 	}
-	for _, finding := range r.Findings {
+	for _, finding := range findings {
 		out.WriteString("\n" + s.finding(finding))
-	}
-	fmt.Fprintf(&out, "\n%s: %s, in %s\n", s.tint(r.Conclusion, s.bold(cmp.Or(string(r.Conclusion), "in progress"))), cmp.Or(tally(r.Jobs), "no job"), elapsed(r.Started, r.Ended))
-	if dir != "" {
-		fmt.Fprintf(&out, "%s\n", s.faint("Logs, summaries and the report are in "+dir))
 	}
 	return out.String()
 }
@@ -55,21 +65,25 @@ func (s Style) finding(f report.Finding) string {
 		conclusion = result.Cancelled
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s %s %s\n", s.mark(conclusion), s.tint(conclusion, string(f.Cause)+":"), s.bold(logs.OneLine(f.Summary)))
+	fmt.Fprintf(&out, "%s %s %s\n", s.mark(conclusion), s.tint(conclusion, f.Label()+":"), s.bold(logs.OneLine(f.Summary)))
 	field := func(label, value string) {
 		if value != "" {
 			fmt.Fprintf(&out, "  %s %s\n", s.faint(fmt.Sprintf("%-7s", label)), logs.Plain(value))
 		}
 	}
 	field("job", names(f.Jobs, "\n"+indent))
-	if len(f.Jobs) > 1 {
-		var common []string
-		for _, key := range slices.Sorted(maps.Keys(f.Common)) {
-			common = append(common, key+"="+f.Common[key])
-		}
-		field("common", logs.OneLine(strings.Join(common, ", ")))
+	if len(f.Jobs) > 1 && f.Legs == "" {
+		field("common", logs.OneLine(diagnose.Values(f.Common)))
 	}
+	field("only", logs.OneLine(f.Legs))
 	field("at", f.Location)
+	const shownTests = 10
+	for _, test := range f.Tests[:min(len(f.Tests), shownTests)] {
+		field("test", strings.TrimSpace(logs.OneLine(test.Name)+"  "+fmt.Sprintf("%.160s", logs.OneLine(test.Detail()))))
+	}
+	if more := f.TestCount - min(len(f.Tests), shownTests); more > 0 {
+		field("test", fmt.Sprint("and ", more, " more"))
+	}
 	for _, a := range f.Annotations {
 		place := ""
 		if a.File != "" {
@@ -80,8 +94,11 @@ func (s Style) finding(f report.Finding) string {
 	for _, line := range f.Evidence {
 		fmt.Fprintf(&out, "  %s %s\n", s.faint("│"), logs.Plain(line))
 	}
+	field("history", strings.Join(f.History.Lines(), "\n"+indent))
 	field("advice", f.Advice)
-	if len(f.Evidence) > 0 {
+	if len(f.Evidence) > 0 && f.LogLine > 0 {
+		field("log", strings.TrimPrefix(fmt.Sprintf("%s, line %d", f.Log, f.LogLine), ", "))
+	} else if len(f.Evidence) > 0 {
 		field("log", f.Log)
 	}
 	return out.String()

@@ -82,7 +82,7 @@ func Of(ctx context.Context, s *scheduler.Scheduler, attempt ledger.Run) (Run, e
 	for _, notice := range attempt.Notices {
 		run.Notices = append(run.Notices, report.Notice{Summary: notice, Jobs: []string{}})
 	}
-	return run, r.err
+	return run, cmp.Or(r.err, recall(ctx, s.DB, run))
 }
 
 // Job describes one job of an attempt.

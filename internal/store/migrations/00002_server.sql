@@ -128,6 +128,7 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_repository ON runs (repository_id, id);
 CREATE INDEX runs_by_workflow ON runs (workflow_id, id);
+CREATE UNIQUE INDEX runs_by_number ON runs (workflow_id, number);
 CREATE INDEX runs_by_commit ON runs (commit_id);
 CREATE INDEX runs_by_status ON runs (status, updated_at);
 
@@ -249,7 +250,10 @@ CREATE TABLE leases (
     ended_at       BIGINT,
     log_size       BIGINT NOT NULL DEFAULT 0,
     readings       TEXT NOT NULL DEFAULT '{}', -- JSON
-    result         TEXT NOT NULL DEFAULT '{}'  -- JSON
+    cause          TEXT NOT NULL DEFAULT '',
+    inferred       BOOLEAN NOT NULL DEFAULT FALSE, -- text named the cause
+    failed_tests   TEXT NOT NULL DEFAULT '[]', -- JSON
+    result         TEXT NOT NULL DEFAULT '{}' -- JSON
 );
 CREATE INDEX leases_by_job ON leases (job_id);
 CREATE UNIQUE INDEX one_live_lease ON leases (job_id) WHERE ended_at IS NULL;

@@ -1,0 +1,2 @@
+jobs:
+  cpu: {memory: 256M}

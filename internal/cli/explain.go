@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"baton/internal/client"
+	"baton/internal/diagnose"
+	"baton/internal/explain"
+	"baton/internal/forge/github"
+	"baton/internal/history"
+	"baton/internal/logs"
+	"baton/internal/project"
+	"baton/internal/report"
+	"baton/internal/view"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain [SOURCE]",
+		Short: "Turn a run's errors, or any log, into its few causes",
+		Long: `Turn a run's errors, or any log, into its few causes. SOURCE is one of:
+
+  a number   a run of the server if there is a token for one, and else a local run
+  a URL      a run's or a job's page on GitHub; $GH_TOKEN or $GITHUB_TOKEN lets it read the logs
+  a file     a log, a run's page copied from a browser, a JUnit report, or GitHub's zip of logs
+  -          any of those files, from standard input
+
+Without one, it is the last local run. Only a URL or a server's run needs the network.
+
+Exit codes: 0 it could read the source, whatever that says; 1 it could not; 2 bad usage.`,
+		Example: `  baton explain https://github.com/acme/models/actions/runs/1234567890
+  baton explain logs_1234567890.zip --format markdown >> "$GITHUB_STEP_SUMMARY"
+  pytest 2>&1 | baton explain -`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	dir := cmd.Flags().StringP("directory", "C", ".", "use the signatures in the baton.yml of the repository at `DIR`")
+	local := cmd.Flags().Bool("local", false, "take a number for a local run, also if there is a server")
+	attempt, format := attemptFlag(cmd), formatFlag(cmd, "text", "markdown", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		p, err := project.Find(*dir)
+		if err != nil {
+			return err
+		}
+		rules, err := p.Policy()
+		if err != nil {
+			return located(p, err)
+		}
+		e := explainer{ctx: cmd.Context(), own: rules.Signatures, local: *local, attempt: *attempt}
+		explanation, err := e.explain(append(args, "")[0])
+		switch _, mistake := errors.AsType[usageError](err); {
+		case mistake:
+			return err
+		case err != nil:
+			return failed(err)
+		case format.value == "json":
+			return writeJSON(os.Stdout, explanation)
+		case format.value == "markdown":
+			_, err = fmt.Print(logs.Plain(explanation.Markdown()))
+		default:
+			_, err = fmt.Print(styleFor(os.Stdout).Explanation(explanation))
+		}
+		return failed(err)
+	}
+	return cmd
+}
+
+type explainer struct {
+	ctx     context.Context
+	own     []diagnose.Signature
+	local   bool
+	attempt uint
+}
+
+func (e explainer) explain(source string) (report.Explanation, error) {
+	number, notNumber := strconv.ParseInt(strings.TrimPrefix(source, "#"), 10, 64)
+	hasServer := cmp.Or(os.Getenv(client.TokenVariable), os.Getenv("BATON_TOKEN_FILE")) != ""
+	switch {
+	case source == "-":
+		return explain.Stream("standard input", os.Stdin, e.own)
+	case strings.HasPrefix(source, "https://"), strings.HasPrefix(source, "http://"):
+		return e.fromURL(source)
+	case strings.HasPrefix(source, "github.com/") && !exists(source):
+		return e.fromURL("https://" + source)
+	case notNumber == nil && hasServer && !e.local:
+		return e.fromServer(number)
+	case notNumber == nil || source == "":
+		return fromHistory(int(number))
+	}
+	explanation, err := explain.File(source, e.own)
+	if _, named := errors.AsType[*os.PathError](err); err != nil && !named {
+		err = fmt.Errorf("%s: %w", source, err)
+	}
+	return explanation, err
+}
+
+// fromHistory takes 0 for the last local run that has ended.
+func fromHistory(number int) (report.Explanation, error) {
+	home, err := history.Home()
+	for _, kept := range history.Numbers(home) {
+		if path := filepath.Join(history.Dir(home, kept), "report.json"); cmp.Or(number, kept) == kept && exists(path) {
+			return explain.StoredReport(path)
+		}
+	}
+	if number == 0 {
+		return report.Explanation{}, cmp.Or(err, usagef("no local run has ended yet; name a file, a URL, or - for standard input"))
+	}
+	return report.Explanation{}, cmp.Or(err, fmt.Errorf("there is no local run %d that has ended; for a server's, set BATON_SERVER and BATON_TOKEN", number))
+}
+
+func (e explainer) fromServer(id int64) (report.Explanation, error) {
+	endpoint, err := client.FromEnvironment()
+	if err != nil {
+		return report.Explanation{}, usageError{err}
+	}
+	run, err := client.Get[view.Run](e.ctx, endpoint, runPath(id, e.attempt))
+	if run.Conclusion == "" {
+		run.Notices = append(run.Notices, report.Notice{Summary: "The run has not ended.", Jobs: []string{}})
+	}
+	return explain.Report(*run.Report()), err
+}
+
+func (e explainer) fromURL(address string) (report.Explanation, error) {
+	run, err := github.ParseRun(address)
+	if err != nil {
+		return report.Explanation{}, usageError{err}
+	}
+	if run.Attempt = cmp.Or(int64(e.attempt), run.Attempt); run.Site.String() == strings.TrimRight(cmp.Or(os.Getenv("BATON_SERVER"), "http://"+client.DefaultAddress), "/") {
+		e.attempt = uint(run.Attempt)
+		return e.fromServer(run.ID)
+	}
+	reader := github.Reader{Run: run, Token: tokenFor(run.Site), Signatures: e.own}
+	if reader.Policy, err = downloadPolicy(); err != nil {
+		return report.Explanation{}, usageError{err}
+	}
+	reader.Policy.Waiting = func(line string) { fmt.Fprintln(os.Stderr, "baton:", logs.OneLine(line)) }
+	records, err := reader.Read(e.ctx)
+	explanation := diagnose.Explain(records, e.own)
+	explanation.Recognised = true
+	for _, notice := range reader.Notices {
+		explanation.Notices = append(explanation.Notices, report.Notice{Summary: notice, Jobs: []string{}})
+	}
+	return explanation, err
+}
+
+// tokenFor gives a token only to the GitHub that it is for, since a URL may come from anyone:
+// that of the job that this runs in, the one that GH_HOST names, or else github.com.
+func tokenFor(site *url.URL) string {
+	own, err := parseURL("", cmp.Or(os.Getenv("GH_HOST"), os.Getenv("GITHUB_SERVER_URL"), "github.com"))
+	if err != nil || !strings.EqualFold(own.String(), site.String()) {
+		return ""
+	}
+	token := cmp.Or(os.Getenv("GH_TOKEN"), os.Getenv("GITHUB_TOKEN"))
+	if site.Host != "github.com" {
+		token = cmp.Or(os.Getenv("GH_ENTERPRISE_TOKEN"), token)
+	}
+	return strings.TrimSpace(token)
+}
+
+func flakyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "flaky OWNER/NAME", Short: "List the jobs and tests that both passed and failed on one commit, and the runners that failures follow"}
+	days, format := cmd.Flags().Uint16("days", 30, "look back this many `DAYS`"), formatFlag(cmd, "text", "json")
+	return onRepository(cmd, func(s session, path string) error {
+		found, err := client.Get[diagnose.Instability](s.ctx, s.Endpoint, fmt.Sprint(path, "/flaky?days=", *days))
+		if err != nil {
+			return err
+		} else if format.value == "json" {
+			return writeJSON(os.Stdout, found)
+		}
+		err = printList(format, "", found.Flaky, "No job has both passed and failed on one commit.", "COMMITS\tLAST RUN\tWORKFLOW\tJOB\tTEST", func(f diagnose.Flaky) []string {
+			return []string{fmt.Sprint(f.Commits), fmt.Sprint(f.LastRun), filepath.Base(f.Workflow), f.Job, f.Test}
+		})
+		for _, r := range found.Runners {
+			fmt.Printf("Failures follow the runner '%s': %d of %d tries there, and %d of %d of the same jobs elsewhere.\n", logs.OneLine(r.Runner), r.Failed, r.Tries, r.FailedElsewhere, r.TriesElsewhere)
+		}
+		return err
+	})
+}

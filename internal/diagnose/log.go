@@ -1,0 +1,197 @@
+package diagnose
+
+import (
+	"baton/internal/result"
+	"bytes"
+	"slices"
+	"strings"
+	"time"
+)
+
+// maxLoggedJobs bounds how many jobs one text may name.
+const maxLoggedJobs = 2000
+
+// Log reads text of any size in constant memory: a plain log, a job's log from GitHub or Baton, or what `gh run view --log` prints.
+type Log struct {
+	splitter
+	own     []Signature
+	records []*Record
+	output  output
+	// record, step and open are the job, the step and the failure that the lines now belong to.
+	record *Record
+	step   string
+	open   *failure
+	// numbered is set if each line has its step's number, named if it has its name, and inScript within GitHub's echo of a step's script and environment.
+	numbered, named, inScript bool
+	masks                     []string
+}
+
+// NewLog returns a reader that fills a record.
+func NewLog(record *Record, own []Signature) *Log {
+	l := &Log{own: own, records: []*Record{record}, record: record}
+	l.each = l.readLine
+	return l
+}
+
+// BeginStep is for a log that comes in one piece for each step.
+func (l *Log) BeginStep(name string) {
+	l.flush()
+	l.beginStep(name)
+	l.named = true
+}
+
+// Close returns the record, and those of any other jobs that the text named.
+func (l *Log) Close() []*Record {
+	l.flush()
+	l.endJob()
+	for _, r := range l.records {
+		r.hide(l.masks)
+	}
+	return l.records
+}
+
+func (l *Log) readLine(text []byte, number int64) {
+	stamp, text := cutTime(text)
+	if stamp == nil {
+		stamp, text = l.cutNames(text)
+	}
+	if step, rest := cutStep(text); step >= 0 && len(stamp) == len("2006-01-02T15:04:05.000000Z") && (l.numbered || number == 1) {
+		l.numbered, text = true, rest
+	}
+	switch {
+	case startsWith(text, "##["):
+		l.readMarked(stamp, text, number)
+	case l.inScript:
+	case startsWith(text, "Post job cleanup.") && !l.named:
+		l.beginStep("Post job cleanup")
+	case startsWith(text, "Cleaning up orphan processes"):
+		l.record.cleanedUp = true
+	case startsWith(text, "::add-mask::"):
+		if secret := strings.TrimSpace(string(text[len("::add-mask::"):])); secret != "" && len(l.masks) < 1000 {
+			l.masks = append(l.masks, secret)
+		}
+	case isRunnersError(text): // as in a copy from the browser, which has no markers
+		l.addError(stamp, text, number)
+	default:
+		l.output.add(text, number)
+	}
+}
+
+func isRunnersError(text []byte) bool {
+	if len(text) == 0 || text[0] != 'E' && text[0] != 'P' && text[0] != 'T' {
+		return false
+	}
+	text = bytes.TrimPrefix(bytes.TrimPrefix(text, []byte("Error: ")), []byte("Error: "))
+	return slices.ContainsFunc([]string{
+		"Process completed with exit code", "failed to run script step", "ScriptExecutorError", "Executing the custom container implementation", "The operation was canceled.",
+	}, func(start string) bool { return startsWith(text, start) })
+}
+
+// cutNames reads gh's form, "job<tab>step<tab>time text".
+func (l *Log) cutNames(text []byte) (stamp, rest []byte) {
+	job, rest, found := bytes.Cut(text, []byte("\t"))
+	if !found {
+		return nil, text
+	}
+	step, rest, _ := bytes.Cut(rest, []byte("\t"))
+	if stamp, rest = cutTime(bytes.TrimPrefix(rest, []byte("\ufeff"))); stamp == nil {
+		return nil, text
+	}
+	if string(job) != l.record.Name && len(l.records) < maxLoggedJobs {
+		l.endJob()
+		i := slices.IndexFunc(l.records, func(r *Record) bool { return r.Name == string(job) })
+		if i < 0 {
+			i, l.records = len(l.records), append(l.records, &Record{Name: string(job)})
+		}
+		l.record = l.records[i]
+	}
+	if l.named = string(step) != "UNKNOWN STEP"; l.named && string(step) != l.step {
+		l.beginStep(string(step))
+	}
+	return stamp, rest
+}
+
+func (l *Log) readMarked(stamp, text []byte, number int64) {
+	marker, rest, _ := bytes.Cut(text[len("##["):], []byte("]"))
+	switch l.inScript = false; string(marker) {
+	case "step":
+		l.beginStep(string(rest))
+	case "group":
+		if l.inScript = startsWith(rest, "Run ") && !l.numbered; l.inScript && !l.named {
+			l.beginStep(string(rest))
+		}
+	case "error":
+		l.addError(stamp, rest, number)
+	case "warning":
+		if len(l.record.warnings) < maxMessages {
+			l.record.warn(message{line{string(rest), number}, l.step})
+		}
+		l.output.add(unmarked(text), number)
+	}
+}
+
+func (l *Log) addError(stamp, text []byte, number int64) {
+	l.record.logged = true
+	f := l.record.addError(message{line{string(text), number}, l.step})
+	if f == nil {
+		return
+	}
+	f.at, _ = time.Parse(time.RFC3339, string(stamp)) // a line may have none
+	if l.open = f; f.ExitCode == nil {
+		l.output.add(text, number)
+	} else if !f.examined {
+		f.read(&l.output, l.own, true)
+		l.output.reset()
+	}
+}
+
+func (l *Log) beginStep(name string) {
+	if l.open != nil && !l.open.examined {
+		l.open.read(&l.output, l.own, true)
+	}
+	// What a runner cleans up after it was told to stop says nothing of why.
+	if stopped := l.record.interrupted || len(l.record.verdicts) > 0; stopped && l.record.end == nil {
+		l.readEnd()
+	}
+	l.step, l.open, l.inScript = name, nil, false
+	l.output.reset()
+}
+
+func (l *Log) readEnd() {
+	l.record.end = &failure{Fault: result.Fault{Step: l.step}}
+	l.record.end.read(&l.output, l.own, false)
+}
+
+func (l *Log) endJob() {
+	if !l.record.logged { // a paste has the CI system's words among the rest
+		for _, each := range l.output.lines() {
+			if s := recognise(each.text); s != nil && s.platform && !aside().MatchString(each.text) {
+				_ = l.record.addError(message{each, l.step}) // a verdict, so of no step
+			}
+		}
+	}
+	if l.record.end == nil {
+		l.readEnd()
+	}
+	l.beginStep("")
+}
+
+// hide removes the values that the job asked to have masked, which a log that no runner has read still holds.
+func (r *Record) hide(masks []string) {
+	hide := func(text *string) {
+		for _, secret := range masks {
+			*text = strings.ReplaceAll(*text, secret, "***")
+		}
+	}
+	for _, f := range append(slices.Clip(r.failures), r.end) {
+		for _, text := range f.Texts() {
+			hide(text)
+		}
+		for i := range f.messages {
+			hide(&f.messages[i].text)
+		}
+	}
+	for i := range r.warnings {
+		hide(&r.warnings[i].text)
+	}
+}

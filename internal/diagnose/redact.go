@@ -1,0 +1,85 @@
+package diagnose
+
+import (
+	"strings"
+	"unicode"
+)
+
+// maxWidth bounds a line that is shown.
+const maxWidth = 400
+
+const (
+	secretName  = `[\w.-]*(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|account|signing|license|secret)[_-]?key|auth|authorization|cookie|_key|_pat|_pwd|_pass)`
+	environment = "[environment omitted]"
+)
+
+var (
+	// Each of these keeps its first group, and hides the rest.
+	secrets = pattern(`(?i)` + strings.Join([]string{
+		`(://)[^\s/@]+(?:@)`,
+		`(\b(?:bearer|basic) )[\w.+/=~-]{8,}`,
+		`(https?://[^\s?"']+\?)[^\s"')]+`,
+		`(::add-mask::).+`,
+		`((?:--` + secretName + `|\s-u|\s--user|login\b.*\s-p)[ =])[^\s-]\S*`,
+		`(\b` + secretName + `\\?["']?\s*=\s*|\b` + secretName + `\\?["']\s*:\s*|(?:^|[\s,{(])` + secretName + `: +)(?:(?:bearer|basic|token) )?(?:\\?"[^"]*"|'[^']*'|[^\s"',;&=]\S{3,})`,
+		`()(?-i:\b(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-Ag|baton_|xox[abeprs]-|sk-|[sr]k_live_|dckr_pat_|AIza|ya29\.)[\w.-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]+\.[\w-]*)`,
+		`()-----BEGIN [A-Z ]*PRIVATE KEY.*|()^\s*[A-Za-z0-9+/]{60,}={0,2}$`,
+	}, "|"))
+	// variable is NAME=value, "NAME": or 'NAME':, as shells, JSON and Python print an environment.
+	variable     = pattern(`\b[A-Z][A-Z0-9_-]{2,}(?:=|\\?["']: ?\\?["'])`)
+	variableLine = pattern(`^\s*(?:\++ )?(?:(?:declare -x |export )[A-Za-z_]\w*=|[A-Z_][A-Z0-9_]+=|(?:[a-z]+_proxy|npm_\w+)=|["']?[A-Z][A-Z0-9]*_[A-Z0-9_]+["']?: (?:["'/]|\S*$))`)
+)
+
+// Redact makes text from a job safe to repeat: without control characters, what looks like a credential, or an environment.
+func Redact(text string) string {
+	text = strings.Map(func(r rune) rune {
+		if r == '\n' {
+			return ' '
+		} else if unicode.IsControl(r) && r != '\t' {
+			return -1
+		}
+		return r
+	}, stripColour(text[:min(len(text), 4*maxLine)]))
+	if found := variable().FindAllStringIndex(text, 3); len(found) == 3 {
+		text = strings.TrimRight(text[:found[0][0]], `\"' `) + " " + environment
+	}
+	var out strings.Builder
+	last := 0
+	for _, match := range secrets().FindAllStringSubmatchIndex(text, -1) {
+		kept := match[0]
+		for i := 3; i < len(match); i += 2 {
+			kept = max(kept, match[i])
+		}
+		out.WriteString(text[last:kept] + "***")
+		if last = match[1]; text[last-1] == '@' {
+			last--
+		}
+	}
+	if text = out.String() + text[last:]; len(text) > maxWidth {
+		return strings.ToValidUTF8(text[:maxWidth], "") + "..."
+	}
+	return text
+}
+
+// redactLines also replaces the lines that each hold one variable.
+func redactLines(lines []string) []string {
+	out := []string{}
+	for _, line := range lines {
+		if line = Redact(line); variableLine().MatchString(line) {
+			line = environment
+		}
+		if strings.TrimSpace(line) != environment || len(out) == 0 || out[len(out)-1] != environment {
+			out = append(out, line)
+		}
+	}
+	return out
+}
+
+var colour = pattern(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(?:\a|\x1b\\))`)
+
+func stripColour(text string) string {
+	if !strings.Contains(text, "\x1b") {
+		return text
+	}
+	return colour().ReplaceAllString(text, "")
+}
