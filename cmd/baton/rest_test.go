@@ -37,7 +37,7 @@ func unzipped(t *testing.T, content, name string) string {
 func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 	c := newCluster(t)
 	c.Runner("one")
-	r := c.Add("acme/models", "name: CI\n"+oneJob("echo begun\n"+awaitFile("go")), nil)
+	r := c.Add("acme/models", "name: CI\n"+oneJob("echo begun\n"+awaitFile("end")), nil)
 	expectEqual(t, http.StatusNoContent, c.Request(http.MethodPost, r.Actions()+"/workflows/1/dispatches", `{"ref": "refs/heads/main", "inputs": {"n": 1}}`).Status)
 	for range 4 {
 		r.Dispatch()
@@ -67,7 +67,7 @@ func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 		expectQueries(t, get("/runs?"+filter), map[string]string{"total_count": want})
 	}
 
-	c.Touch("go")
+	c.Touch("end")
 	c.Succeeds(5)
 	expectText(t, unzipped(t, download(c, r.Actions()+"/runs/1/logs"), "0_a.txt"), "Z begun\n")
 	expectEqual(t, http.StatusNoContent, c.Request(http.MethodDelete, r.Actions()+"/runs/1", "").Status)
