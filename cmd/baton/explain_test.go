@@ -59,6 +59,10 @@ func newGitHub(t *testing.T) *gitHub {
 	mux.HandleFunc(repo+"/actions/runs/7/jobs", func(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(object{"total_count": len(jobs), "jobs": paged(r, jobs)})
 	})
+	mux.HandleFunc(repo+"/actions/runs/9/jobs", func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(object{"total_count": 2, "jobs": []object{{"id": 500, "name": "lost", "conclusion": "failure", "check_run_url": "/131"}, jobs[128]}})
+	})
+	mux.HandleFunc(repo+"/actions/jobs/500/logs", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
 	mux.HandleFunc(repo+"/actions/jobs/{id}/logs", func(w http.ResponseWriter, r *http.Request) {
 		if r.PathValue("id") == "131" {
 			http.NotFound(w, r)
@@ -115,6 +119,7 @@ func TestExplainingARunOnGitHub(t *testing.T) {
 		"join(findings.*.cause)": "code,runner-lost", "findings[0].summary": "Step 'Test' failed with exit code 1: tests/a.py::test_a failed", "findings[0].confidence": "certain", "findings[0].log_line": "6",
 		"notices[0].summary": "Step 'Run ./probe' failed with exit code 7, and the job went on", "startsWith(notices[1].summary, 'Some logs are not there')": "true",
 	})
+	s.expect(0, map[string]int{"test_a failed": 1, "runner-lost: ": 1, "Not all could be read: 500": 1}, "explain", g.URL+"/acme/models/actions/runs/9")
 	s.expect(1, map[string]int{"answers 404 for that run": 1}, "explain", g.URL+"/acme/models/actions/runs/8")
 	s.expect(2, map[string]int{"expected the URL of a run": 1}, "explain", g.URL+"/acme/models/pull/8")
 }

@@ -12,29 +12,6 @@ import (
 	"strings"
 )
 
-// likeness is equal for the jobs that failed alike.
-type likeness struct {
-	cause             result.Cause
-	likely            bool
-	message, location string
-}
-
-func likenessOf(fault *result.Fault) likeness {
-	key := likeness{fault.Cause, fault.Likely, fault.Message, cmp.Or(fault.Location, fault.Step)}
-	switch fault.Cause {
-	case result.CauseCancelled, result.CauseNetwork, result.CauseRunnerLost:
-		key.location = "" // where each happened to be is of no interest
-	case result.CauseOutOfMemory:
-		key.message, _, _ = strings.Cut(key.message, result.PeakClause) // no two peaks are quite alike
-	case result.CauseCode:
-		if fault.ExitCode == nil && len(fault.Errors) > 0 { // there is nothing else to go by
-			key.message = fault.Errors[0].Message
-		}
-	default:
-	}
-	return key
-}
-
 // Findings groups the jobs that failed alike, the most important first and cancellations last.
 func Findings(jobs []report.Job) []report.Finding {
 	var groups [][]int
@@ -54,8 +31,12 @@ func Findings(jobs []report.Job) []report.Finding {
 			families[familyOf(job)] = append(families[familyOf(job)], i)
 		}
 	}
-	findings := []report.Finding{}
+	var parts [][]int
 	for _, group := range groups {
+		parts = append(parts, partition(group, jobs)...)
+	}
+	findings := []report.Finding{}
+	for _, group := range parts {
 		finding := findingOf(jobs[group[0]])
 		for _, i := range group {
 			join(&finding, jobs[i])

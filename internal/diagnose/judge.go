@@ -68,9 +68,9 @@ func stepName(name string) string {
 // culprit picks the step that failed the job from among those that were tolerated before it, and those that cleaned up after it.
 func (r *Record) culprit(family []*Record) *failure {
 	candidates := slices.DeleteFunc(slices.Clone(r.failures), func(f *failure) bool { return f != r.failures[0] && strings.HasPrefix(f.Step, "Post ") })
-	if slices.ContainsFunc(candidates, func(f *failure) bool { return f.ExitCode != nil }) && r.FailedAt.IsZero() {
-		// An error without an exit code is mostly an action's complaint that the failed step left it no files.
-		candidates = slices.DeleteFunc(candidates, func(f *failure) bool { return f.ExitCode == nil })
+	if first := slices.IndexFunc(candidates, func(f *failure) bool { return f.ExitCode != nil }); first >= 0 && r.FailedAt.IsZero() {
+		// A later error without an exit code is mostly an action's complaint that the failed step left it no files.
+		candidates = append(candidates[:first], slices.DeleteFunc(candidates[first:], func(f *failure) bool { return f.ExitCode == nil })...)
 	}
 	if len(candidates) < 2 {
 		return append(candidates, nil)[0]
@@ -137,7 +137,7 @@ var cancelledBy = pattern(`canceled (?:forcefully )?by (@[\w\[\]-]+)`)
 func (r *Record) faultOf(verdict *sighting, culprit *failure, family []*Record) *result.Fault {
 	fault := &result.Fault{Step: verdict.step, LogLine: verdict.number}
 	verdict.name(fault)
-	fault.Likely = false
+	fault.Likely = verdict.unmarked
 	for _, v := range r.verdicts {
 		fault.Evidence = append(fault.Evidence, v.text)
 	}

@@ -163,17 +163,30 @@ func (l *Log) readEnd() {
 }
 
 func (l *Log) endJob() {
-	if !l.record.logged { // a paste has the CI system's words among the rest
-		for _, each := range l.output.lines() {
-			if s := recognise(each.text); s != nil && s.platform && !aside().MatchString(each.text) {
-				_ = l.record.addError(message{each, l.step}) // a verdict, so of no step
-			}
-		}
+	if !l.record.logged && !l.record.cleanedUp && len(l.output.tests)+len(l.output.errors) == 0 {
+		l.readUnmarkedVerdicts()
 	}
 	if l.record.end == nil {
 		l.readEnd()
 	}
 	l.beginStep("")
+}
+
+// readUnmarkedVerdicts is for a paste, which has the CI system's words among the job's own.
+func (l *Log) readUnmarkedVerdicts() {
+	lines, start := l.output.lines(), 0
+	lines = lines[max(len(lines)-pasteLines, 0):]
+	for i, each := range lines {
+		if success().MatchString(each.text) {
+			start = i + 1
+		}
+	}
+	for _, each := range lines[start:] {
+		if s := verdictIn(each.text); s != nil && !aside().MatchString(each.text) {
+			l.record.errors++
+			l.record.verdicts = append(l.record.verdicts, sighting{s, message{each, l.step}, true})
+		}
+	}
 }
 
 // hide removes the values that the job asked to have masked, which a log that no runner has read still holds.
@@ -193,5 +206,10 @@ func (r *Record) hide(masks []string) {
 	}
 	for i := range r.warnings {
 		hide(&r.warnings[i].text)
+		hide(&r.warnings[i].step)
+	}
+	for i := range r.verdicts {
+		hide(&r.verdicts[i].text)
+		hide(&r.verdicts[i].step)
 	}
 }

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"baton/internal/result"
 	"bytes"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,8 @@ const (
 	tailSize = 64 << 10
 	// evidenceLines bounds what a fault shows.
 	evidenceLines = 12
+	// An alarming line that did not clearly end a step counts within the last nearLines, or in a paste, pasteLines.
+	nearLines, pasteLines = 25, 200
 )
 
 // line is one of a log, numbered from 1.
@@ -29,6 +32,12 @@ type output struct {
 }
 
 func (o *output) add(text []byte, number int64) {
+	if startsWith(text, `{"Time":"`) || startsWith(text, `{"ImportPath":"`) { // go test -json
+		var event struct{ Action, Output string }
+		if json.Unmarshal(text, &event) == nil && event.Action != "" {
+			text, _, _ = bytes.Cut([]byte(event.Output), []byte("\n"))
+		}
+	}
 	o.read(text, number)
 	if len(bytes.TrimSpace(text)) == 0 {
 		return
@@ -51,53 +60,6 @@ func (o *output) lines() (lines []line) {
 	return lines
 }
 
-var (
-	// aside is how tools mark what they go on after.
-	aside = pattern(`(?i)^\W*(?:\S+ )?\W*(?:warn(?:ing)?|w|info|debug|notice|ign)\b[:\]\s]|^[IW]\d{4} |\w+Warning: |\bretrying\b|\bwill retry\b|\btrying again\b|\bfalling back\b|\bback(?:ing)? off\b|\bignor(?:ed|ing)\b`)
-	// consequence is what tools say when something that they needed has failed.
-	consequence = pattern(`(?i)\b(?:fail(?:ed|ure)?|unable|could ?n[o']t|cannot|error) (?:to |while |in )?(?:fetch|download|install|build|compile|pull|clone|get|load|resolve|solve|run|execute|locate|find a version|connect|update|read from remote|acquire|send|retriev|import|open|writ|extract|copy|push|upload|prepare|initiali[sz]e)` +
-		`|no matching distribution|some index files failed|exit(?:ed with)? (?:status|code)|non-zero (?:exit|code)|exitcode|\bcommand (?:failed|terminated)|subcommand failed|compilation terminated` +
-		`|^(?:\S*make\S*: \*\*\*|npm (?:err|error)|fatal: |E: |FAILED: |aborted|killed$|terminated|giving up|caused by|error: subprocess-exited|error: metadata-generation)|core dumped|childfailederror|calledprocesserror|engine\w* (?:core )?(?:initialization failed|dead)|did not complete successfully|build did not`)
-	// windDown is what follows a fatal error without being one: stack traces, hints and farewells.
-	windDown = pattern(`(?i)^(?:\s|[-=*#<~^│╰×]|\[rank\d+\]:\s\s|traceback |during handling|the above exception|goroutine \d|runtime stack|[\w./*()]+\(.*\)$|frame #|\d+: 0x|exception raised from|terminate called|stack trace|note[: ]|hint[: ]|help[: ]|\[notice\]|see |run 'docker|please |for (?:more|debugging|further)|search for |compile with |cuda kernel errors|last error|and the repository exists` +
-		`|reading (?:package|state)|building dependency|fetched .* in |(?:hit|get|err|ign):\d|\S*make\S*: (?:leaving|waiting)|info: (?:elapsed|\d+ process)|target \S+ failed|use --verbose|node\.js v|failures:|root cause|\[\d+\]:|\S+ failed$|[}\])]$|\d+:\d+:\d+ .*sending process|\S*\d{4} \S+ .*(?:closing signal|failed \(exitcode))`)
-	// codeError is a line by which a program says that it is at fault itself.
-	codeError = pattern(`^(?:\[rank\d+\]: |E +)?(?:[\w.]*(?:[a-z]Error|Exception)(?::|$)|panic: |thread '.*' .*panicked|Exception in thread|CMake Error|FAIL\s|npm (?:ERR!|error) Test failed)|Segmentation fault|Assertion .*failed|\bERROR: \w+Sanitizer|^=* ?\d+ failed\b.* in [\d.]+s|^ERROR: \S+/BUILD\S*:\d+`)
-	success   = pattern(`(?i)^\W*(?:successfully |ok\b|pass(?:ed)?\b|done\b|finished |build succe|all tests passed|\d+ passed\b)`)
-)
-
-// ender returns the line that ended a step, with its signature if it has one. Going back from
-// the end it passes only what follows from an error, so a line that the step survived is never reached.
-func ender(lines []line) (int, *Signature) {
-	failed := false
-	for i, l := range slices.Backward(lines) {
-		s, followed := recognise(l.text), consequence().MatchString(l.text)
-		switch {
-		case s != nil && (failed || !aside().MatchString(l.text)):
-			return i, s
-		case followed:
-			failed = true
-		case codeError().MatchString(l.text):
-			return i, nil
-		case !windDown().MatchString(l.text) && !aside().MatchString(l.text):
-			return -1, nil
-		}
-	}
-	return -1, nil
-}
-
-// lastAlarm returns the last line that has a signature or is an error, unless the step has said since that all is well.
-func lastAlarm(lines []line) (int, *Signature) {
-	for i, l := range slices.Backward(lines) {
-		if s := recognise(l.text); s != nil && !aside().MatchString(l.text) || s == nil && codeError().MatchString(l.text) {
-			return i, s
-		} else if success().MatchString(l.text) {
-			break
-		}
-	}
-	return -1, nil
-}
-
 // explain says what a step's output shows of why it failed, and reports whether that is anything. A
 // step that may not have failed at all, as in a paste, is taken at its last alarming line if it has no clear end.
 func (o *output) explain(fault *result.Fault, own []Signature, knownToFail bool) bool {
@@ -109,16 +71,22 @@ func (o *output) explain(fault *result.Fault, own []Signature, knownToFail bool)
 		}
 	}
 	tests, count := o.failedTests()
-	fault.Tests, fault.TestCount, fault.Errors = plain(tests), count, plain(o.errors)
 	at, signature := ownSignature(lines, own)
 	if signature == nil {
 		at, signature = ender(lines)
 	}
+	if signature == nil && overtakes(lines, at, tests) {
+		tests, count, o.errors = nil, 0, nil
+	}
+	fault.Tests, fault.TestCount, fault.Errors = plain(tests), count, plain(o.errors)
 	if signature != nil && signature.Pattern == nil && slices.ContainsFunc(tests, func(t *problem) bool { return t.shows(lines[at].text) }) {
 		signature = nil // one test's error says nothing of the others
 	}
-	if at < 0 && !knownToFail && len(tests)+len(o.errors) == 0 {
-		at, signature = lastAlarm(lines)
+	if at < 0 && len(tests)+len(o.errors) == 0 {
+		var doubt *Signature
+		if at, signature, doubt = guess(lines, knownToFail); doubt != nil {
+			fault.Likely, fault.Advice = true, "an earlier line, which the step seems to have survived, says: "+doubt.Summary
+		}
 	}
 	if signature != nil && signature.Pattern == nil && (signature.Cause == result.CauseCode || signature.Cause == result.CauseCancelled) {
 		fault.Advice, signature = signature.Advice, nil // the step's own doing, and no step can cancel its job

@@ -30,7 +30,10 @@ func ReadPage(text string) []*Record {
 			lines = append(lines, l)
 		}
 	}
-	start := slices.IndexFunc(lines, func(l string) bool { return l == "Annotations" })
+	if len(lines) > 0 && countsLine().MatchString(lines[0]) { // the copy began just below the heading
+		lines = slices.Insert(lines, 0, "Annotations")
+	}
+	start := slices.Index(lines, "Annotations")
 	if start < 0 || start+2 >= len(lines) || !countsLine().MatchString(lines[start+1]) {
 		return nil
 	}

@@ -49,6 +49,19 @@ type message struct {
 type sighting struct {
 	*Signature
 	message
+	// unmarked says that nothing shows it to be the CI system's line, and not the job's.
+	unmarked bool
+}
+
+// assertion starts a line of a test, which may quote anything.
+var assertion = pattern(`^\s*(?:E  |FAILED |assert |\w*AssertionError)`)
+
+// verdictIn returns the signature of a line by which a CI system speaks of a whole job, or nil.
+func verdictIn(text string) *Signature {
+	if s := recognise(text); s != nil && s.platform && !assertion().MatchString(text) {
+		return s
+	}
+	return nil
 }
 
 // failure is that of one step.
@@ -73,11 +86,11 @@ func (r *Record) endedWell() bool { return r.cleanedUp && r.errors == 0 }
 // Annotate adds a message of the job, in the order in which they came. Step may be empty.
 func (r *Record) Annotate(severity result.Severity, step, text string) {
 	m := message{line{text: text[:min(len(text), 4*maxLine)]}, step}
-	switch s := recognise(m.text); {
+	switch s := verdictIn(m.text); {
 	case severity == result.Warning && !r.logged:
 		r.warn(m)
 	case severity != result.Error:
-	case !r.logged, s != nil && s.platform && !slices.ContainsFunc(r.verdicts, func(v sighting) bool { return v.Signature == s }):
+	case !r.logged, s != nil && !slices.ContainsFunc(r.verdicts, func(v sighting) bool { return v.Signature == s }):
 		_ = r.addError(m) // which has no output to read
 	}
 }
@@ -98,15 +111,15 @@ func (r *Record) addError(m message) *failure {
 	}
 	text := strings.TrimPrefix(strings.TrimSpace(m.text), "Error: ")
 	hook, exit := hookExit().FindStringSubmatch(text), runnerExit().FindStringSubmatch(text)
-	switch s := recognise(text); {
+	switch s := verdictIn(text); {
 	case strings.HasPrefix(text, "Executing the custom container implementation failed"):
 		r.hookFailed = true
 		return nil
 	case text == "The operation was canceled.":
 		r.interrupted = true
 		return nil
-	case s != nil && s.platform:
-		r.verdicts = append(r.verdicts, sighting{s, m})
+	case s != nil:
+		r.verdicts = append(r.verdicts, sighting{s, m, false})
 		return nil
 	}
 	var f *failure

@@ -9,7 +9,7 @@ import (
 const maxWidth = 400
 
 const (
-	secretName  = `[\w.-]*(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|account|signing|license|secret)[_-]?key|auth|authorization|cookie|_key|_pat|_pwd|_pass)`
+	secretName  = `[\w.-]*(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|account|signing|license|secret)[_-]?key|auth|authorization|cookie|_key|_pat|_pwd|_pass)(?-i:_[A-Z0-9_]+)?`
 	environment = "[environment omitted]"
 )
 
@@ -19,15 +19,20 @@ var (
 		`(://)[^\s/@]+(?:@)`,
 		`(\b(?:bearer|basic) )[\w.+/=~-]{8,}`,
 		`(https?://[^\s?"']+\?)[^\s"')]+`,
-		`(::add-mask::).+`,
+		`(::add-mask::|\bcookie: ).+`,
+		`(hooks\.slack\.com/|/api/webhooks/|\b(?:mysql|mariadb)\w*(?: .*)? -p|\bpassw(?:or)?d:)[^\s"']{4,}`,
+		`(<` + secretName + `>)[^<]+`,
 		`((?:--` + secretName + `|\s-u|\s--user|login\b.*\s-p)[ =])[^\s-]\S*`,
 		`(\b` + secretName + `\\?["']?\s*=\s*|\b` + secretName + `\\?["']\s*:\s*|(?:^|[\s,{(])` + secretName + `: +)(?:(?:bearer|basic|token) )?(?:\\?"[^"]*"|'[^']*'|[^\s"',;&=]\S{3,})`,
+		// Any variable may hold a secret, though hardly one as short as the 1 or INFO of a hint.
+		`((?:^|\s)(?-i:[A-Z][A-Z0-9_]{2,})=)(?:"[^"]*"|'[^']*'|\S{6,})`,
 		`()(?-i:\b(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-Ag|baton_|xox[abeprs]-|sk-|[sr]k_live_|dckr_pat_|AIza|ya29\.)[\w.-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]+\.[\w-]*)`,
 		`()-----BEGIN [A-Z ]*PRIVATE KEY.*|()^\s*[A-Za-z0-9+/]{60,}={0,2}$`,
 	}, "|"))
 	// variable is NAME=value, "NAME": or 'NAME':, as shells, JSON and Python print an environment.
 	variable     = pattern(`\b[A-Z][A-Z0-9_-]{2,}(?:=|\\?["']: ?\\?["'])`)
-	variableLine = pattern(`^\s*(?:\++ )?(?:(?:declare -x |export )[A-Za-z_]\w*=|[A-Z_][A-Z0-9_]+=|(?:[a-z]+_proxy|npm_\w+)=|["']?[A-Z][A-Z0-9]*_[A-Z0-9_]+["']?: (?:["'/]|\S*$))`)
+	variableLine = pattern(`^\s*(?:\++ )?(?:(?:declare -x |export )[A-Za-z_]\w*=|[A-Z_][A-Z0-9_]+=|(?:[a-z]+_proxy|npm_\w+)=|["']?[A-Z][A-Z0-9]*_[A-Z0-9_]+["']?: (?:["'/]|\S*$))|^\s+[A-Z][A-Z0-9]*_[A-Z0-9_]+: `)
+	keyLine      = pattern(`^\s*[A-Za-z0-9+/]+={0,2}$`)
 )
 
 // Redact makes text from a job safe to repeat: without control characters, what looks like a credential, or an environment.
@@ -65,6 +70,9 @@ func Redact(text string) string {
 func redactLines(lines []string) []string {
 	out := []string{}
 	for _, line := range lines {
+		if len(out) > 0 && out[len(out)-1] == "***" && keyLine().MatchString(line) {
+			continue // a key's last line is too short to be known by itself
+		}
 		if line = Redact(line); variableLine().MatchString(line) {
 			line = environment
 		}

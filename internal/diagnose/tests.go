@@ -35,6 +35,8 @@ type problems struct {
 	surplus, looks int
 	// counted is what pytest says the number of failed tests is.
 	counted int
+	// hang is go test's line about its time limit, while the names of the tests that were running follow.
+	hang string
 }
 
 var (
@@ -43,6 +45,7 @@ var (
 	pytestPlace   = pattern(`^(\S+\.py:\d+): \w*$`)
 	pytestTally   = pattern(`^=* ?(\d+) failed\b.* in [\d.]+s`)
 	otherResult   = pattern(`^\s*--- FAIL: (\S+)|^test (.+?) \.\.\. FAILED|^(?:FAIL: )?(@*[\w.-]*//\S*:\S+) +(?:\(cached\) )?(?:FAILED in|\(see |\(Exit|\(shard)|^\[  FAILED  \] ([\w/]+\.[\w/.]+)|^(?:FAIL|ERROR): \w+ \(([\w.]+)\)|^\s+FAIL \[ *[\d.]+s\] (.+)`)
+	goRunning     = pattern(`^\s+(\S+) \([\dhms.]+\)$`)
 	goDetail      = pattern(`^\s+(\S+\.go:\d+): ?(.*)`)
 	rustPanic     = pattern(`^thread '(.+?)'(?: \(\d+\))? panicked at (\S+?:\d+)`)
 	compilerError = pattern(`^(?:#\d+ [\d.]+ )?(\S[^:(]*(?::\d+)+|[A-Za-z]:[^:(]+(?::\d+)+|\S.*?\(\d+(?:,\d+)?\)) ?: (?:fatal )?error(?: \w+)?: (.+)|^(?:vet: )?(\S+\.go:\d+:\d+): (.+)|^()error(\[E\d+\]: .+)|^(?:\S*ld\S*: )?(\S+?):?(?:\(\S+\):)? (undefined reference to .+)`)
@@ -58,6 +61,9 @@ func startsWith(line []byte, prefix string) bool {
 func (p *problems) read(line []byte, number int64) {
 	switch {
 	case len(line) == 0 || p.looks > maxLooks:
+	case startsWith(line, "panic: test timed out"):
+		p.hang = string(line)
+	case p.hang != "" && p.readHung(string(line), number):
 	case bytes.Contains(line, []byte("FAIL")) || startsWith(line, "ERROR") && bytes.Contains(line, []byte(".py")) || startsWith(line, "ERROR: test"):
 		p.readResult(string(line), number)
 	case p.readDetail(line, number):
@@ -66,6 +72,15 @@ func (p *problems) read(line []byte, number int64) {
 		p.more--
 		p.continueWith(string(line))
 	}
+}
+
+func (p *problems) readHung(line string, number int64) bool {
+	if m := goRunning().FindStringSubmatch(line); m != nil && len(p.tests) < maxTests {
+		p.tests = append(p.tests, &problem{Problem: result.Problem{Name: m[1], Message: p.hang, LogLine: number}, verdict: p.hang, lines: []string{line}})
+	} else if !strings.HasSuffix(line, "running tests:") {
+		p.hang = ""
+	}
+	return p.hang != ""
 }
 
 func (p *problems) detail(name string) *problem {
@@ -107,6 +122,8 @@ func (p *problems) readDetail(line []byte, number int64) bool {
 		if about.Message = cmp.Or(about.Message, string(bytes.TrimSpace(bytes.TrimPrefix(line, []byte("E  "))))); len(about.lines) < 3 {
 			about.lines = append(about.lines, string(line))
 		}
+	case about.Message == "" && startsWith(bytes.TrimSpace(line), "Error:  "): // testify's
+		about.Message, about.lines = string(bytes.TrimSpace(bytes.TrimSpace(line)[len("Error:"):])), append(about.lines, string(line))
 	case line[0] == ' ' && bytes.Contains(line, []byte("_test.go:")):
 		// Of what a test logs, the last is the likeliest to be why it failed.
 		if m := goDetail().FindSubmatch(line); m != nil {

@@ -88,6 +88,8 @@ type Unreachable struct {
 	Reasons  []string
 	// Answered tells that the server is there: some attempt got a status from it.
 	Answered bool
+	// Throttled tells that it asked to be left alone, so other requests would fare no better.
+	Throttled bool
 	// Last is why the last attempt failed.
 	Last error
 }
@@ -122,7 +124,7 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 			furthest, fruitless = t.size, 0
 		}
 		if fruitless >= p.Attempts || wait > p.MaxWait {
-			failure.Answered, failure.Last = t.answered, err
+			failure.Answered, failure.Throttled, failure.Last = t.answered, wait > 0, err
 			return failure
 		}
 		wait = max(wait, p.Pause(fruitless))

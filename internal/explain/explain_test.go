@@ -58,11 +58,15 @@ func TestTheReferencePagesInEveryForm(t *testing.T) {
 	renamed := strings.NewReplacer("run-pytest-cuda", "gpu suite", "run-pytest-cpu", "unit", "Pytest C", "Go C", "windows-x86", "big", "linux-x86", "rack", "TPU test", "e2e", "jaxlib", "lib",
 		"Staging Release", "ship-it", "cpu)", "plain)", "Complete job", "Finish", "oneflow", "zeta", "Oneflow", "Zeta")
 	forms := map[string]func(string) string{
-		"as copied":     func(page string) string { return page },
-		"other names":   renamed.Replace,
-		"CRLF and BOM":  func(page string) string { return "\ufeff" + strings.ReplaceAll(page, "\n", "\r\n") },
-		"blank lines":   func(page string) string { return "\n" + strings.ReplaceAll(page, "\n", " \n\n") },
-		"no bars":       func(page string) string { return regexp.MustCompile(`(?m)^\|\n`).ReplaceAllString(page, "") },
+		"as copied":    func(page string) string { return page },
+		"other names":  renamed.Replace,
+		"CRLF and BOM": func(page string) string { return "\ufeff" + strings.ReplaceAll(page, "\n", "\r\n") },
+		"blank lines":  func(page string) string { return "\n" + strings.ReplaceAll(page, "\n", " \n\n") },
+		"no bars":      func(page string) string { return regexp.MustCompile(`(?m)^\|\n`).ReplaceAllString(page, "") },
+		"from the counts on": func(page string) string {
+			_, rest, _ := strings.Cut(page, "Annotations\n")
+			return rest
+		},
 		"with a footer": func(page string) string { return page + "\nArtifacts\nProduced during runtime\nFooter\n" },
 		"UTF-16": func(page string) string {
 			encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(page)
@@ -112,7 +116,7 @@ func TestTextWithNothingInItSaysSo(t *testing.T) {
 		"", "\n\n", "\x00\x01\xff", "Annotations\nnone\nat all", `{"findings": 3}`, "The quick brown fox fails to jump, in error.",
 		"test_out_of_memory.py::test_no_space PASSED\nok  example.com/errors 0.1s\n0 errors, 0 failed\ntimeout-minutes: 5",
 		"WARNING: Retrying after connection broken by 'Connection reset by peer'\nSuccessfully installed numpy-2.0",
-		"curl: (6) Could not resolve host: example.com\nDone, from the mirror",
+		"curl: (6) Could not resolve host: example.com\nDone, from the mirror", "Reason: Evicted\n5 passed in 1.0s",
 	} {
 		if e := explainText(t, text); e.Recognised || len(e.Findings) > 0 {
 			t.Errorf("%q: %v", text, outline(e))
@@ -125,26 +129,60 @@ const exit1 = "\n##[error]Process completed with exit code 1.\n"
 func TestTheLineThatEndedAStepWinsOverOneThatItSurvived(t *testing.T) {
 	const failed = "1× code: A step failed with exit code 1"
 	for log, want := range map[string]string{
-		"curl: (56) Connection reset by peer\naccuracy 0.71 is below 0.85":                                   failed,
-		"warning: connection reset by peer, retrying":                                                        failed,
-		"CUDA out of memory; halving the batch\nTraceback (most recent call last):\n  x\nValueError: nan":    failed + ": ValueError: nan",
-		"OSError: No space left on device\nFAILED a.py::test_a - assert 1 == 2\n=== 1 failed in 0.1s ===":    failed + ": a.py::test_a failed",
-		"FAILED a.py::test_a - RuntimeError: CUDA out of memory.\nFAILED a.py::test_b - assert 0":            failed + ": 2 tests failed",
-		"FAILED a.py::test_b - assert 0\nFAILED a.py::test_a - RuntimeError: CUDA out of memory.":            failed + ": 2 tests failed",
-		"FAILED a.py::test_a - AssertionError: 'No space left on device' not raised":                         failed + ": a.py::test_a failed",
-		"FAILED a.py::test_a - ConnectionRefusedError: [Errno 111] Connection refused":                       failed + ": a.py::test_a failed",
-		"a.c:1:2: error: expected ';'\nmake: *** [Makefile:2: a] Error 1":                                    failed + ": a.c:1:2: expected ';'",
-		"./step.sh: line 1: nvcc: command not found":                                                         failed + ": ./step.sh: line 1: nvcc: command not found",
-		"FAILED a.py::test_a - RuntimeError: CUDA out of memory.\n=== 1 failed in 0.1s ===":                  "1× accelerator (likely): The accelerator ran out of memory",
-		"FAILED a.py::test_a - assert 0\n=== 1 failed in 0.1s ===\ncp: x: No space left on device":           "1× disk-full (likely): The disk was full",
-		"a.c:9:1: fatal error: error writing to a.s: No space left on device\ncompilation terminated.":       "1× disk-full (likely): The disk was full",
-		"g++: fatal error: Killed signal terminated program cc1plus\ncompilation terminated.\nmake: *** [a]": "1× out-of-memory (likely): A process ran out of memory",
+		"curl: (56) Connection reset by peer\naccuracy 0.71 is below 0.85":                                                                                                                                       "1× code (likely): A step failed with exit code 1",
+		"conftest.c:9:10: fatal error: a.h: No such file\nchecking... no\nValueError: nan":                                                                                                                       failed + ": ValueError: nan",
+		"a.c:1:2: error: expected ';'\nRuntimeError: Error compiling objects for extension":                                                                                                                      failed + ": a.c:1:2: expected ';'",
+		"FAILED a.py::test_a - assert 0\n=== 1 failed in 0.1s ===\n=== 1 passed in 0.1s ===\nKeyError: 3":                                                                                                        failed + ": KeyError: 3",
+		"FAILED a.py::test_a - assert 0\n=== 1 failed in 0.1s ===\nKeyError: 3":                                                                                                                                  failed + ": a.py::test_a failed",
+		"WARNING: Retrying after 'Connection reset by peer'\nERROR: Could not find a version (from versions: 1.0)\nERROR: No matching distribution found":                                                        failed + ": ERROR: Could not find a version (from versions: 1.0)",
+		"##[error]E   assert 'lost communication with the server' in log\nFAILED a.py::test_a":                                                                                                                   failed + ": a.py::test_a failed",
+		"g++: fatal error: Killed signal terminated program cc1plus\n[ 45%] Built target util\n[31/333] Building CXX object a.o":                                                                                 "1× out-of-memory (likely): A process ran out of memory",
+		"FATAL ERROR: JavaScript heap out of memory\n17: 00007FF6E0BAE75B v8::internal\nwrapper> took 3 s":                                                                                                       "1× out-of-memory (likely): A process ran out of memory",
+		"curl: (56) Connection reset by peer\n\ngzip: stdin: unexpected end of file\ntar: Child returned status 1":                                                                                               "1× network (likely): A connection broke",
+		"warning: connection reset by peer, retrying":                                                                                                                                                            failed,
+		"CUDA out of memory; halving the batch\nTraceback (most recent call last):\n  x\nValueError: nan":                                                                                                        failed + ": ValueError: nan",
+		"OSError: No space left on device\nFAILED a.py::test_a - assert 1 == 2\n=== 1 failed in 0.1s ===":                                                                                                        failed + ": a.py::test_a failed",
+		"FAILED a.py::test_a - RuntimeError: CUDA out of memory.\nFAILED a.py::test_b - assert 0":                                                                                                                failed + ": 2 tests failed",
+		"FAILED a.py::test_b - assert 0\nFAILED a.py::test_a - RuntimeError: CUDA out of memory.":                                                                                                                failed + ": 2 tests failed",
+		"FAILED a.py::test_a - AssertionError: 'No space left on device' not raised":                                                                                                                             failed + ": a.py::test_a failed",
+		"FAILED a.py::test_a - ConnectionRefusedError: [Errno 111] Connection refused":                                                                                                                           failed + ": a.py::test_a failed",
+		"a.c:1:2: error: expected ';'\nmake: *** [Makefile:2: a] Error 1":                                                                                                                                        failed + ": a.c:1:2: expected ';'",
+		"./step.sh: line 1: nvcc: command not found":                                                                                                                                                             failed + ": ./step.sh: line 1: nvcc: command not found",
+		"FAILED a.py::test_a - RuntimeError: CUDA out of memory.\n=== 1 failed in 0.1s ===":                                                                                                                      "1× accelerator (likely): The accelerator ran out of memory",
+		"FAILED a.py::test_a - assert 0\n=== 1 failed in 0.1s ===\ncp: x: No space left on device":                                                                                                               "1× disk-full (likely): The disk was full",
+		"a.c:9:1: fatal error: error writing to a.s: No space left on device\ncompilation terminated.":                                                                                                           "1× disk-full (likely): The disk was full",
+		"g++: fatal error: Killed signal terminated program cc1plus\ncompilation terminated.\nmake: *** [a]":                                                                                                     "1× out-of-memory (likely): A process ran out of memory",
 		"W: Failed to fetch http://deb.example.com/InRelease  Temporary failure resolving 'deb.example.com'\nW: Some index files failed to download.\nReading package lists...\nE: Unable to locate package git": "1× network (likely): A host's name could not be looked up",
 		"RuntimeError: CUDA error: uncorrectable ECC error encountered\nCUDA kernel errors might be asynchronously reported at some other API call\nFor debugging consider passing CUDA_LAUNCH_BLOCKING=1\n" +
 			"Traceback (most recent call last):\n  File \"torchrun\", line 8\ntorch.distributed.elastic.multiprocessing.errors.ChildFailedError:\n=====\ntrain.py FAILED\n-----\nFailures:\n  <NO_OTHER_FAILURES>\nRoot Cause (first observed failure):\n[0]:\n  exitcode  : 1 (pid: 7)\n=====": "1× accelerator (likely): The GPU reported a hardware fault",
 	} {
 		t.Run(log[:20], func(t *testing.T) { expect(t, explainText(t, log+exit1), want) })
 	}
+}
+
+func TestWhatAJobPrintsIsNoVerdictOfTheCISystem(t *testing.T) {
+	expect(t, explainText(t, "Reason: OOMKilled\n--- FAIL: TestX (0.1s)"), "1× code: TestX failed")
+	expect(t, explainText(t, "Reason: OOMKilled"), "1× out-of-memory (likely): The pod was killed for memory")
+	expect(t, explainText(t, "##[error]Reason: OOMKilled"), "1× out-of-memory: The pod was killed for memory")
+}
+
+func TestAnActionFailsWithoutAnExitCode(t *testing.T) {
+	log := slices.Concat(step("actions/checkout@v5", "##[error]Resource not accessible by integration"), step("cat out.log", "cat: out.log: No such file", strings.TrimSpace(exit1)))
+	expect(t, explainText(t, stamped(log...)), "1× config (likely): Step 'Run actions/checkout@v5': A permission or a credential is missing")
+}
+
+func TestLegsThatFailDifferentlyInOneStepAreNotMerged(t *testing.T) {
+	legs := func(outputs ...string) report.Explanation {
+		var log strings.Builder
+		for i, output := range outputs {
+			fmt.Fprintf(&log, "t (%d)\tTest\t%st (%[1]d)\tTest\t%[3]s", i, stamped(output), stamped(strings.TrimSpace(exit1)))
+		}
+		return explainText(t, log.String())
+	}
+	const failed = "× code: Step 'Test' failed with exit code 1: "
+	expect(t, legs("a.c:1:2: error: no", "FAILED a.py::x", "ValueError: 3 rows", "FAILED a.py::y", "ValueError: 17 rows", "a.c:1:2: error: not so", "FAILED a.py::x"),
+		"2"+failed+"a.c:1:2: no", "2"+failed+"a.py::x failed", "2"+failed+"ValueError: 3 rows", "1"+failed+"a.py::y failed")
+	expect(t, legs("FAILED a.py::w", "FAILED a.py::x", "KeyError: 1", "FAILED a.py::y", "FAILED a.py::z"), "4"+failed+"4 tests failed", "1"+failed+"KeyError: 1")
 }
 
 func TestTheEndOfAVeryNoisyStepIsStillRead(t *testing.T) {
@@ -159,6 +197,7 @@ func TestTestRunnersAndCompilersThatAreNotAtHand(t *testing.T) {
 		"FAIL: //jax/tests:api_test (see /x/test.log)\n//jax/tests:api_test      FAILED in 3.2s\n//jax/tests:ok_test       PASSED in 1s\nExecuted 2 out of 2 tests: 1 test passes and 1 fails locally.":       "//jax/tests:api_test ",
 		"ERROR: /w/BUILD:3:10: Compiling a.cc failed: (Exit 1)\nIn file included from a.cc:1:\n./a.h:4:3: error: unknown type name 'foo'\n//:a_test FAILED TO BUILD":                                          " ./a.h:4:3: unknown type name 'foo'",
 		"\x1b[1ma.cpp:7:10: \x1b[0m\x1b[0;1;31mfatal error: \x1b[0m'b.h' file not found\n1 error generated.":                                                                                                  " a.cpp:7:10: 'b.h' file not found",
+		"--- FAIL: TestA (0.00s)\n    a_test.go:9: \n        \tError Trace:\t/w/a_test.go:9\n        \tError:      \tShould be true":                                                                          "TestA a_test.go:9: Should be true",
 		"C:\\w\\a.cpp(12): error C2065: 'x': undeclared identifier":                                                                                                                                           " C:\\w\\a.cpp(12): 'x': undeclared identifier",
 		"[  FAILED  ] Matrix.Inverts (3 ms)\n[  FAILED  ] 1 test, listed below:\n[  FAILED  ] Matrix.Inverts":                                                                                                 "Matrix.Inverts ",
 		"[gw3] [ 40%] FAILED tests/a.py::T::test_x[a - b] \nFAILED tests/a.py::T::test_x[a - b] - KeyError: 3":                                                                                                "tests/a.py::T::test_x[a - b] KeyError: 3",
@@ -234,6 +273,9 @@ func TestNoSecretAndNoEnvironmentIsRepeated(t *testing.T) {
 		"curl -u bot:%s x", "docker login -u a -p %s", "twine --password %s", `{"api_key": "%s"}`, "password: %s", "client_secret='%s'", "using ghp_%s0123456789", "ERROR at hf_%s",
 		"-----BEGIN RSA PRIVATE KEY-----\n" + strings.Repeat("A", 47) + "%s", "::add-mask::%s\nsaw %[1]s here", "ValueError: bad token=%s", "FAILED a.py::test[ghp_%s012] - token=%[1]s",
 		"##[warning]retried with token=%s", "##[group]Run deploy --token %s\n##[endgroup]\nno", "gh\x1b[1mp_%s0123",
+		"##[error]DATABASE_DSN=%s", "##[warning]DATABASE_DSN=%s", "::add-mask::%s\n##[error]Unable to resolve action %[1]s/x", "got {'SECRET_KEY_BASE': '%s'}", "with GITHUB_TOKEN_2=%s",
+		"#5 0.2 MY_SIGNING=%s", "  INPUT_FOO: hello %s", "POST https://hooks.slack.com/services/T0/B0/%s", "mysql -u a -p%s", "password:%s", "<password>%s</password>",
+		"Cookie: a=b; c=%s", strings.Repeat("A", 64) + "\n%s=\n-----END PRIVATE KEY-----",
 	} {
 		e := explainText(t, fmt.Sprintf(line, secret)+exit1)
 		if all, _ := json.Marshal(e); len(e.Findings) != 1 || strings.Contains(string(all)+e.Markdown(), secret) {

@@ -21,9 +21,14 @@ import (
 const (
 	MaxInput = 16 << 30
 	maxWhole = 8 << 20
+	// maxJUnit is lower than MaxInput because an XML decoder holds each element's text whole.
+	maxJUnit = 64 << 20
 )
 
-var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB", MaxInput>>30)
+var (
+	errTooLarge      = fmt.Errorf("it is larger than the limit of %d GiB", MaxInput>>30)
+	errJUnitTooLarge = fmt.Errorf("it is a JUnit report, and larger than the limit of %d MiB for those", maxJUnit>>20)
+)
 
 // File explains a text, a report, a zip file of logs, or the folder that one was unpacked to.
 func File(path string, own []diagnose.Signature) (report.Explanation, error) {
@@ -45,7 +50,7 @@ func File(path string, own []diagnose.Signature) (report.Explanation, error) {
 
 // Stream is File for what can be read only once.
 func Stream(name string, input io.Reader, own []diagnose.Signature) (none report.Explanation, err error) {
-	raw := bufio.NewReaderSize(&limited{input, MaxInput}, 256<<10)
+	raw := bufio.NewReaderSize(&limited{input, MaxInput, errTooLarge}, 256<<10)
 	if magic, _ := raw.Peek(4); string(magic) == "PK\x03\x04" {
 		return archive(raw, own)
 	}
@@ -63,7 +68,7 @@ func Stream(name string, input io.Reader, own []diagnose.Signature) (none report
 		if json.Unmarshal(head, &stored) == nil && stored.Jobs != nil {
 			return Report(stored), nil
 		}
-	case whole && bytes.Contains(head, []byte("Annotations")):
+	case whole:
 		if records := diagnose.ReadPage(string(head)); records != nil {
 			return diagnose.Explain(records, own), nil
 		}
@@ -89,8 +94,10 @@ func Report(r report.Report) report.Explanation {
 }
 
 func junit(name string, text io.Reader) (report.Explanation, error) {
-	failed, err := diagnose.ReadJUnit(text)
-	if err != nil && len(failed) == 0 {
+	failed, err := diagnose.ReadJUnit(&limited{text, maxJUnit, errJUnitTooLarge})
+	if errors.Is(err, errJUnitTooLarge) {
+		return report.Explanation{}, err
+	} else if err != nil && len(failed) == 0 {
 		return report.Explanation{}, fmt.Errorf("it starts as a JUnit report, and does not go on as one: %w", err)
 	}
 	explanation := diagnose.Explain([]*diagnose.Record{diagnose.RecordOfTests(name, failed)}, nil)
@@ -119,12 +126,13 @@ func archive(input io.Reader, own []diagnose.Signature) (none report.Explanation
 type limited struct {
 	io.Reader
 	left int64
+	over error
 }
 
 func (l *limited) Read(p []byte) (int, error) {
 	n, err := l.Reader.Read(p)
 	if l.left -= int64(n); l.left < 0 {
-		return n, errTooLarge
+		return n, l.over
 	}
 	return n, err
 }

@@ -61,6 +61,8 @@ func TestRealRunsGiveTheRightTestOrLine(t *testing.T) {
 	}{
 		"go test":                     {goFiles, goTests},
 		"go test -v":                  {goFiles, goTests},
+		"go test -json":               {goFiles, goTests},
+		"go test -timeout 1s":         {map[string]string{"go.mod": "module demo", "a_test.go": "package demo\nimport (\"testing\"; \"time\")\nfunc TestHang(t *testing.T) { time.Sleep(time.Hour) }"}, []string{"TestHang panic: test timed out after 1s"}},
 		"go test ./...":               {map[string]string{"go.mod": "module demo", "a_test.go": "package demo\nfunc f() { g() }"}, []string{" ./a_test.go:2:12: undefined: g"}},
 		"pytest":                      {pythonFiles, pyTests},
 		"pytest -v --color=yes":       {pythonFiles, pyTests},
@@ -78,7 +80,7 @@ func TestRealRunsGiveTheRightTestOrLine(t *testing.T) {
 				for _, p := range append(f.Tests, f.Errors...) {
 					got = append(got, p.Name+" "+p.Detail())
 				}
-				if diff := cmp.Diff(c.want, got); diff != "" || f.Label() != "code" || len(f.Evidence) == 0 || f.LogLine == 0 {
+				if diff := cmp.Diff(c.want, got); diff != "" || f.Label() != map[bool]string{false: "code", true: "timeout (likely)"}[strings.Contains(command, "-timeout")] || len(f.Evidence) == 0 || f.LogLine == 0 {
 					t.Errorf("%s at line %d:\n%s\n%s", f.Label(), f.LogLine, diff, output)
 				}
 			}
@@ -95,6 +97,13 @@ func TestARealJUnitReport(t *testing.T) {
 	expect(t, e, "1× code: 2 tests failed")
 	if test := e.Findings[0].Tests[0]; test.Name+" "+test.Detail() != "test_a.TestModel.test_a_rather_long_name_that_leaves_no_room[a - b] test_a.py:6: AssertionError: the size is wrong" {
 		t.Errorf("%+v", test)
+	}
+}
+
+func TestAJUnitReportPastItsLimitIsRefused(t *testing.T) {
+	_, err := explain.Stream("report.xml", strings.NewReader("<testsuite><system-out>"+strings.Repeat("x", 65<<20)), nil)
+	if err == nil || !strings.Contains(err.Error(), "limit of 64 MiB") {
+		t.Error(err)
 	}
 }
 

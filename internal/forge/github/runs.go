@@ -71,7 +71,12 @@ type Reader struct {
 	Signatures []diagnose.Signature
 	// Notices say what could not be read.
 	Notices []string
+
+	failures int
 }
+
+// maxFailures is how many requests may fail before GitHub is taken to be down.
+const maxFailures = 3
 
 type job struct {
 	ID         int64  `json:"id"`
@@ -200,11 +205,16 @@ func recordOf(j job) *diagnose.Record {
 	return record
 }
 
-// fill passes over what is refused. Its error means that asking for more is no use.
+// fill passes over what is refused or fails. Its error means that asking for more is no use.
 func (r *Reader) fill(ctx context.Context, j job, record *diagnose.Record) error {
 	unless := func(err error, notice string) error {
 		if _, refused := errors.AsType[*download.Refused](err); refused {
 			r.notice(notice)
+			return nil
+		}
+		if failed, ok := errors.AsType[*download.Unreachable](err); ok && !failed.Throttled && r.failures < maxFailures {
+			r.failures++
+			r.notice("Not all could be read: " + err.Error())
 			return nil
 		}
 		return err
