@@ -28,7 +28,7 @@ linters:
         pure:
           list-mode: strict
           files:
-            - "**/internal/{expr,template,workflow,trigger,plan,demand,result,report,diagnose,suggest,command,mask,matcher,dotenv}/*.go"
+            - "**/internal/{expr,template,workflow,trigger,plan,demand,result,report,diagnose,graph,suggest,command,mask,matcher,dotenv}/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -44,7 +44,7 @@ linters:
             - go.yaml.in/yaml/v4
         no-io:
           files:
-            - "**/internal/{expr,template,workflow,trigger,plan,demand,result,report,diagnose,suggest,command,mask,matcher,dotenv}/*.go"
+            - "**/internal/{expr,template,workflow,trigger,plan,demand,result,report,diagnose,graph,suggest,command,mask,matcher,dotenv}/*.go"
             - "!$test"
           deny:
             - {pkg: os, desc: a pure package does no I/O}

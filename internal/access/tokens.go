@@ -101,7 +101,11 @@ func (s Store) Authenticate(ctx context.Context, text string) (Token, error) {
 	if text == "" {
 		return Token{}, refusal.Unauthenticated.Errorf("this needs a token")
 	}
-	found, err := tokens(ctx, s.DB, `digest = $1`, Digest(text))
+	return s.inForce(ctx, `digest = $1`, Digest(text))
+}
+
+func (s Store) inForce(ctx context.Context, condition string, value any) (Token, error) {
+	found, err := tokens(ctx, s.DB, condition, value)
 	token, err := store.First(found, err, refusal.Unauthenticated.Errorf("the token is not one that this server accepts here"))
 	switch {
 	case !token.Revoked.IsZero():

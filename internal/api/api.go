@@ -27,6 +27,8 @@ type API struct {
 	// Purge removes runs with their logs and artifacts.
 	Purge   func(ctx context.Context, runs ...int64) error
 	Version string
+	// Pages answers what no route does, outside the API's own paths.
+	Pages http.Handler
 }
 
 // Handler returns all of a server's routes.
@@ -36,6 +38,10 @@ func (a *API) Handler() http.Handler {
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { a.serve(w, r, route) })
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasPrefix(r.URL.Path, "/api/v3/") && !strings.HasPrefix(r.URL.Path, "/api/baton/") {
+			a.Pages.ServeHTTP(w, r)
+			return
+		}
 		a.serve(w, r, Route{Role: access.Read, handle: func(*call) error {
 			return refusal.NotFound.Errorf("there is no route %.20s %.200s", r.Method, r.URL.Path)
 		}})
@@ -58,10 +64,21 @@ func (a *API) Handler() http.Handler {
 	})
 }
 
+type holderKey struct{}
+
+// As returns the context for a request that this process makes for someone whom it has authenticated.
+func As(ctx context.Context, holder access.Token) context.Context {
+	return context.WithValue(ctx, holderKey{}, holder)
+}
+
 // authorize returns the request's token, with an error if that lacks the role. Like GitHub, it takes "token" for "Bearer".
 func (a *API) authorize(r *http.Request, role access.Role) (access.Token, error) {
 	_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token, err := a.Access.Authenticate(r.Context(), strings.TrimSpace(text))
+	token, vouched := r.Context().Value(holderKey{}).(access.Token)
+	var err error
+	if !vouched {
+		token, err = a.Access.Authenticate(r.Context(), strings.TrimSpace(text))
+	}
 	if err == nil && !token.Role.Allows(role) {
 		err = refusal.Forbidden.Errorf("this needs a token with the role %s, and '%s' has the role %s", role, token.Name, token.Role)
 	}
@@ -104,7 +121,8 @@ type Problem struct {
 	Status  string `json:"status"`
 }
 
-func statusOf(err error) int {
+// StatusOf returns the HTTP status of an error.
+func StatusOf(err error) int {
 	return cmp.Or(map[refusal.Kind]int{
 		refusal.Malformed: http.StatusBadRequest, refusal.Invalid: http.StatusUnprocessableEntity, refusal.TooLarge: http.StatusRequestEntityTooLarge,
 		refusal.Unauthenticated: http.StatusUnauthorized, refusal.Forbidden: http.StatusForbidden, refusal.NotFound: http.StatusNotFound, refusal.Conflict: http.StatusConflict,
@@ -123,7 +141,7 @@ func (a *API) public(ctx context.Context, route string, err error) string {
 }
 
 func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
-	status := statusOf(err)
+	status := StatusOf(err)
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}

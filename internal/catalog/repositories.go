@@ -22,7 +22,8 @@ type Repository struct {
 	// PollSeconds is 0 for a repository that is not polled.
 	PollSeconds int `json:"poll_seconds"`
 	// SharesActions lets the server's other repositories use its actions and workflows.
-	SharesActions bool `json:"shares_actions"`
+	SharesActions bool     `json:"shares_actions"`
+	Public        Exposure `json:"public"`
 	// Problem is why it could not be fetched last time.
 	Problem string     `json:"problem,omitempty"`
 	Created store.Time `json:"created_at"`
@@ -36,8 +37,8 @@ func (r Repository) DefaultRef() string { return "refs/heads/" + r.DefaultBranch
 
 func repositories(ctx context.Context, q store.Querier, condition string, args ...any) ([]Repository, error) {
 	return store.Rows(ctx, q, func(r *Repository) []any {
-		return []any{&r.ID, &r.Name, &r.URL, &r.Credentials, &r.DefaultBranch, &r.Priority, &r.PollSeconds, &r.SharesActions, &r.Problem, &r.Created}
-	}, `SELECT id, name, url, credentials, default_branch, priority, poll_seconds, shares_actions, problem, created_at FROM repositories WHERE `+condition, args...)
+		return []any{&r.ID, &r.Name, &r.URL, &r.Credentials, &r.DefaultBranch, &r.Priority, &r.PollSeconds, &r.SharesActions, &r.Public, &r.Problem, &r.Created}
+	}, `SELECT id, name, url, credentials, default_branch, priority, poll_seconds, shares_actions, public, problem, created_at FROM repositories WHERE `+condition, args...)
 }
 
 // Repositories lists them all, by name.
@@ -60,9 +61,9 @@ func RepositoryByID(ctx context.Context, q store.Querier, id int64) (Repository,
 // Insert adds the repository.
 func (r Repository) Insert(tx *store.Tx) error {
 	if !tx.Change(`
-		INSERT INTO repositories (id, name, name_key, url, credentials, default_branch, priority, poll_seconds, shares_actions, created_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING`,
-		r.ID, r.Name, r.Key(), r.URL, r.Credentials, r.DefaultBranch, r.Priority, r.PollSeconds, r.SharesActions, r.Created) {
+		INSERT INTO repositories (id, name, name_key, url, credentials, default_branch, priority, poll_seconds, shares_actions, created_at, public)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
+		r.ID, r.Name, r.Key(), r.URL, r.Credentials, r.DefaultBranch, r.Priority, r.PollSeconds, r.SharesActions, r.Created, r.Public) {
 		return r.ErrExists()
 	}
 	return nil
@@ -75,8 +76,8 @@ func (r Repository) ErrExists() error {
 
 // Update stores what an administrator can change.
 func (r Repository) Update(tx *store.Tx) {
-	tx.Exec(`UPDATE repositories SET url = $2, credentials = $3, priority = $4, poll_seconds = $5, shares_actions = $6 WHERE id = $1`,
-		r.ID, r.URL, r.Credentials, r.Priority, r.PollSeconds, r.SharesActions)
+	tx.Exec(`UPDATE repositories SET url = $2, credentials = $3, priority = $4, poll_seconds = $5, shares_actions = $6, public = $7 WHERE id = $1`,
+		r.ID, r.URL, r.Credentials, r.Priority, r.PollSeconds, r.SharesActions, r.Public)
 }
 
 // Delete removes the repository's rows.
@@ -110,3 +111,16 @@ func (r Repository) MoveRef(tx *store.Tx, ref, before, after string) bool {
 	}
 	return tx.Change(`UPDATE refs SET commit_id = $4 WHERE repository_id = $1 AND name = $2 AND commit_id = $3`, r.ID, ref, before, after)
 }
+
+// Exposure is what the web pages show of a repository to whoever has not signed in.
+type Exposure string
+
+// The exposures. Logs include all else that a job wrote, and its artifacts.
+const (
+	PublicNothing Exposure = "nothing"
+	PublicRuns    Exposure = "runs"
+	PublicLogs    Exposure = "logs"
+)
+
+// Exposures lists them all.
+func Exposures() []Exposure { return []Exposure{PublicNothing, PublicRuns, PublicLogs} }

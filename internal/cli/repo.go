@@ -50,6 +50,8 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) 
 	flags := cmd.Flags()
 	poll := flags.Duration("poll", intake.DefaultPoll, "time between looks for pushes; 0 for only on 'baton repo sync'")
 	priority := flags.Int16("priority", 0, "its jobs go before those of every repository with a lower `NUMBER`")
+	public := choice{"nothing", []string{"nothing", "runs", "logs"}}
+	flags.Var(&public, "public", "what its web pages show without signing in")
 	shares := flags.Bool("share-actions", false, "let the server's other repositories use its actions and workflows")
 	credentials := flags.String("credentials-file", "", "`FILE` with a token, or USER:PASSWORD, for an http(s) URL")
 	return func(gitURL string) (s intake.Settings, err error) {
@@ -61,6 +63,9 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) 
 		}
 		if flags.Changed("priority") {
 			s.Priority = priority
+		}
+		if flags.Changed("public") {
+			s.Public = new(catalog.Exposure(public.value))
 		}
 		if flags.Changed("share-actions") {
 			s.SharesActions = shares

@@ -33,6 +33,7 @@ type serveFlags struct {
 	origin            originFlags
 	cacheQuota        bytesize.Size
 	logging           logFlags
+	login             loginFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -75,6 +76,7 @@ SIGTERM stops only the server, so that a restart costs no job anything.`,
 	flags.StringVar(&f.KeyFile, "secret-key-file", "", "`FILE` with the key that encrypts secrets (default: secret-key in the data folder)")
 	flags.BoolVar(&f.ForgetSecrets, "forget-secrets", false, "delete the stored secrets if the key is not theirs")
 	flags.BoolVar(&f.ResetAdminToken, "reset-admin-token", false, "revoke the token called admin, and write a new one")
+	f.login.register(cmd)
 	f.logging.register(cmd)
 	return cmd
 }
@@ -157,15 +159,16 @@ func (f *serveFlags) builtInRunner(cmd *cobra.Command, args []string) ([]string,
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
-	var errs [4]error
+	var errs [5]error
 	f.Dir, errs[0] = dataDir(*f.data)
 	f.Certificate, errs[1] = f.certificate()
 	f.Runner, errs[2] = f.builtInRunner(cmd, args)
 	f.Actions, errs[3] = f.origin.config(f.Dir, nil)
+	f.Provider, errs[4] = f.login.provider(f.URL)
 	if err := cmp.Or(f.check(), cmp.Or(errs[:]...)); err != nil {
 		return err
 	}
-	secrecy.Shield(client.TokenVariable, actionstore.TokenVariable)
+	secrecy.Shield(client.TokenVariable, actionstore.TokenVariable, clientSecretVariable)
 	f.Log, f.Version, f.CacheQuota = f.logging.logger("server"), cmd.Root().Version, int64(f.cacheQuota)
 	f.Actions.Policy.Waiting = func(line string) { f.Log.Warn(line) }
 	ctx, stop := context.WithCancelCause(cmd.Context())

@@ -63,7 +63,7 @@ func findingOf(job report.Job) report.Finding {
 		return finding
 	}
 	finding.Step, finding.Location, finding.ExitCode, finding.Advice, finding.Log = fault.Step, fault.Location, fault.ExitCode, fault.Advice, job.Log
-	finding.Evidence, finding.Errors, finding.LogLine, finding.Common = fault.Evidence, slices.Clone(fault.Errors), fault.LogLine, flatten(job.Matrix)
+	finding.Evidence, finding.Errors, finding.LogLine, finding.Common = fault.Evidence, slices.Clone(fault.Errors), fault.LogLine, Flatten(job.Matrix)
 	for _, a := range job.Annotations {
 		if a.Severity == result.Error && a.Step >= 1 && a.Step <= len(job.Steps) && job.Steps[a.Step-1].Name == fault.Step {
 			finding.Annotations = append(finding.Annotations, a)
@@ -73,7 +73,7 @@ func findingOf(job report.Job) report.Finding {
 }
 
 func join(finding *report.Finding, job report.Job) {
-	matrix := flatten(job.Matrix)
+	matrix := Flatten(job.Matrix)
 	maps.DeleteFunc(finding.Common, func(key, value string) bool { return matrix[key] != value })
 	for _, test := range job.Fault.Tests {
 		if len(finding.Tests) < maxTests && !slices.ContainsFunc(finding.Tests, func(known result.Problem) bool { return known.Name == test.Name }) {

@@ -68,9 +68,9 @@ func separate(finding *report.Finding, own []int, jobs []report.Job, families ma
 		switch job := jobs[i]; {
 		case slices.Contains(own, i):
 		case job.Conclusion == result.Success || job.Fault != nil && job.Fault.Cause != result.CauseCancelled:
-			others = append(others, flatten(job.Matrix))
+			others = append(others, Flatten(job.Matrix))
 		default:
-			undecided = append(undecided, flatten(job.Matrix))
+			undecided = append(undecided, Flatten(job.Matrix))
 		}
 	}
 	keys := slices.Sorted(maps.Keys(finding.Common))
@@ -107,8 +107,8 @@ func separate(finding *report.Finding, own []int, jobs []report.Job, families ma
 	}
 }
 
-// flatten names the members of an object in a matrix as key.member.
-func flatten(matrix *expr.Object) map[string]string {
+// Flatten names the members of an object in a matrix as key.member.
+func Flatten(matrix *expr.Object) map[string]string {
 	if matrix == nil {
 		return nil
 	}
@@ -117,7 +117,7 @@ func flatten(matrix *expr.Object) map[string]string {
 		if value.IsScalar() {
 			flat[key] = value.String()
 		}
-		for member, inner := range flatten(value.Object()) {
+		for member, inner := range Flatten(value.Object()) {
 			flat[key+"."+member] = inner
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"baton/internal/scheduler"
 	"baton/internal/trigger"
 	"baton/internal/vault"
+	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"fmt"
@@ -71,6 +72,20 @@ func (in *Intake) Dispatch(ctx context.Context, repositoryID int64, name, ref, a
 		return 0, err
 	}
 	return ids[0], nil
+}
+
+// DispatchEvent returns a workflow's workflow_dispatch on the default branch, as last fetched, or nil.
+func (in *Intake) DispatchEvent(ctx context.Context, repository catalog.Repository, path string) (*workflow.Event, error) {
+	trunk, err := in.trunk(ctx, repository)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range trunk.workflows() {
+		if c.path == path && c.workflow != nil {
+			return c.workflow.Event("workflow_dispatch"), nil
+		}
+	}
+	return nil, nil
 }
 
 // locate gives an occasion its ref and its trees. A branch wins over a tag of the same name.

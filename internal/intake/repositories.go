@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -27,10 +28,11 @@ type Settings struct {
 	Name string  `json:"name,omitempty"`
 	URL  *string `json:"url,omitempty"`
 	// Credentials are "USER:PASSWORD" or a token, for an http(s) URL. They can also be in the URL.
-	Credentials   *string `json:"credentials,omitempty"`
-	Priority      *int16  `json:"priority,omitempty"`
-	PollSeconds   *uint16 `json:"poll_seconds,omitempty"`
-	SharesActions *bool   `json:"shares_actions,omitempty"`
+	Credentials   *string           `json:"credentials,omitempty"`
+	Priority      *int16            `json:"priority,omitempty"`
+	PollSeconds   *uint16           `json:"poll_seconds,omitempty"`
+	SharesActions *bool             `json:"shares_actions,omitempty"`
+	Public        *catalog.Exposure `json:"public,omitempty"`
 }
 
 func credentialsLabel(r catalog.Repository) string {
@@ -96,6 +98,9 @@ func (in *Intake) apply(r *catalog.Repository, s Settings) error {
 		r.PollSeconds = int(*s.PollSeconds)
 	}
 	r.SharesActions = *cmp.Or(s.SharesActions, &r.SharesActions)
+	if r.Public = cmp.Or(*cmp.Or(s.Public, &r.Public), catalog.PublicNothing); !slices.Contains(catalog.Exposures(), r.Public) {
+		return refusal.Invalid.Errorf("'public' is nothing, runs or logs")
+	}
 	return nil
 }
 

@@ -124,6 +124,7 @@ func (b Blobs) download(w http.ResponseWriter, r *http.Request, id int64) error 
 		r.Header.Set("Range", wanted)
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox") // it shares the pages' origin
 	http.ServeContent(inLargeWrites{w}, r, "", time.Time{}, content.Section())
 	return nil
 }

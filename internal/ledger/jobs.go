@@ -31,6 +31,7 @@ type Facts struct {
 	ID          string       `json:"id"`
 	Name        string       `json:"name"`
 	Matrix      *expr.Object `json:"matrix,omitempty"`
+	Needs       []string     `json:"needs,omitempty"`
 	Labels      []string     `json:"labels,omitempty"`
 	Group       string       `json:"group,omitempty"`
 	Environment string       `json:"environment,omitempty"`
@@ -72,10 +73,14 @@ func (j *Job) Save(tx *store.Tx) {
 	if j.OriginID == 0 {
 		j.OriginID = j.ID
 	}
+	var cause result.Cause
+	if j.Fault != nil {
+		cause = j.Fault.Cause
+	}
 	tx.Exec(`
-		INSERT INTO jobs (id, run_id, run_attempt, leg, position, origin_id, created_at, facts, demand, status, conclusion, fault, deadline, queued_at, completed_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-		ON CONFLICT (id) DO UPDATE SET facts = $8, demand = $9, status = $10, conclusion = $11, fault = $12, deadline = $13, queued_at = $14, completed_at = $15`,
+		INSERT INTO jobs (id, run_id, run_attempt, leg, position, origin_id, created_at, facts, demand, status, conclusion, fault, deadline, queued_at, completed_at, fault_cause)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+		ON CONFLICT (id) DO UPDATE SET facts = $8, demand = $9, status = $10, conclusion = $11, fault = $12, deadline = $13, queued_at = $14, completed_at = $15, fault_cause = $16`,
 		j.ID, j.RunID, j.RunAttempt, j.Leg, j.Position, j.OriginID, j.Created, store.JSON(j.Facts), store.JSON(j.Demand),
-		j.Status, j.Conclusion, store.JSON(j.Fault), j.Deadline, j.Queued, j.Completed)
+		j.Status, j.Conclusion, store.JSON(j.Fault), j.Deadline, j.Queued, j.Completed, cause)
 }

@@ -117,6 +117,19 @@ func (s Store) Read(ctx context.Context, l Log, offset int64, emit func(block []
 	}
 }
 
+// Locate returns the offset and the number of a line at or shortly before one, or before the end.
+func (s Store) Locate(ctx context.Context, l Log, line int64) (offset, number int64, err error) {
+	parts, err := store.Rows(ctx, s.DB, func(p *part) []any { return []any{&p.start, &p.lines} }, `SELECT start_at, lines FROM log_parts WHERE lease_id = $1 ORDER BY end_at`, l.Lease)
+	number = 1
+	for i, p := range parts {
+		if offset = p.start; number+p.lines > line || i == len(parts)-1 {
+			break
+		}
+		number += p.lines
+	}
+	return offset, number, err
+}
+
 func (s Store) unpack(ctx context.Context, l Log, p part) ([]byte, error) {
 	file, err := s.Blobs.Open(ctx, l.key(p))
 	if err != nil {

@@ -15,6 +15,7 @@ func (p *Planner) Describe(place *Place) report.Job {
 	}
 	if place.Job != nil {
 		job.ID = place.Job.ID
+		_, job.Needs = place.needs()
 	} else {
 		job.Name = job.Title
 	}
@@ -31,6 +32,18 @@ func (p *Planner) Describe(place *Place) report.Job {
 	}
 	job.Conclusion = leg.Conclusion
 	return job
+}
+
+// needs returns the ids that lead to a leg, each followed by a slash, and what it and its callers need.
+func (p *Place) needs() (path string, needs []string) {
+	if p == nil || p.Job == nil {
+		return "", nil
+	}
+	path, needs = p.Caller.needs()
+	for _, need := range p.Definition.Needs {
+		needs = append(needs, path+need.Text())
+	}
+	return path + p.Job.ID + "/", needs
 }
 
 // Conclusion sums up a run that has ended. A job that ran out of time shows as cancelled, as on GitHub, but it fails the whole.

@@ -36,6 +36,8 @@ type Job struct {
 	// Matrix holds the leg's values together with its callers'.
 	Matrix      *expr.Object `json:"matrix,omitempty"`
 	Environment string       `json:"environment,omitempty"`
+	// Needs lists the jobs that it or a caller of it needs, each by its id after those of its callers: "test/build".
+	Needs []string `json:"needs,omitempty"`
 	result.Job
 	// Cause is null for a job that succeeded or was skipped.
 	Cause *result.Cause `json:"cause"`
@@ -49,6 +51,8 @@ type Job struct {
 
 	// The rest is known on a server only. JobID is 0 until the job's needs have ended.
 	JobID int64 `json:"job_id,omitempty"`
+	// Queued is when its needs had ended.
+	Queued time.Time `json:"queued_at,omitzero"`
 	// History has each time that the job was given to a runner.
 	History []Attempt `json:"history,omitempty"`
 }

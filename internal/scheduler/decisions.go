@@ -53,7 +53,7 @@ func (c *change) jobOf(r *run, place *plan.Place) (ledger.Job, error) {
 	job := ledger.Job{
 		RunID: r.ID, RunAttempt: r.Attempt, Leg: leg.Key, Position: place.Position(), Status: ledger.Pending, Created: c.now,
 		Facts: ledger.Facts{
-			ID: described.ID, Name: described.Name, Matrix: described.Matrix, Labels: leg.Labels, Group: leg.RunnerGroup, Environment: leg.Environment,
+			ID: described.ID, Name: described.Name, Matrix: described.Matrix, Needs: described.Needs, Labels: leg.Labels, Group: leg.RunnerGroup, Environment: leg.Environment,
 			QueueTimeout: c.queueTimeout(rule.QueueTimeout),
 		},
 		Demand: demand.Demand{

@@ -17,6 +17,7 @@ import (
 	"baton/internal/scheduler"
 	"baton/internal/shape"
 	"baton/internal/store"
+	"baton/internal/web"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -47,6 +48,8 @@ type Config struct {
 	Retention, ArtifactRetention int
 	CacheQuota                   int64
 	Actions                      actionstore.Config
+	// Provider may be nil.
+	Provider *web.Provider
 	// Runner is the command of the built-in runner, less its folder. Nil is for none.
 	Runner  []string
 	Version string
@@ -85,14 +88,16 @@ func Serve(ctx context.Context, config Config) error {
 	config.URL = cmp.Or(config.URL, address)
 	a := assemble(lifetime, config, d)
 	defer a.Depot.Actions.Close()
-	web := &http.Server{
-		Handler: a.Handler(), BaseContext: func(net.Listener) context.Context { return lifetime },
+	handler := a.Handler()
+	a.Pages = web.Server{API: a, Routes: handler, Provider: config.Provider}.Handler()
+	service := &http.Server{
+		Handler: handler, BaseContext: func(net.Listener) context.Context { return lifetime },
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var working sync.WaitGroup
-	serve := func(listener net.Listener) { working.Go(func() { fail(failure{web.Serve(listener)}) }) }
+	serve := func(listener net.Listener) { working.Go(func() { fail(failure{service.Serve(listener)}) }) }
 	serve(listener)
 	working.Go(func() { a.Scheduler.Run(lifetime) })
 	working.Go(a.Run)
@@ -115,7 +120,7 @@ func Serve(ctx context.Context, config Config) error {
 	stop()
 	closing, done := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer done()
-	_, _ = web.Shutdown(closing), web.Close() // whoever is cut off tries again
+	_, _ = service.Shutdown(closing), service.Close() // whoever is cut off tries again
 	working.Wait()
 	a.Wait()
 	config.Log.Info("stopped")

@@ -97,7 +97,7 @@ func (r *reader) job(run ledger.Run, row ledger.Job, leases []ledger.Lease) repo
 	facts := row.Facts
 	job := report.Job{
 		ID: facts.ID, Key: row.Leg, Name: facts.Name, Workflow: run.Path, Title: run.Title, Matrix: facts.Matrix, Environment: facts.Environment,
-		Tolerated: facts.Tolerated, Reason: cmp.Or(facts.Reason, r.reason(row)), JobID: row.ID, Attempts: len(leases),
+		Tolerated: facts.Tolerated, Reason: cmp.Or(facts.Reason, r.reason(row)), Needs: facts.Needs, Queued: row.Created.Time, JobID: row.ID, Attempts: len(leases),
 	}
 	for _, l := range leases {
 		job.History = append(job.History, report.Attempt{

@@ -16,6 +16,15 @@ CREATE TABLE tokens (
 );
 CREATE UNIQUE INDEX tokens_by_name ON tokens (lower(name)) WHERE revoked_at IS NULL;
 
+-- A browser that has signed in, with a token or through OpenID Connect.
+CREATE TABLE sessions (
+    digest      TEXT PRIMARY KEY,
+    token_id    BIGINT NOT NULL, -- or 0
+    name        TEXT NOT NULL,
+    role        TEXT NOT NULL,
+    expires_at  BIGINT NOT NULL
+);
+
 CREATE TABLE audit (
     id          BIGINT PRIMARY KEY,
     created_at  BIGINT NOT NULL,
@@ -53,6 +62,7 @@ CREATE TABLE repositories (
     priority        INTEGER NOT NULL,
     poll_seconds    INTEGER NOT NULL,
     shares_actions  BOOLEAN NOT NULL,
+    public          TEXT NOT NULL,
     problem         TEXT NOT NULL DEFAULT '',
     last_lease_id   BIGINT NOT NULL DEFAULT 0,
     created_at      BIGINT NOT NULL
@@ -129,6 +139,7 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_repository ON runs (repository_id, id);
 CREATE INDEX runs_by_workflow ON runs (workflow_id, id);
 CREATE UNIQUE INDEX runs_by_number ON runs (workflow_id, number);
+CREATE INDEX runs_by_ref ON runs (ref, id);
 CREATE INDEX runs_by_commit ON runs (commit_id);
 CREATE INDEX runs_by_status ON runs (status, updated_at);
 
@@ -203,6 +214,7 @@ CREATE TABLE jobs (
     status        TEXT NOT NULL,
     conclusion    TEXT NOT NULL,
     fault         TEXT NOT NULL, -- JSON
+    fault_cause   TEXT NOT NULL,
     deadline      BIGINT, -- when it stops waiting
     created_at    BIGINT NOT NULL,
     queued_at     BIGINT,
@@ -210,6 +222,7 @@ CREATE TABLE jobs (
     UNIQUE (run_id, run_attempt, leg)
 );
 CREATE INDEX jobs_in_queue ON jobs (demand, id) WHERE status = 'queued';
+CREATE INDEX jobs_by_cause ON jobs (fault_cause, run_id) WHERE fault_cause <> '';
 CREATE INDEX jobs_in_review ON jobs (run_id) WHERE status = 'waiting';
 CREATE INDEX jobs_by_deadline ON jobs (deadline) WHERE deadline IS NOT NULL;
 
@@ -256,6 +269,7 @@ CREATE TABLE leases (
     result         TEXT NOT NULL DEFAULT '{}' -- JSON
 );
 CREATE INDEX leases_by_job ON leases (job_id);
+CREATE INDEX leases_by_time ON leases (started_at);
 CREATE UNIQUE INDEX one_live_lease ON leases (job_id) WHERE ended_at IS NULL;
 CREATE INDEX leases_by_runner ON leases (runner_id) WHERE ended_at IS NULL;
 CREATE INDEX leases_by_repository ON leases (repository_id) WHERE ended_at IS NULL;

@@ -1,0 +1,205 @@
+package web
+
+import (
+	"baton/internal/logs"
+	"baton/internal/notify"
+	"baton/internal/report"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const (
+	// A page has one window of a log, and its script fetches more.
+	windowLines, windowBytes = 400, 1 << 20
+	// linesAbove are shown before the line that a page opens at.
+	linesAbove = 100
+	maxMatches = 200
+)
+
+// logReader passes on a log in blocks of whole lines, each with its first line's number, from a line or somewhere before it.
+type logReader func(ctx context.Context, line int64, emit func(first int64, block []byte) error) error
+
+func numbered(next int64, emit func(int64, []byte) error) func([]byte) error {
+	return func(block []byte) error {
+		first := next
+		next += int64(bytes.Count(block, []byte("\n")))
+		return emit(first, block)
+	}
+}
+
+type shownJob struct {
+	report.Job
+	run *shownRun
+	// try is the one that is shown, from 1. With 0 there is no log.
+	try     int
+	log     logReader
+	growing bool
+}
+
+func (j *shownJob) url(path string) string {
+	return fmt.Sprintf("%s%s?try=%d", j.run.jobURL(&j.Job), path, j.try)
+}
+
+// lineURL takes an address that is ready for another parameter.
+func lineURL(job string, line int64) string { return fmt.Sprintf("%sline=%d#L%[2]d", job, line) }
+
+var errEnough = errors.New("enough has been read")
+
+// scan passes on the lines from one, of the blocks that are worth it, until each returns false.
+func (j *shownJob) scan(ctx context.Context, from int64, worth func(block []byte) bool, each func(number int64, line []byte) bool) error {
+	if j.log == nil {
+		return nil
+	}
+	err := j.log(ctx, from, func(number int64, block []byte) error {
+		if number+int64(bytes.Count(block, []byte("\n"))) <= from || worth != nil && !worth(block) {
+			return ctx.Err()
+		}
+		for line := range bytes.Lines(block) {
+			if number >= from && !each(number, line) {
+				return errEnough
+			}
+			number++
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+func (j *shownJob) lastLine(ctx context.Context) (last int64, err error) {
+	if j.log != nil {
+		err = j.log(ctx, math.MaxInt64, func(first int64, block []byte) error {
+			last = first + int64(bytes.Count(block, []byte("\n"))) - 1
+			return nil
+		})
+	}
+	return last, err
+}
+
+func (j *shownJob) window(ctx context.Context, from, to int64) (lines []logLine, err error) {
+	size := 0
+	err = j.scan(ctx, from, nil, func(number int64, line []byte) bool {
+		lines, size = append(lines, parseLine(number, line)), size+min(len(line), maxShownLine)
+		return number < to && (size < windowBytes || to < math.MaxInt64) && len(lines) < windowLines
+	})
+	return lines, err
+}
+
+// target is the line that a page opens at: the one asked for, the start of a step, the error, or the end of a running job.
+func (j *shownJob) target(p *page) (line int64, marked bool, err error) {
+	switch {
+	case p.number("step") > 0:
+		step := fmt.Appendf(nil, "Z %d ", p.number("step"))
+		err = j.scan(p.ctx, 1, func(block []byte) bool { return bytes.Contains(block, step) }, func(number int64, text []byte) bool {
+			line = number
+			return !bytes.HasSuffix(text[:len(text)-len(logs.Text(text))], step)
+		})
+		return line, true, err
+	case p.number("line") > 0:
+		line, marked = p.number("line"), true
+	case j.Fault != nil && j.Fault.LogLine > 0 && p.query("line") != "end":
+		line, marked = j.Fault.LogLine, true
+	case j.Fault != nil || j.growing || p.query("line") == "end":
+		line = math.MaxInt64
+	}
+	last, err := j.lastLine(p.ctx)
+	return min(line, last), marked, err
+}
+
+// logView is the window with which a job's page starts.
+type logView struct {
+	lines  []logLine
+	target int64
+	marked bool
+}
+
+func showJob(p *page, job *shownJob) error {
+	var v logView
+	var targetErr, err error
+	if p.r.Header.Get("Baton-Refresh") == "" { // the script keeps the log that it has
+		v.target, v.marked, targetErr = job.target(p)
+		from := max(v.target-linesAbove, 1)
+		v.lines, err = job.window(p.ctx, from, from+windowLines-1)
+	}
+	return p.show(jobPage(p, job, v), cmp.Or(targetErr, err))
+}
+
+func showLines(p *page, job *shownJob) error {
+	from, to := p.number("from"), int64(math.MaxInt64)
+	if before := p.number("before"); before > 0 {
+		from, to = before-windowLines, before-1
+	}
+	lines, err := job.window(p.ctx, max(from, 1), to)
+	return p.show(logLines(job, lines), err)
+}
+
+func showMatches(p *page, job *shownJob) error {
+	wanted := bytes.ToLower([]byte(p.query("q")))
+	has := func(text []byte) bool {
+		if bytes.IndexByte(text, '\x1b') >= 0 {
+			text = []byte(logs.Plain(string(text)))
+		}
+		return bytes.Contains(bytes.ToLower(text), wanted)
+	}
+	var matches []logLine
+	err := job.scan(p.ctx, 1, has, func(number int64, line []byte) bool {
+		if has(logs.Text(line)) {
+			matches = append(matches, parseLine(number, line))
+		}
+		return len(matches) <= maxMatches
+	})
+	return p.show(matchesPage(p, job, matches), err)
+}
+
+func downloadLog(p *page, job *shownJob) error {
+	p.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	p.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="job-%d.log"`, job.JobID))
+	var out []byte
+	if job.scan(p.ctx, 1, nil, func(_ int64, line []byte) bool {
+		out = append(append(out[:0], line[:bytes.IndexByte(line, ' ')+1]...), logs.Text(line)...)
+		_, err := p.w.Write(out)
+		return err == nil
+	}) != nil {
+		panic(http.ErrAbortHandler) //nolint:forbidigo // so that a part cannot pass for the whole
+	}
+	return nil
+}
+
+// follow sends the lines from one on as server-sent events. After any break, the script asks again from the line that it lacks.
+func follow(p *page, from source, job *shownJob) error {
+	const pause, keepAlive = 250 * time.Millisecond, 60
+	p.w.Header().Set("Content-Type", "text/event-stream")
+	p.w.Header().Set("X-Accel-Buffering", "no")
+	var err error
+	var lines []logLine
+	for next, idle := max(p.number("from"), 1), 0; err == nil; job, err = from.job(p) {
+		switch lines, err = job.window(p.ctx, next, math.MaxInt64); {
+		case err != nil:
+		case len(lines) > 0:
+			var html strings.Builder
+			_ = logLines(job, lines).Render(p.ctx, &html) // a builder takes all
+			fmt.Fprintf(p.w, "data: %s\n\n", strings.ReplaceAll(html.String(), "\n", ""))
+			next += int64(len(lines))
+		case !job.growing:
+			fmt.Fprint(p.w, "event: end\ndata:\n\n")
+			return nil
+		default:
+			if idle++; idle%keepAlive == 1 {
+				fmt.Fprint(p.w, ":\n\n")
+			}
+		}
+		if err != nil || http.NewResponseController(p.w).Flush() != nil || len(lines) < windowLines && !notify.Sleep(p.ctx, pause) {
+			break
+		}
+	}
+	return nil //nolint:nilerr // the stream has begun, and asking again gets the error
+}

@@ -1,0 +1,122 @@
+package web
+
+import (
+	"baton/internal/access"
+	"baton/internal/catalog"
+	"baton/internal/ledger"
+	"baton/internal/refusal"
+	"baton/internal/result"
+	"baton/internal/store"
+	"baton/internal/workflow"
+	"cmp"
+	"slices"
+	"strings"
+)
+
+const runsPerPage = 30
+
+type listedRun struct {
+	ledger.Run
+	url    string
+	causes []result.Cause
+}
+
+type runList struct {
+	runs []listedRun
+	// older is the id before which the next page starts, or 0.
+	older        int64
+	repositories []string
+	workflows    []catalog.Workflow
+}
+
+// listRuns counts nothing and skips nothing, so its cost does not grow with the runs.
+func (s Server) listRuns(p *page) error {
+	var list runList
+	var filter store.Filter
+	all, err := catalog.Repositories(p.ctx, s.DB)
+	all = slices.DeleteFunc(all, func(r catalog.Repository) bool { return p.exposure(r) == catalog.PublicNothing })
+	list.repositories = namesOf(all)
+	switch chosen := slices.IndexFunc(all, func(r catalog.Repository) bool { return strings.EqualFold(r.Name, p.query("repository")) }); {
+	case err != nil:
+		return err
+	case chosen >= 0:
+		filter.Add("repository_id = ?", all[chosen].ID)
+		list.workflows, err = all[chosen].Workflows(p.ctx, s.DB)
+	case !p.may(access.Read) && (len(all) == 0 || p.query("repository") != ""):
+		return errSignIn
+	case p.query("repository") != "":
+		return refusal.NotFound.Errorf("there is no such repository")
+	case !p.may(access.Read):
+		filter.Add("repository_id IN (SELECT id FROM repositories WHERE public <> ?)", catalog.PublicNothing)
+	}
+	if slices.ContainsFunc(list.workflows, func(w catalog.Workflow) bool { return w.ID == p.number("workflow") }) {
+		filter.Add("workflow_id = ?", p.number("workflow"))
+	}
+	if p.number("before") > 0 {
+		filter.Add("id < ?", p.number("before"))
+	}
+	for _, pair := range [][2]string{
+		{"branch", "ref IN ('refs/heads/' || ?, 'refs/tags/' || ?)"},
+		{"event", "event = ?"},
+		{"status", "? IN (status, conclusion)"},
+		{"cause", "id IN (SELECT run_id FROM jobs WHERE fault_cause <> '' AND fault_cause = ?) AND EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND run_attempt = attempt AND fault_cause = ?)"},
+	} {
+		if value := strings.TrimSpace(p.query(pair[0])); value != "" {
+			filter.Add(pair[1], value)
+		}
+	}
+	runs, runsErr := ledger.Runs(p.ctx, s.DB, filter, store.Page{Limit: runsPerPage + 1})
+	if len(runs) > runsPerPage {
+		runs, list.older = runs[:runsPerPage], runs[runsPerPage-1].ID
+	}
+	for _, run := range runs {
+		causes, causesErr := store.Column[result.Cause](p.ctx, s.DB, `SELECT DISTINCT fault_cause FROM jobs WHERE run_id = $1 AND run_attempt = $2 AND fault_cause NOT IN ('', 'cancelled') ORDER BY fault_cause`, run.ID, run.Attempt)
+		list.runs, err = append(list.runs, listedRun{run, runURL(run), causes}), cmp.Or(err, causesErr)
+	}
+	return p.show(runsPage(p, list), cmp.Or(err, runsErr))
+}
+
+func namesOf(repositories []catalog.Repository) (names []string) {
+	for _, r := range repositories {
+		names = append(names, r.Name)
+	}
+	return names
+}
+
+// dispatchable is a workflow that can be started by hand.
+type dispatchable struct {
+	catalog.Workflow
+	*workflow.Event
+}
+
+type dispatchChoice struct {
+	repositories []string
+	repository   catalog.Repository
+	workflows    []dispatchable
+	environments []string
+}
+
+func (s Server) dispatchForm(p *page) error {
+	all, err := catalog.Repositories(p.ctx, s.DB)
+	if len(all) == 0 {
+		return cmp.Or(err, p.redirect("/"))
+	}
+	choice := dispatchChoice{repositories: namesOf(all)}
+	choice.repository = all[max(slices.Index(choice.repositories, p.query("repository")), 0)]
+	workflows, workflowsErr := choice.repository.Workflows(p.ctx, s.DB)
+	for _, w := range workflows {
+		event, eventErr := s.DispatchEvent(p.ctx, choice.repository, w.Path)
+		if err = cmp.Or(err, eventErr); event != nil && !w.Disabled {
+			choice.workflows = append(choice.workflows, dispatchable{w, event})
+		}
+	}
+	environments, environmentsErr := choice.repository.Environments(p.ctx, s.DB)
+	for _, e := range environments {
+		choice.environments = append(choice.environments, e.Name)
+	}
+	return p.show(dispatchPage(p, choice), cmp.Or(err, workflowsErr, environmentsErr))
+}
+
+func (d dispatchable) describe(input workflow.Input) string {
+	return d.Config.Get("inputs").Get(input.Name).Get("description").Text()
+}

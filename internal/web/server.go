@@ -1,0 +1,163 @@
+package web
+
+import (
+	"baton/internal/access"
+	"baton/internal/api"
+	"baton/internal/catalog"
+	"baton/internal/ledger"
+	"baton/internal/refusal"
+	"baton/internal/report"
+	"baton/internal/result"
+	"baton/internal/store"
+	"baton/internal/view"
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Server has the pages of `baton serve`.
+type Server struct {
+	*api.API
+	// Routes is the API's handler.
+	Routes http.Handler
+	// Provider may be nil.
+	Provider *Provider
+}
+
+// Handler returns them all.
+func (s Server) Handler() http.Handler {
+	const run = "/{owner}/{repo}/actions/runs/{run}"
+	site := newSite(s.identify, s.Log)
+	site.route("GET /{$}", "", s.listRuns)
+	site.route("GET /{owner}/{repo}", "", func(p *page) error {
+		return p.redirect("/?repository=" + url.QueryEscape(p.r.PathValue("owner")+"/"+p.r.PathValue("repo")))
+	})
+	site.routeRuns(run, s)
+	site.route("GET "+run+"/attempts/{attempt}", "", func(p *page) error { return showRun(p, s) })
+	site.route("GET "+run+"/artifacts/{artifact}", "", s.download)
+	site.route("GET /dispatch", access.Write, s.dispatchForm)
+	site.route("GET /fleet", access.Read, s.fleet)
+	site.route("GET /insights", access.Read, s.insights)
+	site.route("GET /settings", access.Admin, s.settings)
+	site.route("POST /-/do/{action}", access.Read, s.do)
+	site.route("GET /login", "", func(p *page) error { return p.show(loginPage(p, s.Provider != nil, ""), nil) })
+	site.route("POST /login", "", s.signIn)
+	site.route("POST /logout", "", s.signOut)
+	if s.Provider != nil {
+		site.route("GET /-/oidc/start", "", s.startLogin)
+		site.route("GET /-/oidc/callback", "", s.finishLogin)
+	}
+	return site.guarded()
+}
+
+func runURL(run ledger.Run) string { return fmt.Sprintf("/%s/actions/runs/%d", run.Repository, run.ID) }
+
+// exposure is how much of a repository the viewer may see.
+func (p *page) exposure(r catalog.Repository) catalog.Exposure {
+	if p.may(access.Read) {
+		return catalog.PublicLogs
+	}
+	return r.Public
+}
+
+// find returns the latest attempt of the path's run. A stranger cannot tell a private one from none.
+func (s Server) find(p *page) (catalog.Repository, ledger.Run, error) {
+	repository, err := catalog.RepositoryNamed(p.ctx, s.DB, p.r.PathValue("owner")+"/"+p.r.PathValue("repo"))
+	if !p.may(access.Read) && (err != nil || repository.Public == catalog.PublicNothing) {
+		return repository, ledger.Run{}, errSignIn
+	}
+	run, runErr := ledger.RunByID(p.ctx, s.DB, p.number("run"))
+	if refusal.KindOf(runErr) == refusal.NotFound || runErr == nil && run.RepositoryID != repository.ID {
+		runErr = refusal.NotFound.Errorf("%s has no such run", repository.Name)
+	}
+	return repository, run, cmp.Or(err, runErr)
+}
+
+func (s Server) run(p *page) (*shownRun, error) {
+	repository, latest, err := s.find(p)
+	if err != nil {
+		return nil, err
+	}
+	attempt, err := latest.At(p.ctx, s.DB, int(p.number("attempt")))
+	if err != nil {
+		return nil, err
+	}
+	run := &shownRun{url: runURL(latest), attempts: latest.Attempt, withLogs: p.exposure(repository) == catalog.PublicLogs}
+	if run.Run, err = view.Of(p.ctx, s.Scheduler, attempt); !run.withLogs {
+		run.withhold()
+		return run, err
+	}
+	var own store.Filter
+	own.Add("run_key = ?", ledger.RunKey(latest.ID))
+	artifacts, _, artifactsErr := s.Artifacts.Find(p.ctx, own, store.Page{})
+	waiting, waitingErr := ledger.Jobs(p.ctx, s.DB, `run_id = $1 AND status = 'waiting'`, latest.ID)
+	environments, environmentsErr := repository.Environments(p.ctx, s.DB)
+	run.artifacts, run.awaited = artifacts, slices.DeleteFunc(environments, func(e catalog.Environment) bool {
+		return !slices.ContainsFunc(waiting, func(job ledger.Job) bool { return strings.EqualFold(job.Facts.Environment, e.Name) })
+	})
+	return run, cmp.Or(err, artifactsErr, waitingErr, environmentsErr)
+}
+
+// withhold leaves of a run only what no job has written.
+func (r *shownRun) withhold() {
+	r.Notices, r.Reviews = nil, nil
+	for i, f := range r.Findings {
+		r.Findings[i] = report.Finding{Cause: f.Cause, Confidence: f.Confidence, Jobs: f.Jobs, Legs: f.Legs, Summary: "Sign in to see why"}
+	}
+	for i, job := range r.Jobs {
+		r.Jobs[i].Job, r.Jobs[i].Reason = result.Job{Conclusion: job.Conclusion, Started: job.Started, Ended: job.Ended}, ""
+	}
+}
+
+func (s Server) job(p *page) (*shownJob, error) {
+	if err := s.identify(p); err != nil { // again, for a log that is being followed
+		return nil, err
+	}
+	repository, latest, err := s.find(p)
+	if err != nil || p.exposure(repository) != catalog.PublicLogs {
+		return nil, cmp.Or(err, errSignIn)
+	}
+	rows, err := ledger.Jobs(p.ctx, s.DB, `id = $1 AND run_id = $2`, p.number("job"), latest.ID)
+	row, err := store.First(rows, err, refusal.NotFound.Errorf("run %d has no such job", latest.ID))
+	if err != nil {
+		return nil, err
+	}
+	attempt, attemptErr := latest.At(p.ctx, s.DB, row.RunAttempt)
+	described, jobErr := view.Job(p.ctx, s.Scheduler, attempt, row)
+	leases, err := row.Attempts(p.ctx, s.DB)
+	job := &shownJob{Job: described, run: &shownRun{Run: view.Run{Run: attempt}, url: runURL(latest), attempts: latest.Attempt, withLogs: true}}
+	if job.try = min(cmp.Or(int(p.number("try")), len(leases)), len(described.History)); job.try > 0 {
+		lease := leases[job.try-1]
+		if job.growing = lease.Ended.IsZero(); job.try < len(leases) {
+			job.Job.Job = lease.Result
+		}
+		job.log = func(ctx context.Context, line int64, emit func(int64, []byte) error) error {
+			offset, number, err := s.Logs.Locate(ctx, lease.Log(), line)
+			if err != nil {
+				return err
+			}
+			return s.Logs.Read(ctx, lease.Log(), offset, numbered(number, emit))
+		}
+	}
+	return job, cmp.Or(attemptErr, jobErr, err)
+}
+
+func (s Server) download(p *page) error {
+	repository, run, err := s.find(p)
+	if err != nil || p.exposure(repository) != catalog.PublicLogs {
+		return cmp.Or(err, errSignIn)
+	}
+	var wanted store.Filter
+	wanted.Add("run_key = ?", ledger.RunKey(run.ID))
+	wanted.Add("id = ?", p.number("artifact"))
+	found, _, err := s.Artifacts.Find(p.ctx, wanted, store.Page{})
+	a, err := store.First(found, err, refusal.NotFound.Errorf("run %d has no such artifact; it may have expired", run.ID))
+	if err != nil {
+		return err
+	}
+	return p.redirect(s.Authority.SignDownload(p.r, a.Path()))
+}

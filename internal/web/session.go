@@ -1,0 +1,79 @@
+package web
+
+import (
+	"baton/internal/access"
+	"baton/internal/auth"
+	"baton/internal/refusal"
+	"cmp"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	sessionCookie = "baton_session"
+	// A provider's session is the shorter, since only signing in again tells that someone has lost a role there.
+	tokenSession, providerSession = 30 * 24 * time.Hour, 12 * time.Hour
+)
+
+// identify takes a bearer token, which must be good, or else a session, which may have ended.
+func (s Server) identify(p *page) (err error) {
+	if _, text, given := strings.Cut(p.r.Header.Get("Authorization"), " "); given {
+		p.viewer, err = s.Access.Authenticate(p.ctx, strings.TrimSpace(text))
+	} else if cookie, _ := p.r.Cookie(sessionCookie); cookie != nil {
+		if p.viewer, err = s.Access.Holder(p.ctx, cookie.Value); refusal.KindOf(err) == refusal.Unauthenticated {
+			err = nil
+		}
+	}
+	return err
+}
+
+// setCookie sets one for the browser's session if lifetime is 0, and removes one if it is negative.
+func (p *page) setCookie(name, value string, lifetime time.Duration) {
+	http.SetCookie(p.w, &http.Cookie{
+		Name: name, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(auth.Origin(p.r), "https:"),
+	})
+}
+
+// ownPath returns an address that came from a browser, if it is one of this site.
+func ownPath(address string) string {
+	if !strings.HasPrefix(address, "/") || strings.HasPrefix(address, "//") || strings.ContainsFunc(address, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
+		return "/"
+	}
+	return address
+}
+
+func (s Server) signIn(p *page) error {
+	token, err := s.Access.Authenticate(p.ctx, strings.TrimSpace(p.r.PostFormValue("token")))
+	if err == nil && !token.Role.Allows(access.Read) {
+		err = refusal.Unauthenticated.Errorf("that is a runner's token")
+	}
+	if refusal.KindOf(err) == refusal.Unauthenticated {
+		return p.render(http.StatusUnauthorized, loginPage(p, s.Provider != nil, err.Error()))
+	} else if err != nil {
+		return err
+	}
+	return s.admit(p, token, tokenSession, p.r.FormValue("next"))
+}
+
+func (s Server) admit(p *page, holder access.Token, lifetime time.Duration, next string) error {
+	key, err := s.Access.Open(p.ctx, holder, lifetime)
+	address, _, _ := net.SplitHostPort(p.r.RemoteAddr)
+	if err = cmp.Or(err, s.Access.Record(p.ctx, access.Entry{Actor: holder.Name, Action: "session.open", Target: string(holder.Role), Address: address, Allowed: true})); err != nil {
+		return err
+	}
+	p.setCookie(sessionCookie, key, lifetime)
+	return p.redirect(ownPath(next))
+}
+
+func (s Server) signOut(p *page) error {
+	if cookie, _ := p.r.Cookie(sessionCookie); cookie != nil {
+		if err := s.Access.Close(p.ctx, cookie.Value); err != nil {
+			return err
+		}
+	}
+	p.setCookie(sessionCookie, "", -time.Second)
+	return p.redirect("/login")
+}
