@@ -94,7 +94,10 @@ func (s *Snapshot) build(ctx context.Context, request job.CheckoutRequest, dir s
 		for line := range strings.Lines(request.Sparse) {
 			args = append(args, strings.TrimSpace(line))
 		}
-		_, err = git(ctx, dir, slices.DeleteFunc(args, func(arg string) bool { return arg == "" })...)
+		// git takes a copied file with another time for a changed one, and would leave it in place.
+		if _, err = git(ctx, dir, "update-index", "-q", "--ignore-submodules", "--refresh"); err == nil {
+			_, err = git(ctx, dir, slices.DeleteFunc(args, func(arg string) bool { return arg == "" })...)
+		}
 	}
 	return err
 }
