@@ -94,7 +94,7 @@ func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 		}
 		refuses(route.Pattern, needs(route.Role))
 	}
-	refuses("GET /no/such/route", needs(access.Read))
+	refuses("GET /api/v3/no/such/route", needs(access.Read))
 	for _, method := range runnerMethods {
 		refuses("POST /"+rpc.RunnerServiceName+"/"+method, needs(access.Runner))
 	}

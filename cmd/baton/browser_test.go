@@ -138,6 +138,26 @@ func TestALiveLogHasNoGapOrRepeatAcrossARestartOfTheServer(t *testing.T) {
 		window.kept && printed.length == 1500 && printed.every((text, i) => text == i + 1) }`))
 }
 
+func TestLongGroupsFoldWithoutBeingLoadedInABrowser(t *testing.T) {
+	c := newCluster(t)
+	c.Runner("one")
+	r := c.Add("acme/models", oneJob("echo ::group::Long; seq 200000; echo ::endgroup::; echo between\necho ::group::Bad; seq 1000; echo ::error::boom; echo ::endgroup::; echo after"), nil)
+	c.Succeeds(r.Dispatch())
+	b, job := signedIn(t, c), c.URL+runPath(r, 1)+"/job/1"
+	const few, shown = "log.children.length < 3000", `log.innerText.split("\n").includes`
+	b.Open(job + "?line=1")
+	b.Until(few + " && " + shown + `("between") && ` + shown + `("Bad") && log.querySelector(".group").ariaExpanded == "false"`)
+	b.Until(`(log.scrollTop = 1e9, ` + shown + `("after") && ` + shown + `("999"))`)
+	b.Open(job + "?line=1")
+	b.Shows("#log", "between")
+	b.Click(".group p")
+	b.Until(`(log.scrollTop += 2000, ` + shown + `("5000")) && ` + few + ` && [...log.children].every((l, i, all) => l.id.slice(1) - all[0].id.slice(1) == i)`)
+
+	b.Open(job)
+	b.Shows("#log .target", "boom")
+	b.Until(`(log.scrollTop -= 500, ` + shown + `("Long") && log.firstElementChild.id == "L1")`)
+}
+
 func TestHostileTextStaysTextOnEveryPage(t *testing.T) {
 	const hostile = `"'></title></textarea><img src=x id=owned onerror=owned=1><script>owned=1</script>`
 	c := newCluster(t)

@@ -57,6 +57,16 @@ func TestPagesShowStrangersOnlyWhatIsPublic(t *testing.T) {
 	expectEqual(t, http.StatusUnauthorized, post(c.As(""), "/-/do/rerun", "repository=acme/models&run=1").Status)
 }
 
+func TestAFindingLeadsToItsOwnJobAndNamesItsPlace(t *testing.T) {
+	c := newCluster(t)
+	c.Runner("one")
+	r := c.Add("acme/models", "on: workflow_dispatch\njobs:\n  a: {name: same, runs-on: x, steps: [run: echo a; exit 1]}\n  b: {name: same, runs-on: x, steps: [run: seq 50; exit 2]}", nil)
+	c.Ended(r.Dispatch())
+	expectText(t, c.Request(http.MethodGet, runPath(r, 1), "").Body, "/job/1?line=", "/job/2?line=", "ci.yml:4:")
+	r.Commit("broken", map[string]string{cluster.Workflow: "on: push\njobs:\n  a: {runs-on: x, steps: 3}"})
+	expectText(t, c.Request(http.MethodGet, runPath(r, r.Sync()[0].ID), "").Body, "ci.yml:3:26", "!Re-run")
+}
+
 func TestASessionHasItsTokensRoleAndLifeAndTakesNoFormFromElsewhere(t *testing.T) {
 	c := newCluster(t)
 	c.Add("acme/models", oneJob("true"), nil)
@@ -77,6 +87,7 @@ func TestASessionHasItsTokensRoleAndLifeAndTakesNoFormFromElsewhere(t *testing.T
 	expectEqual(t, http.StatusUnauthorized, stranger.Request(http.MethodGet, "/api/baton/v1/runs", "", "Cookie", writer).Status)
 	expectEqual(t, "/acme/models/actions/runs/1", post(stranger, dispatch, form, "Cookie", writer).Header.Get("Location"))
 	expectEqual(t, "writer", c.View(1).Actor)
+	expectEqual(t, http.StatusOK, stranger.Request(http.MethodGet, "/fleet", "", "Cookie", reader, "Authorization", "Basic YTpi").Status)
 
 	c.Do("token", "revoke", "writer")
 	post(stranger, "/logout", "", "Cookie", reader)

@@ -105,6 +105,12 @@ jobs:
 
 	listed := c.Request(http.MethodGet, r.Actions()+"/runs/1/artifacts", "").Body
 	expectQueries(t, listed, map[string]string{"total_count": "1", "artifacts[0].name": "wheel", "artifacts[0].workflow_run.id": "1"})
+	id, _ := query(listed, "artifacts[0].id")
+	link := runPath(r, 1) + "/artifacts/" + id
+	expectText(t, c.Request(http.MethodGet, runPath(r, 1), "").Body, link)
+	expectText(t, c.As("").Request(http.MethodGet, link, "").Header.Get("Location"), "/login")
+	header := c.As("").Request(http.MethodGet, c.Request(http.MethodGet, link, "").Header.Get("Location"), "").Header
+	expectText(t, header.Get("Content-Disposition")+header.Get("Content-Security-Policy"), "attachment", "sandbox")
 	url, _ := query(listed, "artifacts[0].archive_download_url")
 	expectEqual(t, "attempt 2\n", unzipped(t, download(c, url), "file"))
 	expectQueries(t, c.Request(http.MethodGet, r.Actions()+"/caches?ref=main", "").Body, map[string]string{"total_count": "1", "actions_caches[0].key": "deps"})

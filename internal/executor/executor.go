@@ -123,6 +123,8 @@ type Exit struct {
 	Code   int
 	Signal string
 	Usage  result.Usage
+	// Samples are empty for a process that ended within a second.
+	Samples []result.Sample
 	// MemoryKills counts the processes of the job that the kernel killed for memory while this one ran.
 	MemoryKills int64
 	// Err is set when the sandbox lost track of the process.

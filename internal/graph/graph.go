@@ -12,7 +12,8 @@ import (
 
 // Sizes, in pixels.
 const (
-	JobWidth, JobHeight = 250, 34
+	JobWidth  = 260
+	JobHeight = 34
 
 	padding, gapBelow, gapBeside = 10, 8, 44
 	// maxRows is how many legs stand in one column.

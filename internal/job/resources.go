@@ -14,6 +14,7 @@ const fullDisk = 4 << 20
 func (s *stage) measure(exit executor.Exit) {
 	s.record.mu.Lock()
 	s.record.Usage = s.record.Usage.Then(exit.Usage)
+	s.record.Samples = result.Thin(append(s.record.Samples, exit.Samples...))
 	s.record.mu.Unlock()
 	if exit.Code == 0 && exit.MemoryKills > 0 {
 		s.notice(fmt.Sprintf("The kernel killed a process for memory during step '%s', which succeeded nonetheless.", s.record.Name))

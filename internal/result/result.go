@@ -141,6 +141,7 @@ type Step struct {
 	ExitCode   *int       `json:"exit_code"`
 	Background bool       `json:"background,omitempty"`
 	Usage      Usage      `json:"usage,omitzero"`
+	Samples    []Sample   `json:"samples,omitempty"`
 	// Summary is the Markdown written to GITHUB_STEP_SUMMARY.
 	Summary string    `json:"summary,omitempty"`
 	Started time.Time `json:"started_at,omitzero"`
@@ -163,6 +164,32 @@ func (u Usage) Then(next Usage) Usage {
 		return cmp.Or(u, next)
 	}
 	return Usage{max(u.PeakMemory, next.PeakMemory), max(u.MemoryLimit, next.MemoryLimit), min(u.FreeDisk, next.FreeDisk), u.CPUSeconds + next.CPUSeconds}
+}
+
+// Sample is what a step used since the sample before, or its start: its most memory, in bytes, and its time on CPUs.
+type Sample struct {
+	At         time.Time `json:"at"`
+	Memory     int64     `json:"memory"`
+	CPUSeconds float64   `json:"cpu_seconds"`
+}
+
+// MaxSamples bounds those of one step.
+const MaxSamples = 48
+
+// Thin merges neighbours until there are no more than MaxSamples. It loses no peak and no CPU time.
+func Thin(samples []Sample) []Sample {
+	if len(samples) <= MaxSamples {
+		return samples
+	}
+	var merged []Sample
+	for i, s := range samples {
+		if i%2 == 0 {
+			merged = append(merged, s)
+		} else {
+			merged[i/2] = Sample{s.At, max(s.Memory, merged[i/2].Memory), s.CPUSeconds + merged[i/2].CPUSeconds}
+		}
+	}
+	return Thin(merged)
 }
 
 // Severity is the level of an annotation.

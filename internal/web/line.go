@@ -2,6 +2,7 @@ package web
 
 import (
 	"baton/internal/logs"
+	"bytes"
 	"fmt"
 	"image/color"
 	"regexp"
@@ -16,8 +17,8 @@ import (
 const maxShownLine = 8 << 10
 
 type logLine struct {
-	number int64
-	clock  string
+	number      int64
+	clock, step string
 	// kind is its marker's word, or "".
 	kind  string
 	spans []span
@@ -39,6 +40,10 @@ func parseLine(number int64, stored []byte) logLine {
 		text = strings.ToValidUTF8(text[:maxShownLine], "") + " … (the download has the rest)"
 	}
 	line := logLine{number: number, clock: string(stored[min(len("2006-01-02T"), len(stored)):min(len("2006-01-02T15:04:05"), len(stored))])}
+	if _, rest, ok := bytes.Cut(stored, []byte(" ")); ok {
+		step, _, _ := bytes.Cut(rest, []byte(" "))
+		line.step = string(step)
+	}
 	if m := marker().FindStringSubmatch(text); m != nil {
 		line.kind, text = m[1], text[len(m[0]):]
 	}

@@ -3,7 +3,6 @@ package web
 import (
 	"baton/internal/logs"
 	"baton/internal/notify"
-	"baton/internal/report"
 	"bytes"
 	"cmp"
 	"context"
@@ -33,22 +32,6 @@ func numbered(next int64, emit func(int64, []byte) error) func([]byte) error {
 		return emit(first, block)
 	}
 }
-
-type shownJob struct {
-	report.Job
-	run *shownRun
-	// try is the one that is shown, from 1. With 0 there is no log.
-	try     int
-	log     logReader
-	growing bool
-}
-
-func (j *shownJob) url(path string) string {
-	return fmt.Sprintf("%s%s?try=%d", j.run.jobURL(&j.Job), path, j.try)
-}
-
-// lineURL takes an address that is ready for another parameter.
-func lineURL(job string, line int64) string { return fmt.Sprintf("%sline=%d#L%[2]d", job, line) }
 
 var errEnough = errors.New("enough has been read")
 
@@ -94,52 +77,53 @@ func (j *shownJob) window(ctx context.Context, from, to int64) (lines []logLine,
 	return lines, err
 }
 
-// target is the line that a page opens at: the one asked for, the start of a step, the error, or the end of a running job.
-func (j *shownJob) target(p *page) (line int64, marked bool, err error) {
-	switch {
-	case p.number("step") > 0:
-		step := fmt.Appendf(nil, "Z %d ", p.number("step"))
-		err = j.scan(p.ctx, 1, func(block []byte) bool { return bytes.Contains(block, step) }, func(number int64, text []byte) bool {
-			line = number
-			return !bytes.HasSuffix(text[:len(text)-len(logs.Text(text))], step)
-		})
-		return line, true, err
-	case p.number("line") > 0:
-		line, marked = p.number("line"), true
-	case j.Fault != nil && j.Fault.LogLine > 0 && p.query("line") != "end":
-		line, marked = j.Fault.LogLine, true
-	case j.Fault != nil || j.growing || p.query("line") == "end":
-		line = math.MaxInt64
-	}
-	last, err := j.lastLine(p.ctx)
-	return min(line, last), marked, err
-}
-
-// logView is the window with which a job's page starts.
-type logView struct {
-	lines  []logLine
-	target int64
-	marked bool
-}
-
-func showJob(p *page, job *shownJob) error {
-	var v logView
-	var targetErr, err error
-	if p.r.Header.Get("Baton-Refresh") == "" { // the script keeps the log that it has
-		v.target, v.marked, targetErr = job.target(p)
-		from := max(v.target-linesAbove, 1)
-		v.lines, err = job.window(p.ctx, from, from+windowLines-1)
-	}
-	return p.show(jobPage(p, job, v), cmp.Or(targetErr, err))
-}
-
 func showLines(p *page, job *shownJob) error {
 	from, to := p.number("from"), int64(math.MaxInt64)
 	if before := p.number("before"); before > 0 {
 		from, to = before-windowLines, before-1
 	}
+	var skipErr error
+	if step := p.query("skip"); step != "" && to == math.MaxInt64 {
+		from, skipErr = job.groupEnd(p.ctx, step, from)
+	} else if step != "" {
+		to, skipErr = job.groupHead(p.ctx, step, to)
+		from = to - windowLines + 1
+	}
 	lines, err := job.window(p.ctx, max(from, 1), to)
-	return p.show(logLines(job, lines), err)
+	return p.show(logLines(job, lines), cmp.Or(skipErr, err))
+}
+
+func hasMarker(text []byte) bool { return bytes.Contains(text, []byte(" ##[")) }
+
+// groupEnd returns the line, from one on, at which a step's group ends or turns out to matter.
+func (j *shownJob) groupEnd(ctx context.Context, step string, from int64) (end int64, err error) {
+	err = j.scan(ctx, from, hasMarker, func(number int64, stored []byte) bool {
+		if hasMarker(stored) {
+			if line := parseLine(number, stored); line.kind == "step" || line.kind == "error" || line.step == step && strings.HasSuffix(line.kind, "group") {
+				end = number
+			}
+		}
+		return end == 0
+	})
+	if end == 0 && err == nil {
+		end, err = j.lastLine(ctx)
+	}
+	return max(end, from), err
+}
+
+// groupHead returns the last line, up to one, at which a step began a group. If that has ended by then, it is that line itself.
+func (j *shownJob) groupHead(ctx context.Context, step string, to int64) (head int64, err error) {
+	err = j.scan(ctx, 1, hasMarker, func(number int64, stored []byte) bool {
+		if number <= to && hasMarker(stored) {
+			if line := parseLine(number, stored); line.step == step && line.kind == "group" {
+				head = number
+			} else if line.step == step && (line.kind == "step" || line.kind == "endgroup") {
+				head = 0
+			}
+		}
+		return number < to
+	})
+	return cmp.Or(head, to), err
 }
 
 func showMatches(p *page, job *shownJob) error {
@@ -164,14 +148,16 @@ func downloadLog(p *page, job *shownJob) error {
 	p.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	p.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="job-%d.log"`, job.JobID))
 	var out []byte
-	if job.scan(p.ctx, 1, nil, func(_ int64, line []byte) bool {
+	err := job.scan(p.ctx, 1, nil, func(_ int64, line []byte) bool {
 		out = append(append(out[:0], line[:bytes.IndexByte(line, ' ')+1]...), logs.Text(line)...)
 		_, err := p.w.Write(out)
 		return err == nil
-	}) != nil {
+	})
+	if err != nil && out != nil {
 		panic(http.ErrAbortHandler) //nolint:forbidigo // so that a part cannot pass for the whole
 	}
-	return nil
+	p.w.Header().Del("Content-Disposition") // which matters only if nothing has been sent
+	return err
 }
 
 // follow sends the lines from one on as server-sent events. After any break, the script asks again from the line that it lacks.

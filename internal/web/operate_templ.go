@@ -1008,7 +1008,7 @@ func settingsPage(p *page, repositories []catalog.Repository, v values, tokens [
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 73, "<h1>Settings</h1><section class=\"card scroll\"><h2>Repositories</h2><table>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 73, "<h1>Settings</h1><section class=\"card scroll\"><h2>Repositories</h2><table class=\"loose\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

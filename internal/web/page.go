@@ -73,8 +73,9 @@ func (p *page) signInURL() string { return "/login?next=" + url.QueryEscape(p.r.
 
 func (p *page) fail(err error, log *slog.Logger) {
 	message := err.Error()
+	_, withToken := p.bearer()
 	switch kind := refusal.KindOf(err); {
-	case kind == refusal.Unauthenticated && !p.local && p.r.Method == http.MethodGet && p.r.Header.Get("Authorization") == "":
+	case kind == refusal.Unauthenticated && !p.local && p.r.Method == http.MethodGet && !withToken:
 		_ = p.redirect(p.signInURL())
 		return
 	case kind == refusal.None && p.ctx.Err() == nil:

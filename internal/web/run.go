@@ -72,15 +72,32 @@ func (r *shownRun) jobURL(job *report.Job) string {
 	return fmt.Sprint(r.url, "/job/", job.JobID)
 }
 
-// failedURL leads to a line of the job with that name and cause, or with 0 to its own error.
-func (r *shownRun) failedURL(name string, cause result.Cause, line int64) string {
-	i := slices.IndexFunc(r.Jobs, func(job report.Job) bool { return job.Name == name && job.Cause != nil && *job.Cause == cause })
-	if i < 0 {
-		return r.attemptURL()
-	} else if line == 0 {
-		return r.jobURL(&r.Jobs[i])
+// failedURL leads to a line of a finding's job, or with 0 to its own error. Names need not be unique, so it takes the job that fits best.
+func (r *shownRun) failedURL(f report.Finding, name string, line int64) string {
+	url, best := r.attemptURL(), 0
+	for i, job := range r.Jobs {
+		if job.Name != name || job.Cause == nil || *job.Cause != f.Cause {
+			continue
+		}
+		fits := 1
+		if job.Log == f.Log {
+			fits = 3
+		} else if job.Fault != nil && job.Fault.Location == f.Location {
+			fits = 2
+		}
+		if fits > best {
+			url, best = r.jobURL(&r.Jobs[i]), fits
+		}
 	}
-	return lineURL(r.jobURL(&r.Jobs[i])+"?", line)
+	if line == 0 {
+		return url
+	}
+	return lineURL(url+"?", line)
+}
+
+// repeatable is false for a run whose one job stands for a file that is not valid.
+func (r *shownRun) repeatable() bool {
+	return len(r.Jobs) != 1 || r.Jobs[0].Key != "" || r.Jobs[0].Fault == nil || r.Jobs[0].Fault.Cause != result.CauseConfig
 }
 
 // graph opens the groups that the address names and, unless it says otherwise, the small ones and those with a failure.

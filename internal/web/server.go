@@ -94,7 +94,7 @@ func (s Server) run(p *page) (*shownRun, error) {
 	var own store.Filter
 	own.Add("run_key = ?", ledger.RunKey(latest.ID))
 	artifacts, _, artifactsErr := s.Artifacts.Find(p.ctx, own, store.Page{})
-	waiting, waitingErr := ledger.Jobs(p.ctx, s.DB, `run_id = $1 AND status = 'waiting'`, latest.ID)
+	waiting, waitingErr := ledger.Jobs(p.ctx, s.DB, `run_id = $1 AND run_attempt = $2 AND status = 'waiting'`, latest.ID, attempt.Attempt)
 	environments, environmentsErr := repository.Environments(p.ctx, s.DB)
 	run.artifacts, run.awaited = artifacts, slices.DeleteFunc(environments, func(e catalog.Environment) bool {
 		return !slices.ContainsFunc(waiting, func(job ledger.Job) bool { return strings.EqualFold(job.Facts.Environment, e.Name) })
@@ -134,6 +134,8 @@ func (s Server) job(p *page) (*shownJob, error) {
 		lease := leases[job.try-1]
 		if job.growing = lease.Ended.IsZero(); job.try < len(leases) {
 			job.Job.Job = lease.Result
+		} else if !job.growing && job.Conclusion == "" { // it waits for its next try
+			job.Fault, job.Steps = lease.Result.Fault, lease.Result.Steps
 		}
 		job.log = func(ctx context.Context, line int64, emit func(int64, []byte) error) error {
 			offset, number, err := s.Logs.Locate(ctx, lease.Log(), line)

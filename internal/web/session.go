@@ -20,7 +20,7 @@ const (
 
 // identify takes a bearer token, which must be good, or else a session, which may have ended.
 func (s Server) identify(p *page) (err error) {
-	if _, text, given := strings.Cut(p.r.Header.Get("Authorization"), " "); given {
+	if text, given := p.bearer(); given {
 		p.viewer, err = s.Access.Authenticate(p.ctx, strings.TrimSpace(text))
 	} else if cookie, _ := p.r.Cookie(sessionCookie); cookie != nil {
 		if p.viewer, err = s.Access.Holder(p.ctx, cookie.Value); refusal.KindOf(err) == refusal.Unauthenticated {
@@ -28,6 +28,12 @@ func (s Server) identify(p *page) (err error) {
 		}
 	}
 	return err
+}
+
+// bearer leaves other schemes to whatever proxy they are meant for.
+func (p *page) bearer() (token string, given bool) {
+	scheme, token, _ := strings.Cut(p.r.Header.Get("Authorization"), " ")
+	return token, strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "token")
 }
 
 // setCookie sets one for the browser's session if lifetime is 0, and removes one if it is negative.

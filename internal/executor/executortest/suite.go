@@ -17,7 +17,7 @@ import (
 // Run tests the sandboxes that open makes. They need sh.
 func Run(t *testing.T, open func(*testing.T) executor.Sandbox) {
 	for name, test := range map[string]func(box){
-		"exit code and streams": testExit, "environment": testEnvironment, "missing program": testMissingProgram,
+		"exit code and streams": testExit, "samples": testSamples, "environment": testEnvironment, "missing program": testMissingProgram,
 		"files": testFiles, "signals": testSignals, "children end with the sandbox": testChildren,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,6 +81,17 @@ func testExit(b box) {
 	<-process.Drained()
 	if exit.Code != 42 || exit.Err != nil || exit.Usage.CPUSeconds <= 0 || exit.Usage.FreeDisk <= 0 || stdout.String() != strings.Repeat("y\n", 300000) || stderr.String() != "end" {
 		b.Errorf("%+v, %d bytes on stdout, %q on stderr", exit, stdout.Len(), stderr)
+	}
+}
+
+func testSamples(b box) {
+	process, _, _ := b.start("(i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done); sleep 2.5", executor.Command{})
+	exit, cpu := <-process.Exited(), 0.0
+	for _, sample := range exit.Samples[:max(len(exit.Samples)-1, 0)] { // the last has the kernel's own sum
+		cpu += sample.CPUSeconds
+	}
+	if len(exit.Samples) < 2 || exit.Samples[0].Memory <= 0 || cpu < exit.Usage.CPUSeconds/4 || cpu > exit.Usage.CPUSeconds+0.05 {
+		b.Errorf("%+v", exit)
 	}
 }
 

@@ -1,10 +1,13 @@
 package host
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -54,4 +57,21 @@ func residentUnder(pid int) int64 {
 		total += residentUnder(child)
 	}
 	return total
+}
+
+// cpuUnder adds up the seconds on CPUs of a process, its descendants, and those that they have waited for.
+func cpuUnder(pid int) (seconds float64) {
+	const ticksPerSecond = 100 // USER_HZ
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	// After the name, which may hold anything, utime, stime, cutime and cstime are the 12th to the 15th.
+	if fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:])); len(fields) >= 15 {
+		for _, field := range fields[11:15] {
+			ticks, _ := strconv.ParseFloat(field, 64)
+			seconds += ticks / ticksPerSecond
+		}
+	}
+	for _, child := range children(pid, "*") {
+		seconds += cpuUnder(child)
+	}
+	return seconds
 }

@@ -28,6 +28,8 @@ func (s *sandbox) fork(program string, argv []string, attributes *syscall.ProcAt
 // residentUnder has no cheap source here; the kernel's own peak is reported when the step ends.
 func residentUnder(int) int64 { return 0 }
 
+func cpuUnder(int) float64 { return 0 }
+
 const rusageUnit = 1
 
 func widen(_, _ int) {}

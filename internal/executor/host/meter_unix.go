@@ -8,6 +8,7 @@ import (
 	"baton/internal/filetree"
 	"baton/internal/result"
 	"cmp"
+	"math"
 	"sync"
 	"time"
 
@@ -27,9 +28,10 @@ type meter struct {
 	witness     *cgroup.Group
 	killsBefore int64
 
-	mu    sync.Mutex
-	timer *time.Timer
-	usage result.Usage
+	mu     sync.Mutex
+	timer  *time.Timer
+	usage  result.Usage
+	series series
 }
 
 func (s *sandbox) newMeter() *meter {
@@ -42,6 +44,7 @@ func (m *meter) watch(pid int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	pause := firstSample
+	m.series = series{last: time.Now(), period: time.Second}
 	m.timer = time.AfterFunc(pause, func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -53,6 +56,7 @@ func (m *meter) watch(pid int) {
 			inUse = residentUnder(pid)
 		}
 		m.note(inUse)
+		m.series.note(time.Now(), inUse, func() float64 { return cpuUnder(pid) })
 		pause = min(2*pause, sampleInterval)
 		m.timer.Reset(pause)
 	})
@@ -77,6 +81,10 @@ func (m *meter) finish(exit *executor.Exit, used *unix.Rusage) {
 	}
 	m.note(max(used.Maxrss*rusageUnit, m.group.MemoryInUse()))
 	m.usage.CPUSeconds = time.Duration(used.Utime.Nano() + used.Stime.Nano()).Seconds()
+	if m.series.samples != nil {
+		m.series.add(time.Now(), m.usage.CPUSeconds)
+		exit.Samples = m.series.samples
+	}
 	m.usage.MemoryLimit = m.group.MemoryLimit()
 	// In a group that others share, a kill is this process's only if it ended as a killed one does.
 	if m.group != nil || exit.Code == 128+int(unix.SIGKILL) {
@@ -87,5 +95,28 @@ func (m *meter) finish(exit *executor.Exit, used *unix.Rusage) {
 	}
 	if exit.Usage = m.usage; m.usage.FreeDisk == 1<<62 {
 		exit.Usage.FreeDisk = -1
+	}
+}
+
+// series keeps a process's samples. Their period doubles whenever there are too many.
+type series struct {
+	samples []result.Sample
+	period  time.Duration
+	// last is when the last was taken, and cpu the seconds used by then. peak is the most memory since, and current the latest.
+	last          time.Time
+	cpu           float64
+	peak, current int64
+}
+
+func (s *series) note(now time.Time, memory int64, cpu func() float64) {
+	if s.peak, s.current = max(s.peak, memory), memory; now.Sub(s.last) >= s.period {
+		s.add(now, cpu())
+	}
+}
+
+func (s *series) add(now time.Time, cpu float64) {
+	s.samples = append(s.samples, result.Sample{At: now.UTC().Truncate(time.Millisecond), Memory: max(s.peak, s.current), CPUSeconds: math.Round(max(cpu-s.cpu, 0)*100) / 100})
+	if s.last, s.cpu, s.peak = now, max(s.cpu, cpu), 0; len(s.samples) > result.MaxSamples {
+		s.samples, s.period = result.Thin(s.samples), 2*s.period
 	}
 }

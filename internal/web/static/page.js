@@ -28,6 +28,8 @@ function replace(fresh) {
   const region = document.getElementById(fresh.id);
   if (region?.dataset.reload !== fresh.dataset.reload) return location.reload();
   if (!region || served.get(fresh.id) === fresh.innerHTML) return;
+  const selecting = !getSelection().isCollapsed && region.contains(getSelection().anchorNode);
+  if (selecting && document.body.hasAttribute("data-live")) return;
   served.set(fresh.id, fresh.innerHTML);
   const focused = region.contains(document.activeElement) && document.activeElement;
   const place = [...region.querySelectorAll("a, button, summary")].indexOf(focused);
@@ -38,7 +40,7 @@ function replace(fresh) {
 
 async function stayCurrent() {
   if (!document.body.hasAttribute("data-live")) return;
-  if (!document.hidden && getSelection().isCollapsed) await refresh();
+  if (!document.hidden) await refresh();
   setTimeout(stayCurrent, REFRESH_MS);
 }
 setTimeout(stayCurrent, REFRESH_MS);
