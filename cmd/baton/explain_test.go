@@ -112,7 +112,9 @@ func TestExplainingARunOnGitHub(t *testing.T) {
 	s.expect(0, map[string]int{
 		"code: Step 'Test' failed with exit code 1\n": 1, "both legs with old": 1, "goes by the annotations alone": 1, "Not all could be read: rate limited for longer than": 1, "code (likely): It failed, and nothing": 1,
 	}, "explain", url)
+	g.mu.Lock()
 	expectText(t, strings.Join(g.requests, "\n"), "!the-token")
+	g.mu.Unlock()
 
 	s.env = append(s.env, "GH_HOST="+g.URL)
 	expectQueries(t, s.expect(0, nil, "explain", url, "--format", "json"), map[string]string{
