@@ -8,10 +8,10 @@ import (
 	"baton/internal/refusal"
 	"baton/internal/scheduler"
 	"baton/internal/shape"
+	"baton/internal/view"
 	"cmp"
 	"net/http"
 	"slices"
-	"strings"
 )
 
 // maxComment is GitHub's limit on that of a review.
@@ -64,11 +64,8 @@ func (c *call) awaited() (ledger.Run, []catalog.Environment, error) {
 	if err != nil {
 		return run, nil, err
 	}
-	jobs, jobsErr := ledger.Jobs(c.ctx, c.DB, `run_id = $1 AND status = 'waiting'`, run.ID)
-	all, err := c.repository.Environments(c.ctx, c.DB)
-	return run, slices.DeleteFunc(all, func(e catalog.Environment) bool {
-		return !slices.ContainsFunc(jobs, func(job ledger.Job) bool { return strings.EqualFold(job.Facts.Environment, e.Name) })
-	}), cmp.Or(jobsErr, err)
+	environments, err := view.Awaited(c.ctx, c.DB, run)
+	return run, environments, err
 }
 
 func (c *call) listPending() error {

@@ -70,7 +70,7 @@ func (c *call) writeLog(w io.Writer, leases []ledger.Lease) error {
 	return c.Logs.Read(c.ctx, leases[len(leases)-1].Log(), 0, func(block []byte) error {
 		out = out[:0]
 		for line := range bytes.Lines(block) {
-			out = append(append(out, line[:bytes.IndexByte(line, ' ')+1]...), logs.Text(line)...)
+			out = logs.AppendWithoutStep(out, line)
 		}
 		_, err := w.Write(out)
 		return err

@@ -70,17 +70,7 @@ func (c *call) runFilter(workflow string) (filter store.Filter, err error) {
 			return filter, err
 		}
 	}
-	for _, pair := range [][2]string{
-		{"actor", "lower(actor) = lower(?)"},
-		{"branch", "ref IN ('refs/heads/' || ?, 'refs/tags/' || ?)"},
-		{"event", "event = ?"},
-		{"head_sha", "commit_id = ?"},
-		{"status", "? IN (status, conclusion)"},
-	} {
-		if value := c.query(pair[0]); value != "" {
-			filter.Add(pair[1], value)
-		}
-	}
+	ledger.FilterRuns(&filter, c.query)
 	const statuses = "queued pending waiting in_progress completed success failure cancelled skipped"
 	// GitHub has these too, and no run here is ever in one.
 	const unused = " action_required neutral stale timed_out requested startup_failure"
@@ -194,7 +184,11 @@ func (c *call) viewJob() error {
 	if err != nil {
 		return err
 	}
-	return c.ok(view.Job(c.ctx, c.Scheduler, run, job))
+	leases, err := job.Attempts(c.ctx, c.DB)
+	if err != nil {
+		return err
+	}
+	return c.ok(view.Job(c.ctx, c.Scheduler, run, job, leases))
 }
 
 // maxWait is how long viewRun holds a request whose If-None-Match is current.

@@ -106,8 +106,9 @@ func (e explainer) explain(source string) (report.Explanation, error) {
 func fromHistory(number int) (report.Explanation, error) {
 	home, err := history.Home()
 	for _, kept := range history.Numbers(home) {
-		if path := filepath.Join(history.Dir(home, kept), "report.json"); cmp.Or(number, kept) == kept && exists(path) {
-			return explain.StoredReport(path)
+		if cmp.Or(number, kept) == kept && exists(filepath.Join(history.Dir(home, kept), history.ReportFile)) {
+			stored, err := history.Report(home, kept)
+			return explain.Report(stored), err
 		}
 	}
 	if number == 0 {

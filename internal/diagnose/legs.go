@@ -15,8 +15,7 @@ const Positional = "#"
 
 var (
 	// values is the part of a leg's name in brackets, which GitHub may have cut short.
-	values   = pattern(` ?\(((?:[^()]|\([^()]*\))*)(?:\)|$)`)
-	legIndex = pattern(`\[\d+\]`)
+	values = pattern(` ?\(((?:[^()]|\([^()]*\))*)(?:\)|$)`)
 )
 
 // stemOf is what the names of a matrix's legs have in common.
@@ -54,7 +53,7 @@ func Values(matrix map[string]string) string {
 }
 
 func familyOf(job report.Job) string {
-	return job.Workflow + " " + job.ID + " " + legIndex().ReplaceAllString(job.Key, "")
+	return job.Workflow + " " + job.ID + " " + report.PathOf(job.Key)
 }
 
 // separate finds the fewest values that a finding's jobs share, and no leg does that passed or failed otherwise.

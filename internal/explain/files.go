@@ -78,16 +78,6 @@ func Stream(name string, input io.Reader, own []diagnose.Signature) (none report
 	return diagnose.Explain(log.Close(), own), err
 }
 
-// StoredReport explains the report.json of a local run.
-func StoredReport(path string) (report.Explanation, error) {
-	var stored report.Report
-	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &stored)
-	}
-	return Report(stored), err
-}
-
 // Report explains one of Baton's own runs.
 func Report(r report.Report) report.Explanation {
 	return report.Explanation{Findings: diagnose.Redacted(r.Findings), Notices: append([]report.Notice{}, r.Notices...), Recognised: true}

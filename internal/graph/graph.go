@@ -4,10 +4,8 @@ package graph
 import (
 	"baton/internal/report"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Sizes, in pixels.
@@ -57,11 +55,6 @@ func (e Edge) Path() string {
 	}
 	return path + bend(e.To.X-gapBeside, y, e.To.Y+JobHeight/2)
 }
-
-var legIndex = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\d+\]`) })
-
-// PathOf returns what the keys of all the legs of a job have in common, in the form of report.Job.Needs.
-func PathOf(key string) string { return legIndex().ReplaceAllString(key, "") }
 
 // Of returns the graph of some jobs. Open says which groups show what they hold.
 func Of(jobs []report.Job, open func(*Node) bool) *Node {
@@ -139,7 +132,7 @@ func rowsFor(legs int) int {
 func (n *Node) layers(lane int) (columns [][]*Node) {
 	byPath := map[string]*Node{}
 	for _, child := range n.Children {
-		byPath[strings.ToLower(PathOf(child.Key))] = child
+		byPath[strings.ToLower(report.PathOf(child.Key))] = child
 	}
 	depth, ancestors := map[*Node]int{}, map[*Node]map[*Node]bool{}
 	var visit func(*Node)
@@ -185,7 +178,7 @@ func CriticalPath(jobs []report.Job) (path []*report.Job) {
 			if job.Started.IsZero() || job.Ended.IsZero() || last != nil && !job.Ended.After(last.Ended) || slices.Contains(path, &jobs[i]) {
 				continue
 			}
-			own := strings.ToLower(PathOf(job.Key)) + "/"
+			own := strings.ToLower(report.PathOf(job.Key)) + "/"
 			if path == nil || slices.ContainsFunc(path[len(path)-1].Needs, func(need string) bool { return strings.HasPrefix(own, strings.ToLower(need)+"/") }) {
 				last = &jobs[i]
 			}

@@ -18,7 +18,7 @@ func draw(t *rapid.T, prefix string, inherited []string, depth int) (jobs []repo
 		needs := inherited[:len(inherited):len(inherited)]
 		for earlier := range i {
 			if rapid.Bool().Draw(t, "needs") {
-				needs = append(needs, fmt.Sprint(graph.PathOf(prefix), "J", earlier))
+				needs = append(needs, fmt.Sprint(report.PathOf(prefix), "J", earlier))
 			}
 		}
 		legs, isCall := rapid.SampledFrom([]int{0, 2, 17}[:depth+1]).Draw(t, "legs"), depth > 0 && rapid.Bool().Draw(t, "call")

@@ -4,8 +4,10 @@ package history
 import (
 	"baton/internal/filelock"
 	"baton/internal/filetree"
+	"baton/internal/report"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -146,4 +148,16 @@ func sizeOf(dir string) (size int64) {
 		}
 	}
 	return size
+}
+
+// ReportFile is in the folder of a run that has ended.
+const ReportFile = "report.json"
+
+// Report reads a run's.
+func Report(home string, number int) (r report.Report, err error) {
+	text, err := os.ReadFile(filepath.Join(Dir(home, number), ReportFile))
+	if err == nil {
+		err = json.Unmarshal(text, &r)
+	}
+	return r, err
 }

@@ -97,6 +97,21 @@ func Runs(ctx context.Context, q store.Querier, filter store.Filter, page store.
 	return runs(ctx, q, filter.Where()+` ORDER BY id DESC`+page.Clause(), filter.Args...)
 }
 
+// FilterRuns adds the conditions of those of GitHub's parameters that have a value.
+func FilterRuns(filter *store.Filter, parameter func(name string) string) {
+	for _, pair := range [][2]string{
+		{"actor", "lower(actor) = lower(?)"},
+		{"branch", "ref IN ('refs/heads/' || ?, 'refs/tags/' || ?)"},
+		{"event", "event = ?"},
+		{"head_sha", "commit_id = ?"},
+		{"status", "? IN (status, conclusion)"},
+	} {
+		if value := strings.TrimSpace(parameter(pair[0])); value != "" {
+			filter.Add(pair[1], value)
+		}
+	}
+}
+
 // CountRuns counts those that a filter lets through.
 func CountRuns(ctx context.Context, q store.Querier, filter store.Filter) (int, error) {
 	return store.Value[int](ctx, q, `SELECT COUNT(*) FROM runs WHERE `+filter.Where(), filter.Args...)

@@ -182,7 +182,7 @@ func (r *Run) Execute() (*report.Report, error) {
 		finding := report.Finding{Cause: result.CauseConfig, Confidence: report.Certain, Summary: err.Error(), Jobs: []string{}, Evidence: []string{}}
 		done.Conclusion, done.Findings = result.Failure, append(done.Findings, finding)
 	}
-	return &done, errors.Join(r.services.Close(), WriteReport(filepath.Join(r.Dir, "report.json"), &done), r.writeSummaries(done.Jobs), <-tidied, r.runner.Machine.Executor.Close(), r.place.End())
+	return &done, errors.Join(r.services.Close(), WriteReport(filepath.Join(r.Dir, history.ReportFile), &done), r.writeSummaries(done.Jobs), <-tidied, r.runner.Machine.Executor.Close(), r.place.End())
 }
 
 // WriteReport stores a report as JSON.

@@ -29,10 +29,11 @@ func TestALogPastItsLimitKeepsItsStartAndItsEnd(t *testing.T) {
 	defer file.Close()
 	var reader logs.Reader
 	var text strings.Builder
-	size, err := reader.Follow(file, 0, func(block []byte) {
+	size, err := reader.Follow(file, 0, func(block []byte) error {
 		for line := range bytes.Lines(block) {
 			text.Write(logs.Text(line))
 		}
+		return nil
 	})
 	got := text.String()
 	if err != nil || size > 200_000 || !strings.HasPrefix(got, "line 0\n") || !strings.Contains(got, "size limit") || logs.LastLine(path) != "line 99999" {

@@ -11,7 +11,7 @@ import (
 type Reader struct{ buffer []byte }
 
 // Follow passes on the whole lines between offset and the file's present end, in blocks, and returns the next offset.
-func (r *Reader) Follow(file *os.File, offset int64, emit func(block []byte)) (int64, error) {
+func (r *Reader) Follow(file *os.File, offset int64, emit func(block []byte) error) (int64, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return offset, err
@@ -26,7 +26,9 @@ func (r *Reader) Follow(file *os.File, offset int64, emit func(block []byte)) (i
 		}
 		switch end := bytes.LastIndexByte(r.buffer[:n], '\n') + 1; {
 		case end > 0:
-			emit(r.buffer[:end])
+			if err := emit(r.buffer[:end]); err != nil {
+				return offset, err
+			}
 			offset += int64(end)
 		case n == len(r.buffer):
 			r.buffer = make([]byte, 2*n)
@@ -46,6 +48,11 @@ func Text(line []byte) []byte {
 		}
 	}
 	return rest
+}
+
+// AppendWithoutStep appends a stored line as GitHub's logs have it: with its time alone.
+func AppendWithoutStep(out, line []byte) []byte {
+	return append(append(out, line[:bytes.IndexByte(line, ' ')+1]...), Text(line)...)
 }
 
 // LastLine returns the text of a log's last line, or "" if it has none yet.

@@ -5,6 +5,8 @@ import (
 	"baton/internal/expr"
 	"baton/internal/result"
 	"fmt"
+	"regexp"
+	"sync"
 	"time"
 )
 
@@ -155,3 +157,8 @@ type Notice struct {
 	Summary string   `json:"summary"`
 	Jobs    []string `json:"jobs"`
 }
+
+var legIndex = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\d+\]`) })
+
+// PathOf returns what the keys of all the legs of a job have in common, in the form of Job.Needs.
+func PathOf(key string) string { return legIndex().ReplaceAllString(key, "") }

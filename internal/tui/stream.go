@@ -136,9 +136,10 @@ func (s *Stream) print() {
 			c.file, err = os.Open(c.path)
 		}
 		if err == nil {
-			c.offset, err = reader.Follow(c.file, c.offset, func(block []byte) {
+			c.offset, err = reader.Follow(c.file, c.offset, func(block []byte) error {
 				text = AppendBlock(text[:0], c.prefix, block)
 				_, _ = s.out.Write(text) // a reader that has gone away is no reason to stop the run
+				return nil
 			})
 		}
 		if err != nil {

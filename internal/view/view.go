@@ -2,6 +2,7 @@
 package view
 
 import (
+	"baton/internal/catalog"
 	"baton/internal/demand"
 	"baton/internal/diagnose"
 	"baton/internal/ledger"
@@ -9,11 +10,13 @@ import (
 	"baton/internal/report"
 	"baton/internal/result"
 	"baton/internal/scheduler"
+	"baton/internal/store"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -85,12 +88,20 @@ func Of(ctx context.Context, s *scheduler.Scheduler, attempt ledger.Run) (Run, e
 	return run, cmp.Or(r.err, recall(ctx, s.DB, run))
 }
 
-// Job describes one job of an attempt.
-func Job(ctx context.Context, s *scheduler.Scheduler, attempt ledger.Run, row ledger.Job) (report.Job, error) {
-	leases, err := row.Attempts(ctx, s.DB)
+// Awaited returns the environments for which an attempt's jobs need a review.
+func Awaited(ctx context.Context, q store.Querier, attempt ledger.Run) ([]catalog.Environment, error) {
+	jobs, jobsErr := ledger.Jobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND status = 'waiting'`, attempt.ID, attempt.Attempt)
+	all, err := catalog.Repository{ID: attempt.RepositoryID}.Environments(ctx, q)
+	return slices.DeleteFunc(all, func(e catalog.Environment) bool {
+		return !slices.ContainsFunc(jobs, func(job ledger.Job) bool { return strings.EqualFold(job.Facts.Environment, e.Name) })
+	}), cmp.Or(jobsErr, err)
+}
+
+// Job describes one job of an attempt, given its leases.
+func Job(ctx context.Context, s *scheduler.Scheduler, attempt ledger.Run, row ledger.Job, leases []ledger.Lease) (report.Job, error) {
 	r := newReader(ctx, s)
 	job := r.job(attempt, row, leases)
-	return job, cmp.Or(err, r.err)
+	return job, r.err
 }
 
 func (r *reader) job(run ledger.Run, row ledger.Job, leases []ledger.Lease) report.Job {

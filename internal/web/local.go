@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/subtle"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,7 +19,6 @@ import (
 	"net/http"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 )
 
@@ -69,11 +67,10 @@ func (l Local) listRuns(p *page) error {
 func (l Local) run(p *page) (*shownRun, error) { return l.read(int(p.number("run"))) }
 
 func (l Local) read(number int) (*shownRun, error) {
-	var r report.Report
-	text, err := os.ReadFile(filepath.Join(history.Dir(l.Home, number), "report.json"))
+	r, err := history.Report(l.Home, number)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, refusal.NotFound.Errorf("run %d is not kept, or has not ended", number)
-	} else if err = cmp.Or(err, json.Unmarshal(text, &r)); err != nil {
+	} else if err != nil {
 		return nil, err
 	}
 	row := ledger.Run{ID: int64(number), Number: int64(number), Attempt: 1, Title: r.Event, Event: r.Event, Status: ledger.Completed, Conclusion: r.Conclusion, Started: store.At(r.Started), Updated: store.At(r.Ended)}
@@ -108,13 +105,8 @@ func (l Local) job(p *page) (*shownJob, error) {
 			return refusal.NotFound.Errorf("the job's log is gone")
 		}
 		defer file.Close()
-		each := numbered(1, emit)
-		_, readErr := new(logs.Reader).Follow(file, 0, func(block []byte) {
-			if err == nil {
-				err = each(block)
-			}
-		})
-		return cmp.Or(err, readErr)
+		_, err = new(logs.Reader).Follow(file, 0, numbered(1, emit))
+		return err
 	}
 	return job, nil
 }

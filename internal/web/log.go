@@ -149,7 +149,7 @@ func downloadLog(p *page, job *shownJob) error {
 	p.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="job-%d.log"`, job.JobID))
 	var out []byte
 	err := job.scan(p.ctx, 1, nil, func(_ int64, line []byte) bool {
-		out = append(append(out[:0], line[:bytes.IndexByte(line, ' ')+1]...), logs.Text(line)...)
+		out = logs.AppendWithoutStep(out[:0], line)
 		_, err := p.w.Write(out)
 		return err == nil
 	})
@@ -184,6 +184,9 @@ func follow(p *page, from source, job *shownJob) error {
 			}
 		}
 		if err != nil || http.NewResponseController(p.w).Flush() != nil || len(lines) < windowLines && !notify.Sleep(p.ctx, pause) {
+			break
+		}
+		if from.identify(p) != nil { // again, since a session can end while its log goes on
 			break
 		}
 	}

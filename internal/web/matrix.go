@@ -2,7 +2,6 @@ package web
 
 import (
 	"baton/internal/diagnose"
-	"baton/internal/graph"
 	"baton/internal/report"
 	"maps"
 	"slices"
@@ -22,7 +21,7 @@ func gridsOf(jobs []report.Job) (grids []grid) {
 	var paths []string
 	families := map[string][]*report.Job{}
 	for i, job := range jobs {
-		if path := graph.PathOf(job.Key); job.Matrix != nil {
+		if path := report.PathOf(job.Key); job.Matrix != nil {
 			if families[path] == nil {
 				paths = append(paths, path)
 			}

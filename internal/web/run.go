@@ -18,6 +18,7 @@ import (
 
 // source finds the run or the job that a page's path names, if the viewer may see it.
 type source interface {
+	identify(*page) error
 	run(*page) (*shownRun, error)
 	job(*page) (*shownJob, error)
 }

@@ -55,15 +55,8 @@ func (s Server) listRuns(p *page) error {
 	if p.number("before") > 0 {
 		filter.Add("id < ?", p.number("before"))
 	}
-	for _, pair := range [][2]string{
-		{"branch", "ref IN ('refs/heads/' || ?, 'refs/tags/' || ?)"},
-		{"event", "event = ?"},
-		{"status", "? IN (status, conclusion)"},
-		{"cause", "id IN (SELECT run_id FROM jobs WHERE fault_cause <> '' AND fault_cause = ?) AND EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND run_attempt = attempt AND fault_cause = ?)"},
-	} {
-		if value := strings.TrimSpace(p.query(pair[0])); value != "" {
-			filter.Add(pair[1], value)
-		}
+	if ledger.FilterRuns(&filter, p.query); p.query("cause") != "" {
+		filter.Add("id IN (SELECT run_id FROM jobs WHERE fault_cause <> '' AND fault_cause = ?) AND EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND run_attempt = attempt AND fault_cause = ?)", p.query("cause"))
 	}
 	runs, runsErr := ledger.Runs(p.ctx, s.DB, filter, store.Page{Limit: runsPerPage + 1})
 	if len(runs) > runsPerPage {

@@ -15,8 +15,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 )
 
 // Server has the pages of `baton serve`.
@@ -94,12 +92,9 @@ func (s Server) run(p *page) (*shownRun, error) {
 	var own store.Filter
 	own.Add("run_key = ?", ledger.RunKey(latest.ID))
 	artifacts, _, artifactsErr := s.Artifacts.Find(p.ctx, own, store.Page{})
-	waiting, waitingErr := ledger.Jobs(p.ctx, s.DB, `run_id = $1 AND run_attempt = $2 AND status = 'waiting'`, latest.ID, attempt.Attempt)
-	environments, environmentsErr := repository.Environments(p.ctx, s.DB)
-	run.artifacts, run.awaited = artifacts, slices.DeleteFunc(environments, func(e catalog.Environment) bool {
-		return !slices.ContainsFunc(waiting, func(job ledger.Job) bool { return strings.EqualFold(job.Facts.Environment, e.Name) })
-	})
-	return run, cmp.Or(err, artifactsErr, waitingErr, environmentsErr)
+	awaited, awaitedErr := view.Awaited(p.ctx, s.DB, attempt)
+	run.artifacts, run.awaited = artifacts, awaited
+	return run, cmp.Or(err, artifactsErr, awaitedErr)
 }
 
 // withhold leaves of a run only what no job has written.
@@ -114,9 +109,6 @@ func (r *shownRun) withhold() {
 }
 
 func (s Server) job(p *page) (*shownJob, error) {
-	if err := s.identify(p); err != nil { // again, for a log that is being followed
-		return nil, err
-	}
 	repository, latest, err := s.find(p)
 	if err != nil || p.exposure(repository) != catalog.PublicLogs {
 		return nil, cmp.Or(err, errSignIn)
@@ -127,8 +119,8 @@ func (s Server) job(p *page) (*shownJob, error) {
 		return nil, err
 	}
 	attempt, attemptErr := latest.At(p.ctx, s.DB, row.RunAttempt)
-	described, jobErr := view.Job(p.ctx, s.Scheduler, attempt, row)
 	leases, err := row.Attempts(p.ctx, s.DB)
+	described, jobErr := view.Job(p.ctx, s.Scheduler, attempt, row, leases)
 	job := &shownJob{Job: described, run: &shownRun{Run: view.Run{Run: attempt}, url: runURL(latest), attempts: latest.Attempt, withLogs: true}}
 	if job.try = min(cmp.Or(int(p.number("try")), len(leases)), len(described.History)); job.try > 0 {
 		lease := leases[job.try-1]
