@@ -37,11 +37,11 @@ func twoJobs(t *testing.T) (c *cluster.Cluster, runners [2]*cluster.Puppet, task
 // pathOf fills a route's pattern with things that exist.
 func pathOf(pattern string) (method, path string) {
 	method, path, _ = strings.Cut(pattern, " ")
-	path = strings.NewReplacer("{owner}", "acme", "{repo}", "one", "{workflow}", "ci.yml", "{environment}", "live", "{name}", "KEY").Replace(path)
-	return method, regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "1")
+	path = strings.NewReplacer("{owner}", "acme", "{repo}", "one", "{workflow}", "ci.yml", "{environment}", "live", "{name}", "KEY", "{$}", "").Replace(path)
+	return method, regexp.MustCompile(`\{[\w.]+\}`).ReplaceAllString(path, "1")
 }
 
-var runnerMethods = []string{"Register", "Poll", "Report", "ResolveAction", "Leave"}
+var runnerMethods = []string{"Register", "Poll", "Report", "ResolveAction", "ForgeToken", "Leave"}
 
 // jobRoutes take a job's token, and signedRoutes a signature.
 var (
@@ -89,7 +89,7 @@ func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 		}
 	}
 	for _, route := range api.Routes() {
-		if changes := !strings.HasPrefix(route.Pattern, "GET "); changes != (route.Action != "") || changes && route.Role == access.Read {
+		if changes := !strings.HasPrefix(route.Pattern, "GET ") && route.Pattern != "POST /api/graphql"; changes != (route.Action != "") || changes && route.Role == access.Read {
 			t.Errorf("%s must be audited, and closed to readers, exactly if it changes something", route.Pattern)
 		}
 		refuses(route.Pattern, needs(route.Role))
@@ -243,9 +243,8 @@ grep -c RUNNER_NAME found; ! grep -c -F -f $ROOT/token found`), nil)
 	expectText(t, runner.Output(), "baton: the server refuses this runner: the token has been revoked")
 }
 
-func TestTLSNeedsTrustOnceAndThenServesEverything(t *testing.T) {
-	t.Parallel()
-	c := cluster.Prepare(t, "baton")
+// writeCertificate makes cert.pem and key.pem, and returns what has the cluster's clients trust them.
+func writeCertificate(t *testing.T, c *cluster.Cluster) (trust func()) {
 	borrowed := httptest.NewTLSServer(nil) // for its certificate, which is for 127.0.0.1
 	borrowed.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(borrowed.TLS.Certificates[0].PrivateKey)
@@ -255,6 +254,15 @@ func TestTLSNeedsTrustOnceAndThenServesEverything(t *testing.T) {
 	testenv.WriteFiles(t, c.Root, map[string]string{
 		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: borrowed.Certificate().Raw})), "key.pem": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	})
+	return func() {
+		c.Env, c.Transport.TLSClientConfig = append(c.Env, "BATON_CA_FILE="+filepath.Join(c.Root, "cert.pem")), borrowed.Client().Transport.(*http.Transport).TLSClientConfig
+	}
+}
+
+func TestTLSNeedsTrustOnceAndThenServesEverything(t *testing.T) {
+	t.Parallel()
+	c := cluster.Prepare(t, "baton")
+	trust := writeCertificate(t, c)
 	c.Fails(2, "--tls-cert and --tls-key: ", "serve", "--tls-cert", "key.pem", "--tls-key", "cert.pem")
 	c.Serve("--listen", "127.0.0.1:0", "--tls-cert", "cert.pem", "--tls-key", "key.pem")
 	info, err := os.Stat(filepath.Join(c.Data, "admin-token"))
@@ -263,7 +271,7 @@ func TestTLSNeedsTrustOnceAndThenServesEverything(t *testing.T) {
 	}
 	c.Fails(1, "set BATON_CA_FILE", "runners")
 	c.Fails(1, "set BATON_CA_FILE", "runner", "--work-dir", "untrusting")
-	c.Env, c.Transport.TLSClientConfig = append(c.Env, "BATON_CA_FILE="+filepath.Join(c.Root, "cert.pem")), borrowed.Client().Transport.(*http.Transport).TLSClientConfig
+	trust()
 	c.Runner("one")
 	c.Succeeds(c.Add("acme/models", "on: workflow_dispatch\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: test -d .github]}}", nil).Dispatch())
 	expectText(t, c.Request(http.MethodGet, "/api/v3/repos/acme/models/actions/jobs/1/logs", "").Header.Get("Location"), c.URL+"/downloads/", "https://")

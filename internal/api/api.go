@@ -6,6 +6,8 @@ import (
 	"baton/internal/artifact"
 	"baton/internal/cache"
 	"baton/internal/catalog"
+	"baton/internal/connector"
+	"baton/internal/idtoken"
 	"baton/internal/intake"
 	"baton/internal/jobapi"
 	"baton/internal/logs"
@@ -24,6 +26,7 @@ type API struct {
 	Access    access.Store
 	Artifacts artifact.Service
 	Caches    cache.Service
+	Issuer    idtoken.Issuer
 	// Purge removes runs with their logs and artifacts.
 	Purge   func(ctx context.Context, runs ...int64) error
 	Version string
@@ -53,6 +56,8 @@ func (a *API) Handler() http.Handler {
 		}
 		fmt.Fprintln(w, "ok")
 	})
+	mux.HandleFunc("POST "+connector.WebhookPath("{forge}"), a.receive)
+	a.Issuer.Register(mux)
 	a.registerDownloads(mux)
 	a.registerRunners(mux)
 	a.registerSource(mux)

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 )
 
 const plainText = "text/plain; charset=utf-8"
@@ -62,19 +63,49 @@ func (c *call) redirectToRunLogs() error {
 }
 
 // writeLog writes the log of the last lease as GitHub has it: without the number of each line's step.
-func (c *call) writeLog(w io.Writer, leases []ledger.Lease) error {
+// Where each is set, it gives the writer for each run of lines that belong to one step.
+func (c *call) writeLog(w io.Writer, leases []ledger.Lease, each func(step int) (io.Writer, error)) error {
 	if len(leases) == 0 {
 		return nil
 	}
 	var out []byte
-	return c.Logs.Read(c.ctx, leases[len(leases)-1].Log(), 0, func(block []byte) error {
-		out = out[:0]
-		for line := range bytes.Lines(block) {
-			out = logs.AppendWithoutStep(out, line)
+	step := -1
+	flush := func() (err error) {
+		if len(out) > 0 {
+			_, err = w.Write(out)
 		}
-		_, err := w.Write(out)
+		out = out[:0]
 		return err
+	}
+	return c.Logs.Read(c.ctx, leases[len(leases)-1].Log(), 0, func(block []byte) (err error) {
+		for line := range bytes.Lines(block) {
+			// A file of a zip cannot be taken up again, so a background step's lines stay where they were printed.
+			if each != nil && logs.StepOf(line) > step {
+				if step, err = logs.StepOf(line), flush(); err == nil {
+					w, err = each(step)
+				}
+			}
+			if out = logs.AppendWithoutStep(out, line); err != nil {
+				return err
+			}
+		}
+		return flush()
 	})
+}
+
+// fileName is a job's name as gh expects it in the zip.
+func fileName(name string) string {
+	const maxUnits = 90
+	units := utf16.Encode([]rune(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || strings.ContainsRune(`/\:`, r) {
+			return -1
+		}
+		return r
+	}, name)))
+	if name = strings.TrimSpace(string(utf16.Decode(units[:min(len(units), maxUnits)]))); strings.Trim(name, ".") == "" {
+		return "job"
+	}
+	return name
 }
 
 func (c *call) downloadJobLog() error {
@@ -84,7 +115,7 @@ func (c *call) downloadJobLog() error {
 		return err
 	}
 	c.w.Header().Set("Content-Type", plainText)
-	return c.stream(c.writeLog(c.w, leases))
+	return c.stream(c.writeLog(c.w, leases, nil))
 }
 
 func (c *call) downloadRunLogs() error {
@@ -96,18 +127,25 @@ func (c *call) downloadRunLogs() error {
 	}
 	c.w.Header().Set("Content-Type", "application/zip")
 	archive := zip.NewWriter(c.w)
+	create := func(format string, args ...any) (io.Writer, error) {
+		return archive.CreateHeader(&zip.FileHeader{Name: fmt.Sprintf(format, args...), Method: zip.Deflate, Modified: run.Updated.Time})
+	}
 	for i, job := range jobs {
-		name := strings.Map(func(r rune) rune {
-			if unicode.IsControl(r) || strings.ContainsRune(`/\:*?"<>|`, r) {
-				return -1
-			}
-			return r
-		}, job.Facts.Name)
-		if len(leases[job.OriginID]) > 0 && err == nil {
-			var file io.Writer
-			if file, err = archive.CreateHeader(&zip.FileHeader{Name: fmt.Sprintf("%d_%.90s.txt", i, name), Method: zip.Deflate, Modified: run.Updated.Time}); err == nil {
-				err = c.writeLog(file, leases[job.OriginID])
-			}
+		tries, name := leases[job.OriginID], fileName(job.Facts.Name)
+		if len(tries) == 0 || err != nil {
+			continue
+		}
+		var whole io.Writer
+		if whole, err = create("%d_%s.txt", i, strings.Map(portable, name)); err == nil {
+			err = c.writeLog(whole, tries, nil)
+		}
+		if steps := tries[len(tries)-1].Result.Steps; err == nil && c.byStep() {
+			err = c.writeLog(nil, tries, func(step int) (io.Writer, error) {
+				if step < 1 || step > len(steps) {
+					return create("%s/%d_Set up job.txt", name, step)
+				}
+				return create("%s/%d_%s.txt", name, step, strings.Map(portable, fileName(steps[step-1].Name)))
+			})
 		}
 	}
 	if err == nil {
@@ -115,6 +153,17 @@ func (c *call) downloadRunLogs() error {
 	}
 	return c.stream(err)
 }
+
+// portable drops what Windows refuses in a name.
+func portable(r rune) rune {
+	if strings.ContainsRune(`*?"<>|`, r) {
+		return -1
+	}
+	return r
+}
+
+// byStep adds GitHub's folder for each job, by which gh names the step of each line. Others would only get every line twice.
+func (c *call) byStep() bool { return strings.HasPrefix(c.r.UserAgent(), "GitHub CLI") }
 
 // readLog serves the log of one attempt at a job as it is stored, from an offset to its present end.
 func (c *call) readLog() error {

@@ -36,7 +36,7 @@ func (c *call) setRepository() error {
 	if err := c.read(&in); err != nil {
 		return err
 	}
-	return c.ok(c.Set(c.ctx, c.repository.ID, in))
+	return c.ok(c.Set(c.ctx, c.repository, in))
 }
 
 func (c *call) syncRepository() error {

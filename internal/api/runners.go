@@ -2,15 +2,18 @@ package api
 
 import (
 	"baton/internal/access"
+	"baton/internal/catalog"
 	"baton/internal/refusal"
 	"baton/internal/result"
 	"baton/internal/rpc"
 	"baton/internal/scheduler"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
@@ -95,4 +98,28 @@ func (s runnerService) ResolveAction(ctx context.Context, in *rpc.ResolveActionR
 	}
 	out.Notice = strings.ToValidUTF8(out.Notice, "?")
 	return out, s.rpcError(ctx, err)
+}
+
+// forgeWait is short, since a step waits for it.
+const forgeWait = 10 * time.Second
+
+func (s runnerService) ForgeToken(ctx context.Context, in *rpc.ForgeTokenRequest) (*rpc.ForgeTokenResponse, error) {
+	lease, leaseErr := scheduler.LeaseOf(ctx, s.DB, keyOf(ctx), in.Lease)
+	repository, err := catalog.RepositoryByID(ctx, s.DB, lease.RepositoryID)
+	if err = cmp.Or(leaseErr, err); err != nil {
+		return nil, s.rpcError(ctx, err)
+	}
+	permissions, err := s.Permissions(ctx, repository, lease)
+	if err != nil {
+		return nil, s.rpcError(ctx, err)
+	}
+	asking, done := context.WithTimeout(ctx, forgeWait)
+	defer done()
+	out := &rpc.ForgeTokenResponse{}
+	if token, err := s.Forges.JobToken(asking, repository, lease.ID, permissions); err != nil {
+		out.Problem = strings.ToValidUTF8("GitHub made none: "+err.Error(), "?")
+	} else {
+		out.Token, out.Milliseconds = token.Text, time.Until(token.Expires).Milliseconds()
+	}
+	return out, nil
 }

@@ -71,9 +71,9 @@ func (c *call) runFilter(workflow string) (filter store.Filter, err error) {
 		}
 	}
 	ledger.FilterRuns(&filter, c.query)
-	const statuses = "queued pending waiting in_progress completed success failure cancelled skipped"
+	const statuses = "queued pending waiting in_progress completed success failure cancelled skipped action_required"
 	// GitHub has these too, and no run here is ever in one.
-	const unused = " action_required neutral stale timed_out requested startup_failure"
+	const unused = " neutral stale timed_out requested startup_failure"
 	if status := c.query("status"); status != "" && !slices.Contains(strings.Fields(statuses+unused), status) {
 		return filter, refusal.Invalid.Errorf("a status is one of: %s", statuses)
 	}

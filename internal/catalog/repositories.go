@@ -2,6 +2,7 @@
 package catalog
 
 import (
+	"baton/internal/expr"
 	"baton/internal/refusal"
 	"baton/internal/store"
 	"baton/internal/vault"
@@ -24,6 +25,14 @@ type Repository struct {
 	// SharesActions lets the server's other repositories use its actions and workflows.
 	SharesActions bool     `json:"shares_actions"`
 	Public        Exposure `json:"public"`
+	// Forge is the name of the one that it is connected to, if any. Facts are what that said of it then.
+	Forge    string       `json:"forge,omitempty"`
+	ForgeID  int64        `json:"-"`
+	ForgeURL string       `json:"-"`
+	Facts    *expr.Object `json:"-"`
+	Forks    ForkPolicy   `json:"forks"`
+	// DefaultPermissions is read or write, for the token of a job whose workflow sets none.
+	DefaultPermissions string `json:"default_permissions"`
 	// Problem is why it could not be fetched last time.
 	Problem string     `json:"problem,omitempty"`
 	Created store.Time `json:"created_at"`
@@ -37,8 +46,12 @@ func (r Repository) DefaultRef() string { return "refs/heads/" + r.DefaultBranch
 
 func repositories(ctx context.Context, q store.Querier, condition string, args ...any) ([]Repository, error) {
 	return store.Rows(ctx, q, func(r *Repository) []any {
-		return []any{&r.ID, &r.Name, &r.URL, &r.Credentials, &r.DefaultBranch, &r.Priority, &r.PollSeconds, &r.SharesActions, &r.Public, &r.Problem, &r.Created}
-	}, `SELECT id, name, url, credentials, default_branch, priority, poll_seconds, shares_actions, public, problem, created_at FROM repositories WHERE `+condition, args...)
+		return []any{
+			&r.ID, &r.Name, &r.URL, &r.Credentials, &r.DefaultBranch, &r.Priority, &r.PollSeconds, &r.SharesActions, &r.Public, &r.Problem, &r.Created,
+			&r.ForgeID, store.JSON(&r.Facts), &r.Forks, &r.DefaultPermissions, &r.Forge, &r.ForgeURL,
+		}
+	}, `SELECT id, name, url, credentials, default_branch, priority, poll_seconds, shares_actions, public, problem, created_at, forge_id, forge_facts, forks, default_permissions,
+			COALESCE((SELECT f.name FROM forges f WHERE f.id = forge_id), ''), COALESCE((SELECT f.url FROM forges f WHERE f.id = forge_id), '') FROM repositories WHERE `+condition, args...)
 }
 
 // Repositories lists them all, by name.
@@ -66,6 +79,7 @@ func (r Repository) Insert(tx *store.Tx) error {
 		r.ID, r.Name, r.Key(), r.URL, r.Credentials, r.DefaultBranch, r.Priority, r.PollSeconds, r.SharesActions, r.Created, r.Public) {
 		return r.ErrExists()
 	}
+	r.Update(tx)
 	return nil
 }
 
@@ -76,8 +90,11 @@ func (r Repository) ErrExists() error {
 
 // Update stores what an administrator can change.
 func (r Repository) Update(tx *store.Tx) {
-	tx.Exec(`UPDATE repositories SET url = $2, credentials = $3, priority = $4, poll_seconds = $5, shares_actions = $6, public = $7 WHERE id = $1`,
-		r.ID, r.URL, r.Credentials, r.Priority, r.PollSeconds, r.SharesActions, r.Public)
+	tx.Exec(`
+		UPDATE repositories SET url = $2, credentials = $3, priority = $4, poll_seconds = $5, shares_actions = $6, public = $7,
+			forge_id = $8, forge_facts = $9, forks = $10, default_permissions = $11 WHERE id = $1`,
+		r.ID, r.URL, r.Credentials, r.Priority, r.PollSeconds, r.SharesActions, r.Public, r.ForgeID, store.JSON(r.Facts), r.Forks, r.DefaultPermissions)
+	tx.Exec(`DELETE FROM checks WHERE forge_id <> $2 AND run_id IN (SELECT id FROM runs WHERE repository_id = $1)`, r.ID, r.ForgeID)
 }
 
 // Delete removes the repository's rows.

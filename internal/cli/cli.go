@@ -56,8 +56,8 @@ func Main(args []string, version string) int {
 	}
 	add("In a checkout:", runCommand(), explainCommand(), uiCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand())
 	add("Running a service:", serveCommand(), runnerCommand(), backupCommand(), restoreCommand())
-	add("Using the server at $BATON_SERVER, with the token in $BATON_TOKEN:", repoCommand(), dispatchCommand(), runsCommand(), logsCommand(), queueCommand(), flakyCommand(), runnersCommand(),
-		valuesCommand(vault.Secrets), valuesCommand(vault.Variables), environmentCommand(), tokenCommand(), auditCommand())
+	add("Using the server at $BATON_SERVER, with the token in $BATON_TOKEN:", repoCommand(), forgeCommand(), dispatchCommand(), runsCommand(), logsCommand(), queueCommand(), flakyCommand(), runnersCommand(),
+		valuesCommand(vault.Secrets), valuesCommand(vault.Variables), environmentCommand(), tokenCommand(), issuerCommand(), auditCommand())
 	root.AddCommand(agentCommand(), watchdogCommand(), versionCommand())
 	root.SetArgs(protectNegativeNumber(args))
 	err := root.Execute()

@@ -19,13 +19,13 @@ import (
 
 func repoCommand() *cobra.Command {
 	list := listing[catalog.Repository]{
-		name: "repositories", path: fixedPath("/repos"), header: "NAME\tURL\tBRANCH\tPOLL\tPRIORITY\tPROBLEM",
+		name: "repositories", path: fixedPath("/repos"), header: "NAME\tURL\tBRANCH\tPOLL\tPRIORITY\tFORGE\tPROBLEM",
 		cells: func(r catalog.Repository) []string {
-			return []string{r.Name, r.URL, r.DefaultBranch, (time.Duration(r.PollSeconds) * time.Second).String(), fmt.Sprint(r.Priority), r.Problem}
+			return []string{r.Name, r.URL, r.DefaultBranch, (time.Duration(r.PollSeconds) * time.Second).String(), fmt.Sprint(r.Priority), r.Forge, r.Problem}
 		},
 	}
 	return group("repo", "Add and manage a server's repositories",
-		addRepoCommand(), list.command(&cobra.Command{Use: "list", Short: "List the repositories"}), setRepoCommand(),
+		addRepoCommand(), list.command(&cobra.Command{Use: "list", Short: "List the repositories"}), setRepoCommand(), deliveriesCommand(),
 		onRepository(&cobra.Command{Use: "sync OWNER/NAME", Short: "Look for pushes now"}, func(s session, path string) error {
 			return s.call(http.MethodPost, path+"/sync", nil, nil)
 		}),
@@ -54,6 +54,10 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) 
 	flags.Var(&public, "public", "what its web pages show without signing in")
 	shares := flags.Bool("share-actions", false, "let the server's other repositories use its actions and workflows")
 	credentials := flags.String("credentials-file", "", "`FILE` with a token, or USER:PASSWORD, for an http(s) URL")
+	forge := flags.String("forge", "", "take webhooks from the forge of this `NAME`, or none, and show checks there")
+	forks, permissions := choice{"approve", []string{"approve", "run", "ignore"}}, choice{"read", []string{"read", "write"}}
+	flags.Var(&forks, "forks", "what becomes of a fork's pull request")
+	flags.Var(&permissions, "default-permissions", "those of a GITHUB_TOKEN whose workflow sets none")
 	return func(gitURL string) (s intake.Settings, err error) {
 		if *poll < 0 || poll.Seconds() > math.MaxUint16 {
 			return s, usagef("--poll must be from 0 to 18h")
@@ -66,6 +70,15 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) 
 		}
 		if flags.Changed("public") {
 			s.Public = new(catalog.Exposure(public.value))
+		}
+		if flags.Changed("forge") {
+			s.Forge = new(map[bool]string{true: *forge}[*forge != "none"])
+		}
+		if flags.Changed("forks") {
+			s.Forks = new(catalog.ForkPolicy(forks.value))
+		}
+		if flags.Changed("default-permissions") {
+			s.DefaultPermissions = &permissions.value
 		}
 		if flags.Changed("share-actions") {
 			s.SharesActions = shares
@@ -85,13 +98,17 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) 
 
 func addRepoCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "add OWNER/NAME GIT_URL", Short: "Mirror a repository, and run its workflows from now on",
+		Use: "add OWNER/NAME [GIT_URL]", Short: "Mirror a repository, and run its workflows from now on",
 		Long: `Mirror a repository, and run its workflows from now on. What it holds already starts no runs.
-GIT_URL is anything that git on the server can fetch: https, ssh, or a folder.`,
+GIT_URL is anything that git on the server can fetch: https, ssh, or a folder. With --forge
+it can be left out, and OWNER/NAME must be the name that the repository has there.`,
 	}
 	settings := repoFlags(cmd)
 	return onRepository(cmd, func(s session, _ string) error {
-		in, err := settings(s.args[1])
+		if len(s.args) < 2 && !cmd.Flags().Changed("forge") {
+			return usagef("expected: baton repo add OWNER/NAME GIT_URL, or --forge NAME in place of GIT_URL")
+		}
+		in, err := settings(append(s.args, "")[1])
 		var added catalog.Repository
 		if in.Name = s.args[0]; err == nil {
 			err = s.call(http.MethodPost, client.V1+"/repos", in, &added)

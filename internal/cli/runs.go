@@ -87,6 +87,12 @@ func printRun(run view.Run, format *choice) error {
 		return writeJSON(os.Stdout, run)
 	}
 	facts := fmt.Sprintf("Run %d of %s: %s by %s on %s at %.12s", run.ID, run.Repository, run.Event, run.Actor, run.Branch(), run.Head.ID)
+	if run.Pull != nil {
+		facts += fmt.Sprintf("; pull request %d from %s", run.Pull.Number, run.Pull.HeadRepository)
+	}
+	if run.ApprovedBy != "" {
+		facts += "; approved by " + run.ApprovedBy
+	}
 	if run.Attempt > 1 {
 		facts += fmt.Sprintf("; attempt %d by %s", run.Attempt, run.TriggeringActor)
 	}
@@ -142,11 +148,15 @@ func rerunCommand() *cobra.Command {
 }
 
 func reviewCommand(verb, state string) *cobra.Command {
-	cmd := &cobra.Command{Use: verb + " RUN", Short: strings.ToUpper(verb[:1]) + verb[1:] + " the deployments that a run waits for"}
+	cmd := &cobra.Command{Use: verb + " RUN", Short: strings.ToUpper(verb[:1]) + verb[1:] + " a fork's run, or the deployments that a run waits for"}
 	in := shape.Review{State: state}
 	only := cmd.Flags().StringP("environment", "e", "", "only those to this `ENVIRONMENT`")
 	cmd.Flags().StringVar(&in.Comment, "comment", "", "`TEXT` to keep with the review")
 	return onRun(cmd, nil, func(s session, run view.Run) error {
+		if run.AwaitsApproval() {
+			route := map[string]string{"approved": "/approve", "rejected": "/cancel"}[state]
+			return tell(s.call(http.MethodPost, controlPath(run)+route, nil, nil), "You have %s the code of %s at %.12s.", state, run.Pull.HeadRepository, run.HeadSHA())
+		}
 		path := controlPath(run) + "/pending_deployments"
 		pending, err := client.Get[[]shape.PendingDeployment](s.ctx, s.Endpoint, path)
 		var names []string

@@ -59,7 +59,7 @@ SIGTERM stops only the server, so that a restart costs no job anything.`,
 	flags.SortFlags = false
 	f.data = dataFlag(cmd)
 	flags.StringVar(&f.Listen, "listen", client.DefaultAddress, "`ADDR` to listen on")
-	flags.StringVar(&f.URL, "url", "", "`URL` at which others reach the server, for the links in events")
+	flags.StringVar(&f.URL, "url", "", "`URL` at which others reach the server, for webhooks, links and identity tokens")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "`FILE` with the certificate's key")
 	flags.BoolVar(&f.localRunner, "local-runner", true, "run jobs on this machine too")
@@ -68,6 +68,7 @@ SIGTERM stops only the server, so that a restart costs no job anything.`,
 	flags.IntVar(&f.Limits.MaxRetries, "max-retries", f.Limits.MaxRetries, "retry a job at most `N` times for the infrastructure's faults")
 	flags.DurationVar(&f.Limits.RetryDelay, "retry-delay", f.Limits.RetryDelay, "pause before a job's first retry; each later one is twice as long")
 	flags.DurationVar(&f.Limits.Quarantine, "quarantine", f.Limits.Quarantine, "how long a runner gets no jobs after three infrastructure failures in a row")
+	flags.DurationVar(&f.CatchUp, "catch-up", 2*time.Minute, "time between looks for webhooks that did not arrive")
 	flags.IntVar(&f.Retention, "retention", 90, "keep runs and their logs for this many `DAYS`")
 	flags.IntVar(&f.ArtifactRetention, "artifact-retention", 90, "keep artifacts for at most this many `DAYS`")
 	flags.Var(&f.cacheQuota, "cache-quota", "most that one repository's caches may hold")
@@ -108,6 +109,8 @@ func (f *serveFlags) check() error {
 		return errors.New("--lease must be from 1s to 1h")
 	case limits.QueueTimeout <= 0 || min(limits.RetryDelay, limits.Quarantine) < 0 || limits.RetryDelay > time.Hour || limits.MaxRetries < 0:
 		return errors.New("--queue-timeout must be above 0, --retry-delay from 0 to 1h, and --max-retries and --quarantine at least 0")
+	case f.CatchUp < 100*time.Millisecond:
+		return errors.New("--catch-up must be at least 100ms")
 	case f.Retention < 1 || f.Retention > 36500:
 		return errors.New("--retention must be from 1 to 36500")
 	case f.ArtifactRetention < 1 || f.ArtifactRetention > maxRetentionDays:

@@ -13,10 +13,8 @@ import (
 // Positional starts the key of a matrix value whose own is not known.
 const Positional = "#"
 
-var (
-	// values is the part of a leg's name in brackets, which GitHub may have cut short.
-	values = pattern(` ?\(((?:[^()]|\([^()]*\))*)(?:\)|$)`)
-)
+// values is the part of a leg's name in brackets, which GitHub may have cut short.
+var values = pattern(` ?\(((?:[^()]|\([^()]*\))*)(?:\)|$)`)
 
 // stemOf is what the names of a matrix's legs have in common.
 func stemOf(name string) string { return values().ReplaceAllString(name, "") }

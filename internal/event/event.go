@@ -15,16 +15,20 @@ import (
 	"sync"
 )
 
-// Local is an event that no forge has sent.
+// Local is an event that no forge has sent, unless it is Delivered.
 type Local struct {
 	Name       string
 	Repository *source.Repository
 	// Given is laid over the derived payload, member by member.
 	Given *expr.Object
+	// Delivered makes Given the whole payload, and the ref and the commit those of Repository.
+	Delivered bool
 	// RepositoryName, Ref and Actor win over both git and Given.
 	RepositoryName, Ref, Actor string
 	// Server is the URL of a GitHub other than github.com.
 	Server string
+	// API is the root of its REST API, if that is not where GitHub has it.
+	API string
 	// RetentionDays is how long artifacts are kept.
 	RetentionDays int
 
@@ -54,6 +58,9 @@ func shortRef(ref string) string {
 
 // For returns the event as one workflow's trigger sees it.
 func (l *Local) For(ctx context.Context, on *workflow.Event) trigger.Event {
+	if l.Delivered {
+		return trigger.Event{Name: l.Name, Payload: l.Given.Value(), Ref: l.Repository.Ref}
+	}
 	l.Ref = l.Repository.FullRef(l.Ref)
 	payload := overlay(l.derive(on), l.Given)
 	if l.Ref != "" && payload.Get("ref").Truthy() {
@@ -170,7 +177,7 @@ func (l *Local) Context(e trigger.Event, w *workflow.Workflow, runNumber, runID 
 	repository := l.repositoryName()
 	owner, _, _ := strings.Cut(repository, "/")
 	sha, refType := l.Repository.Head.ID, "branch"
-	if l.Name == "push" {
+	if l.Name == "push" && !l.Delivered {
 		sha = e.Payload.At("after").String()
 	}
 	if strings.HasPrefix(e.Ref, "refs/tags/") {
@@ -179,6 +186,9 @@ func (l *Local) Context(e trigger.Event, w *workflow.Workflow, runNumber, runID 
 	api, graphql := "https://api.github.com", "https://api.github.com/graphql"
 	if l.serverURL() != "https://github.com" {
 		api, graphql = l.serverURL()+"/api/v3", l.serverURL()+"/api/graphql"
+	}
+	if l.API != "" {
+		api, graphql = l.API, map[bool]string{true: strings.TrimSuffix(l.API, "/v3") + "/graphql"}[!strings.HasSuffix(l.API, "/v1")]
 	}
 	var pull expr.Value
 	if l.Name == "pull_request" || l.Name == "pull_request_target" {

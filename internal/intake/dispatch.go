@@ -88,6 +88,19 @@ func (in *Intake) DispatchEvent(ctx context.Context, repository catalog.Reposito
 	return nil, nil
 }
 
+// WorkflowText returns a file as it is on a branch or a tag, or with "" on the default branch.
+func (in *Intake) WorkflowText(ctx context.Context, repository catalog.Repository, path, ref string) (string, error) {
+	o := occasion{repository: repository}
+	if err := in.locate(ctx, &o, cmp.Or(ref, repository.DefaultRef())); err != nil {
+		return "", err
+	}
+	text, ok := o.tree.texts[path]
+	if !ok || !workflow.IsWorkflowFile(path) {
+		return "", refusal.NotFound.Errorf("%s has no workflow %.200s", o.ref, path)
+	}
+	return text, nil
+}
+
 // locate gives an occasion its ref and its trees. A branch wins over a tag of the same name.
 func (in *Intake) locate(ctx context.Context, o *occasion, name string) (err error) {
 	var commit string

@@ -34,7 +34,11 @@ func (in *Intake) follow(ctx context.Context, e runEvent) error {
 	if err != nil {
 		return err
 	}
-	payload := expr.NewObject().SetString("action", e.action).Set("workflow_run", asValue(in.Site.Run(repository, e.run))).
+	run := in.Site.Run(repository, e.run)
+	if run.Repository.ID = int64(factsOf(repository).Get("id").Number()); !run.HeadRepository.Fork { // actions/checkout compares them with the payload's own
+		run.HeadRepository.ID = run.Repository.ID
+	}
+	payload := expr.NewObject().SetString("action", e.action).Set("workflow_run", asValue(run)).
 		Set("workflow", asValue(in.Site.Workflow(repository, catalog.Workflow{ID: e.run.WorkflowID, Name: e.run.Name, Path: e.run.Path})))
 	o := onTrunk(repository, trunk, "workflow_run", e.run.TriggeringActor, payload)
 	o.depth = e.run.Depth + 1

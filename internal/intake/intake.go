@@ -1,7 +1,8 @@
-// Package intake turns what happens to a server's repositories into runs: pushes, ticks, dispatches and other runs.
+// Package intake turns what happens to a server's repositories into runs: webhooks, pushes, ticks, dispatches and other runs.
 package intake
 
 import (
+	"baton/internal/connector"
 	"baton/internal/depot"
 	"baton/internal/notify"
 	"baton/internal/scheduler"
@@ -16,7 +17,10 @@ import (
 // Config is what an Intake works with.
 type Config struct {
 	*scheduler.Scheduler
-	Depot depot.Depot
+	Depot  depot.Depot
+	Forges *connector.Pool
+	// CatchUp is the time between looks for webhooks that did not arrive.
+	CatchUp time.Duration
 	// Site is for the URLs in payloads.
 	Site              shape.Site
 	ArtifactRetention int
@@ -29,6 +33,11 @@ type Intake struct {
 	lifetime context.Context
 	working  sync.WaitGroup
 	trees    *lru.Cache[treeKey, *tree]
+	inbox    notify.Signal
+	// handling holds the ids of the repositories whose deliveries have a worker.
+	handling sync.Map
+	// unwanted holds the failed webhooks that have been fetched, so that one of no interest is fetched once.
+	unwanted *lru.Cache[string, bool]
 
 	mu      sync.Mutex
 	syncers map[int64]*syncer
@@ -36,7 +45,8 @@ type Intake struct {
 
 // New returns an intake that works until ctx ends.
 func New(ctx context.Context, config Config) *Intake {
-	in := &Intake{Config: config, lifetime: ctx, syncers: map[int64]*syncer{}}
+	in := &Intake{Config: config, lifetime: ctx, syncers: map[int64]*syncer{}, inbox: notify.NewSignal()}
+	in.unwanted, _ = lru.New[string, bool](4096)
 	in.trees, _ = lru.New[treeKey, *tree](32) // which fails only for a size below 1
 	return in
 }
@@ -49,6 +59,10 @@ func (in *Intake) Run() {
 		notify.Signal(nil).Loop(in.lifetime, in.Log, "firing schedules", time.Second, in.fireSchedules)
 	})
 	loops.Go(func() { in.Events.Loop(in.lifetime, in.Log, "following runs", 5*time.Second, in.followRuns) })
+	loops.Go(func() { in.inbox.Loop(in.lifetime, in.Log, "handling webhooks", time.Second/4, in.emptyInbox) })
+	loops.Go(func() {
+		notify.Signal(nil).Loop(in.lifetime, in.Log, "catching up with forges", in.CatchUp, in.catchUpWithForges)
+	})
 	loops.Wait()
 }
 

@@ -8,6 +8,7 @@ import (
 	"baton/internal/scheduler"
 	"baton/internal/source"
 	"baton/internal/trigger"
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -19,11 +20,16 @@ type occasion struct {
 	name        string
 	ref, actor  string
 	tree, trunk *tree
-	// payload is laid over what follows from the rest.
-	payload *expr.Object
+	// payload is laid over what follows from the rest, unless a forge has delivered it.
+	payload               *expr.Object
+	delivered             bool
+	pull                  *ledger.Pull
+	untrusted, unapproved bool
 	// only, if set, is the one file that it is for.
 	only    string
 	changes func() ([]string, bool)
+	// failure, if set, is where changes says that it must be asked again.
+	failure *error
 	depth   int
 	notices []string
 }
@@ -41,21 +47,29 @@ func asValue(shaped any) expr.Value {
 }
 
 // starts returns the runs that an occasion asks for. As on GitHub, a push also gives a failed run for each file that is invalid.
+// So does a pull request for one that it has broken, which would otherwise pass for lack of a check.
 func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.Start, err error) {
 	known, err := o.repository.Workflows(ctx, in.DB)
 	local := &event.Local{
-		Name: o.name, Actor: o.actor, Server: source.Forge(o.repository.URL), RetentionDays: in.ArtifactRetention,
+		Name: o.name, Actor: o.actor, Server: serverOf(o.repository), Delivered: o.delivered, RetentionDays: in.ArtifactRetention,
 		Repository: &source.Repository{Name: o.repository.Name, Ref: o.ref, DefaultBranch: o.repository.DefaultBranch, Head: o.tree.head},
-		Given:      o.payload.Clone().Set("repository", expr.NewObject().Set("id", expr.Number(float64(o.repository.ID))).SetString("clone_url", o.repository.URL).Value()),
+		Given:      o.payload.Clone(),
+	}
+	if !o.delivered {
+		local.Given.Set("repository", factsOf(o.repository).Value())
+	}
+	if o.repository.ForgeID != 0 && err == nil {
+		local.API, err = in.Forges.API(ctx, o.repository.ForgeID)
 	}
 	for _, c := range o.tree.workflows() {
 		start := scheduler.Start{Mistake: c.mistake, Run: ledger.Run{
 			Path: c.path, Event: o.name, Ref: o.ref, Head: o.tree.head, Actor: o.actor, Depth: o.depth, Notices: slices.Clone(o.notices),
+			Pull: o.pull, Untrusted: o.untrusted, Unapproved: o.unapproved,
 		}}
 		switch disabled := slices.ContainsFunc(known, func(w catalog.Workflow) bool { return w.Path == c.path && w.Disabled }); {
 		case disabled || o.only != "" && o.only != c.path:
 		case c.mistake != nil:
-			if o.name == "push" {
+			if o.name == "push" || o.name == "pull_request" && o.trunk.listens(c.path, o.name) {
 				starts = append(starts, start)
 			}
 		case c.workflow.Event(o.name) != nil:
@@ -64,6 +78,9 @@ func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.St
 			happened.ChangedFiles = o.changes
 			if _, matches := trigger.Match(on, happened); matches {
 				start.Github = local.Context(happened, c.workflow, 0, 0)
+				if o.untrusted {
+					start.Github.SetString("secret_source", "None")
+				}
 				if start.Definition, start.Mistake = in.define(ctx, o.repository.ID, o.tree, o.trunk, c.path, &start.Run.Notices); start.Workflow == nil {
 					start.Workflow = c.workflow // for its name
 				}
@@ -71,8 +88,26 @@ func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.St
 			}
 		}
 	}
-	if err == nil {
-		err = ctx.Err() // which may have passed for a mistake
+	if o.failure != nil {
+		err = cmp.Or(err, *o.failure)
 	}
-	return starts, err
+	return starts, cmp.Or(err, ctx.Err()) // which may have passed for a mistake
+}
+
+func (in *Intake) startsOfAll(ctx context.Context, occasions []occasion) (starts []scheduler.Start, err error) {
+	for _, o := range occasions {
+		more, err := in.starts(ctx, o)
+		if starts = append(starts, more...); err != nil {
+			return nil, err
+		}
+	}
+	return starts, nil
+}
+
+// factsOf is a payload's repository. That of a forge has the forge's ids, so that they are alike in every event.
+func factsOf(r catalog.Repository) *expr.Object {
+	if r.Facts != nil {
+		return r.Facts.Clone().SetString("default_branch", r.DefaultBranch)
+	}
+	return expr.NewObject().Set("id", expr.Number(float64(r.ID))).SetString("clone_url", r.URL)
 }

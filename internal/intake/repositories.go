@@ -8,7 +8,6 @@ import (
 	"baton/internal/store"
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/url"
@@ -33,21 +32,26 @@ type Settings struct {
 	PollSeconds   *uint16           `json:"poll_seconds,omitempty"`
 	SharesActions *bool             `json:"shares_actions,omitempty"`
 	Public        *catalog.Exposure `json:"public,omitempty"`
+	// Forge is the name of one, or empty for none.
+	Forge              *string             `json:"forge,omitempty"`
+	Forks              *catalog.ForkPolicy `json:"forks,omitempty"`
+	DefaultPermissions *string             `json:"default_permissions,omitempty"`
 }
 
 func credentialsLabel(r catalog.Repository) string {
 	return fmt.Sprint("credentials of repository ", r.ID)
 }
 
-func (in *Intake) upstream(r catalog.Repository) (source.Upstream, error) {
+func (in *Intake) upstream(ctx context.Context, r catalog.Repository) (source.Upstream, error) {
 	if r.Credentials == "" {
-		return source.Upstream{URL: r.URL}, nil
+		authorization, err := in.forgeAuthorization(ctx, r)
+		return source.Upstream{URL: r.URL, Authorization: authorization}, err
 	}
 	credentials, err := in.Vault.Unseal(credentialsLabel(r), r.Credentials)
 	if !strings.Contains(credentials, ":") {
 		credentials = "x-access-token:" + credentials
 	}
-	return source.Upstream{URL: r.URL, Authorization: "Basic " + base64.StdEncoding.EncodeToString([]byte(credentials))}, err
+	return source.Upstream{URL: r.URL, Authorization: basic(credentials)}, err
 }
 
 // splitURL takes the credentials out of a URL. Its errors do not show it, since it may hold some.
@@ -73,7 +77,12 @@ func splitURL(text string) (clean, credentials string, err error) {
 	return "", "", refusal.Invalid.Errorf("expected a git URL, or the full path of a repository on the server's machine")
 }
 
-func (in *Intake) apply(r *catalog.Repository, s Settings) error {
+func (in *Intake) apply(r *catalog.Repository, s Settings, c connection) error {
+	if s.Forge != nil {
+		if r.Forge, r.ForgeID, r.ForgeURL, r.Facts = c.Name, c.ID, c.URL, c.facts; r.URL == "" {
+			r.URL = c.URL + "/" + r.Name + ".git"
+		}
+	}
 	if s.URL != nil {
 		clean, credentials, err := splitURL(strings.TrimSpace(*s.URL))
 		if err != nil {
@@ -97,9 +106,15 @@ func (in *Intake) apply(r *catalog.Repository, s Settings) error {
 	if s.PollSeconds != nil {
 		r.PollSeconds = int(*s.PollSeconds)
 	}
-	r.SharesActions = *cmp.Or(s.SharesActions, &r.SharesActions)
-	if r.Public = cmp.Or(*cmp.Or(s.Public, &r.Public), catalog.PublicNothing); !slices.Contains(catalog.Exposures(), r.Public) {
+	r.SharesActions, r.Public = *cmp.Or(s.SharesActions, &r.SharesActions), cmp.Or(*cmp.Or(s.Public, &r.Public), catalog.PublicNothing)
+	r.Forks, r.DefaultPermissions = cmp.Or(*cmp.Or(s.Forks, &r.Forks), catalog.ApproveForks), cmp.Or(*cmp.Or(s.DefaultPermissions, &r.DefaultPermissions), "read")
+	switch {
+	case !slices.Contains(catalog.Exposures(), r.Public):
 		return refusal.Invalid.Errorf("'public' is nothing, runs or logs")
+	case !slices.Contains([]catalog.ForkPolicy{catalog.ApproveForks, catalog.RunForks, catalog.IgnoreForks}, r.Forks):
+		return refusal.Invalid.Errorf("'forks' is approve, run or ignore")
+	case r.DefaultPermissions != "read" && r.DefaultPermissions != "write":
+		return refusal.Invalid.Errorf("'default_permissions' is read or write")
 	}
 	return nil
 }
@@ -107,20 +122,24 @@ func (in *Intake) apply(r *catalog.Repository, s Settings) error {
 // Add mirrors a repository. What it holds already starts no runs.
 func (in *Intake) Add(ctx context.Context, s Settings) (catalog.Repository, error) {
 	r := catalog.Repository{Name: s.Name, DefaultBranch: "main", PollSeconds: int(DefaultPoll.Seconds()), Created: store.At(time.Now())}
-	if !source.ValidName(s.Name) || len(s.Name) > 200 || s.URL == nil {
-		return r, refusal.Invalid.Errorf("a repository needs a url, and a name of the form OWNER/NAME in letters, digits, '.', '-' and '_'")
+	if !source.ValidName(s.Name) || len(s.Name) > 200 || s.URL == nil && *cmp.Or(s.Forge, new("")) == "" {
+		return r, refusal.Invalid.Errorf("a repository needs a url or a forge, and a name of the form OWNER/NAME in letters, digits, '.', '-' and '_'")
 	}
 	if _, err := catalog.RepositoryNamed(ctx, in.DB, s.Name); refusal.KindOf(err) != refusal.NotFound {
 		return r, cmp.Or(err, r.ErrExists())
 	}
-	err := in.DB.Write(ctx, func(tx *store.Tx) error {
+	c, err := in.connect(ctx, r.Name, s)
+	if err != nil {
+		return r, err
+	}
+	err = in.DB.Write(ctx, func(tx *store.Tx) error {
 		r.ID = tx.Next("repositories")
-		return in.apply(&r, s)
+		return in.apply(&r, s, c)
 	})
 	if err != nil {
 		return r, err
 	}
-	if err = in.mirror(ctx, &r); err != nil {
+	if err = in.mirror(ctx, &r, c); err != nil {
 		return r, errors.Join(err, in.Depot.Remove(r.ID))
 	}
 	return r, nil
@@ -131,7 +150,7 @@ func Unreachable(r catalog.Repository, err error) error {
 	return refusal.Invalid.Errorf("the server cannot fetch %s: %.500s", r.URL, logs.OneLine(err.Error()))
 }
 
-func (in *Intake) mirror(ctx context.Context, r *catalog.Repository) error {
+func (in *Intake) mirror(ctx context.Context, r *catalog.Repository, c connection) error {
 	refs, err := in.fetch(ctx, r, nil)
 	if err != nil {
 		return Unreachable(*r, err)
@@ -147,21 +166,25 @@ func (in *Intake) mirror(ctx context.Context, r *catalog.Repository) error {
 		for ref, commit := range refs {
 			r.MoveRef(tx, ref, "", commit)
 		}
-		return index(ctx, tx, *r, trunk)
+		return cmp.Or(index(ctx, tx, *r, trunk), in.notePulls(ctx, tx, *r, c.pulls, false))
 	})
 }
 
 // Set changes a repository's settings.
-func (in *Intake) Set(ctx context.Context, id int64, s Settings) (r catalog.Repository, err error) {
+func (in *Intake) Set(ctx context.Context, r catalog.Repository, s Settings) (catalog.Repository, error) {
 	if s.Name != "" {
 		return r, refusal.Invalid.Errorf("a repository cannot be renamed")
 	}
+	c, err := in.connect(ctx, r.Name, s)
+	if err != nil {
+		return r, err
+	}
 	err = in.DB.Write(ctx, func(tx *store.Tx) error {
-		if r, err = catalog.RepositoryByID(ctx, tx, id); err == nil {
-			err = in.apply(&r, s)
+		if r, err = catalog.RepositoryByID(ctx, tx, r.ID); err == nil {
+			err = in.apply(&r, s, c)
 		}
 		r.Update(tx)
-		return err
+		return cmp.Or(err, in.notePulls(ctx, tx, r, c.pulls, false))
 	})
 	return r, err
 }

@@ -4,7 +4,6 @@ import (
 	"baton/internal/catalog"
 	"baton/internal/expr"
 	"baton/internal/logs"
-	"baton/internal/scheduler"
 	"baton/internal/shape"
 	"baton/internal/source"
 	"baton/internal/store"
@@ -114,7 +113,7 @@ func (in *Intake) sync(ctx context.Context, id int64) error {
 
 // fetch brings the mirror up to date, unless the upstream is as known. It returns the refs, and sets the default branch.
 func (in *Intake) fetch(ctx context.Context, repository *catalog.Repository, known map[string]string) (map[string]string, error) {
-	upstream, err := in.upstream(*repository)
+	upstream, err := in.upstream(ctx, *repository)
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +173,26 @@ var skipMarker = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // push starts the runs for a ref that has moved, in the transaction that records the move. No commit is "".
+// A forge tells of a push itself, with who made it, so there this only leaves a stand-in.
 func (in *Intake) push(ctx context.Context, repository catalog.Repository, trunk *tree, ref, before, after string) error {
+	if repository.ForgeID != 0 {
+		return in.DB.Write(ctx, func(tx *store.Tx) error {
+			if repository.MoveRef(tx, ref, before, after) {
+				in.standIn("push", expr.ObjectOf(map[string]string{"ref": ref, "before": before, "after": cmp.Or(after, source.NoCommit)})).insert(tx, repository)
+			}
+			return nil
+		})
+	}
+	occasions, movedErr := in.moved(ctx, repository, trunk, ref, before, after)
+	starts, err := in.startsOfAll(ctx, occasions)
+	if err = cmp.Or(movedErr, err); err == nil {
+		_, err = in.Start(ctx, repository, func(tx *store.Tx) bool { return repository.MoveRef(tx, ref, before, after) }, starts)
+	}
+	return err
+}
+
+// moved returns the events that GitHub would send for a ref's move.
+func (in *Intake) moved(ctx context.Context, repository catalog.Repository, trunk *tree, ref, before, after string) ([]occasion, error) {
 	kind, name := "branch", strings.TrimPrefix(ref, "refs/heads/")
 	if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
 		kind, name = "tag", tag
@@ -184,7 +202,7 @@ func (in *Intake) push(ctx context.Context, repository catalog.Repository, trunk
 	switch t, err := in.tree(ctx, repository.ID, after); {
 	case errors.Is(err, source.ErrNoCommit): // a tag of something else
 	case err != nil:
-		return err
+		return nil, err
 	case after == "":
 		occasions = append(occasions, onTrunk(repository, trunk, "delete", "baton", named))
 	default:
@@ -196,15 +214,7 @@ func (in *Intake) push(ctx context.Context, repository catalog.Repository, trunk
 			occasions = append(occasions, in.pushed(ctx, o, before))
 		}
 	}
-	var starts []scheduler.Start
-	for _, o := range occasions {
-		more, err := in.starts(ctx, o)
-		if starts = append(starts, more...); err != nil {
-			return err
-		}
-	}
-	_, err := in.Start(ctx, repository, func(tx *store.Tx) bool { return repository.MoveRef(tx, ref, before, after) }, starts)
-	return err
+	return occasions, nil
 }
 
 // pushed makes a push of an occasion. A new branch is compared with where it left the default one.

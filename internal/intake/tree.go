@@ -12,6 +12,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -43,8 +44,11 @@ func (in *Intake) tree(ctx context.Context, repository int64, commit string) (*t
 	}
 	t := &tree{}
 	if mirror := in.Depot.Mirror(repository); commit != "" {
-		var err error
-		if t.head, err = mirror.Commit(ctx, commit); err == nil {
+		err := in.Have(ctx, repository, commit)
+		if err == nil {
+			t.head, err = mirror.Commit(ctx, commit)
+		}
+		if err == nil {
 			t.texts, err = mirror.Read(ctx, t.head.ID, project.WorkflowDir+"/", policy.File, project.MisnamedPolicy)
 		}
 		if err != nil {
@@ -62,6 +66,36 @@ func (in *Intake) tree(ctx context.Context, repository int64, commit string) (*t
 	})
 	in.trees.Add(key, t)
 	return t, nil
+}
+
+func isCommit(id string) bool {
+	return (len(id) == 40 || len(id) == 64) && strings.Trim(id, "0123456789abcdef") == ""
+}
+
+// Have fetches a commit that the mirror lacks: a pull request's, or one that another server has seen.
+func (in *Intake) Have(ctx context.Context, repositoryID int64, commit string) error {
+	mirror := in.Depot.Mirror(repositoryID)
+	if !isCommit(commit) {
+		return source.ErrNoCommit
+	} else if mirror.Has(ctx, commit) {
+		return nil
+	}
+	repository, err := catalog.RepositoryByID(ctx, in.DB, repositoryID)
+	if err != nil {
+		return err
+	}
+	upstream, err := in.upstream(ctx, repository)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithTimeout(ctx, fetchTimeout)
+	defer stop()
+	return mirror.Fetch(ctx, upstream, commit)
+}
+
+// listens reports whether one of the tree's files is a workflow for an event.
+func (t *tree) listens(path, event string) bool {
+	return slices.ContainsFunc(t.workflows(), func(c candidate) bool { return c.path == path && c.mistake == nil && c.workflow.Event(event) != nil })
 }
 
 // trunk reads the default branch, as last acted on.

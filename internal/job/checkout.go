@@ -46,7 +46,7 @@ func IsCheckout(ref workflow.Reference) bool {
 }
 
 // checkout stands in for actions/checkout. It always brings all history and tags, so
-// the inputs that only limit or authenticate a fetch have nothing to do.
+// the inputs that only limit a fetch have nothing to do.
 func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 	input := func(name string) string { return strings.TrimSpace(inputs.Get(name).String()) }
 	isOwn := func(name, fact string) bool {
@@ -65,8 +65,8 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 		SparsePatterns: strings.EqualFold(input("sparse-checkout-cone-mode"), "false"),
 		LFS:            isTrue(inputs.Get("lfs")),
 	}
-	if !slices.Contains(s.ownRefs(), input("ref")) {
-		request.Ref = input("ref")
+	if request.Ref = s.resolveRef(input("ref")); request.Ref != "" && s.isPrivilegedForFork() && !isTrue(inputs.Get("allow-unsafe-pr-checkout")) {
+		return NotServed("it may be a fork's code, in a run that has secrets")
 	}
 	checkout, err := s.Source.Checkout(ctx, request)
 	if err == nil && !strings.EqualFold(input("clean"), "false") {
@@ -74,6 +74,9 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 	}
 	if err == nil {
 		err = s.sandbox.CopyIn(ctx, checkout.Dir, dir)
+	}
+	if token := cmp.Or(input("token"), s.github.Get("token").String()); err == nil && s.spec.Exact && token != "" && !strings.EqualFold(input("persist-credentials"), "false") {
+		err = s.persistCredentials(dir, token)
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
@@ -83,15 +86,25 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 	return nil
 }
 
-// ownRefs lists the names under which a workflow may ask for the commit that the run is about.
-func (r *runner) ownRefs() []string {
-	github := r.github.Value()
-	refs := []string{"", github.At("event", "pull_request", "head", "sha").String()}
-	for _, fact := range []string{"ref", "ref_name", "head_ref", "sha"} {
-		refs = append(refs, github.At(fact).String())
+// resolveRef returns "" for a name of the commit that the run is about. A working tree stands for a pull request's head as well as its merge.
+func (r *runner) resolveRef(ref string) string {
+	fact := func(path ...string) string { return r.github.Value().At(path...).String() }
+	pull, head := "refs/pull/"+fact("event", "pull_request", "number"), fact("event", "pull_request", "head", "sha")
+	switch {
+	case slices.Contains([]string{"", fact("ref"), fact("ref_name"), fact("sha")}, ref):
+		return ""
+	case !r.spec.Exact && slices.Contains([]string{head, fact("head_ref"), pull + "/head", pull + "/merge"}, ref):
+		return ""
+	case ref == pull+"/head":
+		return head
 	}
-	if number := github.At("event", "pull_request", "number").String(); number != "" {
-		refs = append(refs, "refs/pull/"+number+"/head", "refs/pull/"+number+"/merge")
-	}
-	return refs
+	return ref
+}
+
+// isPrivilegedForFork reports whether a fork has set off a run that is trusted. Whether that may check the fork out is for the real action to say.
+func (r *runner) isPrivilegedForFork() bool {
+	event := r.github.Get("event")
+	head := map[string]expr.Value{"pull_request_target": event.At("pull_request", "head", "repo"), "workflow_run": event.At("workflow_run", "head_repository")}
+	repository, privileged := head[r.github.Get("event_name").String()]
+	return r.spec.Exact && privileged && !strings.EqualFold(repository.At("full_name").String(), r.github.Get("repository").String())
 }

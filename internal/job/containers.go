@@ -46,7 +46,7 @@ func (r *runner) containers(provisional executor.Layout) (wanted executor.Contai
 	for name, definition := range services.Entries() {
 		service, serviceErr := r.container(definition)
 		if service.Name, err = name.Text(), cmp.Or(err, serviceErr); service.Image != "" {
-			service.Location = definition.Pos.String()
+			service.Location, service.SecretEnv = definition.Pos.String(), r.withToken(r.cancelled, service.SecretEnv...)
 			wanted.Services = append(wanted.Services, service)
 		}
 	}
@@ -57,7 +57,7 @@ func (r *runner) container(definition *template.Node) (executor.Container, error
 	credentials := definition.Get("credentials")
 	c := executor.Container{
 		Image:    strings.TrimPrefix(strings.TrimSpace(cmp.Or(definition.Text(), definition.Get("image").Text())), "docker://"),
-		Username: credentials.Get("username").Text(), Password: credentials.Get("password").Text(),
+		Username: credentials.Get("username").Text(), Password: r.withToken(r.cancelled, credentials.Get("password").Text())[0],
 		Ports: definition.Get("ports").Texts(), Volumes: definition.Get("volumes").Texts(),
 		Entrypoint: definition.Get("entrypoint").Text(),
 	}

@@ -171,13 +171,13 @@ func (s *stage) actionFacts() *expr.Object {
 
 func (s *stage) jobContext() *expr.Object {
 	location := s.spec.Workflow.Location
-	repository := cmp.Or(location.Repository, s.github.Get("repository").String())
+	ref, commit := s.spec.Workflow.Origin(s.github.Value())
 	return expr.NewObject().
 		SetString("status", string(cmp.Or(s.supposed, s.status()))).
 		Set("check_run_id", expr.Number(float64(s.spec.ID))).
-		SetString("workflow_ref", repository+"/"+location.Path+"@"+cmp.Or(location.Ref, s.github.Get("ref").String())).
-		SetString("workflow_sha", cmp.Or(s.spec.Workflow.Commit, location.Ref, s.github.Get("sha").String())).
-		SetString("workflow_repository", repository).
+		SetString("workflow_ref", ref).
+		SetString("workflow_sha", commit).
+		SetString("workflow_repository", cmp.Or(location.Repository, s.github.Get("repository").String())).
 		SetString("workflow_file_path", location.Path)
 }
 

@@ -104,20 +104,27 @@ func (s *stage) findNode(ctx context.Context) ([]string, error) {
 	return words, err
 }
 
-// connect gives an action's process the job's access to the services. As on GitHub, `run` steps get none.
-func (r *runner) connect(command *executor.Command) error {
+// serviceAddress asks for the job's grant when that is first needed.
+func (r *runner) serviceAddress() (string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.grant == nil {
 		grant, err := r.Services.Grant(r.spec)
 		if err != nil {
-			return err
+			return "", err
 		}
 		r.grant = &grant
 		r.masker.Add(grant.Token)
 	}
-	base := "http://" + r.grant.Address + "/"
-	command.Service = r.grant.Address
+	return r.grant.Address, nil
+}
+
+// connect gives an action's process the job's access to the services. As on GitHub, `run` steps get none.
+func (r *runner) connect(command *executor.Command) (err error) {
+	if command.Service, err = r.serviceAddress(); err != nil {
+		return err
+	}
+	base := "http://" + command.Service + "/"
 	command.Env = append(command.Env,
 		"ACTIONS_RUNTIME_TOKEN="+r.grant.Token, "ACTIONS_CACHE_MODE="+r.grant.CacheMode,
 		"ACTIONS_RUNTIME_URL="+base, "ACTIONS_RESULTS_URL="+base, "ACTIONS_CACHE_URL="+base)

@@ -41,6 +41,12 @@ type Spec struct {
 	Secrets  *expr.Object
 	// Masks are hidden in addition to Secrets.
 	Masks []string
+	// Exact is set on a server, where the source is commits and not a working tree.
+	Exact bool
+	// ForgeToken may be nil.
+	ForgeToken *ForgeToken
+	// IdentityToken, if set, gets those of OpenID Connect at IdentityPath among the services.
+	IdentityToken, IdentityPath string
 	// CacheModes holds the cache-mode of each workflow, from the outermost to the job's own.
 	CacheModes []string
 	// Resources and Signatures are set by the runner.
@@ -157,6 +163,9 @@ type runner struct {
 	report   result.Job
 	grant    *Grant
 	subjects map[string]result.Subject
+	// gitCredentials only grows. Renewing guards what its members have written.
+	gitCredentials []*gitCredentials
+	renewing       sync.Mutex
 }
 
 func minutes(n float64) time.Duration { return time.Duration(n * float64(time.Minute)) }

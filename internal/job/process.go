@@ -36,6 +36,9 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 	if command.Env = s.processEnv(command.Env); command.Action == nil {
 		command.Path = s.vars.path
 	}
+	if err := s.authorize(ctx, &command); err != nil {
+		return err
+	}
 	command.Stdout, command.Stderr = out.newStream(), out.newStream()
 	process, err := s.sandbox.Start(ctx, command)
 	if err != nil {

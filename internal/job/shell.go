@@ -128,7 +128,7 @@ func (s *stage) runScript(ctx context.Context) error {
 
 func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error {
 	path := filepath.Join(s.layout.Temp, "step"+s.fileSet().suffix+sh.extension)
-	text := sh.prologue + script + sh.epilogue
+	text := sh.prologue + s.withToken(ctx, script)[0] + sh.epilogue
 	if s.layout.OS == executor.Windows && sh.extension != ".sh" {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")
 	}

@@ -44,6 +44,12 @@ type Run struct {
 	// Depth counts the runs that led to it through workflow_run.
 	Depth   int        `json:"depth"`
 	Created store.Time `json:"created_at"`
+	Pull    *Pull      `json:"pull_request,omitempty"`
+	// Untrusted code gets no secrets, and a token that can only read. While it is Unapproved, nothing of it is decided.
+	Untrusted  bool   `json:"untrusted,omitempty"`
+	Unapproved bool   `json:"unapproved,omitempty"`
+	ApprovedBy string `json:"approved_by,omitempty"`
+	ForgeID    int64  `json:"-"`
 
 	Attempt         int               `json:"attempt"`
 	Title           string            `json:"title"`
@@ -60,8 +66,35 @@ type Run struct {
 	Updated  store.Time `json:"updated_at"`
 }
 
-// Branch is the name of the run's branch or tag.
+// Pull is the pull request that a run is about. Its JSON is stable.
+type Pull struct {
+	Number  int    `json:"number"`
+	Base    string `json:"base_ref"`
+	BaseSHA string `json:"base_sha"`
+	Branch  string `json:"head_ref"`
+	HeadSHA string `json:"head_sha"`
+	// HeadRepository is empty for a fork that has been deleted.
+	HeadRepository   string `json:"head_repository"`
+	HeadRepositoryID int64  `json:"head_repository_id"`
+	Fork             bool   `json:"fork"`
+}
+
+// AwaitsApproval reports whether someone should look at a fork's code.
+func (r Run) AwaitsApproval() bool { return r.Unapproved && r.Status != Completed }
+
+// HeadSHA is the commit that shows the run's checks: of a pull request the head, whichever commit runs.
+func (r Run) HeadSHA() string {
+	if r.Pull != nil {
+		return r.Pull.HeadSHA
+	}
+	return r.Head.ID
+}
+
+// Branch is the name of the run's branch or tag, or of its pull request's head.
 func (r Run) Branch() string {
+	if r.Pull != nil {
+		return r.Pull.Branch
+	}
 	return strings.TrimPrefix(strings.TrimPrefix(r.Ref, "refs/heads/"), "refs/tags/")
 }
 
@@ -81,9 +114,11 @@ func runs(ctx context.Context, q store.Querier, condition string, args ...any) (
 		return []any{
 			&r.ID, &r.RepositoryID, &r.Repository, &r.WorkflowID, &r.Number, &r.Name, &r.Path, &r.Event, &r.Ref, store.JSON(&r.Head), &r.Actor, &r.Depth, &r.Created,
 			&r.Attempt, &r.Title, &r.TriggeringActor, &r.Status, &r.Conclusion, &r.CancelledBy, &r.Halted, &r.Begun, &r.Revision, store.JSON(&r.Notices), &r.Started, &r.Updated,
+			store.JSON(&r.Pull), &r.Untrusted, &r.Unapproved, &r.ApprovedBy, &r.ForgeID,
 		}
 	}, `SELECT id, repository_id, (SELECT p.name FROM repositories p WHERE p.id = repository_id), workflow_id, number, name, path, event, ref, head, actor, depth, created_at,
-			attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices, started_at, updated_at FROM runs WHERE `+condition, args...)
+			attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices, started_at, updated_at,
+			pull, untrusted, unapproved, approved_by, (SELECT p.forge_id FROM repositories p WHERE p.id = repository_id) FROM runs WHERE `+condition, args...)
 }
 
 // RunByID returns a run's latest attempt.
@@ -101,10 +136,10 @@ func Runs(ctx context.Context, q store.Querier, filter store.Filter, page store.
 func FilterRuns(filter *store.Filter, parameter func(name string) string) {
 	for _, pair := range [][2]string{
 		{"actor", "lower(actor) = lower(?)"},
-		{"branch", "ref IN ('refs/heads/' || ?, 'refs/tags/' || ?)"},
+		{"branch", "branch = ?"},
 		{"event", "event = ?"},
 		{"head_sha", "commit_id = ?"},
-		{"status", "? IN (status, conclusion)"},
+		{"status", "(? IN (status, conclusion) OR ? = 'action_required' AND unapproved AND status = 'waiting')"},
 	} {
 		if value := strings.TrimSpace(parameter(pair[0])); value != "" {
 			filter.Add(pair[1], value)
@@ -135,9 +170,9 @@ func (r *Run) Insert(ctx context.Context, tx *store.Tx) (err error) {
 	}
 	tx.Exec(`
 		INSERT INTO runs (id, repository_id, workflow_id, number, name, path, event, ref, commit_id, head, actor, depth, created_at,
-			attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices, started_at, updated_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 1, '', '', '', '', '', FALSE, FALSE, '', 'null', $13, $13)`,
-		r.ID, r.RepositoryID, r.WorkflowID, r.Number, r.Name, r.Path, r.Event, r.Ref, r.Head.ID, store.JSON(r.Head), r.Actor, r.Depth, r.Created)
+			attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices, started_at, updated_at, pull, untrusted, branch)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 1, '', '', '', '', '', FALSE, FALSE, '', 'null', $13, $13, $14, $15, $16)`,
+		r.ID, r.RepositoryID, r.WorkflowID, r.Number, r.Name, r.Path, r.Event, r.Ref, r.HeadSHA(), store.JSON(r.Head), r.Actor, r.Depth, r.Created, store.JSON(r.Pull), r.Untrusted, r.Branch())
 	return err
 }
 
@@ -145,8 +180,8 @@ func (r *Run) Insert(ctx context.Context, tx *store.Tx) (err error) {
 func (r Run) Save(tx *store.Tx) {
 	tx.Exec(`
 		UPDATE runs SET attempt = $2, title = $3, triggering_actor = $4, status = $5, conclusion = $6, cancelled_by = $7, halted = $8, begun = $9,
-			revision = $10, notices = $11, started_at = $12, updated_at = $13 WHERE id = $1`,
-		r.ID, r.Attempt, r.Title, r.TriggeringActor, r.Status, r.Conclusion, r.CancelledBy, r.Halted, r.Begun, r.Revision, store.JSON(r.Notices), r.Started, r.Updated)
+			revision = $10, notices = $11, started_at = $12, updated_at = $13, unapproved = $14, approved_by = $15 WHERE id = $1`,
+		r.ID, r.Attempt, r.Title, r.TriggeringActor, r.Status, r.Conclusion, r.CancelledBy, r.Halted, r.Begun, r.Revision, store.JSON(r.Notices), r.Started, r.Updated, r.Unapproved, r.ApprovedBy)
 }
 
 // Review is an answer to the jobs of a run that wait to deploy to one environment. Its JSON is stable.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 )
 
 // Reader follows log files. It owns one buffer, so it serves one goroutine. The zero value is ready.
@@ -48,6 +49,13 @@ func Text(line []byte) []byte {
 		}
 	}
 	return rest
+}
+
+// StepOf returns the number of a stored line's step.
+func StepOf(line []byte) int {
+	digits, _, _ := bytes.Cut(line[min(len(timeLayout)+1, len(line)):], []byte(" "))
+	step, _ := strconv.Atoi(string(digits)) // Baton wrote it
+	return step
 }
 
 // AppendWithoutStep appends a stored line as GitHub's logs have it: with its time alone.

@@ -210,6 +210,16 @@ func (p *Place) CacheModes() []string {
 	return append(p.Caller.CacheModes(), cmp.Or(p.Definition.Root.Get("cache-mode"), p.Workflow.Root.Get("cache-mode")).Text())
 }
 
+// Permissions returns the leg's, which a call can only shrink. Fallback is for a run's own workflow that sets none.
+func (p *Place) Permissions(fallback *workflow.Permissions) *workflow.Permissions {
+	own := cmp.Or(p.Definition.Permissions, p.Workflow.Permissions)
+	if p.Caller.Caller == nil {
+		return cmp.Or(own, fallback)
+	}
+	granted := p.Caller.Permissions(fallback)
+	return cmp.Or(own, granted).Within(granted)
+}
+
 // Matrices returns the leg's matrix values over those of its callers, or nil.
 func (p *Place) Matrices() *expr.Object {
 	if p.Caller == nil {

@@ -3,6 +3,7 @@ package remote
 import (
 	"baton/internal/executor/docker"
 	"baton/internal/executor/host"
+	"baton/internal/idtoken"
 	"baton/internal/job"
 	"baton/internal/logs"
 	"baton/internal/policy"
@@ -79,7 +80,13 @@ func (r *Runner) specify(l *lease) error {
 	} else if w.Job(task.Job) == nil {
 		return fmt.Errorf("the workflow has no job '%s'", task.Job)
 	}
-	l.spec = &job.Spec{ID: int(task.JobID), Workflow: w, Job: w.Job(task.Job), Leg: task.Leg, Contexts: task.Contexts, Secrets: task.Secrets, Masks: []string{task.Token}}
+	l.spec = &job.Spec{
+		ID: int(task.JobID), Workflow: w, Job: w.Job(task.Job), Leg: task.Leg, Contexts: task.Contexts, Secrets: task.Secrets, Masks: []string{task.Token, task.IdentityToken},
+		Exact: true, IdentityToken: task.IdentityToken, IdentityPath: idtoken.RequestPath,
+	}
+	if token := task.ForgeToken; token != nil {
+		l.spec.Secrets, l.spec.ForgeToken = task.Secrets.Clone().Merge(token.Secrets), &job.ForgeToken{StandIn: token.StandIn, Current: r.forgeToken(l).current}
+	}
 	return os.Mkdir(l.dir, 0o777)
 }
 

@@ -37,6 +37,8 @@ const (
 	// RunnerServiceResolveActionProcedure is the procedure name of the RunnerService's ResolveAction
 	// RPC.
 	RunnerServiceResolveActionProcedure = "/baton.runner.v1.RunnerService/ResolveAction"
+	// RunnerServiceForgeTokenProcedure is the procedure name of the RunnerService's ForgeToken RPC.
+	RunnerServiceForgeTokenProcedure = "/baton.runner.v1.RunnerService/ForgeToken"
 	// RunnerServiceLeaveProcedure is the procedure name of the RunnerService's Leave RPC.
 	RunnerServiceLeaveProcedure = "/baton.runner.v1.RunnerService/Leave"
 )
@@ -70,6 +72,13 @@ var (
 			Procedure:  RunnerServiceResolveActionProcedure,
 		}
 	})
+	runnerServiceForgeTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     File_baton_runner_v1_runner_proto.Services().ByName("RunnerService").Methods().ByName("ForgeToken"),
+			Procedure:  RunnerServiceForgeTokenProcedure,
+		}
+	})
 	runnerServiceLeaveSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -89,6 +98,8 @@ type RunnerServiceClient interface {
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// ResolveAction tells which commit of an action a job is to use.
 	ResolveAction(context.Context, *ResolveActionRequest) (*ResolveActionResponse, error)
+	// ForgeToken makes a GITHUB_TOKEN for a job whose task says that it can have one.
+	ForgeToken(context.Context, *ForgeTokenRequest) (*ForgeTokenResponse, error)
 	// Leave says that the runner has stopped.
 	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 }
@@ -109,6 +120,8 @@ type RunnerServiceHandler interface {
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// ResolveAction tells which commit of an action a job is to use.
 	ResolveAction(context.Context, *ResolveActionRequest) (*ResolveActionResponse, error)
+	// ForgeToken makes a GITHUB_TOKEN for a job whose task says that it can have one.
+	ForgeToken(context.Context, *ForgeTokenRequest) (*ForgeTokenResponse, error)
 	// Leave says that the runner has stopped.
 	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 }
@@ -122,6 +135,7 @@ func RegisterRunnerServiceHandler(server *connect.Server, svc RunnerServiceHandl
 		connect.Method{Spec: runnerServicePollSpec(), Handler: adapter.poll},
 		connect.Method{Spec: runnerServiceReportSpec(), Handler: adapter.report},
 		connect.Method{Spec: runnerServiceResolveActionSpec(), Handler: adapter.resolveAction},
+		connect.Method{Spec: runnerServiceForgeTokenSpec(), Handler: adapter.forgeToken},
 		connect.Method{Spec: runnerServiceLeaveSpec(), Handler: adapter.leave},
 	)
 }
@@ -143,6 +157,10 @@ func (UnimplementedRunnerServiceHandler) Report(context.Context, *ReportRequest)
 
 func (UnimplementedRunnerServiceHandler) ResolveAction(context.Context, *ResolveActionRequest) (*ResolveActionResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "baton.runner.v1.RunnerService.ResolveAction is not implemented")
+}
+
+func (UnimplementedRunnerServiceHandler) ForgeToken(context.Context, *ForgeTokenRequest) (*ForgeTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "baton.runner.v1.RunnerService.ForgeToken is not implemented")
 }
 
 func (UnimplementedRunnerServiceHandler) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
@@ -180,6 +198,14 @@ func (c *runnerServiceClient) Report(ctx context.Context, req *ReportRequest) (*
 func (c *runnerServiceClient) ResolveAction(ctx context.Context, req *ResolveActionRequest) (*ResolveActionResponse, error) {
 	var res ResolveActionResponse
 	if err := c.client.CallUnary(ctx, runnerServiceResolveActionSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *runnerServiceClient) ForgeToken(ctx context.Context, req *ForgeTokenRequest) (*ForgeTokenResponse, error) {
+	var res ForgeTokenResponse
+	if err := c.client.CallUnary(ctx, runnerServiceForgeTokenSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -237,6 +263,18 @@ func (h runnerServiceHandler) resolveAction(ctx context.Context, _ connect.Spec,
 		return err
 	}
 	res, err := h.svc.ResolveAction(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h runnerServiceHandler) forgeToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req ForgeTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ForgeToken(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -857,6 +857,112 @@ func (x *ResolveActionResponse) GetFault() []byte {
 	return nil
 }
 
+type ForgeTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lease         int64                  `protobuf:"varint,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgeTokenRequest) Reset() {
+	*x = ForgeTokenRequest{}
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgeTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgeTokenRequest) ProtoMessage() {}
+
+func (x *ForgeTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgeTokenRequest.ProtoReflect.Descriptor instead.
+func (*ForgeTokenRequest) Descriptor() ([]byte, []int) {
+	return file_baton_runner_v1_runner_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ForgeTokenRequest) GetLease() int64 {
+	if x != nil {
+		return x.Lease
+	}
+	return 0
+}
+
+type ForgeTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// How long it lasts, unless the lease ends first.
+	Milliseconds int64 `protobuf:"varint,2,opt,name=milliseconds,proto3" json:"milliseconds,omitempty"`
+	// Why there is no token.
+	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgeTokenResponse) Reset() {
+	*x = ForgeTokenResponse{}
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgeTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgeTokenResponse) ProtoMessage() {}
+
+func (x *ForgeTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgeTokenResponse.ProtoReflect.Descriptor instead.
+func (*ForgeTokenResponse) Descriptor() ([]byte, []int) {
+	return file_baton_runner_v1_runner_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ForgeTokenResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *ForgeTokenResponse) GetMilliseconds() int64 {
+	if x != nil {
+		return x.Milliseconds
+	}
+	return 0
+}
+
+func (x *ForgeTokenResponse) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 type LeaveRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Session       int64                  `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -866,7 +972,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_baton_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +984,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +997,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_baton_runner_v1_runner_proto_rawDescGZIP(), []int{12}
+	return file_baton_runner_v1_runner_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LeaveRequest) GetSession() int64 {
@@ -909,7 +1015,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_baton_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1027,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_baton_runner_v1_runner_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1040,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_baton_runner_v1_runner_proto_rawDescGZIP(), []int{13}
+	return file_baton_runner_v1_runner_proto_rawDescGZIP(), []int{15}
 }
 
 var File_baton_runner_v1_runner_proto protoreflect.FileDescriptor
@@ -1007,15 +1113,23 @@ const file_baton_runner_v1_runner_proto_rawDesc = "" +
 	"\x15ResolveActionResponse\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\tR\x06commit\x12\x16\n" +
 	"\x06notice\x18\x02 \x01(\tR\x06notice\x12\x14\n" +
-	"\x05fault\x18\x03 \x01(\fR\x05fault\"(\n" +
+	"\x05fault\x18\x03 \x01(\fR\x05fault\")\n" +
+	"\x11ForgeTokenRequest\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\x03R\x05lease\"h\n" +
+	"\x12ForgeTokenResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\"\n" +
+	"\fmilliseconds\x18\x02 \x01(\x03R\fmilliseconds\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"(\n" +
 	"\fLeaveRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x03R\asession\"\x0f\n" +
-	"\rLeaveResponse2\x98\x03\n" +
+	"\rLeaveResponse2\xef\x03\n" +
 	"\rRunnerService\x12O\n" +
 	"\bRegister\x12 .baton.runner.v1.RegisterRequest\x1a!.baton.runner.v1.RegisterResponse\x12C\n" +
 	"\x04Poll\x12\x1c.baton.runner.v1.PollRequest\x1a\x1d.baton.runner.v1.PollResponse\x12I\n" +
 	"\x06Report\x12\x1e.baton.runner.v1.ReportRequest\x1a\x1f.baton.runner.v1.ReportResponse\x12^\n" +
-	"\rResolveAction\x12%.baton.runner.v1.ResolveActionRequest\x1a&.baton.runner.v1.ResolveActionResponse\x12F\n" +
+	"\rResolveAction\x12%.baton.runner.v1.ResolveActionRequest\x1a&.baton.runner.v1.ResolveActionResponse\x12U\n" +
+	"\n" +
+	"ForgeToken\x12\".baton.runner.v1.ForgeTokenRequest\x1a#.baton.runner.v1.ForgeTokenResponse\x12F\n" +
 	"\x05Leave\x12\x1d.baton.runner.v1.LeaveRequest\x1a\x1e.baton.runner.v1.LeaveResponseB\x14Z\x12baton/internal/rpcb\x06proto3"
 
 var (
@@ -1030,7 +1144,7 @@ func file_baton_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_baton_runner_v1_runner_proto_rawDescData
 }
 
-var file_baton_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_baton_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_baton_runner_v1_runner_proto_goTypes = []any{
 	(*RegisterRequest)(nil),       // 0: baton.runner.v1.RegisterRequest
 	(*RegisterResponse)(nil),      // 1: baton.runner.v1.RegisterResponse
@@ -1044,8 +1158,10 @@ var file_baton_runner_v1_runner_proto_goTypes = []any{
 	(*ReportResponse)(nil),        // 9: baton.runner.v1.ReportResponse
 	(*ResolveActionRequest)(nil),  // 10: baton.runner.v1.ResolveActionRequest
 	(*ResolveActionResponse)(nil), // 11: baton.runner.v1.ResolveActionResponse
-	(*LeaveRequest)(nil),          // 12: baton.runner.v1.LeaveRequest
-	(*LeaveResponse)(nil),         // 13: baton.runner.v1.LeaveResponse
+	(*ForgeTokenRequest)(nil),     // 12: baton.runner.v1.ForgeTokenRequest
+	(*ForgeTokenResponse)(nil),    // 13: baton.runner.v1.ForgeTokenResponse
+	(*LeaveRequest)(nil),          // 14: baton.runner.v1.LeaveRequest
+	(*LeaveResponse)(nil),         // 15: baton.runner.v1.LeaveResponse
 }
 var file_baton_runner_v1_runner_proto_depIdxs = []int32{
 	3,  // 0: baton.runner.v1.PollRequest.held:type_name -> baton.runner.v1.Held
@@ -1056,14 +1172,16 @@ var file_baton_runner_v1_runner_proto_depIdxs = []int32{
 	4,  // 5: baton.runner.v1.RunnerService.Poll:input_type -> baton.runner.v1.PollRequest
 	8,  // 6: baton.runner.v1.RunnerService.Report:input_type -> baton.runner.v1.ReportRequest
 	10, // 7: baton.runner.v1.RunnerService.ResolveAction:input_type -> baton.runner.v1.ResolveActionRequest
-	12, // 8: baton.runner.v1.RunnerService.Leave:input_type -> baton.runner.v1.LeaveRequest
-	1,  // 9: baton.runner.v1.RunnerService.Register:output_type -> baton.runner.v1.RegisterResponse
-	5,  // 10: baton.runner.v1.RunnerService.Poll:output_type -> baton.runner.v1.PollResponse
-	9,  // 11: baton.runner.v1.RunnerService.Report:output_type -> baton.runner.v1.ReportResponse
-	11, // 12: baton.runner.v1.RunnerService.ResolveAction:output_type -> baton.runner.v1.ResolveActionResponse
-	13, // 13: baton.runner.v1.RunnerService.Leave:output_type -> baton.runner.v1.LeaveResponse
-	9,  // [9:14] is the sub-list for method output_type
-	4,  // [4:9] is the sub-list for method input_type
+	12, // 8: baton.runner.v1.RunnerService.ForgeToken:input_type -> baton.runner.v1.ForgeTokenRequest
+	14, // 9: baton.runner.v1.RunnerService.Leave:input_type -> baton.runner.v1.LeaveRequest
+	1,  // 10: baton.runner.v1.RunnerService.Register:output_type -> baton.runner.v1.RegisterResponse
+	5,  // 11: baton.runner.v1.RunnerService.Poll:output_type -> baton.runner.v1.PollResponse
+	9,  // 12: baton.runner.v1.RunnerService.Report:output_type -> baton.runner.v1.ReportResponse
+	11, // 13: baton.runner.v1.RunnerService.ResolveAction:output_type -> baton.runner.v1.ResolveActionResponse
+	13, // 14: baton.runner.v1.RunnerService.ForgeToken:output_type -> baton.runner.v1.ForgeTokenResponse
+	15, // 15: baton.runner.v1.RunnerService.Leave:output_type -> baton.runner.v1.LeaveResponse
+	10, // [10:16] is the sub-list for method output_type
+	4,  // [4:10] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -1080,7 +1198,7 @@ func file_baton_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_runner_v1_runner_proto_rawDesc), len(file_baton_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

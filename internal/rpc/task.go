@@ -41,8 +41,18 @@ type Task struct {
 	// Token holds while the lease does.
 	Token     string `json:"token"`
 	CacheMode string `json:"cache_mode"`
+	// IdentityToken is set for a job that may ask for those of OpenID Connect.
+	IdentityToken string `json:"identity_token,omitempty"`
+	// ForgeToken is set if the server can make a GITHUB_TOKEN.
+	ForgeToken *ForgeToken `json:"forge_token,omitempty"`
 	// Fault, if set, is why the job cannot run. The runner only reports it back.
 	Fault *result.Fault `json:"fault,omitempty"`
+}
+
+// ForgeToken has the secrets in which StandIn is to be replaced by the answer of the call of that name.
+type ForgeToken struct {
+	StandIn string       `json:"stand_in"`
+	Secrets *expr.Object `json:"secrets"`
 }
 
 // Workflow is the file that defines a job. Repository and Ref are empty for one of the run's own.

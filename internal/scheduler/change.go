@@ -78,6 +78,9 @@ func (c *change) settle() error {
 		moved = false
 		for i := 0; i < len(c.edited); i++ {
 			r := c.edited[i]
+			if r.Unapproved && r.CancelledBy == "" { // it may not even ask for a concurrency group, which could cancel another run
+				continue
+			}
 			for _, decision := range r.planner.Advance() {
 				if err := c.apply(r, decision); err != nil {
 					return err
@@ -101,11 +104,13 @@ func (c *change) save(r *run) error {
 		if r.Conclusion = r.planner.Conclusion(); r.CancelledBy != "" {
 			r.Conclusion = result.Cancelled
 		}
-		c.plans.Remove(r.ID)
+		if c.plans.Remove(r.ID); r.Unapproved {
+			c.markCheck(r.Run, 0)
+		}
 		c.conclude(&r.Run)
 	case r.planner.State().Root.Status == plan.Blocked:
 		r.Status = ledger.Pending
-	case waiting:
+	case waiting || r.Unapproved:
 		r.Status = ledger.Waiting
 	case r.Begun:
 		r.Status = ledger.InProgress
@@ -132,7 +137,7 @@ func (c *change) conclude(r *ledger.Run) {
 
 // announce leaves word for the workflows that listen for workflow_run, if there are any.
 func (c *change) announce(r ledger.Run, action string) {
-	if r.Depth < maxChain && c.tx.Change(`
+	if r.Depth < maxChain && !r.Unapproved && c.tx.Change(`
 		INSERT INTO run_events (id, run_id, action, run) SELECT (SELECT COALESCE(MAX(id), 0) + 1 FROM run_events), $1, $2, $3
 		WHERE EXISTS (SELECT 1 FROM workflows WHERE repository_id = $4 AND follows_runs)`, r.ID, action, store.JSON(r), r.RepositoryID) {
 		c.tx.Afterwards(c.Events.Raise)

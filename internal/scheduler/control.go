@@ -46,14 +46,16 @@ type Rerun struct {
 	Wanted func(*plan.Leg) bool
 	// Debug turns ACTIONS_STEP_DEBUG on.
 	Debug bool
+	// Guard, if set, is as Start's.
+	Guard func(*store.Tx) bool
 }
 
-// Rerun starts the attempt, with today's variables.
+// Rerun starts the attempt, with today's variables. To ask for one is to approve a fork's run.
 func (s *Scheduler) Rerun(ctx context.Context, request Rerun) error {
 	return s.change(ctx, func(c *change) error {
 		earlier, err := ledger.RunByID(ctx, c.tx, request.RunID)
 		switch {
-		case err != nil:
+		case err != nil || request.Guard != nil && !request.Guard(c.tx):
 			return err
 		case earlier.Status != ledger.Completed:
 			return refusal.Conflict.Errorf("run %d has not ended; wait for it, or cancel it", earlier.ID)
@@ -63,6 +65,7 @@ func (s *Scheduler) Rerun(ctx context.Context, request Rerun) error {
 		row := earlier
 		row.Attempt, row.TriggeringActor, row.Started, row.Notices = row.Attempt+1, request.Actor, c.now, nil
 		row.Status, row.Conclusion, row.CancelledBy, row.Halted, row.Begun = ledger.Queued, "", "", false, false
+		c.approve(&row, request.Actor)
 		p, err := c.replanned(row, request)
 		if err != nil {
 			return err

@@ -74,7 +74,7 @@ func (s *Scheduler) queueTimeout(wanted time.Duration) time.Duration {
 
 func (c *change) enqueue(job *ledger.Job) {
 	job.Status, job.Queued, job.Deadline = ledger.Queued, c.now, c.after(job.Facts.QueueTimeout)
-	job.Save(c.tx)
+	c.saveJob(job)
 	c.tx.Afterwards(c.work.Raise)
 }
 
@@ -108,7 +108,7 @@ func (c *change) fail(r *run, job *ledger.Job, fault *result.Fault) {
 func (c *change) complete(r *run, job *ledger.Job, leg *plan.Leg) {
 	job.Status, job.Conclusion, job.Fault, job.Deadline, job.Completed = ledger.Completed, leg.Conclusion, leg.Fault, store.Time{}, c.now
 	job.Facts.Tolerated, job.Facts.Reason = leg.ContinueOnError && leg.Broken(), leg.Reason
-	job.Save(c.tx)
+	c.saveJob(job)
 	c.tx.Afterwards(func() {
 		c.Metrics.JobEnded(job.Conclusion, job.Fault)
 		c.Log.Debug("job ended", "run", r.ID, "job", job.ID, "conclusion", job.Conclusion)

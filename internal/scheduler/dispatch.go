@@ -156,7 +156,7 @@ func (c *change) lease(r *run, job ledger.Job, runner ledger.Runner) (id int64) 
 		INSERT INTO leases (id, job_id, run_id, repository_id, runner_id, runner_name, session, share, started_at, expires_at, readings)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
 		id, job.ID, r.ID, r.RepositoryID, runner.ID, runner.Name, runner.Session, store.JSON(job.Demand.ShareOf(runner.Offer)), c.now, c.after(c.Lease), store.JSON(runner.Readings))
-	if !r.Begun {
+	if c.markCheck(r.Run, job.ID); !r.Begun {
 		r.Begun, r.Status = true, ledger.InProgress
 		c.announce(r.Run, "in_progress")
 	}

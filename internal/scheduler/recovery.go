@@ -125,7 +125,7 @@ func (c *change) retry(r *run, job *ledger.Job, l ledger.Lease, outcome result.J
 	}
 	job.Demand, job.Status, job.Deadline = next, ledger.Delayed, c.after(c.RetryDelay<<min(attempts-1, 8))
 	job.Facts.Notices = append(job.Facts.Notices, fmt.Sprintf("Retried after %s: %s", fault.Cause, fault.Message))
-	job.Save(c.tx)
+	c.saveJob(job)
 	c.tx.Afterwards(func() {
 		c.Metrics.Retried(fault.Cause)
 		c.Log.Warn("job retried", "run", r.ID, "job", job.ID, "runner", l.RunnerName, "cause", fault.Cause, "reason", fault.Message)

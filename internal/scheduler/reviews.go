@@ -48,7 +48,7 @@ func (c *change) gate(r *run, job *ledger.Job) (passed bool, err error) {
 		c.fail(r, job, &result.Fault{Cause: result.CauseCancelled, Message: strings.TrimSuffix(message, ": ")})
 	case i < 0 && rules.RequiresApproval:
 		job.Status, job.Deadline = ledger.Waiting, c.after(reviewTimeout)
-		job.Save(c.tx)
+		c.saveJob(job)
 	default:
 		return true, nil
 	}

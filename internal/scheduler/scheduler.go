@@ -50,9 +50,9 @@ type Config struct {
 // Scheduler is safe for concurrent use.
 type Scheduler struct {
 	Config
-	// Changes wakes those who follow a run, by its id. Events is raised for a new row in run_events.
-	Changes notify.Hub[int64]
-	Events  notify.Signal
+	// Changes wakes those who follow a run, by its id. Events is raised for a new row in run_events, and Checks for one that is due.
+	Changes        notify.Hub[int64]
+	Events, Checks notify.Signal
 
 	// The plans are used only within a transaction.
 	plans   *lru.Cache[int64, *livePlan]
@@ -67,7 +67,7 @@ type Scheduler struct {
 
 // New returns a scheduler, which hands out no job until Run.
 func New(config Config) *Scheduler {
-	s := &Scheduler{Config: config, Events: notify.NewSignal(), work: notify.NewSignal()}
+	s := &Scheduler{Config: config, Events: notify.NewSignal(), Checks: notify.NewSignal(), work: notify.NewSignal()}
 	s.plans, _ = lru.New[int64, *livePlan](256) // which fails only for a size below 1
 	s.bundles, _ = lru.New[string, *bundle](128)
 	return s

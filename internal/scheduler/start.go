@@ -28,7 +28,7 @@ type Definition struct {
 
 // Start is a run that an event asks for.
 type Start struct {
-	// Run has its Path, Event, Ref, Head, Actor, Depth and Notices.
+	// Run has its Path, Event, Ref, Head, Actor, Depth and Notices, and what a pull request adds.
 	Run ledger.Run
 	Definition
 	// Github lacks the run's id and number.
@@ -62,6 +62,7 @@ func (c *change) start(repository catalog.Repository, start *Start, vars *expr.O
 		row.Name = start.Workflow.Name
 	}
 	row.RepositoryID, row.Repository, row.Created, row.Started = repository.ID, repository.Name, c.now, c.now
+	row.ForgeID = repository.ForgeID
 	row.Attempt, row.Title, row.TriggeringActor, row.Status = 1, row.Name, row.Actor, ledger.Queued
 	if row.WorkflowID, err = repository.NoteWorkflow(c.ctx, c.tx, row.Path, row.Name); err != nil {
 		return err
@@ -91,7 +92,9 @@ func (c *change) start(repository catalog.Repository, start *Start, vars *expr.O
 		return err
 	}
 	c.adopt(*row, &livePlan{planner: planner, bundle: b, policy: rules}).replanned = true
-	c.announce(*row, "requested")
+	if c.announce(*row, "requested"); row.Unapproved {
+		c.markCheck(*row, 0)
+	}
 	return err
 }
 
@@ -107,6 +110,7 @@ func (c *change) refuse(row ledger.Run, fault *result.Fault) {
 		Status: ledger.Completed, Conclusion: result.Failure, Fault: fault, Created: c.now, Completed: c.now,
 	}
 	job.Save(c.tx)
+	c.markCheck(row, job.ID)
 	row.Conclusion = result.Failure
 	c.conclude(&row)
 	row.Save(c.tx)

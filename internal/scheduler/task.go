@@ -14,6 +14,7 @@ import (
 	"baton/internal/template"
 	"baton/internal/vault"
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -42,8 +43,11 @@ func (c *change) assignment(l ledger.Lease) (*rpc.Assignment, error) {
 		Resources: p.policy.For(place.Job.ID, place.Leg.Labels).Resources, Signatures: p.policy.Signatures,
 	}
 	task.Resources.Memory = queued.Demand.Memory // which a retry may have raised
-	if err := c.addValues(&task, repository, p.planner, place); err != nil {
+	if err := c.addValues(&task, repository, row, p.planner, place); err != nil {
 		return nil, err
+	}
+	if permissionsOf(repository, row, place)["id-token"] != "" {
+		c.grantIdentity(&task, l, place)
 	}
 	access := cache.AccessOf(task.Contexts.Get("github"), place.CacheModes())
 	task.CacheMode = access.Mode
@@ -62,10 +66,25 @@ func (c *change) assignment(l ledger.Lease) (*rpc.Assignment, error) {
 }
 
 // addValues gives a task the secrets that it can reference, and its environment's variables.
-func (c *change) addValues(task *rpc.Task, repository catalog.Repository, planner *plan.Planner, place *plan.Place) error {
-	all, err := c.Vault.Values(c.ctx, c.tx, vault.Secrets, vault.Around(repository.Name)...)
+func (c *change) addValues(task *rpc.Task, repository catalog.Repository, run ledger.Run, planner *plan.Planner, place *plan.Place) error {
+	secretsOf := func(scopes ...vault.Scope) (*expr.Object, error) {
+		if run.Untrusted {
+			scopes = nil
+		}
+		return c.Vault.Values(c.ctx, c.tx, vault.Secrets, scopes...)
+	}
+	all, err := secretsOf(vault.Around(repository.Name)...)
 	if err != nil {
 		return err
+	}
+	if _, stored := all.Lookup("GITHUB_TOKEN"); !stored && repository.ForgeID != 0 {
+		if f, err := catalog.ForgeByID(c.ctx, c.tx, repository.ForgeID); err != nil {
+			return err
+		} else if f.Kind == catalog.GitHubApp {
+			task.ForgeToken = &rpc.ForgeToken{StandIn: "ghs_" + rand.Text(), Secrets: expr.NewObject()}
+			all.SetString("GITHUB_TOKEN", task.ForgeToken.StandIn)
+			defer splitOffToken(task)
+		}
 	}
 	secrets, mistake := planner.Secrets(place, all)
 	if mistake != nil {
@@ -73,7 +92,7 @@ func (c *change) addValues(task *rpc.Task, repository catalog.Repository, planne
 	}
 	if name := place.Leg.Environment; name != "" {
 		scope := vault.Environment(repository.Name, name)
-		own, secretsErr := c.Vault.Values(c.ctx, c.tx, vault.Secrets, scope)
+		own, secretsErr := secretsOf(scope)
 		vars, varsErr := c.Vault.Values(c.ctx, c.tx, vault.Variables, scope)
 		secrets, err = secrets.Clone().Merge(own), cmp.Or(secretsErr, varsErr)
 		task.Contexts.Set("vars", task.Contexts.Get("vars").Object().Clone().Merge(vars).Value())

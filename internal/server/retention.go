@@ -16,6 +16,9 @@ const (
 	forgetEphemeral = day
 )
 
+// forgetDelivery is how long a webhook's replay is known for one.
+const forgetDelivery = 400 * day
+
 // keeper removes what has had its time.
 type keeper struct {
 	*api.API
@@ -26,9 +29,10 @@ func (k keeper) sweep(ctx context.Context) error {
 	now := time.Now()
 	runs, err := store.Column[int64](ctx, k.DB, `SELECT id FROM runs WHERE status = 'completed' AND updated_at < $1`, store.At(now.Add(-time.Duration(k.config.Retention)*day)))
 	_, cachesErr := k.Caches.Prune(ctx, "", now.Add(-cache.DefaultIdle), k.config.CacheQuota)
-	return errors.Join(err, cachesErr, k.purge(ctx, runs...), k.Artifacts.Sweep(ctx, now), k.Access.Sweep(ctx, now), k.DB.Write(ctx, func(tx *store.Tx) error {
+	return errors.Join(err, cachesErr, k.purge(ctx, runs...), k.Artifacts.Sweep(ctx, now), k.Access.Sweep(ctx, now), k.Issuer.Rotate(ctx, now), k.ExpireUnapproved(ctx, now), k.DB.Write(ctx, func(tx *store.Tx) error {
 		tx.Exec(`DELETE FROM bundles WHERE NOT EXISTS (SELECT 1 FROM plans WHERE plans.bundle = bundles.digest)`)
 		tx.Exec(`DELETE FROM runners WHERE seen_at < $1 OR ephemeral AND seen_at < $2`, store.At(now.Add(-forgetRunner)), store.At(now.Add(-forgetEphemeral)))
+		tx.Exec(`DELETE FROM deliveries WHERE received_at < $1`, store.At(now.Add(-forgetDelivery)))
 		return nil
 	}))
 }

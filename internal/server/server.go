@@ -8,12 +8,15 @@ import (
 	"baton/internal/artifact"
 	"baton/internal/auth"
 	"baton/internal/cache"
+	"baton/internal/connector"
 	"baton/internal/depot"
+	"baton/internal/idtoken"
 	"baton/internal/intake"
 	"baton/internal/ledger"
 	"baton/internal/logstore"
 	"baton/internal/metrics"
 	"baton/internal/notify"
+	"baton/internal/outbox"
 	"baton/internal/scheduler"
 	"baton/internal/shape"
 	"baton/internal/store"
@@ -47,7 +50,9 @@ type Config struct {
 	// The retentions are in days.
 	Retention, ArtifactRetention int
 	CacheQuota                   int64
-	Actions                      actionstore.Config
+	// CatchUp is the time between looks for webhooks that did not arrive.
+	CatchUp time.Duration
+	Actions actionstore.Config
 	// Provider may be nil.
 	Provider *web.Provider
 	// Runner is the command of the built-in runner, less its folder. Nil is for none.
@@ -85,7 +90,7 @@ func Serve(ctx context.Context, config Config) error {
 	// The server goes on for a moment after ctx, for its runner's last words.
 	lifetime, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	config.URL = cmp.Or(config.URL, address)
+	config.URL = strings.TrimRight(cmp.Or(config.URL, address), "/")
 	a := assemble(lifetime, config, d)
 	defer a.Depot.Actions.Close()
 	handler := a.Handler()
@@ -101,6 +106,7 @@ func Serve(ctx context.Context, config Config) error {
 	serve(listener)
 	working.Go(func() { a.Scheduler.Run(lifetime) })
 	working.Go(a.Run)
+	working.Go(func() { outbox.Outbox{Scheduler: a.Scheduler, Forges: a.Forges, Site: a.Site}.Run(lifetime) })
 	working.Go(func() {
 		notify.Signal(nil).Loop(lifetime, config.Log, "removing old data", time.Hour, keeper{a, config}.sweep)
 	})
@@ -137,12 +143,12 @@ func assemble(lifetime context.Context, config Config, d *data) *api.API {
 		return live
 	})
 	a := &api.API{
-		Access: access.Store{DB: d.db}, Version: config.Version,
+		Access: access.Store{DB: d.db}, Version: config.Version, Issuer: idtoken.Issuer{URL: config.URL, DB: d.db, Vault: d.vault},
 		Artifacts: artifact.Service{Store: artifact.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Retention: time.Duration(config.ArtifactRetention) * day},
 		Caches:    cache.Service{Store: cache.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Quota: config.CacheQuota},
 	}
 	a.Intake = intake.New(lifetime, intake.Config{
-		Site: shape.Site(strings.TrimRight(config.URL, "/")), ArtifactRetention: config.ArtifactRetention,
+		Site: shape.Site(config.URL), ArtifactRetention: config.ArtifactRetention, Forges: &connector.Pool{DB: d.db, Vault: d.vault}, CatchUp: config.CatchUp,
 		Depot: depot.Depot{Dir: config.Dir, DB: d.db, Actions: actionstore.New(config.Actions)},
 		Scheduler: scheduler.New(scheduler.Config{
 			Limits: config.Limits, DB: d.db, Vault: d.vault, Logs: logstore.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Metrics: metrics.New(d.db), Log: config.Log,

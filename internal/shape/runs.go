@@ -5,6 +5,8 @@ import (
 	"baton/internal/ledger"
 	"baton/internal/result"
 	"baton/internal/source"
+	"cmp"
+	"strings"
 	"time"
 )
 
@@ -27,7 +29,7 @@ type Run struct {
 	TriggeringActor User               `json:"triggering_actor"`
 	Repository      Repository         `json:"repository"`
 	HeadRepository  Repository         `json:"head_repository"`
-	PullRequests    []struct{}         `json:"pull_requests"`
+	PullRequests    []Pull             `json:"pull_requests"`
 	Created         *time.Time         `json:"created_at"`
 	Started         *time.Time         `json:"run_started_at"`
 	Updated         *time.Time         `json:"updated_at"`
@@ -42,6 +44,22 @@ type Run struct {
 	WorkflowURL        string  `json:"workflow_url"`
 	PreviousAttemptURL *string `json:"previous_attempt_url"`
 }
+
+// Pull is how a run describes its pull request.
+type Pull struct {
+	Number int  `json:"number"`
+	Head   Side `json:"head"`
+	Base   Side `json:"base"`
+}
+
+// Side is a pull request's head or base.
+type Side struct {
+	Ref string `json:"ref"`
+	SHA string `json:"sha"`
+}
+
+// RunPage is the address of a run's.
+func (s Site) RunPage(r ledger.Run) string { return s.page(r.Repository, "/actions/runs/%d", r.ID) }
 
 // Commit is how a run and a push describe one.
 type Commit struct {
@@ -68,11 +86,20 @@ func (s Site) Run(repository catalog.Repository, r ledger.Run) Run {
 	url := s.api(repository.Name, "/actions/runs/%d", r.ID)
 	run := Run{
 		ID: r.ID, Name: r.Name, DisplayTitle: r.Title, Path: r.Path, WorkflowID: r.WorkflowID, Number: r.Number, Attempt: r.Attempt, Event: r.Event,
-		Status: r.Status, Conclusion: orNull(r.Conclusion), HeadBranch: r.Branch(), HeadSHA: r.Head.ID, HeadCommit: CommitOf(r.Head),
+		Status: r.Status, Conclusion: orNull(r.Conclusion), HeadBranch: r.Branch(), HeadSHA: r.HeadSHA(), HeadCommit: CommitOf(r.Head),
 		Actor: user(r.Actor), TriggeringActor: user(r.TriggeringActor), Repository: s.Repository(repository), HeadRepository: s.Repository(repository),
-		PullRequests: []struct{}{}, Created: stored(r.Created), Started: stored(r.Started), Updated: stored(r.Updated),
-		URL: url, HTMLURL: s.page(repository.Name, "/actions/runs/%d", r.ID), JobsURL: url + "/jobs", LogsURL: url + "/logs", ArtifactsURL: url + "/artifacts",
+		PullRequests: []Pull{}, Created: stored(r.Created), Started: stored(r.Started), Updated: stored(r.Updated),
+		URL: url, HTMLURL: s.RunPage(r), JobsURL: url + "/jobs", LogsURL: url + "/logs", ArtifactsURL: url + "/artifacts",
 		CancelURL: url + "/cancel", RerunURL: url + "/rerun", WorkflowURL: s.api(repository.Name, "/actions/workflows/%d", r.WorkflowID),
+	}
+	if p := r.Pull; p != nil && p.Fork { // as on GitHub, it then lists no pull request
+		owner, name, _ := strings.Cut(p.HeadRepository, "/")
+		run.HeadRepository = Repository{ID: p.HeadRepositoryID, Name: name, FullName: p.HeadRepository, Owner: user(owner), Fork: true}
+		if strings.EqualFold(p.HeadRepository, repository.Name) { // a stranger's push to Gitea must not pass for a branch
+			run.HeadRepository = Repository{Fork: true}
+		}
+	} else if p != nil {
+		run.PullRequests = []Pull{{p.Number, Side{p.Branch, p.HeadSHA}, Side{p.Base, p.BaseSHA}}}
 	}
 	if r.Attempt > 1 {
 		run.PreviousAttemptURL = new(s.api(repository.Name, "/actions/runs/%d/attempts/%d", r.ID, r.Attempt-1))
@@ -116,7 +143,7 @@ type Step struct {
 // Job describes one by the last of its leases.
 func (s Site) Job(r ledger.Run, j ledger.Job, leases []ledger.Lease) Job {
 	job := Job{
-		ID: j.ID, RunID: r.ID, RunAttempt: j.RunAttempt, Name: j.Facts.Name, WorkflowName: r.Name, HeadBranch: r.Branch(), HeadSHA: r.Head.ID,
+		ID: j.ID, RunID: r.ID, RunAttempt: j.RunAttempt, Name: j.Facts.Name, WorkflowName: r.Name, HeadBranch: r.Branch(), HeadSHA: r.HeadSHA(),
 		Status: j.Status, Conclusion: orNull(j.Conclusion), Created: stored(j.Created), Started: stored(j.Created), Completed: stored(j.Completed),
 		Steps: []Step{}, Labels: append([]string{}, j.Facts.Labels...), URL: s.api(r.Repository, "/actions/jobs/%d", j.ID),
 		HTMLURL: s.page(r.Repository, "/actions/runs/%d/job/%d", r.ID, j.ID), RunURL: s.api(r.Repository, "/actions/runs/%d", r.ID),
@@ -137,6 +164,22 @@ func (s Site) Job(r ledger.Run, j ledger.Job, leases []ledger.Lease) Job {
 		job.Steps = append(job.Steps, Step{step.Number, step.Name, status, orNull(step.Conclusion), moment(step.Started), moment(step.Ended)})
 	}
 	return job
+}
+
+// Annotation is GitHub's.
+type Annotation struct {
+	Path      string `json:"path"`
+	StartLine int    `json:"start_line"`
+	EndLine   int    `json:"end_line"`
+	Level     string `json:"annotation_level"`
+	Title     string `json:"title"`
+	Message   string `json:"message"`
+}
+
+// AnnotationOf puts one without a file under .github, as GitHub Actions does.
+func AnnotationOf(a result.Annotation) Annotation {
+	level := strings.Replace(string(a.Severity), string(result.Error), "failure", 1)
+	return Annotation{cmp.Or(a.File, ".github"), max(a.Line, 1), max(a.Line, a.EndLine, 1), level, a.Title, a.Message}
 }
 
 // Runner is GitHub's.

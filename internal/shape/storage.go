@@ -35,7 +35,7 @@ func (s Site) Artifact(r ledger.Run, a artifact.Artifact) Artifact {
 	url := s.api(r.Repository, "/actions/artifacts/%d", a.ID)
 	return Artifact{
 		a.ID, a.Name, a.Size, a.Digest, false, stored(a.Created), stored(a.Created), stored(a.Expires), url, url + "/zip",
-		ArtifactRun{r.ID, r.RepositoryID, r.Branch(), r.Head.ID},
+		ArtifactRun{r.ID, r.RepositoryID, r.Branch(), r.HeadSHA()},
 	}
 }
 

@@ -114,7 +114,7 @@ func (m Mirror) Commit(ctx context.Context, name string) (Commit, error) {
 
 // Pushed returns the last commits that lead to after and not to before, the oldest first.
 func (m Mirror) Pushed(ctx context.Context, before, after string) ([]Commit, error) {
-	return m.log(ctx, "--max-count=20", "--reverse", "--ignore-missing", after, "^"+before)
+	return m.log(ctx, "--max-count=20", "--reverse", "--ignore-missing", "--end-of-options", after, "^"+before)
 }
 
 func (m Mirror) log(ctx context.Context, args ...string) (commits []Commit, err error) {
@@ -131,9 +131,21 @@ func (m Mirror) Contains(ctx context.Context, commit, ancestor string) bool {
 	return err == nil
 }
 
+// Has reports whether the mirror has an object.
+func (m Mirror) Has(ctx context.Context, id string) bool {
+	_, err := git(ctx, string(m), "cat-file", "-e", "--end-of-options", id)
+	return err == nil
+}
+
+// Merges reports whether a commit is head, or a merge of head into another.
+func (m Mirror) Merges(ctx context.Context, commit, head string) bool {
+	second, _ := git(ctx, string(m), "rev-parse", "--verify", "--end-of-options", commit+"^2") // one that is no merge has none
+	return commit == head || second == head
+}
+
 // ChangedFiles lists the differences in a range of git diff. It reports false when they cannot be told.
 func (m Mirror) ChangedFiles(ctx context.Context, commits string) ([]string, bool) {
-	out, err := git(ctx, string(m), "diff", "-z", "--name-only", "--no-renames", commits, "--")
+	out, err := git(ctx, string(m), "diff", "-z", "--name-only", "--no-renames", "--end-of-options", commits, "--")
 	return splitNul(out), err == nil
 }
 

@@ -73,7 +73,10 @@ func Open(ctx context.Context, db store.DB, key Key, forget bool) (*Vault, error
 			return nil
 		}
 		secrets, credentials := tx.Change(`DELETE FROM secrets`), tx.Change(`UPDATE repositories SET credentials = '' WHERE credentials <> ''`)
-		if (secrets || credentials) && !forget {
+		forges := tx.Change(`UPDATE forges SET credentials = '' WHERE credentials <> ''`)
+		tx.Exec(`DELETE FROM signing_keys`) // others are made
+		tx.Exec(`DELETE FROM job_tokens`)
+		if (secrets || credentials || forges) && !forget {
 			return ErrWrongKey // which rolls all of this back
 		}
 		return nil

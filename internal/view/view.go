@@ -150,7 +150,9 @@ func (r *reader) reason(row ledger.Job) string {
 // planned describes a leg about which nothing has been decided.
 func (r *reader) planned(run ledger.Run, planner *plan.Planner, place *plan.Place) report.Job {
 	job := planner.Describe(place)
-	if job.Steps = []result.Step{}; place.Leg.Status == plan.Blocked {
+	if job.Steps = []result.Step{}; run.Unapproved {
+		job.Reason = fmt.Sprintf("waiting for approval, since it is from a fork; 'baton runs approve %d' gives it", run.ID)
+	} else if place.Leg.Status == plan.Blocked {
 		job.Reason = r.blocked(run.RepositoryID, place.Leg.Awaited())
 	}
 	return job

@@ -47,6 +47,7 @@ func requestOf(action string, form url.Values) (apiRequest, bool) {
 	}
 	request, known := map[string]apiRequest{
 		"dispatch":     {http.MethodPost, actions + "/workflows" + segment("workflow") + "/dispatches", shape.Dispatch[string]{Ref: strings.TrimSpace(form.Get("ref")), Inputs: inputs, Details: true}},
+		"approve":      {http.MethodPost, run + "/approve", nil},
 		"cancel":       {http.MethodPost, run + "/cancel", nil},
 		"rerun":        {http.MethodPost, run + "/rerun", nil},
 		"rerun-failed": {http.MethodPost, run + "/rerun-failed-jobs", nil},

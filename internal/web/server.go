@@ -4,6 +4,7 @@ import (
 	"baton/internal/access"
 	"baton/internal/api"
 	"baton/internal/catalog"
+	"baton/internal/connector"
 	"baton/internal/ledger"
 	"baton/internal/refusal"
 	"baton/internal/report"
@@ -42,6 +43,7 @@ func (s Server) Handler() http.Handler {
 	site.route("GET /insights", access.Read, s.insights)
 	site.route("GET /settings", access.Admin, s.settings)
 	site.route("POST /-/do/{action}", access.Read, s.do)
+	site.route("GET "+connector.SetupPath, "", s.newApp)
 	site.route("GET /login", "", func(p *page) error { return p.show(loginPage(p, s.Provider != nil, ""), nil) })
 	site.route("POST /login", "", s.signIn)
 	site.route("POST /logout", "", s.signOut)

@@ -99,6 +99,14 @@ func convertEvents(on *template.Node) []*Event {
 // EventNames lists the events that can trigger a workflow.
 func EventNames() []string { return slices.Clone(strictOnType().OneOf) }
 
+// ActivityTypes lists the values of a payload's `action` for which an event can trigger a workflow. Nil is for any.
+func ActivityTypes(event string) []string {
+	if config := strictOnType().Shapes[0].Fields[event]; config != nil && len(config.Shapes) > 0 && config.Shapes[0].Fields["types"] != nil {
+		return slices.Clone(config.Shapes[0].Fields["types"].OneOf)
+	}
+	return nil
+}
+
 func workflowCallType() *template.Type {
 	text := template.String()
 	return template.Struct(fields{

@@ -45,6 +45,37 @@ func PermissiveDefault() *Permissions {
 	return &Permissions{Rest: Write, Scopes: map[string]Access{"id-token": NoAccess}}
 }
 
+// RestrictedDefault is the least.
+func RestrictedDefault() *Permissions {
+	return &Permissions{Scopes: map[string]Access{"contents": Read, "packages": Read}}
+}
+
+// Levels lists the scopes that have any access, with no more than most.
+func (p *Permissions) Levels(most Access) map[string]string {
+	levels := map[string]string{}
+	for scope := range strings.FieldsSeq(readWriteScopes + " " + writeOnlyScopes + " " + readOnlyScopes) {
+		access := min(p.Of(scope), most)
+		if strings.Contains(readOnlyScopes, scope) {
+			access = min(access, Read)
+		}
+		if access == Write || access == Read && !strings.Contains(writeOnlyScopes, scope) {
+			levels[scope] = access.String()
+		}
+	}
+	return levels
+}
+
+// Within returns what both allow.
+func (p *Permissions) Within(limit *Permissions) *Permissions {
+	both := &Permissions{Rest: min(p.Rest, limit.Rest), Scopes: map[string]Access{}}
+	for _, scopes := range []map[string]Access{p.Scopes, limit.Scopes} {
+		for scope := range scopes {
+			both.Scopes[scope] = min(p.Of(scope), limit.Of(scope))
+		}
+	}
+	return both
+}
+
 // beyond lists the scopes in which p asks for more than limit, as requested and as allowed.
 func (p *Permissions) beyond(limit *Permissions) (requested, allowed []string) {
 	for scope := range strings.FieldsSeq(readWriteScopes + " " + writeOnlyScopes + " " + readOnlyScopes) {

@@ -3,7 +3,9 @@
 package workflow
 
 import (
+	"baton/internal/expr"
 	"baton/internal/template"
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -114,4 +116,10 @@ func (w *Workflow) WithCalled() []*Workflow {
 		}
 	}
 	return all
+}
+
+// Origin names the file and its commit, in a run with the given github context.
+func (w *Workflow) Origin(github expr.Value) (ref, commit string) {
+	at := w.Location
+	return cmp.Or(at.Repository, github.At("repository").String()) + "/" + at.Path + "@" + cmp.Or(at.Ref, github.At("ref").String()), cmp.Or(w.Commit, at.Ref, github.At("sha").String())
 }

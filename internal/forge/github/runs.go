@@ -1,4 +1,4 @@
-// Package github reads runs from GitHub's REST API.
+// Package github is the forge for github.com and Enterprise Server. It also reads runs of GitHub Actions.
 package github
 
 import (

@@ -22,7 +22,10 @@ import (
 )
 
 // patience bounds every wait, so that a test fails with the logs rather than hangs.
-const patience = 2 * time.Minute
+func patience() time.Duration {
+	given, _ := time.ParseDuration(os.Getenv("BATON_TEST_PATIENCE"))
+	return cmp.Or(given, 2*time.Minute)
+}
 
 // Cluster is a server, and what is needed to use it.
 type Cluster struct {
@@ -57,7 +60,7 @@ func Prepare(tb testing.TB, baton string) *Cluster {
 	}
 	tb.Cleanup(func() { _ = os.RemoveAll(root) })
 	c := &Cluster{TB: tb, Baton: baton, Root: root, Data: filepath.Join(root, "data"), listen: Loopback() + ":0"}
-	c.Transport = &http.Transport{MaxIdleConnsPerHost: 16, ExpectContinueTimeout: patience}
+	c.Transport = &http.Transport{MaxIdleConnsPerHost: 16, ExpectContinueTimeout: patience()}
 	c.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "BATON_OFFLINE=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
 		"GIT_AUTHOR_NAME=ada", "GIT_AUTHOR_EMAIL=ada@localhost", "GIT_COMMITTER_NAME=ada", "GIT_COMMITTER_EMAIL=ada@localhost",
 		"BATON_HOME="+filepath.Join(root, "home"), "ROOT="+root)
@@ -143,7 +146,7 @@ func (c *Cluster) Fails(code int, says string, args ...string) {
 // Until waits for something that another process brings about.
 func (c *Cluster) Until(what string, holds func() bool) {
 	c.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience()); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.Fatal("gave up waiting until " + what)
 		}
@@ -242,7 +245,7 @@ func (d *Daemon) Exit() int {
 	d.cluster.Helper()
 	select {
 	case <-d.ended:
-	case <-time.After(patience):
+	case <-time.After(patience()):
 		d.cluster.Errorf("%s did not end", d)
 		d.Kill()
 	}

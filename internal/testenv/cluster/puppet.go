@@ -65,7 +65,7 @@ func (p *Puppet) Await(ctx context.Context) (l Leased, err error) {
 // Take is Await that must succeed.
 func (p *Puppet) Take() Leased {
 	p.cluster.Helper()
-	ctx, done := context.WithTimeout(p.cluster.Context(), patience)
+	ctx, done := context.WithTimeout(p.cluster.Context(), patience())
 	defer done()
 	l, err := p.Await(ctx)
 	if err != nil {

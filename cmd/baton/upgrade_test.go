@@ -1,0 +1,53 @@
+//go:build unix
+
+package main
+
+import (
+	"baton/internal/testenv"
+	"baton/internal/testenv/cluster"
+	"cmp"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// formatTwo lays out the data folder that a release left, and the repository that it mirrored.
+func formatTwo(t *testing.T) *cluster.Repository {
+	c := cluster.Prepare(t, "baton")
+	testenv.WriteFiles(t, c.Data, map[string]string{"secret-key": fmt.Sprintf("%064d\n", 2)})
+	dump, readErr := os.ReadFile(filepath.Join("testdata", "format-2.sql"))
+	db, err := sql.Open("sqlite", filepath.Join(c.Data, "server.db"))
+	if err = cmp.Or(readErr, err); err == nil {
+		_, err = db.ExecContext(t.Context(), string(dump))
+		err = cmp.Or(err, db.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Env = append(c.Env, "GIT_AUTHOR_DATE=2026-01-01T00:00:00Z", "GIT_COMMITTER_DATE=2026-01-01T00:00:00Z")
+	r := &cluster.Repository{Cluster: c, FullName: "acme/models", Dir: filepath.Join(c.Root, "origin")}
+	testenv.WriteFiles(t, r.Dir, workflowFiles("ci", `on: workflow_dispatch
+jobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: "echo ${{ vars.V }}; test ${{ secrets.S }} = hunter22"]}}`))
+	r.Git("init", "-qb", "main")
+	r.Commit("first", nil)
+	r.Git("tag", "v1")
+	return r
+}
+
+func TestAServerOfFormat2OpensWholeAndCarriesOn(t *testing.T) {
+	t.Parallel()
+	r := formatTwo(t)
+	r.Serve("--reset-admin-token", "--retention", "36500")
+	r.Do("repo", "set", r.FullName, "--url", r.Dir)
+	expectEqual(t, 0, len(r.Sync()))
+	expectText(t, r.Do("logs", "1"), "kept")
+	expectText(t, r.Do("runs", "list", "--branch", "v1"), "success", "!queued")
+	expectText(t, r.Do("runs", "list", "--branch", "main"), "queued", "!success")
+	r.Runner("two")
+	r.Succeeds(2)
+	r.Do("runs", "rerun", "1")
+	expectEqual(t, 2, r.Succeeds(1).Attempt)
+	expectEqual(t, int64(3), r.Succeeds(r.Dispatch()).Number)
+}

@@ -1,0 +1,102 @@
+package intake
+
+import (
+	"baton/internal/catalog"
+	"baton/internal/expr"
+	"baton/internal/forge"
+	"baton/internal/store"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// overlap covers a forge's clock, and a record that it writes late.
+const overlap = 10 * time.Minute
+
+// standIn returns what is due in place of a webhook, once that has had its time to come or to be caught up with.
+func (in *Intake) standIn(event string, payload *expr.Object) Delivery {
+	d := Delivery{Event: event, StandIn: true, payload: payload, Due: store.At(time.Now().Add(2 * in.CatchUp))}
+	d.subject = subjectOf(d)
+	return d
+}
+
+// doubled reports whether the other of a webhook and its stand-in is to start the runs, or has. It then says so in place of d's outcome.
+func (d Delivery) doubled(ctx context.Context, tx *store.Tx, r catalog.Repository) bool {
+	if d.subject == "" {
+		return false
+	}
+	if d.StandIn {
+		told, _ := store.Value[bool](ctx, tx, `SELECT TRUE FROM deliveries WHERE repository_id = $1 AND subject = $2 AND NOT stand_in LIMIT 1`, r.ID, d.subject) // a failure fails the next statement too
+		return told && tx.Change(`DELETE FROM deliveries WHERE id = $1`, d.ID)
+	}
+	// A stand-in answers for one webhook only, since a branch can come back to a commit.
+	return tx.Change(`UPDATE deliveries SET subject = '' WHERE repository_id = $1 AND subject = $2 AND stand_in AND due_at IS NULL AND outcome <> ''`, r.ID, d.subject) &&
+		tx.Change(`UPDATE deliveries SET outcome = 'polling found it first' WHERE id = $1`, d.ID)
+}
+
+// catchUpWithForges fetches an App's failed webhooks. Without an App, it finds pull requests by looking, as polling finds pushes.
+func (in *Intake) catchUpWithForges(ctx context.Context) error {
+	all, err := catalog.Forges(ctx, in.DB)
+	for _, f := range all {
+		began := store.At(time.Now())
+		failure := in.catchUpWith(ctx, f, f.CaughtUp.Add(-overlap))
+		if failure == nil {
+			_, failure = in.DB.Change(ctx, `UPDATE forges SET caught_up_at = $2 WHERE id = $1`, f.ID, began)
+		}
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", f.Name, failure))
+		}
+	}
+	return err
+}
+
+func (in *Intake) catchUpWith(ctx context.Context, f catalog.Forge, since time.Time) error {
+	site, siteErr := in.Forges.Open(f)
+	repositories, err := f.Repositories(ctx, in.DB)
+	if err = cmp.Or(siteErr, err); err != nil || len(repositories) == 0 {
+		return err
+	}
+	if app, ok := site.(forge.App); ok {
+		return app.Missed(ctx, since, func(id string) bool {
+			known, _ := store.Value[bool](ctx, in.DB, `SELECT TRUE FROM deliveries WHERE guid = $1`, id) // keep asks again
+			return !known && !in.unwanted.Contains(id)
+		}, func(d forge.Delivery) error {
+			_, err := in.keep(ctx, f, d, "")
+			if err == nil {
+				in.unwanted.Add(d.ID, true)
+			}
+			return err
+		})
+	}
+	for _, r := range repositories {
+		pulls, pullsErr := site.OpenPulls(ctx, r.Name, since)
+		err = errors.Join(err, pullsErr, in.DB.Write(ctx, func(tx *store.Tx) error { return in.notePulls(ctx, tx, r, pulls, true) }))
+	}
+	return err
+}
+
+// notePulls leaves a stand-in for each head that nothing has told of. Unless they are news, they are only remembered.
+func (in *Intake) notePulls(ctx context.Context, tx *store.Tx, r catalog.Repository, pulls []expr.Value, news bool) error {
+	for _, pull := range pulls {
+		payload := expr.NewObject().SetString("action", "opened").Set("number", pull.At("number")).Set("pull_request", pull).Set("repository", r.Facts.Value()).Set("sender", pull.At("user"))
+		d := in.standIn("pull_request", payload)
+		var known, older bool
+		_, err := store.Rows(ctx, tx, func(*struct{}) []any { return []any{&known, &older} }, `
+			SELECT EXISTS (SELECT 1 FROM deliveries WHERE repository_id = $1 AND subject = $2), EXISTS (SELECT 1 FROM deliveries WHERE repository_id = $1 AND subject LIKE $3)`,
+			r.ID, d.subject, fmt.Sprint("pull ", pull.At("number"), " %"))
+		if err != nil {
+			return err
+		}
+		if !news {
+			d.Due, d.payload = store.Time{}, nil
+		} else if older {
+			payload.SetString("action", "synchronize")
+		}
+		if !known {
+			d.insert(tx, r)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package scheduler
+
+import (
+	"baton/internal/ledger"
+	"baton/internal/refusal"
+	"baton/internal/store"
+	"cmp"
+	"context"
+	"slices"
+	"time"
+)
+
+// Approve lets a fork's run go ahead, with the others that wait on the same commit. A later push needs its own approval.
+func (s *Scheduler) Approve(ctx context.Context, runID int64, actor string) error {
+	return s.change(ctx, func(c *change) error {
+		row, err := ledger.RunByID(ctx, c.tx, runID)
+		if err != nil || !row.AwaitsApproval() {
+			return cmp.Or(err, refusal.Conflict.Errorf("run %d does not wait for approval", runID))
+		}
+		ids, err := store.Column[int64](ctx, c.tx, `SELECT id FROM runs WHERE commit_id = $1 AND repository_id = $2 AND ref = $3 AND unapproved AND status = 'waiting' ORDER BY id`,
+			row.HeadSHA(), row.RepositoryID, row.Ref)
+		for _, id := range ids {
+			r, err := c.edit(id)
+			if err != nil {
+				return err
+			}
+			r.Started = c.now
+			c.approve(&r.Run, actor)
+			c.announce(r.Run, "requested")
+		}
+		return err
+	})
+}
+
+func (c *change) approve(r *ledger.Run, actor string) {
+	if r.Unapproved {
+		r.Unapproved, r.ApprovedBy = false, actor
+		c.markCheck(*r, 0)
+	}
+}
+
+// ExpireUnapproved cancels the runs that have waited for as long as GitHub lets them.
+func (s *Scheduler) ExpireUnapproved(ctx context.Context, now time.Time) error {
+	ids, err := store.Column[int64](ctx, s.DB, `SELECT id FROM runs WHERE status = 'waiting' AND updated_at < $1 AND unapproved`, store.At(now.Add(-reviewTimeout)))
+	for _, id := range ids {
+		err = cmp.Or(err, s.Cancel(ctx, id, "the limit of 30 days on an approval", true))
+	}
+	return err
+}
+
+// markCheck tells the outbox that the forge is behind on a job or, with 0, on the run's approval.
+// Only the runs that are about a commit have checks; a nightly one would pile them on the default branch.
+func (c *change) markCheck(r ledger.Run, job int64) {
+	if r.ForgeID == 0 || r.Pull == nil && !slices.Contains([]string{"push", "merge_group", "workflow_dispatch"}, r.Event) {
+		return
+	}
+	if r.Attempt > 1 { // an earlier attempt's must not arrive after this one
+		c.tx.Exec(`UPDATE checks SET due_at = NULL WHERE run_id = $1 AND job_id IN (SELECT id FROM jobs WHERE run_id = $1 AND id < $2 AND leg = (SELECT leg FROM jobs WHERE id = $2))`, r.ID, job)
+	}
+	c.tx.Exec(`
+		INSERT INTO checks (run_id, job_id, forge_id, due_at) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (run_id, job_id) DO UPDATE SET version = checks.version + 1, due_at = COALESCE(checks.due_at, $4)`, r.ID, job, r.ForgeID, c.now)
+	c.tx.Afterwards(c.Checks.Raise)
+}
+
+// saveJob stores a job of a run that this change edits.
+func (c *change) saveJob(job *ledger.Job) {
+	job.Save(c.tx)
+	c.markCheck(c.byID[job.RunID].Run, job.ID)
+}
