@@ -61,6 +61,10 @@ linters:
           deny:
             - {pkg: baton/internal/job, desc: an executor knows nothing of steps}
             - {pkg: baton/internal/workflow, desc: an executor knows nothing of workflows}
+        start-up:
+          files: [$all]
+          deny:
+            - {pkg: k8s.io/client-go/kubernetes, desc: every command would pay for the scheme of every API group}
         edges:
           files: ["**/internal/**", "!**/internal/cli/*.go"]
           deny:

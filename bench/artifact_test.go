@@ -115,6 +115,6 @@ func BenchmarkArtifact1GB(b *testing.B) {
 	}
 	bed := newBed(b, header+"  move: {runs-on: self-hosted, steps: [uses: $/move]}")
 	testenv.WriteFiles(b, bed.dir, map[string]string{"move/action.yml": "runs: {using: node24, main: action.yml}"})
-	bed.compare(fmt.Sprintf("cp %[1]s %[1]s.copy && sha256sum %[1]s.copy && rm %[1]s.copy", path),
-		"--node", "24="+self, "--env", fileVariable+"="+path, "--env", fmt.Sprintf("BENCH_DIGEST=%x", hash.Sum(nil)))
+	bed.race(contender{"baton", []string{bed.baton, "run", "--node", "24=" + self, "--env", fileVariable + "=" + path, "--env", fmt.Sprintf("BENCH_DIGEST=%x", hash.Sum(nil))}},
+		bash(fmt.Sprintf("cp %[1]s %[1]s.copy && sha256sum %[1]s.copy && rm %[1]s.copy", path)))
 }

@@ -4,7 +4,6 @@ package bench
 
 import (
 	"baton/internal/testenv"
-	"bufio"
 	"cmp"
 	"fmt"
 	"os"
@@ -52,24 +51,6 @@ func (b *bed) time(program string, args ...string) (time.Duration, float64) {
 	return time.Since(start), peak
 }
 
-// compare alternates Baton with a bash script, and reports their medians.
-func (b *bed) compare(script string, args ...string) {
-	b.Helper()
-	var batonTimes, bashTimes []time.Duration
-	var peak float64
-	for b.Loop() {
-		baton, used := b.time(b.baton, append([]string{"run"}, args...)...)
-		bash, _ := b.time("bash", "-c", script)
-		batonTimes, bashTimes = append(batonTimes, baton), append(bashTimes, bash)
-		peak = max(peak, used)
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(peak, "peak-MB")
-	b.ReportMetric(median(batonTimes), "baton-ms")
-	b.ReportMetric(median(bashTimes), "bash-ms")
-	b.ReportMetric(median(batonTimes)/median(bashTimes), "times-bash")
-}
-
 // median is in milliseconds.
 func median(times []time.Duration) float64 {
 	slices.Sort(times)
@@ -80,41 +61,6 @@ func job(id, keys string, steps ...string) string {
 	return fmt.Sprintf("  %s:\n    runs-on: self-hosted\n%s    steps:\n      - run: %s\n", id, keys, strings.Join(steps, "\n      - run: "))
 }
 
-func BenchmarkSteps200(b *testing.B) {
-	newBed(b, header+job("steps", "", slices.Repeat([]string{"echo ok"}, 200)...)).compare("for i in {1..200}; do bash -e step.sh; done")
-}
-
-func BenchmarkMatrix256(b *testing.B) {
-	const sixteen = "[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16]"
-	workflow := header + job("legs", "    strategy: {matrix: {a: "+sixteen+", b: "+sixteen+"}}\n", "echo ok")
-	newBed(b, workflow).compare("seq 256 | xargs -P4 -n1 bash -e step.sh", "--parallel", "4")
-}
-
-func BenchmarkChain50(b *testing.B) {
-	workflow := header + job("j0", "", "echo ok")
-	for i := 1; i < 50; i++ {
-		workflow += job(fmt.Sprint("j", i), fmt.Sprintf("    needs: j%d\n", i-1), "echo ok")
-	}
-	newBed(b, workflow).compare("for i in {1..50}; do bash -e step.sh; done")
-}
-
-func BenchmarkLogLines300k(b *testing.B) {
-	// Not held in memory: on Linux a child's peak is never reported below that of the process that forked it.
-	path := filepath.Join(b.TempDir(), "lines.txt")
-	file, err := os.Create(path)
-	if err != nil {
-		b.Fatal(err)
-	}
-	lines := bufio.NewWriter(file)
-	for i := range 300_000 {
-		fmt.Fprintf(lines, "%-99s\n", fmt.Sprintf("step %06d: loss=0.%06d lr=3e-4 grad_norm=1.%04d tokens/s=%d checkpoint=gs://bucket/run", i, i*7919%1e6, i%9973, 40000+i%977))
-	}
-	if err := cmp.Or(lines.Flush(), file.Close()); err != nil {
-		b.Fatal(err)
-	}
-	newBed(b, header+job("log", "", "cat "+path)).compare("cat "+path+" | cat", "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
-}
-
 func BenchmarkLog1GB(b *testing.B) {
 	bed := newBed(b, header+job("log", "", "yes "+strings.Repeat("x", 99)+" | head -c 1000000000"))
 	var peak float64
@@ -123,22 +69,6 @@ func BenchmarkLog1GB(b *testing.B) {
 		peak = max(peak, used)
 	}
 	b.ReportMetric(peak, "peak-MB")
-}
-
-// BenchmarkContainerSteps50 alternates a job of fifty steps with a job of one.
-func BenchmarkContainerSteps50(b *testing.B) {
-	container := "    container: " + testenv.Image(b) + "\n"
-	bed := newBed(b, header+job("one", container, "echo ok")+job("fifty", container, slices.Repeat([]string{"echo ok"}, 50)...))
-	var ones, fifties []time.Duration
-	for b.Loop() {
-		one, _ := bed.time(bed.baton, "run", "-j", "one")
-		fifty, _ := bed.time(bed.baton, "run", "-j", "fifty")
-		ones, fifties = append(ones, one), append(fifties, fifty)
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(ones), "one-ms")
-	b.ReportMetric(median(fifties), "fifty-ms")
-	b.ReportMetric(median(fifties)/median(ones), "times-one")
 }
 
 // BenchmarkExplain1GB reads a log of a training run with tests that print much, and one in which every line looks like an error.

@@ -3,9 +3,12 @@
 package bench
 
 import (
+	"baton/internal/store"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,6 +18,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 func newCluster(b *testing.B) *cluster.Cluster {
@@ -28,6 +33,15 @@ func addMatrix(c *cluster.Cluster, legs int) *cluster.Repository {
 	return c.Add("acme/matrix", "on: {workflow_dispatch: {inputs: {label: {}}}}\njobs:\n  leg: {runs-on: '${{ inputs.label }}', strategy: {matrix: {n: "+values+"}}, steps: [run: echo ok]}", nil)
 }
 
+// clocks reads what each `echo @$EPOCHREALTIME` has printed.
+func clocks(log string) (times []time.Time) {
+	for _, match := range regexp.MustCompile(`(?m)^@(\d+)[.,](\d{6})$`).FindAllStringSubmatch(log, -1) {
+		micro, _ := strconv.ParseInt(match[1]+match[2], 10, 64) // they are digits
+		times = append(times, time.UnixMicro(micro))
+	}
+	return times
+}
+
 func BenchmarkDispatchToFirstStep(b *testing.B) {
 	c := newCluster(b)
 	c.Runner("one")
@@ -35,12 +49,7 @@ func BenchmarkDispatchToFirstStep(b *testing.B) {
 	var times []time.Duration
 	for b.Loop() {
 		sent := time.Now()
-		_, clock, _ := strings.Cut(c.LogOf(c.Succeeds(r.Dispatch()).Jobs[0], 0), "\n@")
-		seconds, err := strconv.ParseFloat(strings.TrimSpace(clock), 64)
-		if err != nil {
-			b.Fatal(err)
-		}
-		times = append(times, time.UnixMicro(int64(seconds*1e6)).Sub(sent))
+		times = append(times, clocks(c.LogOf(c.Succeeds(r.Dispatch()).Jobs[0], 0))[0].Sub(sent))
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(times), "median-ms")
@@ -48,17 +57,22 @@ func BenchmarkDispatchToFirstStep(b *testing.B) {
 
 const oneLine = "2026-01-01T00:00:00.000000Z 1 ok\n"
 
-// BenchmarkFleet has 1,000 runners wait beside 10,000 jobs that none of them may take, and then work through 10,000 that all may.
+var (
+	fleetSize  = flag.Int("fleet.runners", 1000, "how many runners BenchmarkFleet has")
+	fleetLease = flag.Duration("fleet.lease", 20*time.Second, "its server's --lease")
+)
+
+// BenchmarkFleet has its runners wait beside 10,000 jobs that none of them may take, and then work through 10,000 that all may.
 func BenchmarkFleet(b *testing.B) {
-	const runners, runs, legs = 1000, 40, 250
-	c := newCluster(b)
+	const runs, legs = 40, 250
+	c := cluster.New(b, testenv.BuildBaton(b), "--lease", fleetLease.String())
 	r := addMatrix(c, legs)
 	ctx, stop := context.WithCancel(b.Context())
 	var puppets sync.WaitGroup
 	var done atomic.Int64
 	defer puppets.Wait()
 	defer stop()
-	for i := range runners {
+	for i := range *fleetSize {
 		p := c.Puppet(fmt.Sprint("r", i), "x")
 		puppets.Go(func() {
 			for job, err := p.Await(ctx); ctx.Err() == nil; job, err = p.Await(ctx) {
@@ -73,8 +87,11 @@ func BenchmarkFleet(b *testing.B) {
 	for range runs {
 		r.Dispatch("label=absent")
 	}
-	time.Sleep(11 * time.Second) // two rounds of polls
-	waiting := memoryOf(b, c, "VmRSS")
+	rest := *fleetLease / 4 // one round of polls
+	time.Sleep(time.Second)
+	before := cpuOf(b, c)
+	time.Sleep(rest)
+	waiting, rested := memoryOf(b, c, "VmRSS"), cpuOf(b, c)
 	for b.Loop() {
 		done.Store(0)
 		var last int64
@@ -86,8 +103,24 @@ func BenchmarkFleet(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(b.N*runs*legs)/b.Elapsed().Seconds(), "jobs/s")
+	b.ReportMetric((cpuOf(b, c)-rested)*1000/float64(b.N*runs*legs), "server-cpu-ms/job")
+	b.ReportMetric((rested-before)/rest.Seconds(), "waiting-cores")
 	b.ReportMetric(waiting, "waiting-MB")
 	b.ReportMetric(memoryOf(b, c, "VmHWM"), "peak-MB")
+}
+
+// cpuOf returns the seconds that the server has used.
+func cpuOf(b *testing.B, c *cluster.Cluster) float64 {
+	b.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.Server.Process.Pid))
+	var user, system float64
+	if err == nil {
+		_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:], " "), &user, &system)
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+	return (user + system) / 100
 }
 
 func memoryOf(b *testing.B, c *cluster.Cluster, field string) float64 {
@@ -127,6 +160,47 @@ func BenchmarkClaim(b *testing.B) {
 	}
 }
 
+// BenchmarkRenewals finds how many polls a server can take, from 64 runners that never pause.
+func BenchmarkRenewals(b *testing.B) {
+	const runners, each = 64, 50
+	c := newCluster(b)
+	var puppets []*cluster.Puppet
+	for i := range runners {
+		puppets = append(puppets, c.Puppet(fmt.Sprint("r", i), "x"))
+	}
+	for b.Loop() {
+		var polling errgroup.Group
+		for _, p := range puppets {
+			polling.Go(func() (err error) {
+				for range each {
+					err = cmp.Or(err, p.Renew())
+				}
+				return err
+			})
+		}
+		if err := polling.Wait(); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(b.N*runners*each)/b.Elapsed().Seconds(), "polls/s")
+}
+
+// postgresSize returns the bytes of the server's database, or 0 for SQLite.
+func postgresSize(b *testing.B, c *cluster.Cluster) (size int64) {
+	if url, shared := strings.CutPrefix(c.Env[len(c.Env)-1], "BATON_DATABASE="); shared {
+		db, err := store.OpenPostgres(b.Context(), url)
+		if err == nil {
+			defer db.Close()
+			size, err = store.Value[int64](b.Context(), db, `SELECT pg_database_size(current_database())`)
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	return size
+}
+
 // BenchmarkRealJobs has a real runner work through a matrix.
 func BenchmarkRealJobs(b *testing.B) {
 	const legs = 256
@@ -134,6 +208,7 @@ func BenchmarkRealJobs(b *testing.B) {
 	c.Runner("one", "--slots", "8")
 	r := addMatrix(c, legs)
 	var total time.Duration
+	empty := postgresSize(b, c)
 	for b.Loop() {
 		id := r.Dispatch("label=x")
 		c.Server.Await(fmt.Sprintf(`"run ended" component=server run=%d `, id))
@@ -142,4 +217,7 @@ func BenchmarkRealJobs(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(b.N*legs)/total.Seconds(), "jobs/s")
+	if empty > 0 {
+		b.ReportMetric(float64(postgresSize(b, c)-empty)/float64(b.N*legs), "database-B/job")
+	}
 }

@@ -18,14 +18,14 @@ import (
 )
 
 // withClients gives a repository of a server the action `$/js` of clientSite.
-func withClients(t *testing.T, c *cluster.Cluster, workflow string) *cluster.Repository {
+func withClients(t *testing.T, c *cluster.Cluster, name, workflow string) *cluster.Repository {
 	dir := clientSite(t, workflow).dir
 	main, mainErr := os.ReadFile(filepath.Join(dir, "js", "main.mjs"))
 	manifest, err := os.ReadFile(filepath.Join(dir, "js", "action.yml"))
 	if err = cmp.Or(mainErr, err, os.Rename(filepath.Join(dir, "node_modules"), filepath.Join(c.Root, "node_modules"))); err != nil { // Node looks above the runner's folder
 		t.Fatal(err)
 	}
-	return c.Add("acme/models", workflow, map[string]string{"js/main.mjs": string(main), "js/action.yml": string(manifest)})
+	return c.Add(name, workflow, map[string]string{"js/main.mjs": string(main), "js/action.yml": string(manifest)})
 }
 
 func TestGitHubsCommandLineClientControlsRuns(t *testing.T) {
@@ -35,7 +35,7 @@ func TestGitHubsCommandLineClientControlsRuns(t *testing.T) {
 	c.Serve("--listen", "127.0.0.1:0", "--tls-cert", "cert.pem", "--tls-key", "key.pem")
 	trust()
 	c.Runner("one")
-	r := withClients(t, c, `
+	r := withClients(t, c, "acme/models", `
 name: Train
 on: {workflow_dispatch: {inputs: {size: {type: choice, options: [small, huge]}}}}
 jobs:
@@ -89,7 +89,7 @@ jobs:
 func TestGitHubsToolkitClientGetsAnIdentityTokenThatVerifies(t *testing.T) {
 	c := newCluster(t)
 	c.Runner("one")
-	r := withClients(t, c, `
+	r := withClients(t, c, "acme/models", `
 name: Publish
 on: workflow_dispatch
 jobs:

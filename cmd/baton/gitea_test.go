@@ -90,6 +90,9 @@ jobs:
 	push("refs/heads/main", nil)
 
 	testenv.WriteFiles(t, c.Root, map[string]string{"token": gitea.Token})
+	testenv.WriteFiles(t, c.Root, map[string]string{"wrong": strings.Repeat("0", 40)})
+	c.Fails(1, "--kind gitea", "forge", "set", "home", "--url", gitea.URL, "--token-file", "token")
+	c.Fails(1, "401", "forge", "set", "home", "--kind", "gitea", "--url", gitea.URL, "--token-file", "wrong")
 	var connected api.ConnectedForge
 	if err := json.Unmarshal([]byte(c.Do("forge", "set", "home", "--kind", "gitea", "--url", gitea.URL, "--token-file", "token", "--format", "json")), &connected); err != nil {
 		t.Fatal(err)
@@ -126,6 +129,18 @@ jobs:
 	c.Do("runs", "approve", fmt.Sprint(last))
 	c.Succeeds(last)
 	shows(head, "pull_request", "success", "@refs/pull/2/head opened []")
+
+	// Two workflows of one name must not share a status, and a stranger's code gets no secrets by way of pull_request_target.
+	const target = "name: Label\non: pull_request_target\njobs: {a: {runs-on: x, steps: [{uses: actions/checkout@v5, with: {ref: '${{ github.event.pull_request.%s.sha }}'}}]}}"
+	push("refs/heads/main", workflowFiles("unsafe", fmt.Sprintf(target, "head"), "usual", fmt.Sprintf(target, "base")))
+	head = push("refs/for/main/again", nil)
+	var statuses string
+	c.Until("both have ended", func() bool {
+		statuses = call(http.MethodGet, "/repos/ada/models/commits/"+head+"/status", "")
+		return strings.Contains(statuses, `"status":"success"`) && strings.Contains(statuses, `"status":"failure"`)
+	})
+	expectText(t, statuses, "stranger's pull request", "Label / a (pull_request_target) [")
+	last = int64(len(r.Runs()))
 
 	forged := c.As("").Request(http.MethodPost, connected.WebhookURL, `{"repository": {"full_name": "ada/models"}}`, "X-Gitea-Event", "push", "X-Gitea-Delivery", "1", "X-Gitea-Signature", "00")
 	expectEqual(t, []int{http.StatusUnauthorized, int(last)}, []int{forged.Status, len(r.Runs())})

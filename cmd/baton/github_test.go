@@ -345,8 +345,56 @@ jobs:
 	h.Until("a run follows", func() bool { return len(h.Runs()) == 4 })
 	expectText(t, h.LogOf(h.Succeeds(4).Jobs[0], 0), "@mallory/models patch\n")
 
+	expectEqual(t, "grace", h.deliver("pull_request", "mallory", h.pullEvent("reopened", p), "started attack.yml")[0].ApprovedBy)
+	p = h.propose(hub.Pull{Number: 3, Fork: true}, "abandoned", attack)
+	run = h.deliver("pull_request", "mallory", h.pullEvent("synchronize", p), "started attack.yml")[0]
+	h.deliver("pull_request", "mallory", h.pullEvent("closed", p), "no workflow listens for it")
+	expectEqual(t, "mallory, who closed the pull request", h.Ended(run.ID).CancelledBy)
+	h.caughtUp()
+	h.hub.With(func(s *hub.State) {
+		expectEqual(t, -1, slices.IndexFunc(s.Checks, func(c *hub.Check) bool { return c.Name == "attack" }))
+	})
+
 	h.Do("repo", "set", hub.Repository, "--forks", "ignore")
 	h.deliver("pull_request", "mallory", h.pullEvent("reopened", p), "the repository ignores forks")
+}
+
+func TestDependabotIsTrustedNoMoreThanAFork(t *testing.T) {
+	h := onGitHub(t, workflowFiles("ci", scripted("{push: null, create: null, issue_comment: null}", "true")))
+	untrusted := func(event, sender string, payload hub.Object) bool {
+		return h.deliver(event, sender, payload, "started ci.yml")[0].Untrusted
+	}
+	expectEqual(t, []bool{true, true, false, false}, []bool{
+		untrusted("push", "dependabot[bot]", h.commit("bump", nil)),
+		untrusted("create", "dependabot[bot]", hub.Object{"ref": "main", "ref_type": "branch"}),
+		untrusted("issue_comment", "dependabot[bot]", hub.Object{"action": "created"}),
+		untrusted("push", "grace", h.commit("own", nil)),
+	})
+}
+
+func TestATrustedRunChecksAForkOutOnlyWhenItSaysSo(t *testing.T) {
+	const step = `{runs-on: x, steps: [{uses: actions/checkout@v5, with: {token: "", ref: "${{ github.event.pull_request.head.sha }}", allow-unsafe-pr-checkout: %v}}, run: test -e theirs]}`
+	h := onGitHub(t, workflowFiles("ci", fmt.Sprintf("on: pull_request_target\njobs:\n  a: "+step+"\n  b: "+step, true, false)))
+	h.Runner("one")
+	p := h.propose(hub.Pull{Number: 1, Fork: true, Conflicting: true}, "change", map[string]string{"theirs": ""})
+	h.deliver("pull_request", "mallory", h.pullEvent("opened", p), "it has a merge conflict, so there is nothing to test; started ci.yml")
+	h.check("a", "success")
+	expectText(t, *h.check("b", "failure").Output.Summary, "it may be a fork's code", "baton secret set")
+}
+
+func TestACancelledRunSatisfiesNoRuleUntilItIsRunAgain(t *testing.T) {
+	h := onGitHub(t, workflowFiles("ci", `
+on: push
+jobs:
+  list: {runs-on: x, outputs: {all: "[1]"}, steps: [run: "true"]}
+  test: {needs: list, runs-on: x, strategy: {matrix: {n: "${{ fromJSON(needs.list.outputs.all) }}"}}, steps: [run: "true"]}`))
+	run := fmt.Sprint(h.deliver("push", "grace", h.commit("second", nil), "started ci.yml")[0].ID)
+	h.Do("runs", "cancel", run)
+	h.check("test", "cancelled")
+	h.Runner("one")
+	h.Do("runs", "rerun", run)
+	h.check("test (1)", "success")
+	expectEqual(t, "Attempt 2 has no such job", h.check("test", "skipped").Output.Title)
 }
 
 func TestAJobsTokenIsCutDownRenewedAndRevoked(t *testing.T) {
@@ -457,6 +505,8 @@ jobs:
 func TestAPlainTokenSetsStatusesAndFindsPullRequestsByLooking(t *testing.T) {
 	h := newHub(newCluster(t, "--catch-up", "100ms"), workflowFiles("ci", scripted("pull_request", `test -z "${{ github.token }}"; exit 4`)))
 	h.propose(hub.Pull{Number: 1}, "from before", nil)
+	testenv.WriteFiles(t, h.Root, map[string]string{"expired": "ghp_expired"})
+	h.Fails(1, "401", "forge", "set", "github", "--url", h.hub.URL, "--token-file", "expired")
 	expectText(t, h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token"), "/api/baton/v1/forges/github/webhook", "Webhook secret: ")
 	h.Fails(1, "stays that", "forge", "set", "github", "--url", "https://elsewhere.invalid")
 	h.Do("repo", "add", hub.Repository, "--forge", "github")
@@ -469,4 +519,17 @@ func TestAPlainTokenSetsStatusesAndFindsPullRequestsByLooking(t *testing.T) {
 	})
 	expectText(t, fmt.Sprint(last), "context:a ", "sha:"+p.Head, "exit code 4", h.URL+"/acme/models/actions/runs/1/job/1")
 	expectEqual(t, 1, len(h.Runs()))
+}
+
+func TestWhatPollingFoundAnswersForNoLaterWebhook(t *testing.T) {
+	h := newHub(newCluster(t, "--catch-up", "500ms"), workflowFiles("ci", scripted("{pull_request: null, push: null}", "true")))
+	h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token", "--webhook-secret-file", "secret")
+	h.Do("repo", "add", hub.Repository, "--forge", "github", "--poll", "0")
+	p, untold := h.propose(hub.Pull{Number: 1}, "untold", nil), h.commit("untold", nil)
+	h.Sync()
+	h.Until("polling has stood in", func() bool { return len(h.Runs()) == 2 })
+	h.deliver("pull_request", "ada", h.pullEvent("reopened", p), "started ci.yml")
+	h.deliver("push", "ada", h.commit("mistake", nil), "started ci.yml")
+	h.Git("reset", "-q", "--hard", "HEAD~")
+	h.deliver("push", "ada", untold, "started ci.yml")
 }

@@ -96,6 +96,18 @@ func (s Store) Replace(ctx context.Context, name string, role Role) (text string
 	return text, err
 }
 
+// Adopt is Replace for a text that was made elsewhere. One that has been revoked stays so.
+func (s Store) Adopt(ctx context.Context, name string, role Role, text string) error {
+	return s.DB.Write(ctx, func(tx *store.Tx) error {
+		known, err := store.Value[bool](ctx, tx, `SELECT TRUE FROM tokens WHERE digest = $1`, Digest(text))
+		if now := store.At(time.Now()); !known {
+			tx.Exec(`UPDATE tokens SET revoked_at = $2 WHERE revoked_at IS NULL AND lower(name) = $1`, name, now)
+			tx.Exec(`INSERT INTO tokens (id, name, role, digest, created_at) VALUES ($1, $2, $3, $4, $5)`, tx.Next("tokens"), name, role, Digest(text), now)
+		}
+		return err
+	})
+}
+
 // Authenticate returns the token that has the text, if it is in force.
 func (s Store) Authenticate(ctx context.Context, text string) (Token, error) {
 	if text == "" {

@@ -153,6 +153,17 @@ func (c *Client) Empty(dir string) error {
 	return err
 }
 
+// Arch returns the container's RUNNER_ARCH.
+func (c *Client) Arch(ctx context.Context) (string, error) {
+	return call[string](ctx, c, pathArch, true)
+}
+
+// Quit ends the container's processes, and then the agent.
+func (c *Client) Quit(ctx context.Context) error {
+	_, err := call[bool](ctx, c, pathQuit, true)
+	return err
+}
+
 // CopyIn streams a folder in, so that its files belong to the container's user.
 func (c *Client) CopyIn(ctx context.Context, from, dir string) error {
 	ctx, stop := context.WithCancelCause(ctx)
@@ -176,19 +187,20 @@ func (c *Client) CopyIn(ctx context.Context, from, dir string) error {
 }
 
 func (c *Client) travelling(local executor.Command) command {
-	return command{c.started.Add(1), local.Program, local.Dir, local.Service, local.Args, local.Env, local.Path}
+	return command{c.started.Add(1), local.Program, local.Dir, local.Service, local.Args, local.Env, local.Path, local.Files}
 }
 
 // Start runs a process in the container.
 func (c *Client) Start(_ context.Context, local executor.Command) (executor.Process, error) {
 	// Not under the caller's context: a process that may have started must be followed.
 	sent := c.travelling(local)
-	if _, err := call[bool](c.lifetime, c, pathStart, sent); err != nil {
+	first, err := call[[]event](c.lifetime, c, pathStart, sent)
+	if err != nil {
 		return nil, err
 	}
 	c.forward(local.Service)
 	p := &remoteProcess{c, sent.ID, make(chan executor.Exit, 1), make(chan struct{})}
-	c.working.Go(func() { p.follow(local.Stdout, local.Stderr) })
+	c.working.Go(func() { p.follow(first, local.Stdout, local.Stderr) })
 	return p, nil
 }
 
@@ -208,15 +220,11 @@ func (p *remoteProcess) Signal(signal executor.Signal) {
 	_, _ = call[bool](ctx, p.client, pathSignal, signalRequest{p.id, signal}) // follow reports an agent that is gone
 }
 
-func (p *remoteProcess) follow(stdout, stderr io.WriteCloser) {
+func (p *remoteProcess) follow(events []event, stdout, stderr io.WriteCloser) {
 	defer close(p.drained)
 	defer stderr.Close()
 	defer stdout.Close()
 	for next, exited := int64(0), false; ; {
-		events, err := call[[]event](p.client.lifetime, p.client, pathPoll, pollRequest{p.id, next})
-		if err != nil {
-			events = []event{{Exit: &executor.Exit{Code: -1, Err: err}, Drained: true}}
-		}
 		for _, e := range events {
 			next++
 			if len(e.Stdout) > 0 {
@@ -232,6 +240,10 @@ func (p *remoteProcess) follow(stdout, stderr io.WriteCloser) {
 			if e.Drained {
 				return
 			}
+		}
+		var err error
+		if events, err = call[[]event](p.client.lifetime, p.client, pathPoll, pollRequest{p.id, next}); err != nil {
+			events = []event{{Exit: &executor.Exit{Code: -1, Err: err}, Drained: true}}
 		}
 	}
 }

@@ -31,6 +31,18 @@ const (
 	// ModeWipe DIR empties a folder, and ModeShare DIR lets every user write to it. Both are for root.
 	ModeWipe  = "wipe"
 	ModeShare = "share"
+	// ModeInstall FILE copies this program there.
+	ModeInstall = "install"
+	// ModeLink NAME TARGET... makes symbolic links, in pairs.
+	ModeLink = "link"
+	// ModeUnpack FILE DIR unpacks a tar file, and removes it.
+	ModeUnpack = "unpack"
+	// ModeForward PORT PORT passes connections on from one port of loopback to another.
+	ModeForward = "forward"
+	// ModeSignal NAME WHOM signals a process by its id, those of this "container", or "all" that it can see.
+	ModeSignal = "signal"
+	// ModeStep FILE runs a Step, and reports on it within its output.
+	ModeStep = "step"
 )
 
 // Main runs one mode.
@@ -56,6 +68,18 @@ func Main(ctx context.Context, mode, argument string, rest []string) error {
 		return filetree.Empty(argument)
 	case ModeShare:
 		return os.Chmod(argument, os.ModeSticky|0o777)
+	case ModeInstall:
+		return install(argument)
+	case ModeLink:
+		return link(append([]string{argument}, rest...))
+	case ModeUnpack:
+		return unpack(argument, strings.Join(rest, ""))
+	case ModeForward:
+		return forward(ctx, argument, strings.Join(rest, ""))
+	case ModeSignal:
+		return sendSignal(argument, strings.Join(rest, ""))
+	case ModeStep:
+		return runStep(ctx, argument)
 	}
 	return errors.New("the agent has no mode " + mode)
 }

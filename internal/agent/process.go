@@ -16,6 +16,8 @@ const (
 	maxBacklog = 4 << 20
 	// batchSize is about how much one answer holds: little, so that even a connection that keeps breaking gets some through.
 	batchSize = 48 << 10
+	// gathering is how long an answer waits for the exit, so that a short step takes one round trip.
+	gathering = 10 * time.Millisecond
 	// lastWords is how long an exit waits for the output before it, so that they arrive in order.
 	lastWords = 200 * time.Millisecond
 )
@@ -36,7 +38,8 @@ type process struct {
 	released bool
 }
 
-func (s *server) start(ctx context.Context, c command) (bool, error) {
+// start returns the first events, if they come soon.
+func (s *server) start(ctx context.Context, c command) ([]event, error) {
 	s.mu.Lock()
 	p, repeated := s.processes[c.ID]
 	if !repeated {
@@ -50,12 +53,16 @@ func (s *server) start(ctx context.Context, c command) (bool, error) {
 		local.Stdout, local.Stderr = stream{p, false}, stream{p, true}
 		s.listen(ctx, c.Service)
 		if p.Process, p.err = s.opened().Start(context.WithoutCancel(ctx), local); p.err == nil {
-			go p.follow() // it ends with the process
+			go p.follow(s.opened(), slices.Collect(maps.Keys(c.Files))) // it ends with the process
 		}
 		p.started.Done()
 	}
-	p.started.Wait()
-	return true, p.err
+	if p.started.Wait(); p.err != nil {
+		return nil, p.err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.gather(ctx, 0), nil
 }
 
 func (s *server) process(id int64) (*process, error) {
@@ -75,10 +82,15 @@ func (s *server) allProcesses() []*process {
 	return slices.Collect(maps.Values(s.processes))
 }
 
-func (p *process) follow() {
+func (p *process) follow(sandbox executor.Sandbox, files []string) {
 	exit := <-p.Exited()
 	select {
 	case <-p.Drained():
+		sizes, _ := sandbox.Sizes(files...) // without them, the client asks
+		exit.Sizes = map[string]int64{}
+		for i, size := range sizes {
+			exit.Sizes[files[i]] = size
+		}
 		p.add(event{Exit: &exit, Drained: true})
 	case <-time.After(lastWords):
 		p.add(event{Exit: &exit})
@@ -123,17 +135,24 @@ func (s stream) Write(data []byte) (int, error) {
 
 func (stream) Close() error { return nil }
 
+// await needs the lock.
+func (p *process) await(ctx context.Context, holds func() bool) {
+	defer context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.changed.Broadcast()
+	})()
+	for !holds() && ctx.Err() == nil {
+		p.changed.Wait()
+	}
+}
+
 // poll waits for events.
 func (s *server) poll(ctx context.Context, in pollRequest) ([]event, error) {
 	p, err := s.process(in.ID)
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.changed.Broadcast()
-	})()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for ; p.first < in.From && len(p.events) > 0; p.first++ {
@@ -141,15 +160,20 @@ func (s *server) poll(ctx context.Context, in pollRequest) ([]event, error) {
 		p.events[0], p.events = event{}, p.events[1:]
 	}
 	p.changed.Broadcast()
-	for len(p.events) == 0 && ctx.Err() == nil {
-		p.changed.Wait()
-	}
-	var batch []event
-	for size := 0; len(batch) < len(p.events) && size < batchSize && p.first == in.From; {
+	p.await(ctx, func() bool { return len(p.events) > 0 })
+	return p.gather(ctx, in.From), nil
+}
+
+// gather needs the lock.
+func (p *process) gather(ctx context.Context, from int64) (batch []event) {
+	briefly, done := context.WithTimeout(ctx, gathering)
+	defer done()
+	p.await(briefly, func() bool { return p.backlog >= batchSize || len(p.events) > 0 && p.events[len(p.events)-1].Drained })
+	for size := 0; len(batch) < len(p.events) && size < batchSize && p.first == from; {
 		e := p.events[len(batch)]
 		batch, size = append(batch, e), size+len(e.Stdout)+len(e.Stderr)
 	}
-	return batch, nil
+	return batch
 }
 
 func (s *server) signal(_ context.Context, in signalRequest) (bool, error) {

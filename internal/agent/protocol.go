@@ -14,7 +14,7 @@ import (
 )
 
 // protocolVersion must be the same at both ends, which can be different builds.
-const protocolVersion = 1
+const protocolVersion = 2
 
 // The calls. Each is a POST with a gob in and a reply out, except the last two, which carry streams.
 const (
@@ -29,6 +29,8 @@ const (
 	pathRead    = "/read"
 	pathEmpty   = "/empty"
 	pathPrepare = "/prepare-shell"
+	pathArch    = "/arch"
+	pathQuit    = "/quit"
 	pathUnpack  = "/unpack"
 	pathAccept  = "/accept"
 )
@@ -43,10 +45,11 @@ type command struct {
 	ID                    int64
 	Program, Dir, Service string
 	Args, Env, Path       []string
+	Files                 map[string][]byte
 }
 
 func (c command) local() executor.Command {
-	return executor.Command{Program: c.Program, Args: c.Args, Dir: c.Dir, Env: c.Env, Path: c.Path, Service: c.Service}
+	return executor.Command{Program: c.Program, Args: c.Args, Dir: c.Dir, Env: c.Env, Path: c.Path, Service: c.Service, Files: c.Files}
 }
 
 // pollRequest asks for a process's events from one on, and so acknowledges those before it.

@@ -41,6 +41,7 @@ type server struct {
 	sandbox   executor.Sandbox
 	processes map[int64]*process
 	tunnels   map[string]chan net.Conn
+	closing   sync.Once
 }
 
 // Serve answers those who know the token, until nobody has been connected for a while or the listener is closed.
@@ -49,6 +50,10 @@ func Serve(listener net.Listener, digest string) error {
 	routes := s.routes()
 	alone := time.AfterFunc(abandonedAfter, func() { _ = listener.Close() })
 	defer alone.Stop()
+	routes.Handle(pathQuit, handle(func(context.Context, bool) (bool, error) {
+		time.AfterFunc(100*time.Millisecond, func() { _ = listener.Close() }) // after the answer
+		return true, s.close()
+	}))
 	var connections int
 	httpServer := http.Server{
 		Protocols: unencryptedHTTP2(), ReadHeaderTimeout: time.Minute,
@@ -77,13 +82,19 @@ func Serve(listener net.Listener, digest string) error {
 	if errors.Is(err, net.ErrClosed) {
 		err = nil
 	}
+	return errors.Join(err, s.close(), httpServer.Close())
+}
+
+func (s *server) close() (err error) {
 	if sandbox := s.opened(); sandbox != nil {
-		for _, p := range s.allProcesses() {
-			p.release()
-		}
-		err = errors.Join(err, sandbox.Close())
+		s.closing.Do(func() {
+			for _, p := range s.allProcesses() {
+				p.release()
+			}
+			err = sandbox.Close()
+		})
 	}
-	return errors.Join(err, httpServer.Close())
+	return err
 }
 
 func answer[Out any](w io.Writer, out Out, err error) {
@@ -117,6 +128,7 @@ func (s *server) routes() *http.ServeMux {
 	}))
 	mux.Handle(pathSizes, handle(func(_ context.Context, paths []string) ([]int64, error) { return s.opened().Sizes(paths...) }))
 	mux.Handle(pathEmpty, handle(func(_ context.Context, dir string) (bool, error) { return true, s.opened().Empty(dir) }))
+	mux.Handle(pathArch, handle(func(context.Context, bool) (string, error) { return host.Arch(), nil }))
 	mux.HandleFunc(pathUnpack, func(w http.ResponseWriter, r *http.Request) {
 		answer(w, true, filetree.Unpack(r.Body, r.URL.Query().Get("dir")))
 	})

@@ -7,6 +7,7 @@ import (
 	"baton/internal/rpc"
 	"baton/internal/store"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"io"
 	"net/http"
@@ -37,9 +38,24 @@ func (a *API) registerSource(mux *http.ServeMux) {
 	}
 }
 
+// stock fetches a job's commit, if it was another server that started its run.
+func (c *call) stock(l ledger.Lease) error {
+	if !c.DB.Shared() && c.Depot.Mirror(l.RepositoryID).Exists() {
+		return nil
+	}
+	run, err := ledger.RunByID(c.ctx, c.DB, l.RunID)
+	if run.Pull != nil {
+		defer func() { _ = c.Have(c.ctx, l.RepositoryID, run.Pull.HeadSHA) }() // few jobs ask for it, and a deleted fork may have taken it along
+	}
+	return cmp.Or(err, c.Mirrored(c.ctx, l.RepositoryID), c.Have(c.ctx, l.RepositoryID, run.Head.ID))
+}
+
 func (c *call) advertise(l ledger.Lease) error {
 	if c.query("service") != "git-upload-pack" {
 		return refusal.Forbidden.Errorf("a job may only fetch")
+	}
+	if err := c.stock(l); err != nil {
+		return err
 	}
 	c.w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
 	return c.stream(c.Depot.Mirror(l.RepositoryID).Serve(c.ctx, c.r.Header.Get("Git-Protocol"), nil, c.w))
@@ -58,6 +74,9 @@ func (c *call) uploadPack(l ledger.Lease) (err error) {
 		return refusal.TooLarge.Errorf("a request of git may have %d MiB", maxGitRequest>>20)
 	case err != nil || !bytes.HasPrefix(request, []byte("00")):
 		return refusal.Malformed.Errorf("the request is not in git's protocol")
+	}
+	if err := c.stock(l); err != nil {
+		return err
 	}
 	c.w.Header().Set("Content-Type", "application/x-git-upload-pack-result")
 	return c.stream(c.Depot.Mirror(l.RepositoryID).Serve(c.ctx, c.r.Header.Get("Git-Protocol"), bytes.NewReader(request), c.w))

@@ -3,6 +3,7 @@ package backup
 
 import (
 	"baton/internal/archive"
+	"baton/internal/blob"
 	"baton/internal/depot"
 	"baton/internal/filelock"
 	"baton/internal/filetree"
@@ -25,7 +26,7 @@ import (
 // Write sends a .tar.gz with the database as of one moment, the blobs and the mirrors. Without the key, its secrets cannot be read.
 func Write(ctx context.Context, dir string, withKey bool, to io.Writer) error {
 	if _, err := os.Stat(filepath.Join(dir, server.Database)); err != nil {
-		return fmt.Errorf("%s holds no server's data: %w", dir, err)
+		return fmt.Errorf("%s holds no server's data; PostgreSQL and S3 have tools of their own: %w", dir, err)
 	}
 	lock, err := filelock.Acquire(ctx, filepath.Join(dir, "backup.lock"))
 	if err != nil {
@@ -77,7 +78,7 @@ func link(from, to string) error {
 		case err != nil:
 		case entry.IsDir():
 			err = os.MkdirAll(target, 0o700)
-		case !strings.HasPrefix(entry.Name(), ".partial-"):
+		case !blob.IsPartial(entry.Name()):
 			if err = os.Link(path, target); err != nil && !errors.Is(err, fs.ErrExist) { // as across file systems
 				err = filetree.CopyFile(path, target)
 			}

@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"strings"
 )
 
 // Store holds blobs under slash-separated keys. A missing one is fs.ErrNotExist.
@@ -28,8 +29,10 @@ type Store interface {
 // Disk keeps each blob in a file under a folder.
 type Disk string
 
-// partialPattern marks the files that are still being written.
-const partialPattern = ".partial-*"
+const partialPrefix = ".partial-"
+
+// IsPartial reports whether a file of a Disk is still being written, or was given up.
+func IsPartial(name string) bool { return strings.HasPrefix(name, partialPrefix) }
 
 func (d Disk) path(key string) (string, error) {
 	local, err := filepath.Localize(key)
@@ -69,7 +72,7 @@ func (d Disk) put(key string, r io.Reader, flush func(*os.File) error) (int64, e
 	if err != nil {
 		return 0, err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), partialPattern)
+	file, err := os.CreateTemp(filepath.Dir(path), partialPrefix)
 	if err != nil {
 		return 0, err
 	}
@@ -101,8 +104,7 @@ func (d Disk) List(_ context.Context, folder string) (map[string]int64, error) {
 	}
 	sizes := map[string]int64{}
 	for _, entry := range entries {
-		partial, _ := filepath.Match(partialPattern, entry.Name())
-		if info, err := entry.Info(); err == nil && !partial && !entry.IsDir() {
+		if info, err := entry.Info(); err == nil && !IsPartial(entry.Name()) && !entry.IsDir() {
 			sizes[entry.Name()] = info.Size()
 		}
 	}

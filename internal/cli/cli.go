@@ -55,7 +55,7 @@ func Main(args []string, version string) int {
 		root.AddCommand(commands...)
 	}
 	add("In a checkout:", runCommand(), explainCommand(), uiCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand())
-	add("Running a service:", serveCommand(), runnerCommand(), backupCommand(), restoreCommand())
+	add("Running a service:", serveCommand(), runnerCommand(), backupCommand(), restoreCommand(), migrateCommand(), hookCommand())
 	add("Using the server at $BATON_SERVER, with the token in $BATON_TOKEN:", repoCommand(), forgeCommand(), dispatchCommand(), runsCommand(), logsCommand(), queueCommand(), flakyCommand(), runnersCommand(),
 		valuesCommand(vault.Secrets), valuesCommand(vault.Variables), environmentCommand(), tokenCommand(), issuerCommand(), auditCommand())
 	root.AddCommand(agentCommand(), watchdogCommand(), versionCommand())

@@ -6,6 +6,7 @@ import (
 	"baton/internal/client"
 	"baton/internal/demand"
 	"baton/internal/executor"
+	"baton/internal/executor/hooks"
 	"baton/internal/executor/host"
 	"baton/internal/history"
 	"baton/internal/local"
@@ -38,6 +39,7 @@ type runnerFlags struct {
 	noDefaultLabels, builtIn bool
 	env                      values
 	machine                  machineFlags
+	cluster                  clusterFlags
 	node                     nodeFlags
 	origin                   originFlags
 	minFreeDisk              bytesize.Size
@@ -59,12 +61,13 @@ A second one ends them at once, and the server retries them elsewhere.
 
 Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 bad usage.`,
 		Example: `  baton runner --labels gpu,a100 --health-check nvidia-smi
-  baton runner --labels ubuntu-latest --slots 8 --executor docker --image ubuntu:24.04`,
+  baton runner --labels ubuntu-latest --slots 8 --executor docker --image ubuntu:24.04
+  baton runner --slots 200 --executor kubernetes --pod-templates pods.yaml`,
 		Args: cobra.NoArgs,
 		RunE: f.run,
 	}
 	hostname, _ := os.Hostname()
-	f.executor, f.minFreeDisk = choice{"host", []string{"host", "docker"}}, 512<<20
+	f.executor, f.minFreeDisk = choice{"host", []string{"host", "docker", "kubernetes"}}, 512<<20
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.Name, "name", hostname, "`NAME`, which no other runner of the server has")
@@ -74,12 +77,13 @@ Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 
 	flags.IntVar(&f.Slots, "slots", 1, "run at most `N` jobs at once")
 	flags.StringVar(&f.WorkDir, "work-dir", "", "`DIR` for workspaces and caches (default: runners/NAME in BATON_HOME)")
 	flags.BoolVar(&f.Ephemeral, "ephemeral", false, "take one job, then exit")
-	flags.Var(&f.executor, "executor", "where a job runs that names no container: on this machine, or in --image")
-	flags.StringVar(&f.Placement.Image, "image", "", "`IMAGE` for --executor docker")
+	flags.Var(&f.executor, "executor", "where jobs run: on this machine unless they name a container, all in containers, or each in a pod")
+	flags.StringVar(&f.Placement.Image, "image", "", "`IMAGE` for the jobs that name no container, with docker or kubernetes")
 	flags.StringArrayVarP(&f.platforms, "platform", "P", nil, "`LABEL=IMAGE` has that label too, and runs its jobs in that image")
 	f.env.fromEnviron = true
 	f.env.register(cmd, "env", "", "environment variable for every step, as `NAME=VALUE`")
 	f.machine.register(cmd)
+	f.cluster.register(cmd)
 	f.node.register(cmd)
 	f.origin.registerOffline(cmd)
 	cmd.Flag("offline").Usage = "fetch no Node and no image; use what is stored ($BATON_OFFLINE)"
@@ -114,13 +118,14 @@ func shell(command, variable string) []string {
 func (f *runnerFlags) config(cmd *cobra.Command) (c remote.Config, err error) {
 	c = f.Config
 	var settings local.Settings
-	var errs [6]error
+	var errs [7]error
 	settings.Node, errs[0] = f.node.config(f.origin.offline)
 	settings.Node.Policy, errs[1] = downloadPolicy()
 	settings.Env, errs[2] = f.env.read(func(path string) string { return path })
 	c.Placement.Labels, errs[3] = parsePlatforms(f.platforms)
 	errs[4], errs[5] = f.machine.apply(cmd, &settings), f.origin.offlineErr
 	c.Node, c.Env, c.Limits, c.Devices, c.Docker = settings.Node, settings.Added(), settings.Limits, settings.Devices, settings.Docker
+	errs[6] = f.containers(cmd, &c)
 	c.Health.Check, c.Health.MinFreeDisk = shell(f.check, ""), int64(f.minFreeDisk)
 	c.StartedHook, c.CompletedHook = shell(f.started, "ACTIONS_RUNNER_HOOK_JOB_STARTED"), shell(f.complete, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
 	if f.builtIn && f.Labels == nil && host.OS() == executor.Linux {
@@ -133,19 +138,38 @@ func (f *runnerFlags) config(cmd *cobra.Command) (c remote.Config, err error) {
 	if c.Ephemeral {
 		c.Slots = 1
 	}
-	switch containers := f.executor.value == "docker"; {
+	switch containers := f.executor.value != "host"; {
 	case c.Name == "" || f.Slots < 1 || f.Slots > 1024:
 		err = errors.New("a runner needs a --name, and from 1 to 1024 --slots")
 	case c.Ephemeral && f.Slots > 1 && !f.builtIn:
 		err = errors.New("an --ephemeral runner has one slot")
-	case containers != (c.Placement.Image != ""):
+	case c.Kubernetes == nil && containers != (c.Placement.Image != ""):
 		err = errors.New("--executor docker and --image go together; the image is for jobs that name no container")
 	case containers && slices.Contains(slices.Collect(maps.Values(c.Placement.Labels)), runner.OnHost):
-		err = errors.New("with --executor docker, no label can run on this machine")
+		err = errors.New("with --executor " + f.executor.value + ", no label can run on this machine")
 	case c.Health.Interval < 10*time.Millisecond || c.MaxOutage < 0:
 		err = errors.New("--health-interval must be at least 10ms, and --max-outage at least 0")
 	}
 	return c, cmp.Or(cmp.Or(errs[:]...), err)
+}
+
+// containers sets up what stands in for Docker, if anything does.
+func (f *runnerFlags) containers(cmd *cobra.Command, c *remote.Config) (err error) {
+	hook := os.Getenv("ACTIONS_RUNNER_CONTAINER_HOOKS")
+	switch c.Kubernetes, err = f.cluster.config(cmd, f.executor.value); {
+	case err != nil:
+	case c.Kubernetes != nil && (hook != "" || len(c.Devices) > 0):
+		err = errors.New("--executor kubernetes takes neither a container hook nor --device")
+	case c.Kubernetes != nil:
+		c.Kubernetes.Image, c.Placement.Image = c.Placement.Image, ""
+		c.Labels = append(c.Labels, c.Kubernetes.Templates.Labels()...)
+	case hook != "" && c.Slots > 1:
+		err = errors.New("a container hook knows a job by its runner, so with ACTIONS_RUNNER_CONTAINER_HOOKS a runner has --slots 1")
+	case hook != "":
+		c.Hook, err = hooks.Command(hook)
+		err = cmp.Or(executor.RefuseWindows(), err)
+	}
+	return err
 }
 
 func (f *runnerFlags) run(cmd *cobra.Command, _ []string) error {

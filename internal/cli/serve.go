@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"baton/internal/access"
 	"baton/internal/actionstore"
 	"baton/internal/bytesize"
 	"baton/internal/cache"
@@ -19,6 +20,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -28,6 +30,8 @@ import (
 type serveFlags struct {
 	server.Config
 	data              *string
+	storage           func() (server.Storage, error)
+	tokenFiles        map[access.Role]*string
 	localRunner       bool
 	certFile, keyFile string
 	origin            originFlags
@@ -58,11 +62,12 @@ SIGTERM stops only the server, so that a restart costs no job anything.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.data = dataFlag(cmd)
+	f.storage = sharedStorageFlags(cmd)
 	flags.StringVar(&f.Listen, "listen", client.DefaultAddress, "`ADDR` to listen on")
 	flags.StringVar(&f.URL, "url", "", "`URL` at which others reach the server, for webhooks, links and identity tokens")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "`FILE` with the certificate's key")
-	flags.BoolVar(&f.localRunner, "local-runner", true, "run jobs on this machine too")
+	flags.BoolVar(&f.localRunner, "local-runner", true, "run jobs on this machine too; with --database, only if given")
 	flags.DurationVar(&f.Limits.Lease, "lease", f.Limits.Lease, "how long a runner may be silent before its jobs go to another")
 	flags.DurationVar(&f.Limits.QueueTimeout, "queue-timeout", f.Limits.QueueTimeout, "longest that a job waits for a runner or a concurrency group")
 	flags.IntVar(&f.Limits.MaxRetries, "max-retries", f.Limits.MaxRetries, "retry a job at most `N` times for the infrastructure's faults")
@@ -77,6 +82,10 @@ SIGTERM stops only the server, so that a restart costs no job anything.`,
 	flags.StringVar(&f.KeyFile, "secret-key-file", "", "`FILE` with the key that encrypts secrets (default: secret-key in the data folder)")
 	flags.BoolVar(&f.ForgetSecrets, "forget-secrets", false, "delete the stored secrets if the key is not theirs")
 	flags.BoolVar(&f.ResetAdminToken, "reset-admin-token", false, "revoke the token called admin, and write a new one")
+	f.tokenFiles = map[access.Role]*string{
+		access.Admin:  flags.String("admin-token-file", "", "`FILE` with the text for the token called admin, in place of a random one"),
+		access.Runner: flags.String("runner-token-file", "", "`FILE` with the text for a token called runner"),
+	}
 	f.login.register(cmd)
 	f.logging.register(cmd)
 	return cmd
@@ -140,6 +149,24 @@ func (f *serveFlags) certificate() (*tls.Certificate, error) {
 	return &pair, nil
 }
 
+func (f *serveFlags) tokens() (map[access.Role]string, error) {
+	const least = 26
+	tokens := map[access.Role]string{}
+	for role, path := range f.tokenFiles {
+		if *path == "" {
+			continue
+		}
+		text, err := textfile.Read(*path, 1<<20)
+		if tokens[role] = strings.TrimSpace(text); err != nil || len(tokens[role]) < least || len(strings.Fields(text)) > 1 {
+			return nil, fmt.Errorf("--%s-token-file: %w", role, cmp.Or(err, fmt.Errorf("expected one word of at least %d random characters", least)))
+		}
+	}
+	if len(tokens) == 2 && tokens[access.Admin] == tokens[access.Runner] {
+		return nil, errors.New("the administrator's token and the runners' must differ")
+	}
+	return tokens, nil
+}
+
 // builtInRunner returns its command, once the flags meant for it are known to be right.
 func (f *serveFlags) builtInRunner(cmd *cobra.Command, args []string) ([]string, error) {
 	if len(args) > 0 && (cmd.ArgsLenAtDash() != 0 || !f.localRunner) {
@@ -162,7 +189,11 @@ func (f *serveFlags) builtInRunner(cmd *cobra.Command, args []string) ([]string,
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
-	var errs [5]error
+	var errs [7]error
+	if f.Storage, errs[5] = f.storage(); f.Storage.Database != "" && !cmd.Flags().Changed("local-runner") {
+		f.localRunner = false
+	}
+	f.Tokens, errs[6] = f.tokens()
 	f.Dir, errs[0] = dataDir(*f.data)
 	f.Certificate, errs[1] = f.certificate()
 	f.Runner, errs[2] = f.builtInRunner(cmd, args)
@@ -171,7 +202,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 	if err := cmp.Or(f.check(), cmp.Or(errs[:]...)); err != nil {
 		return err
 	}
-	secrecy.Shield(client.TokenVariable, actionstore.TokenVariable, clientSecretVariable)
+	secrecy.Shield(client.TokenVariable, actionstore.TokenVariable, clientSecretVariable, databaseVariable)
 	f.Log, f.Version, f.CacheQuota = f.logging.logger("server"), cmd.Root().Version, int64(f.cacheQuota)
 	f.Actions.Policy.Waiting = func(line string) { f.Log.Warn(line) }
 	ctx, stop := context.WithCancelCause(cmd.Context())

@@ -14,6 +14,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
@@ -133,7 +134,7 @@ func (p *Pool) Set(ctx context.Context, name string, s Settings) (f catalog.Forg
 		return f, "", err
 	}
 	if f.ID != 0 && (address.String() != f.URL || kind != f.Kind) {
-		return f, "", refusal.Conflict.Errorf("'%s' is a %s at %s, and stays that; give the new one another name", f.Name, f.Kind, f.URL)
+		return f, "", refusal.Conflict.Errorf("'%s' is a %s at %s, and stays that; give the new one another name, or first run 'baton forge remove %[1]s'", f.Name, f.Kind, f.URL)
 	}
 	f.Name, f.Kind, f.URL = strings.ToLower(name), kind, address.String()
 	c.Token, c.AppID, c.PrivateKey = cmp.Or(strings.TrimSpace(s.Token), c.Token), cmp.Or(s.AppID, c.AppID), cmp.Or(s.PrivateKey, c.PrivateKey)
@@ -158,6 +159,16 @@ func checkCredentials(ctx context.Context, kind catalog.ForgeKind, address *url.
 	case isApp:
 		if c.Slug, err = github.Slug(ctx, address, *c); err != nil {
 			return refusal.Invalid.Errorf("cannot act as App %d at %s: %v", c.AppID, address, err)
+		}
+	case kind == catalog.Gitea:
+		if err := (gitea.Forge{Address: address, Credentials: *c}).Probe(ctx); err != nil {
+			return refusal.Invalid.Errorf("cannot use the token at %s: %v", address, err)
+		}
+	default:
+		if err := github.Probe(ctx, address, c.Token); forge.StatusOf(err) == http.StatusNotFound {
+			return refusal.Invalid.Errorf("%s has no API of GitHub's; for Gitea or Forgejo, add --kind gitea", address)
+		} else if err != nil {
+			return refusal.Invalid.Errorf("cannot use the token at %s: %v", address, err)
 		}
 	}
 	return nil

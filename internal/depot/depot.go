@@ -31,6 +31,8 @@ type Depot struct {
 	DB  store.DB
 	// Actions fetches those that are in no repository of the server.
 	Actions *actionstore.Store
+	// Refresh brings a mirror up to what another server has seen.
+	Refresh func(ctx context.Context, repository int64) error
 }
 
 // Mirror returns a repository's.
@@ -68,6 +70,9 @@ func (d Depot) Fetch(ctx context.Context, user int64, ref workflow.Reference) (j
 
 func (d Depot) export(ctx context.Context, holder catalog.Repository, ref string) (job.Fetched, error) {
 	mirror := d.Mirror(holder.ID)
+	if err := d.Refresh(ctx, holder.ID); err != nil {
+		return job.Fetched{}, &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s: %v", holder.Name, err)}
+	}
 	commit, err := mirror.Commit(ctx, ref)
 	if errors.Is(err, source.ErrNoCommit) {
 		return job.Fetched{}, &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf("%s has no tag, branch or commit '%s'", holder.Name, ref)}

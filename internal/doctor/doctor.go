@@ -6,6 +6,7 @@ import (
 	"baton/internal/cgroup"
 	"baton/internal/devices"
 	"baton/internal/executor/docker"
+	"baton/internal/executor/tools"
 	"baton/internal/filetree"
 	"baton/internal/job"
 	"baton/internal/local"
@@ -86,7 +87,7 @@ func checkEngine(ctx context.Context) (check Check, arch string) {
 }
 
 func checkAgent(given, arch string) Check {
-	program, static, err := docker.FindAgent(given, arch)
+	program, static, err := tools.FindAgent(given, arch)
 	switch {
 	case err != nil:
 		return lacking("agent", err)
@@ -104,6 +105,8 @@ func checkCgroups() Check {
 	switch {
 	case err == nil:
 		return Check{"cgroups", OK, fmt.Sprintf("version %d; host jobs can be limited", group.Version()), ""}
+	case runtime.GOOS == "windows":
+		return Check{"cgroups", OK, "Job Objects limit jobs in their place", ""}
 	case runtime.GOOS != "linux":
 		return Check{"cgroups", Absent, "only Linux has them, so host jobs cannot be limited", "run such jobs in a container"}
 	}

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"sync"
+	"time"
 )
 
 // ErrNotFound is Start's answer when the program is not in the sandbox.
@@ -19,10 +21,16 @@ type Request struct {
 	// Repository is the name, without its owner, that the workspace is called after.
 	Repository string
 	Resources  Resources
+	// Labels are those of `runs-on`.
+	Labels []string
+	// Mounts, for a job of GitHub's runner, maps the job container's folders to that runner's. An Action's paths are then that runner's too.
+	Mounts map[string]string
 	// Containers says what containers the job wants, given the layout that it would have without any.
 	Containers func(Layout) (Containers, error)
 	// Log shows the progress of what takes time, and Notice what the user should know.
 	Log, Notice func(text string)
+	// Waiting says why the job is in a queue, where its time limit does not run, or with "" that it has left it.
+	Waiting func(reason string)
 	// Lifetime ends when the job is killed. No call may then wait long for a sandbox that does not answer.
 	Lifetime context.Context
 }
@@ -67,6 +75,8 @@ type Layout struct {
 	Workspace, Temp, Actions, ToolCache string
 	// Event is the folder for the event's payload, and Home the HOME of containers.
 	Event, Home string
+	// Detached says that its processes cannot read the runner's files, so a checkout must hold its own history.
+	Detached bool
 	// Container is set when steps run in one.
 	Container *Running
 	Services  map[string]Running
@@ -89,6 +99,8 @@ type Command struct {
 	Env []string
 	// Path holds folders to put before the others in PATH.
 	Path []string
+	// Files are written first, as by WriteFiles, which saves a container a round trip. An Action has none.
+	Files map[string][]byte
 	// Service is an address on the runner's loopback that the process must reach, under that address and without a proxy.
 	Service string
 	// Action, when set, runs the command in a container of its own. An empty Program then means the image's entrypoint.
@@ -96,6 +108,14 @@ type Command struct {
 	// Stdout and Stderr are written by one goroutine at a time, and closed at their end.
 	Stdout, Stderr io.WriteCloser
 }
+
+// Discard is a Stdout or a Stderr that nobody reads.
+type Discard struct{}
+
+func (Discard) Write(p []byte) (int, error) { return len(p), nil }
+
+// Close does nothing.
+func (Discard) Close() error { return nil }
 
 // Signal is a request to a process and its children.
 type Signal uint8
@@ -117,6 +137,24 @@ type Process interface {
 	Drained() <-chan struct{}
 }
 
+// AwaitOutput reports whether a process that has exited is drained in time. The time in which
+// writing holds its lock does not count, up to a minute, so that a slow reader loses nothing.
+func AwaitOutput(process Process, patience time.Duration, writing *sync.Mutex) bool {
+	const glance = 50 * time.Millisecond
+	for deadline := time.Now().Add(time.Minute); patience > 0 && time.Now().Before(deadline); {
+		select {
+		case <-process.Drained():
+			return true
+		case <-time.After(glance):
+		}
+		if writing.TryLock() {
+			writing.Unlock()
+			patience -= glance
+		}
+	}
+	return false
+}
+
 // Exit is how a process ended.
 type Exit struct {
 	// Code is 128 plus the signal's number for a process that a signal ended.
@@ -127,6 +165,10 @@ type Exit struct {
 	Samples []result.Sample
 	// MemoryKills counts the processes of the job that the kernel killed for memory while this one ran.
 	MemoryKills int64
+	// MemoryRefused says that Windows, which kills nothing, refused an allocation at the job's limit meanwhile.
+	MemoryRefused bool
+	// Sizes, if the sandbox gives them, are those of the command's Files once it had drained.
+	Sizes map[string]int64
 	// Err is set when the sandbox lost track of the process.
 	Err error
 }

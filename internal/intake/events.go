@@ -86,7 +86,7 @@ func (in *Intake) place(ctx context.Context, o *occasion, d Delivery) (err error
 	case "merge_group":
 		o.ref, commit = text("merge_group", "head_ref"), text("merge_group", "head_sha")
 	case "create":
-		o.ref = refOf(d)
+		o.ref, commit = refOf(d), text("sha") // which only Gitea gives
 	case "release":
 		if o.ref = "refs/tags/" + text("release", "tag_name"); d.at("release", "draft").Truthy() && text("action") != "unpublished" {
 			return outcome("the release is a draft")

@@ -31,9 +31,16 @@ func (d Delivery) doubled(ctx context.Context, tx *store.Tx, r catalog.Repositor
 		told, _ := store.Value[bool](ctx, tx, `SELECT TRUE FROM deliveries WHERE repository_id = $1 AND subject = $2 AND NOT stand_in LIMIT 1`, r.ID, d.subject) // a failure fails the next statement too
 		return told && tx.Change(`DELETE FROM deliveries WHERE id = $1`, d.ID)
 	}
-	// A stand-in answers for one webhook only, since a branch can come back to a commit.
-	return tx.Change(`UPDATE deliveries SET subject = '' WHERE repository_id = $1 AND subject = $2 AND stand_in AND due_at IS NULL AND outcome <> ''`, r.ID, d.subject) &&
+	// A stand-in answers for one webhook only, since a branch can come back to a commit. Polling cannot see a reopening.
+	return d.at("action").String() != "reopened" && tx.Change(`UPDATE deliveries SET subject = '' WHERE repository_id = $1 AND subject = $2 AND stand_in AND due_at IS NULL AND outcome <> ''`, r.ID, d.subject) &&
 		tx.Change(`UPDATE deliveries SET outcome = 'polling found it first' WHERE id = $1`, d.ID)
+}
+
+// supersede keeps what told of a ref's earlier visit to a commit from answering for this stand-in's.
+// A recent webhook may only have been ahead of git.
+func (d Delivery) supersede(tx *store.Tx, r catalog.Repository) {
+	tx.Exec(`UPDATE deliveries SET subject = '' WHERE repository_id = $1 AND subject = $2 AND due_at IS NULL AND (stand_in OR event <> $3 AND received_at < $4)`,
+		r.ID, d.subject, ownEvent, store.At(time.Now().Add(-overlap)))
 }
 
 // catchUpWithForges fetches an App's failed webhooks. Without an App, it finds pull requests by looking, as polling finds pushes.

@@ -12,6 +12,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 )
 
 // occasion is an event, with the commit whose workflows it may start.
@@ -39,6 +40,20 @@ func onTrunk(repository catalog.Repository, trunk *tree, name, actor string, pay
 	return occasion{repository: repository, name: name, ref: repository.DefaultRef(), actor: actor, tree: trunk, trunk: trunk, payload: payload}
 }
 
+// isDependabots reports whether GitHub would give it no more trust than a fork. Polling knows only a commit's author, who stays Dependabot after a squash.
+func (o occasion) isDependabots() bool {
+	const bot = "dependabot[bot]"
+	switch {
+	case o.actor != bot || o.repository.ForgeID == 0:
+		return false
+	case o.name == "pull_request_target":
+		return o.payload.Value().At("pull_request", "user", "login").String() == bot
+	case !o.delivered:
+		return strings.HasPrefix(o.ref, "refs/heads/dependabot/")
+	}
+	return o.pull != nil || slices.Contains([]string{"push", "create", "deployment", "deployment_status"}, o.name)
+}
+
 // asValue converts one of package shape's types.
 func asValue(shaped any) expr.Value {
 	text, _ := json.Marshal(shaped) // plain data, both ways
@@ -49,6 +64,7 @@ func asValue(shaped any) expr.Value {
 // starts returns the runs that an occasion asks for. As on GitHub, a push also gives a failed run for each file that is invalid.
 // So does a pull request for one that it has broken, which would otherwise pass for lack of a check.
 func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.Start, err error) {
+	o.untrusted = o.untrusted || o.isDependabots()
 	known, err := o.repository.Workflows(ctx, in.DB)
 	local := &event.Local{
 		Name: o.name, Actor: o.actor, Server: serverOf(o.repository), Delivered: o.delivered, RetentionDays: in.ArtifactRetention,

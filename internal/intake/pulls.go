@@ -5,6 +5,7 @@ import (
 	"baton/internal/expr"
 	"baton/internal/forge"
 	"baton/internal/ledger"
+	"baton/internal/source"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func (in *Intake) pulled(ctx context.Context, o occasion, d Delivery) (occasions
 	}
 	described := d.at("pull_request")
 	o.pull, o.failure = pullOf(described), new(error)
-	if !isCommit(o.pull.HeadSHA) {
+	if !source.IsCommitID(o.pull.HeadSHA) {
 		return nil, "", outcome("it names no pull request")
 	} else if o.pull.Fork && o.repository.Forks == catalog.IgnoreForks {
 		return nil, "", outcome("the repository ignores forks")
@@ -52,12 +53,17 @@ func (in *Intake) pulled(ctx context.Context, o occasion, d Delivery) (occasions
 		target.name, target.unapproved = "pull_request_target", false // it runs only what is on the default branch
 		occasions = append(occasions, target)
 	}
-	// GitHub gives Dependabot's branches no more trust than a fork.
-	o.untrusted = o.pull.Fork || described.At("user", "login").String() == "dependabot[bot]" && o.actor == "dependabot[bot]"
+	if d.at("action").String() == "closed" {
+		if err := in.Withdraw(ctx, o.repository.ID, o.pull.Number, o.actor); err != nil {
+			return nil, "", err
+		}
+	}
+	head, headErr := in.tree(ctx, o.repository.ID, o.pull.HeadSHA) // which pull_request_target may ask for, too
+	o.untrusted = o.pull.Fork
 	if remark, err = in.merge(ctx, site, &o, d); err != nil || remark != "" {
 		return occasions, remark, err
 	}
-	if head, err := in.tree(ctx, o.repository.ID, o.pull.HeadSHA); !merged && err == nil && d.Event == "pull_request" && skipMarker().MatchString(head.head.Message) {
+	if !merged && headErr == nil && d.Event == "pull_request" && skipMarker().MatchString(head.head.Message) {
 		return occasions, "the commit's message says to skip it", nil
 	}
 	return append(occasions, o), "", nil

@@ -178,7 +178,9 @@ func (in *Intake) push(ctx context.Context, repository catalog.Repository, trunk
 	if repository.ForgeID != 0 {
 		return in.DB.Write(ctx, func(tx *store.Tx) error {
 			if repository.MoveRef(tx, ref, before, after) {
-				in.standIn("push", expr.ObjectOf(map[string]string{"ref": ref, "before": before, "after": cmp.Or(after, source.NoCommit)})).insert(tx, repository)
+				d := in.standIn("push", expr.ObjectOf(map[string]string{"ref": ref, "before": before, "after": cmp.Or(after, source.NoCommit)}))
+				d.supersede(tx, repository)
+				d.insert(tx, repository)
 			}
 			return nil
 		})

@@ -7,12 +7,12 @@ import (
 	"baton/internal/scheduler"
 	"baton/internal/source"
 	"baton/internal/workflow"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 )
 
@@ -68,18 +68,35 @@ func (in *Intake) tree(ctx context.Context, repository int64, commit string) (*t
 	return t, nil
 }
 
-func isCommit(id string) bool {
-	return (len(id) == 40 || len(id) == 64) && strings.Trim(id, "0123456789abcdef") == ""
-}
-
 // Have fetches a commit that the mirror lacks: a pull request's, or one that another server has seen.
 func (in *Intake) Have(ctx context.Context, repositoryID int64, commit string) error {
 	mirror := in.Depot.Mirror(repositoryID)
-	if !isCommit(commit) {
+	if !source.IsCommitID(commit) {
 		return source.ErrNoCommit
 	} else if mirror.Has(ctx, commit) {
 		return nil
 	}
+	return in.fill(ctx, repositoryID, commit)
+}
+
+// Mirrored fetches a repository whose mirror is missing, or behind what another server has acted on.
+func (in *Intake) Mirrored(ctx context.Context, repositoryID int64) error {
+	mirror := in.Depot.Mirror(repositoryID)
+	if mirror.Exists() {
+		if !in.DB.Shared() {
+			return nil
+		}
+		known, knownErr := catalog.Repository{ID: repositoryID}.Refs(ctx, in.DB)
+		if held, err := mirror.Refs(ctx); cmp.Or(knownErr, err) != nil || maps.Equal(known, held) {
+			return cmp.Or(knownErr, err)
+		}
+		_ = in.fill(ctx, repositoryID) // it may as well be ahead, and then has all that is needed
+		return nil
+	}
+	return in.fill(ctx, repositoryID)
+}
+
+func (in *Intake) fill(ctx context.Context, repositoryID int64, commits ...string) error {
 	repository, err := catalog.RepositoryByID(ctx, in.DB, repositoryID)
 	if err != nil {
 		return err
@@ -90,7 +107,7 @@ func (in *Intake) Have(ctx context.Context, repositoryID int64, commit string) e
 	}
 	ctx, stop := context.WithTimeout(ctx, fetchTimeout)
 	defer stop()
-	return mirror.Fetch(ctx, upstream, commit)
+	return in.Depot.Mirror(repositoryID).Fetch(ctx, upstream, commits...)
 }
 
 // listens reports whether one of the tree's files is a workflow for an event.

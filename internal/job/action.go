@@ -51,7 +51,8 @@ func (s *stage) loadLate(ctx context.Context, given *expr.Object) (done bool, er
 			return true, err
 		}
 		if token, isGiven := given.Lookup("token"); !token.Truthy() && (isGiven || !s.github.Get("token").Truthy()) {
-			return true, s.mistake(fmt.Sprintf("This checkout needs the real actions/checkout, which needs a token: %s", reason), "pass -s GITHUB_TOKEN")
+			advice := map[bool]string{false: "pass -s GITHUB_TOKEN", true: "give the step a token, or store a GITHUB_TOKEN with 'baton secret set'"}[s.spec.Exact]
+			return true, s.mistake(fmt.Sprintf("This checkout needs the real actions/checkout, which needs a token: %s", reason), advice)
 		}
 		s.record.say("", fmt.Sprintf("Running the real actions/checkout: %s", reason))
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -31,6 +32,9 @@ type CheckoutRequest struct {
 	SparsePatterns bool
 	// LFS asks for the content of large files, rather than their pointers.
 	LFS bool
+	// Standalone asks for one that borrows no objects, with Depth commits of history or, for 0, all.
+	Standalone bool
+	Depth      int
 }
 
 // Checkout is a folder and the commit that it is at.
@@ -45,7 +49,7 @@ func IsCheckout(ref workflow.Reference) bool {
 	return ref.Place == workflow.InRepository && strings.EqualFold(ref.Repository, "actions/checkout") && ref.Path == ""
 }
 
-// checkout stands in for actions/checkout. It always brings all history and tags, so
+// checkout stands in for actions/checkout. Where history can be borrowed it brings it all, so
 // the inputs that only limit a fetch have nothing to do.
 func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 	input := func(name string) string { return strings.TrimSpace(inputs.Get(name).String()) }
@@ -65,8 +69,13 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 		SparsePatterns: strings.EqualFold(input("sparse-checkout-cone-mode"), "false"),
 		LFS:            isTrue(inputs.Get("lfs")),
 	}
-	if request.Ref = s.resolveRef(input("ref")); request.Ref != "" && s.isPrivilegedForFork() && !isTrue(inputs.Get("allow-unsafe-pr-checkout")) {
-		return NotServed("it may be a fork's code, in a run that has secrets")
+	if request.Standalone = s.layout.Detached; request.Standalone {
+		request.Depth, _ = strconv.Atoi(cmp.Or(input("fetch-depth"), "1")) // as in the real action, anything else is 0
+	}
+	if request.Ref = s.resolveRef(input("ref")); request.Ref != "" && !isTrue(inputs.Get("allow-unsafe-pr-checkout")) {
+		if err := s.guardSecrets(request.Ref); err != nil {
+			return err
+		}
 	}
 	checkout, err := s.Source.Checkout(ctx, request)
 	if err == nil && !strings.EqualFold(input("clean"), "false") {
@@ -101,10 +110,21 @@ func (r *runner) resolveRef(ref string) string {
 	return ref
 }
 
-// isPrivilegedForFork reports whether a fork has set off a run that is trusted. Whether that may check the fork out is for the real action to say.
-func (r *runner) isPrivilegedForFork() bool {
-	event := r.github.Get("event")
-	head := map[string]expr.Value{"pull_request_target": event.At("pull_request", "head", "repo"), "workflow_run": event.At("workflow_run", "head_repository")}
-	repository, privileged := head[r.github.Get("event_name").String()]
-	return r.spec.Exact && privileged && !strings.EqualFold(repository.At("full_name").String(), r.github.Get("repository").String())
+// guardSecrets objects to a checkout of another ref in a trusted run that a stranger has set off.
+func (s *stage) guardSecrets(ref string) error {
+	event := s.github.Get("event")
+	pull, run := event.At("pull_request", "head"), event.At("workflow_run")
+	head, privileged := map[string]struct{ repository, branch, commit expr.Value }{
+		"pull_request_target": {pull.At("repo"), pull.At("ref"), pull.At("sha")},
+		"workflow_run":        {run.At("head_repository"), run.At("head_branch"), run.At("head_sha")},
+	}[s.github.Get("event_name").String()]
+	switch {
+	case !s.spec.Exact || !privileged:
+	case !strings.EqualFold(head.repository.At("full_name").String(), s.github.Get("repository").String()):
+		return NotServed("it may be a fork's code, in a run that has secrets") // which the real action then decides
+	case strings.HasPrefix(head.branch.String(), "refs/") && (ref == head.commit.String() || strings.HasPrefix(ref, "refs/pull/")):
+		// The real action takes what was pushed to Gitea's refs/for/ for the repository's own.
+		return s.mistake("This checkout is of a stranger's pull request, in a run that has secrets", "if no step runs its code, set allow-unsafe-pr-checkout: true")
+	}
+	return nil
 }

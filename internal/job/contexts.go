@@ -8,6 +8,7 @@ import (
 	"baton/internal/workflow"
 	"cmp"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -67,7 +68,15 @@ type variables struct {
 	changes *variables
 }
 
-func newVariables() *variables { return &variables{env: expr.NewCaseSensitiveObject()} }
+func newVariables() *variables { return &variables{env: newEnv()} }
+
+// newEnv ignores case where the system does. Steps run on Windows only if Baton does.
+func newEnv() *expr.Object {
+	if runtime.GOOS == "windows" {
+		return expr.NewObject()
+	}
+	return expr.NewCaseSensitiveObject()
+}
 
 func (v *variables) fork() *variables {
 	return &variables{env: v.env.Clone(), path: slices.Clone(v.path), changes: newVariables()}

@@ -2,6 +2,7 @@ package job
 
 import (
 	"baton/internal/action"
+	"baton/internal/command"
 	"baton/internal/executor"
 	"baton/internal/expr"
 	"cmp"
@@ -67,20 +68,20 @@ func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
 		return err
 	}
 	target := &executor.Action{Mounts: map[string]string{}}
-	command := executor.Command{Program: manifest.Entry[s.phase], Args: args.Texts(), Dir: actionWorkspace, Env: s.actionEnv(inputs), Action: target}
+	process := executor.Command{Program: manifest.Entry[s.phase], Args: args.Texts(), Dir: actionWorkspace, Env: s.actionEnv(inputs), Action: target}
 	if s.phase == action.Main {
-		command.Program = cmp.Or(command.Program, inputs.Get("entrypoint").String())
+		process.Program = cmp.Or(process.Program, inputs.Get("entrypoint").String())
 	}
 	if args == nil {
 		var err error
-		if command.Args, err = splitWords(inputs.Get("args").String()); err != nil {
+		if process.Args, err = command.SplitWords(inputs.Get("args").String()); err != nil {
 			return s.mistake("In 'args', "+err.Error(), "")
 		}
 	}
 	set := s.environment()
 	for name, value := range env.Entries() {
 		if _, taken := set.Lookup(name.Text()); !taken {
-			command.Env = append(command.Env, name.Text()+"="+value.Text())
+			process.Env = append(process.Env, name.Text()+"="+value.Text())
 		}
 	}
 	if image, ok := strings.CutPrefix(manifest.Image, "docker://"); ok {
@@ -99,12 +100,12 @@ func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
 		target.Writable = append(target.Writable, s.file(name))
 	}
 	s.overrides = []string{"GITHUB_EVENT_PATH=/github/workflow/" + eventFile}
-	if err := s.connect(&command); err != nil {
+	if err := s.connect(&process); err != nil {
 		return err
 	}
-	err := s.execute(ctx, command)
+	err := s.execute(ctx, process)
 	if errors.Is(err, executor.ErrNotFound) {
-		return s.mistake(fmt.Sprintf("The image of %s has no program '%s'", s.task.origin, cmp.Or(command.Program, "to start with")), "check its entrypoint, and that it is executable")
+		return s.mistake(fmt.Sprintf("The image of %s has no program '%s'", s.task.origin, cmp.Or(process.Program, "to start with")), "check its entrypoint, and that it is executable")
 	}
 	return err
 }

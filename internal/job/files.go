@@ -63,22 +63,26 @@ func (r *runner) pathOf(set *fileSet, name string) string {
 }
 
 func (r *runner) writeFileSet(set *fileSet) (int, error) {
-	subjects := append([]result.Subject{}, r.sortedSubjects()...)
-	list, err := json.Marshal(struct {
+	subjects := r.sortedSubjects()
+	return len(subjects), r.sandbox.WriteFiles(r.contentOf(set, subjects))
+}
+
+func (r *runner) contentOf(set *fileSet, subjects []result.Subject) map[string][]byte {
+	list, _ := json.Marshal(struct {
 		Version  int              `json:"version"`
 		Subjects []result.Subject `json:"subjects"`
-	}{1, subjects})
+	}{1, append([]result.Subject{}, subjects...)}) // plain data
 	files := map[string][]byte{}
 	for _, name := range commandFiles {
 		files[r.pathOf(set, name)] = nil
 	}
 	files[r.pathOf(set, artifactsListFile)] = list
-	return len(subjects), cmp.Or(err, r.sandbox.WriteFiles(files))
+	return files
 }
 
 // prepareFiles makes the next stage's files while this one's process runs: in a short step, they would take longer than it.
 func (s *stage) prepareFiles() {
-	if steps := s.spec.Job.Steps; s.task.Step != steps[len(steps)-1] && s.spareFiles.Load() == nil {
+	if steps := s.spec.Job.Steps; !s.isFar() && s.task.Step != steps[len(steps)-1] && s.spareFiles.Load() == nil {
 		spare := s.newFileSet()
 		s.spareFiles.Store(spare)
 		s.preparing.Go(func() { _, _ = spare.create() }) // the stage that takes them gets the error
@@ -96,7 +100,16 @@ func (s *stage) fileSet() *fileSet {
 
 func (s *stage) file(name string) string { return s.pathOf(s.fileSet(), name) }
 
-func (s *stage) createFiles() error {
+// isFar reports whether each look at a file is a round trip.
+func (r *runner) isFar() bool { return r.layout.Container != nil || r.layout.Detached }
+
+func (s *stage) createFiles(command *executor.Command) error {
+	if s.isFar() && command.Action == nil {
+		files := s.contentOf(s.fileSet(), s.sortedSubjects())
+		maps.Copy(files, command.Files)
+		command.Files = files
+		return nil
+	}
 	listed, err := s.fileSet().create()
 	// The step before may have declared subjects since, or emptied the temporary folder.
 	if sizes, sizeErr := s.sandbox.Sizes(s.file(outputFile)); cmp.Or(err, sizeErr) != nil || sizes[0] < 0 || listed != len(s.sortedSubjects()) {
@@ -130,12 +143,18 @@ func (r *runner) readText(path string, limit int) (string, error) {
 }
 
 // readFiles applies every command file, and returns what was wrong with the first bad one.
-func (s *stage) readFiles() error {
+func (s *stage) readFiles(known map[string]int64) (failure error) {
 	var paths []string
+	var sizes []int64
 	for _, name := range commandFiles {
 		paths = append(paths, s.file(name))
+		if size, ok := known[s.file(name)]; ok {
+			sizes = append(sizes, size)
+		}
 	}
-	sizes, failure := s.sandbox.Sizes(paths...) // most are empty, and in a container each look is a round trip
+	if len(sizes) < len(paths) {
+		sizes, failure = s.sandbox.Sizes(paths...) // most are empty, and in a container each look is a round trip
+	}
 	read := func(name string, limit int, apply func(text string) error) {
 		if sizes == nil || sizes[slices.Index(commandFiles[:], name)] <= 0 {
 			return

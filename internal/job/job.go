@@ -108,7 +108,7 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 	opening, opened := r.untilCancelled(ctx)
 	sandbox, err := r.Executor.Open(opening, executor.Request{
 		Repository: repository, Resources: spec.Resources, Containers: r.containers, Lifetime: ctx,
-		Log: func(text string) { r.log(0, "", text) }, Notice: r.notice,
+		Log: func(text string) { r.log(0, "", text) }, Notice: r.notice, Waiting: r.waiting, Labels: spec.Leg.Labels,
 	})
 	opened()
 	if err != nil {
@@ -139,6 +139,7 @@ type runner struct {
 	// cancelled ends when the job must wind down, and lifetime when it must stop at once.
 	cancelled context.Context
 	lifetime  context.Context
+	timeout   *time.Timer
 
 	// These are fixed before the first step.
 	github     *expr.Object
@@ -173,11 +174,14 @@ func minutes(n float64) time.Duration { return time.Duration(n * float64(time.Mi
 // startClocks applies the job's timeout, and the deadline that follows any cancellation.
 func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, func()) {
 	limit := minutes(r.spec.Leg.TimeoutMinutes)
-	cancelled, stopTimeout := context.WithTimeoutCause(cancelled, limit, &result.Fault{
-		Cause:   result.CauseTimeout,
-		Message: fmt.Sprintf("The job ran past its limit of %v", limit),
-		Advice:  "raise the job's timeout-minutes, or find what hangs",
-		OfJob:   true,
+	cancelled, cancel := context.WithCancelCause(cancelled)
+	r.timeout = time.AfterFunc(limit, func() {
+		cancel(&result.Fault{
+			Cause:   result.CauseTimeout,
+			Message: fmt.Sprintf("The job ran past its limit of %v", limit),
+			Advice:  "raise the job's timeout-minutes, or find what hangs",
+			OfJob:   true,
+		})
 	})
 	ctx, kill := context.WithCancelCause(ctx)
 	var deadline sync.WaitGroup
@@ -197,7 +201,20 @@ func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, f
 	return ctx, func() {
 		kill(nil)
 		deadline.Wait()
-		stopTimeout()
+		r.timeout.Stop()
+		cancel(nil)
+	}
+}
+
+// waiting implements executor.Request.Waiting.
+func (r *runner) waiting(reason string) {
+	if r.timeout.Stop(); reason == "" {
+		r.timeout.Reset(minutes(r.spec.Leg.TimeoutMinutes))
+	} else {
+		r.log(0, "", "Waiting: "+reason)
+	}
+	if queued, ok := r.observer.(interface{ Waiting(reason string) }); ok {
+		queued.Waiting(r.hideText(reason))
 	}
 }
 

@@ -29,7 +29,7 @@ func defaultPatience() Patience {
 func (s *stage) execute(ctx context.Context, command executor.Command) error {
 	ctx, stop := s.stoppable(ctx)
 	defer stop()
-	if err := cmp.Or(context.Cause(ctx), s.createFiles()); err != nil {
+	if err := cmp.Or(context.Cause(ctx), s.createFiles(&command)); err != nil {
 		return err
 	}
 	out := s.newOutput()
@@ -49,7 +49,7 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 	exit, stopped := s.supervise(ctx, process)
 	s.measure(exit)
 	commandErr := out.detach()
-	fileErr := s.readFiles()
+	fileErr := s.readFiles(exit.Sizes)
 	switch {
 	case stopped != nil:
 		fault := Classify(stopped)
@@ -58,7 +58,7 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 	case exit.Err != nil:
 		return exit.Err
 	case exit.Code != 0:
-		return exitFault(exit)
+		return ExitFault(exit)
 	}
 	return cmp.Or(commandErr, fileErr)
 }

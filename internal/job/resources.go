@@ -21,14 +21,15 @@ func (s *stage) measure(exit executor.Exit) {
 	}
 }
 
-// exitFault names the cause of a non-zero exit. Only the kernel's evidence makes it other than the code's.
-func exitFault(exit executor.Exit) *result.Fault {
+// ExitFault names the cause of a non-zero exit. Only the kernel's evidence makes it other than the code's.
+func ExitFault(exit executor.Exit) *result.Fault {
 	fault, used := &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code}, exit.Usage
 	peak := result.PeakClause + bytesize.Format(used.PeakMemory)
 	switch {
-	case exit.MemoryKills > 0 && used.MemoryLimit > 0:
+	case exit.MemoryRefused || exit.MemoryKills > 0 && used.MemoryLimit > 0:
 		fault.Cause, fault.Advice = result.CauseOutOfMemory, "raise the job's memory limit, or have it use less"
-		fault.Message = "The kernel killed a process for memory: the job's limit is " + bytesize.Format(used.MemoryLimit) + peak
+		what := map[bool]string{false: "The kernel killed a process for memory", true: "Windows refused a process more memory"}[exit.MemoryRefused]
+		fault.Message = what + ": the job's limit is " + bytesize.Format(used.MemoryLimit) + peak
 	case exit.MemoryKills > 0:
 		fault.Cause, fault.Advice = result.CauseOutOfMemory, "run fewer jobs at once, or give each a memory limit"
 		fault.Message = "The kernel killed a process because the machine ran out of memory: the job has no limit" + peak

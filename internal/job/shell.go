@@ -1,6 +1,7 @@
 package job
 
 import (
+	"baton/internal/command"
 	"baton/internal/executor"
 	"baton/internal/logs"
 	"baton/internal/result"
@@ -26,7 +27,7 @@ type shell struct {
 
 // parseShell reads a `shell` key: a known name, or a command line with {0}.
 func parseShell(text string) (shell, error) {
-	words, err := splitWords(text)
+	words, err := command.SplitWords(text)
 	if err != nil || len(words) == 0 {
 		return shell{}, fmt.Errorf("Invalid shell '%s'", text)
 	}
@@ -52,35 +53,6 @@ func parseShell(text string) (shell, error) {
 		return shell{}, fmt.Errorf("Invalid shell '%s'", text)
 	}
 	return sh, nil
-}
-
-// splitWords splits a command line as .NET does for GitHub's runner: only double quotes group.
-func splitWords(line string) ([]string, error) {
-	var words []string
-	var word strings.Builder
-	quoted, started := false, false
-	for i := 0; i < len(line); i++ {
-		switch c := line[i]; {
-		case c == '\\' && strings.HasPrefix(line[i+1:], `"`):
-			word.WriteByte('"')
-			i, started = i+1, true
-		case c == '"':
-			quoted, started = !quoted, true
-		case quoted || !strings.ContainsRune(" \t\r\n", rune(c)):
-			word.WriteByte(c)
-			started = true
-		case started:
-			words, started = append(words, word.String()), false
-			word.Reset()
-		}
-	}
-	if quoted {
-		return nil, errors.New("a double quote is not closed")
-	}
-	if started {
-		words = append(words, word.String())
-	}
-	return words, nil
 }
 
 // defaultShells lists what to try for a step that names no shell. None has pipefail.
@@ -132,17 +104,17 @@ func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error
 	if s.layout.OS == executor.Windows && sh.extension != ".sh" {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")
 	}
-	if err := s.sandbox.WriteFiles(map[string][]byte{path: []byte(text)}); err != nil {
-		return err
-	}
-	command := executor.Command{Program: sh.program, Dir: dir}
+	process := executor.Command{Program: sh.program, Dir: dir, Files: map[string][]byte{path: []byte(text)}}
 	for _, arg := range sh.args {
-		command.Args = append(command.Args, strings.ReplaceAll(arg, "{0}", path))
+		if strings.HasSuffix(arg, "'{0}'") && sh.extension == ".ps1" { // as under C:\Users\O'Brien
+			arg = strings.ReplaceAll(arg, "{0}", strings.ReplaceAll(path, "'", "''"))
+		}
+		process.Args = append(process.Args, strings.ReplaceAll(arg, "{0}", path))
 	}
 	if s.debug {
-		s.trace(sh.program + " " + strings.Join(command.Args, " ") + "\n" + script)
+		s.trace(sh.program + " " + strings.Join(process.Args, " ") + "\n" + script)
 	}
-	return s.execute(ctx, command)
+	return s.execute(ctx, process)
 }
 
 // trace logs what only ACTIONS_STEP_DEBUG asks for.

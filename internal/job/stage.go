@@ -82,7 +82,7 @@ type stage struct {
 func (r *runner) newStage(t *task, phase action.Stage, f *frame, vars *variables) *stage {
 	return &stage{
 		runner: r, task: t, phase: phase, frame: f, vars: vars,
-		steps: f.steps, env: expr.NewCaseSensitiveObject().Merge(f.env), outputs: expr.NewObject(),
+		steps: f.steps, env: newEnv().Merge(f.env), outputs: expr.NewObject(),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"baton/internal/diagnose"
 	"baton/internal/executor/docker"
 	"baton/internal/executor/host"
+	"baton/internal/executor/options"
 	"baton/internal/expr"
 	"baton/internal/history"
 	"baton/internal/job"
@@ -118,7 +119,7 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	// A killed run's locks are gone, but it may still hold devices, ports and names. Execute reports what cannot be tidied.
 	executor.Ready = func() { _ = r.tidy() }
 	pool := devices.NewPool(filepath.Join(place.Home, "devices"), settings.Devices, executor.Ready)
-	allowance := runner.Allowance{Policy: settings.Policy, Flags: settings.Limits, Devices: pool, GPUsInOptions: docker.GPUsAskedFor}
+	allowance := runner.Allowance{Policy: settings.Policy, Flags: settings.Limits, Devices: pool, GPUsInOptions: options.GPUsAskedFor}
 	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Allowance: allowance, Machine: job.Machine{
 		Name:     cmp.Or(name, "local"),
 		Executor: executor,

@@ -1,10 +1,12 @@
 package outbox
 
 import (
+	"baton/internal/catalog"
 	"baton/internal/diagnose"
 	"baton/internal/forge"
 	"baton/internal/ledger"
 	"baton/internal/logs"
+	"baton/internal/plan"
 	"baton/internal/report"
 	"baton/internal/result"
 	"baton/internal/store"
@@ -16,7 +18,7 @@ import (
 	"time"
 )
 
-func (o Outbox) describe(ctx context.Context, e entry) (c forge.Check, err error) {
+func (o Outbox) describe(ctx context.Context, f catalog.Forge, e entry) (c forge.Check, err error) {
 	run, err := ledger.RunByID(ctx, o.DB, e.run)
 	if err != nil {
 		return c, err
@@ -30,6 +32,9 @@ func (o Outbox) describe(ctx context.Context, e entry) (c forge.Check, err error
 	c.FullName = fmt.Sprintf("%s / %s (%s)", run.Name, c.Name, run.Event)
 	c.Summary += fmt.Sprintf("\n[See it on Baton](%s)\n", c.URL)
 	if e.name == "" {
+		if f.Kind == catalog.Gitea { // as its own Actions name a status
+			c.Name = c.FullName
+		}
 		e.name, err = o.name(ctx, e, run, c)
 	}
 	c.Name = e.name
@@ -76,16 +81,19 @@ func (o Outbox) describeJob(ctx context.Context, c *forge.Check, run ledger.Run,
 	leases, leasesErr := row.Attempts(ctx, o.DB)
 	job, err := view.Job(ctx, o.Scheduler, run, row, leases)
 	c.Name, c.URL, c.Started, c.Ended = job.Name, fmt.Sprint(c.URL, "/job/", id), job.Started, job.Ended
-	switch row.Status {
-	case ledger.InProgress:
+	recurs, recursErr := store.Value[bool](ctx, o.DB, `SELECT TRUE FROM jobs WHERE run_id = $1 AND run_attempt = $2 AND leg = $3 LIMIT 1`, run.ID, run.Attempt, row.Leg)
+	switch {
+	case !recurs && run.Status == ledger.Completed:
+		c.State, c.Title = forge.State(result.Skipped), fmt.Sprintf("Attempt %d has no such job", run.Attempt)
+	case row.Status == ledger.InProgress:
 		c.State, c.Title = forge.InProgress, "Running"
-	case ledger.Completed:
+	case row.Status == ledger.Completed:
 		conclude(c, job)
 	default:
 		c.State, c.Title = forge.Queued, map[ledger.Status]string{ledger.Queued: "Queued"}[row.Status]
 		c.Title = cmp.Or(c.Title, strings.Replace(job.Reason, "waiting", "Waiting", 1), "Queued")
 	}
-	return cmp.Or(rowErr, leasesErr, err)
+	return cmp.Or(rowErr, leasesErr, recursErr, err)
 }
 
 func conclude(c *forge.Check, job report.Job) {
@@ -99,6 +107,8 @@ func conclude(c *forge.Check, job report.Job) {
 		c.Title = "Successful in " + job.Ended.Sub(job.Started).Round(time.Second).String()
 	case job.Fault != nil: // which continue-on-error has kept from being a finding
 		c.Title = logs.OneLine(job.Fault.Message)
+	case plan.SkippedByCancellation(job.Reason): // as skipped, it would satisfy a required check
+		c.State, c.Title = forge.State(result.Cancelled), "Not run: "+logs.OneLine(job.Reason)
 	default:
 		c.Title = strings.TrimSuffix("Skipped: "+logs.OneLine(job.Reason), ": ")
 	}

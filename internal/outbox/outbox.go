@@ -113,7 +113,7 @@ func (o Outbox) take(ctx context.Context, f catalog.Forge) (taken *entry, err er
 }
 
 func (o Outbox) send(ctx context.Context, f *catalog.Forge, e entry) error {
-	check, err := o.describe(ctx, e)
+	check, err := o.describe(ctx, *f, e)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,12 @@ func (p *Planner) Reopen(wanted func(*Leg) bool) bool {
 
 // CutShort reports whether the leg failed, was cancelled, or was skipped because its run was.
 func (l *Leg) CutShort() bool {
-	return l.Conclusion == result.Failure || l.Conclusion == result.Cancelled || strings.HasPrefix(l.Reason, skippedByCancellation)
+	return l.Conclusion == result.Failure || l.Conclusion == result.Cancelled || SkippedByCancellation(l.Reason)
+}
+
+// SkippedByCancellation reads the Reason of a skipped leg.
+func SkippedByCancellation(reason string) bool {
+	return strings.HasPrefix(reason, skippedByCancellation)
 }
 
 func (p *Place) reopenJobs(wanted func(*Leg) bool) (reopened bool) {

@@ -1,8 +1,8 @@
 package remote
 
 import (
-	"baton/internal/executor/docker"
 	"baton/internal/executor/host"
+	"baton/internal/executor/options"
 	"baton/internal/idtoken"
 	"baton/internal/job"
 	"baton/internal/logs"
@@ -24,12 +24,10 @@ const hookTimeout = 10 * time.Minute
 // execute runs a job between its hooks. Release removes what it has left.
 func (r *Runner) execute(l *lease) (outcome result.Job, release func() error) {
 	supply := &supply{Runner: r, lease: l}
-	config := r.Docker
-	config.Env, config.Borrowed = r.Env, supply.borrowed
-	executor := docker.New(config, &host.Executor{WorkDir: l.dir, ToolCache: r.Node.ToolCache, Environ: r.environ()})
+	sandboxes := r.executorFor(l, supply)
 	release = func() error {
 		supply.wait()
-		return errors.Join(executor.Close(), executor.Recover(l.dir))
+		return errors.Join(sandboxes.Close(), removeJob(l.dir))
 	}
 	if err := r.specify(l); err != nil {
 		return l.fail(job.Classify(err)), release
@@ -39,8 +37,8 @@ func (r *Runner) execute(l *lease) (outcome result.Job, release func() error) {
 	placement.OS, placement.Chosen = host.OS(), true
 	machine := runner.Runner{
 		Placement: placement,
-		Allowance: runner.Allowance{Policy: policy.Fixed(l.task.Resources, l.task.Signatures), Flags: r.Limits, Devices: r.pool, GPUsInOptions: docker.GPUsAskedFor},
-		Machine:   job.Machine{Name: r.Name, Executor: fenced{executor, &r.fence}, Source: supply, Actions: supply, Node: r.node, Services: supply},
+		Allowance: runner.Allowance{Policy: policy.Fixed(l.task.Resources, l.task.Signatures), Flags: r.Limits, Devices: r.pool, GPUsInOptions: options.GPUsAskedFor, Counted: r.cluster != nil},
+		Machine:   job.Machine{Name: r.Name, Executor: fenced{sandboxes, &r.fence}, Source: supply, Actions: supply, Node: r.node, Services: supply},
 	}
 	if err := r.hook(l, "job-started", r.StartedHook); err != nil {
 		outcome = l.fail(&result.Fault{Cause: result.CauseExecutor, Message: fmt.Sprintf("On the runner '%s', %v", r.Name, err)})
@@ -51,7 +49,7 @@ func (r *Runner) execute(l *lease) (outcome result.Job, release func() error) {
 		fault := *cause // whatever else went wrong followed from that
 		fault.Step, outcome.Conclusion, outcome.Fault = outcome.Fault.Step, result.Failure, &fault
 	}
-	if fault := outcome.Fault; fault != nil && fault.Cause == result.CauseDiskFull && !fault.Likely {
+	if fault := outcome.Fault; fault != nil && fault.Cause == result.CauseDiskFull && !fault.Likely && r.cluster == nil {
 		fault.Advice = fmt.Sprintf("free some space on the runner '%s'", r.Name)
 	}
 	if err := r.hook(l, "job-completed", r.CompletedHook); err != nil {
@@ -119,7 +117,7 @@ func (r *Runner) tidy(ctx context.Context) {
 	})
 	err = errors.Join(err, eachFolder(r.path(jobsFolder), func(dir string) error {
 		host.EndStrays(dir)
-		err := withEngine(dir, (*docker.Executor).Recover)
+		err := removeJob(dir)
 		if _, statErr := os.Stat(dir); statErr == nil {
 			var number int
 			_, _ = fmt.Sscan(filepath.Base(dir), &number) // a folder of another name is in no job's way

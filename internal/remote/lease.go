@@ -76,6 +76,13 @@ func (l *lease) Step(step result.Step) {
 	l.news.Raise()
 }
 
+func (l *lease) Waiting(reason string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.state.Waiting, l.version = reason, l.version+1
+	l.news.Raise()
+}
+
 func (l *lease) finish(outcome result.Job, unhealthy string) {
 	_ = l.log.Close() // a spool does not fail
 	l.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"baton/internal/client"
 	"baton/internal/devices"
 	"baton/internal/executor/docker"
+	"baton/internal/executor/kube"
 	"baton/internal/filelock"
 	"baton/internal/filetree"
 	"baton/internal/node"
@@ -51,6 +52,9 @@ type Config struct {
 	DeviceDir string
 	Docker    docker.Config
 	Node      node.Config
+	// Kubernetes or Hook, if set, stands in for Docker.
+	Kubernetes *kube.Config
+	Hook       []string
 
 	Health Health
 	// StartedHook and CompletedHook are programs with their arguments, or nil.
@@ -65,12 +69,13 @@ type Config struct {
 // Runner is one process's service.
 type Runner struct {
 	Config
-	key    atomic.Pointer[string]
-	server rpc.RunnerServiceClient
-	pool   *devices.Pool
-	node   *node.Finder
-	relay  *relay
-	fence  fence
+	key     atomic.Pointer[string]
+	server  rpc.RunnerServiceClient
+	pool    *devices.Pool
+	cluster *kube.Cluster
+	node    *node.Finder
+	relay   *relay
+	fence   fence
 	// lifetime ends when every job must die.
 	lifetime context.Context
 	working  sync.WaitGroup
@@ -131,6 +136,9 @@ func (r *Runner) Run(ctx context.Context) error {
 	r.Node.ToolCache = r.path("tools")
 	r.node = node.New(r.Node)
 	defer r.node.Close()
+	if err := r.joinCluster(ctx); err != nil {
+		return err
+	}
 	r.tidy(ctx)
 
 	var stop context.CancelCauseFunc
@@ -138,6 +146,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	r.checkHealth(ctx)
 	r.working.Go(r.watchHealth)
 	r.working.Go(r.watchOutage)
+	r.working.Go(r.sweepCluster)
 	session, err := r.serve(ctx)
 	stop(r.lost("was shut down"))
 	r.working.Wait()

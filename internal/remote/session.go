@@ -58,6 +58,11 @@ func (r *Runner) serve(ctx context.Context) (session int64, err error) {
 		if registered == nil {
 			return 0, err
 		}
+		if r.cluster != nil { // only now is the name known to be nobody else's
+			if err := r.cluster.Sweep(ctx, true); err != nil {
+				r.Log.Error("deleting an earlier runner's pods failed", "error", err)
+			}
+		}
 		r.Log.Info("ready for jobs", "name", r.Name, "labels", strings.Join(r.Labels, ","), "slots", r.Slots, "gpus", offer.Gpus)
 		err = r.poll(ctx, registered.Session, time.Duration(registered.LeaseMilliseconds)*time.Millisecond)
 		if connect.CodeOf(err) != connect.CodeFailedPrecondition {
@@ -73,8 +78,11 @@ func (r *Runner) serve(ctx context.Context) (session int64, err error) {
 }
 
 func (r *Runner) offer(ctx context.Context) *rpc.RegisterRequest {
-	gpus := len(r.Devices[devices.GPU])
-	if gpus == 0 {
+	gpus, tpus, memory := len(r.Devices[devices.GPU]), len(r.Devices[devices.TPU]), r.readings().MemoryTotal
+	if r.cluster != nil { // whose scheduler knows what there is
+		const mostInANode = 16
+		gpus, tpus, memory = mostInANode*r.Slots, mostInANode*r.Slots, 0
+	} else if gpus == 0 {
 		cards, err := devices.Discover(ctx)
 		if gpus = len(cards); err != nil {
 			r.Log.Warn("no GPUs are offered", "error", err)
@@ -82,7 +90,7 @@ func (r *Runner) offer(ctx context.Context) *rpc.RegisterRequest {
 	}
 	return &rpc.RegisterRequest{
 		Name: r.Name, Version: r.Version, Os: host.OS(), Labels: r.Labels, Group: r.Group, Slots: int32(r.Slots), Ephemeral: r.Ephemeral,
-		Memory: r.readings().MemoryTotal, Gpus: int32(gpus), Tpus: int32(len(r.Devices[devices.TPU])), JobMemory: r.Limits.Memory, JobGpus: int32(*cmp.Or(r.Limits.GPUs, new(0))),
+		Memory: memory, Gpus: int32(gpus), Tpus: int32(tpus), JobMemory: r.Limits.Memory, JobGpus: int32(*cmp.Or(r.Limits.GPUs, new(0))),
 	}
 }
 

@@ -68,7 +68,14 @@ func (s *supply) Checkout(ctx context.Context, request job.CheckoutRequest) (job
 	if err != nil {
 		return job.Checkout{}, err
 	}
+	if source.IsCommitID(request.Ref) && !s.mirror().Has(ctx, request.Ref) { // as a fork's head, to which no branch leads
+		_ = s.mirror().Fetch(ctx, s.upstream(), request.Ref) // without it, the real action is asked
+	}
 	return snapshot.Checkout(ctx, request)
+}
+
+func (s *supply) upstream() source.Upstream {
+	return source.Upstream{URL: "http://" + s.relay.address + rpc.SourcePath, Authorization: "Bearer " + s.lease.task.Token}
 }
 
 func (s *supply) takeSnapshot(ctx context.Context) (*source.Snapshot, error) {
@@ -77,10 +84,9 @@ func (s *supply) takeSnapshot(ctx context.Context) (*source.Snapshot, error) {
 	if s.snapshot != nil {
 		return s.snapshot, nil
 	}
-	upstream := source.Upstream{URL: "http://" + s.relay.address + rpc.SourcePath, Authorization: "Bearer " + s.lease.task.Token}
 	var err error
 	for failures := range s.Docker.Policy.Attempts {
-		if err = s.mirror().Fetch(ctx, upstream, s.fact("sha")); err == nil || isFull(err) || !notify.Sleep(ctx, pause(2*failures)) {
+		if err = s.mirror().Fetch(ctx, s.upstream(), s.fact("sha")); err == nil || isFull(err) || !notify.Sleep(ctx, pause(2*failures)) {
 			break
 		}
 	}

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"baton/internal/executor/docker"
 	"baton/internal/executor/host"
 	"baton/internal/filelock"
 	"bufio"
@@ -67,19 +66,19 @@ func (w *watchdog) suspend() {
 		w.log.Warn("the leases are about to run out, so the jobs are suspended until the server answers")
 	}
 	w.stopped.Add(w.jobs)
-	w.containers((*docker.Executor).Suspend)
+	w.containers(suspendContainers)
 }
 
 func (w *watchdog) resume() {
 	if w.stopped != nil {
-		w.containers((*docker.Executor).Resume)
+		w.containers(resumeContainers)
 		w.stopped.Resume()
 		w.stopped = nil
 	}
 }
 
-func (w *watchdog) containers(act func(*docker.Executor, string) error) {
-	if err := eachFolder(w.jobs, func(dir string) error { return withEngine(dir, act) }); err != nil {
+func (w *watchdog) containers(act func(dir string) error) {
+	if err := eachFolder(w.jobs, act); err != nil {
 		w.log.Error("the container engine failed", "error", err)
 	}
 }
@@ -90,15 +89,4 @@ func eachFolder(jobs string, act func(dir string) error) error {
 		err = errors.Join(err, act(filepath.Join(jobs, folder.Name())))
 	}
 	return err
-}
-
-func withEngine(dir string, act func(*docker.Executor, string) error) error {
-	engine := docker.New(docker.Config{}, &host.Executor{WorkDir: dir})
-	return errors.Join(act(engine, dir), engine.Close())
-}
-
-// endStrays kills whatever runs for the job in a folder.
-func endStrays(dir string) error {
-	host.EndStrays(dir)
-	return withEngine(dir, (*docker.Executor).EndStrays)
 }

@@ -123,6 +123,8 @@ type Job struct {
 	OldNodeActions []string `json:"old_node_actions,omitempty"`
 	// Devices are the accelerators that the job was allotted, as "gpu:ID" or "tpu:ID".
 	Devices []string `json:"devices,omitempty"`
+	// Waiting is why a job that has a runner cannot begin yet.
+	Waiting string `json:"waiting,omitempty"`
 	// Lingering marks a job of which some process could not be ended.
 	Lingering      bool      `json:"lingering,omitempty"`
 	EnvironmentURL string    `json:"environment_url,omitempty"`

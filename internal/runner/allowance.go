@@ -17,6 +17,8 @@ type Allowance struct {
 	// Flags is what the machine's owner set: the default for a job, and for memory and CPUs also the most.
 	Flags   policy.Resources
 	Devices *devices.Pool
+	// Counted leaves it to the executor to pick devices.
+	Counted bool
 	// GPUsInOptions reads --gpus from a container's options. Less than 0 means all.
 	GPUsInOptions func(options []string) int
 }
@@ -25,6 +27,10 @@ type Allowance struct {
 func (a Allowance) allot(lease Job, spec *job.Spec) (*devices.Allotment, *result.Fault) {
 	wanted := a.Policy.For(spec.Job.ID, spec.Leg.Labels)
 	spec.Resources = executor.Resources{Memory: capped(wanted.Memory, a.Flags.Memory), CPUs: capped(wanted.CPUs, a.Flags.CPUs)}
+	if a.Counted {
+		spec.Resources.GPUCount, spec.Resources.TPUCount = cmp.Or(wanted.GPUs, a.Flags.GPUs), wanted.TPUs
+		return &devices.Allotment{}, nil
+	}
 	// A kind is managed once anything counts it. From then on, a job that asks for none sees none.
 	counts := map[devices.Kind]int{}
 	if a.Devices.Declares(devices.GPU) || a.Flags.GPUs != nil || a.Policy.Sets(func(r policy.Rule) bool { return r.GPUs != nil }) {

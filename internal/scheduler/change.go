@@ -122,13 +122,14 @@ func (c *change) save(r *run) error {
 	if r.replanned {
 		c.tx.Exec(`UPDATE plans SET state = $2 WHERE run_id = $1`, r.ID, store.JSON(r.planner.State()))
 	}
-	c.tx.Afterwards(func() { c.Changes.Wake(r.ID) })
+	c.wake(wakeViewers, r.ID)
 	return err
 }
 
 func (c *change) conclude(r *ledger.Run) {
 	r.Status, r.Updated = ledger.Completed, c.now
 	c.announce(*r, "completed")
+	c.retireChecks(*r)
 	c.tx.Afterwards(func() {
 		c.Metrics.RunEnded(r.Conclusion)
 		c.Log.Info("run ended", "run", r.ID, "attempt", r.Attempt, "repository", r.Repository, "conclusion", r.Conclusion)

@@ -75,7 +75,7 @@ func (s *Scheduler) queueTimeout(wanted time.Duration) time.Duration {
 func (c *change) enqueue(job *ledger.Job) {
 	job.Status, job.Queued, job.Deadline = ledger.Queued, c.now, c.after(job.Facts.QueueTimeout)
 	c.saveJob(job)
-	c.tx.Afterwards(c.work.Raise)
+	c.wake(wakeDispatcher, 0)
 }
 
 // stop tells a job's runner to wind it down or, if it has none, ends it.
@@ -86,7 +86,7 @@ func (c *change) stop(r *run, job *ledger.Job, reason string) error {
 	}
 	runners, err := store.Column[int64](c.ctx, c.tx, `UPDATE leases SET stop_reason = $2, stop_at_once = $3 WHERE job_id = $1 AND ended_at IS NULL RETURNING runner_id`, job.ID, reason, r.Halted)
 	for _, id := range runners {
-		c.tx.Afterwards(func() { c.polls.Wake(id) })
+		c.wake(wakeRunner, id)
 	}
 	return err
 }

@@ -160,8 +160,8 @@ func (c *change) lease(r *run, job ledger.Job, runner ledger.Runner) (id int64) 
 		r.Begun, r.Status = true, ledger.InProgress
 		c.announce(r.Run, "in_progress")
 	}
+	c.wake(wakeRunner, runner.ID)
 	c.tx.Afterwards(func() {
-		c.polls.Wake(runner.ID)
 		c.Metrics.Assigned(job.Demand.Labels, c.now.Sub(job.Queued.Time))
 		c.Log.Debug("job assigned", "run", r.ID, "job", job.ID, "runner", runner.Name, "lease", id)
 	})

@@ -171,10 +171,10 @@ func (s *Scheduler) Report(ctx context.Context, key string, in *rpc.ReportReques
 		} else if len(in.Job) > 0 && outcome.Conclusion == "" {
 			c.tx.Exec(`UPDATE leases SET result = $2 WHERE id = $1`, l.ID, store.JSON(outcome))
 		}
+		c.wake(wakeViewers, l.RunID)
 		return nil
 	})
 	if err == nil && !out.Ended {
-		s.Changes.Wake(l.RunID)
 		s.tidy(l, s.Logs.Pack(ctx, l.Log(), l.LogSize, false))
 	}
 	return out, err

@@ -58,6 +58,7 @@ func (c *change) end(l ledger.Lease, outcome result.Job, unhealthy string) error
 	if err := c.judge(l, outcome.Fault, unhealthy); err != nil {
 		return err
 	}
+	c.wakeElsewhere(wakeRunner, l.RunnerID) // a server that it waits on takes it for busy until it asks again
 	c.tx.Afterwards(func() {
 		c.work.Raise()
 		c.Metrics.Attempted(job.Demand.Labels, c.now.Sub(l.Started.Time))

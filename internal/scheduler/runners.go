@@ -119,7 +119,7 @@ func (s *Scheduler) editRunner(ctx context.Context, name string, edit func(*chan
 		if err != nil {
 			return err
 		}
-		c.tx.Afterwards(func() { c.polls.Wake(row.ID) })
+		c.wake(wakeRunner, row.ID)
 		return edit(c, &row)
 	})
 }

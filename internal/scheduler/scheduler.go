@@ -80,5 +80,8 @@ func (s *Scheduler) Run(ctx context.Context) {
 	loops.Go(func() {
 		notify.Signal(nil).Loop(ctx, s.Log, "checking deadlines", min(s.Lease/20, time.Second/4), s.checkDeadlines)
 	})
+	if s.DB.Shared() {
+		loops.Go(func() { notify.Signal(nil).Loop(ctx, s.Log, "listening to the other servers", time.Second, s.listen) })
+	}
 	loops.Wait()
 }

@@ -67,6 +67,9 @@ func (c *change) start(repository catalog.Repository, start *Start, vars *expr.O
 	if row.WorkflowID, err = repository.NoteWorkflow(c.ctx, c.tx, row.Path, row.Name); err != nil {
 		return err
 	}
+	if err := c.inheritApproval(row); err != nil {
+		return err
+	}
 	if err := row.Insert(c.ctx, c.tx); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"baton/internal/store"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -39,6 +40,25 @@ func (c *change) approve(r *ledger.Run, actor string) {
 	}
 }
 
+// inheritApproval spares a maintainer a second look at one commit, as when a label is added.
+func (c *change) inheritApproval(r *ledger.Run) (err error) {
+	if r.Unapproved {
+		r.ApprovedBy, err = store.Value[string](c.ctx, c.tx, `SELECT approved_by FROM runs WHERE commit_id = $1 AND repository_id = $2 AND ref = $3 AND approved_by <> '' LIMIT 1`,
+			r.HeadSHA(), r.RepositoryID, r.Ref)
+		r.Unapproved = r.ApprovedBy == ""
+	}
+	return err
+}
+
+// Withdraw cancels the runs of a closed pull request that wait for approval.
+func (s *Scheduler) Withdraw(ctx context.Context, repositoryID int64, pull int, actor string) error {
+	ids, err := store.Column[int64](ctx, s.DB, `SELECT id FROM runs WHERE status = 'waiting' AND unapproved AND repository_id = $1 AND ref LIKE $2`, repositoryID, fmt.Sprintf("refs/pull/%d/%%", pull))
+	for _, id := range ids {
+		err = cmp.Or(err, s.Cancel(ctx, id, actor+", who closed the pull request", true))
+	}
+	return err
+}
+
 // ExpireUnapproved cancels the runs that have waited for as long as GitHub lets them.
 func (s *Scheduler) ExpireUnapproved(ctx context.Context, now time.Time) error {
 	ids, err := store.Column[int64](ctx, s.DB, `SELECT id FROM runs WHERE status = 'waiting' AND updated_at < $1 AND unapproved`, store.At(now.Add(-reviewTimeout)))
@@ -63,8 +83,20 @@ func (c *change) markCheck(r ledger.Run, job int64) {
 	c.tx.Afterwards(c.Checks.Raise)
 }
 
-// saveJob stores a job of a run that this change edits.
+// retireChecks marks those of earlier attempts that no job of this one has replaced, and that would stay red.
+func (c *change) retireChecks(r ledger.Run) {
+	if r.ForgeID != 0 && r.Attempt > 1 && c.tx.Change(`
+		UPDATE checks SET version = version + 1, due_at = $3 WHERE run_id = $1 AND job_id IN (
+			SELECT MAX(id) FROM jobs WHERE run_id = $1 AND id IN (SELECT job_id FROM checks WHERE run_id = $1)
+			AND leg NOT IN (SELECT leg FROM jobs WHERE run_id = $1 AND run_attempt = $2) GROUP BY leg)`, r.ID, r.Attempt, c.now) {
+		c.tx.Afterwards(c.Checks.Raise)
+	}
+}
+
+// saveJob stores a job of a run that this change edits. Until that is approved, its one check is the approval's.
 func (c *change) saveJob(job *ledger.Job) {
 	job.Save(c.tx)
-	c.markCheck(c.byID[job.RunID].Run, job.ID)
+	if r := c.byID[job.RunID].Run; !r.Unapproved {
+		c.markCheck(r, job.ID)
+	}
 }

@@ -39,7 +39,10 @@ func openData(ctx context.Context, config Config) (d *data, err error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; choose another folder with --data", err)
 	}
-	d = &data{blobs: blob.Durable{Disk: blob.Disk(filepath.Join(config.Dir, Blobs))}}
+	d = &data{}
+	if d.blobs, err = config.Storage.openBlobs(config.Dir); err != nil {
+		return nil, err
+	}
 	if d.lock, err = filelock.Try(filepath.Join(config.Dir, "lock")); errors.Is(err, filelock.ErrHeld) {
 		return nil, fmt.Errorf("another server is using %s", config.Dir)
 	} else if err != nil {
@@ -49,16 +52,33 @@ func openData(ctx context.Context, config Config) (d *data, err error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) { // the folder may be older, and open to all
 		_ = os.Chmod(config.Dir, 0o700) // which only its owner can do
 	}
-	if d.db, err = store.OpenDurable(ctx, path); err != nil {
+	if d.db, err = openDatabase(ctx, path, config.Storage.Database); err != nil {
 		return nil, errors.Join(err, d.lock.Close())
 	}
-	if err = d.unlock(ctx, config); err == nil {
+	if err = d.pair(ctx, config.Storage != Storage{}); err == nil {
+		err = d.unlock(ctx, config)
+	}
+	if err == nil {
 		err = d.admit(ctx, config)
 	}
 	if err != nil {
 		d.close()
 	}
 	return d, err
+}
+
+func openDatabase(ctx context.Context, path, url string) (store.DB, error) {
+	_, err := os.Stat(path)
+	_, movedErr := os.Stat(path + ".moved")
+	switch {
+	case url != "" && err == nil:
+		return store.DB{}, fmt.Errorf("%s holds this server's data; 'baton migrate' moves it to PostgreSQL", path)
+	case url != "":
+		return store.OpenPostgres(ctx, url)
+	case err != nil && movedErr == nil:
+		return store.DB{}, fmt.Errorf("this server's data has moved to PostgreSQL; serve with --database or, to go back, rename %s.moved", path)
+	}
+	return store.OpenDurable(ctx, path)
 }
 
 // writeSecret replaces a file that only its owner may read. It is on the disk when this returns.
@@ -78,6 +98,8 @@ func (d *data) unlock(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	switch d.vault, err = vault.Open(ctx, d.db, d.key, config.ForgetSecrets); {
+	case errors.Is(err, vault.ErrWrongKey) && d.db.Shared():
+		return fmt.Errorf("every server of a database needs the same key, and %s does not hold it; copy it from the first, or name it with --secret-key-file", path)
 	case errors.Is(err, vault.ErrWrongKey):
 		return fmt.Errorf("the stored secrets need the key that they were encrypted with, and %s does not hold it; put it there, or start with --forget-secrets and set them again", path)
 	case err == nil && missing:
@@ -88,16 +110,23 @@ func (d *data) unlock(ctx context.Context, config Config) (err error) {
 
 // admit writes the administrator's token at the first start. The file can then be deleted.
 func (d *data) admit(ctx context.Context, config Config) error {
-	if written, err := store.Value[bool](ctx, d.db, `SELECT TRUE FROM settings WHERE name = 'admin_token'`); err != nil || written && !config.ResetAdminToken {
+	tokens := access.Store{DB: d.db}
+	for role, text := range config.Tokens {
+		if err := tokens.Adopt(ctx, string(role), role, text); err != nil {
+			return err
+		}
+	}
+	first, err := d.db.Change(ctx, `INSERT INTO settings (name, value) VALUES ('admin_token', 'written') ON CONFLICT DO NOTHING`)
+	if err != nil || config.Tokens[access.Admin] != "" || !first && !config.ResetAdminToken {
 		return err
 	}
-	text, err := access.Store{DB: d.db}.Replace(ctx, "admin", access.Admin)
+	text, err := tokens.Replace(ctx, "admin", access.Admin)
 	if err == nil {
 		err = writeSecret(ctx, config.Dir, AdminToken, text+"\n")
 	}
-	if err == nil {
-		_, err = d.db.Change(ctx, `INSERT INTO settings (name, value) VALUES ('admin_token', 'written') ON CONFLICT DO NOTHING`)
-		config.Log.Info("wrote the administrator's token", "file", filepath.Join(config.Dir, AdminToken))
+	if err != nil {
+		return fmt.Errorf("%w; start again with --reset-admin-token", err)
 	}
-	return err
+	config.Log.Info("wrote the administrator's token", "file", filepath.Join(config.Dir, AdminToken))
+	return nil
 }

@@ -45,7 +45,7 @@ func superviseRunner(ctx context.Context, config Config, tokens access.Store, se
 			return err
 		}
 		cmd := exec.CommandContext(context.WithoutCancel(ctx), config.Runner[0], append(slices.Clip(config.Runner[1:]), "--work-dir", dir)...)
-		cmd.Env = append(os.Environ(), "BATON_SERVER=unix://"+socket, "BATON_TOKEN="+token)
+		cmd.Env = append(slices.DeleteFunc(os.Environ(), isStorageKey(config)), "BATON_SERVER=unix://"+socket, "BATON_TOKEN="+token)
 		cmd.Stderr, cmd.SysProcAttr = os.Stderr, host.Apart()
 		if ended := attend(ctx, cmd); ctx.Err() == nil {
 			config.Log.Error("the built-in runner has stopped, and will be started again", "error", ended)
@@ -53,6 +53,13 @@ func superviseRunner(ctx context.Context, config Config, tokens access.Store, se
 		if !notify.Sleep(ctx, wait) {
 			return nil
 		}
+	}
+}
+
+// isStorageKey picks the variables by which the server reaches its own storage, and which jobs must not inherit.
+func isStorageKey(config Config) func(entry string) bool {
+	return func(entry string) bool {
+		return config.Storage.Database != "" && strings.HasPrefix(entry, "PG") || strings.HasPrefix(config.Storage.Blobs, "s3:") && strings.HasPrefix(entry, "AWS_")
 	}
 }
 

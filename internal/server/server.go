@@ -39,6 +39,9 @@ const day = 24 * time.Hour
 // Config is a server's flags.
 type Config struct {
 	Dir, Listen string
+	Storage     Storage
+	// Tokens holds, by role, the texts of tokens that are to exist.
+	Tokens map[access.Role]string
 	// URL is how others reach the server, if not by Listen.
 	URL string
 	// Certificate may be nil.
@@ -157,6 +160,7 @@ func assemble(lifetime context.Context, config Config, d *data) *api.API {
 			},
 		}),
 	})
+	a.Depot.Refresh = a.Mirrored
 	a.Purge = keeper{a, config}.purge
 	return a
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 )
 
 // Mirror is the folder of a bare copy of a repository's branches and tags. A commit that it has once had stays in it.
@@ -42,7 +43,7 @@ func (u Upstream) Refs(ctx context.Context) (refs map[string]string, defaultBran
 		value, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
 		if branch, ok := strings.CutPrefix(value, "ref: refs/heads/"); ok && name == "HEAD" {
 			defaultBranch = branch
-		} else if strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/") {
+		} else if (strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/")) && utf8.ValidString(name) {
 			refs[strings.TrimSuffix(name, "^{}")] = value // a tag's commit follows the tag
 		}
 	}
@@ -95,9 +96,16 @@ func (m Mirror) Refs(ctx context.Context) (map[string]string, error) {
 	refs := map[string]string{}
 	for line := range strings.Lines(out) {
 		fields := strings.Split(strings.TrimRight(line, " \n"), " ") // a name can hold any other kind of space
-		refs[fields[0]] = fields[len(fields)-1]
+		if utf8.ValidString(fields[0]) {                             // no payload could name any other
+			refs[fields[0]] = fields[len(fields)-1]
+		}
 	}
 	return refs, err
+}
+
+// IsCommitID reports whether a name has the form of a whole id.
+func IsCommitID(name string) bool {
+	return (len(name) == 40 || len(name) == 64) && strings.Trim(name, "0123456789abcdef") == ""
 }
 
 // ErrNoCommit is the answer for a name that leads to no commit.

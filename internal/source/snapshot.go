@@ -63,6 +63,9 @@ func (s *Snapshot) maker(request job.CheckoutRequest) func() (job.Checkout, erro
 		if err = s.build(s.lifetime, request, checkout.Dir); err == nil {
 			checkout.Commit, err = git(s.lifetime, checkout.Dir, "rev-parse", "HEAD")
 		}
+		if err == nil && request.Standalone {
+			err = s.repository.detach(s.lifetime, checkout, request.Depth)
+		}
 		if errors.Is(err, exec.ErrNotFound) {
 			err = &result.Fault{Cause: result.CauseConfig, Message: "Checking out needs git, which is not on PATH", Advice: "install git"}
 		}

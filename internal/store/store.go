@@ -3,6 +3,7 @@ package store
 
 import (
 	"baton/internal/filelock"
+	"cmp"
 	"context"
 	"database/sql"
 	"embed"
@@ -48,7 +49,8 @@ func open(ctx context.Context, path, synchronous string) (DB, error) {
 	}
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	if err := migrate(ctx, db); err != nil {
+	files, _ := fs.Sub(migrations, "migrations") // a valid name
+	if err := migrate(ctx, goose.DialectSQLite3, db, files); err != nil {
 		return DB{}, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
 	}
 	return DB{db, &writer{pool: db}}, nil
@@ -71,24 +73,17 @@ func address(path, options string) string {
 	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}).String()
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
+func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, files fs.FS, options ...goose.ProviderOption) error {
+	provider, err := goose.NewProvider(dialect, db, files, options...)
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
-	if err != nil {
-		return err
-	}
+	_, upErr := provider.Up(ctx) // which has nothing to do for a newer format
 	stored, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if stored > known {
+	if err == nil && stored > known {
 		return fmt.Errorf("it is in format %d, from a newer Baton; this one reads up to format %d", stored, known)
 	}
-	_, err = provider.Up(ctx)
-	return err
+	return cmp.Or(upErr, err)
 }
 
 // NewID returns an id that no row has had.

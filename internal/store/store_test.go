@@ -1,8 +1,11 @@
+//go:build unix
+
 package store_test
 
 import (
 	"baton/internal/cache"
 	"baton/internal/store"
+	"baton/internal/testenv"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -17,32 +20,98 @@ import (
 	"github.com/pressly/goose/v3"
 )
 
-func TestDataSurvivesReopeningAndANewerFormatIsRefused(t *testing.T) {
-	ctx, path := t.Context(), filepath.Join(t.TempDir(), "odd #name?.db")
+type opener func() (store.DB, error)
+
+func TestSuite(t *testing.T) {
+	for name, prepare := range map[string]func(*testing.T) opener{
+		"SQLite": func(t *testing.T) opener {
+			path := filepath.Join(t.TempDir(), "odd #name?.db")
+			return func() (store.DB, error) { return store.OpenDurable(t.Context(), path) }
+		},
+		"PostgreSQL": func(t *testing.T) opener {
+			url := testenv.StartPostgres(t, "127.0.0.1").URL
+			return func() (store.DB, error) { return store.OpenPostgres(t.Context(), url) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			open := prepare(t)
+			t.Run("a failed transaction takes none of its batch along", func(t *testing.T) { testBatches(t, open) })
+			t.Run("writers take turns", func(t *testing.T) { testTurns(t, open) })
+			t.Run("text sorts by its bytes", func(t *testing.T) { testText(t, open) })
+			t.Run("data survives, and a newer format is refused", func(t *testing.T) { testReopening(t, open) })
+		})
+	}
+}
+
+func (open opener) must(t *testing.T) store.DB {
+	t.Helper()
+	db, err := open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// testTurns would lose an update if a transaction of one process could come between another's read and its write.
+func testTurns(t *testing.T, open opener) {
+	var writers sync.WaitGroup
+	both := []store.DB{open.must(t), open.must(t)}
+	for i := range 8 {
+		writers.Go(func() {
+			for range 25 {
+				if err := both[i%2].Write(t.Context(), func(tx *store.Tx) error {
+					n, err := store.Value[int](t.Context(), tx, `SELECT value FROM counters WHERE name = 'turns'`)
+					tx.Exec(`INSERT INTO counters (name, value) VALUES ('turns', $1) ON CONFLICT (name) DO UPDATE SET value = $1`, n+1)
+					return err
+				}); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	if n, err := store.Value[int](t.Context(), both[0], `SELECT value FROM counters WHERE name = 'turns'`); n != 200 {
+		t.Error(n, err)
+	}
+}
+
+func testText(t *testing.T, open opener) {
+	db, names := open.must(t), []string{"B", "a b", "a.c", "ab", "z\x00\xff"}
+	for _, name := range names {
+		if _, err := db.Change(t.Context(), `INSERT INTO settings (name, value) VALUES ($1, '')`, name); err != nil {
+			t.Fatal(err)
+		}
+	}
+	sorted, sortErr := store.Column[string](t.Context(), db, `SELECT name FROM settings ORDER BY name LIMIT 4`)
+	if found, err := store.Value[bool](t.Context(), db, `SELECT TRUE FROM settings WHERE name = $1`, names[4]); !found || !slices.Equal(sorted, names[:4]) {
+		t.Error(sorted, sortErr, found, err)
+	}
+}
+
+func testReopening(t *testing.T, open opener) {
+	ctx := t.Context()
 	for want := int64(1); want <= 2; want++ {
-		db, err := store.Open(ctx, path)
+		db, err := open()
 		if err != nil {
 			t.Fatal(err)
 		}
 		id, err := db.NewID(ctx)
 		if want == 2 {
-			_, err = db.ExecContext(ctx, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
+			_, err = db.ExecContext(ctx, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`)
 		}
 		if err = errors.Join(err, db.Close()); id != want || err != nil {
 			t.Fatal(id, err)
 		}
 	}
-	if _, err := store.Open(ctx, path); err == nil || !strings.Contains(err.Error(), "from a newer Baton") {
+	if _, err := open(); err == nil || !strings.Contains(err.Error(), "from a newer Baton") {
 		t.Error(err)
 	}
 }
 
-func TestAFailedTransactionTakesNoneOfItsBatchAlong(t *testing.T) {
-	db, err := store.OpenDurable(t.Context(), filepath.Join(t.TempDir(), "db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
+func testBatches(t *testing.T, open opener) {
+	db := open.must(t)
 	var writers sync.WaitGroup
 	var told atomic.Int64
 	for i := range 300 {

@@ -45,9 +45,11 @@ type pending struct {
 	err        error
 }
 
-// writer is SQLite's one writer. Whoever is first in the queue commits for those behind it.
+// writer is a process's one writer. Whoever is first in the queue commits for those behind it.
 type writer struct {
 	pool *sql.DB
+	// postgres is nil for SQLite.
+	postgres *postgres
 
 	mu    sync.Mutex
 	queue []*pending
@@ -76,15 +78,29 @@ func (w *writer) lead() {
 	}
 }
 
-func (w *writer) commit(batch []*pending) (err error) {
+func (w *writer) begin() (frame *Tx) {
+	frame = &Tx{writer: w}
 	if w.conn == nil {
-		if w.conn, err = w.pool.Conn(context.Background()); err != nil {
-			return err
-		}
 		w.statements = map[string]*sql.Stmt{}
+		if w.conn, frame.err = w.pool.Conn(context.Background()); frame.err != nil {
+			return frame
+		}
 	}
-	frame := &Tx{writer: w}
-	frame.Exec(`BEGIN IMMEDIATE`)
+	if w.postgres == nil {
+		frame.Exec(`BEGIN IMMEDIATE`)
+	} else {
+		_, frame.err = w.conn.ExecContext(context.Background(), `BEGIN; `+lockWriters)
+	}
+	return frame
+}
+
+func (w *writer) commit(batch []*pending) error {
+	frame := w.begin()
+	for tries := 0; w.conn != nil && w.postgres != nil && isBroken(frame.err) && tries < postgresConnections; tries++ { // it broke while it was idle
+		w.discard()
+		frame = w.begin()
+	}
+	var announced []string
 	for _, p := range batch {
 		frame.Exec(`SAVEPOINT work`)
 		if p.err = cmp.Or(frame.err, context.Cause(p.ctx)); p.err == nil {
@@ -95,7 +111,9 @@ func (w *writer) commit(batch []*pending) (err error) {
 			frame.Exec(`ROLLBACK TO work`)
 		}
 		frame.Exec(`RELEASE work`)
+		announced = append(announced, p.tx.announced...)
 	}
+	w.postgres.announce(frame, announced)
 	frame.Exec(`COMMIT`)
 	return frame.err
 }
@@ -139,6 +157,7 @@ type Tx struct {
 	writer     *writer
 	err        error
 	afterwards []func()
+	announced  []string
 }
 
 func (tx *Tx) prepare(query string) *sql.Stmt {
@@ -157,7 +176,7 @@ func (tx *Tx) QueryContext(_ context.Context, query string, args ...any) (*sql.R
 	if tx.err != nil {
 		return nil, tx.err
 	}
-	return statement.QueryContext(context.Background(), args...)
+	return statement.QueryContext(context.Background(), tx.writer.postgres.storable(args)...)
 }
 
 // Exec runs a statement.
@@ -169,7 +188,7 @@ func (tx *Tx) Change(query string, args ...any) bool {
 	var outcome sql.Result
 	var changed int64
 	if tx.err == nil {
-		outcome, tx.err = statement.ExecContext(context.Background(), args...)
+		outcome, tx.err = statement.ExecContext(context.Background(), tx.writer.postgres.storable(args)...)
 	}
 	if tx.err == nil {
 		changed, tx.err = outcome.RowsAffected()

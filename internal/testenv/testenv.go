@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 )
 
@@ -59,14 +60,15 @@ func WriteFiles(tb testing.TB, dir string, files map[string]string) {
 	}
 }
 
-// BuildBaton builds the static binary that a release would hold, and returns its path.
-func BuildBaton(tb testing.TB) string {
+// BuildBaton builds the static binary that a release would hold, and returns its path. Env can name another platform.
+func BuildBaton(tb testing.TB, env ...string) string {
 	tb.Helper()
-	path := filepath.Join(tb.TempDir(), "baton")
-	build := exec.CommandContext(tb.Context(), "go", "build", "-o", path, "./cmd/baton")
-	build.Dir, build.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	dir := tb.TempDir()
+	build := exec.CommandContext(tb.Context(), "go", "build", "-buildvcs=false", "-ldflags", "-s -w", "-o", dir, "./cmd/baton")
+	build.Dir, build.Env = Root(), slices.Concat(os.Environ(), env, []string{"CGO_ENABLED=0"})
 	if out, err := build.CombinedOutput(); err != nil {
 		tb.Fatalf("building Baton: %v\n%s", err, out)
 	}
-	return path
+	built, _ := filepath.Glob(filepath.Join(dir, "baton*")) // with .exe, for Windows
+	return built[0]
 }

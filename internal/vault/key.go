@@ -69,6 +69,8 @@ func Open(ctx context.Context, db store.DB, key Key, forget bool) (*Vault, error
 		return nil, err
 	}
 	return &Vault{db, aead}, db.Write(ctx, func(tx *store.Tx) error {
+		// Other servers may be using the old key, also to sign.
+		inUse := db.Shared() && tx.Change(`UPDATE settings SET value = value WHERE name = 'key_check'`)
 		if !tx.Change(`INSERT INTO settings (name, value) VALUES ('key_check', $1) ON CONFLICT (name) DO UPDATE SET value = $1 WHERE settings.value <> $1`, hex.EncodeToString(check[:])) {
 			return nil
 		}
@@ -76,7 +78,7 @@ func Open(ctx context.Context, db store.DB, key Key, forget bool) (*Vault, error
 		forges := tx.Change(`UPDATE forges SET credentials = '' WHERE credentials <> ''`)
 		tx.Exec(`DELETE FROM signing_keys`) // others are made
 		tx.Exec(`DELETE FROM job_tokens`)
-		if (secrets || credentials || forges) && !forget {
+		if (secrets || credentials || forges || inUse) && !forget {
 			return ErrWrongKey // which rolls all of this back
 		}
 		return nil

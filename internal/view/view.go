@@ -117,6 +117,9 @@ func (r *reader) job(run ledger.Run, row ledger.Job, leases []ledger.Lease) repo
 		if row.Status == ledger.InProgress || row.Status == ledger.Completed {
 			job.Job, job.Log = l.Result, fmt.Sprintf("baton logs %d --job %d", run.ID, row.ID)
 			job.Started = l.Started.Time // by the server's clock, as the run's is
+			if row.Status == ledger.InProgress && l.Ended.IsZero() && l.Result.Waiting != "" {
+				job.Reason = "waiting: " + l.Result.Waiting
+			}
 		}
 	}
 	job.Conclusion, job.Fault, job.Ended = row.Conclusion, row.Fault, row.Completed.Time

@@ -15,8 +15,11 @@ import (
 // startAction runs a Docker action in a container of its own, which goes when its process has ended.
 func (s *sandbox) startAction(ctx context.Context, command executor.Command) (executor.Process, error) {
 	c := &blueprint{}
-	c.host.NetworkMode = container.NetworkMode(s.network)
-	var err error
+	c.Host.NetworkMode = container.NetworkMode(s.network)
+	err := c.Read(executor.Container{Options: command.Action.Options})
+	if err != nil {
+		return nil, err
+	}
 	if action := command.Action; action.Image != "" {
 		c.image, err = s.owner.pull(ctx, pullKey{name: action.Image}, s.request.Log)
 	} else {

@@ -49,10 +49,10 @@ func (s *sandbox) startBox(ctx context.Context, c *blueprint, layout executor.La
 	if err = cmp.Or(engineErr, err); err != nil {
 		return nil, err
 	}
-	b := &box{owner: e, engine: engine, image: c.image, agent: words, env: slices.Concat([]string{"HOME=" + homeMount}, e.Env, c.config.Env)}
+	b := &box{owner: e, engine: engine, image: c.image, agent: words, env: slices.Concat([]string{"HOME=" + homeMount}, e.Env, c.Config.Env)}
 	b.env = append(b.env, executor.Resources{TPUs: resources.TPUs}.DeviceEnv()...)
 	// The container's runtime reads some variables, such as NVIDIA's.
-	c.config.Env = slices.DeleteFunc(c.config.Env, func(entry string) bool { return !strings.HasPrefix(entry, "NVIDIA_") })
+	c.Config.Env = slices.DeleteFunc(c.Config.Env, func(entry string) bool { return !strings.HasPrefix(entry, "NVIDIA_") })
 	if resources.CPUs > 0 { // the engine refuses a limit above what it has, which is no limit
 		if system, err := engine.Info(ctx, client.InfoOptions{}); err == nil {
 			resources.CPUs = min(resources.CPUs, float64(system.Info.NCPU))
@@ -60,7 +60,7 @@ func (s *sandbox) startBox(ctx context.Context, c *blueprint, layout executor.La
 	}
 	c.limit(resources)
 	c.mount(e.toolsDir(), toolsMount, true)
-	if e.Socket != "" && !slices.ContainsFunc(c.host.Binds, func(bind string) bool { return strings.Contains(bind, ":"+socketMount) }) {
+	if e.Socket != "" && !slices.ContainsFunc(c.Host.Binds, func(bind string) bool { return strings.Contains(bind, ":"+socketMount) }) {
 		c.mount(e.Socket, socketMount, false)
 	}
 	if e.Borrowed != nil {
@@ -70,8 +70,8 @@ func (s *sandbox) startBox(ctx context.Context, c *blueprint, layout executor.La
 	}
 	token := rand.Text()
 	digest := agent.Digest(token)
-	c.config.Entrypoint, c.config.Cmd = words, []string{agent.ModeServe, digest}
-	c.config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // the image's is for its own command
+	c.Config.Entrypoint, c.Config.Cmd = words, []string{agent.ModeServe, digest}
+	c.Config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // the image's is for its own command
 	if b.id, err = s.run(ctx, c); err != nil {
 		return nil, err
 	}

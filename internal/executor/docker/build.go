@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"baton/internal/executor"
 	"baton/internal/filetree"
 	"baton/internal/result"
 	"cmp"
@@ -110,7 +111,7 @@ func (e *Executor) runBuild(dir string, options client.ImageBuildOptions, skip f
 			return engineFault("The build broke off", err)
 		case message.Error != nil:
 			fault := &result.Fault{Cause: result.CauseCode, Message: fmt.Sprintf("Building the action's %s failed: %s", options.Dockerfile, message.Error.Message), Evidence: last}
-			if pulling := len(last) > 0 && strings.Contains(last[len(last)-1], " : FROM "); pulling && isRefusal(fault.Message) {
+			if pulling := len(last) > 0 && strings.Contains(last[len(last)-1], " : FROM "); pulling && executor.IsPullRefused(fault.Message) {
 				fault.Cause, fault.Advice = result.CauseConfig, "check the base image's name; a private one needs docker login"
 			} else if pulling {
 				fault.Cause = result.CauseNetwork

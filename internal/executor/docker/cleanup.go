@@ -159,12 +159,12 @@ func (e *Executor) wipe(imageID, dir string) error {
 		c.image, err = e.lookUp(ctx, imageID)
 	}
 	if err == nil {
-		c.config.Entrypoint, err = e.agentFor(ctx, c.image, func(string) {})
+		c.Config.Entrypoint, err = e.agentFor(ctx, c.image, func(string) {})
 	}
 	if err != nil {
 		return err
 	}
-	c.config.Cmd, c.config.User, c.host.NetworkMode = []string{agent.ModeWipe, workMount}, "0", "none"
+	c.Config.Cmd, c.Config.User, c.Host.NetworkMode = []string{agent.ModeWipe, workMount}, "0", "none"
 	c.mount(dir, workMount, false)
 	c.mount(e.toolsDir(), toolsMount, true)
 	id, err := e.create(ctx, c)

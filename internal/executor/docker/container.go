@@ -2,6 +2,7 @@ package docker
 
 import (
 	"baton/internal/executor"
+	"baton/internal/executor/options"
 	"baton/internal/result"
 	"context"
 	"errors"
@@ -21,38 +22,26 @@ import (
 
 // blueprint is a container about to be created.
 type blueprint struct {
-	config   container.Config
-	host     container.HostConfig
-	aliases  []string
-	name     string
-	platform string
-	// gpus is how many --gpus asks for, or AllGPUs. Those that it names are used only where Baton allots none.
-	gpus     int
-	gpuIDs   []string
+	options.Options
 	location string
 	image    image
 }
 
 func (c *blueprint) mount(source, target string, readOnly bool) {
-	c.host.Mounts = append(c.host.Mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly})
+	c.Host.Mounts = append(c.Host.Mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly})
 }
 
 // describe turns a workflow's container into a blueprint, and gets its image.
 func (s *sandbox) describe(ctx context.Context, wanted executor.Container) (*blueprint, error) {
 	c := &blueprint{location: wanted.Location}
-	c.host.NetworkMode = container.NetworkMode(s.network)
-	words := wanted.Options
-	for _, port := range wanted.Ports {
-		words = append(words, "--publish="+port)
-	}
-	for _, volume := range wanted.Volumes {
-		words = append(words, "--volume="+volume)
-	}
-	if err := c.apply(words); err != nil {
-		return nil, mistake(wanted.Location, "", "The container's options cannot be honoured: %v", err)
+	c.Host.NetworkMode = container.NetworkMode(s.network)
+	if err := c.Read(wanted); err != nil {
+		return nil, err
+	} else if c.TPUs != 0 {
+		return nil, mistake(wanted.Location, "give the job TPUs in baton.yml", "The container's options cannot be honoured: --tpu is for Kubernetes")
 	}
 	var err error
-	c.image, err = s.owner.pull(ctx, pullKey{wanted.Image, c.platform, wanted.Username, wanted.Password}, s.request.Log)
+	c.image, err = s.owner.pull(ctx, pullKey{wanted.Image, c.Platform, wanted.Username, wanted.Password}, s.request.Log)
 	if fault, ok := errors.AsType[*result.Fault](err); ok {
 		located := *fault
 		located.Location = wanted.Location
@@ -69,27 +58,27 @@ func (c *blueprint) limit(resources executor.Resources) {
 		}
 		return min(a, b)
 	}
-	if c.host.Memory = lower(c.host.Memory, resources.Memory); resources.Memory > 0 || c.host.MemorySwap == 0 {
-		c.host.MemorySwap = c.host.Memory // no swap, as on the host
+	if c.Host.Memory = lower(c.Host.Memory, resources.Memory); resources.Memory > 0 || c.Host.MemorySwap == 0 {
+		c.Host.MemorySwap = c.Host.Memory // no swap, as on the host
 	}
-	c.host.NanoCPUs = lower(c.host.NanoCPUs, int64(resources.CPUs*1e9))
+	c.Host.NanoCPUs = lower(c.Host.NanoCPUs, int64(resources.CPUs*1e9))
 	request := container.DeviceRequest{Capabilities: [][]string{{"gpu"}}}
 	switch {
 	case len(resources.GPUs) > 0:
 		request.DeviceIDs = resources.GPUs
-		c.host.DeviceRequests = []container.DeviceRequest{request}
+		c.Host.DeviceRequests = []container.DeviceRequest{request}
 	case resources.GPUs != nil: // CUDA's images ask for all by default
-		c.config.Env = append(c.config.Env, "NVIDIA_VISIBLE_DEVICES=void")
-	case c.gpus != 0:
-		if request.DeviceIDs = c.gpuIDs; c.gpuIDs == nil {
-			request.Count = c.gpus
+		c.Config.Env = append(c.Config.Env, "NVIDIA_VISIBLE_DEVICES=void")
+	case c.GPUs != 0:
+		if request.DeviceIDs = c.GPUIDs; c.GPUIDs == nil {
+			request.Count = c.GPUs
 		}
-		c.host.DeviceRequests = []container.DeviceRequest{request}
+		c.Host.DeviceRequests = []container.DeviceRequest{request}
 	}
 	for _, id := range resources.TPUs {
 		for _, device := range []string{"/dev/accel" + id, "/dev/vfio/" + id, "/dev/vfio/vfio"} {
 			if _, err := os.Stat(device); err == nil {
-				c.host.Devices = append(c.host.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rwm"})
+				c.Host.Devices = append(c.Host.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rwm"})
 			}
 		}
 	}
@@ -107,7 +96,7 @@ func (s *sandbox) run(ctx context.Context, c *blueprint) (string, error) {
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return id, context.Cause(ctx)
-	case len(c.host.DeviceRequests) > 0 && strings.Contains(err.Error(), "could not select device driver"):
+	case len(c.Host.DeviceRequests) > 0 && strings.Contains(err.Error(), "could not select device driver"):
 		return id, mistake(c.location, "install the NVIDIA Container Toolkit", "The engine cannot give GPUs to containers")
 	case regexp.MustCompile(`port is already allocated|address already in use`).MatchString(err.Error()):
 		return id, mistake(c.location, "name only the container's port and read job.services.ID.ports, or pass --parallel 1", "A port that %s must publish is taken", c.image.name)
@@ -132,14 +121,14 @@ func (e *Executor) create(ctx context.Context, c *blueprint) (string, error) {
 	}
 	e.noteUse(c.image.id)
 	labels := e.labels()
-	maps.Insert(labels, maps.All(c.config.Labels))
-	c.config.Image, c.config.Labels = c.image.id, labels
-	options := client.ContainerCreateOptions{Name: c.name, Config: &c.config, HostConfig: &c.host}
-	if c.host.NetworkMode != "" && c.host.NetworkMode.IsUserDefined() {
-		options.NetworkingConfig = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{string(c.host.NetworkMode): {Aliases: c.aliases}}}
+	maps.Insert(labels, maps.All(c.Config.Labels))
+	c.Config.Image, c.Config.Labels = c.image.id, labels
+	creation := client.ContainerCreateOptions{Name: c.Name, Config: &c.Config, HostConfig: &c.Host}
+	if c.Host.NetworkMode != "" && c.Host.NetworkMode.IsUserDefined() {
+		creation.NetworkingConfig = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{string(c.Host.NetworkMode): {Aliases: c.Aliases}}}
 	}
 	// A request that is given up half-way can leave a container whose id nobody knows.
-	created, err := engine.ContainerCreate(context.WithoutCancel(ctx), options)
+	created, err := engine.ContainerCreate(context.WithoutCancel(ctx), creation)
 	return created.ID, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"baton/internal/download"
 	"baton/internal/executor"
 	"baton/internal/executor/host"
+	"baton/internal/executor/tools"
 	"baton/internal/flight"
 	"baton/internal/result"
 	"cmp"
@@ -49,7 +50,7 @@ type Executor struct {
 	stop     func()
 	pulls    flight.Group[pullKey, image]
 	builds   flight.Group[string, image]
-	bundles  flight.Group[string, bundle]
+	bundles  flight.Group[string, tools.Bundle]
 	// adopted holds how a program starts in an image, by both their names.
 	adopted sync.Map
 	used    sync.Map
@@ -66,6 +67,9 @@ func New(config Config, base *host.Executor) *Executor {
 
 // Connect reaches the engine that DOCKER_HOST names, or the default one.
 func Connect(ctx context.Context) (*client.Client, error) {
+	if err := executor.RefuseWindows(); err != nil {
+		return nil, err
+	}
 	ctx, stop := context.WithTimeout(ctx, 30*time.Second)
 	defer stop()
 	engine, err := client.New(client.FromEnv)

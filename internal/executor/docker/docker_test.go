@@ -10,7 +10,6 @@ import (
 	"baton/internal/testenv"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 )
 
@@ -22,9 +21,7 @@ func TestSuite(t *testing.T) {
 			executortest.Run(t, func(t *testing.T) executor.Sandbox {
 				dir := t.TempDir()
 				e := docker.New(docker.Config{Agent: agent}, &host.Executor{WorkDir: dir})
-				sandbox, err := e.Open(t.Context(), executor.Request{Repository: "repo", Containers: func(executor.Layout) (executor.Containers, error) {
-					return executor.Containers{Job: &executor.Container{Image: image, Options: []string{"--user", user}}}, nil
-				}})
+				sandbox, err := e.Open(t.Context(), executortest.Request(t, image, "--user", user))
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -37,19 +34,5 @@ func TestSuite(t *testing.T) {
 				return sandbox
 			})
 		})
-	}
-}
-
-func TestAnAgentForAnotherArchitectureIsNamedWithItsBuildCommand(t *testing.T) {
-	if _, _, err := docker.FindAgent("", "s390x"); err == nil || !strings.Contains(err.Error(), "static build of Baton for linux/s390x") {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestGPUsAskedFor(t *testing.T) {
-	for options, want := range map[string]int{"--ipc host": 0, "--gpus all": docker.AllGPUs, "--gpus=2": 2, `--gpus "device=0,3,5"`: 3} {
-		if got := docker.GPUsAskedFor(strings.Fields(options)); got != want {
-			t.Errorf("%s: got %d, want %d", options, got, want)
-		}
 	}
 }

@@ -2,12 +2,12 @@ package docker
 
 import (
 	"baton/internal/bytesize"
+	"baton/internal/executor"
 	"baton/internal/result"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -67,11 +67,6 @@ func (e *Executor) pull(ctx context.Context, key pullKey, log func(string)) (ima
 	})
 }
 
-// isRefusal reads a registry's error codes from the text, since older engines answer 500 for all that a registry says.
-func isRefusal(text string) bool {
-	return regexp.MustCompile(`manifest unknown|name unknown|unauthorized|denied|no basic auth credentials|no matching manifest`).MatchString(text)
-}
-
 func (e *Executor) pullPatiently(key pullKey, registry string, log func(string)) error {
 	options := client.ImagePullOptions{RegistryAuth: registryAuth(e.lifetime, registry, key.username, key.password)}
 	if parts := append(strings.Split(key.platform, "/"), "", ""); key.platform != "" {
@@ -84,7 +79,7 @@ func (e *Executor) pullPatiently(key pullKey, registry string, log func(string))
 		switch {
 		case err == nil || e.lifetime.Err() != nil:
 			return err
-		case cerrdefs.IsNotFound(err), cerrdefs.IsUnauthorized(err), cerrdefs.IsPermissionDenied(err), isRefusal(err.Error()):
+		case cerrdefs.IsNotFound(err), cerrdefs.IsUnauthorized(err), cerrdefs.IsPermissionDenied(err), executor.IsPullRefused(err.Error()):
 			return mistake("", "check its name; a private image needs 'credentials' or docker login", "%s: %s", what, engineText(err))
 		case strings.Contains(err.Error(), "no space left on device"), client.IsErrConnectionFailed(err):
 			return engineFault(what, err)

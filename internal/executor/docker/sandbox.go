@@ -2,13 +2,13 @@ package docker
 
 import (
 	"baton/internal/executor"
+	"baton/internal/executor/tools"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,14 +18,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// GitHub's mount points in a job container.
 const (
-	workMount      = "/__w"
-	toolsMount     = "/__e"
-	toolCacheMount = "/__t"
-	homeMount      = "/github/home"
-	eventMount     = "/github/workflow"
-	socketMount    = "/var/run/docker.sock"
+	workMount, toolsMount, toolCacheMount = executor.WorkMount, executor.ToolsMount, executor.ToolCacheMount
+	homeMount, eventMount                 = executor.HomeMount, executor.EventMount
+	socketMount                           = "/var/run/docker.sock"
 )
 
 // toolCacheVolume is apart from the host's tool cache, which containers must not fill with root's files.
@@ -126,37 +122,40 @@ func (s *sandbox) startJobContainer(ctx context.Context, wanted executor.Contain
 		return err
 	}
 	// The agent makes the workspace, so that git finds it owned by the container's user; but for a volume the engine would, as root.
-	if slices.ContainsFunc(c.host.Binds, func(bind string) bool { return strings.HasPrefix(bind, s.onHost.Workspace) }) {
+	if slices.ContainsFunc(c.Host.Binds, func(bind string) bool { return strings.HasPrefix(bind, s.onHost.Workspace) }) {
 		if err := share(filepath.Dir(s.onHost.Workspace), s.onHost.Workspace); err != nil {
 			return err
 		}
 	}
-	c.config.Env = append(c.config.Env, wanted.Env...)
-	c.host.Binds = append(c.host.Binds, toolCacheVolume(cmp.Or(c.config.User, c.image.user))+":"+toolCacheMount)
-	c.mount(s.root, workMount, false)
-	c.mount(s.onHost.Home, homeMount, false)
-	c.mount(s.onHost.Event, eventMount, false)
-	repository := s.request.Repository
-	layout := executor.Layout{
-		OS: executor.Linux, Arch: cmp.Or(map[string]string{"amd64": "X64", "386": "X86"}[c.image.arch], strings.ToUpper(c.image.arch)),
-		Workspace: path.Join(workMount, repository, repository), Temp: workMount + "/_temp", Actions: workMount + "/_actions",
-		ToolCache: toolCacheMount, Event: eventMount, Home: homeMount,
+	c.Config.Env = append(c.Config.Env, wanted.Env...)
+	c.Host.Binds = append(c.Host.Binds, toolCacheVolume(cmp.Or(c.Config.User, c.image.user))+":"+toolCacheMount)
+	for target, source := range s.mounts() {
+		c.mount(source, target, target == executor.ExternalsMount)
 	}
+	layout := executor.ContainerLayout(s.request.Repository, tools.RunnerArch(c.image.arch))
 	b, err := s.startBox(ctx, c, layout)
 	if err != nil {
 		return err
 	}
-	layout.Container = &executor.Running{ID: b.id, Network: cmp.Or(string(c.host.NetworkMode), "bridge")}
+	layout.Container = &executor.Running{ID: b.id, Network: cmp.Or(string(c.Host.NetworkMode), "bridge")}
 	s.place, s.layout = b, layout
 	return b.shareToolCache(ctx)
 }
 
+// mounts maps the job container's folders to this machine's.
+func (s *sandbox) mounts() map[string]string {
+	if s.request.Mounts != nil {
+		return s.request.Mounts
+	}
+	return map[string]string{workMount: s.root, homeMount: s.onHost.Home, eventMount: s.onHost.Event}
+}
+
 // hostPath translates a path of the steps' to this machine's.
 func (s *sandbox) hostPath(inside string) string {
-	if s.layout.Container == nil {
+	if s.layout.Container == nil || s.request.Mounts != nil {
 		return inside
 	}
-	for mount, dir := range map[string]string{workMount: s.root, homeMount: s.onHost.Home, eventMount: s.onHost.Event} {
+	for mount, dir := range s.mounts() {
 		if rest, ok := strings.CutPrefix(inside+"/", mount+"/"); ok {
 			return filepath.Join(dir, rest)
 		}

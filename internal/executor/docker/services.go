@@ -24,12 +24,12 @@ func (s *sandbox) startService(ctx context.Context, wanted executor.Container) (
 	if err != nil {
 		return executor.Running{}, err
 	}
-	c.aliases, c.config.Env, c.config.Cmd = append(c.aliases, wanted.Name), append(c.config.Env, wanted.Env...), wanted.Command
+	c.Aliases, c.Config.Env, c.Config.Cmd = append(c.Aliases, wanted.Name), append(c.Config.Env, wanted.Env...), wanted.Command
 	if wanted.Entrypoint != "" {
-		c.config.Entrypoint = []string{wanted.Entrypoint}
+		c.Config.Entrypoint = []string{wanted.Entrypoint}
 	}
 	resources := executor.Resources{}
-	if c.gpus != 0 {
+	if c.GPUs != 0 {
 		resources.GPUs = s.request.Resources.GPUs
 	}
 	c.limit(resources)
@@ -47,7 +47,7 @@ func (s *sandbox) startService(ctx context.Context, wanted executor.Container) (
 	if err != nil {
 		return executor.Running{}, err
 	}
-	running := executor.Running{ID: id, Network: string(c.host.NetworkMode), Ports: map[string]string{}}
+	running := executor.Running{ID: id, Network: string(c.Host.NetworkMode), Ports: map[string]string{}}
 	for port, bindings := range found.NetworkSettings.Ports {
 		if len(bindings) > 0 {
 			running.Ports[fmt.Sprint(port.Num())] = bindings[0].HostPort
@@ -56,7 +56,7 @@ func (s *sandbox) startService(ctx context.Context, wanted executor.Container) (
 	return running, nil
 }
 
-// reportDeadServices names each service that ended badly under the job, whose steps see only a refused connection.
+// reportDeadServices explains the refused connections that the steps have seen.
 func (s *sandbox) reportDeadServices() {
 	ctx, stop := cleanupContext()
 	defer stop()
@@ -69,15 +69,7 @@ func (s *sandbox) reportDeadServices() {
 		if err != nil || found.State.Running || found.State.ExitCode == 0 {
 			continue
 		}
-		text := fmt.Sprintf("The service '%s' exited with code %d while the job ran", name, found.State.ExitCode)
-		if found.State.OOMKilled {
-			text = fmt.Sprintf("The kernel killed the service '%s' for memory while the job ran", name)
-		}
-		if lines := s.owner.lastLines(ctx, id); len(lines) > 0 {
-			s.request.Log(fmt.Sprintf("The last lines of the service %s:\n%s", name, strings.Join(lines, "\n")))
-			text += "; its last line was: " + lines[len(lines)-1]
-		}
-		s.request.Notice(text)
+		executor.ReportDeadService(s.request, name, found.State.ExitCode, found.State.OOMKilled, s.owner.lastLines(ctx, id))
 	}
 }
 
@@ -94,20 +86,20 @@ func (s *sandbox) hideEnv(ctx context.Context, c *blueprint, env []string) error
 	c.mount(s.owner.toolsDir(), toolsMount, true)
 	launcher := slices.Concat(words, []string{agent.ModeExec, secretsMount})
 
-	if c.config.Entrypoint == nil {
-		if c.config.Entrypoint = c.image.entrypoint; len(c.config.Cmd) == 0 {
-			c.config.Cmd = c.image.command
+	if c.Config.Entrypoint == nil {
+		if c.Config.Entrypoint = c.image.entrypoint; len(c.Config.Cmd) == 0 {
+			c.Config.Cmd = c.image.command
 		}
 	}
-	c.config.Entrypoint = slices.Concat(launcher, slices.DeleteFunc(slices.Clone(c.config.Entrypoint), func(word string) bool { return word == "" }))
-	health := *cmp.Or(c.config.Healthcheck, &container.HealthConfig{})
+	c.Config.Entrypoint = slices.Concat(launcher, slices.DeleteFunc(slices.Clone(c.Config.Entrypoint), func(word string) bool { return word == "" }))
+	health := *cmp.Or(c.Config.Healthcheck, &container.HealthConfig{})
 	if len(health.Test) == 0 {
 		health.Test = c.image.healthTest
 	}
 	if len(health.Test) > 1 {
 		shell := map[string][]string{"CMD-SHELL": {"/bin/sh", "-c"}}[health.Test[0]]
 		health.Test = slices.Concat([]string{"CMD"}, launcher, shell, health.Test[1:])
-		c.config.Healthcheck = &health
+		c.Config.Healthcheck = &health
 	}
 	return cmp.Or(err, file.Chmod(0o644), file.Close()) // for any user inside; the folder keeps out those outside
 }

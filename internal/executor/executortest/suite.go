@@ -14,12 +14,23 @@ import (
 	"testing"
 )
 
-// Run tests the sandboxes that open makes. They need sh.
-func Run(t *testing.T, open func(*testing.T) executor.Sandbox) {
+// Request is for a job that has one container.
+func Request(t *testing.T, image string, options ...string) executor.Request {
+	log := func(text string) { t.Log(text) }
+	return executor.Request{Repository: "repo", Log: log, Notice: log, Waiting: log, Containers: func(executor.Layout) (executor.Containers, error) {
+		return executor.Containers{Job: &executor.Container{Image: image, Options: options}}, nil
+	}}
+}
+
+// Run tests the sandboxes that open makes, which need sh. It leaves out the tests named.
+func Run(t *testing.T, open func(*testing.T) executor.Sandbox, except ...string) {
 	for name, test := range map[string]func(box){
 		"exit code and streams": testExit, "samples": testSamples, "environment": testEnvironment, "missing program": testMissingProgram,
 		"files": testFiles, "signals": testSignals, "children end with the sandbox": testChildren,
 	} {
+		if slices.Contains(except, name) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			sandbox := open(t)
 			b := box{t, sandbox, sync.OnceFunc(func() {
@@ -46,7 +57,7 @@ type capture struct {
 }
 
 func (c *capture) Write(p []byte) (int, error) {
-	if c.Buffer.Write(p); c.String() == "ready\n" {
+	if c.Buffer.Write(p); bytes.Equal(c.Bytes(), []byte("ready\n")) {
 		close(c.ready)
 	}
 	return len(p), nil
@@ -96,8 +107,8 @@ func testSamples(b box) {
 }
 
 func testEnvironment(b box) {
-	command := executor.Command{Env: []string{"A=first", "A=two\nlines"}, Path: []string{"/new", "/newer"}}
-	b.expect(`echo "$A"; echo "$PATH" | cut -d: -f1,2; pwd`, command, "two\nlines\n/new:/newer\n"+b.Layout().Workspace+"\n")
+	command := executor.Command{Env: []string{"A=first", "A=two\nlines"}, Path: []string{"/new", "/newer"}, Files: map[string][]byte{path.Join(b.Layout().Temp, "given"): []byte("file")}}
+	b.expect(`echo "$A"; echo "$PATH" | cut -d: -f1,2; pwd; cat `+b.Layout().Temp+"/given", command, "two\nlines\n/new:/newer\n"+b.Layout().Workspace+"\nfile")
 }
 
 func testMissingProgram(b box) {

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,8 +19,15 @@ const rusageUnit = 1024
 
 // sacrifice has the kernel kill a step for memory before it kills Baton or the agent, as on GitHub's runner.
 func sacrifice(pid int) {
-	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("500"), 0) // it may have ended
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), sacrificialScore(), 0) // it may have ended
 }
+
+// sacrificialScore is above this process's own, which in a pod is high already.
+var sacrificialScore = sync.OnceValue(func() []byte {
+	text, _ := os.ReadFile("/proc/self/oom_score_adj")
+	own, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return fmt.Append(nil, min(max(own, 0)+500, 1000))
+})
 
 // fork starts a process. One that belongs in the job's cgroup is held at its first instruction,
 // by ptrace, until it has been moved there: nothing that it starts can then slip out.

@@ -53,7 +53,7 @@ func (e *environment) set(entry string) {
 }
 
 func (e *environment) get(name string) string {
-	if i, ok := e.positions[name]; ok {
+	if i, ok := e.positions[nameOf(name)]; ok {
 		return e.entries[i][min(len(name)+1, len(e.entries[i])):]
 	}
 	return ""
@@ -82,13 +82,27 @@ func (e *environment) bypassProxy(address string) {
 	proxied := slices.ContainsFunc([]string{"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, func(name string) bool { return e.get(name) != "" })
 	if others := cmp.Or(e.get("no_proxy"), e.get("NO_PROXY")); proxied && host != "" && others != "*" {
 		e.set("no_proxy=" + strings.TrimPrefix(others+","+host, ","))
-		e.set("NO_PROXY=" + e.get(nameOf("no_proxy")))
+		e.set("NO_PROXY=" + e.get("no_proxy"))
 	}
+}
+
+// withGitBash finds the bash of Git for Windows, whose installer leaves it off PATH. Windows' own starts Linux, where the job's paths mean nothing.
+func withGitBash(folders []string, dir, path string) []string {
+	folders = slices.DeleteFunc(folders, func(folder string) bool {
+		return slices.Contains([]string{"system32", "windowsapps"}, strings.ToLower(filepath.Base(folder)))
+	})
+	if git, err := lookPath("git", dir, path); err == nil {
+		folders = append(folders, filepath.Join(git, "..", "..", "bin"))
+	}
+	return folders
 }
 
 // lookPath searches the command's PATH; os/exec would search Baton's own.
 func lookPath(program, dir, path string) (string, error) {
 	folders := filepath.SplitList(path)
+	if runtime.GOOS == "windows" && (program == "bash" || program == "sh") {
+		folders = withGitBash(folders, dir, path)
+	}
 	if filepath.Base(program) != program {
 		folders = []string{""}
 	}

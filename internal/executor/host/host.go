@@ -96,10 +96,9 @@ func (e *Executor) OpenIn(root string, layout executor.Layout, request executor.
 	}
 	s.discard, s.gpus = func() { e.Discard(root) }, request.Resources.GPUs
 	if limits := request.Resources; limits.Memory > 0 || limits.CPUs > 0 {
-		if s.group, err = cgroup.Create(groupName(e.WorkDir)+filepath.Base(root), limits.Memory, limits.CPUs); err != nil {
+		if err := s.confine(groupName(e.WorkDir)+filepath.Base(root), limits); err != nil {
 			request.Notice(fmt.Sprintf("Memory and CPU were measured but not limited: %v. See 'baton doctor'.", err))
 		}
-		s.confined = err == nil
 	}
 	return s, nil
 }
@@ -111,6 +110,7 @@ func groupName(workDir string) string {
 
 // Here returns the sandbox that this process already is in, as the agent in a container is. Closing it removes nothing.
 func Here(layout executor.Layout) (executor.Sandbox, error) {
+	_ = os.MkdirAll(layout.Temp, 0o777) // where free disk is measured; the first write says what is wrong
 	s, err := newSandbox("/", layout, os.Environ())
 	if err == nil {
 		s.discard, s.group, s.shared = func() {}, cgroup.Self(), true
@@ -186,6 +186,9 @@ func (s *sandbox) Empty(dir string) error { return filetree.Empty(dir) }
 func (s *sandbox) Start(_ context.Context, command executor.Command) (executor.Process, error) {
 	if command.Action != nil {
 		return nil, errors.New("this executor cannot run containers")
+	}
+	if err := s.WriteFiles(command.Files); err != nil {
+		return nil, err
 	}
 	program, env, err := s.resolve(command)
 	if err != nil {

@@ -2,6 +2,9 @@ package host
 
 import (
 	"baton/internal/executor"
+	"baton/internal/filetree"
+	"baton/internal/result"
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -10,41 +13,27 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
 
-// family is the processes of one job, held in a Job Object that ends them when it closes.
-type family struct{ job windows.Handle }
+// killedCode is what a killed process has on other systems.
+const killedCode = 137
 
-func newFamily(_, _ string) (*family, error) {
-	job, err := windows.CreateJobObject(nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
-	if err != nil {
-		return nil, errors.Join(err, windows.CloseHandle(job))
-	}
-	return &family{job}, nil
-}
-
-func (f *family) end() error {
-	return errors.Join(windows.TerminateJobObject(f.job, 1), windows.CloseHandle(f.job))
-}
+// resumeProcess is the one way to start a suspended process whose thread's handle os/exec has closed.
+var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
 
 type windowsProcess struct {
 	*process
-	handle *os.Process
+	family *family
+	job    jobObject
 }
 
+// start holds the process until it is in the job's Job Object, so that nothing that it starts can slip out.
 func (s *sandbox) start(program string, command executor.Command, env []string) (executor.Process, error) {
 	cmd := &exec.Cmd{
 		Path: program, Args: append([]string{program}, command.Args...), Dir: command.Dir, Env: env,
-		SysProcAttr: &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP},
+		SysProcAttr: &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_SUSPENDED},
 	}
 	if strings.EqualFold(filepath.Base(program), "cmd.exe") { // it does not follow the usual quoting
 		cmd.SysProcAttr.CmdLine = syscall.EscapeArg(program) + " " + strings.Join(command.Args, " ")
@@ -60,10 +49,12 @@ func (s *sandbox) start(program string, command executor.Command, env []string) 
 	}
 	defer stderrEnd.Close()
 	cmd.Stdout, cmd.Stderr = stdoutEnd, stderrEnd
-	if err := s.family.spawn(cmd); err != nil {
+	refusals := s.family.countRefusals()
+	job, err := s.family.spawn(cmd)
+	if err != nil {
 		return nil, errors.Join(err, stdout.Close(), stderr.Close())
 	}
-	p := windowsProcess{newProcess(cmd.Process.Pid), cmd.Process}
+	p := windowsProcess{newProcess(cmd.Process.Pid), s.family, job}
 	s.readers.Go(func() {
 		var oneAtATime sync.Mutex
 		var streams sync.WaitGroup
@@ -74,18 +65,40 @@ func (s *sandbox) start(program string, command executor.Command, env []string) 
 	})
 	go func() { // its owner waits on Exited
 		state, err := cmd.Process.Wait()
-		p.exited <- executor.Exit{Code: state.ExitCode(), Err: err}
+		p.exited <- executor.Exit{Code: state.ExitCode(), Err: err, Usage: s.usageOf(job), MemoryRefused: s.family.countRefusals() > refusals}
 	}()
 	return p, nil
 }
 
-func (f *family) spawn(cmd *exec.Cmd) error {
+func (f *family) spawn(cmd *exec.Cmd) (job jobObject, err error) {
 	if err := cmd.Start(); err != nil {
-		return err
+		return 0, err
 	}
-	return cmd.Process.WithHandle(func(handle uintptr) {
-		_ = windows.AssignProcessToJobObject(f.job, windows.Handle(handle)) // it may have exited already
+	handleErr := cmd.Process.WithHandle(func(handle uintptr) {
+		if job, err = f.admit(windows.Handle(handle)); err != nil {
+			return
+		} else if status, _, _ := resumeProcess.Call(handle); status != 0 {
+			err = windows.NTStatus(status)
+		}
 	})
+	if err = cmp.Or(handleErr, err); err != nil {
+		return 0, errors.Join(err, cmd.Process.Kill(), cmd.Process.Release())
+	}
+	return job, nil
+}
+
+// usageOf counts memory as the limit does: what was committed, whether or not it was touched.
+func (s *sandbox) usageOf(job jobObject) result.Usage {
+	usage := result.Usage{MemoryLimit: s.family.memory, FreeDisk: -1}
+	s.family.whileOpen(func() {
+		spent := readOf[accounting](job, windows.JobObjectBasicAccountingInformation)
+		usage.CPUSeconds = float64(spent.user+spent.kernel) / 1e7
+		usage.PeakMemory = int64(readOf[windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION](job, windows.JobObjectExtendedLimitInformation).PeakJobMemoryUsed)
+	})
+	if free, err := filetree.FreeSpace(s.layout.Temp); err == nil {
+		usage.FreeDisk = free
+	}
+	return usage
 }
 
 func relay(from *os.File, to io.WriteCloser, turn *sync.Mutex) {
@@ -108,7 +121,7 @@ func relay(from *os.File, to io.WriteCloser, turn *sync.Mutex) {
 // Signal sends Ctrl-Break, the only console event that can be aimed at one group.
 func (p windowsProcess) Signal(signal executor.Signal) {
 	if signal == executor.Kill {
-		_ = p.handle.Kill()
+		p.family.whileOpen(func() { _ = windows.TerminateJobObject(windows.Handle(p.job), killedCode) }) // they may have ended
 	} else {
 		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(p.pid))
 	}

@@ -134,10 +134,16 @@ func (f Forge) OpenPulls(ctx context.Context, repository string, since time.Time
 	return pulls, err
 }
 
-// Publish names a status as Gitea's own Actions do.
+// Probe fails unless the token can read repositories.
+func (f Forge) Probe(ctx context.Context) error {
+	_, _, err := f.get(ctx, "search", "?limit=1")
+	return err
+}
+
+// Publish implements forge.Forge.
 func (f Forge) Publish(ctx context.Context, c forge.Check) (int64, error) {
 	const maxText = 255
-	status := map[string]string{"state": c.Status(), "context": forge.Clip(c.FullName, maxText), "description": forge.Clip(c.Title, maxText), "target_url": c.URL}
+	status := map[string]string{"state": c.Status(), "context": forge.Clip(c.Name, maxText), "description": forge.Clip(c.Title, maxText), "target_url": c.URL}
 	_, err := f.call(ctx, http.MethodPost, c.Repository, "/statuses/"+c.Commit, status, &struct{}{})
 	return 0, err
 }

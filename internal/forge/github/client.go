@@ -34,6 +34,14 @@ func New(address *url.URL, credentials forge.Credentials) (forge.Forge, error) {
 	return statuses{s}, nil
 }
 
+// Probe fails unless GitHub knows a plain token.
+func Probe(ctx context.Context, address *url.URL, token string) error {
+	return (&site{root: APIRoot(address) + "/"}).bearing(token, func(client *github.Client) error {
+		_, _, err := client.Meta.Get(ctx)
+		return err
+	})
+}
+
 func (s *site) client(token string) (*github.Client, error) {
 	// The outbox keeps to the rate limits, across restarts and servers.
 	options := []github.ClientOptionsFunc{github.WithURLs(&s.root, nil), github.WithTimeout(forge.Timeout), github.WithUserAgent("baton"), github.WithDisableRateLimitCheck()}

@@ -5,6 +5,7 @@ package cluster
 
 import (
 	"baton/internal/client"
+	"baton/internal/testenv"
 	"cmp"
 	"fmt"
 	"math/rand/v2"
@@ -64,6 +65,9 @@ func Prepare(tb testing.TB, baton string) *Cluster {
 	c.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "BATON_OFFLINE=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
 		"GIT_AUTHOR_NAME=ada", "GIT_AUTHOR_EMAIL=ada@localhost", "GIT_COMMITTER_NAME=ada", "GIT_COMMITTER_EMAIL=ada@localhost",
 		"BATON_HOME="+filepath.Join(root, "home"), "ROOT="+root)
+	if os.Getenv("BATON_TEST_POSTGRES") != "" {
+		c.Env = append(c.Env, "BATON_DATABASE="+testenv.StartPostgres(tb, Loopback()).URL)
+	}
 	return c
 }
 
@@ -85,6 +89,15 @@ func (c *Cluster) Serve(flags ...string) {
 	if _, c.listen, _ = strings.Cut(address, "://"); c.URL != address {
 		c.URL, c.Token = address, cmp.Or(strings.TrimSpace(string(token)), c.Token)
 	}
+}
+
+// Sibling starts another server, in a folder of its own, with the same flags and key.
+func (c *Cluster) Sibling(name string) *Cluster {
+	c.Helper()
+	other := c.As(c.Token)
+	other.Data, other.listen, other.flags = filepath.Join(c.Root, name), Loopback()+":0", slices.Clone(c.flags)
+	other.Serve("--secret-key-file", filepath.Join(c.Data, "secret-key"))
+	return other
 }
 
 // Command returns one that acts as the administrator.

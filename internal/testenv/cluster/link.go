@@ -5,6 +5,7 @@ package cluster
 import (
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -18,14 +19,18 @@ type Link struct {
 	open map[net.Conn]bool
 }
 
-// Link starts one.
-func (c *Cluster) Link() *Link {
+// Link starts one. With others, it takes the servers in turn as a load balancer does, and passes over one that is down.
+func (c *Cluster) Link(others ...*Cluster) *Link {
 	c.Helper()
 	listener, err := new(net.ListenConfig).Listen(c.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		c.Fatal(err)
 	}
-	l, target := &Link{URL: "http://" + listener.Addr().String(), open: map[net.Conn]bool{}}, strings.TrimPrefix(c.URL, "http://")
+	l := &Link{URL: "http://" + listener.Addr().String(), open: map[net.Conn]bool{}}
+	var targets []string
+	for _, server := range append(others, c) {
+		targets = append(targets, strings.TrimPrefix(server.URL, "http://"))
+	}
 	var working sync.WaitGroup
 	c.Cleanup(func() {
 		_ = listener.Close()
@@ -34,16 +39,21 @@ func (c *Cluster) Link() *Link {
 	})
 	working.Go(func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			working.Go(func() { l.relay(near, target) })
+			turn := slices.Concat(targets[1:], targets[:1])
+			targets = turn
+			working.Go(func() { l.relay(near, turn) })
 		}
 	})
 	return l
 }
 
-func (l *Link) relay(near net.Conn, target string) {
+func (l *Link) relay(near net.Conn, targets []string) {
 	defer near.Close()
-	far, err := net.Dial("tcp", target) //nolint:noctx // it serves the runners' clean-up too
+	far, err := net.Dial("tcp", targets[0]) //nolint:noctx // it serves the runners' clean-up too
 	if err != nil {
+		if len(targets) > 1 {
+			l.relay(near, targets[1:])
+		}
 		return
 	}
 	defer far.Close()

@@ -62,6 +62,12 @@ func (p *Puppet) Await(ctx context.Context) (l Leased, err error) {
 	}
 }
 
+// Renew is a poll that does not wait.
+func (p *Puppet) Renew() error {
+	_, err := p.Poll(p.cluster.Context(), &rpc.PollRequest{Session: p.session, Hurry: true})
+	return err
+}
+
 // Take is Await that must succeed.
 func (p *Puppet) Take() Leased {
 	p.cluster.Helper()

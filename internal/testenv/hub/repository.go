@@ -71,6 +71,7 @@ func (h *Hub) routeRepository(mux *http.ServeMux) {
 		number, _ := strconv.Atoi(r.PathValue("number"))
 		return r.Pulls[number]
 	}
+	h.route(mux, "GET /meta", "metadata:read", func(request) (int, any) { return http.StatusOK, Object{} })
 	h.route(mux, "GET"+repo, "metadata:read", func(request) (int, any) { return http.StatusOK, h.repository() })
 	h.route(mux, "GET"+repo+"/collaborators/{login}/permission", "metadata:read", func(r request) (int, any) {
 		return http.StatusOK, Object{"permission": map[bool]string{true: "write", false: "read"}[r.PathValue("login") == "grace"]}

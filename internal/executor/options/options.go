@@ -1,7 +1,10 @@
-package docker
+// Package options reads a container's `options`, `ports` and `volumes`, which are words of `docker create`.
+package options
 
 import (
 	"baton/internal/bytesize"
+	"baton/internal/executor"
+	"baton/internal/result"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -21,15 +24,73 @@ import (
 // AllGPUs is the count that `--gpus all` asks for.
 const AllGPUs = -1
 
-// GPUsAskedFor returns what a container's options say with --gpus. Mistakes in them are reported when it starts.
-func GPUsAskedFor(options []string) int {
-	var c blueprint
-	_ = c.apply(options)
-	return c.gpus
+// Options are in the Docker engine's terms, whichever executor honours them.
+type Options struct {
+	Config         container.Config
+	Host           container.HostConfig
+	Aliases        []string
+	Name, Platform string
+	// GPUs is how many --gpus asks for, or AllGPUs. Those that it names are used only where Baton allots none.
+	GPUs   int
+	GPUIDs []string
+	// TPUs is --tpu, which Google's container hooks have.
+	TPUs int
+	// Given names the options that were used.
+	Given []string
 }
 
-// apply reads the words of `docker create`. Any option that is not listed here is an error.
-func (c *blueprint) apply(words []string) error {
+// GPUsAskedFor returns what a container's options say with --gpus. Mistakes in them are reported when it starts.
+func GPUsAskedFor(options []string) int {
+	var c Options
+	_ = c.apply(options)
+	return c.GPUs
+}
+
+// Read adds what a workflow says of a container.
+func (c *Options) Read(wanted executor.Container) error {
+	words := joinLists(wanted.Options)
+	for _, port := range wanted.Ports {
+		words = append(words, "--publish="+port)
+	}
+	for _, volume := range wanted.Volumes {
+		words = append(words, "--volume="+volume)
+	}
+	if err := c.apply(words); err != nil {
+		return &result.Fault{Cause: result.CauseConfig, Location: wanted.Location, Message: "The container's options cannot be honoured: " + err.Error()}
+	}
+	return nil
+}
+
+// joinLists makes one word again of "--entrypoint=[a, b]", which Google's container hooks have.
+func joinLists(words []string) (joined []string) {
+	open := false
+	for _, word := range words {
+		if open {
+			joined[len(joined)-1] += " " + word
+		} else {
+			joined = append(joined, word)
+		}
+		open = (open || strings.HasPrefix(word, "--entrypoint=[")) && !strings.HasSuffix(word, "]")
+	}
+	return joined
+}
+
+func (c *Options) setEntrypoint(text string) error {
+	list, isList := strings.CutPrefix(text, "[")
+	if c.Config.Entrypoint = []string{text}; !isList {
+		return nil
+	} else if !strings.HasSuffix(list, "]") {
+		return errors.New("its list is not closed")
+	}
+	c.Config.Entrypoint = strings.Split(strings.TrimSuffix(list, "]"), ",")
+	for i, word := range c.Config.Entrypoint {
+		c.Config.Entrypoint[i] = strings.TrimSpace(word)
+	}
+	return nil
+}
+
+// apply refuses any option that is not listed here.
+func (c *Options) apply(words []string) error {
 	flags := pflag.NewFlagSet("options", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	c.defineProcess(flags)
@@ -42,6 +103,7 @@ func (c *blueprint) apply(words []string) error {
 		flags.BoolP(name, short, false, "")
 	}
 	err := flags.Parse(words)
+	flags.Visit(func(given *pflag.Flag) { c.Given = append(c.Given, given.Name) })
 	if err == nil && flags.NArg() > 0 {
 		err = fmt.Errorf("'%s' is no option", flags.Arg(0))
 	}
@@ -49,7 +111,7 @@ func (c *blueprint) apply(words []string) error {
 		err = fmt.Errorf("%w; only double quotes group words", err)
 	}
 	// A bare name asks for this machine's value, which containers get only through Baton's --env.
-	c.config.Env = slices.DeleteFunc(c.config.Env, func(entry string) bool { return !strings.Contains(entry, "=") })
+	c.Config.Env = slices.DeleteFunc(c.Config.Env, func(entry string) bool { return !strings.Contains(entry, "=") })
 	return err
 }
 
@@ -64,18 +126,15 @@ func assign(target *map[string]string, separator string) func(string) error {
 	}
 }
 
-func (c *blueprint) defineProcess(flags *pflag.FlagSet) {
-	host := &c.host
-	flags.StringVar(&c.name, "name", "", "")
-	flags.StringVar(&c.platform, "platform", "", "")
-	flags.StringVarP(&c.config.User, "user", "u", "", "")
-	flags.StringVarP(&c.config.WorkingDir, "workdir", "w", "", "")
-	flags.StringArrayVarP(&c.config.Env, "env", "e", nil, "")
-	flags.FuncP("label", "l", "", assign(&c.config.Labels, "="))
-	flags.Func("entrypoint", "", func(text string) error {
-		c.config.Entrypoint = []string{text}
-		return nil
-	})
+func (c *Options) defineProcess(flags *pflag.FlagSet) {
+	host := &c.Host
+	flags.StringVar(&c.Name, "name", "", "")
+	flags.StringVar(&c.Platform, "platform", "", "")
+	flags.StringVarP(&c.Config.User, "user", "u", "", "")
+	flags.StringVarP(&c.Config.WorkingDir, "workdir", "w", "", "")
+	flags.StringArrayVarP(&c.Config.Env, "env", "e", nil, "")
+	flags.FuncP("label", "l", "", assign(&c.Config.Labels, "="))
+	flags.Func("entrypoint", "", c.setEntrypoint)
 	flags.StringArrayVar(&host.GroupAdd, "group-add", nil, "")
 	flags.StringArrayVar(&host.CapAdd, "cap-add", nil, "")
 	flags.StringArrayVar(&host.CapDrop, "cap-drop", nil, "")
@@ -96,8 +155,8 @@ func (c *blueprint) defineProcess(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&host.RestartPolicy.Name), "restart", "", "")
 }
 
-func (c *blueprint) defineResources(flags *pflag.FlagSet) {
-	host := &c.host
+func (c *Options) defineResources(flags *pflag.FlagSet) {
+	host := &c.Host
 	flags.VarP((*bytesize.Size)(&host.Memory), "memory", "m", "")
 	flags.Var((*bytesize.Size)(&host.MemoryReservation), "memory-reservation", "")
 	flags.Var((*bytesize.Size)(&host.ShmSize), "shm-size", "")
@@ -128,6 +187,7 @@ func (c *blueprint) defineResources(flags *pflag.FlagSet) {
 		host.Ulimits = append(host.Ulimits, &container.Ulimit{Name: name, Soft: soft, Hard: hard})
 		return cmp.Or(softErr, hardErr)
 	})
+	flags.IntVar(&c.TPUs, "tpu", 0, "")
 	flags.Func("gpus", "", c.setGPUs)
 	flags.Func("device", "", func(text string) error {
 		parts := append(strings.Split(text, ":"), "", "")
@@ -136,29 +196,29 @@ func (c *blueprint) defineResources(flags *pflag.FlagSet) {
 	})
 }
 
-func (c *blueprint) setGPUs(text string) (err error) {
+func (c *Options) setGPUs(text string) (err error) {
 	text = strings.Trim(text, `"'`)
 	switch ids, named := strings.CutPrefix(text, "device="); {
 	case text == "all" || ids == "all":
-		c.gpus = AllGPUs
+		c.GPUs = AllGPUs
 	case named:
-		c.gpuIDs = strings.Split(ids, ",")
-		c.gpus = len(c.gpuIDs)
+		c.GPUIDs = strings.Split(ids, ",")
+		c.GPUs = len(c.GPUIDs)
 	default:
-		if c.gpus, err = strconv.Atoi(strings.TrimPrefix(text, "count=")); err != nil || c.gpus < 0 {
+		if c.GPUs, err = strconv.Atoi(strings.TrimPrefix(text, "count=")); err != nil || c.GPUs < 0 {
 			return errors.New("expected all, a number or device=IDS")
 		}
 	}
 	return nil
 }
 
-func (c *blueprint) defineNetwork(flags *pflag.FlagSet) {
-	host := &c.host
-	flags.StringVarP(&c.config.Hostname, "hostname", "h", "", "")
+func (c *Options) defineNetwork(flags *pflag.FlagSet) {
+	host := &c.Host
+	flags.StringVarP(&c.Config.Hostname, "hostname", "h", "", "")
 	for _, name := range []string{"network", "net"} {
 		flags.StringVar((*string)(&host.NetworkMode), name, string(host.NetworkMode), "")
 	}
-	flags.StringArrayVar(&c.aliases, "network-alias", nil, "")
+	flags.StringArrayVar(&c.Aliases, "network-alias", nil, "")
 	flags.StringArrayVar(&host.ExtraHosts, "add-host", nil, "")
 	flags.Func("dns", "", func(text string) error {
 		address, err := netip.ParseAddr(text)
@@ -169,7 +229,7 @@ func (c *blueprint) defineNetwork(flags *pflag.FlagSet) {
 }
 
 // publish reads [[ADDRESS:]HOST:]CONTAINER[/PROTOCOL]. With no address a port stays on loopback, not on every network that a laptop is on.
-func (c *blueprint) publish(text string) error {
+func (c *Options) publish(text string) error {
 	parts := append([]string{"127.0.0.1", ""}, strings.Split(text, ":")...)
 	if len(parts) == 4 {
 		parts[1] = parts[0]
@@ -180,24 +240,24 @@ func (c *blueprint) publish(text string) error {
 	if _, err := strconv.ParseUint(cmp.Or(parts[1], "0"), 10, 16); cmp.Or(addressErr, portErr, err) != nil {
 		return errors.New("expected [[ADDRESS:]HOST:]CONTAINER[/udp], with single ports")
 	}
-	if c.host.PortBindings == nil {
-		c.host.PortBindings, c.config.ExposedPorts = network.PortMap{}, network.PortSet{}
+	if c.Host.PortBindings == nil {
+		c.Host.PortBindings, c.Config.ExposedPorts = network.PortMap{}, network.PortSet{}
 	}
-	c.config.ExposedPorts[port] = struct{}{}
-	c.host.PortBindings[port] = append(c.host.PortBindings[port], network.PortBinding{HostIP: address, HostPort: parts[1]})
+	c.Config.ExposedPorts[port] = struct{}{}
+	c.Host.PortBindings[port] = append(c.Host.PortBindings[port], network.PortBinding{HostIP: address, HostPort: parts[1]})
 	return nil
 }
 
-func (c *blueprint) defineStorage(flags *pflag.FlagSet) {
+func (c *Options) defineStorage(flags *pflag.FlagSet) {
 	flags.FuncP("volume", "v", "", func(text string) error {
 		if strings.Contains(text, ":") {
-			c.host.Binds = append(c.host.Binds, text)
+			c.Host.Binds = append(c.Host.Binds, text)
 		} else {
-			c.host.Mounts = append(c.host.Mounts, mount.Mount{Type: mount.TypeVolume, Target: text})
+			c.Host.Mounts = append(c.Host.Mounts, mount.Mount{Type: mount.TypeVolume, Target: text})
 		}
 		return nil
 	})
-	flags.Func("tmpfs", "", assign(&c.host.Tmpfs, ":"))
+	flags.Func("tmpfs", "", assign(&c.Host.Tmpfs, ":"))
 	flags.Func("mount", "", func(text string) error {
 		fields, err := csv.NewReader(strings.NewReader(text)).Read()
 		m := mount.Mount{Type: mount.TypeVolume}
@@ -215,14 +275,14 @@ func (c *blueprint) defineStorage(flags *pflag.FlagSet) {
 				err = fmt.Errorf("its key '%s' is not supported", key)
 			}
 		}
-		c.host.Mounts = append(c.host.Mounts, m)
+		c.Host.Mounts = append(c.Host.Mounts, m)
 		return err
 	})
 }
 
-func (c *blueprint) defineHealth(flags *pflag.FlagSet) {
+func (c *Options) defineHealth(flags *pflag.FlagSet) {
 	health := &container.HealthConfig{} // what it leaves empty comes from the image
-	c.config.Healthcheck = health
+	c.Config.Healthcheck = health
 	flags.Func("health-cmd", "", func(text string) error {
 		health.Test = []string{"CMD-SHELL", text}
 		return nil

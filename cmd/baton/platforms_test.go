@@ -1,0 +1,91 @@
+//go:build linux
+
+package main
+
+import (
+	"baton/internal/testenv"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// elsewhere runs another platform's build, or another program, in a repository.
+func elsewhere(t *testing.T, dir string, env []string, code int, argv ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env = dir, slices.Concat(os.Environ(), isolated, env)
+	stdout, stderr, got := outputOf(cmd)
+	if got != code {
+		t.Fatalf("%s: exit code %d, want %d\n%s%s", cmd, got, code, stdout, stderr)
+	}
+	return stdout + stderr
+}
+
+func TestTheARM64BuildRunsTheExampleUnderQEMU(t *testing.T) {
+	t.Parallel()
+	qemu, env := testenv.Program(t, "qemu-aarch64-static"), []string{"BATON_HOME=" + t.TempDir()}
+	program := testenv.BuildBaton(t, "GOARCH=arm64")
+	expectText(t, elsewhere(t, testenv.Root(), env, 0, qemu, program, "run", "-C", "examples/ml-pipeline"), "success: ")
+	dir := repository(t, "on: push\njobs: {a: {runs-on: x, steps: [run: 'echo @$RUNNER_ARCH; exit 42']}}")
+	expectText(t, elsewhere(t, dir, env, 1, qemu, program, "run"), "@ARM64\n", "exit code 42")
+}
+
+func TestTheWindowsBuildRunsJobsUnderWine(t *testing.T) {
+	t.Parallel()
+	wine, linker, prefix := testenv.Program(t, "wine"), testenv.Program(t, "x86_64-w64-mingw32-ld"), t.TempDir()
+	program, env := testenv.BuildBaton(t, "GOOS=windows", "GOARCH=amd64"), []string{"WINEPREFIX=" + prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree=;mshtml=", "DISPLAY="}
+	// Wine 8 lacks the library that Go takes random numbers from.
+	testenv.WriteFiles(t, filepath.Dir(program), map[string]string{"random.def": "EXPORTS\nProcessPrng = advapi32.SystemFunction036\n"})
+	elsewhere(t, prefix, env, 0, wine, "wineboot", "--init")
+	elsewhere(t, filepath.Dir(program), nil, 0, linker, "--shared", "--entry", "0", "random.def", "-o", filepath.Join(prefix, "drive_c/windows/system32/bcryptprimitives.dll"))
+	defer elsewhere(t, prefix, env, 0, "sh", "-c", "wineserver --kill; wineserver --wait")
+
+	dir := repository(t, `
+on: push
+defaults: {run: {shell: cmd}}
+jobs:
+  a:
+    runs-on: windows-latest
+    env: {Mixed: first}
+    steps:
+      - id: one
+        run: |
+          echo MIXED=second>> "%GITHUB_ENV%"
+          echo out=value>> "%GITHUB_OUTPUT%"
+          mkdir "my tools"
+          echo @echo from the tool> "my tools\tool.cmd"
+          echo %GITHUB_WORKSPACE%\my tools>> "%GITHUB_PATH%"
+      - run: echo [%RUNNER_OS% %mixed% ${{ env.mixed }} ${{ steps.one.outputs.out }} ${{ hashFiles('my tools/*.cmd') != '' }} ${{ secrets.KEY }}]& call tool
+      - {working-directory: my tools, run: cd}
+      - run: exit /b 42
+  tree:
+    runs-on: windows-latest
+    steps:
+      - run: |
+          (echo :again& echo echo x^>^> "%KEPT%"& echo goto again) > forever.cmd
+          start /b cmd /c forever.cmd > nul 2> nul
+          :wait
+          if not exist "%KEPT%" goto wait
+      - {timeout-minutes: 1, run: 'echo next'}
+  boxed: {runs-on: windows-latest, container: alpine, steps: [run: echo]}`)
+	out := elsewhere(t, dir, env, 1, wine, program, "run", "-s", "KEY=hunter22", "--memory", "1G", "--env", "KEPT=Z:"+filepath.Join(prefix, "kept"))
+	expectText(t, out, "[a] [Windows second second value true ***]\n", "[a] from the tool\n", `\my tools`+"\n", "exit code 42", "[tree] next\n", "Baton on Windows runs no containers")
+	elsewhere(t, prefix, env, 0, "timeout", "60", "wineserver", "--wait") // which returns only when the last process has ended
+}
+
+func TestPowerShellStepsEndAsOnGitHub(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "pwsh")
+	steps := ""
+	for _, script := range []string{`"out=ünï" >> $env:GITHUB_OUTPUT`, `sh -c "exit 7"`, `Get-Item absent; Write-Output went-on`, `sh -c "exit 7"; sh -c "exit 0"`} {
+		steps += fmt.Sprintf("\n      - {id: s%d, continue-on-error: true, run: '%s'}", strings.Count(steps, "\n"), script)
+	}
+	dir := repository(t, "on: push\ndefaults: {run: {shell: pwsh}}\njobs:\n  a:\n    runs-on: x\n    steps:"+steps+"\n      - {shell: sh, run: 'echo @${{ steps.s0.outputs.out }}'}")
+	out := elsewhere(t, dir, []string{"BATON_HOME=" + filepath.Join(t.TempDir(), "O'Brien"), "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off"}, 0, "baton", "run", "--report", "r.json")
+	expectText(t, out, "@ünï\n", "![a] went-on")
+	expectQueries(t, readFile(t, dir, "r.json"), map[string]string{"join(jobs[0].steps.*.exit_code)": "0,7,1,0,0"})
+}

@@ -1,0 +1,137 @@
+package blob
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+)
+
+// partSize is what an upload holds in memory. With S3's 10,000 parts, it allows a blob of 156 GiB.
+const partSize = 16 << 20
+
+// S3 keeps each blob in an object of a bucket.
+type S3 struct {
+	client         *minio.Client
+	bucket, prefix string
+}
+
+// OpenS3 takes s3://BUCKET/PREFIX?endpoint=URL&region=NAME. Credentials come from where AWS's own tools find them.
+func OpenS3(address string) (S3, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Scheme != "s3" || parsed.Host == "" || parsed.User != nil {
+		return S3{}, errors.New("expected s3://BUCKET/PREFIX, with the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	}
+	query := parsed.Query()
+	endpoint, err := url.Parse(cmp.Or(query.Get("endpoint"), "https://s3.amazonaws.com"))
+	region := query.Get("region")
+	query.Del("endpoint")
+	if query.Del("region"); err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" || len(query) > 0 {
+		return S3{}, errors.New("an S3 URL takes only region=NAME and endpoint=URL, as in s3://ci?endpoint=https://storage.example.com")
+	}
+	chain := credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{}})
+	client, err := minio.New(endpoint.Host, &minio.Options{Creds: chain, Secure: endpoint.Scheme == "https", Region: region})
+	return S3{client, parsed.Host, strings.Trim(parsed.Path, "/")}, err
+}
+
+func (s S3) name(key string) (string, error) {
+	if !fs.ValidPath(key) || key == "." {
+		return "", fmt.Errorf("invalid blob key %q", key)
+	}
+	return path.Join(s.prefix, key), nil
+}
+
+// strict keeps the library from taking a body that broke off for one that has ended.
+type strict struct{ io.Reader }
+
+func (s strict) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if err != nil && err != io.EOF {
+		err = brokeOff{err}
+	}
+	return n, err
+}
+
+type brokeOff struct{ error }
+
+// As lets callers see, for one, that the body was too large.
+func (b brokeOff) As(target any) bool { return errors.As(b.error, target) }
+
+// Put implements Store. A blob below partSize is one request, which can be repeated.
+func (s S3) Put(ctx context.Context, key string, r io.Reader) (int64, error) {
+	name, err := s.name(key)
+	if err != nil {
+		return 0, err
+	}
+	var start bytes.Buffer
+	size, err := start.ReadFrom(io.LimitReader(r, partSize))
+	if err != nil {
+		return 0, err
+	}
+	var body io.Reader = bytes.NewReader(start.Bytes())
+	if size == partSize {
+		body, size = strict{io.MultiReader(body, r)}, -1
+	}
+	stored, err := s.client.PutObject(ctx, s.bucket, name, body, size, minio.PutObjectOptions{PartSize: partSize})
+	return stored.Size, err
+}
+
+// Open implements Store.
+func (s S3) Open(ctx context.Context, key string) (io.ReadSeekCloser, error) {
+	name, err := s.name(key)
+	if err != nil {
+		return nil, err
+	}
+	object, err := s.client.GetObject(ctx, s.bucket, name, minio.GetObjectOptions{})
+	if err != nil {
+		return nil, err
+	}
+	if _, err = object.Stat(); err == nil {
+		return object, nil
+	} else if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+		err = &fs.PathError{Op: "open", Path: key, Err: fs.ErrNotExist}
+	}
+	return nil, errors.Join(err, object.Close())
+}
+
+// List implements Store.
+func (s S3) List(ctx context.Context, folder string) (map[string]int64, error) {
+	name, err := s.name(folder)
+	if err != nil {
+		return nil, err
+	}
+	sizes := map[string]int64{}
+	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: name + "/"}) {
+		if object.Err != nil {
+			return nil, object.Err
+		} else if !strings.HasSuffix(object.Key, "/") {
+			sizes[path.Base(object.Key)] = object.Size
+		}
+	}
+	return sizes, ctx.Err()
+}
+
+// DeleteAll implements Store. It deletes one at a time, since Google's storage has no other way.
+func (s S3) DeleteAll(ctx context.Context, folder string) error {
+	name, err := s.name(folder)
+	if err != nil {
+		return err
+	}
+	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: name + "/", Recursive: true}) {
+		if object.Err != nil {
+			return object.Err
+		} else if err := s.client.RemoveObject(ctx, s.bucket, object.Key, minio.RemoveObjectOptions{}); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"baton/internal/executor"
+	"baton/internal/executor/docker"
+	"baton/internal/executor/host"
+	"baton/internal/executor/kube"
+	"baton/internal/history"
+	"baton/internal/hook"
+	"baton/internal/local"
+	"baton/internal/notify"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+type hookFlags struct {
+	executor choice
+	cluster  clusterFlags
+	machine  machineFlags
+	template string
+	// keepFor is set in the keeper: the id of GitHub's worker process, or -1.
+	keepFor int
+}
+
+func hookCommand() *cobra.Command {
+	f := hookFlags{executor: choice{"docker", []string{"docker", "kubernetes"}}}
+	cmd := &cobra.Command{
+		Use: "hook", Short: "Be the container hook of GitHub's own runner", Args: cobra.NoArgs, RunE: f.run,
+		Long: `Answer one request of GitHub's runner, on standard input, with Baton's Docker or Kubernetes sandbox.
+That runner needs a script: put these two lines in a file that ends in .sh, and name it in
+ACTIONS_RUNNER_CONTAINER_HOOKS.
+
+  #!/bin/bash
+  exec baton hook --executor docker
+
+The exit code is the step's own.`,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Var(&f.executor, "executor", "where the containers run")
+	f.machine.register(cmd)
+	for _, name := range []string{"device", "container-daemon-socket"} { // GitHub's runner says what to mount
+		cmd.Flag(name).Hidden = true
+	}
+	cmd.Flag("gpus").Usage = "give each pod `N` GPUs"
+	f.cluster.register(cmd)
+	flags.StringVar(&f.template, "template", "", "the `LABEL` of the pod template to use (default \"default\")")
+	flags.IntVar(&f.keepFor, "keep-for", 0, "")
+	cmd.Flag("keep-for").Hidden = true
+	return cmd
+}
+
+func (f *hookFlags) run(cmd *cobra.Command, _ []string) error {
+	home, homeErr := history.Home()
+	self, selfErr := os.Executable()
+	keeper, err := f.keeper(cmd)
+	if err = cmp.Or(homeErr, selfErr, err); err != nil {
+		return err
+	}
+	dir := hook.Dir(home, os.Getenv("RUNNER_NAME"))
+	if f.keepFor != 0 {
+		return f.keep(cmd.Context(), keeper, dir)
+	}
+	request, err := hook.ReadRequest(os.Stdin)
+	if err != nil {
+		return err
+	}
+	signals := make(chan executor.Signal, 64)
+	defer onSignals(func(received os.Signal, _ int) {
+		signals <- map[bool]executor.Signal{true: executor.Interrupt, false: executor.Terminate}[received == os.Interrupt]
+	})()
+	worker := -1
+	if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid())); strings.HasPrefix(string(name), "Runner.Worker") {
+		worker = os.Getppid()
+	}
+	code, err := hook.Call(cmd.Context(), dir, append(append([]string{self}, os.Args[1:]...), "--keep-for", strconv.Itoa(worker)), request, signals)
+	if err != nil {
+		fmt.Println(hook.Annotation("error", "executor: "+err.Error()))
+		return exitFailure
+	}
+	return map[bool]error{true: exitCode(code)}[code != 0]
+}
+
+func (f *hookFlags) keeper(cmd *cobra.Command) (*hook.Keeper, error) {
+	var settings local.Settings
+	pods, err := f.cluster.config(cmd, f.executor.value)
+	if err = cmp.Or(err, f.machine.apply(cmd, &settings)); err != nil {
+		return nil, err
+	} else if _, known := f.cluster.Templates[strings.ToLower(f.template)]; f.template != "" && !known {
+		return nil, errors.New("--template names none of --pod-templates")
+	}
+	limits := settings.Limits
+	return &hook.Keeper{
+		Resources: executor.Resources{Memory: limits.Memory, CPUs: limits.CPUs, GPUCount: limits.GPUs}, Labels: []string{f.template},
+		NewExecutor: func(workDir string) (executor.Executor, error) {
+			if pods == nil {
+				engine := docker.New(settings.Docker, &host.Executor{WorkDir: workDir})
+				return engine, engine.Recover(workDir)
+			}
+			pods.Runner, pods.Agent, pods.ToolsDir = os.Getenv("RUNNER_NAME"), settings.Docker.Agent, filepath.Join(workDir, "tools")
+			cluster, err := kube.Connect(*pods)
+			if err != nil {
+				return nil, err
+			}
+			return kube.Executor{Cluster: cluster, Dir: workDir}, cluster.Sweep(cmd.Context(), true)
+		},
+	}, nil
+}
+
+// keep also ends with GitHub's worker, which may die before it has asked for the clean-up.
+func (f *hookFlags) keep(ctx context.Context, keeper *hook.Keeper, dir string) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer onSignals(func(os.Signal, int) { stop() })()
+	go func() { // it ends with ctx
+		for f.keepFor > 0 && notify.Sleep(ctx, time.Second) {
+			if !exists(fmt.Sprint("/proc/", f.keepFor)) {
+				stop()
+			}
+		}
+	}()
+	return failed(keeper.Serve(ctx, dir))
+}

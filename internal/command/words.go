@@ -1,0 +1,46 @@
+package command
+
+import (
+	"errors"
+	"strings"
+)
+
+// SplitWords splits a command line as .NET does for GitHub's runner: only double quotes group.
+func SplitWords(line string) ([]string, error) {
+	var words []string
+	var word strings.Builder
+	quoted, started := false, false
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case c == '\\' && strings.HasPrefix(line[i+1:], `"`):
+			word.WriteByte('"')
+			i, started = i+1, true
+		case c == '"':
+			quoted, started = !quoted, true
+		case quoted || !strings.ContainsRune(" \t\r\n", rune(c)):
+			word.WriteByte(c)
+			started = true
+		case started:
+			words, started = append(words, word.String()), false
+			word.Reset()
+		}
+	}
+	if quoted {
+		return nil, errors.New("a double quote is not closed")
+	}
+	if started {
+		words = append(words, word.String())
+	}
+	return words, nil
+}
+
+// JoinWords is the inverse of SplitWords, for words that do not end in a backslash.
+func JoinWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; word == "" || strings.ContainsAny(word, " \t\r\n\"'$&;|<>()*?#~`") {
+			quoted[i] = `"` + strings.ReplaceAll(word, `"`, `\"`) + `"`
+		}
+	}
+	return strings.Join(quoted, " ")
+}

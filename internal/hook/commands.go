@@ -1,0 +1,163 @@
+package hook
+
+import (
+	"baton/internal/command"
+	"baton/internal/executor"
+	"baton/internal/executor/hooks"
+	"baton/internal/job"
+	"baton/internal/result"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+func entries(variables map[string]string) (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		list = append(list, name+"="+variables[name])
+	}
+	return list
+}
+
+func volumes(mounts []hooks.Mount) (list []string) {
+	for _, m := range mounts {
+		list = append(list, strings.TrimPrefix(m.Source+":"+m.Target, ":")+map[bool]string{true: ":ro"}[m.ReadOnly])
+	}
+	return list
+}
+
+func words(line string) ([]string, error) {
+	split, err := command.SplitWords(line)
+	if err != nil {
+		return nil, &result.Fault{Cause: result.CauseConfig, Message: "In a container's options or arguments, " + err.Error()}
+	}
+	return split, nil
+}
+
+// containerOf takes every variable of a service for a secret, since the protocol does not say.
+func containerOf(c hooks.Container) (executor.Container, error) {
+	login := *cmp.Or(c.Registry, &hooks.Registry{})
+	options, optionsErr := words(c.CreateOptions)
+	args, err := words(strings.Join(c.EntryPointArgs, " "))
+	return executor.Container{
+		Name: c.ContextName, Image: c.Image, Username: login.Username, Password: login.Password, Ports: c.Ports, Volumes: volumes(c.UserMounts),
+		Options: options, SecretEnv: entries(c.Env), Entrypoint: c.EntryPoint, Command: args,
+	}, cmp.Or(optionsErr, err)
+}
+
+func containersOf(args hooks.Args) (wanted executor.Containers, err error) {
+	if args.Job != nil && args.Job.Image != "" {
+		var own executor.Container
+		own, err = containerOf(*args.Job)
+		own.Env, own.SecretEnv, wanted.Job = own.SecretEnv, nil, &own
+	}
+	for _, described := range args.Services {
+		service, serviceErr := containerOf(described)
+		wanted.Services, err = append(wanted.Services, service), cmp.Or(err, serviceErr)
+	}
+	return wanted, err
+}
+
+// begin opens the sandbox and, if the command is a step, runs it.
+func (k *Keeper) begin(c *conversation) (code int, err error) {
+	own, mounts := *cmp.Or(c.Args.Job, c.Args.Container, &hooks.Container{}), map[string]string{}
+	for _, m := range own.SystemMounts {
+		mounts[m.Target] = m.Source
+	}
+	tell := func(text string) { k.current.Load().print(text) }
+	k.sandbox, err = k.executor.Open(c.interrupted, executor.Request{
+		Repository: path.Base(cmp.Or(own.WorkingDirectory, "job")), Resources: k.Resources, Labels: k.Labels, Mounts: mounts, Lifetime: k.lifetime,
+		Containers: func(executor.Layout) (executor.Containers, error) { return containersOf(c.Args) },
+		Log:        tell, Notice: func(text string) { tell(Annotation("warning", text)) },
+		Waiting: func(reason string) {
+			tell(map[bool]string{true: "The job's pod has a node.", false: "Waiting: " + reason}[reason == ""])
+		},
+	})
+	if err != nil {
+		return 1, err
+	}
+	layout := k.sandbox.Layout()
+	if layout.Detached {
+		k.files = &mirror{sandbox: k.sandbox, mounts: mounts}
+	}
+	if c.Command != hooks.PrepareJob {
+		return k.step(c)
+	}
+	response := hooks.Response{State: json.RawMessage(`{"keeper": "baton"}`)}
+	if layout.Container != nil {
+		_, absent := fs.Stat(k.sandbox.FS("/etc"), "alpine-release")
+		response.Context.Container, response.IsAlpine = new(runningOf(*layout.Container)), absent == nil
+	}
+	for _, service := range c.Args.Services {
+		response.Context.Services = append(response.Context.Services, runningOf(layout.Services[service.ContextName]))
+	}
+	c.final.Response, err = json.Marshal(response)
+	return 0, err
+}
+
+func runningOf(c executor.Running) hooks.Running {
+	running := hooks.Running{ID: c.ID, Network: c.Network, Ports: map[string]hooks.Port{}}
+	for own, published := range c.Ports {
+		running.Ports[own] = hooks.Port(published)
+	}
+	return running
+}
+
+func (k *Keeper) commandOf(c *conversation) (executor.Command, error) {
+	step := c.Args.Container
+	described, err := containerOf(*step)
+	process := executor.Command{
+		Program: step.EntryPoint, Args: described.Command, Dir: cmp.Or(step.WorkingDirectory, "/"), Env: described.SecretEnv, Path: step.PrependPath, Stdout: stream{to: c}, Stderr: stream{to: c, stderr: true},
+	}
+	if c.Command == hooks.RunScriptStep {
+		if k.sandbox.Layout().Container == nil {
+			return process, errors.New("the job has no container to run the step in")
+		}
+		return process, err
+	}
+	process.Env = append([]string{"CI=true", "GITHUB_ACTIONS=true"}, process.Env...)
+	process.Action = &executor.Action{Image: step.Image, Dockerfile: step.Dockerfile, Mounts: map[string]string{}, Options: described.Options}
+	for _, volume := range described.Volumes {
+		process.Action.Options = append(process.Action.Options, "--volume="+volume)
+	}
+	for _, m := range step.SystemMounts {
+		if source, seen := k.files.locate(m.Source); seen {
+			process.Action.Mounts[m.Target] = source
+		}
+	}
+	return process, err
+}
+
+func (k *Keeper) step(c *conversation) (int, error) {
+	command, err := k.commandOf(c)
+	if err = cmp.Or(err, k.files.send(c.interrupted, command.Program)); err != nil {
+		return 1, err
+	}
+	process, err := k.sandbox.Start(c.interrupted, command)
+	if errors.Is(err, executor.ErrNotFound) {
+		return 127, &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf("The container has no program '%s'", command.Program)}
+	} else if err != nil {
+		return 1, err
+	}
+	for ending := k.lifetime.Done(); ; {
+		select {
+		case signal := <-c.signals:
+			process.Signal(signal)
+		case <-ending:
+			ending = nil
+			process.Signal(executor.Kill)
+		case exit := <-process.Exited():
+			executor.AwaitOutput(process, 5*time.Second, &c.mu) // as GitHub's runner waits for a child that holds the output
+			if fault := job.ExitFault(exit); exit.Err == nil && exit.Code != 0 && fault.Cause != result.CauseCode {
+				exit.Err = fault
+			}
+			return exit.Code, cmp.Or(exit.Err, k.files.fetch())
+		}
+	}
+}

@@ -1,0 +1,64 @@
+//go:build unix
+
+package testenv
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// Postgres is a server of a test's own.
+type Postgres struct {
+	tb       testing.TB
+	URL      string
+	bin, dir string
+}
+
+// StartPostgres makes a database in a locale that does not sort by bytes, as most do not.
+func StartPostgres(tb testing.TB, host string) *Postgres {
+	tb.Helper()
+	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/pg_ctl") // where Debian has it
+	if found == nil {
+		found = []string{Program(tb, "pg_ctl")}
+	}
+	dir, err := os.MkdirTemp("", "postgres")
+	if err = cmp.Or(err, os.Chmod(dir, 0o777)); err != nil {
+		tb.Fatal(err)
+	}
+	address := FreeAddress(tb, host)
+	p := &Postgres{tb, "postgres://baton@" + address + "/postgres?sslmode=disable", filepath.Dir(found[len(found)-1]), filepath.Join(dir, "data")}
+	tb.Cleanup(func() {
+		_ = p.command("pg_ctl", "stop", "--mode=immediate").Run() // it may be stopped
+		_ = os.RemoveAll(dir)
+	})
+	p.run("initdb", "--username=baton", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US")
+	_, port, _ := strings.Cut(address, ":")
+	p.run("pg_ctl", "start", "--log", filepath.Join(dir, "log"), "-o", "-h "+host+" -p "+port+" -k ''")
+	return p
+}
+
+// Crash stops it with no warning and no checkpoint, and starts it again.
+func (p *Postgres) Crash() {
+	p.run("pg_ctl", "restart", "--mode=immediate", "--log", filepath.Join(p.dir, "..", "log"))
+}
+
+func (p *Postgres) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(context.Background(), filepath.Join(p.bin, program), append(args, "-D", p.dir)...)
+	if cmd.Dir = "/"; os.Geteuid() == 0 { // which it refuses to be
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	}
+	return cmd
+}
+
+func (p *Postgres) run(program string, args ...string) {
+	p.tb.Helper()
+	if out, err := p.command(program, args...).CombinedOutput(); err != nil {
+		p.tb.Fatalf("%s: %v\n%s", program, err, out)
+	}
+}
