@@ -61,23 +61,23 @@ jobs:
           echo %GITHUB_WORKSPACE%\my tools>> "%GITHUB_PATH%"
       - run: echo [%RUNNER_OS% %mixed% ${{ env.mixed }} ${{ steps.one.outputs.out }} ${{ hashFiles('my tools/*.cmd') != '' }} ${{ secrets.KEY }}]& call tool
       - {working-directory: my tools, run: cd}
-      - run: exit /b 42
+      - run: exit 42
   tree:
     runs-on: windows-latest
     steps:
       - run: |
-          (echo :again& echo echo x^>^> "%KEPT%"& echo goto again) > forever.cmd
-          start /b cmd /c forever.cmd > nul 2> nul
+          start /b cmd /c C:\forever.cmd > nul 2> nul
           :wait
-          if not exist "%KEPT%" goto wait
-      - {timeout-minutes: 1, run: 'echo next'}
+          if not exist C:\kept goto wait
+      - run: echo next
   boxed: {runs-on: windows-latest, container: alpine, steps: [run: echo]}`)
-	out := elsewhere(t, dir, env, 1, wine, program, "run", "-s", "KEY=hunter22", "--memory", "1G", "--env", "KEPT=Z:"+filepath.Join(prefix, "kept"))
+	testenv.WriteFiles(t, prefix, map[string]string{"drive_c/forever.cmd": ":again\r\necho x> C:\\kept\r\ngoto again\r\n"})
+	out := elsewhere(t, dir, env, 1, wine, program, "run", "-s", "KEY=hunter22", "--memory", "1G")
 	expectText(t, out, "[a] [Windows second second value true ***]\n", "[a] from the tool\n", `\my tools`+"\n", "exit code 42", "[tree] next\n", "Baton on Windows runs no containers")
 	elsewhere(t, prefix, env, 0, "timeout", "60", "wineserver", "--wait") // which returns only when the last process has ended
 }
 
-func TestPowerShellStepsEndAsOnGitHub(t *testing.T) {
+func TestPowerShellStepsFailAsOnGitHubAndKeepTheirCode(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "pwsh")
 	steps := ""

@@ -40,7 +40,8 @@ func parseShell(text string) (shell, error) {
 	case "python":
 		sh.args, sh.extension = []string{"{0}"}, ".py"
 	case "pwsh", "powershell":
-		sh.args, sh.extension = []string{"-command", ". '{0}'"}, ".ps1"
+		// GitHub's command ends at the semicolon, which turns every failure's code into 1.
+		sh.args, sh.extension = []string{"-command", ". '{0}'; if (!$?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 }) }"}, ".ps1"
 		sh.prologue = "$ErrorActionPreference = 'stop'\n"
 		sh.epilogue = "\nif (Test-Path -LiteralPath variable:\\LASTEXITCODE) { exit $LASTEXITCODE }\n"
 	case "cmd":
@@ -106,7 +107,7 @@ func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error
 	}
 	process := executor.Command{Program: sh.program, Dir: dir, Files: map[string][]byte{path: []byte(text)}}
 	for _, arg := range sh.args {
-		if strings.HasSuffix(arg, "'{0}'") && sh.extension == ".ps1" { // as under C:\Users\O'Brien
+		if strings.Contains(arg, "'{0}'") && sh.extension == ".ps1" { // as under C:\Users\O'Brien
 			arg = strings.ReplaceAll(arg, "{0}", strings.ReplaceAll(path, "'", "''"))
 		}
 		process.Args = append(process.Args, strings.ReplaceAll(arg, "{0}", path))
