@@ -3,12 +3,14 @@ package check
 
 import (
 	"baton/internal/action"
+	"baton/internal/flight"
 	"baton/internal/policy"
 	"baton/internal/project"
 	"baton/internal/result"
 	"baton/internal/template"
 	"baton/internal/workflow"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -75,9 +77,20 @@ func Run(files []string) ([]Diagnostic, error) {
 	found := make([][]Diagnostic, len(files))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
+	var current *repository // the files of one come together, so no more need be remembered
 	for i, file := range files {
+		if i == 0 || filepath.Dir(file) != filepath.Dir(files[i-1]) {
+			p, err := project.Find(filepath.Dir(file))
+			if err != nil {
+				return nil, errors.Join(err, group.Wait())
+			}
+			if current == nil || current.Root != p.Root {
+				current = &repository{Project: p}
+			}
+		}
+		within := current
 		group.Go(func() (err error) {
-			found[i], err = checkFile(file)
+			found[i], err = within.check(file)
 			return err
 		})
 	}
@@ -89,12 +102,20 @@ func Run(files []string) ([]Diagnostic, error) {
 	return slices.Compact(all), err // a called workflow is met more than once
 }
 
-func checkFile(file string) ([]Diagnostic, error) {
-	p, err := project.Find(filepath.Dir(file))
-	if err != nil {
-		return nil, err
-	}
-	l := linter{root: p.Root}
+// repository remembers the actions that its workflows use.
+type repository struct {
+	*project.Project
+	actions flight.Group[string, *action.Manifest]
+}
+
+func (r *repository) action(path string) (*action.Manifest, error) {
+	return r.actions.Do(context.Background(), path, func() (*action.Manifest, error) {
+		return action.Load(os.DirFS(filepath.Join(r.Root, path)), path)
+	})
+}
+
+func (r *repository) check(file string) (_ []Diagnostic, err error) {
+	p, l := r.Project, linter{repository: r}
 	if name := p.Name(file); name == policy.File {
 		err = l.policyFile(p)
 	} else if action.IsManifestFile(filepath.Base(file)) && filepath.Dir(name) != filepath.FromSlash(project.WorkflowDir) {

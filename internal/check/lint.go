@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,8 +17,8 @@ import (
 
 // linter warns of what GitHub accepts but does not do as it reads.
 type linter struct {
-	root     string
-	warnings template.Problems
+	repository *repository
+	warnings   template.Problems
 }
 
 func (l *linter) warn(pos template.Pos, hint, format string, args ...any) {
@@ -162,7 +160,7 @@ func (l *linter) steps(steps []*workflow.Step) {
 }
 
 func (l *linter) localAction(step *workflow.Step) {
-	manifest, err := action.Load(os.DirFS(filepath.Join(l.root, step.Uses.Path)), step.Uses.Path)
+	manifest, err := l.repository.action(step.Uses.Path)
 	// A ./ path may be filled by a checkout at run time; a $/ path cannot.
 	if errors.Is(err, fs.ErrNotExist) && step.Uses.Place == workflow.InSameRepository {
 		l.warn(step.Root.Get("uses").Pos, "", "There is no action in '%s'", step.Uses)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"baton/internal/check"
+	"baton/internal/gcpace"
 	"baton/internal/logs"
 	"baton/internal/project"
 	"baton/internal/result"
@@ -37,6 +38,7 @@ Exit codes: 0 no errors, 1 errors, 2 bad usage.`,
 		if err != nil {
 			return err
 		}
+		gcpace.StayRelaxed()
 		diagnostics, err := check.Run(files)
 		if err != nil {
 			return err

@@ -27,13 +27,13 @@ func Gather(path, text string, read workflow.Reader) (Bundle, *workflow.Workflow
 			b.Files[target.FileName()] = file
 		}
 		return b.read(target)
-	})
+	}, nil)
 	return b, w, err
 }
 
 // Load returns the workflow that Gather did.
 func (b Bundle) Load() (*workflow.Workflow, error) {
-	w, _, err := load(b.Path, b.Files[b.Path].Text, b.read)
+	w, _, err := load(b.Path, b.Files[b.Path].Text, b.read, nil)
 	return w, err
 }
 

@@ -24,6 +24,7 @@ type Project struct {
 	Root string
 	// Remote reads a workflow of another repository. Nil leaves such calls unresolved.
 	Remote workflow.Reader
+	memo   workflow.Memo
 }
 
 // Find returns the nearest folder at or above dir that has workflows, looking no
@@ -107,11 +108,11 @@ func (p *Project) Load(file string) (w *workflow.Workflow, warnings template.Pro
 	if err != nil {
 		return nil, nil, err
 	}
-	return load(p.Name(file), text, p.read)
+	return load(p.Name(file), text, p.read, &p.memo)
 }
 
-func load(name, text string, read workflow.Reader) (*workflow.Workflow, template.Problems, error) {
-	w, err := workflow.Loader{Read: read, Limits: workflow.DefaultLimits()}.Load(name, text)
+func load(name, text string, read workflow.Reader, memo *workflow.Memo) (*workflow.Workflow, template.Problems, error) {
+	w, err := workflow.Loader{Read: read, Limits: workflow.DefaultLimits(), Memo: memo}.Load(name, text)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -73,7 +73,15 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 		Root: root, top: root, Name: "local/" + safeName(filepath.Base(root)), Ref: "refs/heads/main", DefaultBranch: "main",
 		Head: Commit{ID: NoCommit}, Before: NoCommit, objectFormat: "sha1", onBranch: true,
 	}
+	// In a repository, each of these fails only when what it asks for does not exist.
+	var config, commit, refs string
+	var queries sync.WaitGroup
+	ask := func(answer *string, args ...string) { queries.Go(func() { *answer, _ = git(ctx, root, args...) }) }
+	ask(&config, "config", "-z", "--get-regexp", `^(remote\..*\.url|github\.user|user\.name)$`)
+	ask(&commit, "log", "-1", "--no-show-signature", commitFormat, "HEAD", "--")
+	ask(&refs, "for-each-ref", "--format=%(refname) %(objectname) %(upstream) %(symref)%(if)%(HEAD)%(then)"+checkedOut+"%(end)", "refs/heads", "refs/remotes", "refs/tags")
 	out, err := git(ctx, root, "rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-prefix", "--show-object-format")
+	queries.Wait()
 	if errors.Is(err, exec.ErrNotFound) || err != nil && strings.Contains(err.Error(), "not a git repository") {
 		return r, nil
 	}
@@ -92,18 +100,13 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 		r.commonDir = filepath.Join(root, r.commonDir)
 	}
 
-	// Each of these fails only when what it asks for does not exist.
-	var config, commit, branch, refs string
-	var queries sync.WaitGroup
-	ask := func(answer *string, args ...string) { queries.Go(func() { *answer, _ = git(ctx, root, args...) }) }
-	ask(&config, "config", "-z", "--get-regexp", `^(remote\..*\.url|github\.user|user\.name)$`)
-	ask(&commit, "log", "-1", "--no-show-signature", commitFormat, "HEAD", "--")
-	ask(&branch, "symbolic-ref", "--quiet", "HEAD")
-	ask(&refs, "for-each-ref", "--format=%(refname) %(objectname) %(upstream) %(symref)", "refs/heads", "refs/remotes", "refs/tags")
-	queries.Wait()
 	r.readConfig(config)
 	if f := strings.SplitN(commit, "\x00", commitFields); len(f) == commitFields {
 		r.Head = commitOf(f)
+	}
+	branch := currentBranch(refs)
+	if branch == "" { // none, or one with no commit yet
+		branch, _ = git(ctx, root, "symbolic-ref", "--quiet", "HEAD")
 	}
 	if r.Ref, r.onBranch = branch, branch != ""; !r.onBranch {
 		tags, _ := git(ctx, root, "for-each-ref", "--count=1", "--points-at=HEAD", "--format=%(refname)", "refs/tags")
@@ -111,6 +114,19 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 	}
 	r.readRefs(refs)
 	return r, ctx.Err()
+}
+
+// checkedOut ends the current branch's line in a list of refs. No ref's name can hold it.
+const checkedOut = "*"
+
+func currentBranch(refs string) string {
+	for line := range strings.Lines(refs) {
+		if strings.HasSuffix(strings.TrimSpace(line), checkedOut) {
+			name, _, _ := strings.Cut(line, " ")
+			return name
+		}
+	}
+	return ""
 }
 
 func (r *Repository) readConfig(out string) {

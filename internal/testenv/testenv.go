@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"testing"
 )
@@ -20,10 +19,16 @@ func Absent(tb testing.TB, reason string) {
 	tb.Skip(reason)
 }
 
+// firstDir is the package's own folder, which a test may leave.
+var firstDir, _ = os.Getwd()
+
 // Root returns the repository's top folder.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	for dir := firstDir; ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil || dir == filepath.Dir(dir) {
+			return dir
+		}
+	}
 }
 
 // Shared returns a path in the third-party test data beside the repository.

@@ -43,11 +43,12 @@ type Loader struct {
 	Limits Limits
 	// DefaultPermissions apply to a workflow that sets none. Nil assumes the most that they could be.
 	DefaultPermissions *Permissions
+	Memo               *Memo
 }
 
 // Load parses the workflow at path in the run's own repository. Its error is a template.Problems.
 func (l Loader) Load(path, text string) (*Workflow, error) {
-	w, err := parse(Reference{Place: InSameRepository, Path: path}, text, l.Limits.File)
+	w, err := l.Memo.parse(Reference{Place: InSameRepository, Path: path}, text, l.Limits.File)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +133,7 @@ func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 		}
 		return nil
 	}
-	called, err = parse(target, file.Text, r.Limits.File)
+	called, err = r.Memo.parse(target, file.Text, r.Limits.File)
 	if problems, ok := errors.AsType[template.Problems](err); ok {
 		for _, p := range problems {
 			r.problems.Add(p)
