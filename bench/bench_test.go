@@ -57,12 +57,20 @@ func median(times []time.Duration) float64 {
 	return times[len(times)/2].Seconds() * 1000
 }
 
+// scaled is a hundredth with -short, which only shows that a benchmark still works.
+func scaled(size int) int {
+	if testing.Short() {
+		return max(size/100, 1)
+	}
+	return size
+}
+
 func job(id, keys string, steps ...string) string {
 	return fmt.Sprintf("  %s:\n    runs-on: self-hosted\n%s    steps:\n      - run: %s\n", id, keys, strings.Join(steps, "\n      - run: "))
 }
 
 func BenchmarkLog1GB(b *testing.B) {
-	bed := newBed(b, header+job("log", "", "yes "+strings.Repeat("x", 99)+" | head -c 1000000000"))
+	bed := newBed(b, header+job("log", "", "yes "+strings.Repeat("x", 99)+fmt.Sprint(" | head -c ", scaled(1e9))))
 	var peak float64
 	for b.Loop() {
 		_, used := bed.time(bed.baton, "run", "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
@@ -88,7 +96,7 @@ func BenchmarkExplain1GB(b *testing.B) {
 			for line := range strings.Lines(strings.Repeat(lines, 1000)) {
 				block = append(append(block, "2026-01-02T03:04:05.1234567Z "...), line...)
 			}
-			for size := 0; size < 1e9 && err == nil; size += len(block) {
+			for size := 0; size < scaled(1e9) && err == nil; size += len(block) {
 				_, err = file.Write(block)
 			}
 			_, endErr := file.WriteString("OSError: [Errno 28] No space left on device\n##[error]Process completed with exit code 1.\n")

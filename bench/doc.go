@@ -1,2 +1,2 @@
-// Package bench measures Baton beside plain bash doing the same work. See docs/performance.md.
+// Package bench measures Baton beside plain bash, act and actionlint doing the same work. See docs/performance.md.
 package bench

@@ -39,7 +39,7 @@ func BenchmarkPageOfARun256(b *testing.B) {
 
 // BenchmarkPageOfRuns copies one real run's row.
 func BenchmarkPageOfRuns(b *testing.B) {
-	for _, runs := range []int{100, 100_000} {
+	for _, runs := range []int{100, scaled(100_000)} {
 		b.Run(fmt.Sprint(runs), func(b *testing.B) {
 			c := newCluster(b)
 			c.Runner("one")

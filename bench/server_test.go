@@ -64,7 +64,7 @@ var (
 
 // BenchmarkFleet has its runners wait beside 10,000 jobs that none of them may take, and then work through 10,000 that all may.
 func BenchmarkFleet(b *testing.B) {
-	const runs, legs = 40, 250
+	runs, legs := scaled(40), 250
 	c := cluster.New(b, testenv.BuildBaton(b), "--lease", fleetLease.String())
 	r := addMatrix(c, legs)
 	ctx, stop := context.WithCancel(b.Context())
@@ -72,7 +72,7 @@ func BenchmarkFleet(b *testing.B) {
 	var done atomic.Int64
 	defer puppets.Wait()
 	defer stop()
-	for i := range *fleetSize {
+	for i := range scaled(*fleetSize) {
 		p := c.Puppet(fmt.Sprint("r", i), "x")
 		puppets.Go(func() {
 			for job, err := p.Await(ctx); ctx.Err() == nil; job, err = p.Await(ctx) {
@@ -98,7 +98,7 @@ func BenchmarkFleet(b *testing.B) {
 		for range runs {
 			last = r.Dispatch("label=x")
 		}
-		c.Until("all jobs are done", func() bool { return done.Load() == runs*legs })
+		c.Until("all jobs are done", func() bool { return done.Load() == int64(runs*legs) })
 		c.Succeeds(last)
 	}
 	b.ReportMetric(0, "ns/op")
@@ -135,7 +135,7 @@ func memoryOf(b *testing.B, c *cluster.Cluster, field string) float64 {
 
 // BenchmarkClaim times one runner's whole round, from asking for a job to having reported it, while the queue stays at one length.
 func BenchmarkClaim(b *testing.B) {
-	for _, queued := range []int{100, 10_000} {
+	for _, queued := range []int{100, scaled(10_000)} {
 		b.Run(fmt.Sprint(queued, "-queued"), func(b *testing.B) {
 			const legs = 50
 			c := newCluster(b)

@@ -111,7 +111,7 @@ func BenchmarkTargets(b *testing.B) {
 		raceWorkflow(b, new(bash("cat "+path+" | cat")), func(size int) string { return job("log", "", "cat"+strings.Repeat(" "+path, size)) }, "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
 	})
 	b.Run("50-container-steps", func(b *testing.B) {
-		raceWorkflow(b, nil, func(size int) string { return job("steps", "    container: "+image+"\n", trivial(50*size)...) })
+		raceWorkflow(b, nil, func(size int) string { return job("steps", "    container: "+image+"\n", trivial(scaled(50)*size)...) })
 	})
 	b.Run("check", raceCheck)
 	b.Run("16-checkouts", raceCheckouts)
@@ -148,8 +148,7 @@ func raceCheck(b *testing.B) {
 // raceCheckouts clones as a runner would from a server, only with no network in between.
 func raceCheckouts(b *testing.B) {
 	bed := newBed(b, header+"  a:\n    runs-on: x\n    strategy: {matrix: {a: [1,2,3,4], b: [1,2,3,4]}}\n    steps: [uses: actions/checkout@v5]\n")
-	count := map[bool]int{false: 50_000, true: 500}[testing.Short()]
-	for i := range count {
+	for i := range scaled(50_000) {
 		text := strings.Repeat(fmt.Sprintf("def f%d(x): return x * %d\n", i, i*7919), 80)
 		testenv.WriteFiles(b, bed.dir, map[string]string{fmt.Sprintf("src/%d/%d/file%d.py", i/1000, i/20, i): text})
 	}

@@ -191,7 +191,7 @@ jobs:
   base: {runs-on: x, steps: [run: 'mkdir a; echo "FROM $TESTBED_REGISTRY/nosuch" > a/Dockerfile', uses: ./a]}
   gpus: {runs-on: x, container: {image: IMAGE, options: --gpus all}, steps: [run: echo wrong]}
 `).expect(1, map[string]int{
-		"config: The container's options cannot be honoured: unknown flag: --tpu": 1, "config: 'Not An Image' is not the name of an image": 1,
+		"config: The container's options cannot be honoured: --tpu is for Kubernetes": 1, "config: 'Not An Image' is not the name of an image": 1,
 		"config: The engine refuses the container": 2, "only double quotes group words": 2, "config: Step 'Run ./a': Building": 1,
 		"config: The engine cannot give GPUs": 1, "error:": 7, "wrong": 0,
 	}, "run")

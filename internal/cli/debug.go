@@ -37,7 +37,7 @@ func (d *debugger) Debug(ctx context.Context, failure string, shell func() error
 		case "s":
 			d.interrupts.lent.Store(true)
 			err := shell()
-			reclaimTerminal()
+			tui.ReclaimTerminal()
 			if d.interrupts.lent.Store(false); ctx.Err() != nil {
 				complain(fmt.Errorf("the shell was closed: %w", context.Cause(ctx)))
 				return false

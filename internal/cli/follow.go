@@ -54,7 +54,7 @@ func watchRunCommand() *cobra.Command {
 
 func (s session) watch(id int64, format *choice) error {
 	follow := s.watchAsLines
-	if isTerminal(os.Stdout) && inForeground(os.Stdout) && format.value == "text" {
+	if isTerminal(os.Stdout) && tui.InForeground(os.Stdout) && format.value == "text" {
 		follow = s.watchAsTree
 	}
 	run, err := follow(id)

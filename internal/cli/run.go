@@ -143,7 +143,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		out = os.Stderr
 	}
 	var stream *tui.Stream
-	if settings.Observer = (unobserved{}); f.verbose || f.debugShell || !isTerminal(out) || !inForeground(out) {
+	if settings.Observer = (unobserved{}); f.verbose || f.debugShell || !isTerminal(out) || !tui.InForeground(out) {
 		stream = tui.NewStream(out, styleFor(out))
 		settings.Observer = stream
 	}

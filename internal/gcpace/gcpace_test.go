@@ -1,6 +1,7 @@
 package gcpace
 
 import (
+	"baton/internal/testenv"
 	"os"
 	"runtime"
 	"runtime/metrics"
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) {
 
 func TestOnlyTheFirstCollectionIsPutOff(t *testing.T) {
 	if os.Getenv("GOGC") != "" {
-		t.Skip("GOGC is set")
+		testenv.Absent(t, "needs GOGC unset")
 	}
 	if atStart != relaxed {
 		t.Errorf("GOGC is %d at the start", atStart)

@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package tui
 
 import (
 	"os"
@@ -9,16 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inForeground is false after `baton run &`, when taking over the terminal would stop the process.
-func inForeground(terminal *os.File) bool {
+// InForeground is false after `baton run &`, when taking over the terminal would stop the process.
+func InForeground(terminal *os.File) bool {
 	foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
 	own, _ := unix.Getpgid(0)
 	return err == nil && foreground == own
 }
 
-// reclaimTerminal takes the terminal back from a shell that was killed before it could return it.
-func reclaimTerminal() {
-	if !inForeground(os.Stdin) {
+// ReclaimTerminal takes the terminal back from a shell that was killed before it could return it.
+func ReclaimTerminal() {
+	if !InForeground(os.Stdin) {
 		signal.Ignore(unix.SIGTTOU)
 		defer signal.Reset(unix.SIGTTOU)
 		_ = unix.IoctlSetPointerInt(int(os.Stdin.Fd()), unix.TIOCSPGRP, unix.Getpgrp()) // the terminal may be gone

@@ -1,7 +1,0 @@
-package cli
-
-import "os"
-
-func inForeground(*os.File) bool { return true }
-
-func reclaimTerminal() {}
