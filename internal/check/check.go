@@ -15,9 +15,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -74,27 +76,34 @@ func filesUnder(dir string) (files []string, err error) {
 
 // Run checks the files. Its error is for one that cannot be read.
 func Run(files []string) ([]Diagnostic, error) {
-	found := make([][]Diagnostic, len(files))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	var current *repository // the files of one come together, so no more need be remembered
+	repositories := make([]*repository, len(files))
 	for i, file := range files {
-		if i == 0 || filepath.Dir(file) != filepath.Dir(files[i-1]) {
-			p, err := project.Find(filepath.Dir(file))
-			if err != nil {
-				return nil, errors.Join(err, group.Wait())
-			}
-			if current == nil || current.Root != p.Root {
-				current = &repository{Project: p}
-			}
+		if i > 0 && filepath.Dir(file) == filepath.Dir(files[i-1]) {
+			repositories[i] = repositories[i-1]
+			continue
 		}
-		within := current
-		group.Go(func() (err error) {
-			found[i], err = within.check(file)
+		p, err := project.Find(filepath.Dir(file))
+		if err != nil {
+			return nil, err
+		}
+		if repositories[i] = (&repository{Project: p}); i > 0 && repositories[i-1].Root == p.Root {
+			repositories[i] = repositories[i-1]
+		}
+	}
+	// A goroutine for each file would grow a deep stack anew each time.
+	found := make([][]Diagnostic, len(files))
+	var workers errgroup.Group
+	var taken atomic.Int64
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() (err error) {
+			for i := taken.Add(1) - 1; i < int64(len(files)) && err == nil; i = taken.Add(1) - 1 {
+				found[i], err = repositories[i].check(files[i])
+				repositories[i] = nil // what it remembers can go with its last file
+			}
 			return err
 		})
 	}
-	err := group.Wait()
+	err := workers.Wait()
 	all := slices.Concat(found...)
 	slices.SortStableFunc(all, func(a, b Diagnostic) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Col-b.Col, cmp.Compare(a.Message, b.Message))
@@ -108,19 +117,20 @@ type repository struct {
 	actions flight.Group[string, *action.Manifest]
 }
 
-func (r *repository) action(path string) (*action.Manifest, error) {
-	return r.actions.Do(context.Background(), path, func() (*action.Manifest, error) {
-		return action.Load(os.DirFS(filepath.Join(r.Root, path)), path)
+func (r *repository) action(dir string) (*action.Manifest, error) {
+	return r.actions.Do(context.Background(), dir, func() (*action.Manifest, error) {
+		return action.Load(os.DirFS(filepath.Join(r.Root, dir)), dir)
 	})
 }
 
 func (r *repository) check(file string) (_ []Diagnostic, err error) {
 	p, l := r.Project, linter{repository: r}
-	if name := p.Name(file); name == policy.File {
+	switch base := filepath.Base(file); {
+	case base == path.Base(policy.File) && p.Name(file) == policy.File:
 		err = l.policyFile(p)
-	} else if action.IsManifestFile(filepath.Base(file)) && filepath.Dir(name) != filepath.FromSlash(project.WorkflowDir) {
-		err = l.actionFile(file, name)
-	} else {
+	case action.IsManifestFile(base) && path.Dir(p.Name(file)) != project.WorkflowDir:
+		err = l.actionFile(file, p.Name(file))
+	default:
 		var w *workflow.Workflow
 		if w, l.warnings, err = p.Load(file); err == nil {
 			l.workflow(w)

@@ -28,7 +28,7 @@ func interpolate(n *Node, vocabulary expr.Vocabulary) (*Node, *Problem) {
 		return nil, &Problem{Message: "The expression is not closed. An unescaped ${{ sequence was found, but the closing }} sequence was not found."}
 	}
 	alone := len(sources) == 1 && texts[0] == "" && texts[1] == ""
-	if alone && strings.Contains(sources[0], "'") {
+	if alone && strings.HasPrefix(sources[0], "'") {
 		if constant, err := expr.Parse(sources[0], expr.Vocabulary{}); err == nil {
 			if text, ok := constant.StringLiteral(); ok {
 				return &Node{Pos: n.Pos, Literal: expr.String(text)}, nil

@@ -3,6 +3,7 @@ package trigger
 import (
 	"errors"
 	"regexp"
+	"regexp/syntax"
 	"strings"
 	"unicode/utf8"
 )
@@ -13,9 +14,18 @@ type pattern struct {
 	matcher *regexp.Regexp
 }
 
-// compilePattern translates GitHub's filter syntax, in which ? and + quantify the character before them.
-func compilePattern(text string) (pattern, error) {
-	rest, negated := strings.CutPrefix(text, "!")
+func compilePattern(text string) (p pattern, err error) {
+	translated, err := translatePattern(text)
+	if err == nil {
+		p.negated = strings.HasPrefix(text, "!")
+		p.matcher, err = regexp.Compile(translated)
+	}
+	return p, err
+}
+
+// translatePattern makes a valid regular expression of GitHub's filter syntax, in which ? and + quantify the character before them.
+func translatePattern(text string) (string, error) {
+	rest := strings.TrimPrefix(text, "!")
 	var out strings.Builder
 	quantifiable, segmentStart := false, true
 	for rest != "" {
@@ -30,13 +40,13 @@ func compilePattern(text string) (pattern, error) {
 			piece = "[^/]*"
 		case c == '?' || c == '+':
 			if !quantifiable {
-				return pattern{}, errors.New("'" + rest[:1] + "' must follow a character or a class")
+				return "", errors.New("'" + rest[:1] + "' must follow a character or a class")
 			}
 			piece = rest[:1]
 		case c == '[':
 			size = strings.IndexByte(rest, ']') + 1
 			if size < 3 {
-				return pattern{}, errors.New("'[' must start a class such as [0-9]")
+				return "", errors.New("'[' must start a class such as [0-9]")
 			}
 			piece, single = "["+regexp.QuoteMeta(rest[1:size-1])+"]", true
 		case c == '\\' && len(rest) > 1:
@@ -48,11 +58,11 @@ func compilePattern(text string) (pattern, error) {
 		out.WriteString(piece)
 		quantifiable, segmentStart, rest = single, rest[size-1] == '/', rest[size:]
 	}
-	matcher, err := regexp.Compile("(?s)^" + out.String() + "$")
-	if err != nil {
-		return pattern{}, errors.New("a range in it is not valid")
+	translated := "(?s)^" + out.String() + "$"
+	if _, err := syntax.Parse(translated, syntax.Perl); err != nil {
+		return "", errors.New("a range in it is not valid")
 	}
-	return pattern{negated, matcher}, nil
+	return translated, nil
 }
 
 // filter is a list of patterns, of which the last to match decides.

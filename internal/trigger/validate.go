@@ -46,7 +46,7 @@ func validateFilter(on *workflow.Event, key string, errs *template.Problems) {
 		})
 	}
 	for _, item := range slices.Concat(wanted.List(), ignored.List()) {
-		if _, err := compilePattern(item.Text()); err != nil {
+		if _, err := translatePattern(item.Text()); err != nil {
 			errs.Addf(item.Pos, "Invalid pattern '%s': %v", item.Text(), err)
 		}
 	}
