@@ -38,10 +38,11 @@ func newBed(b *testing.B, workflow string) *bed {
 func (b *bed) time(program string, args ...string) (time.Duration, float64) {
 	b.Helper()
 	cmd := exec.CommandContext(b.Context(), program, args...)
-	cmd.Dir, cmd.Stderr = b.dir, os.Stderr
+	var complaints strings.Builder
+	cmd.Dir, cmd.Stderr = b.dir, &complaints
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
-		b.Fatalf("%s: %v", cmd, err)
+		b.Fatalf("%s: %v\n%s", cmd, err, &complaints)
 	}
 	usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
 	peak := float64(usage.Maxrss) / 1e6

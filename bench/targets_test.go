@@ -113,7 +113,7 @@ func BenchmarkTargets(b *testing.B) {
 	b.Run("50-container-steps", func(b *testing.B) {
 		raceWorkflow(b, nil, func(size int) string { return job("steps", "    container: "+image+"\n", trivial(scaled(50)*size)...) })
 	})
-	b.Run("check", raceCheck)
+	b.Run("corpus", raceCheck)
 	b.Run("16-checkouts", raceCheckouts)
 }
 

@@ -3,6 +3,7 @@ package mask
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 )
 
 const (
@@ -16,33 +17,55 @@ var strides = [...]int{13, 5}
 // index knows each pattern by its first `stride` grams. Wherever a pattern occurs, one
 // of them starts at a multiple of stride, so a search reads only those offsets, and
 // costs about the same for one secret as for hundreds.
+//
+// Every job builds its own, so the anchors are chained in one slice, which is several times quicker to fill than a map.
 type index struct {
-	stride  int
-	anchors map[uint32][]anchor
-	filter  [1 << filterBits / 8]byte
+	stride   int
+	patterns [][]byte
+	anchors  []anchor
+	// chains gives the last anchor of each hash. It and anchor.next count from 1, and 0 ends a chain.
+	chains []int32
+	filter [1 << filterBits / 8]byte
 }
 
 type anchor struct {
-	pattern []byte
-	offset  int
+	key                   uint32
+	pattern, offset, next int32
 }
 
-func hash(key uint32) uint32 { return key * 0x9E3779B1 >> (32 - filterBits) }
+func mix(key uint32) uint32 { return key * 0x9E3779B1 }
+
+func hash(key uint32) uint32 { return mix(key) >> (32 - filterBits) }
+
+func (x *index) chain(key uint32) *int32 {
+	return &x.chains[uint64(mix(key))*uint64(len(x.chains))>>32]
+}
 
 func (x *index) add(pattern []byte) {
+	linked := len(x.anchors)
 	for offset := range x.stride {
 		key := binary.LittleEndian.Uint32(pattern[offset:])
-		x.anchors[key] = append(x.anchors[key], anchor{pattern, offset})
+		x.anchors = append(x.anchors, anchor{key: key, pattern: int32(len(x.patterns)), offset: int32(offset)})
 		x.filter[hash(key)/8] |= 1 << (hash(key) % 8)
+	}
+	x.patterns = append(x.patterns, pattern)
+	if len(x.anchors) > len(x.chains) {
+		x.anchors, x.chains, linked = slices.Grow(x.anchors, 3*len(x.anchors)), make([]int32, 4*len(x.anchors)), 0
+	}
+	for i := linked; i < len(x.anchors); i++ {
+		last := x.chain(x.anchors[i].key)
+		x.anchors[i].next, *last = *last, int32(i+1)
 	}
 }
 
 // search appends every occurrence in text, overlapping ones too.
 func (x *index) search(found []span, text []byte) []span {
 	for i := x.candidate(text, 0); i >= 0; i = x.candidate(text, i+x.stride) {
-		for _, a := range x.anchors[binary.LittleEndian.Uint32(text[i:])] {
-			if start := i - a.offset; start >= 0 && bytes.HasPrefix(text[start:], a.pattern) {
-				found = append(found, span{start, start + len(a.pattern)})
+		key := binary.LittleEndian.Uint32(text[i:])
+		for n := *x.chain(key); n != 0; n = x.anchors[n-1].next {
+			a := x.anchors[n-1]
+			if start := i - int(a.offset); a.key == key && start >= 0 && bytes.HasPrefix(text[start:], x.patterns[a.pattern]) {
+				found = append(found, span{start, start + len(x.patterns[a.pattern])})
 			}
 		}
 	}

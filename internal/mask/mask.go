@@ -53,7 +53,7 @@ func (m *Masker) add(form string) {
 	for i, stride := range strides {
 		if len(form) >= gram+stride-1 {
 			if m.indexes[i] == nil {
-				m.indexes[i] = &index{stride: stride, anchors: map[uint32][]anchor{}}
+				m.indexes[i] = &index{stride: stride}
 			}
 			m.indexes[i].add([]byte(form))
 			return
