@@ -72,7 +72,10 @@ func create(from, to string, info fs.FileInfo) error {
 		if err != nil {
 			return err
 		}
-		return os.Symlink(target, to)
+		if err = os.Symlink(target, to); MayNotLink(err) { // git then writes the target as a file too
+			return os.WriteFile(to, []byte(filepath.ToSlash(target)), 0o666)
+		}
+		return err
 	}
 	if !info.Mode().IsRegular() {
 		return nil

@@ -106,7 +106,9 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	name, _ := os.Hostname()
 	settings.Placement.OS = host.OS()
 	settings.Docker.Env, settings.Docker.Borrowed = settings.Added(), sync.OnceValue(s.Event.Repository.Borrowed)
-	executor := docker.New(settings.Docker, &host.Executor{WorkDir: place.WorkDir, ToolCache: toolCache, Environ: append(runner.Environ(settings.Secrets), settings.Added()...)})
+	executor := docker.New(settings.Docker, &host.Executor{
+		WorkDir: place.WorkDir, ToolCache: toolCache, Environ: append(runner.Environ(settings.Secrets), settings.Added()...), ReuseCopies: true,
+	})
 	var tidying sync.Mutex
 	r.tidy = func() error {
 		tidying.Lock()

@@ -35,14 +35,20 @@ type Executor struct {
 	Environ []string
 	// Remove deletes a job's folder. Nil is filetree.Remove.
 	Remove func(dir string) error
+	// ReuseCopies lets a job have the files that an earlier one left untouched. What CopyIn copies must then never change.
+	ReuseCopies bool
 
 	opened atomic.Int64
+	spares spares
 	// removals delete the folders of closed sandboxes, which the next job need not wait for.
 	removals errgroup.Group
 }
 
 // Close waits until the files of every closed sandbox are gone.
-func (e *Executor) Close() error { return e.removals.Wait() }
+func (e *Executor) Close() error {
+	e.discardSpares()
+	return e.removals.Wait()
+}
 
 // OS returns this machine's RUNNER_OS.
 func OS() string {
@@ -94,7 +100,7 @@ func (e *Executor) OpenIn(root string, layout executor.Layout, request executor.
 	if err != nil {
 		return nil, err
 	}
-	s.discard, s.gpus = func() { e.Discard(root) }, request.Resources.GPUs
+	s.owner, s.root, s.gpus = e, root, request.Resources.GPUs
 	if limits := request.Resources; limits.Memory > 0 || limits.CPUs > 0 {
 		if err := s.confine(groupName(e.WorkDir)+filepath.Base(root), limits); err != nil {
 			request.Notice(fmt.Sprintf("Memory and CPU were measured but not limited: %v. See 'baton doctor'.", err))
@@ -113,7 +119,7 @@ func Here(layout executor.Layout) (executor.Sandbox, error) {
 	_ = os.MkdirAll(layout.Temp, 0o777) // where free disk is measured; the first write says what is wrong
 	s, err := newSandbox("/", layout, os.Environ())
 	if err == nil {
-		s.discard, s.group, s.shared = func() {}, cgroup.Self(), true
+		s.group, s.shared = cgroup.Self(), true
 	}
 	return s, err
 }
@@ -133,7 +139,13 @@ type sandbox struct {
 	environ environment
 	gpus    []string
 	family  *family
-	discard func()
+	// owner is nil for a sandbox that it did not make. Otherwise root is the job's folder.
+	owner *Executor
+	root  string
+
+	mu     sync.Mutex
+	copies []*copied
+
 	// group holds the job and nothing else, if there is such a cgroup. Processes must be moved there if confined.
 	group    *cgroup.Group
 	confined bool
@@ -178,7 +190,16 @@ func (s *sandbox) Adopt(_ context.Context, program string) ([]string, error) {
 }
 
 func (s *sandbox) CopyIn(ctx context.Context, from, dir string) error {
-	return filetree.Copy(ctx, from, dir)
+	if s.owner == nil || !s.owner.ReuseCopies {
+		return filetree.Copy(ctx, from, dir)
+	}
+	large, err := s.owner.copyReusing(ctx, from, dir)
+	if large != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.copies = append(s.copies, large)
+	}
+	return err
 }
 
 func (s *sandbox) Empty(dir string) error { return filetree.Empty(dir) }
@@ -233,7 +254,15 @@ func (s *sandbox) Close() error {
 	}
 	s.abandoned.Store(true)
 	s.readers.Wait()
-	s.discard()
+	if s.owner == nil {
+		return err
+	}
+	if err == nil { // else a process may live on in them
+		for _, large := range slices.Backward(s.copies) { // a later one may lie within an earlier
+			s.owner.keep(large)
+		}
+	}
+	s.owner.Discard(s.root)
 	return err
 }
 
