@@ -30,8 +30,10 @@ func TestTheARM64BuildRunsTheExampleUnderQEMU(t *testing.T) {
 	qemu, env := testenv.Program(t, "qemu-aarch64-static"), []string{"BATON_HOME=" + t.TempDir()}
 	program := testenv.BuildBaton(t, "GOARCH=arm64")
 	expectText(t, elsewhere(t, testenv.Root(), env, 0, qemu, program, "run", "-C", "examples/ml-pipeline"), "success: ")
-	dir := repository(t, "on: push\njobs: {a: {runs-on: x, steps: [run: 'echo @$RUNNER_ARCH; exit 42']}}")
-	expectText(t, elsewhere(t, dir, env, 1, qemu, program, "run"), "@ARM64\n", "exit code 42")
+	dir := repository(t, "on: push\njobs: {a: {runs-on: x, steps: [run: 'setsid flock $LOCK sleep 60 & until ! flock -n $LOCK true; do :; done; echo @$RUNNER_ARCH; exit 42']}}")
+	lock := filepath.Join(t.TempDir(), "lock")
+	expectText(t, elsewhere(t, dir, append(env, "LOCK="+lock), 1, qemu, program, "run"), "@ARM64\n", "exit code 42")
+	elsewhere(t, dir, nil, 0, "flock", "--wait", "5", lock, "true") // the job's orphan has ended
 }
 
 func TestTheWindowsBuildRunsJobsUnderWine(t *testing.T) {
@@ -61,6 +63,9 @@ jobs:
           echo %GITHUB_WORKSPACE%\my tools>> "%GITHUB_PATH%"
       - run: echo [%RUNNER_OS% %mixed% ${{ env.mixed }} ${{ steps.one.outputs.out }} ${{ hashFiles('my tools/*.cmd') != '' }} ${{ secrets.KEY }}]& call tool
       - {working-directory: my tools, run: cd}
+      - {working-directory: '\windows', run: "echo [${{ hashFiles('my tools/*.CMD') != '' }}]& cd"}
+      - {shell: 'cmd /s /c "echo "a & b" & call "{0}""', run: echo custom}
+      - run: for /l %%i in (100,1,300) do (echo ::add-mask::late%%iz& echo late%%iz 1>&2)
       - run: exit 42
   tree:
     runs-on: windows-latest
@@ -72,8 +77,10 @@ jobs:
       - run: echo next
   boxed: {runs-on: windows-latest, container: alpine, steps: [run: echo]}`)
 	testenv.WriteFiles(t, prefix, map[string]string{"drive_c/forever.cmd": ":again\r\necho x> C:\\kept\r\ngoto again\r\n"})
-	out := elsewhere(t, dir, env, 1, wine, program, "run", "-s", "KEY=hunter22", "--memory", "1G")
+	out := elsewhere(t, dir, env, 1, wine, program, "run", "-s", "KEY=hunter22", "--memory", "1G", "--report", "r.json")
 	expectText(t, out, "[a] [Windows second second value true ***]\n", "[a] from the tool\n", `\my tools`+"\n", "exit code 42", "[tree] next\n", "Baton on Windows runs no containers")
+	expectText(t, out, "[a] [true]\n", `:\windows`+"\n", `[a] "a & b"`, "[a] custom\n", "![a] late")
+	expectQueries(t, readFile(t, dir, "r.json"), map[string]string{"jobs[0].steps[6].exit_code": "42"})
 	elsewhere(t, prefix, env, 0, "timeout", "60", "wineserver", "--wait") // which returns only when the last process has ended
 }
 

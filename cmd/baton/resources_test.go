@@ -130,8 +130,8 @@ func TestDoctorSaysHowToMendWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", "PATH="+t.TempDir(), "DOCKER_HOST=unix://"+filepath.Join(t.TempDir(), "none"))
 	expectQueries(t, s.expect(1, nil, "doctor", "--format", "json"), map[string]string{
-		"join(checks.*.name)": "git,node,engine,agent,cgroups,devices,disk", "checks[0].status": "broken", "checks[0].advice": "install git",
-		"checks[1].status": "absent", "startsWith(checks[2].advice, 'start Docker')": "true", "checks[6].status": "ok",
+		"join(checks.*.name)": "git,node,engine,agent,cgroups,devices,disk,shell", "checks[0].status": "broken", "checks[0].advice": "install git",
+		"checks[1].status": "absent", "startsWith(checks[2].advice, 'start Docker')": "true", "checks[6].status": "ok", "checks[7].advice": "install bash",
 	})
 }
 

@@ -4,6 +4,7 @@ package archive
 import (
 	"archive/tar"
 	"archive/zip"
+	"baton/internal/filetree"
 	"cmp"
 	"compress/gzip"
 	"errors"
@@ -129,7 +130,10 @@ func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
 			return err
 		}
 		u.links[path.Clean(name)] = true
-		return u.root.Symlink(header.Linkname, name)
+		if err := u.root.Symlink(header.Linkname, name); !filetree.MayNotLink(err) {
+			return err
+		}
+		return u.root.WriteFile(name, []byte(header.Linkname), 0o666) // as in the zip that GitHub's runner gets on Windows
 	case tar.TypeLink:
 		return u.addHardLink(name, header.Linkname)
 	}

@@ -141,7 +141,7 @@ func (r *repository) check(file string) (_ []Diagnostic, err error) {
 		return nil, err
 	}
 	var diagnostics []Diagnostic
-	for severity, list := range map[result.Severity]template.Problems{result.Error: problems.Causes(), result.Warning: l.warnings} {
+	for severity, list := range map[result.Severity]template.Problems{result.Error: append(l.mistakes, problems.Causes()...), result.Warning: l.warnings} {
 		for _, problem := range list {
 			diagnostics = append(diagnostics, Diagnostic{p.Locate(problem.Pos), severity, problem.Text()})
 		}

@@ -19,6 +19,8 @@ import (
 type linter struct {
 	repository *repository
 	warnings   template.Problems
+	// mistakes are those of the actions that the file uses, which may lie where no check looks.
+	mistakes template.Problems
 }
 
 func (l *linter) warn(pos template.Pos, hint, format string, args ...any) {
@@ -164,6 +166,9 @@ func (l *linter) localAction(step *workflow.Step) {
 	// A ./ path may be filled by a checkout at run time; a $/ path cannot.
 	if errors.Is(err, fs.ErrNotExist) && step.Uses.Place == workflow.InSameRepository {
 		l.warn(step.Root.Get("uses").Pos, "", "There is no action in '%s'", step.Uses)
+	}
+	if problems, ok := errors.AsType[template.Problems](err); ok {
+		l.mistakes = append(l.mistakes, problems.Causes()...)
 	}
 	if err != nil || manifest.Root == nil {
 		return

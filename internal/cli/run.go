@@ -100,13 +100,16 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 func checkWritable(path string) error {
 	existed := exists(path)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err == nil {
+		err = file.Close() // Windows removes no open file
+	}
 	if err == nil && !existed {
 		err = os.Remove(path)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the report: %w", err)
 	}
-	return file.Close()
+	return nil
 }
 
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {

@@ -103,7 +103,7 @@ Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 
 func shell(command, variable string) []string {
 	switch script := os.Getenv(variable); {
 	case command != "" && runtime.GOOS == "windows":
-		return []string{"cmd", "/c", command}
+		return []string{"cmd", "/d", "/s", "/c", `"` + command + `"`}
 	case command != "":
 		return []string{"sh", "-c", command}
 	case strings.HasSuffix(script, ".ps1"):

@@ -45,7 +45,11 @@ type Check struct {
 // Examine runs every check. It uses no network but the engine's socket.
 func Examine(ctx context.Context, home, agent string) []Check {
 	engine, arch := checkEngine(ctx)
-	return []Check{checkGit(ctx), checkNode(ctx, home), engine, checkAgent(agent, arch), checkCgroups(), checkDevices(ctx), checkDisk(home)}
+	agentCheck := checkAgent(agent, arch)
+	if runtime.GOOS == "windows" {
+		engine, agentCheck = Check{"engine", Absent, "Baton on Windows runs no containers", "run such jobs under WSL"}, Check{"agent", OK, "only containers need one", ""}
+	}
+	return []Check{checkGit(ctx), checkNode(ctx, home), engine, agentCheck, checkCgroups(), checkDevices(ctx), checkDisk(home), checkShell()}
 }
 
 func lacking(name string, err error) Check {
@@ -61,6 +65,20 @@ func checkGit(ctx context.Context) Check {
 		return Check{"git", Broken, err.Error(), "install git"}
 	}
 	return Check{"git", OK, strings.TrimSpace(string(version)), ""}
+}
+
+// checkShell looks for the shell of steps that name none.
+func checkShell() Check {
+	preferred, other := "bash", "sh"
+	if runtime.GOOS == "windows" {
+		preferred, other = "pwsh", "powershell"
+	}
+	for _, name := range []string{preferred, other} {
+		if path, err := exec.LookPath(name); err == nil {
+			return Check{"shell", OK, "steps run in " + path, ""}
+		}
+	}
+	return Check{"shell", Absent, fmt.Sprintf("neither %s nor %s is on PATH", preferred, other), "install " + preferred}
 }
 
 func checkNode(ctx context.Context, home string) Check {

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"baton/internal/executor"
 	"baton/internal/expr"
 	"crypto/sha256"
 	"encoding/hex"
@@ -104,7 +105,7 @@ func (h *hasher) visit(name string, mode fs.FileMode, links int) error {
 		h.count++
 		return err
 	}
-	if !mode.IsDir() || !slices.ContainsFunc(h.globs, func(g glob) bool { return g.mayMatchBelow(name) }) {
+	if !mode.IsDir() || !slices.ContainsFunc(h.globs, func(g glob) bool { return glob{h.fold(g.pattern), g.negated}.mayMatchBelow(h.fold(name)) }) {
 		return nil
 	}
 	entries, err := fs.ReadDir(h.files, name)
@@ -116,9 +117,17 @@ func (h *hasher) visit(name string, mode fs.FileMode, links int) error {
 	return err
 }
 
+// fold makes patterns ignore case on Windows, as GitHub's do.
+func (h *hasher) fold(text string) string {
+	if h.layout.OS == executor.Windows {
+		return strings.ToLower(text)
+	}
+	return text
+}
+
 func (h *hasher) matches(name string) (matched bool) {
 	for _, g := range h.globs {
-		if doublestar.MatchUnvalidated(g.pattern, name) {
+		if doublestar.MatchUnvalidated(h.fold(g.pattern), h.fold(name)) {
 			matched = !g.negated
 		}
 	}

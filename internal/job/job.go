@@ -7,6 +7,7 @@ import (
 	"baton/internal/diagnose"
 	"baton/internal/executor"
 	"baton/internal/expr"
+	"baton/internal/filetree"
 	"baton/internal/flight"
 	"baton/internal/logs"
 	"baton/internal/mask"
@@ -24,7 +25,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -328,7 +328,7 @@ func Classify(err error) *result.Fault {
 		return plan.ConfigFault(err)
 	case errors.Is(err, context.Canceled):
 		return plan.CancelFault("by its runner")
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case filetree.IsFull(err):
 		return &result.Fault{Cause: result.CauseDiskFull, Message: err.Error(), Advice: "free some space"}
 	}
 	return &result.Fault{Cause: result.CauseExecutor, Message: err.Error()}

@@ -47,7 +47,9 @@ func parseShell(text string) (shell, error) {
 	case "cmd":
 		sh.args, sh.extension, sh.prologue = []string{"/D", "/E:ON", "/V:OFF", "/S", "/C", `"CALL "{0}""`}, ".cmd", "@echo off\n"
 	}
-	if len(words) > 1 {
+	if _, line, _ := strings.Cut(strings.TrimSpace(text), " "); line != "" && strings.TrimSuffix(strings.ToLower(words[0]), ".exe") == "cmd" {
+		sh.args = []string{line} // with its quotes, which cmd reads in its own way
+	} else if len(words) > 1 {
 		sh.args = words[1:]
 	}
 	if !strings.Contains(strings.Join(sh.args, " "), "{0}") {
@@ -104,6 +106,9 @@ func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error
 	text := sh.prologue + s.withToken(ctx, script)[0] + sh.epilogue
 	if s.layout.OS == executor.Windows && sh.extension != ".sh" {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")
+		if sh.extension == ".ps1" {
+			text = "\ufeff" + text // without which Windows PowerShell 5 does not read UTF-8
+		}
 	}
 	process := executor.Command{Program: sh.program, Dir: dir, Files: map[string][]byte{path: []byte(text)}}
 	for _, arg := range sh.args {
@@ -129,6 +134,8 @@ func (s *stage) trace(text string) {
 func (r *runner) absolute(path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
+	} else if strings.HasPrefix(filepath.ToSlash(path), "/") { // on Windows, the top of the same drive
+		return filepath.Clean(filepath.VolumeName(r.layout.Workspace) + path)
 	}
 	return filepath.Join(r.layout.Workspace, path)
 }

@@ -5,6 +5,7 @@ package jobapi
 import (
 	"baton/internal/auth"
 	"baton/internal/blob"
+	"baton/internal/filetree"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,7 +14,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"syscall"
 )
 
 // TwirpPrefix starts the path of each method of GitHub's results services.
@@ -45,7 +45,7 @@ func WriteError(w http.ResponseWriter, err error) {
 		status = http.StatusRequestEntityTooLarge
 	case errors.Is(err, blob.ErrIncomplete):
 		status = http.StatusBadRequest
-	case errors.Is(err, syscall.ENOSPC):
+	case filetree.IsFull(err):
 		status = http.StatusInsufficientStorage // which clients do not retry
 	}
 	code := cmp.Or(map[int]string{

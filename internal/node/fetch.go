@@ -17,7 +17,6 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-	"syscall"
 )
 
 // OfficialMirror is where Node's own builds are.
@@ -39,7 +38,7 @@ func causeOf(err error) result.Cause {
 	failure, unreachable := errors.AsType[*download.Unreachable](err)
 	_, onDisk := errors.AsType[*fs.PathError](err)
 	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case filetree.IsFull(err):
 		return result.CauseDiskFull
 	case onDisk:
 		return result.CauseExecutor

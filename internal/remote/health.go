@@ -3,6 +3,7 @@ package remote
 import (
 	"baton/internal/bytesize"
 	"baton/internal/cgroup"
+	"baton/internal/executor/host"
 	"baton/internal/filetree"
 	"baton/internal/logs"
 	"baton/internal/notify"
@@ -103,6 +104,7 @@ func runProgram(ctx context.Context, argv []string, dir string, env []string, ti
 	var output lastBytes
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, env, &output, &output, time.Second
+	host.KeepQuotes(cmd)
 	err := cmd.Run()
 	text := strings.TrimSpace(logs.Plain(string(output)))
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) { // it may leave a daemon behind

@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -108,7 +107,7 @@ func (s *supply) takeSnapshot(ctx context.Context) (*source.Snapshot, error) {
 
 // isFull also reads git's words, which are all that it gives.
 func isFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || strings.Contains(err.Error(), "No space left on device")
+	return filetree.IsFull(err) || strings.Contains(err.Error(), "No space left on device")
 }
 
 // Fetch implements job.Actions.

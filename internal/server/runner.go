@@ -91,7 +91,8 @@ func attend(ctx context.Context, cmd *exec.Cmd) error {
 	case <-ctx.Done():
 	}
 	patience := 300 * time.Millisecond // for an idle one to take its leave
-	if errors.Is(context.Cause(ctx), ErrInterrupted) && cmd.Process.Signal(syscall.SIGQUIT) == nil {
+	// Windows can only kill it, which there ends its jobs too.
+	if errors.Is(context.Cause(ctx), ErrInterrupted) && (cmd.Process.Signal(syscall.SIGQUIT) == nil || cmd.Process.Kill() == nil) {
 		patience = 10 * time.Second
 	}
 	err = input.Close()

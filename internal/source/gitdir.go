@@ -28,6 +28,9 @@ func (r *Repository) writeGitDir(dir string) error {
 	}
 	gitDir := filepath.Join(dir, ".git")
 	err := cmp.Or(os.MkdirAll(filepath.Join(gitDir, "objects", "info"), 0o777), os.MkdirAll(filepath.Join(gitDir, "refs"), 0o777))
+	if _, err := os.Lstat(filepath.Join(dir, ".GIT")); err == nil { // as git init finds out
+		files["config"] += "[core]\n\tignorecase = true\n"
+	}
 	for name, content := range files {
 		err = cmp.Or(err, os.WriteFile(filepath.Join(gitDir, name), []byte(content), 0o666))
 	}
@@ -37,6 +40,9 @@ func (r *Repository) writeGitDir(dir string) error {
 func (r *Repository) gitConfig() string {
 	// The two stat settings keep the index valid in a copy, which has other inodes.
 	config := fmt.Sprintf("[core]\n\tbare = false\n\tfilemode = %t\n\tcheckStat = minimal\n\ttrustctime = false\n", runtime.GOOS != "windows")
+	if runtime.GOOS == "darwin" {
+		config += "\tprecomposeunicode = true\n"
+	}
 	if r.objectFormat == "sha1" {
 		config += "\trepositoryformatversion = 0\n"
 	} else {

@@ -32,6 +32,8 @@ func processAttributes() *syscall.SysProcAttr {
 // process, so there is one.
 type reaper struct {
 	session int
+	// blind is set where the kernel has no subreapers, as qemu-user has none. Only their environment then shows orphans.
+	blind bool
 	// spawning is held for reading from a fork until its pid is in steps.
 	spawning sync.RWMutex
 
@@ -43,11 +45,9 @@ type reaper struct {
 }
 
 var theReaper = sync.OnceValues(func() (*reaper, error) {
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return nil, fmt.Errorf("adopting the processes that jobs leave: %w", err)
-	}
+	blind := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != nil
 	session, err := unix.Getsid(0)
-	r := &reaper{session: session, steps: map[int]*family{}, suspects: map[int][]*family{}}
+	r := &reaper{session: session, blind: blind, steps: map[int]*family{}, suspects: map[int][]*family{}}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 	go func() { // lives as long as the process is a subreaper
@@ -134,6 +134,9 @@ func (f *family) end() error {
 	f.mu.Lock()
 	f.families = slices.DeleteFunc(f.families, func(other *family) bool { return other == f })
 	f.mu.Unlock()
+	if f.blind {
+		endMarked(string(f.mark))
+	}
 	doomed := map[int]bool{}
 	for deadline := time.Now().Add(killPatience); ; time.Sleep(time.Millisecond) {
 		var waiting, forbidden []int

@@ -5,14 +5,16 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
 
-// What x/sys/windows lacks of winnt.h.
+// What x/sys/windows lacks of the system's headers.
 const (
 	memoryLimitMessage = 10        // JOB_OBJECT_MSG_JOB_MEMORY_LIMIT
+	utf8CodePage       = 65001     // CP_UTF8
 	cpuHardCap         = 0x1 | 0x4 // JOB_OBJECT_CPU_RATE_CONTROL_ENABLE and _HARD_CAP
 )
 
@@ -27,7 +29,8 @@ type completionPort struct {
 type accounting struct {
 	user, kernel int64
 	_            [2]int64
-	_            [4]uint32
+	_            [2]uint32
+	active, _    uint32
 }
 
 // jobObject is a set of processes, with all that they start.
@@ -68,6 +71,8 @@ type family struct {
 }
 
 func newFamily(_, _ string) (*family, error) {
+	// cmd reads scripts, and programs write, in the console's code page. GitHub's runner sets it too. There may be no console.
+	_, _ = windows.SetConsoleCP(utf8CodePage), windows.SetConsoleOutputCP(utf8CodePage)
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
@@ -140,6 +145,10 @@ func (f *family) whileOpen(use func()) {
 func (f *family) end() (err error) {
 	f.whileOpen(func() {
 		f.ended, err = true, windows.TerminateJobObject(windows.Handle(f.job), killedCode)
+		// They take a moment to go, and until then their files cannot be removed.
+		for deadline := time.Now().Add(5 * time.Second); readOf[accounting](f.job, windows.JobObjectBasicAccountingInformation).active > 0 && time.Now().Before(deadline); {
+			time.Sleep(5 * time.Millisecond)
+		}
 		for _, job := range append(f.steps, f.job) {
 			err = errors.Join(err, windows.CloseHandle(windows.Handle(job)))
 		}

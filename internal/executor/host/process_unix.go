@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"sync"
 	"syscall"
 
@@ -152,3 +153,6 @@ func poll(first, second, milliseconds int) (firstReady, secondReady bool) {
 
 // Apart keeps one of Baton's own helpers from the terminal's signals. It stays in the session, so no job's end takes it for a stray.
 func Apart() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// KeepQuotes is for Windows, where a program gets its arguments as one line.
+func KeepQuotes(*exec.Cmd) {}

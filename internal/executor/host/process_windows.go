@@ -6,12 +6,9 @@ import (
 	"baton/internal/result"
 	"cmp"
 	"errors"
-	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/windows"
@@ -35,32 +32,26 @@ func (s *sandbox) start(program string, command executor.Command, env []string) 
 		Path: program, Args: append([]string{program}, command.Args...), Dir: command.Dir, Env: env,
 		SysProcAttr: &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_SUSPENDED},
 	}
-	if strings.EqualFold(filepath.Base(program), "cmd.exe") { // it does not follow the usual quoting
-		cmd.SysProcAttr.CmdLine = syscall.EscapeArg(program) + " " + strings.Join(command.Args, " ")
-	}
-	stdout, stdoutEnd, err := os.Pipe()
+	KeepQuotes(cmd)
+	stdout, stdoutEnd, err := newOutput(command.Stdout)
 	if err != nil {
 		return nil, err
 	}
 	defer stdoutEnd.Close()
-	stderr, stderrEnd, err := os.Pipe()
+	stderr, stderrEnd, err := newOutput(command.Stderr)
 	if err != nil {
-		return nil, errors.Join(err, stdout.Close())
+		return nil, errors.Join(err, windows.CloseHandle(stdout.pipe))
 	}
 	defer stderrEnd.Close()
 	cmd.Stdout, cmd.Stderr = stdoutEnd, stderrEnd
 	refusals := s.family.countRefusals()
 	job, err := s.family.spawn(cmd)
 	if err != nil {
-		return nil, errors.Join(err, stdout.Close(), stderr.Close())
+		return nil, errors.Join(err, windows.CloseHandle(stdout.pipe), windows.CloseHandle(stderr.pipe))
 	}
 	p := windowsProcess{newProcess(cmd.Process.Pid), s.family, job}
 	s.readers.Go(func() {
-		var oneAtATime sync.Mutex
-		var streams sync.WaitGroup
-		streams.Go(func() { relay(stdout, command.Stdout, &oneAtATime) })
-		relay(stderr, command.Stderr, &oneAtATime)
-		streams.Wait()
+		relay(stdout, stderr, &s.abandoned)
 		close(p.drained)
 	})
 	go func() { // its owner waits on Exited
@@ -68,6 +59,14 @@ func (s *sandbox) start(program string, command executor.Command, env []string) 
 		p.exited <- executor.Exit{Code: state.ExitCode(), Err: err, Usage: s.usageOf(job), MemoryRefused: s.family.countRefusals() > refusals}
 	}()
 	return p, nil
+}
+
+// KeepQuotes gives cmd.exe its arguments as they are, since it does not follow the usual quoting.
+func KeepQuotes(cmd *exec.Cmd) {
+	if strings.EqualFold(filepath.Base(cmd.Path), "cmd.exe") {
+		cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+		cmd.SysProcAttr.CmdLine = syscall.EscapeArg(cmd.Path) + " " + strings.Join(cmd.Args[1:], " ")
+	}
 }
 
 func (f *family) spawn(cmd *exec.Cmd) (job jobObject, err error) {
@@ -99,23 +98,6 @@ func (s *sandbox) usageOf(job jobObject) result.Usage {
 		usage.FreeDisk = free
 	}
 	return usage
-}
-
-func relay(from *os.File, to io.WriteCloser, turn *sync.Mutex) {
-	defer from.Close()
-	buffer := make([]byte, 64<<10)
-	for {
-		n, err := from.Read(buffer)
-		turn.Lock()
-		_, _ = to.Write(buffer[:n])
-		if err != nil {
-			_ = to.Close()
-		}
-		turn.Unlock()
-		if err != nil {
-			return
-		}
-	}
 }
 
 // Signal sends Ctrl-Break, the only console event that can be aimed at one group.

@@ -1,0 +1,78 @@
+package host
+
+import (
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// pipeSize lets a process write on while its reader pauses.
+const pipeSize = 1 << 20
+
+var peekNamedPipe = windows.NewLazySystemDLL("kernel32.dll").NewProc("PeekNamedPipe")
+
+// output is the reading end of one of a process's streams.
+type output struct {
+	pipe  windows.Handle
+	to    io.WriteCloser
+	ended bool
+}
+
+func newOutput(to io.WriteCloser) (_ *output, writingEnd *os.File, err error) {
+	var reading, writing windows.Handle
+	if err := windows.CreatePipe(&reading, &writing, nil, pipeSize); err != nil {
+		return nil, nil, err
+	}
+	return &output{pipe: reading, to: to}, os.NewFile(uintptr(writing), "output"), nil
+}
+
+// waiting counts the bytes that can be read at once.
+func (o *output) waiting() (count uint32) {
+	if !o.ended {
+		if ok, _, _ := peekNamedPipe.Call(uintptr(o.pipe), 0, 0, 0, uintptr(unsafe.Pointer(&count)), 0); ok == 0 {
+			o.end()
+		}
+	}
+	return count
+}
+
+func (o *output) pass(count uint32, buffer []byte) {
+	for count > 0 && !o.ended {
+		var n uint32
+		if windows.ReadFile(o.pipe, buffer[:min(int(count), len(buffer))], &n, nil) != nil {
+			o.end()
+		} else {
+			_, _ = o.to.Write(buffer[:n])
+			count -= n
+		}
+	}
+}
+
+func (o *output) end() {
+	if !o.ended {
+		o.ended = true
+		_, _ = o.to.Close(), windows.CloseHandle(o.pipe)
+	}
+}
+
+// relay passes on no part of stderr before what was written to stdout earlier, which may be an add-mask.
+// It polls, since Windows cannot wait for one of two such pipes.
+func relay(stdout, stderr *output, abandoned *atomic.Bool) {
+	defer stderr.end()
+	defer stdout.end()
+	buffer, pause := make([]byte, 64<<10), time.Duration(0)
+	for last := false; !last && (!stdout.ended || !stderr.ended); {
+		time.Sleep(pause)
+		last = abandoned.Load()
+		later, earlier := stderr.waiting(), stdout.waiting()
+		stdout.pass(earlier, buffer)
+		stderr.pass(later, buffer)
+		if pause = min(pause+time.Millisecond, 20*time.Millisecond); earlier+later > 0 {
+			pause = 0
+		}
+	}
+}
