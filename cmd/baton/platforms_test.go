@@ -25,10 +25,13 @@ func elsewhere(t *testing.T, dir string, env []string, code int, argv ...string)
 	return stdout + stderr
 }
 
+// unoptimised saves a third of the time of compiling for another platform. .ci/run builds with the same flags.
+var unoptimised = "GOFLAGS=" + os.Getenv("GOFLAGS") + " '-gcflags=all=-N -l -dwarf=false'"
+
 func TestTheARM64BuildRunsTheExampleUnderQEMU(t *testing.T) {
 	t.Parallel()
 	qemu, env := testenv.Program(t, "qemu-aarch64-static"), []string{"BATON_HOME=" + t.TempDir()}
-	program := testenv.BuildBaton(t, "GOARCH=arm64")
+	program := testenv.BuildBaton(t, "GOARCH=arm64", unoptimised)
 	expectText(t, elsewhere(t, testenv.Root(), env, 0, qemu, program, "run", "-C", "examples/ml-pipeline"), "success: ")
 	dir := repository(t, "on: push\njobs: {a: {runs-on: x, steps: [run: 'setsid flock $LOCK sleep 60 & until ! flock -n $LOCK true; do :; done; echo @$RUNNER_ARCH; exit 42']}}")
 	lock := filepath.Join(t.TempDir(), "lock")
@@ -39,7 +42,7 @@ func TestTheARM64BuildRunsTheExampleUnderQEMU(t *testing.T) {
 func TestTheWindowsBuildRunsJobsUnderWine(t *testing.T) {
 	t.Parallel()
 	wine, linker, prefix := testenv.Program(t, "wine"), testenv.Program(t, "x86_64-w64-mingw32-ld"), t.TempDir()
-	program, env := testenv.BuildBaton(t, "GOOS=windows", "GOARCH=amd64"), []string{"WINEPREFIX=" + prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree=;mshtml=", "DISPLAY="}
+	program, env := testenv.BuildBaton(t, "GOOS=windows", "GOARCH=amd64", unoptimised), []string{"WINEPREFIX=" + prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree=;mshtml=", "DISPLAY="}
 	// Wine 8 lacks the library that Go takes random numbers from.
 	testenv.WriteFiles(t, filepath.Dir(program), map[string]string{"random.def": "EXPORTS\nProcessPrng = advapi32.SystemFunction036\n"})
 	elsewhere(t, prefix, env, 0, wine, "wineboot", "--init")
