@@ -414,17 +414,18 @@ func TestAContainerThatCannotAnswerDoesNotHoldUpTheRun(t *testing.T) {
 }
 
 func TestAContainerThatDiesOfMemoryAfterSurvivingAKill(t *testing.T) {
+	// The kernel counts half the limit against each process of a step, which must outweigh the agent's mapped program.
 	s := dockerSite(t, `
 on: push
 jobs:
   test:
     runs-on: x
-    container: {image: IMAGE, options: --memory 64m --tmpfs /tmp/m}
+    container: {image: IMAGE, options: --memory 192m --tmpfs /tmp/m}
     steps:
-      - {continue-on-error: true, run: 'for i in $(seq 60); do head -c 3M /dev/zero | tail | sleep 2 & done; wait; exit 1'}
+      - {continue-on-error: true, run: 'for i in $(seq 60); do head -c 8M /dev/zero | tail | sleep 2 & done; wait; exit 1'}
       - run: echo 0 > /proc/$$/oom_score_adj; echo 1000 > /proc/1/oom_score_adj; echo lives; exec head -c 1G /dev/zero > /tmp/m/f
 `)
-	s.expect(1, map[string]int{"] lives\n": 1, "✗ out-of-memory: ": 1, "killed the whole container for memory, at its limit of 64 MiB\n": 2}, "run", "--agent", testenv.BuildBaton(t))
+	s.expect(1, map[string]int{"] lives\n": 1, "✗ out-of-memory: ": 1, "killed the whole container for memory, at its limit of 192 MiB\n": 2}, "run", "--agent", testenv.BuildBaton(t))
 }
 
 func TestGitHubsArtifactClientWorksInAContainer(t *testing.T) {
