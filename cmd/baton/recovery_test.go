@@ -290,7 +290,7 @@ func TestAFullDiskLosesNoLineAndMovesTheJob(t *testing.T) {
 	c := newCluster(t)
 	smallDisk(t, c, "small")
 	c.Runner("small")
-	r := c.Add("acme/models", oneJob("echo begun\n"+awaitFile("go${{ inputs.n }}")+"\nhead -c 32M /dev/zero > big || full=1; seq 100000; exit ${full:-0}"), nil)
+	r := c.Add("acme/models", oneJob("echo begun\n"+awaitFile("go${{ inputs.n }}")+"\nhead -c 32M /dev/zero 2>&1 > big || full=1; seq 100000; exit ${full:-0}"), nil)
 	c.Touch("go1")
 	finding := c.Ended(r.Dispatch("n=1")).Findings[0]
 	expectEqual(t, "disk-full free some space on the runner 'small'; there is no other runner to try it on", fmt.Sprint(finding.Cause, " ", finding.Advice))
