@@ -19,15 +19,6 @@ type Census struct {
 	newest int64
 }
 
-// stamp differs after whatever is done to a file: no program can set the time of its last change.
-// A folder's has no time or inode, so that it outlives changes to what is in it.
-type stamp struct {
-	path              string
-	device, inode     uint64
-	changed           int64
-	mode, user, group uint32
-}
-
 // TakeCensus fails with errors.ErrUnsupported where files have no time of change.
 func TakeCensus(dir string) (*Census, error) {
 	c := &Census{seed: maphash.MakeSeed(), stamps: map[uint64]bool{}}

@@ -18,6 +18,15 @@ func FreeSpace(dir string) (int64, error) {
 	return int64(stats.Bavail * uint64(stats.Bsize)), nil
 }
 
+// stamp differs after whatever is done to a file: no program can set the time of its last change.
+// A folder's has no time or inode, so that it outlives changes to what is in it.
+type stamp struct {
+	path              string
+	device, inode     uint64
+	changed           int64
+	mode, user, group uint32
+}
+
 func stampOf(path string) (stamp, error) {
 	var info unix.Stat_t
 	if err := unix.Lstat(path, &info); err != nil {

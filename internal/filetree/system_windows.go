@@ -18,6 +18,12 @@ func FreeSpace(dir string) (int64, error) {
 	return int64(free), err
 }
 
+// stamp is never had: on Windows a program can set every time of a file, and so hide a change.
+type stamp struct {
+	path    string
+	changed int64
+}
+
 func stampOf(string) (stamp, error) { return stamp{}, errors.ErrUnsupported }
 
 // IsFull reports whether a write failed for lack of room.
