@@ -61,7 +61,7 @@ func NewPool(dir string, declared map[Kind][]string, ready func()) *Pool {
 // Declares reports whether the machine's owner listed devices of a kind.
 func (p *Pool) Declares(kind Kind) bool { return p.declared[kind] != nil }
 
-// Allotment is one job's devices.
+// Allotment is one job's devices. The zero one has none, and no pool.
 type Allotment struct {
 	// IDs has an entry, perhaps empty, for each kind that was asked about.
 	IDs   map[Kind][]string
@@ -172,9 +172,9 @@ func (a *Allotment) Release() {
 
 // Withhold keeps the devices from every other job, for as long as this process lives.
 func (a *Allotment) Withhold() {
-	a.pool.mu.Lock()
-	defer a.pool.mu.Unlock()
 	for kind, locks := range a.locks {
+		a.pool.mu.Lock()
 		a.pool.withheld[kind] = append(a.pool.withheld[kind], locks...)
+		a.pool.mu.Unlock()
 	}
 }

@@ -3,14 +3,13 @@ package filetree
 import (
 	"cmp"
 	"context"
-	"errors"
 	"hash/maphash"
 	"io/fs"
 	"os"
 	"path/filepath"
 )
 
-// Census knows the state in which it found each entry of a tree, and so tells later which have been touched.
+// Census knows the state in which it found each file of a copied tree, and so tells later which are untouched.
 type Census struct {
 	seed maphash.Seed
 	// stamps holds hashes, since a tree may have a million files.
@@ -19,42 +18,54 @@ type Census struct {
 	newest int64
 }
 
-// TakeCensus fails with errors.ErrUnsupported where files have no time of change.
-func TakeCensus(dir string) (*Census, error) {
+// TakeCensus leaves out a file that has been changed while the rest were copied.
+// It fails with errors.ErrUnsupported where files have no time of change.
+func TakeCensus(dir, original string) (*Census, error) {
 	c := &Census{seed: maphash.MakeSeed(), stamps: map[uint64]bool{}}
-	return c, walkStamps(dir, func(_ string, s stamp) error {
-		c.stamps[maphash.Comparable(c.seed, s)], c.newest = true, max(c.newest, s.changed)
+	return c, walkStamps(dir, func(s stamp) error {
+		if looksAlike(dir+s.path, original+s.path) {
+			c.stamps[maphash.Comparable(c.seed, s)], c.newest = true, max(c.newest, s.changed)
+		}
 		return nil
 	})
 }
 
-// Len counts files and folders.
+func looksAlike(copied, original string) bool {
+	a, errA := os.Lstat(copied)
+	b, errB := os.Lstat(original)
+	return cmp.Or(errA, errB) == nil && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && (a.Mode()^b.Mode())&0o100 == 0
+}
+
+// Len counts files.
 func (c *Census) Len() int { return len(c.stamps) }
 
-// Prune removes from the tree, which may have been moved, all that is not as the census found it.
-func (c *Census) Prune(dir string) error {
-	return walkStamps(dir, func(path string, s stamp) error {
-		if s.changed < c.newest && c.stamps[maphash.Comparable(c.seed, s)] {
+// Salvage moves the untouched files from the tree, which may have been moved itself, into a new one.
+// It takes no folder along: one shows no trace of a change, and a container may still have it mounted.
+func (c *Census) Salvage(dir, to string) error {
+	made := ""
+	return walkStamps(dir, func(s stamp) error {
+		if s.changed >= c.newest || !c.stamps[maphash.Comparable(c.seed, s)] {
 			return nil
-		} else if err := Remove(path); err != nil {
-			return err
 		}
-		return fs.SkipDir
+		if parent := filepath.Dir(to + s.path); parent != made {
+			if err := os.MkdirAll(parent, 0o777); err != nil {
+				return err
+			}
+			made = parent
+		}
+		return os.Rename(dir+s.path, to+s.path)
 	})
 }
 
-// walkStamps visits what is below dir. The answer fs.SkipDir says that an entry is gone.
-func walkStamps(dir string, visit func(path string, s stamp) error) error {
+// walkStamps visits the regular files below dir, in the folders that it can read.
+func walkStamps(dir string, visit func(stamp) error) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == dir {
-			return err
+		if err != nil || !entry.Type().IsRegular() {
+			return nil //nolint:nilerr // what is missed is copied again
 		}
 		s, err := stampOf(path)
 		if s.path = path[len(dir):]; err == nil {
-			err = visit(path, s)
-		}
-		if errors.Is(err, fs.SkipDir) && !entry.IsDir() {
-			return nil
+			err = visit(s)
 		}
 		return err
 	})

@@ -19,12 +19,10 @@ func FreeSpace(dir string) (int64, error) {
 }
 
 // stamp differs after whatever is done to a file: no program can set the time of its last change.
-// A folder's has no time or inode, so that it outlives changes to what is in it.
 type stamp struct {
-	path              string
-	device, inode     uint64
-	changed           int64
-	mode, user, group uint32
+	path    string
+	inode   uint64
+	changed int64
 }
 
 func stampOf(path string) (stamp, error) {
@@ -32,11 +30,7 @@ func stampOf(path string) (stamp, error) {
 	if err := unix.Lstat(path, &info); err != nil {
 		return stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
-	s := stamp{device: uint64(info.Dev), mode: uint32(info.Mode), user: info.Uid, group: info.Gid} //nolint:unconvert,nolintlint // they are narrower on macOS
-	if info.Mode&unix.S_IFMT != unix.S_IFDIR {
-		s.inode, s.changed = info.Ino, info.Ctim.Nano()
-	}
-	return s, nil
+	return stamp{inode: info.Ino, changed: info.Ctim.Nano()}, nil
 }
 
 // IsFull reports whether a write failed for lack of room.

@@ -24,8 +24,8 @@ type copied struct {
 // spare is what a finished job left untouched of such a copy.
 type spare struct {
 	from, dir string
-	// prune removes all else, once.
-	prune func() error
+	// gather returns once the files are in dir.
+	gather func() error
 }
 
 // spares pass copies from job to job, so that there are only as many as jobs run at once.
@@ -59,7 +59,7 @@ func (e *Executor) copyReusing(ctx context.Context, from, dir string) (*copied, 
 	fill := filetree.Copy
 	if kept, ok := e.spares.take(from); ok {
 		// What cannot be moved is copied. The folder itself stays, since a container may have it mounted.
-		if kept.prune() == nil && os.MkdirAll(dir, 0o777) == nil {
+		if kept.gather() == nil && os.MkdirAll(dir, 0o777) == nil {
 			fill = filetree.Complete
 			entries, _ := os.ReadDir(kept.dir)
 			for _, entry := range entries {
@@ -72,7 +72,7 @@ func (e *Executor) copyReusing(ctx context.Context, from, dir string) (*copied, 
 		return nil, err
 	}
 	identity, _ := os.Lstat(dir)
-	if census, err := filetree.TakeCensus(dir); err == nil && census.Len() >= worthKeeping {
+	if census, err := filetree.TakeCensus(dir, from); err == nil && census.Len() >= worthKeeping {
 		return &copied{from, dir, identity, census}, nil
 	}
 	return nil, nil
@@ -90,11 +90,15 @@ func (e *Executor) keep(c *copied) {
 	if now, err := work.Lstat(inside); err != nil || !now.IsDir() || !os.SameFile(now, c.identity) || work.Rename(inside, name) != nil {
 		return
 	}
-	dir := filepath.Join(e.WorkDir, name)
-	kept := spare{c.from, dir, sync.OnceValue(func() error { return c.census.Prune(dir) })}
+	used := filepath.Join(e.WorkDir, name)
+	kept := spare{from: c.from, dir: used + "-untouched"}
+	kept.gather = sync.OnceValue(func() error {
+		defer e.Discard(used)
+		return c.census.Salvage(used, kept.dir)
+	})
 	e.spares.add(kept)
 	e.removals.Go(func() error {
-		_ = kept.prune() // so that the job's own files take no room meanwhile; whoever takes it sees the error
+		_ = kept.gather() // so that the job's own files take no room meanwhile; whoever takes it sees the error
 		return nil
 	})
 }
@@ -103,7 +107,7 @@ func (e *Executor) discardSpares() {
 	e.spares.mu.Lock()
 	defer e.spares.mu.Unlock()
 	for _, kept := range e.spares.waiting {
-		_ = kept.prune() // which must not be under way
+		_ = kept.gather() // which must not be under way
 		e.Discard(kept.dir)
 	}
 	e.spares.waiting = nil

@@ -60,6 +60,7 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 
 	e := &host.Executor{WorkDir: t.TempDir(), ReuseCopies: true}
 	var earlier fs.FileInfo
+	var mounted *os.Root
 	for _, job := range []struct {
 		script string
 		reuses bool
@@ -91,6 +92,19 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 			t.Errorf("the job of %q: reuse is %v", job.script, !job.reuses)
 		}
 		earlier = now
+		if mounted != nil { // as by a container that the earlier job left
+			_ = mounted.WriteFile("f0", []byte("late"), 0o666)
+			_ = mounted.WriteFile("server.log", nil, 0o666)
+			if diff := cmp.Diff(want, describeTree(t, dir)); diff != "" {
+				t.Fatalf("an earlier job reached that of %q:\n%s", job.script, diff)
+			}
+		}
+		folder, err := os.OpenRoot(filepath.Join(dir, "d0"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = folder.Close() })
+		mounted = folder
 		shell(dir, job.script)
 		if err := sandbox.Close(); err != nil {
 			t.Fatal(err)
