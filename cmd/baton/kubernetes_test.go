@@ -114,6 +114,26 @@ jobs:
 	p.expectNothingLeft()
 }
 
+func TestARunnerOnKubernetesThatLacksRightsSaysSoAndLives(t *testing.T) {
+	p := onKubernetes(t, "{}")
+	p.Fails(1, `namespaces "absent" not found`, "runner", "--executor", "kubernetes", "--namespace", "absent")
+	config := filepath.Join(p.Root, "config")
+	testenv.WriteFiles(t, p.Root, map[string]string{"config": readFile(t, os.Getenv("KUBECONFIG"))})
+	p.Kubectl("create", "role", "few", "--resource", "pods", "--verb", "create,get,list,watch")
+	p.Kubectl("create", "rolebinding", "few", "--role", "few", "--serviceaccount", p.Name+":default")
+	p.Kubectl("--kubeconfig", config, "config", "set-credentials", "few", "--token", p.Kubectl("create", "token", "default"))
+	p.Kubectl("--kubeconfig", config, "config", "set-context", "--current", "--user", "few")
+	p.Env = append(p.Env, "KUBECONFIG="+config)
+	p.Runner("one", p.flags...)
+	run := p.Ended(p.Add("acme/models", oneJob("true"), nil).Dispatch())
+	expectText(t, fmt.Sprint(*run.Jobs[0].Fault), "The cluster refuses the runner", `cannot get resource "pods/exec"`)
+
+	p.Kubectl("create", "role", "exec", "--resource", "pods/exec", "--verb", "create,get")
+	p.Kubectl("create", "rolebinding", "exec", "--role", "exec", "--serviceaccount", p.Name+":default")
+	p.Do("runs", "rerun", fmt.Sprint(run.ID))
+	expectText(t, fmt.Sprint(p.Succeeds(run.ID).Notices), "Cleaning up after the job failed", `cannot delete resource "pods"`)
+}
+
 func TestJobsOnKubernetesTakeTurnsAtOneGPUAndYieldToPriority(t *testing.T) {
 	const wantsGPU = "containers: [{name: job, resources: {limits: {nvidia.com/gpu: 1}}}]"
 	p := onKubernetes(t, "gpu: {spec: {"+wantsGPU+"}}\nurgent: {spec: {priorityClassName: urgent, "+wantsGPU+"}}")

@@ -1,5 +1,6 @@
 # An image built from Baton's Dockerfile. Required.
 image: ""
+# For that image. Jobs' pods do not get them, so the runner then sends each its agent.
 imagePullSecrets: []
 
 # A Secret of your own, with admin-token, runner-token and secret-key (64 hexadecimal digits).

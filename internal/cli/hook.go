@@ -54,6 +54,7 @@ The exit code is the step's own.`,
 	cmd.Flag("gpus").Usage = "give each pod `N` GPUs"
 	f.cluster.register(cmd)
 	flags.StringVar(&f.template, "template", "", "the `LABEL` of the pod template to use (default \"default\")")
+	flags.StringVar(&f.cluster.Image, "image", "", "`IMAGE` of the pod of a job that names no container")
 	flags.IntVar(&f.keepFor, "keep-for", 0, "")
 	cmd.Flag("keep-for").Hidden = true
 	return cmd

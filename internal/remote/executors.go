@@ -8,6 +8,7 @@ import (
 	"baton/internal/executor/kube"
 	"baton/internal/filetree"
 	"baton/internal/notify"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (r *Runner) joinCluster(ctx context.Context) (err error) {
 	config.Runner, config.Agent, config.Env, config.ToolsDir = r.Name, r.Docker.Agent, r.Env, r.path("for-pods")
 	if r.cluster, err = kube.Connect(config); err != nil {
 		return err
-	} else if err = r.cluster.Sweep(ctx, false); err != nil {
+	} else if err = cmp.Or(r.cluster.Sweep(ctx, false), r.cluster.Check(ctx)); err != nil {
 		return fmt.Errorf("cannot use the namespace '%s': %w", r.cluster.Namespace, err)
 	}
 	return filetree.Remove(config.ToolsDir)

@@ -41,7 +41,9 @@ spec:
             - --slots={{ int .slots }}
             - {{ printf "--namespace=%s" (.namespace | default $.Release.Namespace) | quote }}
             - {{ printf "--image=%s" .image | quote }}
+            {{- if not $.Values.imagePullSecrets }}
             - {{ printf "--agent-image=%s" $.Values.image | quote }}
+            {{- end }}
             {{- range .labels }}
             - {{ printf "--labels=%s" . | quote }}
             {{- end }}

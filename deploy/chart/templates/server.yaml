@@ -8,7 +8,7 @@ metadata:
   labels: {{- include "baton.labels" $ | nindent 4 }}
 spec:
   replicas: {{ .replicas }}
-  strategy: {type: {{ if $stateless }}RollingUpdate{{ else }}Recreate{{ end }}}
+  strategy: {type: Recreate} # no old server may run on a migrated database
   selector:
     matchLabels: &labels
       {{- include "baton.labels" $ | nindent 6 }}

@@ -28,6 +28,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/klog/v2"
+	"k8s.io/streaming/pkg/httpstream"
 )
 
 // requestTimeout bounds a request that is no stream.
@@ -86,6 +87,15 @@ func Connect(config Config) (*Cluster, error) {
 	c.Namespace = cmp.Or(c.Namespace, own)
 	c.client, err = rest.RESTClientFor(access)
 	return c, err
+}
+
+// Check fails if the namespace does not exist, which listing its pods does not show, or if no pod may be made in it.
+func (c *Cluster) Check(ctx context.Context) error {
+	err := do(ctx, c.request(http.MethodPost, "pods", "").Param("dryRun", meta.DryRunAll).Body(&core.Pod{}), nil)
+	if apierrors.IsNotFound(err) || lacksRight(err) {
+		return err
+	}
+	return nil // the empty pod is refused, too
 }
 
 func (c *Cluster) request(verb, resource, name string) *rest.Request {
@@ -153,7 +163,10 @@ func (c *Cluster) exec(ctx context.Context, pod, container string, argv []string
 		return err
 	}
 	var said lockedBuffer
-	if err = stream.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &said}); err != nil && said.String() != "" {
+	err = stream.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &said})
+	if upgrade, failed := errors.AsType[*httpstream.UpgradeFailureError](err); failed && lacksRight(upgrade.Cause) {
+		return refused(upgrade.Cause)
+	} else if err != nil && said.String() != "" {
 		err = fmt.Errorf("%w: %.300s", err, said.String())
 	}
 	return err

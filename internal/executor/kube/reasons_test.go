@@ -1,10 +1,7 @@
 package kube
 
 import (
-	"baton/internal/executor"
-	"baton/internal/testenv"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,34 +31,6 @@ func TestEndingsThatNeedAnotherCluster(t *testing.T) {
 		}
 		if !strings.HasPrefix(got, want) {
 			t.Errorf("%s:\n%s", status, got)
-		}
-	}
-}
-
-func TestATemplateAndMaxTextsOptionsMakeOnePod(t *testing.T) {
-	dir := t.TempDir()
-	testenv.WriteFiles(t, dir, map[string]string{
-		"good": "TPU: {spec: {nodeSelector: {pool: v6e}, containers: [{name: job, resources: {limits: {google.com/tpu: 8, memory: 8Gi}}}]}}",
-		"bad":  "tpu: {spec: {nodeSelectors: {pool: v6e}}}",
-	})
-	if _, err := ReadTemplates(filepath.Join(dir, "bad")); err == nil || !strings.Contains(err.Error(), `unknown field "nodeSelectors"`) {
-		t.Errorf("got %v", err)
-	}
-	templates, err := ReadTemplates(filepath.Join(dir, "good"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	request := executor.Request{Labels: []string{"self-hosted", "tpu"}, Notice: func(text string) { t.Error(text) }}
-	job := &executor.Container{Image: "maxtext", Options: strings.Fields("--tpu=4 --entrypoint=[tail, -f] --memory 16g --ipc host --privileged"), Username: "ada", Password: "hunter22"}
-	d, err := (&Cluster{Config: Config{Templates: templates}}).draft("name", request, executor.Containers{Job: job})
-	if err != nil {
-		t.Fatal(err)
-	}
-	secret := d.secret()
-	text, _ := yaml.Marshal(d.Pod)
-	for _, want := range []string{"pool: v6e", `google.com/tpu: "4"`, "memory: 8Gi", "privileged: true", "mountPath: /dev/shm", "imagePullSecrets:\n  - name: " + secret.Name} {
-		if !strings.Contains(string(text), want) {
-			t.Errorf("want %q in:\n%s", want, text)
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -47,6 +48,9 @@ type sandbox struct {
 	services   []service
 	// reason and lastEvent say what the pod's start waits for.
 	reason, lastEvent string
+	// refusal is the cluster's, of the first way to the agent. One that comes after it was reached may be of an API server that is starting.
+	refusal atomic.Pointer[result.Fault]
+	reached atomic.Bool
 
 	lifetime context.Context
 	stop     func()
@@ -91,6 +95,7 @@ func (s *sandbox) open(ctx context.Context, wanted executor.Containers) error {
 	if s.Client, err = agent.Connect(ctx, link, s.layout); err != nil {
 		return err
 	}
+	s.reached.Store(true)
 	if lifetime := s.request.Lifetime; lifetime != nil { // an agent that does not answer must not hold up a kill
 		context.AfterFunc(lifetime, func() { time.AfterFunc(3*time.Second, s.Client.Close) })
 	}
@@ -133,7 +138,10 @@ func (s *sandbox) dial(ctx context.Context) (net.Conn, error) {
 	s.working.Go(func() {
 		defer hangUp()
 		defer far.Close()
-		_ = s.cluster.exec(ctx, s.name, jobContainer, slices.Concat(s.agent, []string{agent.ModeDial, s.digest}), far, far) // the client asks why
+		err := s.cluster.exec(ctx, s.name, jobContainer, slices.Concat(s.agent, []string{agent.ModeDial, s.digest}), far, far)
+		if fault, named := errors.AsType[*result.Fault](err); named && !s.reached.Load() { // for any other error, the client tries again
+			s.refusal.Store(fault)
+		}
 	})
 	s.working.Go(func() {
 		defer hangUp()
@@ -143,7 +151,7 @@ func (s *sandbox) dial(ctx context.Context) (net.Conn, error) {
 }
 
 func (s *sandbox) gone(context.Context) error {
-	if fault := s.pod.look().ending(); fault != nil {
+	if fault := cmp.Or(s.pod.look().ending(), s.refusal.Load()); fault != nil {
 		return fault
 	}
 	return nil

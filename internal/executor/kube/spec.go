@@ -124,6 +124,9 @@ func (d *draft) addService(wanted executor.Container, job *core.Container) error
 	c.Env = secretEnv(d.Name, d.values, slices.Concat(read.Config.Env, wanted.Env, wanted.SecretEnv))
 	takeDevices(&c, job)
 	s := service{name: wanted.Name, container: c.Name, aliases: append(read.Aliases, wanted.Name), ports: map[string]string{}}
+	if read.Config.Hostname != "" {
+		s.aliases = append(s.aliases, read.Config.Hostname)
+	}
 	for port, bindings := range read.Host.PortBindings {
 		s.ports[fmt.Sprint(port.Num())] = cmp.Or(strings.TrimPrefix(bindings[0].HostPort, "0"), fmt.Sprint(port.Num()))
 	}

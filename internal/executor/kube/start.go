@@ -42,6 +42,11 @@ mkdir -p "${1%/*}" && cat > "$1" && [ $(wc -c < "$1") -eq "$2" ] && chmod 755 "$
 // machines has what uname says for each architecture.
 func machines() map[string]string { return map[string]string{"amd64": "x86_64", "arm64": "aarch64"} }
 
+// archOf takes either name of an architecture to Go's, which is also that of Kubernetes.
+func archOf(machine string) string {
+	return cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[machine], machine)
+}
+
 // giveAgent has the job's container become the agent.
 func (s *sandbox) giveAgent(d *draft) {
 	job := d.job()
@@ -106,12 +111,17 @@ func (s *sandbox) ownedByPod() []meta.OwnerReference {
 	return []meta.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: s.name, UID: s.pod.look().UID}}
 }
 
+// lacksRight tells a refusal of the runner from that of a pod by a policy.
+func lacksRight(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") || apierrors.IsUnauthorized(err)
+}
+
 // refused gives the API server's answer its cause.
 func refused(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "), apierrors.IsUnauthorized(err):
+	case lacksRight(err):
 		return &result.Fault{Cause: result.CauseExecutor, Message: "The cluster refuses the runner: " + err.Error(), Advice: "give it the role that docs/kubernetes.md lists"}
 	case isAway(err):
 		return &result.Fault{Cause: result.CauseExecutor, Message: "Cannot reach the cluster: " + err.Error()}
@@ -181,7 +191,7 @@ func (s *sandbox) sendAgent(ctx context.Context) error {
 		case s.pod.look().ending() != nil:
 			return s.pod.look().ending()
 		case machine.String() != "" && failures < 3:
-			arch = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[machine.String()], machine.String())
+			arch = archOf(machine.String())
 		case exited && exit.Code > 125 && exit.Code < 128:
 			return mistake("", "give the runner an --agent-image", "The job's image lacks what it takes to receive Baton's agent: %v", err)
 		case failures > 10 && !s.pod.look().away:

@@ -47,12 +47,18 @@ func (d *draft) translate(c *core.Container, read options.Options, location stri
 	if read.TPUs > 0 {
 		limit(c, executor.Resources{TPUCount: &read.TPUs})
 	}
-	if spec.Hostname = cmp.Or(read.Config.Hostname, spec.Hostname); host.Runtime != "" {
+	if name, _, _ := strings.Cut(read.Config.Hostname, "."); name != "" && c.Name == jobContainer {
+		spec.Hostname = name
+	}
+	// A template's runtime may be what confines its jobs.
+	if host.Runtime != "" && spec.RuntimeClassName == nil {
 		spec.RuntimeClassName = &host.Runtime
+	} else if host.Runtime != "" && host.Runtime != *spec.RuntimeClassName {
+		d.notice(fmt.Sprintf("The pod has the runtime '%s', so --runtime was left out.", *spec.RuntimeClassName))
 	}
 	if parts := strings.Split(read.Platform, "/"); len(parts) > 1 {
 		spec.NodeSelector = maps.Collect(maps.All(spec.NodeSelector))
-		spec.NodeSelector[core.LabelArchStable] = parts[1]
+		spec.NodeSelector[core.LabelArchStable] = archOf(parts[1])
 	}
 	for _, pair := range host.ExtraHosts {
 		name, address, _ := strings.Cut(strings.Replace(pair, "=", ":", 1), ":")
