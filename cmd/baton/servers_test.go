@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -122,6 +123,7 @@ jobs:
 	r.Server.Exit()
 	r.Fails(1, "'baton migrate' moves it", "serve", "--data", r.Data, "--database", postgres.URL)
 	r.Do(move...)
+	r.Fails(1, "all has moved there already", move...)
 	r.Fails(1, "has moved to PostgreSQL", "serve", "--data", r.Data)
 	if err := cmp.Or(os.RemoveAll(filepath.Join(r.Data, "blobs")), os.RemoveAll(filepath.Join(r.Data, "mirrors"))); err != nil {
 		t.Fatal(err)
@@ -133,4 +135,30 @@ jobs:
 	r.Do("runs", "rerun", "1")
 	r.Succeeds(1)
 	expectText(t, r.LogOf(other.Succeeds(other.Dispatch()).Jobs[0], 0), "@found key")
+}
+
+func TestTheDatabaseAndTheBlobsCanMoveInEitherOrder(t *testing.T) {
+	t.Parallel()
+	for _, blobsFirst := range []bool{true, false} {
+		c := cluster.Prepare(t, "baton")
+		database, blobs := []string{"--database", testenv.StartPostgres(t, cluster.Loopback()).URL}, []string{"--blobs", t.TempDir()}
+		c.Serve(map[bool][]string{true: blobs, false: database}[blobsFirst]...)
+		runner := c.Runner("one")
+		id := c.Succeeds(c.Add("acme/models", oneJob("echo @$((6*7))"), nil).Dispatch()).ID
+		runner.Kill()
+		c.Server.Signal(syscall.SIGTERM)
+		c.Server.Exit()
+		move := slices.Concat([]string{"migrate", "--data", c.Data}, database)
+		c.Fails(2, "a folder's absolute path", append(move, "--blobs", "bucket/prefix")...)
+		if blobsFirst {
+			c.Fails(1, "not the blobs of this database", "serve", "--data", c.Data)
+			c.Fails(1, "give the --blobs that it was served with", append(move, "--blobs", t.TempDir())...)
+		}
+		c.Do(append(move, blobs...)...)
+		if err := os.RemoveAll(filepath.Join(c.Data, "blobs")); err != nil {
+			t.Fatal(err)
+		}
+		c.Serve(slices.Concat(database, blobs)...)
+		expectText(t, c.Do("logs", fmt.Sprint(id)), "] @42")
+	}
 }

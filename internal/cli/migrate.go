@@ -24,6 +24,9 @@ func sharedStorageFlags(cmd *cobra.Command) func() (server.Storage, error) {
 		if s.Database != "" && !strings.HasPrefix(s.Database, "postgres://") && !strings.HasPrefix(s.Database, "postgresql://") {
 			return s, errors.New("--database needs a URL such as postgres://baton@db.example.com/baton")
 		}
+		if s.Blobs != "" && !strings.Contains(s.Blobs, "://") && !filepath.IsAbs(s.Blobs) {
+			return s, errors.New("--blobs needs s3://BUCKET/PREFIX, or a folder's absolute path")
+		}
 		if parsed, err := url.Parse(*database); err == nil {
 			if _, hasPassword := parsed.User.Password(); hasPassword || parsed.Query().Has("password") {
 				return s, errors.New("every user of this machine can read a command line; put that URL in BATON_DATABASE, or the password in PGPASSWORD")
@@ -37,7 +40,8 @@ func migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "migrate", Short: "Move a stopped server's data to PostgreSQL and S3", Args: cobra.NoArgs,
 		Long: `Copy a stopped server's database to a new PostgreSQL one and, with --blobs, its logs, artifacts
-and caches to a bucket. Nothing is deleted; server.db is renamed server.db.moved at the end.`,
+and caches to a bucket. Either can have moved before. Nothing is deleted; server.db is renamed
+server.db.moved at the end.`,
 		Example: "  baton migrate --database postgres://baton@db/baton --blobs s3://ci/baton",
 	}
 	data, storage := dataFlag(cmd), sharedStorageFlags(cmd)

@@ -55,7 +55,7 @@ func openData(ctx context.Context, config Config) (d *data, err error) {
 	if d.db, err = openDatabase(ctx, path, config.Storage.Database); err != nil {
 		return nil, errors.Join(err, d.lock.Close())
 	}
-	if err = d.pair(ctx, config.Storage != Storage{}); err == nil {
+	if err = pair(ctx, d.db, d.blobs, config.Storage != Storage{}); err == nil {
 		err = d.unlock(ctx, config)
 	}
 	if err == nil {

@@ -44,8 +44,6 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 		return DB{}, errors.New("expected a database URL such as postgres://baton@db.example.com/baton")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 5*time.Second)
-	// A server that freezes or loses its network while it has the turn must not stop the others.
-	config.RuntimeParams["idle_in_transaction_session_timeout"] = "10s"
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "baton")
 	probe, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
@@ -54,7 +52,7 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 	if err := probe.Close(ctx); err != nil {
 		return DB{}, err
 	}
-	pool := sql.OpenDB(patient{stdlib.GetConnector(*config)})
+	pool := sql.OpenDB(patient{stdlib.GetConnector(*config, stdlib.OptionAfterConnect(limitIdling))})
 	pool.SetMaxOpenConns(postgresConnections)
 	pool.SetMaxIdleConns(postgresConnections)
 	files, filesErr := collated()
@@ -66,6 +64,13 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 		return DB{}, errors.Join(fmt.Errorf("opening the database %s: %w", config.Database, err), pool.Close())
 	}
 	return DB{pool, &writer{pool: pool, postgres: &postgres{config, rand.Text()}}}, nil
+}
+
+// limitIdling keeps a server that freezes, or loses its network, while it has the turn from stopping the others.
+// PgBouncer refuses the setting as a parameter of the connection.
+func limitIdling(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '10s'`)
+	return err
 }
 
 // collated returns the migrations with text that sorts by its bytes, as in SQLite, whatever the database's locale.

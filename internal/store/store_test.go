@@ -32,6 +32,10 @@ func TestSuite(t *testing.T) {
 			url := testenv.StartPostgres(t, "127.0.0.1").URL
 			return func() (store.DB, error) { return store.OpenPostgres(t.Context(), url) }
 		},
+		"PgBouncer": func(t *testing.T) opener {
+			url := testenv.StartPostgres(t, "127.0.0.1").Pooled()
+			return func() (store.DB, error) { return store.OpenPostgres(t.Context(), url) }
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

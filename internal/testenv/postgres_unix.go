@@ -5,6 +5,7 @@ package testenv
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,9 +16,9 @@ import (
 
 // Postgres is a server of a test's own.
 type Postgres struct {
-	tb       testing.TB
-	URL      string
-	bin, dir string
+	tb                testing.TB
+	URL               string
+	address, bin, dir string
 }
 
 // StartPostgres makes a database in a locale that does not sort by bytes, as most do not.
@@ -32,7 +33,7 @@ func StartPostgres(tb testing.TB, host string) *Postgres {
 		tb.Fatal(err)
 	}
 	address := FreeAddress(tb, host)
-	p := &Postgres{tb, "postgres://baton@" + address + "/postgres?sslmode=disable", filepath.Dir(found[len(found)-1]), filepath.Join(dir, "data")}
+	p := &Postgres{tb, "postgres://baton@" + address + "/postgres?sslmode=disable", address, filepath.Dir(found[len(found)-1]), filepath.Join(dir, "data")}
 	tb.Cleanup(func() {
 		_ = p.command("pg_ctl", "stop", "--mode=immediate").Run() // it may be stopped
 		_ = os.RemoveAll(dir)
@@ -48,9 +49,25 @@ func (p *Postgres) Crash() {
 	p.run("pg_ctl", "restart", "--mode=immediate", "--log", filepath.Join(p.dir, "..", "log"))
 }
 
+// Pooled starts PgBouncer in session mode, and returns the URL that leads through it.
+func (p *Postgres) Pooled() string {
+	program, dir := Program(p.tb, "pgbouncer"), filepath.Dir(p.dir)
+	host, port, _ := strings.Cut(p.address, ":")
+	address := FreeAddress(p.tb, host)
+	WriteFiles(p.tb, dir, map[string]string{"pool.ini": fmt.Sprintf(
+		"[databases]\npostgres = host=%s port=%s user=baton\n[pgbouncer]\nlisten_addr = %[1]s\nlisten_port = %[3]s\nunix_socket_dir =\nauth_type = any\npool_mode = session\ndefault_pool_size = 50\n",
+		host, port, strings.TrimPrefix(address, host+":"))})
+	Serve(p.tb, notAsRoot(exec.CommandContext(p.tb.Context(), program, filepath.Join(dir, "pool.ini"))), address)
+	return strings.Replace(p.URL, p.address, address, 1)
+}
+
 func (p *Postgres) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(context.Background(), filepath.Join(p.bin, program), append(args, "-D", p.dir)...)
-	if cmd.Dir = "/"; os.Geteuid() == 0 { // which it refuses to be
+	return notAsRoot(exec.CommandContext(context.Background(), filepath.Join(p.bin, program), append(args, "-D", p.dir)...))
+}
+
+// notAsRoot is for programs that refuse to be.
+func notAsRoot(cmd *exec.Cmd) *exec.Cmd {
+	if cmd.Dir = "/"; os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}
 	return cmd
