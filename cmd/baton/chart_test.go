@@ -16,6 +16,16 @@ import (
 	"testing"
 )
 
+func TestTheChartRefusesATypoAndAsksNoPodToPullAPrivateImage(t *testing.T) {
+	render := func(setting string) string {
+		out, _ := exec.CommandContext(t.Context(), testenv.Program(t, "helm"), "template", filepath.Join(testenv.Root(), "deploy", "chart"), "--set", "image=x,"+setting).CombinedOutput()
+		return string(out)
+	}
+	expectText(t, render("runner.podTemplate.a=1"), "podTemplate", "!kind: Deployment")
+	expectText(t, render("runner.slots=3"), "--slots=3", "--agent-image=x")
+	expectText(t, render("imagePullSecrets[0].name=login"), "kind: Deployment", "!--agent-image")
+}
+
 func TestTheChartRunsAJobOnKubernetes(t *testing.T) {
 	t.Parallel()
 	home, jobs, helm, archive := testenv.NewNamespace(t), testenv.NewNamespace(t), testenv.Program(t, "helm"), os.Getenv("BATON_TEST_IMAGE")

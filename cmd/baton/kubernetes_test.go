@@ -99,7 +99,10 @@ jobs:
   hog: {runs-on: small, steps: [run: tail /dev/zero]}
   absent: {runs-on: x, container: "%s/absent:1", steps: [run: "true"]}
   built: {runs-on: x, steps: [uses: actions/checkout@v5, uses: ./built]}
-  code: {runs-on: x, steps: [run: exit 42]}`, os.Getenv("TESTBED_REGISTRY")), map[string]string{
+  code:
+    runs-on: x
+    container: {image: %q, options: --user 1001, volumes: ["${{ github.workspace }}/sub:/sub"]}
+    steps: [uses: actions/checkout@v5, run: git status && exit 42]`, os.Getenv("TESTBED_REGISTRY"), p.Image), map[string]string{
 		"built/action.yml": "runs: {using: docker, image: Dockerfile}", "built/Dockerfile": "FROM scratch",
 	}).Dispatch())
 	for i, want := range []string{

@@ -33,7 +33,7 @@ func TakeCensus(dir, original string) (*Census, error) {
 func looksAlike(copied, original string) bool {
 	a, errA := os.Lstat(copied)
 	b, errB := os.Lstat(original)
-	return cmp.Or(errA, errB) == nil && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && (a.Mode()^b.Mode())&0o100 == 0
+	return cmp.Or(errA, errB) == nil && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && a.Mode()&0o700 == b.Mode()&0o700|0o200
 }
 
 // Len counts files.

@@ -16,7 +16,7 @@ func TestACensusLeavesOutWhatWasChangedBeforeIt(t *testing.T) {
 	testenv.WriteFiles(t, original, map[string]string{"a/kept": "1", "a/edited": "1", "a/marked": "1"})
 	copyErr := filetree.Copy(t.Context(), original, dir)
 	testenv.WriteFiles(t, dir, map[string]string{"a/edited": "22", "a/new": "1"})
-	chmodErr := os.Chmod(filepath.Join(dir, "a", "marked"), 0o755)
+	chmodErr := os.Chmod(filepath.Join(dir, "a", "marked"), 0o400)
 	census, err := filetree.TakeCensus(dir, original)
 	if err = errors.Join(copyErr, chmodErr, err); err != nil || census.Len() != 1 {
 		t.Errorf("it counts %d files: %v", census.Len(), err)

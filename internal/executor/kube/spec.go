@@ -47,6 +47,8 @@ type draft struct {
 	services []service
 	// locations holds where the workflow defines each container.
 	locations map[string]string
+	// mountsWork says that a volume is a part of the job's folder.
+	mountsWork bool
 }
 
 // service is what must be remembered of one.
@@ -189,6 +191,7 @@ func (d *draft) mount(c *core.Container, source, target string, readOnly bool, e
 	volume := core.Volume{Name: fmt.Sprintf("baton-%.6x", sha256.Sum256([]byte(cmp.Or(source, c.Name+":"+target))))}
 	switch inside, isWork := strings.CutPrefix(source, executor.WorkMount+"/"); {
 	case isWork:
+		d.mountsWork = true
 		c.VolumeMounts = append(c.VolumeMounts, core.VolumeMount{Name: fmt.Sprintf("baton-%.6x", sha256.Sum256([]byte(jobContainer+":"+executor.WorkMount))), SubPath: inside, MountPath: target, ReadOnly: readOnly})
 		return
 	case path.IsAbs(source):

@@ -54,11 +54,18 @@ func (s *sandbox) giveAgent(d *draft) {
 	if image := s.cluster.AgentImage; image != "" {
 		s.agent = []string{executor.ToolsMount + "/baton", "agent"}
 		job.Command = slices.Concat(s.agent, []string{agent.ModeServe, s.digest})
-		d.Spec.InitContainers = append(d.Spec.InitContainers, core.Container{
-			Name: "agent", Image: image, Command: []string{"baton", "agent", agent.ModeInstall, s.agent[0]}, SecurityContext: job.SecurityContext, VolumeMounts: job.VolumeMounts,
-			Resources: core.ResourceRequirements{Requests: computeOf(job.Resources.Requests), Limits: computeOf(job.Resources.Limits)}, // a quota may demand them
-		})
+		d.addInit("agent", image, executor.ToolsMount, "baton", "agent", agent.ModeInstall, s.agent[0])
 	}
+}
+
+// addInit runs a command before the job's container, with its rights and one of its mounts.
+func (d *draft) addInit(name, image, mount string, command ...string) {
+	job := d.job()
+	d.Spec.InitContainers = append(d.Spec.InitContainers, core.Container{
+		Name: name, Image: image, Command: literal(command), SecurityContext: job.SecurityContext,
+		VolumeMounts: slices.DeleteFunc(slices.Clone(job.VolumeMounts), func(m core.VolumeMount) bool { return m.MountPath != mount }),
+		Resources:    core.ResourceRequirements{Requests: computeOf(job.Resources.Requests), Limits: computeOf(job.Resources.Limits)}, // a quota may demand them
+	})
 }
 
 func computeOf(all core.ResourceList) (compute core.ResourceList) {
