@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 )
 
-// Census knows the state in which it found each file of a copied tree, and so tells later which are untouched.
+// Census knows the state in which it found each entry of a copied tree, and so tells later which are untouched.
 type Census struct {
 	seed maphash.Seed
 	// stamps holds hashes, since a tree may have a million files.
@@ -18,57 +18,80 @@ type Census struct {
 	newest int64
 }
 
-// TakeCensus leaves out a file that has been changed while the rest were copied.
+// TakeCensus leaves out what has been changed while the rest was copied.
 // It fails with errors.ErrUnsupported where files have no time of change.
 func TakeCensus(dir, original string) (*Census, error) {
 	c := &Census{seed: maphash.MakeSeed(), stamps: map[uint64]bool{}}
-	return c, walkStamps(dir, func(s stamp) error {
-		if looksAlike(dir+s.path, original+s.path) {
-			c.stamps[maphash.Comparable(c.seed, s)], c.newest = true, max(c.newest, s.changed)
-		}
-		return nil
-	})
-}
-
-func looksAlike(copied, original string) bool {
-	a, errA := os.Lstat(copied)
-	b, errB := os.Lstat(original)
-	return cmp.Or(errA, errB) == nil && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && a.Mode()&0o700 == b.Mode()&0o700|0o200
-}
-
-// Len counts files.
-func (c *Census) Len() int { return len(c.stamps) }
-
-// Salvage moves the untouched files from the tree, which may have been moved itself, into a new one.
-// It takes no folder along: one shows no trace of a change, and a container may still have it mounted.
-func (c *Census) Salvage(dir, to string) error {
-	made := ""
-	return walkStamps(dir, func(s stamp) error {
-		if s.changed >= c.newest || !c.stamps[maphash.Comparable(c.seed, s)] {
-			return nil
-		}
-		if parent := filepath.Dir(to + s.path); parent != made {
-			if err := os.MkdirAll(parent, 0o777); err != nil {
-				return err
-			}
-			made = parent
-		}
-		return os.Rename(dir+s.path, to+s.path)
-	})
-}
-
-// walkStamps visits the regular files below dir, in the folders that it can read.
-func walkStamps(dir string, visit func(stamp) error) error {
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return nil //nolint:nilerr // what is missed is copied again
+	return c, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || path == dir {
+			return err
 		}
 		s, err := stampOf(path)
-		if s.path = path[len(dir):]; err == nil {
-			err = visit(s)
+		if s.path = path[len(dir):]; err == nil && looksCopied(path, original+s.path) {
+			c.stamps[maphash.Comparable(c.seed, s)], c.newest = true, max(c.newest, s.changed)
 		}
 		return err
 	})
+}
+
+// looksCopied compares what Copy keeps.
+func looksCopied(copied, original string) bool {
+	a, errA := os.Lstat(copied)
+	b, errB := os.Lstat(original)
+	switch {
+	case cmp.Or(errA, errB) != nil || a.Mode().Type() != b.Mode().Type():
+		return false
+	case a.IsDir():
+		return a.Mode()&0o700 == 0o700
+	case a.Mode().IsRegular():
+		return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && a.Mode()&0o700 == b.Mode()&0o700|0o200
+	}
+	targetA, errA := os.Readlink(copied)
+	targetB, errB := os.Readlink(original)
+	return cmp.Or(errA, errB) == nil && targetA == targetB
+}
+
+// Len counts files and folders.
+func (c *Census) Len() int { return len(c.stamps) }
+
+// Salvage moves all that is untouched from the tree, which may have been moved itself, into a new one.
+func (c *Census) Salvage(dir, to string) error {
+	_, err := c.salvage(dir, to, "")
+	return err
+}
+
+// salvage leaves an entry in place if it is untouched throughout, since one move of a folder costs no more than that of a file.
+func (c *Census) salvage(dir, to, folder string) (whole bool, err error) {
+	entries, unreadable := os.ReadDir(dir + folder)
+	var kept []string
+	for _, entry := range entries {
+		name := folder + string(filepath.Separator) + entry.Name()
+		if entry.IsDir() {
+			whole, err = c.salvage(dir, to, name)
+		} else {
+			whole = c.isUntouched(dir, name)
+		}
+		if err != nil {
+			return false, err
+		} else if whole {
+			kept = append(kept, name)
+		}
+	}
+	if unreadable == nil && len(kept) == len(entries) && c.isUntouched(dir, folder) {
+		return true, nil
+	} else if len(kept) > 0 {
+		err = os.MkdirAll(to+folder, 0o777)
+	}
+	for _, name := range kept {
+		err = cmp.Or(err, os.Rename(dir+name, to+name))
+	}
+	return false, err
+}
+
+func (c *Census) isUntouched(dir, name string) bool {
+	s, err := stampOf(dir + name)
+	s.path = name
+	return err == nil && s.changed < c.newest && c.stamps[maphash.Comparable(c.seed, s)]
 }
 
 // Complete gives the folder to the same entries as from. It takes a file that both have to be the same.

@@ -18,7 +18,7 @@ func TestACensusLeavesOutWhatWasChangedBeforeIt(t *testing.T) {
 	testenv.WriteFiles(t, dir, map[string]string{"a/edited": "22", "a/new": "1"})
 	chmodErr := os.Chmod(filepath.Join(dir, "a", "marked"), 0o400)
 	census, err := filetree.TakeCensus(dir, original)
-	if err = errors.Join(copyErr, chmodErr, err); err != nil || census.Len() != 1 {
-		t.Errorf("it counts %d files: %v", census.Len(), err)
+	if err = errors.Join(copyErr, chmodErr, err); err != nil || census.Len() != 2 {
+		t.Errorf("it counts %d, not a and a/kept: %v", census.Len(), err)
 	}
 }

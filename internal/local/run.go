@@ -27,6 +27,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -107,7 +108,7 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	settings.Placement.OS = host.OS()
 	settings.Docker.Env, settings.Docker.Borrowed = settings.Added(), sync.OnceValue(s.Event.Repository.Borrowed)
 	executor := docker.New(settings.Docker, &host.Executor{
-		WorkDir: place.WorkDir, ToolCache: toolCache, Environ: append(runner.Environ(settings.Secrets), settings.Added()...), ReuseCopies: true,
+		WorkDir: place.WorkDir, ToolCache: toolCache, Environ: append(runner.Environ(settings.Secrets), settings.Added()...), ReuseCopies: runtime.GOOS == "linux",
 	})
 	var tidying sync.Mutex
 	r.tidy = func() error {

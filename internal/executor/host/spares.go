@@ -2,8 +2,10 @@ package host
 
 import (
 	"baton/internal/filetree"
+	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -94,12 +96,24 @@ func (e *Executor) keep(c *copied) {
 	kept := spare{from: c.from, dir: used + "-untouched"}
 	kept.gather = sync.OnceValue(func() error {
 		defer e.Discard(used)
+		if mayBeMounted(name) {
+			return errors.New("a container that outlives its job could still write there")
+		}
 		return c.census.Salvage(used, kept.dir)
 	})
 	e.spares.add(kept)
 	e.removals.Go(func() error {
 		_ = kept.gather() // so that the job's own files take no room meanwhile; whoever takes it sees the error
 		return nil
+	})
+}
+
+// mayBeMounted looks for a folder's unique name in the mounts of every process. Only Linux tells them.
+func mayBeMounted(name string) bool {
+	tables, _ := filepath.Glob("/proc/[1-9]*/mountinfo") // the pattern is valid
+	return !slices.Contains(tables, "/proc/1/mountinfo") || slices.ContainsFunc(tables, func(path string) bool {
+		table, _ := os.ReadFile(path) // the process may have ended
+		return bytes.Contains(table, []byte(name))
 	})
 }
 

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package host_test
 
@@ -6,12 +6,14 @@ import (
 	"baton/internal/executor"
 	"baton/internal/executor/host"
 	"baton/internal/testenv"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -40,13 +42,52 @@ func describeTree(t *testing.T, dir string) map[string]string {
 	return tree
 }
 
-func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
-	source, outside := t.TempDir(), t.TempDir()
-	files := map[string]string{"top": "top", "a/same": "from a", "b/same": "from b"}
+func largeTree(t *testing.T) string {
+	dir, files := t.TempDir(), map[string]string{"top": "top", "a/same": "from a", "b/same": "from b"}
 	for i := range 1000 {
 		files[fmt.Sprintf("d%d/f%d", i%10, i)] = fmt.Sprint("file ", i)
 	}
-	testenv.WriteFiles(t, source, files)
+	testenv.WriteFiles(t, dir, files)
+	return dir
+}
+
+// checkOut begins a job, and returns its workspace.
+func checkOut(t *testing.T, e *host.Executor, source string) (executor.Sandbox, string) {
+	sandbox, err := e.Open(t.Context(), executor.Request{Repository: "repo"})
+	if err == nil {
+		err = sandbox.CopyIn(t.Context(), source, sandbox.Layout().Workspace)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sandbox, sandbox.Layout().Workspace
+}
+
+func TestAContainerThatOutlivesItsJobCannotReachTheNext(t *testing.T) {
+	image, source, e := testenv.Image(t), largeTree(t), &host.Executor{WorkDir: t.TempDir(), ReuseCopies: true}
+	docker := func(args ...string) string {
+		out, err := exec.CommandContext(context.WithoutCancel(t.Context()), "docker", args...).Output()
+		if err != nil {
+			t.Fatal(args, err)
+		}
+		return strings.TrimSpace(string(out))
+	}
+	first, dir := checkOut(t, e, source)
+	id := docker("run", "--detach", "--volume", dir+"/d0:/folder", "--volume", dir+"/d1/f1:/file", image, "sleep", "600")
+	defer docker("rm", "--force", id)
+	closeErr := first.Close()
+	second, dir := checkOut(t, e, source)
+	docker("exec", id, "sh", "-c", "echo late > /folder/log; echo late > /file")
+	if diff := cmp.Diff(describeTree(t, source), describeTree(t, dir)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if err := errors.Join(closeErr, second.Close(), e.Close()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
+	source, outside := largeTree(t), t.TempDir()
 	testenv.WriteFiles(t, outside, map[string]string{"repo/mine": "the user's"})
 	shell := func(dir, script string) {
 		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script, "sh", outside)
@@ -60,7 +101,6 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 
 	e := &host.Executor{WorkDir: t.TempDir(), ReuseCopies: true}
 	var earlier fs.FileInfo
-	var mounted *os.Root
 	for _, job := range []struct {
 		script string
 		reuses bool
@@ -71,14 +111,7 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 		{`cd ..; mv repo moved; ln -s "$1/repo" repo`, false},
 		{`true`, false},
 	} {
-		sandbox, err := e.Open(t.Context(), executor.Request{Repository: "repo"})
-		if err != nil {
-			t.Fatal(err)
-		}
-		dir := sandbox.Layout().Workspace
-		if err := sandbox.CopyIn(t.Context(), source, dir); err != nil {
-			t.Fatal(err)
-		}
+		sandbox, dir := checkOut(t, e, source)
 		if diff := cmp.Diff(want, describeTree(t, dir)); diff != "" {
 			t.Fatalf("the job of %q found (-want +got):\n%s", job.script, diff)
 		}
@@ -92,19 +125,6 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 			t.Errorf("the job of %q: reuse is %v", job.script, !job.reuses)
 		}
 		earlier = now
-		if mounted != nil { // as by a container that the earlier job left
-			_ = mounted.WriteFile("f0", []byte("late"), 0o666)
-			_ = mounted.WriteFile("server.log", nil, 0o666)
-			if diff := cmp.Diff(want, describeTree(t, dir)); diff != "" {
-				t.Fatalf("an earlier job reached that of %q:\n%s", job.script, diff)
-			}
-		}
-		folder, err := os.OpenRoot(filepath.Join(dir, "d0"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = folder.Close() })
-		mounted = folder
 		shell(dir, job.script)
 		if err := sandbox.Close(); err != nil {
 			t.Fatal(err)
