@@ -18,16 +18,16 @@ type Census struct {
 	newest int64
 }
 
-// TakeCensus leaves out what has been changed while the rest was copied.
+// TakeCensus leaves out what has been changed while the rest was copied. The census that salvaged a part, or nil, vouches for that.
 // It fails with errors.ErrUnsupported where files have no time of change.
-func TakeCensus(dir, original string) (*Census, error) {
+func TakeCensus(dir, original string, earlier *Census) (*Census, error) {
 	c := &Census{seed: maphash.MakeSeed(), stamps: map[uint64]bool{}}
 	return c, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || path == dir {
 			return err
 		}
 		s, err := stampOf(path)
-		if s.path = path[len(dir):]; err == nil && looksCopied(path, original+s.path) {
+		if s.path = path[len(dir):]; err == nil && (earlier.has(s) || looksCopied(path, original+s.path)) {
 			c.stamps[maphash.Comparable(c.seed, s)], c.newest = true, max(c.newest, s.changed)
 		}
 		return err
@@ -91,7 +91,11 @@ func (c *Census) salvage(dir, to, folder string) (whole bool, err error) {
 func (c *Census) isUntouched(dir, name string) bool {
 	s, err := stampOf(dir + name)
 	s.path = name
-	return err == nil && s.changed < c.newest && c.stamps[maphash.Comparable(c.seed, s)]
+	return err == nil && c.has(s)
+}
+
+func (c *Census) has(s stamp) bool {
+	return c != nil && s.changed < c.newest && c.stamps[maphash.Comparable(c.seed, s)]
 }
 
 // Complete gives the folder to the same entries as from. It takes a file that both have to be the same.

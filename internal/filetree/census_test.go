@@ -17,7 +17,7 @@ func TestACensusLeavesOutWhatWasChangedBeforeIt(t *testing.T) {
 	copyErr := filetree.Copy(t.Context(), original, dir)
 	testenv.WriteFiles(t, dir, map[string]string{"a/edited": "22", "a/new": "1"})
 	chmodErr := os.Chmod(filepath.Join(dir, "a", "marked"), 0o400)
-	census, err := filetree.TakeCensus(dir, original)
+	census, err := filetree.TakeCensus(dir, original, nil)
 	if err = errors.Join(copyErr, chmodErr, err); err != nil || census.Len() != 2 {
 		t.Errorf("it counts %d, not a and a/kept: %v", census.Len(), err)
 	}

@@ -26,6 +26,7 @@ type copied struct {
 // spare is what a finished job left untouched of such a copy.
 type spare struct {
 	from, dir string
+	census    *filetree.Census
 	// gather returns once the files are in dir.
 	gather func() error
 }
@@ -59,7 +60,8 @@ func (e *Executor) copyReusing(ctx context.Context, from, dir string) (*copied, 
 		return nil, filetree.Copy(ctx, from, dir)
 	}
 	fill := filetree.Copy
-	if kept, ok := e.spares.take(from); ok {
+	kept, ok := e.spares.take(from)
+	if ok {
 		// What cannot be moved is copied. The folder itself stays, since a container may have it mounted.
 		if kept.gather() == nil && os.MkdirAll(dir, 0o777) == nil {
 			fill = filetree.Complete
@@ -74,7 +76,7 @@ func (e *Executor) copyReusing(ctx context.Context, from, dir string) (*copied, 
 		return nil, err
 	}
 	identity, _ := os.Lstat(dir)
-	if census, err := filetree.TakeCensus(dir, from); err == nil && census.Len() >= worthKeeping {
+	if census, err := filetree.TakeCensus(dir, from, kept.census); err == nil && census.Len() >= worthKeeping {
 		return &copied{from, dir, identity, census}, nil
 	}
 	return nil, nil
@@ -93,7 +95,7 @@ func (e *Executor) keep(c *copied) {
 		return
 	}
 	used := filepath.Join(e.WorkDir, name)
-	kept := spare{from: c.from, dir: used + "-untouched"}
+	kept := spare{from: c.from, dir: used + "-untouched", census: c.census}
 	kept.gather = sync.OnceValue(func() error {
 		defer e.Discard(used)
 		if mayBeMounted(name) {
