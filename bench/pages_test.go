@@ -49,10 +49,13 @@ func BenchmarkPageOfRuns(b *testing.B) {
 				b.Fatal(err)
 			}
 			defer db.Close()
+			var columns string
+			if err := db.QueryRowContext(b.Context(), `SELECT group_concat(iif(name IN ('id', 'number'), 'n', name) ORDER BY cid) FROM pragma_table_info('runs')`).Scan(&columns); err != nil {
+				b.Fatal(err)
+			}
 			if _, err := db.ExecContext(b.Context(), `
 				WITH RECURSIVE more(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM more WHERE n < $1)
-				INSERT INTO runs SELECT n, repository_id, workflow_id, n, name, path, event, ref, commit_id, head, actor, depth, created_at,
-					attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices, started_at, updated_at FROM runs, more`, runs); err != nil {
+				INSERT INTO runs SELECT `+columns+` FROM runs, more`, runs); err != nil {
 				b.Fatal(err)
 			}
 			for _, query := range []string{"", "repository=acme/matrix&branch=main&status=success"} {
