@@ -61,9 +61,9 @@ func (c *caller) call(ctx context.Context, command string, args Args, stdout, st
 	line, _ := json.Marshal(Request{command, file.Name(), args, c.State}) // plain data
 	c.mu.Unlock()
 	cmd := exec.CommandContext(ctx, c.Argv[0], c.Argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, slices.Concat(c.environ, c.Env), bytes.NewReader(append(line, '\n')), stdout, stderr
+	cmd.Dir, cmd.Env, cmd.Stdin = c.Dir, slices.Concat(c.environ, c.Env), bytes.NewReader(append(line, '\n'))
 	cmd.SysProcAttr, cmd.WaitDelay, cmd.Cancel = host.Apart(), 5*time.Second, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if err := cmp.Or(file.Close(), cmd.Run()); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+	if err := cmp.Or(file.Close(), runWhole(cmd, stdout, stderr)); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return response, err
 	}
 	text, err := os.ReadFile(file.Name())
@@ -113,28 +113,6 @@ func (v *voice) fault(command string, err error) *result.Fault {
 		fault.Message = fmt.Sprintf("The container hook failed in %s: %.1000s", command, v.errors[len(v.errors)-1])
 	}
 	return fault
-}
-
-// lines passes output on by the line, with its end. One over 1 MiB comes in pieces.
-type lines struct {
-	each    func(line string)
-	pending []byte
-}
-
-func (l *lines) Write(p []byte) (int, error) {
-	for piece := range bytes.Lines(p) {
-		if l.pending = append(l.pending, piece...); piece[len(piece)-1] == '\n' || len(l.pending) > 1<<20 {
-			l.flush()
-		}
-	}
-	return len(p), nil
-}
-
-func (l *lines) flush() {
-	if len(l.pending) > 0 {
-		l.each(string(l.pending))
-		l.pending = l.pending[:0]
-	}
 }
 
 func (c *caller) cleanUp() error {
