@@ -44,6 +44,7 @@ type sandbox struct {
 	pod       watcher
 	// agent is the words that start `baton agent` in the pod.
 	agent, env []string
+	hasAgent   bool
 	digest     string
 	services   []service
 	// reason and lastEvent say what the pod's start waits for.
@@ -119,7 +120,7 @@ func (s *sandbox) start(ctx context.Context, d *draft) error {
 		s.request.Log("Pod: " + s.name)
 		err = s.awaitContainers(starting, d)
 	}
-	if err == nil && s.agent == nil {
+	if err == nil && !s.hasAgent {
 		err = s.sendAgent(starting)
 	}
 	if err != nil && starting.Err() != nil && s.pod.look().Pod != nil || errors.Is(err, context.DeadlineExceeded) {
@@ -218,7 +219,7 @@ func (s *sandbox) Close() error {
 	}
 	if s.Client != nil && !quit && err == nil {
 		err = s.pod.until(ctx, func(seen sighting) (bool, error) {
-			return seen.deleted || seen.container(jobContainer).State.Running == nil || seen.nodeIsLost(), nil
+			return seen.deleted || seen.container(jobContainer).State.Terminated != nil || seen.nodeIsLost(), nil
 		})
 	}
 	s.stop()

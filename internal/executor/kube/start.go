@@ -52,7 +52,7 @@ func (s *sandbox) giveAgent(d *draft) {
 	job := d.job()
 	job.Command, job.Args, job.WorkingDir = literal([]string{"sh", "-c", awaitAgent, s.digest}), nil, "/"
 	if image := s.cluster.AgentImage; image != "" {
-		s.agent = []string{executor.ToolsMount + "/baton", "agent"}
+		s.agent, s.hasAgent = []string{executor.ToolsMount + "/baton", "agent"}, true
 		job.Command = slices.Concat(s.agent, []string{agent.ModeServe, s.digest})
 		d.addInit("agent", image, executor.ToolsMount, "baton", "agent", agent.ModeInstall, s.agent[0])
 	}
@@ -146,7 +146,7 @@ func (s *sandbox) wait(reason string) {
 
 // awaitContainers returns once they have all started.
 func (s *sandbox) awaitContainers(ctx context.Context, d *draft) error {
-	told, nextLook := map[string]bool{}, time.Now().Add(5*time.Second)
+	told, nextLook, knocked := map[string]bool{}, time.Now().Add(5*time.Second), s.hasAgent
 	return s.pod.until(ctx, func(seen sighting) (bool, error) {
 		s.wait(seen.queued())
 		started := len(seen.Status.ContainerStatuses) > 0
@@ -162,6 +162,10 @@ func (s *sandbox) awaitContainers(ctx context.Context, d *draft) error {
 		}
 		if fault := seen.ending(); fault != nil {
 			return false, fault
+		}
+		if !started && seen.Spec.NodeName != "" && !knocked {
+			knocked, s.hasAgent = true, s.sendAgentEarly(ctx)
+			return s.hasAgent && len(d.Spec.Containers) == 1, nil
 		}
 		if !started && seen.Spec.NodeName != "" && time.Now().After(nextLook) {
 			nextLook = time.Now().Add(10 * time.Second)
@@ -182,6 +186,18 @@ func (s *sandbox) tellEvents(ctx context.Context, told map[string]bool) {
 			s.request.Log(e.Message)
 		}
 	}
+}
+
+// sendAgentEarly knocks for as long as a start without a pull takes: the kubelet reports a container up to a second after it can be entered.
+// What goes wrong here, sendAgent meets again and names.
+func (s *sandbox) sendAgentEarly(ctx context.Context) bool {
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline) && notify.Sleep(ctx, time.Second/10); {
+		err := s.sendBundle(ctx, runtime.GOARCH, io.Discard)
+		if _, entered := errors.AsType[exec.CodeExitError](err); err == nil || entered {
+			return err == nil
+		}
+	}
+	return false
 }
 
 // sendAgent guesses the node's architecture, since asking would cost each job a round trip.
