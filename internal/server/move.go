@@ -61,52 +61,66 @@ type mover struct {
 	blobs blob.Store
 }
 
-func (m mover) own() blob.Store { return blob.Durable{Disk: blob.Disk(m.dir)} }
+// marks reads that of the folder's blobs, and that of the place they move to.
+func (m mover) marks(ctx context.Context) (own, found string, err error) {
+	own, ownErr := readMark(ctx, blobsIn(m.dir))
+	found, err = readMark(ctx, m.blobs)
+	return own, found, cmp.Or(ownErr, err)
+}
 
 func (m mover) all(ctx context.Context, from store.DB) (moved Moved, err error) {
 	if used, err := store.Value[bool](ctx, m.db, `SELECT EXISTS (SELECT 1 FROM settings)`); err != nil || used {
 		return moved, cmp.Or(err, store.ErrInUse)
 	}
-	if err = pair(ctx, from, m.own(), false); err == nil {
-		moved, err = m.copyBlobs(ctx)
-	} else if errors.Is(err, errNotItsBlobs) && pair(ctx, from, m.blobs, true) == nil {
-		err = nil // they are there already
-	} else if errors.Is(err, errNotItsBlobs) {
-		err = errors.New("this server's blobs are not in its folder, and stay where they are; give the --blobs that it was served with")
-	}
-	if err == nil {
+	if moved, err = m.blobsOf(ctx, from); err == nil {
 		moved.Rows, err = from.CopyTo(ctx, m.db)
 	}
 	return moved, err
 }
 
+// blobsOf copies none if they have left the folder before.
+func (m mover) blobsOf(ctx context.Context, from store.DB) (Moved, error) {
+	switch err := pair(ctx, from, blobsIn(m.dir), false); {
+	case errors.Is(err, errNotItsBlobs):
+		if pair(ctx, from, m.blobs, true) != nil {
+			return Moved{}, errors.New("this server's blobs are not in its folder, and stay where they are; give the --blobs that it was served with")
+		}
+		return Moved{}, nil
+	case err != nil:
+		return Moved{}, err
+	}
+	own, found, err := m.marks(ctx)
+	if err != nil {
+		return Moved{}, err
+	}
+	return m.copyBlobs(ctx, own, found)
+}
+
 func (m mover) blobsAlone(ctx context.Context) (Moved, error) {
 	known, knownErr := store.Value[string](ctx, m.db, selectMark, markKey)
-	own, ownErr := readMark(ctx, m.own())
-	switch found, err := readMark(ctx, m.blobs); {
-	case cmp.Or(knownErr, ownErr, err) != nil:
-		return Moved{}, cmp.Or(knownErr, ownErr, err)
+	own, found, err := m.marks(ctx)
+	switch err = cmp.Or(knownErr, err); {
+	case err != nil:
+		return Moved{}, err
 	case known != "" && found == known:
 		return Moved{}, errors.New("all has moved there already")
 	case known == "" || own != known:
 		return Moved{}, fmt.Errorf("%s holds neither a database nor the blobs of that one", filepath.Dir(m.dir))
 	}
-	return m.copyBlobs(ctx)
+	return m.copyBlobs(ctx, own, found)
 }
 
 // copyBlobs writes the mark last, so that no server starts on a part of them.
-func (m mover) copyBlobs(ctx context.Context) (Moved, error) {
-	own, ownErr := readMark(ctx, m.own())
-	found, err := readMark(ctx, m.blobs)
-	if err = cmp.Or(ownErr, err); err != nil || m.blobs == m.own() {
-		return Moved{}, err
+func (m mover) copyBlobs(ctx context.Context, own, found string) (Moved, error) {
+	if m.blobs == blobsIn(m.dir) {
+		return Moved{}, nil
 	} else if found != "" && found != own {
 		return Moved{}, errOthersBlobs
 	}
 	var count, total atomic.Int64
 	group, copying := errgroup.WithContext(ctx)
 	group.SetLimit(8)
-	err = fs.WalkDir(os.DirFS(m.dir), ".", func(key string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(os.DirFS(m.dir), ".", func(key string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || blob.IsPartial(entry.Name()) || key == markKey {
 			return err
 		}

@@ -24,8 +24,10 @@ func (s Storage) openBlobs(dir string) (blob.Store, error) {
 	if strings.Contains(s.Blobs, "://") {
 		return blob.OpenS3(s.Blobs)
 	}
-	return blob.Durable{Disk: blob.Disk(cmp.Or(s.Blobs, filepath.Join(dir, Blobs)))}, nil
+	return blobsIn(cmp.Or(s.Blobs, filepath.Join(dir, Blobs))), nil
 }
+
+func blobsIn(folder string) blob.Store { return blob.Durable{Disk: blob.Disk(folder)} }
 
 const (
 	// markKey is the blob that holds the same word as the database's setting of that name.

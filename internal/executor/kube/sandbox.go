@@ -85,9 +85,9 @@ func (s *sandbox) open(ctx context.Context, wanted executor.Containers) error {
 	}
 	token := rand.Text()
 	s.digest, s.services, s.env = agent.Digest(token), d.services, slices.Concat([]string{"HOME=" + executor.HomeMount}, s.cluster.Env, d.jobEnv)
-	if s.giveAgent(d); d.mountsWork { // the kubelet would make the workspace, as root's, and git refuses another's
-		d.addInit("workspace", d.job().Image, executor.WorkMount, "mkdir", "-p", s.layout.Workspace)
-		d.locations["workspace"] = d.locations[jobContainer]
+	s.giveAgent(d)
+	if d.mountsWork {
+		d.makeWorkspace(s.layout.Workspace)
 	}
 	if err := s.leaveNote(); err != nil {
 		return err

@@ -44,7 +44,12 @@ func machines() map[string]string { return map[string]string{"amd64": "x86_64", 
 
 // archOf takes either name of an architecture to Go's, which is also that of Kubernetes.
 func archOf(machine string) string {
-	return cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[machine], machine)
+	for arch, name := range machines() {
+		if name == machine {
+			return arch
+		}
+	}
+	return machine
 }
 
 // giveAgent has the job's container become the agent.
@@ -56,6 +61,13 @@ func (s *sandbox) giveAgent(d *draft) {
 		job.Command = slices.Concat(s.agent, []string{agent.ModeServe, s.digest})
 		d.addInit("agent", image, executor.ToolsMount, "baton", "agent", agent.ModeInstall, s.agent[0])
 	}
+}
+
+// makeWorkspace comes before the kubelet, which would make the folder of a volume's subpath as root's. Git refuses another's.
+func (d *draft) makeWorkspace(dir string) {
+	const name = "workspace"
+	d.addInit(name, d.job().Image, executor.WorkMount, "mkdir", "-p", dir)
+	d.locations[name] = d.locations[jobContainer]
 }
 
 // addInit runs a command before the job's container, with its rights and one of its mounts.
