@@ -17,10 +17,10 @@ func backupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Write a server's data to one file",
 		Long: `Write a server's database, logs, artifacts, caches and mirrors to a new .tar.gz file, or with - to
-standard output. Run it on the server's machine; the server can go on meanwhile.
+standard output. Run it on the server's machine; the server can go on meanwhile. What its --blobs
+keeps outside its folder is left out.
 
-The key that encrypts the secrets is left out, unless you ask for it. Keep it somewhere else.
-So is all that the server's --blobs keeps outside its folder.`,
+The key that encrypts the secrets is left out, unless you ask for it. Keep it somewhere else.`,
 		Args: cobra.ExactArgs(1),
 	}
 	data, withKey := dataFlag(cmd), cmd.Flags().Bool("with-key", false, "include the key, so that whoever has the file has the secrets")
