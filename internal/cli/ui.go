@@ -3,6 +3,7 @@ package cli
 import (
 	"baton/internal/access"
 	"baton/internal/history"
+	"baton/internal/report"
 	"baton/internal/web"
 	"cmp"
 	"crypto/rand"
@@ -32,7 +33,7 @@ func uiCommand() *cobra.Command {
 		if err = cmp.Or(homeErr, err); err != nil {
 			return failed(err)
 		}
-		local := web.Local{Home: home, Key: rand.Text()}
+		local := web.Local{Runs: keptRuns{home}, Key: rand.Text()}
 		server := &http.Server{Handler: local.Handler(), ReadHeaderTimeout: 10 * time.Second}
 		defer onSignals(func(os.Signal, int) { _ = server.Close() })()
 		fmt.Printf("http://%s/?key=%s\n", listener.Addr(), local.Key)
@@ -77,3 +78,10 @@ func (f *loginFlags) provider(serverURL string) (*web.Provider, error) {
 	_, err := parseURL("--oidc-issuer", f.Issuer)
 	return &f.Provider, err
 }
+
+// keptRuns gives the pages the runs under a home.
+type keptRuns struct{ home string }
+
+func (k keptRuns) Numbers() []int { return history.Numbers(k.home) }
+
+func (k keptRuns) Report(number int) (report.Report, error) { return history.Report(k.home, number) }

@@ -46,7 +46,7 @@ func (r Reader) folder(files fs.FS) (report.Explanation, error) {
 	}
 	var records []*diagnose.Record
 	for _, job := range jobs {
-		log := NewLog(&diagnose.Record{Name: job.name, Passed: r.Passes.ofJob(job.name)}, r.Signatures)
+		log := diagnose.NewComparedLog(&diagnose.Record{Name: job.name, Passed: r.Passes.ofJob(job.name)}, r.Signatures)
 		if err := job.copyTo(log, files); err != nil {
 			return report.Explanation{}, err
 		}

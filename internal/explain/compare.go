@@ -19,7 +19,7 @@ func (r Reader) compareText(name string, text io.Reader) (report.Explanation, er
 			record.Passed = r.Passes.ofFile(name)
 		}
 		linesBefore[record.Name] = job.linesBefore
-		log := NewLog(record, r.Signatures)
+		log := diagnose.NewComparedLog(record, r.Signatures)
 		_, err := io.Copy(log, job.text)
 		records = append(records, log.Close()...)
 		return err

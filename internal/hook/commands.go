@@ -1,11 +1,11 @@
 package hook
 
 import (
-	"baton/internal/command"
 	"baton/internal/executor"
 	"baton/internal/executor/hooks"
 	"baton/internal/job"
 	"baton/internal/result"
+	"baton/internal/shellwords"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -33,7 +33,7 @@ func volumes(mounts []hooks.Mount) (list []string) {
 }
 
 func words(line string) ([]string, error) {
-	split, err := command.SplitWords(line)
+	split, err := shellwords.Split(line)
 	if err != nil {
 		return nil, &result.Fault{Cause: result.CauseConfig, Message: "In a container's options or arguments, " + err.Error()}
 	}

@@ -4,6 +4,7 @@ package idtoken
 import (
 	"baton/internal/expr"
 	"baton/internal/jobapi"
+	"baton/internal/rpc"
 	"baton/internal/store"
 	"baton/internal/vault"
 	"cmp"
@@ -20,9 +21,6 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 )
-
-// RequestPath has a query already, since the toolkit appends "&audience=".
-const RequestPath = "/_apis/idtoken?api-version=2.0"
 
 const (
 	keySetPath  = "/.well-known/jwks"
@@ -84,7 +82,7 @@ func Grant(v *vault.Vault, j Job) string {
 
 // Register adds the routes. Discovery and the key set need no token.
 func (i Issuer) Register(mux *http.ServeMux) {
-	route, _, _ := strings.Cut(RequestPath, "?")
+	route, _, _ := strings.Cut(rpc.IdentityPath, "?")
 	for path, answer := range map[string]func(*http.Request) (any, error){"/.well-known/openid-configuration": i.discovery, keySetPath: i.keySet, route: i.token} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 			if body, err := answer(r); err != nil {

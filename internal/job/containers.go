@@ -1,9 +1,9 @@
 package job
 
 import (
-	"baton/internal/command"
 	"baton/internal/executor"
 	"baton/internal/expr"
+	"baton/internal/shellwords"
 	"baton/internal/template"
 	"cmp"
 	"fmt"
@@ -15,7 +15,7 @@ import (
 func ContainerOptions(spec *Spec) []string {
 	r := &runner{spec: spec, github: spec.Contexts.Get("github").Object()}
 	options, _ := spec.Job.Container.Eval(r.jobScope(newVariables()))
-	words, _ := command.SplitWords(options.Get("options").Text())
+	words, _ := shellwords.Split(options.Get("options").Text())
 	return words
 }
 
@@ -72,7 +72,7 @@ func (r *runner) container(definition *template.Node) (executor.Container, error
 	}
 	for key, words := range map[string]*[]string{"options": &c.Options, "command": &c.Command} {
 		var err error
-		if *words, err = command.SplitWords(definition.Get(key).Text()); err != nil {
+		if *words, err = shellwords.Split(definition.Get(key).Text()); err != nil {
 			return c, template.Problems{{Pos: definition.Get(key).Pos, Message: fmt.Sprintf("In '%s', %v", key, err)}}
 		}
 	}

@@ -2,9 +2,9 @@ package job
 
 import (
 	"baton/internal/action"
-	"baton/internal/command"
 	"baton/internal/executor"
 	"baton/internal/expr"
+	"baton/internal/shellwords"
 	"cmp"
 	"context"
 	"errors"
@@ -74,7 +74,7 @@ func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
 	}
 	if args == nil {
 		var err error
-		if process.Args, err = command.SplitWords(inputs.Get("args").String()); err != nil {
+		if process.Args, err = shellwords.Split(inputs.Get("args").String()); err != nil {
 			return s.mistake("In 'args', "+err.Error(), "")
 		}
 	}

@@ -1,10 +1,10 @@
 package job
 
 import (
-	"baton/internal/command"
 	"baton/internal/executor"
 	"baton/internal/logs"
 	"baton/internal/result"
+	"baton/internal/shellwords"
 	"cmp"
 	"context"
 	"errors"
@@ -27,7 +27,7 @@ type shell struct {
 
 // parseShell reads a `shell` key: a known name, or a command line with {0}.
 func parseShell(text string) (shell, error) {
-	words, err := command.SplitWords(text)
+	words, err := shellwords.Split(text)
 	if err != nil || len(words) == 0 {
 		return shell{}, fmt.Errorf("Invalid shell '%s'", text)
 	}

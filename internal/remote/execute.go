@@ -3,11 +3,11 @@ package remote
 import (
 	"baton/internal/executor/host"
 	"baton/internal/executor/options"
-	"baton/internal/idtoken"
 	"baton/internal/job"
 	"baton/internal/logs"
 	"baton/internal/policy"
 	"baton/internal/result"
+	"baton/internal/rpc"
 	"baton/internal/runner"
 	"context"
 	"errors"
@@ -80,7 +80,7 @@ func (r *Runner) specify(l *lease) error {
 	}
 	l.spec = &job.Spec{
 		ID: int(task.JobID), Workflow: w, Job: w.Job(task.Job), Leg: task.Leg, Contexts: task.Contexts, Secrets: task.Secrets, Masks: []string{task.Token, task.IdentityToken},
-		Exact: true, IdentityToken: task.IdentityToken, IdentityPath: idtoken.RequestPath,
+		Exact: true, IdentityToken: task.IdentityToken, IdentityPath: rpc.IdentityPath,
 	}
 	if token := task.ForgeToken; token != nil {
 		l.spec.Secrets, l.spec.ForgeToken = task.Secrets.Clone().Merge(token.Secrets), &job.ForgeToken{StandIn: token.StandIn, Current: r.forgeToken(l).current}

@@ -25,6 +25,10 @@ const (
 	ActionsPath = "/source/actions/"
 )
 
+// IdentityPath is where a job asks for an OpenID Connect token.
+// It has a query already, since the toolkit appends "&audience=".
+const IdentityPath = "/_apis/idtoken?api-version=2.0"
+
 // Task is all that a runner is told of a job. Its JSON is stable.
 type Task struct {
 	JobID int64 `json:"job_id"`

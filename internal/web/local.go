@@ -2,7 +2,6 @@ package web
 
 import (
 	"baton/internal/access"
-	"baton/internal/history"
 	"baton/internal/ledger"
 	"baton/internal/logs"
 	"baton/internal/refusal"
@@ -22,8 +21,17 @@ import (
 	"slices"
 )
 
-// Local has the pages of the runs that are kept under Home. Key must come once in an address.
-type Local struct{ Home, Key string }
+// Local has the pages of the runs that a machine has kept. Key must come once in an address.
+type Local struct {
+	Runs LocalRuns
+	Key  string
+}
+
+// LocalRuns are the runs that a machine has kept.
+type LocalRuns interface {
+	Numbers() []int
+	Report(number int) (report.Report, error)
+}
 
 // Handler returns them all.
 func (l Local) Handler() http.Handler {
@@ -50,7 +58,7 @@ func (l Local) listRuns(p *page) error {
 	if p.query("key") != "" {
 		return p.redirect("/")
 	}
-	for _, number := range history.Numbers(l.Home) {
+	for _, number := range l.Runs.Numbers() {
 		if run, err := l.read(number); err == nil { // one that is going on has no report
 			row := listedRun{Run: run.Run.Run, url: run.url}
 			for _, f := range run.Findings {
@@ -67,7 +75,7 @@ func (l Local) listRuns(p *page) error {
 func (l Local) run(p *page) (*shownRun, error) { return l.read(int(p.number("run"))) }
 
 func (l Local) read(number int) (*shownRun, error) {
-	r, err := history.Report(l.Home, number)
+	r, err := l.Runs.Report(number)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, refusal.NotFound.Errorf("run %d is not kept, or has not ended", number)
 	} else if err != nil {

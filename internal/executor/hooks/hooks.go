@@ -4,11 +4,11 @@ package hooks
 
 import (
 	"baton/internal/agent"
-	"baton/internal/command"
 	"baton/internal/executor"
 	"baton/internal/executor/host"
 	"baton/internal/executor/tools"
 	"baton/internal/result"
+	"baton/internal/shellwords"
 	"cmp"
 	"context"
 	"errors"
@@ -129,7 +129,7 @@ func (s *sandbox) describeJob(ctx context.Context, wanted executor.Container) (*
 
 func describe(wanted executor.Container) Container {
 	c := Container{
-		ContextName: wanted.Name, Image: wanted.Image, EntryPoint: wanted.Entrypoint, EntryPointArgs: cutAtSpaces(wanted.Command), CreateOptions: command.JoinWords(wanted.Options),
+		ContextName: wanted.Name, Image: wanted.Image, EntryPoint: wanted.Entrypoint, EntryPointArgs: cutAtSpaces(wanted.Command), CreateOptions: shellwords.Join(wanted.Options),
 		Env: variables(wanted.Env, wanted.SecretEnv), Ports: wanted.Ports, SystemMounts: []Mount{}, UserMounts: []Mount{},
 	}
 	if wanted.Password != "" {
@@ -152,7 +152,7 @@ func cutAtSpaces(words []string) []string {
 	if len(words) == 0 {
 		return []string{}
 	}
-	return strings.Split(command.JoinWords(words), " ")
+	return strings.Split(shellwords.Join(words), " ")
 }
 
 func variables(lists ...[]string) map[string]string {

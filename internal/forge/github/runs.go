@@ -4,7 +4,6 @@ package github
 import (
 	"baton/internal/diagnose"
 	"baton/internal/download"
-	"baton/internal/explain"
 	"baton/internal/result"
 	"baton/internal/textfile"
 	"cmp"
@@ -258,7 +257,7 @@ func (r *Reader) readLog(ctx context.Context, j job, record *diagnose.Record) er
 			r.notice(problem)
 		}
 	}
-	log := explain.NewLog(record, r.Signatures)
+	log := diagnose.NewComparedLog(record, r.Signatures)
 	defer log.Close()
 	return file.copyTo(log)
 }

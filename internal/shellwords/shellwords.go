@@ -1,12 +1,13 @@
-package command
+// Package shellwords splits and joins command lines by the rules of GitHub's runner.
+package shellwords
 
 import (
 	"errors"
 	"strings"
 )
 
-// SplitWords splits a command line as .NET does for GitHub's runner: only double quotes group.
-func SplitWords(line string) ([]string, error) {
+// Split splits a command line as .NET does for GitHub's runner: only double quotes group.
+func Split(line string) ([]string, error) {
 	var words []string
 	var word strings.Builder
 	quoted, started := false, false
@@ -34,8 +35,8 @@ func SplitWords(line string) ([]string, error) {
 	return words, nil
 }
 
-// JoinWords is the inverse of SplitWords, for words that do not end in a backslash.
-func JoinWords(words []string) string {
+// Join is the inverse of Split, for words that do not end in a backslash.
+func Join(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		if quoted[i] = word; word == "" || strings.ContainsAny(word, " \t\r\n\"'$&;|<>()*?#~`") {

@@ -1,8 +1,7 @@
-package explain
+package diagnose
 
 import (
 	"baton/internal/baseline"
-	"baton/internal/diagnose"
 	"bufio"
 	"io"
 	"sync"
@@ -11,18 +10,18 @@ import (
 // pieceSize is large enough for a piece of a log to be worth a goroutine.
 const pieceSize = 512 << 10
 
-// Log reads one job's log for diagnosis. If the job's record has a pass, it also finds what has changed since.
-type Log struct {
-	record    *diagnose.Record
-	diagnosis *diagnose.Log
+// ComparedLog reads one job's log for diagnosis. If the job's record has a pass, it also finds what has changed since.
+type ComparedLog struct {
+	record    *Record
+	diagnosis *Log
 	// facts and pending are nil if there is no pass.
 	facts   *baseline.Log
 	pending *bufio.Writer
 }
 
-// NewLog returns a reader that fills a record.
-func NewLog(record *diagnose.Record, own []diagnose.Signature) *Log {
-	l := &Log{record: record, diagnosis: diagnose.NewLog(record, own)}
+// NewComparedLog returns a reader that fills a record.
+func NewComparedLog(record *Record, own []Signature) *ComparedLog {
+	l := &ComparedLog{record: record, diagnosis: NewLog(record, own)}
 	if record.Passed != nil {
 		l.facts = baseline.NewFailedLog()
 		l.pending = bufio.NewWriterSize(sideBySide{l.facts, l.diagnosis}, pieceSize)
@@ -31,7 +30,7 @@ func NewLog(record *diagnose.Record, own []diagnose.Signature) *Log {
 }
 
 // Write takes the next piece of the log. It never fails.
-func (l *Log) Write(p []byte) (int, error) {
+func (l *ComparedLog) Write(p []byte) (int, error) {
 	if l.facts != nil {
 		return l.pending.Write(p)
 	}
@@ -39,7 +38,7 @@ func (l *Log) Write(p []byte) (int, error) {
 }
 
 // BeginStep is for a log that comes in one piece for each step.
-func (l *Log) BeginStep(name string) {
+func (l *ComparedLog) BeginStep(name string) {
 	if l.facts != nil {
 		_ = l.pending.Flush() // Neither reader fails.
 		l.facts.BeginStep(name)
@@ -48,7 +47,7 @@ func (l *Log) BeginStep(name string) {
 }
 
 // Close returns the record, and those of any other jobs that the text named.
-func (l *Log) Close() []*diagnose.Record {
+func (l *ComparedLog) Close() []*Record {
 	if l.facts != nil {
 		_ = l.pending.Flush() // Neither reader fails.
 		l.record.Changes = l.facts.ChangesSince(l.record.Passed)
