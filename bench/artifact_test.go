@@ -3,7 +3,7 @@
 package bench
 
 import (
-	"baton/internal/jobapi"
+	"baton/internal/storage/toolkit"
 	"baton/internal/testenv"
 	"cmp"
 	"crypto/sha256"
@@ -64,7 +64,7 @@ func call(method, members, member string) (string, error) {
 	if err := json.Unmarshal(payload, &claims); err != nil {
 		return "", err
 	}
-	url := strings.TrimSuffix(os.Getenv("ACTIONS_RESULTS_URL"), "/") + jobapi.TwirpPrefix + "ArtifactService/" + method
+	url := strings.TrimSuffix(os.Getenv("ACTIONS_RESULTS_URL"), "/") + toolkit.TwirpPrefix + "ArtifactService/" + method
 	if err := send("POST", url, strings.NewReader(fmt.Sprintf(`{"workflow_run_backend_id":%q,"name":"a"%s}`, claims["run_key"], members)), &body); err != nil {
 		return "", err
 	}

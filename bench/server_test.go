@@ -3,7 +3,7 @@
 package bench
 
 import (
-	"baton/internal/store"
+	"baton/internal/storage/database"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
 	"cmp"
@@ -189,10 +189,10 @@ func BenchmarkRenewals(b *testing.B) {
 // postgresSize returns the bytes of the server's database, or 0 for SQLite.
 func postgresSize(b *testing.B, c *cluster.Cluster) (size int64) {
 	if url, shared := strings.CutPrefix(c.Env[len(c.Env)-1], "BATON_DATABASE="); shared {
-		db, err := store.OpenPostgres(b.Context(), url)
+		db, err := database.OpenPostgres(b.Context(), url)
 		if err == nil {
 			defer db.Close()
-			size, err = store.Value[int64](b.Context(), db, `SELECT pg_database_size(current_database())`)
+			size, err = database.Value[int64](b.Context(), db, `SELECT pg_database_size(current_database())`)
 		}
 		if err != nil {
 			b.Fatal(err)

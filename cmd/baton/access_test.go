@@ -3,9 +3,9 @@
 package main
 
 import (
-	"baton/internal/access"
-	"baton/internal/api"
-	"baton/internal/rpc"
+	"baton/internal/protocol/rpc"
+	"baton/internal/server/api"
+	"baton/internal/server/identity/access"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
 	"crypto/x509"
@@ -145,7 +145,7 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 			strings.Repeat(" ", 1<<20+1): "413 a request may have 1 MiB", strings.Repeat("[", 100_000): "400 the request is not the expected JSON",
 		} {
 			answer := c.Request(method, path, body)
-			message, _ := query(answer.Body, "message")
+			message, _ := evalJSON(answer.Body, "message")
 			expectText(t, fmt.Sprint(route, " ", answer.Status, " ", message), want)
 		}
 	}
@@ -171,7 +171,7 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(request[0], " ")
 		answer := c.Request(method, path, request[1])
-		message, _ := query(answer.Body, "message")
+		message, _ := evalJSON(answer.Body, "message")
 		expectText(t, fmt.Sprint(request[0], " ", answer.Status, " ", message), want)
 	}
 	runner := c.As(c.RunnerToken())

@@ -4,13 +4,13 @@ package main
 
 import (
 	"archive/zip"
-	"baton/internal/baseline"
-	"baton/internal/logline"
-	"baton/internal/rpc"
+	"baton/internal/engine/diagnose/baseline"
+	"baton/internal/engine/diagnose/logline"
+	"baton/internal/protocol/rpc"
+	"baton/internal/server/runs/query"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
-	"baton/internal/testenv/hub"
-	"baton/internal/view"
+	"baton/internal/testenv/fakegithub"
 	"bytes"
 	"encoding/base64"
 	"fmt"
@@ -227,7 +227,7 @@ const installing = `
 on: [workflow_dispatch, push, pull_request]
 jobs: {test: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'echo "numpy==$(cat version)"; test $(cat version) != 9']}}`
 
-func changesOf(run view.Run) string {
+func changesOf(run query.Run) string {
 	if len(run.Findings) == 0 {
 		return "no finding"
 	}
@@ -238,7 +238,7 @@ func TestAServerComparesAFailureWithTheNearestPass(t *testing.T) {
 	c := newCluster(t)
 	first := c.Runner("one")
 	r := c.Add("acme/models", installing, map[string]string{"version": "0"})
-	push := func(branch, version string) view.Run {
+	push := func(branch, version string) query.Run {
 		t.Helper()
 		r.Git("checkout", "-qB", branch)
 		r.Commit(fmt.Sprint("before run ", len(r.Runs())+1), map[string]string{"version": version})
@@ -265,17 +265,17 @@ func TestAPullRequestCannotReplaceABranchsPass(t *testing.T) {
 	files := workflowFiles("ci", installing)
 	files["version"] = "0"
 	h := onGitHub(t, files)
-	h.Do("repo", "set", hub.Repository, "--forks", "run")
+	h.Do("repo", "set", fakegithub.Repository, "--forks", "run")
 	h.Runner("one")
-	push := func(version string) view.Run {
+	push := func(version string) query.Run {
 		t.Helper()
 		return h.Ended(h.deliver("push", "ada", h.commit("change", map[string]string{"version": version}), "started ci.yml")[0].ID)
 	}
-	propose := func(number int, version string) view.Run {
+	propose := func(number int, version string) query.Run {
 		t.Helper()
-		p := h.propose(hub.Pull{Number: number, Fork: true}, "change", map[string]string{"version": version})
+		p := h.propose(fakegithub.Pull{Number: number, Fork: true}, "change", map[string]string{"version": version})
 		p.Branch = "main"
-		h.hub.With(func(s *hub.State) { s.Pulls[number] = &p })
+		h.hub.With(func(s *fakegithub.State) { s.Pulls[number] = &p })
 		return h.Ended(h.deliver("pull_request", "mallory", h.pullEvent("synchronize", p), "started ci.yml")[0].ID)
 	}
 	push("1")
@@ -406,7 +406,7 @@ func TestALineThatTheLastPassHadIsNotTheReason(t *testing.T) {
 	runs := g.url + "/acme/models/actions/runs/"
 	summary := func(code int, args ...string) string {
 		t.Helper()
-		text, err := query(s.expect(code, nil, append(args, "--format", "json")...), "findings[0].summary")
+		text, err := evalJSON(s.expect(code, nil, append(args, "--format", "json")...), "findings[0].summary")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -76,7 +76,7 @@ func readFile(t *testing.T, elem ...string) string {
 func expectQueries(t *testing.T, document string, wants map[string]string) {
 	t.Helper()
 	for source, want := range wants {
-		if got, err := query(document, source); got != want || err != nil {
+		if got, err := evalJSON(document, source); got != want || err != nil {
 			t.Errorf("%s is %q, want %q (%v)", source, got, want, err)
 		}
 	}

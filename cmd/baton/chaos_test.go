@@ -3,10 +3,10 @@
 package main
 
 import (
-	"baton/internal/client"
-	"baton/internal/ledger"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
 	"baton/internal/testenv/cluster"
-	"baton/internal/view"
 	"bytes"
 	"flag"
 	"fmt"
@@ -73,7 +73,7 @@ func (c *chaos) startRunner(i int) {
 func (c *chaos) trigger() {
 	if c.random.IntN(3) == 0 {
 		c.Commit("change", nil)
-		if c.Call(c.Context(), "POST", client.V1+"/repos/"+c.FullName+"/sync", nil, nil) == nil {
+		if c.Call(c.Context(), "POST", restclient.V1+"/repos/"+c.FullName+"/sync", nil, nil) == nil {
 			c.pushed = append(c.pushed, c.Git("rev-parse", "HEAD"))
 		}
 	} else if id, err := c.TryDispatch(); err == nil {
@@ -118,13 +118,13 @@ func (c *chaos) storedLog(job int64, try int) (log []byte, err error) {
 
 // observe reads the logs of the runs in progress, if the server is there, and counts the runs.
 func (c *chaos) observe() (all, open int) {
-	runs, err := client.List[ledger.Run](c.Context(), c.Endpoint, client.V1+"/runs", "runs", nil, 0)
+	runs, err := restclient.List[store.Run](c.Context(), c.Endpoint, restclient.V1+"/runs", "runs", nil, 0)
 	if err != nil {
 		return 0, 1
 	}
-	for _, run := range slices.DeleteFunc(slices.Clone(runs), func(run ledger.Run) bool { return run.Status == ledger.Completed }) {
+	for _, run := range slices.DeleteFunc(slices.Clone(runs), func(run store.Run) bool { return run.Status == store.Completed }) {
 		open++
-		viewed, _ := client.Get[view.Run](c.Context(), c.Endpoint, fmt.Sprint(client.V1, "/runs/", run.ID))
+		viewed, _ := restclient.Get[query.Run](c.Context(), c.Endpoint, fmt.Sprint(restclient.V1, "/runs/", run.ID))
 		for _, job := range viewed.Jobs {
 			if log, _ := c.storedLog(job.JobID, job.Attempts); job.Conclusion == "" && len(log) > 0 && job.Attempts > 0 {
 				c.seen[[2]int64{job.JobID, int64(job.Attempts)}] = log

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"baton/internal/report"
+	"baton/internal/engine/report"
 	"baton/internal/testenv"
 	"encoding/json"
 	"fmt"

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"baton/internal/api"
+	"baton/internal/server/api"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
 	"encoding/json"

@@ -3,13 +3,13 @@
 package main
 
 import (
-	"baton/internal/client"
-	"baton/internal/intake"
-	"baton/internal/ledger"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/runs/store"
+	"baton/internal/server/triggers"
 	"baton/internal/testenv"
 	"baton/internal/testenv/browser"
 	"baton/internal/testenv/cluster"
-	"baton/internal/testenv/hub"
+	"baton/internal/testenv/fakegithub"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -23,24 +23,24 @@ import (
 // hosted is a repository on the stand-in for GitHub, and a server that is connected to it.
 type hosted struct {
 	*cluster.Repository
-	hub *hub.Hub
+	hub *fakegithub.Hub
 }
 
 func newHub(c *cluster.Cluster, files map[string]string) hosted {
-	r := &cluster.Repository{Cluster: c, FullName: hub.Repository, Dir: filepath.Join(c.Root, "origin")}
+	r := &cluster.Repository{Cluster: c, FullName: fakegithub.Repository, Dir: filepath.Join(c.Root, "origin")}
 	testenv.WriteFiles(c, r.Dir, files)
 	r.Git("init", "-qb", "main")
 	r.Commit("first", nil)
-	h := hosted{r, hub.New(c, r.Dir)}
-	h.hub.With(func(s *hub.State) { s.Webhook = c.URL + "/api/baton/v1/forges/github/webhook" })
-	testenv.WriteFiles(c, c.Root, map[string]string{"app.pem": h.hub.PrivateKey(), "secret": hub.Secret + "\r\n", "token": hub.PlainToken + "\n"})
+	h := hosted{r, fakegithub.New(c, r.Dir)}
+	h.hub.With(func(s *fakegithub.State) { s.Webhook = c.URL + "/api/baton/v1/forges/github/webhook" })
+	testenv.WriteFiles(c, c.Root, map[string]string{"app.pem": h.hub.PrivateKey(), "secret": fakegithub.Secret + "\r\n", "token": fakegithub.PlainToken + "\n"})
 	return h
 }
 
 func onGitHub(t *testing.T, files map[string]string, flags ...string) hosted {
 	h := newHub(newCluster(t, flags...), files)
-	h.Do("forge", "set", "github", "--url", h.hub.URL, "--app-id", fmt.Sprint(hub.AppID), "--private-key-file", "app.pem", "--webhook-secret-file", "secret")
-	h.Do("repo", "add", hub.Repository, "--forge", "github", "--poll", "0")
+	h.Do("forge", "set", "github", "--url", h.hub.URL, "--app-id", fmt.Sprint(fakegithub.AppID), "--private-key-file", "app.pem", "--webhook-secret-file", "secret")
+	h.Do("repo", "add", fakegithub.Repository, "--forge", "github", "--poll", "0")
 	return h
 }
 
@@ -57,30 +57,30 @@ func scripted(on, script string) string {
 }
 
 // commit returns the payload of its push to main.
-func (h hosted) commit(message string, files map[string]string) hub.Object {
+func (h hosted) commit(message string, files map[string]string) fakegithub.Object {
 	before := h.Git("rev-parse", "HEAD")
 	h.Commit(message, files)
-	return hub.Object{"ref": "refs/heads/main", "before": before, "after": h.Git("rev-parse", "HEAD")}
+	return fakegithub.Object{"ref": "refs/heads/main", "before": before, "after": h.Git("rev-parse", "HEAD")}
 }
 
 // propose makes a pull request's head and its merge commit, to which no branch leads.
-func (h hosted) propose(p hub.Pull, message string, files map[string]string) hub.Pull {
+func (h hosted) propose(p fakegithub.Pull, message string, files map[string]string) fakegithub.Pull {
 	h.Git("checkout", "-q", "--detach", "main")
 	h.Commit(message, files)
 	p.Head, p.Branch = h.Git("rev-parse", "HEAD"), "patch"
 	p.Merge = h.Git("commit-tree", "-p", "main", "-p", "HEAD", "-m", "merge", "HEAD^{tree}")
 	h.Git("update-ref", fmt.Sprintf("refs/pull/%d/merge", p.Number), p.Merge)
 	h.Git("checkout", "-q", "main")
-	h.hub.With(func(s *hub.State) { s.Pulls[p.Number] = new(p) })
+	h.hub.With(func(s *fakegithub.State) { s.Pulls[p.Number] = new(p) })
 	return p
 }
 
-func (h hosted) pullEvent(action string, p hub.Pull) hub.Object {
-	return hub.Object{"action": action, "number": p.Number, "pull_request": h.hub.Describe(p)}
+func (h hosted) pullEvent(action string, p fakegithub.Pull) fakegithub.Object {
+	return fakegithub.Object{"action": action, "number": p.Number, "pull_request": h.hub.Describe(p)}
 }
 
-func deliveries(r *cluster.Repository) []intake.Delivery {
-	all, err := client.List[intake.Delivery](r.Context(), r.Endpoint, client.V1+"/repos/"+r.FullName+"/deliveries", "deliveries", nil, 0)
+func deliveries(r *cluster.Repository) []triggers.Delivery {
+	all, err := restclient.List[triggers.Delivery](r.Context(), r.Endpoint, restclient.V1+"/repos/"+r.FullName+"/deliveries", "deliveries", nil, 0)
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -88,16 +88,16 @@ func deliveries(r *cluster.Repository) []intake.Delivery {
 }
 
 // outcome waits until a webhook has been handled.
-func (h hosted) outcome(w hub.Webhook) (text string) {
+func (h hosted) outcome(w fakegithub.Webhook) (text string) {
 	h.Helper()
 	h.Until("the webhook is handled", func() bool {
-		return slices.ContainsFunc(deliveries(h.Repository), func(d intake.Delivery) bool { text = d.Outcome; return d.GUID == w.ID && d.Due.IsZero() })
+		return slices.ContainsFunc(deliveries(h.Repository), func(d triggers.Delivery) bool { text = d.Outcome; return d.GUID == w.ID && d.Due.IsZero() })
 	})
 	return text
 }
 
 // deliver returns the runs that an event starts.
-func (h hosted) deliver(event, sender string, payload hub.Object, outcome string) []ledger.Run {
+func (h hosted) deliver(event, sender string, payload fakegithub.Object, outcome string) []store.Run {
 	h.Helper()
 	before := len(h.Runs())
 	if got := h.outcome(h.hub.Send(event, sender, payload)); got != outcome {
@@ -107,10 +107,10 @@ func (h hosted) deliver(event, sender string, payload hub.Object, outcome string
 }
 
 // check waits for the last one of a name to have a status or a conclusion.
-func (h hosted) check(name, state string) (found hub.Check) {
+func (h hosted) check(name, state string) (found fakegithub.Check) {
 	h.Helper()
 	h.Until("the check "+name+" is "+state, func() bool {
-		h.hub.With(func(s *hub.State) {
+		h.hub.With(func(s *fakegithub.State) {
 			for _, c := range s.Checks {
 				if c.Name == name {
 					found = *c
@@ -126,27 +126,27 @@ func (h hosted) caughtUp() {
 	h.Until("every check is sent", func() bool { return strings.Contains(h.Do("forge", "list", "--format", "json"), `"unsent": 0`) })
 }
 
-func button(action string, c hub.Check) hub.Object {
-	return hub.Object{"action": action, "requested_action": hub.Object{"identifier": "approve"}, "check_run": hub.Object{"external_id": c.ExternalID, "app": hub.Object{"id": hub.AppID}}, "at": time.Now()}
+func button(action string, c fakegithub.Check) fakegithub.Object {
+	return fakegithub.Object{"action": action, "requested_action": fakegithub.Object{"identifier": "approve"}, "check_run": fakegithub.Object{"external_id": c.ExternalID, "app": fakegithub.Object{"id": fakegithub.AppID}}, "at": time.Now()}
 }
 
 func TestAnAppIsSetUpInABrowser(t *testing.T) {
 	h := newHub(newCluster(t), workflowFiles("ci", scripted("push", "true")))
 	b := browser.New(t)
-	h.hub.With(func(s *hub.State) { s.Webhook = "" })
+	h.hub.With(func(s *fakegithub.State) { s.Webhook = "" })
 	link := h.Do("forge", "create-app", "github", "--org", "acme", "--url", h.hub.URL)
 	expectEqual(t, http.StatusForbidden, h.As("").Request(http.MethodGet, link[:len(link)-8], "").Status)
 	b.Open(link)
 	b.Follow("#create")
 	expectEqual(t, "Install baton-acme", b.Text("h1"))
 	expectEqual(t, http.StatusConflict, h.As("").Request(http.MethodGet, link, "").Status)
-	h.Do("repo", "add", hub.Repository, "--forge", "github")
+	h.Do("repo", "add", fakegithub.Repository, "--forge", "github")
 	h.Runner("one")
 	h.deliver("push", "grace", h.commit("second", nil), "started ci.yml")
 	h.check("a", "success")
 	h.Fails(1, "acme/models uses it", "forge", "remove", "github")
 	h.Fails(1, "the App is not installed on acme/other", "repo", "add", "acme/other", "--forge", "github")
-	expectText(t, h.Do("forge", "list", "--format", "json")+h.Server.Output(), "github-app", "!PRIVATE KEY", "!"+hub.Secret, "!ghs_")
+	expectText(t, h.Do("forge", "list", "--format", "json")+h.Server.Output(), "github-app", "!PRIVATE KEY", "!"+fakegithub.Secret, "!ghs_")
 }
 
 func TestAForgedOrReplayedWebhookStartsNothing(t *testing.T) {
@@ -154,18 +154,18 @@ func TestAForgedOrReplayedWebhookStartsNothing(t *testing.T) {
 	genuine := h.hub.Sign("push", "grace", h.commit("second", nil))
 	for _, c := range []struct {
 		want  int
-		spoil func(*hub.Webhook)
+		spoil func(*fakegithub.Webhook)
 	}{
-		{http.StatusUnauthorized, func(w *hub.Webhook) { w.Signature = "" }},
-		{http.StatusUnauthorized, func(w *hub.Webhook) { w.Signature = "sha256=" + strings.Repeat("0", 64) }},
-		{http.StatusUnauthorized, func(w *hub.Webhook) { w.Body = []byte(strings.Replace(string(w.Body), "grace", "alan", 1)) }},
-		{http.StatusBadRequest, func(w *hub.Webhook) { w.ID = "" }},
+		{http.StatusUnauthorized, func(w *fakegithub.Webhook) { w.Signature = "" }},
+		{http.StatusUnauthorized, func(w *fakegithub.Webhook) { w.Signature = "sha256=" + strings.Repeat("0", 64) }},
+		{http.StatusUnauthorized, func(w *fakegithub.Webhook) { w.Body = []byte(strings.Replace(string(w.Body), "grace", "alan", 1)) }},
+		{http.StatusBadRequest, func(w *fakegithub.Webhook) { w.ID = "" }},
 	} {
 		forged := genuine
 		c.spoil(&forged)
 		expectEqual(t, c.want, h.hub.Post(forged))
 	}
-	expectEqual(t, http.StatusRequestEntityTooLarge, h.As("").Request(http.MethodPost, client.V1+"/forges/github/webhook", strings.Repeat(" ", 25<<20+1)).Status)
+	expectEqual(t, http.StatusRequestEntityTooLarge, h.As("").Request(http.MethodPost, restclient.V1+"/forges/github/webhook", strings.Repeat(" ", 25<<20+1)).Status)
 	expectEqual(t, 0, len(deliveries(h.Repository)))
 
 	expectEqual(t, http.StatusAccepted, h.hub.Post(genuine))
@@ -181,20 +181,22 @@ func TestAForgedOrReplayedWebhookStartsNothing(t *testing.T) {
 func TestAnAcknowledgedWebhookSurvivesAKillAndMissedOnesAreCaughtUpWith(t *testing.T) {
 	h := onGitHub(t, workflowFiles("ci", scripted("{push: null, issue_comment: null, pull_request: null}", "true")), "--catch-up", "200ms")
 	// GitHub is down, so that the webhook is certain to be unhandled at the kill.
-	h.hub.With(func(s *hub.State) { s.Trouble = func(*http.Request) hub.Trouble { return hub.Down } })
-	acknowledged := h.hub.Sign("pull_request", "ada", h.pullEvent("opened", h.propose(hub.Pull{Number: 1}, "change", nil)))
+	h.hub.With(func(s *fakegithub.State) {
+		s.Trouble = func(*http.Request) fakegithub.Trouble { return fakegithub.Down }
+	})
+	acknowledged := h.hub.Sign("pull_request", "ada", h.pullEvent("opened", h.propose(fakegithub.Pull{Number: 1}, "change", nil)))
 	expectEqual(t, http.StatusAccepted, h.hub.Post(acknowledged))
 	h.Server.Kill()
 
 	pushed := h.hub.Send("push", "grace", h.commit("while it was down", nil))
 	for i := range 120 { // which push that one off the first page
-		h.hub.Send("star", "alan", hub.Object{"n": i})
+		h.hub.Send("star", "alan", fakegithub.Object{"n": i})
 	}
-	h.hub.Send("issue_comment", "alan", hub.Object{"action": "created"})
-	last := h.hub.Send("issue_comment", "alan", hub.Object{"action": "created"})
-	h.hub.With(func(s *hub.State) { s.Trouble = nil })
+	h.hub.Send("issue_comment", "alan", fakegithub.Object{"action": "created"})
+	last := h.hub.Send("issue_comment", "alan", fakegithub.Object{"action": "created"})
+	h.hub.With(func(s *fakegithub.State) { s.Trouble = nil })
 	h.Serve("--catch-up", "2s")
-	for _, w := range []hub.Webhook{acknowledged, pushed, last} {
+	for _, w := range []fakegithub.Webhook{acknowledged, pushed, last} {
 		expectEqual(t, "started ci.yml", h.outcome(w))
 	}
 
@@ -220,29 +222,29 @@ func TestEachEventRunsOnTheRefThatGitHubGivesIt(t *testing.T) {
 	h.Git("tag", "-a", "-m", "v1", "v1")
 	push := h.commit("code", map[string]string{"src/a.py": ""})
 	tip, queued := push["after"], h.Git("commit-tree", "-p", "HEAD", "-m", "queued", "HEAD^{tree}")
-	group := hub.Object{"head_ref": "refs/heads/gh-readonly-queue/main/pr-1", "head_sha": queued, "base_ref": "refs/heads/main"}
+	group := fakegithub.Object{"head_ref": "refs/heads/gh-readonly-queue/main/pr-1", "head_sha": queued, "base_ref": "refs/heads/main"}
 	for _, c := range []struct {
 		event   string
-		payload hub.Object
+		payload fakegithub.Object
 		want    string
 	}{
 		{"push", push, fmt.Sprint("refs/heads/main ", tip)},
-		{"push", hub.Object{"ref": "refs/tags/v1", "before": strings.Repeat("0", 40), "after": h.Git("rev-parse", "v1")}, "refs/tags/v1 " + first},
-		{"create", hub.Object{"ref": "v1", "ref_type": "tag"}, "refs/tags/v1 " + first},
-		{"release", hub.Object{"action": "published", "release": hub.Object{"tag_name": "v1"}}, "refs/tags/v1 " + first},
-		{"merge_group", hub.Object{"action": "checks_requested", "merge_group": group}, "refs/heads/gh-readonly-queue/main/pr-1 " + queued},
-		{"deployment", hub.Object{"deployment": hub.Object{"ref": "main", "sha": first}}, "refs/heads/main " + first},
-		{"issue_comment", hub.Object{"action": "created"}, fmt.Sprint("refs/heads/main ", tip)},
+		{"push", fakegithub.Object{"ref": "refs/tags/v1", "before": strings.Repeat("0", 40), "after": h.Git("rev-parse", "v1")}, "refs/tags/v1 " + first},
+		{"create", fakegithub.Object{"ref": "v1", "ref_type": "tag"}, "refs/tags/v1 " + first},
+		{"release", fakegithub.Object{"action": "published", "release": fakegithub.Object{"tag_name": "v1"}}, "refs/tags/v1 " + first},
+		{"merge_group", fakegithub.Object{"action": "checks_requested", "merge_group": group}, "refs/heads/gh-readonly-queue/main/pr-1 " + queued},
+		{"deployment", fakegithub.Object{"deployment": fakegithub.Object{"ref": "main", "sha": first}}, "refs/heads/main " + first},
+		{"issue_comment", fakegithub.Object{"action": "created"}, fmt.Sprint("refs/heads/main ", tip)},
 	} {
 		run := h.Succeeds(h.deliver(c.event, "grace", c.payload, "started ci.yml")[0].ID)
 		expectText(t, h.LogOf(run.Jobs[0], 0), fmt.Sprintf("@%s %s grace 4242 %s/api/v3\n", c.event, c.want, h.hub.URL))
 	}
-	h.deliver("merge_group", "grace", hub.Object{"action": "destroyed", "merge_group": group}, "'destroyed' starts no workflow")
-	h.deliver("issue_comment", "grace", hub.Object{"action": "edited"}, "no workflow listens for it")
+	h.deliver("merge_group", "grace", fakegithub.Object{"action": "destroyed", "merge_group": group}, "'destroyed' starts no workflow")
+	h.deliver("issue_comment", "grace", fakegithub.Object{"action": "edited"}, "no workflow listens for it")
 	h.deliver("push", "grace", h.commit("docs", map[string]string{"README": ""}), "no workflow listens for it")
 	h.deliver("push", "grace", h.commit("typo [skip ci]", map[string]string{"src/b.py": ""}), "the commit's message says to skip it")
-	h.deliver("push", hub.Bot, h.commit("by a job", map[string]string{"src/c.py": ""}), "a job's token caused it, so it starts nothing")
-	h.deliver("push", "grace", hub.Object{"ref": "refs/heads/main", "after": "--upload-pack=x"}, "--upload-pack=x is no commit")
+	h.deliver("push", fakegithub.Bot, h.commit("by a job", map[string]string{"src/c.py": ""}), "a job's token caused it, so it starts nothing")
+	h.deliver("push", "grace", fakegithub.Object{"ref": "refs/heads/main", "after": "--upload-pack=x"}, "--upload-pack=x is no commit")
 }
 
 func TestAPullRequestRunsItsMergeCommitOnceThatIsReady(t *testing.T) {
@@ -258,7 +260,7 @@ jobs:
 	h := onGitHub(t, workflowFiles("ci", ci, "label", scripted("{pull_request_target: {types: [edited]}}", "true")))
 	h.Runner("one")
 	many := append(slices.Repeat([]string{"docs/page.md"}, 250), "src/last.py")
-	p := h.propose(hub.Pull{Number: 7, Unready: 2, Files: many}, "change", nil)
+	p := h.propose(fakegithub.Pull{Number: 7, Unready: 2, Files: many}, "change", nil)
 	run := h.Succeeds(h.deliver("pull_request", "ada", h.pullEvent("opened", p), "started ci.yml")[0].ID)
 	expectText(t, h.LogOf(run.Jobs[0], 0), fmt.Sprintf("@refs/pull/7/merge main patch %s %s\n", p.Merge, p.Head))
 	expectEqual(t, p.Head, h.check("a", "success").Commit)
@@ -267,27 +269,27 @@ jobs:
 	h.deliver("pull_request", "ada", h.pullEvent("assigned", p), "no workflow listens for it")
 	target := h.deliver("pull_request", "ada", h.pullEvent("edited", p), "started label.yml")[0]
 	expectEqual(t, []string{"pull_request_target", "refs/heads/main", h.Git("rev-parse", "main")}, []string{target.Event, target.Ref, target.Head.ID})
-	for outcome, other := range map[string]hub.Pull{
-		"no workflow listens for it":                           h.propose(hub.Pull{Number: 8, Files: many[:250]}, "docs", nil),
-		"it has a merge conflict, so there is nothing to test": h.propose(hub.Pull{Number: 9, Files: many, Conflicting: true}, "clash", nil),
-		"the commit's message says to skip it":                 h.propose(hub.Pull{Number: 10, Files: many}, "[ci skip]", nil),
+	for outcome, other := range map[string]fakegithub.Pull{
+		"no workflow listens for it":                           h.propose(fakegithub.Pull{Number: 8, Files: many[:250]}, "docs", nil),
+		"it has a merge conflict, so there is nothing to test": h.propose(fakegithub.Pull{Number: 9, Files: many, Conflicting: true}, "clash", nil),
+		"the commit's message says to skip it":                 h.propose(fakegithub.Pull{Number: 10, Files: many}, "[ci skip]", nil),
 	} {
 		h.deliver("pull_request", "ada", h.pullEvent("opened", other), outcome)
 	}
 
 	// GitHub still names the old merge commit for a while after a push.
-	next := h.propose(hub.Pull{Number: 7, Files: many}, "broken", workflowFiles("ci", "on: pull_request\njobs: {a: {}}"))
-	h.hub.With(func(s *hub.State) { s.Pulls[7].Merge = p.Merge })
+	next := h.propose(fakegithub.Pull{Number: 7, Files: many}, "broken", workflowFiles("ci", "on: pull_request\njobs: {a: {}}"))
+	h.hub.With(func(s *fakegithub.State) { s.Pulls[7].Merge = p.Merge })
 	waiting := h.hub.Send("pull_request", "ada", h.pullEvent("synchronize", next))
 	h.Until("it waits", func() bool { return deliveries(h.Repository)[0].Outcome == "waiting: the merge commit is not ready" })
-	h.hub.With(func(s *hub.State) { s.Pulls[7].Merge = next.Merge })
+	h.hub.With(func(s *fakegithub.State) { s.Pulls[7].Merge = next.Merge })
 	expectEqual(t, "started ci.yml", h.outcome(waiting))
 	expectText(t, h.check(".github/workflows/ci.yml", "failure").Output.Title, "config: ")
 
 	h.deliver("pull_request", "ada", h.pullEvent("synchronize", p), "a later push has replaced it")
 	expectText(t, h.deliver("pull_request", "ada", h.pullEvent("labeled", p), "started ci.yml")[0].Notices[0], "has moved on")
 	closed := h.pullEvent("closed", p)
-	closed["pull_request"].(hub.Object)["merged"], closed["pull_request"].(hub.Object)["merge_commit_sha"] = true, p.Merge
+	closed["pull_request"].(fakegithub.Object)["merged"], closed["pull_request"].(fakegithub.Object)["merge_commit_sha"] = true, p.Merge
 	expectEqual(t, "refs/heads/main", h.deliver("pull_request", "ada", closed, "started ci.yml")[0].Ref)
 }
 
@@ -298,11 +300,11 @@ func TestAForkWaitsForApprovalAndThenSeesNoSecret(t *testing.T) {
 		"called", "on: workflow_call\npermissions: write-all\njobs: {b: {runs-on: x, steps: [run: \"echo '${{ toJSON(secrets) }}' > $ROOT/called\"]}}")
 	h := onGitHub(t, files)
 	h.Runner("one", "--slots", "3")
-	h.Do("environment", "set", hub.Repository, "live")
+	h.Do("environment", "set", fakegithub.Repository, "live")
 	h.Feed("owner-secret", "secret", "set", "acme", "A")
-	h.Feed("repository-secret", "secret", "set", hub.Repository, "B")
-	h.Feed("stored-secret", "secret", "set", hub.Repository, "GITHUB_TOKEN")
-	h.Feed("environment-secret", "secret", "set", hub.Repository, "C", "--environment", "live")
+	h.Feed("repository-secret", "secret", "set", fakegithub.Repository, "B")
+	h.Feed("stored-secret", "secret", "set", fakegithub.Repository, "GITHUB_TOKEN")
+	h.Feed("environment-secret", "secret", "set", fakegithub.Repository, "C", "--environment", "live")
 	attack := workflowFiles("attack", "name: attack\n"+held+`
 on: pull_request
 permissions: write-all
@@ -316,26 +318,26 @@ jobs:
           (env; echo '${{ toJSON(secrets) }}' '${{ github.secret_source }}') > $ROOT/loot
   call: {uses: ./.github/workflows/called.yml, secrets: inherit}`)
 	attack[".github/baton.yml"] = "this would fail the run: if it were read"
-	h.Do("dispatch", hub.Repository, "main.yml")
-	p := h.propose(hub.Pull{Number: 3, Fork: true}, "harmless", attack)
+	h.Do("dispatch", fakegithub.Repository, "main.yml")
+	p := h.propose(fakegithub.Pull{Number: 3, Fork: true}, "harmless", attack)
 	refused := h.deliver("pull_request", "mallory", h.pullEvent("opened", p), "started attack.yml")[0]
 	h.Waits(refused.ID, "waiting for approval, since it is from a fork")
 	h.Do("runs", "reject", fmt.Sprint(refused.ID))
 	h.check("attack (approval)", "cancelled")
 
-	p = h.propose(hub.Pull{Number: 3, Fork: true}, "still harmless", attack)
+	p = h.propose(fakegithub.Pull{Number: 3, Fork: true}, "still harmless", attack)
 	run := h.deliver("pull_request", "mallory", h.pullEvent("synchronize", p), "started attack.yml")[0]
 	asking := h.check("attack (approval)", "action_required")
 	h.deliver("check_run", "mallory", button("requested_action", asking), "mallory may not write to the repository")
 	expectEqual(t, http.StatusForbidden, h.As(h.NewToken("read", "reader")).Request(http.MethodPost, fmt.Sprint(h.Actions(), "/runs/", run.ID, "/approve"), "").Status)
 	h.Touch("go")
 	h.Succeeds(1) // neither run has cancelled it
-	expectEqual(t, []any{ledger.Waiting, "", 3}, []any{h.View(run.ID).Status, h.Read("loot"), len(h.Runs())})
+	expectEqual(t, []any{store.Waiting, "", 3}, []any{h.View(run.ID).Status, h.Read("loot"), len(h.Runs())})
 
 	h.deliver("check_run", "grace", button("requested_action", asking), "done for grace")
 	expectEqual(t, "grace", h.Succeeds(run.ID).ApprovedBy)
 	expectText(t, h.Read("loot")+h.Read("called"), "GITHUB_TOKEN", "} None", "!-secret", "!ACTIONS_ID_TOKEN")
-	h.hub.With(func(s *hub.State) {
+	h.hub.With(func(s *fakegithub.State) {
 		for _, token := range s.Tokens[1:] { // the first is the server's own
 			expectEqual(t, map[string]string{"metadata": "read", "checks": "read", "contents": "read", "issues": "read", "packages": "read", "pull_requests": "read"}, token.Permissions)
 		}
@@ -346,28 +348,28 @@ jobs:
 	expectText(t, h.LogOf(h.Succeeds(4).Jobs[0], 0), "@mallory/models patch\n")
 
 	expectEqual(t, "grace", h.deliver("pull_request", "mallory", h.pullEvent("reopened", p), "started attack.yml")[0].ApprovedBy)
-	p = h.propose(hub.Pull{Number: 3, Fork: true}, "abandoned", attack)
+	p = h.propose(fakegithub.Pull{Number: 3, Fork: true}, "abandoned", attack)
 	run = h.deliver("pull_request", "mallory", h.pullEvent("synchronize", p), "started attack.yml")[0]
 	h.deliver("pull_request", "mallory", h.pullEvent("closed", p), "no workflow listens for it")
 	expectEqual(t, "mallory, who closed the pull request", h.Ended(run.ID).CancelledBy)
 	h.caughtUp()
-	h.hub.With(func(s *hub.State) {
-		expectEqual(t, -1, slices.IndexFunc(s.Checks, func(c *hub.Check) bool { return c.Name == "attack" }))
+	h.hub.With(func(s *fakegithub.State) {
+		expectEqual(t, -1, slices.IndexFunc(s.Checks, func(c *fakegithub.Check) bool { return c.Name == "attack" }))
 	})
 
-	h.Do("repo", "set", hub.Repository, "--forks", "ignore")
+	h.Do("repo", "set", fakegithub.Repository, "--forks", "ignore")
 	h.deliver("pull_request", "mallory", h.pullEvent("reopened", p), "the repository ignores forks")
 }
 
 func TestDependabotIsTrustedNoMoreThanAFork(t *testing.T) {
 	h := onGitHub(t, workflowFiles("ci", scripted("{push: null, create: null, issue_comment: null}", "true")))
-	untrusted := func(event, sender string, payload hub.Object) bool {
+	untrusted := func(event, sender string, payload fakegithub.Object) bool {
 		return h.deliver(event, sender, payload, "started ci.yml")[0].Untrusted
 	}
 	expectEqual(t, []bool{true, true, false, false}, []bool{
 		untrusted("push", "dependabot[bot]", h.commit("bump", nil)),
-		untrusted("create", "dependabot[bot]", hub.Object{"ref": "main", "ref_type": "branch"}),
-		untrusted("issue_comment", "dependabot[bot]", hub.Object{"action": "created"}),
+		untrusted("create", "dependabot[bot]", fakegithub.Object{"ref": "main", "ref_type": "branch"}),
+		untrusted("issue_comment", "dependabot[bot]", fakegithub.Object{"action": "created"}),
 		untrusted("push", "grace", h.commit("own", nil)),
 	})
 }
@@ -376,7 +378,7 @@ func TestATrustedRunChecksAForkOutOnlyWhenItSaysSo(t *testing.T) {
 	const step = `{runs-on: x, steps: [{uses: actions/checkout@v5, with: {token: "", ref: "${{ github.event.pull_request.head.sha }}", allow-unsafe-pr-checkout: %v}}, run: test -e theirs]}`
 	h := onGitHub(t, workflowFiles("ci", fmt.Sprintf("on: pull_request_target\njobs:\n  a: "+step+"\n  b: "+step, true, false)))
 	h.Runner("one")
-	p := h.propose(hub.Pull{Number: 1, Fork: true, Conflicting: true}, "change", map[string]string{"theirs": ""})
+	p := h.propose(fakegithub.Pull{Number: 1, Fork: true, Conflicting: true}, "change", map[string]string{"theirs": ""})
 	h.deliver("pull_request", "mallory", h.pullEvent("opened", p), "it has a merge conflict, so there is nothing to test; started ci.yml")
 	h.check("a", "success")
 	expectText(t, *h.check("b", "failure").Output.Summary, "it may be a fork's code", "baton secret set")
@@ -413,10 +415,10 @@ jobs:
   call: {needs: long, uses: ./.github/workflows/called.yml, secrets: {passed: "${{ secrets.GITHUB_TOKEN }}"}}`,
 		"called", "on: {workflow_call: {secrets: {passed: null}}}\njobs: {b: {runs-on: x, steps: [run: \"echo ${{ secrets.passed }} > $ROOT/third\"]}}"))
 	h.Runner("one")
-	h.hub.With(func(s *hub.State) { s.TokenLife = 3 * time.Second })
+	h.hub.With(func(s *fakegithub.State) { s.TokenLife = 3 * time.Second })
 	id := h.Dispatch()
 	h.Until("the first token has expired", func() (expired bool) {
-		h.hub.With(func(s *hub.State) {
+		h.hub.With(func(s *fakegithub.State) {
 			if expired = len(s.Tokens) > 1 && time.Now().After(s.Tokens[1].Expires); expired {
 				s.TokenLife = time.Hour
 			}
@@ -427,10 +429,10 @@ jobs:
 	expectText(t, h.LogOf(h.Succeeds(id).Jobs[1], 0), "*** ***", "!ghs_")
 	expectText(t, h.Git("branch"), "one", "two")
 	h.Until("the live tokens are revoked", func() (done bool) {
-		h.hub.With(func(s *hub.State) { done = len(s.Tokens) > 3 && s.Tokens[2].Revoked && s.Tokens[3].Revoked })
+		h.hub.With(func(s *fakegithub.State) { done = len(s.Tokens) > 3 && s.Tokens[2].Revoked && s.Tokens[3].Revoked })
 		return done
 	})
-	h.hub.With(func(s *hub.State) {
+	h.hub.With(func(s *fakegithub.State) {
 		tokens := s.Tokens[1:]
 		expectEqual(t, fmt.Sprintf("%s\n%s %[2]s\n%s\n", tokens[0].Text, tokens[1].Text, tokens[2].Text), h.Read("first")+h.Read("second")+h.Read("third"))
 		expectEqual(t, []any{3, []any{"models"}}, []any{len(tokens), tokens[0].Repositories})
@@ -456,8 +458,10 @@ jobs:
   after: {needs: test, runs-on: x, steps: [run: "true"]}`,
 		"other", "name: Other\non: push\njobs: {after: {runs-on: x, steps: [run: 'true']}}"))
 	h.Runner("one", "--slots", "2")
-	trouble := func(choose func(*http.Request) hub.Trouble) { h.hub.With(func(s *hub.State) { s.Trouble = choose }) }
-	trouble(func(*http.Request) hub.Trouble { return hub.Down })
+	trouble := func(choose func(*http.Request) fakegithub.Trouble) {
+		h.hub.With(func(s *fakegithub.State) { s.Trouble = choose })
+	}
+	trouble(func(*http.Request) fakegithub.Trouble { return fakegithub.Down })
 	runs := h.deliver("push", "grace", h.commit("second", nil), "started ci.yml, other.yml")
 	expectText(t, fmt.Sprint(h.Ended(runs[0].ID).Notices), "A step ran without a GITHUB_TOKEN, since GitHub made none: it answered 503")
 	h.Succeeds(runs[1].ID)
@@ -465,8 +469,8 @@ jobs:
 	h.Server.Signal(syscall.SIGTERM)
 	h.Server.Exit()
 
-	troubles := []hub.Trouble{hub.PrimaryLimit, hub.LostAnswer, hub.SecondaryLimit, hub.LostAnswer, hub.None, hub.LostAnswer, hub.None, hub.LostAnswer}
-	trouble(func(r *http.Request) (next hub.Trouble) {
+	troubles := []fakegithub.Trouble{fakegithub.PrimaryLimit, fakegithub.LostAnswer, fakegithub.SecondaryLimit, fakegithub.LostAnswer, fakegithub.None, fakegithub.LostAnswer, fakegithub.None, fakegithub.LostAnswer}
+	trouble(func(r *http.Request) (next fakegithub.Trouble) {
 		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/check-runs") && len(troubles) > 0 {
 			next, troubles = troubles[0], troubles[1:]
 		}
@@ -475,7 +479,7 @@ jobs:
 	h.Serve()
 	h.caughtUp()
 	var names []string
-	h.hub.With(func(s *hub.State) {
+	h.hub.With(func(s *fakegithub.State) {
 		for _, c := range s.Checks {
 			names = append(names, c.Name)
 		}
@@ -498,23 +502,23 @@ jobs:
 	again := h.Succeeds(runs[0].ID)
 	expectEqual(t, []any{2, "grace"}, []any{again.Attempt, again.TriggeringActor})
 	h.check("test (a)", "success")
-	h.deliver("check_suite", "grace", hub.Object{"action": "rerequested", "check_suite": hub.Object{"head_sha": a.Commit, "app": hub.Object{"id": hub.AppID}}}, "done for grace")
+	h.deliver("check_suite", "grace", fakegithub.Object{"action": "rerequested", "check_suite": fakegithub.Object{"head_sha": a.Commit, "app": fakegithub.Object{"id": fakegithub.AppID}}}, "done for grace")
 	expectEqual(t, []int{3, 2}, []int{h.Succeeds(runs[0].ID).Attempt, h.Succeeds(runs[1].ID).Attempt})
 }
 
 func TestAPlainTokenSetsStatusesAndFindsPullRequestsByLooking(t *testing.T) {
 	h := newHub(newCluster(t, "--catch-up", "100ms"), workflowFiles("ci", scripted("pull_request", `test -z "${{ github.token }}"; exit 4`)))
-	h.propose(hub.Pull{Number: 1}, "from before", nil)
+	h.propose(fakegithub.Pull{Number: 1}, "from before", nil)
 	testenv.WriteFiles(t, h.Root, map[string]string{"expired": "ghp_expired"})
 	h.Fails(1, "401", "forge", "set", "github", "--url", h.hub.URL, "--token-file", "expired")
 	expectText(t, h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token"), "/api/baton/v1/forges/github/webhook", "Webhook secret: ")
 	h.Fails(1, "stays that", "forge", "set", "github", "--url", "https://elsewhere.invalid")
-	h.Do("repo", "add", hub.Repository, "--forge", "github")
+	h.Do("repo", "add", fakegithub.Repository, "--forge", "github")
 	h.Runner("one")
-	p := h.propose(hub.Pull{Number: 2}, "untold", nil)
-	var last hub.Object
+	p := h.propose(fakegithub.Pull{Number: 2}, "untold", nil)
+	var last fakegithub.Object
 	h.Until("the status is there", func() bool {
-		h.hub.With(func(s *hub.State) { last = append([]hub.Object{nil}, s.Statuses...)[len(s.Statuses)] })
+		h.hub.With(func(s *fakegithub.State) { last = append([]fakegithub.Object{nil}, s.Statuses...)[len(s.Statuses)] })
 		return last["state"] == "failure"
 	})
 	expectText(t, fmt.Sprint(last), "context:a ", "sha:"+p.Head, "exit code 4", h.URL+"/acme/models/actions/runs/1/job/1")
@@ -524,8 +528,8 @@ func TestAPlainTokenSetsStatusesAndFindsPullRequestsByLooking(t *testing.T) {
 func TestWhatPollingFoundAnswersForNoLaterWebhook(t *testing.T) {
 	h := newHub(newCluster(t, "--catch-up", "500ms"), workflowFiles("ci", scripted("{pull_request: null, push: null}", "true")))
 	h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token", "--webhook-secret-file", "secret")
-	h.Do("repo", "add", hub.Repository, "--forge", "github", "--poll", "0")
-	p, untold := h.propose(hub.Pull{Number: 1}, "untold", nil), h.commit("untold", nil)
+	h.Do("repo", "add", fakegithub.Repository, "--forge", "github", "--poll", "0")
+	p, untold := h.propose(fakegithub.Pull{Number: 1}, "untold", nil), h.commit("untold", nil)
 	h.Sync()
 	h.Until("polling has stood in", func() bool { return len(h.Runs()) == 2 })
 	h.deliver("pull_request", "ada", h.pullEvent("reopened", p), "started ci.yml")

@@ -3,8 +3,8 @@
 package main
 
 import (
-	"baton/internal/expr"
 	"baton/internal/testenv"
+	"baton/internal/workflow/expr"
 	"bytes"
 	"errors"
 	"os"
@@ -58,14 +58,14 @@ func exitCode(err error) int {
 
 // json FILE EXPR WANT evaluates an expression over the members of a JSON object.
 func jsonValue(ts *testscript.TestScript, _ bool, args []string) {
-	got, err := query(ts.ReadFile(args[0]), args[1])
+	got, err := evalJSON(ts.ReadFile(args[0]), args[1])
 	ts.Check(err)
 	if got != args[2] {
 		ts.Fatalf("%s is %q, want %q", args[1], got, args[2])
 	}
 }
 
-func query(document, source string) (string, error) {
+func evalJSON(document, source string) (string, error) {
 	v, err := expr.ParseJSON(document)
 	if err != nil {
 		return "", err

@@ -3,8 +3,8 @@
 package main
 
 import (
-	"baton/internal/cgroup"
-	"baton/internal/report"
+	"baton/internal/engine/report"
+	"baton/internal/sandbox/cgroup"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
 	"fmt"

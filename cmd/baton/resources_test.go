@@ -3,7 +3,7 @@
 package main
 
 import (
-	"baton/internal/cgroup"
+	"baton/internal/sandbox/cgroup"
 	"baton/internal/testenv"
 	"fmt"
 	"os"

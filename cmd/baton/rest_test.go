@@ -58,7 +58,7 @@ func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 	var ids []string
 	for next := []string{"", r.Actions() + "/workflows/ci.yml/runs?status=queued&per_page=3"}; next != nil; {
 		answer := c.Request(http.MethodGet, next[1], "")
-		page, _ := query(answer.Body, "format('{0} of {1}', join(workflow_runs.*.run_number), total_count)")
+		page, _ := evalJSON(answer.Body, "format('{0} of {1}', join(workflow_runs.*.run_number), total_count)")
 		ids, next = append(ids, page), regexp.MustCompile(`<([^>]+)>; rel="next"`).FindStringSubmatch(answer.Header.Get("Link"))
 	}
 	expectEqual(t, []string{"5,4,3 of 4", "2 of 4"}, ids)
@@ -105,13 +105,13 @@ jobs:
 
 	listed := c.Request(http.MethodGet, r.Actions()+"/runs/1/artifacts", "").Body
 	expectQueries(t, listed, map[string]string{"total_count": "1", "artifacts[0].name": "wheel", "artifacts[0].workflow_run.id": "1"})
-	id, _ := query(listed, "artifacts[0].id")
+	id, _ := evalJSON(listed, "artifacts[0].id")
 	link := runPath(r, 1) + "/artifacts/" + id
 	expectText(t, c.Request(http.MethodGet, runPath(r, 1), "").Body, link)
 	expectText(t, c.As("").Request(http.MethodGet, link, "").Header.Get("Location"), "/login")
 	header := c.As("").Request(http.MethodGet, c.Request(http.MethodGet, link, "").Header.Get("Location"), "").Header
 	expectText(t, header.Get("Content-Disposition")+header.Get("Content-Security-Policy"), "attachment", "sandbox")
-	url, _ := query(listed, "artifacts[0].archive_download_url")
+	url, _ := evalJSON(listed, "artifacts[0].archive_download_url")
 	expectEqual(t, "attempt 2\n", unzipped(t, download(c, url), "file"))
 	expectQueries(t, c.Request(http.MethodGet, r.Actions()+"/caches?ref=main", "").Body, map[string]string{"total_count": "1", "actions_caches[0].key": "deps"})
 

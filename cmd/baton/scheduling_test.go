@@ -3,8 +3,8 @@
 package main
 
 import (
+	"baton/internal/server/runs/query"
 	"baton/internal/testenv/cluster"
-	"baton/internal/view"
 	"fmt"
 	"net/http"
 	"strings"
@@ -12,7 +12,7 @@ import (
 )
 
 // outcomes lists a run's jobs as "name conclusion".
-func outcomes(run view.Run) (lines []string) {
+func outcomes(run query.Run) (lines []string) {
 	for _, job := range run.Jobs {
 		lines = append(lines, job.Name+" "+string(job.Conclusion))
 	}

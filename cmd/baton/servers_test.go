@@ -3,7 +3,7 @@
 package main
 
 import (
-	"baton/internal/store"
+	"baton/internal/storage/database"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
 	"cmp"
@@ -73,13 +73,13 @@ jobs:
 	expectEqual(t, []int{legs, 0, 2}, []int{len(strings.Fields(first.Read("ran"))), follower.Exit(), strings.Count(follower.Output(), "2345\n")})
 
 	first.Serve()
-	db, err := store.OpenPostgres(t.Context(), postgres.URL)
+	db, err := database.OpenPostgres(t.Context(), postgres.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer db.Close()
 	for tick := range 3 {
-		if _, err := db.Change(t.Context(), `UPDATE schedules SET due_at = $1`, store.At(time.Now())); err != nil {
+		if _, err := db.Change(t.Context(), `UPDATE schedules SET due_at = $1`, database.At(time.Now())); err != nil {
 			t.Fatal(err)
 		}
 		first.Until("it fires", func() bool { return len(r.Runs()) > tick+1 })

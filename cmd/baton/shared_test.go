@@ -3,10 +3,10 @@
 package main
 
 import (
-	"baton/internal/event"
+	"baton/internal/engine/report"
 	"baton/internal/local"
-	"baton/internal/project"
-	"baton/internal/report"
+	"baton/internal/source/event"
+	"baton/internal/source/project"
 	"baton/internal/testenv"
 	"encoding/json"
 	"fmt"

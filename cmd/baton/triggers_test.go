@@ -3,9 +3,9 @@
 package main
 
 import (
-	"baton/internal/ledger"
-	"baton/internal/report"
-	"baton/internal/store"
+	"baton/internal/engine/report"
+	"baton/internal/server/runs/store"
+	"baton/internal/storage/database"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
 	"encoding/json"
@@ -62,7 +62,7 @@ func expectEqual[T any](t *testing.T, want, got T) {
 // editDatabase changes the data of a server that has stopped, as the passing of time would.
 func editDatabase(t *testing.T, c *cluster.Cluster, statement string, args ...any) {
 	t.Helper()
-	db, err := store.Open(t.Context(), filepath.Join(c.Data, "server.db"))
+	db, err := database.Open(t.Context(), filepath.Join(c.Data, "server.db"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +108,7 @@ func TestTheCasesEndAlikeOnAServerAndLocally(t *testing.T) {
 	expectEqual(t, 12, len(dirs))
 }
 
-func started(runs []ledger.Run) []string {
+func started(runs []store.Run) []string {
 	lines := []string{}
 	for _, run := range runs {
 		lines = append(lines, strings.Join([]string{path.Base(run.Path), run.Event, run.Branch()}, " "))

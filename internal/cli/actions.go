@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"baton/internal/history"
+	"baton/internal/base/logs"
 	"baton/internal/job"
 	"baton/internal/local"
-	"baton/internal/logs"
-	"baton/internal/node"
-	"baton/internal/project"
+	"baton/internal/local/history"
+	"baton/internal/source/node"
+	"baton/internal/source/project"
 	"cmp"
 	"fmt"
 	"os"

@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"baton/internal/artifact"
-	"baton/internal/bytesize"
-	"baton/internal/jobservice"
-	"baton/internal/suggest"
+	"baton/internal/base/bytesize"
+	"baton/internal/base/suggest"
+	"baton/internal/local/jobservice"
+	"baton/internal/storage/artifact"
 	"cmp"
 	"context"
 	"errors"

@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"baton/internal/backup"
 	"baton/internal/server"
+	"baton/internal/server/backup"
 	"cmp"
 	"errors"
 	"fmt"

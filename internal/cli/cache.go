@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"baton/internal/bytesize"
-	"baton/internal/cache"
-	"baton/internal/jobservice"
+	"baton/internal/base/bytesize"
+	"baton/internal/local/jobservice"
+	"baton/internal/storage/cache"
 	"context"
 	"errors"
 	"fmt"

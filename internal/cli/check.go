@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"baton/internal/check"
-	"baton/internal/gcpace"
-	"baton/internal/logs"
-	"baton/internal/project"
-	"baton/internal/result"
+	"baton/internal/base/logs"
+	"baton/internal/cli/check"
+	"baton/internal/cli/gcpace"
+	"baton/internal/engine/result"
+	"baton/internal/source/project"
 	"fmt"
 	"os"
 	"slices"

@@ -2,9 +2,9 @@
 package cli
 
 import (
-	"baton/internal/logs"
-	"baton/internal/tui"
-	"baton/internal/vault"
+	"baton/internal/base/logs"
+	"baton/internal/cli/tui"
+	"baton/internal/server/identity/secrets"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,7 +57,7 @@ func Main(args []string, version string) int {
 	add("In a checkout:", runCommand(), explainCommand(), uiCommand(), planCommand(), checkCommand(), evalCommand(), actionsCommand(), artifactsCommand(), cacheCommand(), doctorCommand())
 	add("Running a service:", serveCommand(), runnerCommand(), backupCommand(), restoreCommand(), migrateCommand(), hookCommand())
 	add("Using the server at $BATON_SERVER, with the token in $BATON_TOKEN:", repoCommand(), forgeCommand(), dispatchCommand(), runsCommand(), logsCommand(), queueCommand(), flakyCommand(), runnersCommand(),
-		valuesCommand(vault.Secrets), valuesCommand(vault.Variables), environmentCommand(), tokenCommand(), issuerCommand(), auditCommand())
+		valuesCommand(secrets.Secrets), valuesCommand(secrets.Variables), environmentCommand(), tokenCommand(), issuerCommand(), auditCommand())
 	root.AddCommand(agentCommand(), watchdogCommand(), versionCommand())
 	root.SetArgs(protectNegativeNumber(args))
 	err := root.Execute()

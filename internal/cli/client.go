@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"baton/internal/client"
-	"baton/internal/logs"
-	"baton/internal/source"
+	"baton/internal/base/logs"
+	"baton/internal/protocol/restclient"
+	"baton/internal/source/git"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +16,7 @@ import (
 
 // session is one command's use of a server.
 type session struct {
-	client.Endpoint
+	restclient.Endpoint
 	ctx  context.Context
 	args []string
 }
@@ -36,7 +36,7 @@ func clientCommand(cmd *cobra.Command, act func(s session) error) *cobra.Command
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		endpoint, err := client.FromEnvironment()
+		endpoint, err := restclient.FromEnvironment()
 		if err != nil {
 			return err
 		}
@@ -63,7 +63,7 @@ func tell(err error, format string, args ...any) error {
 
 // repositoryPath returns the route of a repository under one of the API's prefixes.
 func repositoryPath(prefix, name string) (string, error) {
-	if !source.ValidName(name) {
+	if !git.ValidName(name) {
 		return "", usagef("a repository's name has the form OWNER/NAME")
 	}
 	return prefix + "/repos/" + name, nil
@@ -79,7 +79,7 @@ type listing[T any] struct {
 }
 
 func fixedPath(path string) func(session) (string, url.Values, error) {
-	return func(session) (string, url.Values, error) { return client.V1 + path, nil, nil }
+	return func(session) (string, url.Values, error) { return restclient.V1 + path, nil, nil }
 }
 
 func (l listing[T]) command(cmd *cobra.Command) *cobra.Command {
@@ -92,7 +92,7 @@ func (l listing[T]) command(cmd *cobra.Command) *cobra.Command {
 		}
 		var things []T
 		if err == nil {
-			things, err = client.List[T](s.ctx, s.Endpoint, path, l.name, query, limit)
+			things, err = restclient.List[T](s.ctx, s.Endpoint, path, l.name, query, limit)
 		}
 		if err != nil {
 			return err

@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"baton/internal/logs"
-	"baton/internal/tui"
+	"baton/internal/base/logs"
+	"baton/internal/cli/tui"
 	"bufio"
 	"context"
 	"fmt"

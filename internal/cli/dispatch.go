@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"baton/internal/catalog"
-	"baton/internal/client"
-	"baton/internal/expr"
-	"baton/internal/shape"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/api/githubjson"
+	"baton/internal/server/repos"
+	"baton/internal/workflow/expr"
 	"cmp"
 	"fmt"
 	"net/http"
@@ -29,7 +29,7 @@ With --event in place of a workflow, send a repository_dispatch to all that list
 	payload := flags.String("payload", "", "`FILE` with the event's client_payload, as JSON")
 	format := formatFlag(cmd, "text", "json")
 	return onRepository(cmd, func(s session, own string) (err error) {
-		path, _ := repositoryPath(client.V3, s.args[0])
+		path, _ := repositoryPath(restclient.V3, s.args[0])
 		switch {
 		case (len(s.args) == 2) == (*event != "") || *event == "" && *payload != "":
 			return usagef("name either a WORKFLOW, or an --event with or without a --payload")
@@ -38,17 +38,17 @@ With --event in place of a workflow, send a repository_dispatch to all that list
 		case *event != "":
 			return s.announce(path, *event, *payload, format)
 		}
-		in := shape.Dispatch[string]{Ref: *ref, Details: true}
+		in := githubjson.Dispatch[string]{Ref: *ref, Details: true}
 		if in.Inputs, err = inputs.read(func(path string) string { return path }); err != nil {
 			return usageError{err}
 		}
 		if in.Ref == "" {
-			repository, getErr := client.Get[catalog.Repository](s.ctx, s.Endpoint, own)
+			repository, getErr := restclient.Get[repos.Repository](s.ctx, s.Endpoint, own)
 			in.Ref, err = repository.DefaultRef(), getErr
 		}
-		var started shape.Dispatched
+		var started githubjson.Dispatched
 		if err == nil {
-			err = s.call(http.MethodPost, path+"/actions/workflows/"+client.Escape(s.args[1])+"/dispatches", in, &started)
+			err = s.call(http.MethodPost, path+"/actions/workflows/"+restclient.Escape(s.args[1])+"/dispatches", in, &started)
 		}
 		switch {
 		case err != nil:
@@ -64,13 +64,13 @@ With --event in place of a workflow, send a repository_dispatch to all that list
 }
 
 func (s session) announce(path, eventType, file string, format *choice) (err error) {
-	in := shape.Announcement{Type: eventType, Payload: expr.NewObject(), Details: true}
+	in := githubjson.Announcement{Type: eventType, Payload: expr.NewObject(), Details: true}
 	if file != "" {
 		if in.Payload, err = readObject(file); err != nil {
 			return usageError{err}
 		}
 	}
-	var started shape.Announced
+	var started githubjson.Announced
 	if err = s.call(http.MethodPost, path+"/dispatches", in, &started); err == nil && format.value == "json" {
 		return writeJSON(os.Stdout, started)
 	} else if len(started.RunIDs) == 0 {

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"baton/internal/doctor"
-	"baton/internal/history"
-	"baton/internal/logs"
+	"baton/internal/base/logs"
+	"baton/internal/cli/doctor"
+	"baton/internal/local/history"
 	"fmt"
 	"os"
 	"slices"

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"baton/internal/expr"
+	"baton/internal/workflow/expr"
 	"errors"
 	"fmt"
 	"os"

@@ -1,15 +1,15 @@
 package cli
 
 import (
-	"baton/internal/client"
-	"baton/internal/diagnose"
-	"baton/internal/explain"
+	"baton/internal/base/logs"
+	"baton/internal/cli/explain"
+	"baton/internal/engine/diagnose"
+	"baton/internal/engine/report"
 	"baton/internal/forge/github"
-	"baton/internal/history"
-	"baton/internal/logs"
-	"baton/internal/project"
-	"baton/internal/report"
-	"baton/internal/view"
+	"baton/internal/local/history"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/runs/query"
+	"baton/internal/source/project"
 	"cmp"
 	"context"
 	"errors"
@@ -91,7 +91,7 @@ type explainer struct {
 
 func (e explainer) explain(source string) (report.Explanation, error) {
 	number, notNumber := strconv.ParseInt(strings.TrimPrefix(source, "#"), 10, 64)
-	hasServer := cmp.Or(os.Getenv(client.TokenVariable), os.Getenv("BATON_TOKEN_FILE")) != ""
+	hasServer := cmp.Or(os.Getenv(restclient.TokenVariable), os.Getenv("BATON_TOKEN_FILE")) != ""
 	if strings.HasPrefix(source, "github.com/") && !exists(source) {
 		source = "https://" + source
 	}
@@ -153,11 +153,11 @@ func fromHistory(number int) (report.Explanation, error) {
 }
 
 func (e explainer) fromServer(id int64) (report.Explanation, error) {
-	endpoint, err := client.FromEnvironment()
+	endpoint, err := restclient.FromEnvironment()
 	if err != nil {
 		return report.Explanation{}, usageError{err}
 	}
-	run, err := client.Get[view.Run](e.ctx, endpoint, runPath(id, e.attempt))
+	run, err := restclient.Get[query.Run](e.ctx, endpoint, runPath(id, e.attempt))
 	if run.Conclusion == "" {
 		run.Notices = append(run.Notices, report.Notice{Summary: "The run has not ended.", Jobs: []string{}})
 	}
@@ -169,7 +169,7 @@ func (e explainer) fromURL(address string) (report.Explanation, error) {
 	if err != nil {
 		return report.Explanation{}, usageError{err}
 	}
-	if run.Attempt = cmp.Or(int64(e.attempt), run.Attempt); run.Site.String() == strings.TrimRight(cmp.Or(os.Getenv("BATON_SERVER"), "http://"+client.DefaultAddress), "/") {
+	if run.Attempt = cmp.Or(int64(e.attempt), run.Attempt); run.Site.String() == strings.TrimRight(cmp.Or(os.Getenv("BATON_SERVER"), "http://"+restclient.DefaultAddress), "/") {
 		e.attempt = uint(run.Attempt)
 		return e.fromServer(run.ID)
 	}
@@ -205,7 +205,7 @@ func flakyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "flaky OWNER/NAME", Short: "List the jobs and tests that both passed and failed on one commit, and the runners that failures follow"}
 	days, format := cmd.Flags().Uint16("days", 30, "look back this many `DAYS`"), formatFlag(cmd, "text", "json")
 	return onRepository(cmd, func(s session, path string) error {
-		found, err := client.Get[diagnose.Instability](s.ctx, s.Endpoint, fmt.Sprint(path, "/flaky?days=", *days))
+		found, err := restclient.Get[diagnose.Instability](s.ctx, s.Endpoint, fmt.Sprint(path, "/flaky?days=", *days))
 		if err != nil {
 			return err
 		} else if format.value == "json" {

@@ -1,14 +1,14 @@
 package cli
 
 import (
-	"baton/internal/actionstore"
-	"baton/internal/download"
-	"baton/internal/expr"
-	"baton/internal/history"
+	"baton/internal/base/download"
+	"baton/internal/base/logs"
 	"baton/internal/job"
-	"baton/internal/logs"
-	"baton/internal/node"
-	"baton/internal/source"
+	"baton/internal/local/history"
+	"baton/internal/source/actions"
+	"baton/internal/source/git"
+	"baton/internal/source/node"
+	"baton/internal/workflow/expr"
 	"cmp"
 	"fmt"
 	"net/url"
@@ -69,31 +69,31 @@ func parseURL(flag, text string) (*url.URL, error) {
 func (f *originFlags) server() (*url.URL, error) { return parseURL("--github-instance", f.instance) }
 
 // store opens the action store of local runs.
-func (f *originFlags) store(secrets map[string]string) (*actionstore.Store, error) {
+func (f *originFlags) store(secrets map[string]string) (*actions.Store, error) {
 	home, homeErr := history.Home()
 	config, err := f.config(home, secrets)
 	if err = cmp.Or(homeErr, err); err != nil {
 		return nil, err
 	}
-	return actionstore.New(config), nil
+	return actions.New(config), nil
 }
 
 // config describes the store under a folder. The secret GITHUB_TOKEN goes to its own GitHub only, never to a mirror.
-func (f *originFlags) config(home string, secrets map[string]string) (actionstore.Config, error) {
+func (f *originFlags) config(home string, secrets map[string]string) (actions.Config, error) {
 	server, serverErr := f.server()
 	origin, originErr := parseURL("--actions-origin", cmp.Or(f.origin, os.Getenv("BATON_ACTIONS_ORIGIN"), f.instance))
 	policy, policyErr := downloadPolicy()
 	if err := cmp.Or(serverErr, originErr, policyErr, f.offlineErr); err != nil {
-		return actionstore.Config{}, err
+		return actions.Config{}, err
 	}
 	policy.Waiting = func(line string) {
 		if !f.quiet.Load() {
 			fmt.Fprintln(os.Stderr, "baton:", logs.OneLine(line))
 		}
 	}
-	config := actionstore.Config{
+	config := actions.Config{
 		Dir: filepath.Join(home, "actions"), Policy: policy, Offline: f.offline, Local: map[string]string{},
-		Origin: actionstore.Origin{URL: origin, Token: os.Getenv(actionstore.TokenVariable)},
+		Origin: actions.Origin{URL: origin, Token: os.Getenv(actions.TokenVariable)},
 	}
 	if *origin == *server {
 		config.Origin.Token = cmp.Or(config.Origin.Token, expr.ObjectOf(secrets).Get("GITHUB_TOKEN").String())
@@ -103,7 +103,7 @@ func (f *originFlags) config(home string, secrets map[string]string) (actionstor
 		uses, dir, _ := strings.Cut(pair, "=")
 		repository, _, _ := strings.Cut(uses, "@")
 		absolute, _ := filepath.Abs(dir)
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() || !source.ValidName(repository) {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() || !git.ValidName(repository) {
 			return config, fmt.Errorf("--local-repository %s: expected OWNER/REPO[@REF]=DIR, with a folder that exists", pair)
 		}
 		config.Local[strings.ToLower(repository)+uses[len(repository):]] = absolute

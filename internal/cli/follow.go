@@ -1,14 +1,14 @@
 package cli
 
 import (
-	"baton/internal/client"
-	"baton/internal/ledger"
-	"baton/internal/logs"
-	"baton/internal/notify"
-	"baton/internal/report"
-	"baton/internal/result"
-	"baton/internal/tui"
-	"baton/internal/view"
+	"baton/internal/base/logs"
+	"baton/internal/base/notify"
+	"baton/internal/cli/tui"
+	"baton/internal/engine/report"
+	"baton/internal/engine/result"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
 	"cmp"
 	"context"
 	"fmt"
@@ -20,19 +20,19 @@ import (
 )
 
 // follow passes on a run each time that it changes, until it has ended. It waits out a server that is away.
-func (s session) follow(id int64, attempt uint, changed func(view.Run) error) (run view.Run, err error) {
+func (s session) follow(id int64, attempt uint, changed func(query.Run) error) (run query.Run, err error) {
 	for tag, away := "", false; ; {
-		var next *view.Run
-		if next, tag, err = client.Await[view.Run](s.ctx, s.Endpoint, runPath(id, attempt), tag); next != nil {
+		var next *query.Run
+		if next, tag, err = restclient.Await[query.Run](s.ctx, s.Endpoint, runPath(id, attempt), tag); next != nil {
 			run, attempt = *next, uint(next.Attempt)
 			if err = changed(run); err != nil {
 				tag = ""
 			}
 		}
 		switch {
-		case err == nil && run.Status == ledger.Completed:
+		case err == nil && run.Status == store.Completed:
 			return run, nil
-		case err != nil && !client.Passing(err):
+		case err != nil && !restclient.Passing(err):
 			return run, err
 		case err != nil && !away:
 			complain(fmt.Errorf("%w (trying on)", err))
@@ -49,7 +49,7 @@ func watchRunCommand() *cobra.Command {
 		Long: "Follow a run until it ends, and then show it. Ctrl-C leaves it running.\n\nExit codes: 0 success, 1 the run failed or was cancelled, or the server refused, 2 bad usage.",
 	}
 	format := formatFlag(cmd, "text", "json")
-	return onRun(cmd, nil, func(s session, run view.Run) error { return s.watch(run.ID, format) })
+	return onRun(cmd, nil, func(s session, run query.Run) error { return s.watch(run.ID, format) })
 }
 
 func (s session) watch(id int64, format *choice) error {
@@ -67,15 +67,15 @@ func (s session) watch(id int64, format *choice) error {
 	return err
 }
 
-func (s session) watchAsLines(id int64) (view.Run, error) {
+func (s session) watchAsLines(id int64) (query.Run, error) {
 	said := map[string]string{}
-	return s.follow(id, 0, func(run view.Run) error {
+	return s.follow(id, 0, func(run query.Run) error {
 		for _, job := range run.Jobs {
 			state := cmp.Or(string(job.Conclusion), job.Reason)
 			if state == "" && job.Attempts > 0 {
 				state = "running on " + job.History[job.Attempts-1].Runner
 			}
-			if said[job.Key] != state && run.Status != ledger.Completed {
+			if said[job.Key] != state && run.Status != store.Completed {
 				said[job.Key] = state
 				fmt.Fprintln(os.Stderr, logs.OneLine("["+job.Name+"] "+state))
 			}
@@ -84,7 +84,7 @@ func (s session) watchAsLines(id int64) (view.Run, error) {
 	})
 }
 
-func (s session) watchAsTree(id int64) (run view.Run, err error) {
+func (s session) watchAsTree(id int64) (run query.Run, err error) {
 	var jobs atomic.Pointer[[]report.Job]
 	jobs.Store(new([]report.Job))
 	var leave func(error)
@@ -92,7 +92,7 @@ func (s session) watchAsTree(id int64) (run view.Run, err error) {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		run, err = s.follow(id, 0, func(run view.Run) error {
+		run, err = s.follow(id, 0, func(run query.Run) error {
 			jobs.Store(&run.Jobs)
 			return nil
 		})
@@ -116,12 +116,12 @@ func logsCommand() *cobra.Command {
 	}
 	word := cmd.Flags().StringP("job", "j", "", "only the `JOB` with this name or id")
 	live := cmd.Flags().BoolP("follow", "f", false, "go on until the run ends")
-	return onRun(cmd, attemptFlag(cmd), func(s session, run view.Run) error {
+	return onRun(cmd, attemptFlag(cmd), func(s session, run query.Run) error {
 		printer := logPrinter{session: s, word: *word, offsets: map[[2]int64]int64{}}
 		if !*live {
 			return printer.catchUp(run, true)
 		}
-		_, err := s.follow(run.ID, uint(run.Attempt), func(run view.Run) error { return printer.catchUp(run, run.Status == ledger.Completed) })
+		_, err := s.follow(run.ID, uint(run.Attempt), func(run query.Run) error { return printer.catchUp(run, run.Status == store.Completed) })
 		return err
 	})
 }
@@ -134,7 +134,7 @@ type logPrinter struct {
 }
 
 // catchUp prints what is new. A job that is not there may still come, unless this is the last call.
-func (p logPrinter) catchUp(run view.Run, last bool) (err error) {
+func (p logPrinter) catchUp(run query.Run, last bool) (err error) {
 	jobs := run.Jobs
 	if p.word != "" {
 		if jobs, err = jobsCalled(run, p.word); err != nil && last {

@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"baton/internal/api"
-	"baton/internal/catalog"
-	"baton/internal/client"
-	"baton/internal/connector"
-	"baton/internal/idtoken"
-	"baton/internal/intake"
-	"baton/internal/textfile"
+	"baton/internal/base/textfile"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/api"
+	"baton/internal/server/forges"
+	"baton/internal/server/identity/oidc"
+	"baton/internal/server/repos"
+	"baton/internal/server/triggers"
 	"cmp"
 	"fmt"
 	"net/http"
@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func forgePath(name string) string { return client.V1 + "/forges/" + client.Escape(name) }
+func forgePath(name string) string { return restclient.V1 + "/forges/" + restclient.Escape(name) }
 
 func forgeCommand() *cobra.Command {
 	list := listing[api.ConnectedForge]{
@@ -35,7 +35,7 @@ func forgeCommand() *cobra.Command {
 }
 
 func createAppCommand() *cobra.Command {
-	var in connector.NewApp
+	var in forges.NewApp
 	cmd := &cobra.Command{
 		Use: "create-app NAME", Short: "Print a link that makes a GitHub App, and connects it as the forge NAME",
 		Example: "  baton forge create-app github --org acme",
@@ -61,7 +61,7 @@ Unless you give a secret for its webhooks, a new forge gets one, which is printe
   baton forge set gitea --kind gitea --url https://git.example.com --token-file token.txt
   baton forge set github --app-id 123456 --private-key-file app.pem --webhook-secret-file secret.txt`,
 	}
-	var in connector.Settings
+	var in forges.Settings
 	flags, kind := cmd.Flags(), choice{"", []string{"github", "gitea"}}
 	flags.Var(&kind, "kind", "gitea is also for Forgejo (default github)")
 	flags.StringVar(&in.URL, "url", "", "`URL` of the forge (default https://github.com)")
@@ -74,7 +74,7 @@ Unless you give a secret for its webhooks, a new forge gets one, which is printe
 	format := formatFlag(cmd, "text", "json")
 	return clientCommand(cmd, func(s session) (err error) {
 		if in.AppID == 0 || kind.value == "gitea" {
-			in.Kind = catalog.ForgeKind(kind.value)
+			in.Kind = repos.ForgeKind(kind.value)
 		}
 		for value, path := range files {
 			if *path == "" {
@@ -101,26 +101,26 @@ Unless you give a secret for its webhooks, a new forge gets one, which is printe
 
 func deliveriesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "deliveries OWNER/NAME", Short: "List a repository's webhooks, and what became of each"}
-	return listing[intake.Delivery]{
+	return listing[triggers.Delivery]{
 		name: "deliveries", limit: limitFlag(cmd), header: "RECEIVED\tID\tEVENT\tOUTCOME",
 		path: func(s session) (string, url.Values, error) {
-			path, err := repositoryPath(client.V1, s.args[0])
+			path, err := repositoryPath(restclient.V1, s.args[0])
 			return path + "/deliveries", nil, err
 		},
-		cells: func(d intake.Delivery) []string {
+		cells: func(d triggers.Delivery) []string {
 			return []string{formatTime(d.Received.Time), cmp.Or(d.GUID, "(polled)"), d.Event, cmp.Or(d.Outcome, "waiting")}
 		},
 	}.command(cmd)
 }
 
 func issuerCommand() *cobra.Command {
-	keys := listing[idtoken.Key]{
+	keys := listing[oidc.Key]{
 		name: "keys", path: fixedPath("/signing-keys"), header: "ID\tSIGNS FROM",
-		cells: func(k idtoken.Key) []string { return []string{k.ID, formatTime(k.SignsFrom.Time)} },
+		cells: func(k oidc.Key) []string { return []string{k.ID, formatTime(k.SignsFrom.Time)} },
 	}
 	return group("issuer", "Manage the keys that sign jobs' OpenID Connect tokens",
 		keys.command(&cobra.Command{Use: "keys", Short: "List those that are published"}),
 		clientCommand(&cobra.Command{Use: "replace-keys", Short: "Withdraw them all at once, and make a new one"}, func(s session) error {
-			return tell(s.call(http.MethodPost, client.V1+"/signing-keys/replace", nil, nil), "Replaced the keys. A cloud may go on trusting the old ones while it has them cached.")
+			return tell(s.call(http.MethodPost, restclient.V1+"/signing-keys/replace", nil, nil), "Replaced the keys. A cloud may go on trusting the old ones while it has them cached.")
 		}))
 }

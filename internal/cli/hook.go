@@ -1,14 +1,14 @@
 package cli
 
 import (
-	"baton/internal/executor"
-	"baton/internal/executor/docker"
-	"baton/internal/executor/host"
-	"baton/internal/executor/kube"
-	"baton/internal/history"
-	"baton/internal/hook"
+	"baton/internal/base/notify"
 	"baton/internal/local"
-	"baton/internal/notify"
+	"baton/internal/local/history"
+	"baton/internal/runner/hookserver"
+	"baton/internal/sandbox"
+	"baton/internal/sandbox/docker"
+	"baton/internal/sandbox/host"
+	"baton/internal/sandbox/kube"
 	"cmp"
 	"context"
 	"errors"
@@ -67,31 +67,31 @@ func (f *hookFlags) run(cmd *cobra.Command, _ []string) error {
 	if err = cmp.Or(homeErr, selfErr, err); err != nil {
 		return err
 	}
-	dir := hook.Dir(home, os.Getenv("RUNNER_NAME"))
+	dir := hookserver.Dir(home, os.Getenv("RUNNER_NAME"))
 	if f.keepFor != 0 {
 		return f.keep(cmd.Context(), keeper, dir)
 	}
-	request, err := hook.ReadRequest(os.Stdin)
+	request, err := hookserver.ReadRequest(os.Stdin)
 	if err != nil {
 		return err
 	}
-	signals := make(chan executor.Signal, 64)
+	signals := make(chan sandbox.Signal, 64)
 	defer onSignals(func(received os.Signal, _ int) {
-		signals <- map[bool]executor.Signal{true: executor.Interrupt, false: executor.Terminate}[received == os.Interrupt]
+		signals <- map[bool]sandbox.Signal{true: sandbox.Interrupt, false: sandbox.Terminate}[received == os.Interrupt]
 	})()
 	worker := -1
 	if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid())); strings.HasPrefix(string(name), "Runner.Worker") {
 		worker = os.Getppid()
 	}
-	code, err := hook.Call(cmd.Context(), dir, append(append([]string{self}, os.Args[1:]...), "--keep-for", strconv.Itoa(worker)), request, signals)
+	code, err := hookserver.Call(cmd.Context(), dir, append(append([]string{self}, os.Args[1:]...), "--keep-for", strconv.Itoa(worker)), request, signals)
 	if err != nil {
-		fmt.Println(hook.Annotation("error", "executor: "+err.Error()))
+		fmt.Println(hookserver.Annotation("error", "executor: "+err.Error()))
 		return exitFailure
 	}
 	return map[bool]error{true: exitCode(code)}[code != 0]
 }
 
-func (f *hookFlags) keeper(cmd *cobra.Command) (*hook.Keeper, error) {
+func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
 	var settings local.Settings
 	pods, err := f.cluster.config(cmd, f.executor.value)
 	if err = cmp.Or(err, f.machine.apply(cmd, &settings)); err != nil {
@@ -100,9 +100,9 @@ func (f *hookFlags) keeper(cmd *cobra.Command) (*hook.Keeper, error) {
 		return nil, errors.New("--template names none of --pod-templates")
 	}
 	limits := settings.Limits
-	return &hook.Keeper{
-		Resources: executor.Resources{Memory: limits.Memory, CPUs: limits.CPUs, GPUCount: limits.GPUs}, Labels: []string{f.template},
-		NewExecutor: func(workDir string) (executor.Executor, error) {
+	return &hookserver.Keeper{
+		Resources: sandbox.Resources{Memory: limits.Memory, CPUs: limits.CPUs, GPUCount: limits.GPUs}, Labels: []string{f.template},
+		NewExecutor: func(workDir string) (sandbox.Executor, error) {
 			if pods == nil {
 				engine := docker.New(settings.Docker, &host.Executor{WorkDir: workDir})
 				return engine, engine.Recover(workDir)
@@ -118,7 +118,7 @@ func (f *hookFlags) keeper(cmd *cobra.Command) (*hook.Keeper, error) {
 }
 
 // keep also ends with GitHub's worker, which may die before it has asked for the clean-up.
-func (f *hookFlags) keep(ctx context.Context, keeper *hook.Keeper, dir string) error {
+func (f *hookFlags) keep(ctx context.Context, keeper *hookserver.Keeper, dir string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer onSignals(func(os.Signal, int) { stop() })()

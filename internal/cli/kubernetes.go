@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"baton/internal/executor/kube"
+	"baton/internal/sandbox/kube"
 	"errors"
 	"time"
 

@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"baton/internal/agent"
-	"baton/internal/bytesize"
-	"baton/internal/devices"
-	"baton/internal/download"
-	"baton/internal/executor/docker"
+	"baton/internal/base/bytesize"
+	"baton/internal/base/download"
+	"baton/internal/engine/policy"
 	"baton/internal/local"
-	"baton/internal/policy"
+	"baton/internal/sandbox/agent"
+	"baton/internal/sandbox/devices"
+	"baton/internal/sandbox/docker"
 	"errors"
 	"fmt"
 	"math"

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"baton/internal/bytesize"
+	"baton/internal/base/bytesize"
 	"baton/internal/server"
 	"cmp"
 	"errors"

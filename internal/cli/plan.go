@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"baton/internal/cli/tui"
 	"baton/internal/local"
-	"baton/internal/tui"
 	"fmt"
 	"os"
 	"strings"

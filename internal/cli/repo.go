@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"baton/internal/catalog"
-	"baton/internal/client"
-	"baton/internal/intake"
-	"baton/internal/textfile"
+	"baton/internal/base/textfile"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/repos"
+	"baton/internal/server/triggers"
 	"cmp"
 	"fmt"
 	"math"
@@ -18,9 +18,9 @@ import (
 )
 
 func repoCommand() *cobra.Command {
-	list := listing[catalog.Repository]{
+	list := listing[repos.Repository]{
 		name: "repositories", path: fixedPath("/repos"), header: "NAME\tURL\tBRANCH\tPOLL\tPRIORITY\tFORGE\tPROBLEM",
-		cells: func(r catalog.Repository) []string {
+		cells: func(r repos.Repository) []string {
 			return []string{r.Name, r.URL, r.DefaultBranch, (time.Duration(r.PollSeconds) * time.Second).String(), fmt.Sprint(r.Priority), r.Forge, r.Problem}
 		},
 	}
@@ -37,7 +37,7 @@ func repoCommand() *cobra.Command {
 // onRepository completes a command whose first argument is one.
 func onRepository(cmd *cobra.Command, act func(s session, path string) error) *cobra.Command {
 	return clientCommand(cmd, func(s session) error {
-		path, err := repositoryPath(client.V1, s.args[0])
+		path, err := repositoryPath(restclient.V1, s.args[0])
 		if err != nil {
 			return err
 		}
@@ -46,9 +46,9 @@ func onRepository(cmd *cobra.Command, act func(s session, path string) error) *c
 }
 
 // repoFlags adds those of a repository's settings, and returns what reads the ones that were given.
-func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) {
+func repoFlags(cmd *cobra.Command) func(gitURL string) (triggers.Settings, error) {
 	flags := cmd.Flags()
-	poll := flags.Duration("poll", intake.DefaultPoll, "time between looks for pushes; 0 for only on 'baton repo sync'")
+	poll := flags.Duration("poll", triggers.DefaultPoll, "time between looks for pushes; 0 for only on 'baton repo sync'")
 	priority := flags.Int16("priority", 0, "its jobs go before those of every repository with a lower `NUMBER`")
 	public := choice{"nothing", []string{"nothing", "runs", "logs"}}
 	flags.Var(&public, "public", "what its web pages show without signing in")
@@ -58,7 +58,7 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) 
 	forks, permissions := choice{"approve", []string{"approve", "run", "ignore"}}, choice{"read", []string{"read", "write"}}
 	flags.Var(&forks, "forks", "what becomes of a fork's pull request")
 	flags.Var(&permissions, "default-permissions", "those of a GITHUB_TOKEN whose workflow sets none")
-	return func(gitURL string) (s intake.Settings, err error) {
+	return func(gitURL string) (s triggers.Settings, err error) {
 		if *poll < 0 || poll.Seconds() > math.MaxUint16 {
 			return s, usagef("--poll must be from 0 to 18h")
 		}
@@ -69,13 +69,13 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (intake.Settings, error) 
 			s.Priority = priority
 		}
 		if flags.Changed("public") {
-			s.Public = new(catalog.Exposure(public.value))
+			s.Public = new(repos.Exposure(public.value))
 		}
 		if flags.Changed("forge") {
 			s.Forge = new(map[bool]string{true: *forge}[*forge != "none"])
 		}
 		if flags.Changed("forks") {
-			s.Forks = new(catalog.ForkPolicy(forks.value))
+			s.Forks = new(repos.ForkPolicy(forks.value))
 		}
 		if flags.Changed("default-permissions") {
 			s.DefaultPermissions = &permissions.value
@@ -109,9 +109,9 @@ it can be left out, and OWNER/NAME must be the name that the repository has ther
 			return usagef("expected: baton repo add OWNER/NAME GIT_URL, or --forge NAME in place of GIT_URL")
 		}
 		in, err := settings(append(s.args, "")[1])
-		var added catalog.Repository
+		var added repos.Repository
 		if in.Name = s.args[0]; err == nil {
-			err = s.call(http.MethodPost, client.V1+"/repos", in, &added)
+			err = s.call(http.MethodPost, restclient.V1+"/repos", in, &added)
 		}
 		return tell(err, "Added %s. Push to it, or start a workflow with 'baton dispatch'.", added.Name)
 	})
@@ -122,7 +122,7 @@ func setRepoCommand() *cobra.Command {
 	settings, gitURL := repoFlags(cmd), cmd.Flags().String("url", "", "fetch from `GIT_URL`")
 	return onRepository(cmd, func(s session, path string) error {
 		in, err := settings(*gitURL)
-		if err != nil || in == (intake.Settings{}) {
+		if err != nil || in == (triggers.Settings{}) {
 			return cmp.Or(err, usagef("name a setting to change; see 'baton repo set --help'"))
 		}
 		return s.call(http.MethodPatch, path, in, nil)
@@ -130,7 +130,7 @@ func setRepoCommand() *cobra.Command {
 }
 
 func environmentCommand() *cobra.Command {
-	var rules catalog.Rules
+	var rules repos.Rules
 	set := &cobra.Command{Use: "set OWNER/NAME ENVIRONMENT", Short: "Create an environment, or replace all of its rules"}
 	flags := set.Flags()
 	flags.BoolVar(&rules.RequiresApproval, "require-approval", false, "its jobs wait for 'baton runs approve'")
@@ -138,13 +138,13 @@ func environmentCommand() *cobra.Command {
 	flags.BoolVar(&rules.PreventSelfReview, "prevent-self-review", false, "require the approval of someone who did not dispatch or re-run it")
 	flags.StringSliceVar(&rules.Branches, "branches", nil, "only branches that match these `GLOBS`, and --tags, may deploy")
 	flags.StringSliceVar(&rules.Tags, "tags", nil, "only tags that match these `GLOBS`, and --branches, may deploy")
-	list := listing[catalog.Environment]{
+	list := listing[repos.Environment]{
 		name: "environments", header: "NAME\tAPPROVAL\tBRANCHES\tTAGS",
 		path: func(s session) (string, url.Values, error) {
-			path, err := repositoryPath(client.V1, s.args[0])
+			path, err := repositoryPath(restclient.V1, s.args[0])
 			return path + "/environments", nil, err
 		},
-		cells: func(e catalog.Environment) []string {
+		cells: func(e repos.Environment) []string {
 			approval, absent := "none", "none"
 			if e.RequiresApproval {
 				approval = cmp.Or(strings.Join(e.Reviewers, ", "), "any writer") + map[bool]string{true: ", but not the starter"}[e.PreventSelfReview]
@@ -157,10 +157,10 @@ func environmentCommand() *cobra.Command {
 	}
 	return group("environment", "Protect deployments with approvals and branch rules",
 		onRepository(set, func(s session, path string) error {
-			return s.call(http.MethodPut, path+"/environments/"+client.Escape(s.args[1]), rules, nil)
+			return s.call(http.MethodPut, path+"/environments/"+restclient.Escape(s.args[1]), rules, nil)
 		}),
 		list.command(&cobra.Command{Use: "list OWNER/NAME", Short: "List a repository's environments"}),
 		onRepository(&cobra.Command{Use: "remove OWNER/NAME ENVIRONMENT", Short: "Remove an environment, with its secrets and variables"}, func(s session, path string) error {
-			return s.call(http.MethodDelete, path+"/environments/"+client.Escape(s.args[1]), nil, nil)
+			return s.call(http.MethodDelete, path+"/environments/"+restclient.Escape(s.args[1]), nil, nil)
 		}))
 }

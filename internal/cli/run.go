@@ -1,15 +1,15 @@
 package cli
 
 import (
-	"baton/internal/bytesize"
-	"baton/internal/cache"
-	"baton/internal/history"
+	"baton/internal/base/bytesize"
+	"baton/internal/base/logs"
+	"baton/internal/cli/tui"
+	"baton/internal/engine/report"
+	"baton/internal/engine/result"
 	"baton/internal/local"
-	"baton/internal/logs"
-	"baton/internal/report"
-	"baton/internal/result"
+	"baton/internal/local/history"
 	"baton/internal/runner"
-	"baton/internal/tui"
+	"baton/internal/storage/cache"
 	"cmp"
 	"errors"
 	"fmt"

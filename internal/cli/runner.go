@@ -1,18 +1,18 @@
 package cli
 
 import (
-	"baton/internal/actionstore"
-	"baton/internal/bytesize"
-	"baton/internal/client"
-	"baton/internal/demand"
-	"baton/internal/executor"
-	"baton/internal/executor/hooks"
-	"baton/internal/executor/host"
-	"baton/internal/history"
+	"baton/internal/base/bytesize"
+	"baton/internal/cli/secrecy"
+	"baton/internal/engine/matching"
 	"baton/internal/local"
-	"baton/internal/remote"
+	"baton/internal/local/history"
+	"baton/internal/protocol/restclient"
 	"baton/internal/runner"
-	"baton/internal/secrecy"
+	"baton/internal/runner/daemon"
+	"baton/internal/sandbox"
+	"baton/internal/sandbox/hookclient"
+	"baton/internal/sandbox/host"
+	"baton/internal/source/actions"
 	"cmp"
 	"context"
 	"errors"
@@ -33,7 +33,7 @@ import (
 )
 
 type runnerFlags struct {
-	remote.Config
+	daemon.Config
 	executor                 choice
 	platforms                []string
 	noDefaultLabels, builtIn bool
@@ -115,7 +115,7 @@ func shell(command, variable string) []string {
 }
 
 // config lacks what only a runner that really starts has.
-func (f *runnerFlags) config(cmd *cobra.Command) (c remote.Config, err error) {
+func (f *runnerFlags) config(cmd *cobra.Command) (c daemon.Config, err error) {
 	c = f.Config
 	var settings local.Settings
 	var errs [7]error
@@ -128,13 +128,13 @@ func (f *runnerFlags) config(cmd *cobra.Command) (c remote.Config, err error) {
 	errs[6] = f.containers(cmd, &c)
 	c.Health.Check, c.Health.MinFreeDisk = shell(f.check, ""), int64(f.minFreeDisk)
 	c.StartedHook, c.CompletedHook = shell(f.started, "ACTIONS_RUNNER_HOOK_JOB_STARTED"), shell(f.complete, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
-	if f.builtIn && f.Labels == nil && host.OS() == executor.Linux {
+	if f.builtIn && f.Labels == nil && host.OS() == sandbox.Linux {
 		c.Labels = []string{"ubuntu-latest", "ubuntu-24.04", "ubuntu-22.04"}
 	}
 	if !f.noDefaultLabels {
 		c.Labels = append(c.Labels, "self-hosted", host.OS(), host.Arch())
 	}
-	c.Labels = slices.DeleteFunc(demand.Normalize(slices.AppendSeq(c.Labels, maps.Keys(c.Placement.Labels))), func(label string) bool { return label == "" })
+	c.Labels = slices.DeleteFunc(matching.Normalize(slices.AppendSeq(c.Labels, maps.Keys(c.Placement.Labels))), func(label string) bool { return label == "" })
 	if c.Ephemeral {
 		c.Slots = 1
 	}
@@ -154,7 +154,7 @@ func (f *runnerFlags) config(cmd *cobra.Command) (c remote.Config, err error) {
 }
 
 // containers sets up what stands in for Docker, if anything does.
-func (f *runnerFlags) containers(cmd *cobra.Command, c *remote.Config) (err error) {
+func (f *runnerFlags) containers(cmd *cobra.Command, c *daemon.Config) (err error) {
 	hook := os.Getenv("ACTIONS_RUNNER_CONTAINER_HOOKS")
 	switch c.Kubernetes, err = f.cluster.config(cmd, f.executor.value); {
 	case err != nil:
@@ -166,8 +166,8 @@ func (f *runnerFlags) containers(cmd *cobra.Command, c *remote.Config) (err erro
 	case hook != "" && c.Slots > 1:
 		err = errors.New("a container hook knows a job by its runner, so with ACTIONS_RUNNER_CONTAINER_HOOKS a runner has --slots 1")
 	case hook != "":
-		c.Hook, err = hooks.Command(hook)
-		err = cmp.Or(executor.RefuseWindows(), err)
+		c.Hook, err = hookclient.Command(hook)
+		err = cmp.Or(sandbox.RefuseWindows(), err)
 	}
 	return err
 }
@@ -177,10 +177,10 @@ func (f *runnerFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if c.Endpoint, err = client.FromEnvironment(); err != nil {
+	if c.Endpoint, err = restclient.FromEnvironment(); err != nil {
 		return err
 	}
-	secrecy.Shield(client.TokenVariable, actionstore.TokenVariable)
+	secrecy.Shield(restclient.TokenVariable, actions.TokenVariable)
 	home, homeErr := history.Home()
 	if c.WorkDir == "" && homeErr != nil {
 		return homeErr
@@ -195,7 +195,7 @@ func (f *runnerFlags) run(cmd *cobra.Command, _ []string) error {
 	c.DeviceDir, c.Successor = filepath.Join(cmp.Or(home, c.WorkDir), "devices"), f.builtIn
 	c.Log, c.Version = f.logging.logger("runner"), cmd.Root().Version
 	c.Watchdog = []string{self, "watchdog", "--log-format", f.logging.format.value}
-	r := remote.New(c)
+	r := daemon.New(c)
 	if f.builtIn {
 		go func() { // for as long as the server lives
 			_, _ = io.Copy(io.Discard, os.Stdin)
@@ -220,7 +220,7 @@ func watchdogCommand() *cobra.Command {
 	var logging logFlags
 	cmd := &cobra.Command{Use: "watchdog DIR", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
 		signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE) // it goes after its runner
-		return failed(remote.Watch(cmd.Context(), args[0], os.Stdin, os.Stdout, logging.logger("watchdog")))
+		return failed(daemon.Watch(cmd.Context(), args[0], os.Stdin, os.Stdout, logging.logger("watchdog")))
 	}}
 	logging.register(cmd)
 	return cmd

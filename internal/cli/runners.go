@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"baton/internal/client"
-	"baton/internal/ledger"
-	"baton/internal/view"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
 	"fmt"
 	"net/http"
 	"strings"
@@ -13,19 +13,19 @@ import (
 )
 
 func runnersCommand() *cobra.Command {
-	fleet := listing[ledger.Standing]{name: "runners", path: fixedPath("/runners"), header: "NAME\tSTATE\tJOBS\tGROUP\tLABELS\tWHY", cells: func(r ledger.Standing) []string {
+	fleet := listing[store.Standing]{name: "runners", path: fixedPath("/runners"), header: "NAME\tSTATE\tJOBS\tGROUP\tLABELS\tWHY", cells: func(r store.Standing) []string {
 		jobs := fmt.Sprintf("%d of %d", r.Used.Slots, r.Slots)
 		if r.GPUs+r.TPUs > 0 {
 			jobs += fmt.Sprintf(", %d of %d devices", r.Used.GPUs+r.Used.TPUs, r.GPUs+r.TPUs)
 		}
-		if r.State == ledger.Offline {
+		if r.State == store.Offline {
 			r.Reason = "last seen " + formatTime(r.Seen.Time)
 		}
 		return []string{r.Name, r.State, jobs, r.Group, strings.Join(r.Labels, ","), r.Reason}
 	}}
 	act := func(use, short, method, suffix string) *cobra.Command {
 		return clientCommand(&cobra.Command{Use: use + " NAME", Short: short}, func(s session) error {
-			return s.call(method, client.V1+"/runners/"+client.Escape(s.args[0])+suffix, nil, nil)
+			return s.call(method, restclient.V1+"/runners/"+restclient.Escape(s.args[0])+suffix, nil, nil)
 		})
 	}
 	cmd := fleet.command(&cobra.Command{Use: "runners", Short: "List a server's runners, and drain or resume them"})
@@ -40,7 +40,7 @@ func runnersCommand() *cobra.Command {
 
 func queueCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "queue", Short: "List a server's waiting jobs, each with why it waits"}
-	return listing[view.Waiting]{name: "jobs", path: fixedPath("/queue"), limit: limitFlag(cmd), header: "RUN\tREPOSITORY\tJOB\tFOR\tWHY", cells: func(w view.Waiting) []string {
+	return listing[query.Waiting]{name: "jobs", path: fixedPath("/queue"), limit: limitFlag(cmd), header: "RUN\tREPOSITORY\tJOB\tFOR\tWHY", cells: func(w query.Waiting) []string {
 		return []string{fmt.Sprint(w.RunID), w.Repository, w.Name, time.Since(w.Since.Time).Round(time.Second).String(), w.Reason}
 	}}.command(cmd)
 }

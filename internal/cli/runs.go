@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"baton/internal/client"
-	"baton/internal/ledger"
-	"baton/internal/logs"
-	"baton/internal/report"
-	"baton/internal/shape"
-	"baton/internal/suggest"
-	"baton/internal/view"
+	"baton/internal/base/logs"
+	"baton/internal/base/suggest"
+	"baton/internal/engine/report"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/api/githubjson"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
 	"cmp"
 	"fmt"
 	"net/http"
@@ -33,28 +33,28 @@ func listRunsCommand() *cobra.Command {
 		"event":    cmd.Flags().String("event", "", "only those that an `EVENT` started"),
 		"status":   cmd.Flags().String("status", "", "only those with a `STATUS` or conclusion, such as in_progress or failure"),
 	}
-	return listing[ledger.Run]{
+	return listing[store.Run]{
 		name: "runs", limit: limitFlag(cmd), header: "ID\tSTATUS\tREPOSITORY\tTITLE\tBRANCH\tEVENT\tSTARTED",
 		path: func(s session) (string, url.Values, error) {
 			query := url.Values{"repository": s.args}
 			for name, value := range filters {
 				query.Set(name, *value)
 			}
-			return client.V1 + "/runs", query, nil
+			return restclient.V1 + "/runs", query, nil
 		},
-		cells: func(r ledger.Run) []string {
+		cells: func(r store.Run) []string {
 			return []string{fmt.Sprint(r.ID), cmp.Or(string(r.Conclusion), string(r.Status)), r.Repository, fmt.Sprintf("%.50s", r.Title), r.Branch(), r.Event, formatTime(r.Started.Time)}
 		},
 	}.command(cmd)
 }
 
 func runPath(id int64, attempt uint) string {
-	return fmt.Sprintf("%s/runs/%d?attempt=%d", client.V1, id, attempt)
+	return fmt.Sprintf("%s/runs/%d?attempt=%d", restclient.V1, id, attempt)
 }
 
 // controlPath is a run's route among GitHub's.
-func controlPath(run view.Run) string {
-	return fmt.Sprintf("%s/repos/%s/actions/runs/%d", client.V3, run.Repository, run.ID)
+func controlPath(run query.Run) string {
+	return fmt.Sprintf("%s/repos/%s/actions/runs/%d", restclient.V3, run.Repository, run.ID)
 }
 
 func attemptFlag(cmd *cobra.Command) *uint {
@@ -62,13 +62,13 @@ func attemptFlag(cmd *cobra.Command) *uint {
 }
 
 // onRun completes a command whose argument is a run's id. Attempt may be nil.
-func onRun(cmd *cobra.Command, attempt *uint, act func(s session, run view.Run) error) *cobra.Command {
+func onRun(cmd *cobra.Command, attempt *uint, act func(s session, run query.Run) error) *cobra.Command {
 	return clientCommand(cmd, func(s session) error {
 		id, err := strconv.ParseInt(strings.TrimPrefix(s.args[0], "#"), 10, 64)
 		if err != nil {
 			return usagef("a run is named by its id, as 'baton runs list' shows it")
 		}
-		run, err := client.Get[view.Run](s.ctx, s.Endpoint, runPath(id, *cmp.Or(attempt, new(uint(0)))))
+		run, err := restclient.Get[query.Run](s.ctx, s.Endpoint, runPath(id, *cmp.Or(attempt, new(uint(0)))))
 		if err != nil {
 			return err
 		}
@@ -79,10 +79,10 @@ func onRun(cmd *cobra.Command, attempt *uint, act func(s session, run view.Run) 
 func viewRunCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "view RUN", Short: "Show a run's jobs, why they wait, and why they failed"}
 	format := formatFlag(cmd, "text", "json")
-	return onRun(cmd, attemptFlag(cmd), func(_ session, run view.Run) error { return printRun(run, format) })
+	return onRun(cmd, attemptFlag(cmd), func(_ session, run query.Run) error { return printRun(run, format) })
 }
 
-func printRun(run view.Run, format *choice) error {
+func printRun(run query.Run, format *choice) error {
 	if format.value == "json" {
 		return writeJSON(os.Stdout, run)
 	}
@@ -109,13 +109,13 @@ func printRun(run view.Run, format *choice) error {
 func cancelRunCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel RUN", Short: "Wind a run down, as GitHub would"}
 	force := cmd.Flags().Bool("force", false, "end it at once, with no always() or post step")
-	return onRun(cmd, nil, func(s session, run view.Run) error {
+	return onRun(cmd, nil, func(s session, run query.Run) error {
 		return tell(s.call(http.MethodPost, controlPath(run)+map[bool]string{false: "/cancel", true: "/force-cancel"}[*force], nil, nil), "Cancelling run %d.", run.ID)
 	})
 }
 
 // jobsCalled finds jobs by their name, their key, their id in the workflow, or their number on the server.
-func jobsCalled(run view.Run, word string) ([]report.Job, error) {
+func jobsCalled(run query.Run, word string) ([]report.Job, error) {
 	var names []string
 	jobs := slices.DeleteFunc(slices.Clone(run.Jobs), func(job report.Job) bool {
 		names = append(names, job.Name)
@@ -129,19 +129,19 @@ func jobsCalled(run view.Run, word string) ([]report.Job, error) {
 
 func rerunCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rerun RUN", Short: "Start a new attempt of a run that has ended"}
-	var in shape.Rerun
+	var in githubjson.Rerun
 	onlyFailed := cmd.Flags().Bool("failed", false, "only the jobs that failed or were cancelled, and those that need them")
 	word := cmd.Flags().StringP("job", "j", "", "only one `JOB`, by name or id, and those that need it")
 	cmd.Flags().BoolVar(&in.Debug, "debug", false, "turn ACTIONS_STEP_DEBUG on")
 	cmd.MarkFlagsMutuallyExclusive("failed", "job")
-	return onRun(cmd, nil, func(s session, run view.Run) error {
+	return onRun(cmd, nil, func(s session, run query.Run) error {
 		path := controlPath(run) + map[bool]string{false: "/rerun", true: "/rerun-failed-jobs"}[*onlyFailed]
 		if *word != "" {
 			jobs, err := jobsCalled(run, *word)
 			if err != nil || len(jobs) > 1 {
 				return cmp.Or(err, fmt.Errorf("'%s' stands for %d jobs; name one, as in '%s'", *word, len(jobs), append(jobs, report.Job{})[0].Key))
 			}
-			path = fmt.Sprintf("%s/repos/%s/actions/jobs/%d/rerun", client.V3, run.Repository, jobs[0].JobID)
+			path = fmt.Sprintf("%s/repos/%s/actions/jobs/%d/rerun", restclient.V3, run.Repository, jobs[0].JobID)
 		}
 		return tell(s.call(http.MethodPost, path, in, nil), "Started attempt %d of run %d.", run.Attempt+1, run.ID)
 	})
@@ -149,16 +149,16 @@ func rerunCommand() *cobra.Command {
 
 func reviewCommand(verb, state string) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " RUN", Short: strings.ToUpper(verb[:1]) + verb[1:] + " a fork's run, or the deployments that a run waits for"}
-	in := shape.Review{State: state}
+	in := githubjson.Review{State: state}
 	only := cmd.Flags().StringP("environment", "e", "", "only those to this `ENVIRONMENT`")
 	cmd.Flags().StringVar(&in.Comment, "comment", "", "`TEXT` to keep with the review")
-	return onRun(cmd, nil, func(s session, run view.Run) error {
+	return onRun(cmd, nil, func(s session, run query.Run) error {
 		if run.AwaitsApproval() {
 			route := map[string]string{"approved": "/approve", "rejected": "/cancel"}[state]
 			return tell(s.call(http.MethodPost, controlPath(run)+route, nil, nil), "You have %s the code of %s at %.12s.", state, run.Pull.HeadRepository, run.HeadSHA())
 		}
 		path := controlPath(run) + "/pending_deployments"
-		pending, err := client.Get[[]shape.PendingDeployment](s.ctx, s.Endpoint, path)
+		pending, err := restclient.Get[[]githubjson.PendingDeployment](s.ctx, s.Endpoint, path)
 		var names []string
 		for _, p := range pending {
 			if strings.EqualFold(cmp.Or(*only, p.Environment.Name), p.Environment.Name) {

@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"baton/internal/api"
-	"baton/internal/catalog"
-	"baton/internal/client"
-	"baton/internal/source"
-	"baton/internal/textfile"
-	"baton/internal/vault"
+	"baton/internal/base/textfile"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/api"
+	"baton/internal/server/identity/secrets"
+	"baton/internal/server/repos"
+	"baton/internal/source/git"
 	"cmp"
 	"fmt"
 	"maps"
@@ -21,32 +21,32 @@ import (
 )
 
 // scopeFlag adds --environment, and returns what finds the route of the secrets or variables that a command is about.
-func scopeFlag(cmd *cobra.Command, kind vault.Kind) func(s session) (string, error) {
+func scopeFlag(cmd *cobra.Command, kind secrets.Kind) func(s session) (string, error) {
 	environment := cmd.Flags().StringP("environment", "e", "", "those of the repository's `ENVIRONMENT`")
 	return func(s session) (string, error) {
 		scope := s.args[0]
-		path, err := repositoryPath(client.V1, scope)
+		path, err := repositoryPath(restclient.V1, scope)
 		switch {
 		case *environment != "":
-			path += "/environments/" + client.Escape(*environment)
-		case source.ValidName(scope + "/name"):
-			path, err = client.V1+"/owners/"+scope, nil
+			path += "/environments/" + restclient.Escape(*environment)
+		case git.ValidName(scope + "/name"):
+			path, err = restclient.V1+"/owners/"+scope, nil
 		}
 		return path + "/" + string(kind), err
 	}
 }
 
-func valuesCommand(kind vault.Kind) *cobra.Command {
+func valuesCommand(kind secrets.Kind) *cobra.Command {
 	thing := strings.TrimSuffix(string(kind), "s")
 	list, remove := &cobra.Command{Use: "list OWNER[/NAME]", Short: "List the " + string(kind)}, &cobra.Command{Use: "remove OWNER[/NAME] KEY", Short: "Remove a " + thing}
 	listed, removed := scopeFlag(list, kind), scopeFlag(remove, kind)
-	entries := listing[vault.Entry]{
-		name: string(kind), header: "KEY\tUPDATED" + map[vault.Kind]string{vault.Variables: "\tVALUE"}[kind],
+	entries := listing[secrets.Entry]{
+		name: string(kind), header: "KEY\tUPDATED" + map[secrets.Kind]string{secrets.Variables: "\tVALUE"}[kind],
 		path: func(s session) (string, url.Values, error) {
 			path, err := listed(s)
 			return path, nil, err
 		},
-		cells: func(e vault.Entry) []string {
+		cells: func(e secrets.Entry) []string {
 			return []string{e.Name, formatTime(e.Updated.Time), *cmp.Or(e.Value, new(""))}
 		},
 	}
@@ -61,18 +61,18 @@ func valuesCommand(kind vault.Kind) *cobra.Command {
 }
 
 func checkValue(key, value string) error {
-	if err := vault.Check(key, value); err != nil {
+	if err := secrets.Check(key, value); err != nil {
 		return usageError{err}
 	}
 	return nil
 }
 
-func setValueCommand(kind vault.Kind) *cobra.Command {
+func setValueCommand(kind secrets.Kind) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "set OWNER[/NAME] [KEY] [VALUE]", Short: "Set a variable, from the argument or from standard input",
 		Example: "  baton variable set acme/models CUDA_VERSION 12.8\n  baton variable set acme --file ci.env",
 	}
-	if kind == vault.Secrets {
+	if kind == secrets.Secrets {
 		cmd.Use, cmd.Short = "set OWNER[/NAME] [KEY]", "Set a secret, from standard input; it can never be read back"
 		cmd.Example = "  baton secret set acme/models HF_TOKEN < token.txt\n  baton secret set acme/models PYPI_TOKEN --environment release\n  baton secret set acme --file secrets.env"
 	}
@@ -101,8 +101,8 @@ func setValueCommand(kind vault.Kind) *cobra.Command {
 			}
 		}
 		if owner := strings.ToLower(s.args[0]) + "/"; strings.Count(owner, "/") == 1 && err == nil {
-			known, listErr := client.List[catalog.Repository](s.ctx, s.Endpoint, client.V1+"/repos", "repositories", nil, 0)
-			if !slices.ContainsFunc(known, func(r catalog.Repository) bool { return strings.HasPrefix(r.Key(), owner) }) {
+			known, listErr := restclient.List[repos.Repository](s.ctx, s.Endpoint, restclient.V1+"/repos", "repositories", nil, 0)
+			if !slices.ContainsFunc(known, func(r repos.Repository) bool { return strings.HasPrefix(r.Key(), owner) }) {
 				_ = tell(listErr, "The server has no repository of '%s' yet.", s.args[0]) // it is only a hint
 			}
 		}
@@ -111,14 +111,14 @@ func setValueCommand(kind vault.Kind) *cobra.Command {
 }
 
 // readValue drops the line breaks at the end, which `echo` and editors add.
-func readValue(kind vault.Kind) (text string, err error) {
+func readValue(kind secrets.Kind) (text string, err error) {
 	if in := int(os.Stdin.Fd()); term.IsTerminal(in) {
 		fmt.Fprint(os.Stderr, "Value, on one line (it is not shown): ")
 		typed, readErr := term.ReadPassword(in)
 		fmt.Fprintln(os.Stderr)
 		text, err = string(typed), readErr
 	} else {
-		text, err = textfile.Prefix(os.Stdin, 2*vault.MaxValue)
+		text, err = textfile.Prefix(os.Stdin, 2*secrets.MaxValue)
 	}
 	if text = strings.TrimRight(text, "\r\n"); text == "" && err == nil {
 		err = usagef("standard input is empty, and should hold the %s", strings.TrimSuffix(string(kind), "s"))

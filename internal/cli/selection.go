@@ -1,17 +1,17 @@
 package cli
 
 import (
-	"baton/internal/dotenv"
-	"baton/internal/event"
-	"baton/internal/expr"
+	"baton/internal/base/logs"
+	"baton/internal/base/textfile"
+	"baton/internal/cli/dotenv"
+	"baton/internal/engine/plan"
 	"baton/internal/local"
-	"baton/internal/logs"
-	"baton/internal/plan"
-	"baton/internal/project"
-	"baton/internal/source"
-	"baton/internal/template"
-	"baton/internal/textfile"
+	"baton/internal/source/event"
+	"baton/internal/source/git"
+	"baton/internal/source/project"
 	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"errors"
 	"fmt"
 	"maps"
@@ -171,7 +171,7 @@ func (f *selectionFlags) request(args []string) (request local.Request, err erro
 		}
 	}
 	for _, name := range []string{f.event.RepositoryName, request.Event.Given.Value().At("repository", "full_name").String()} {
-		if name != "" && !source.ValidName(name) {
+		if name != "" && !git.ValidName(name) {
 			return request, fmt.Errorf("'%s' is not a repository's name; expected OWNER/NAME", name)
 		}
 	}
@@ -237,7 +237,7 @@ func choose(cmd *cobra.Command, request local.Request) (*local.Selection, error)
 
 // located prints the mistakes in files as compilers do, and passes any other error on.
 func located(p *project.Project, err error) error {
-	problems, ok := errors.AsType[template.Problems](err)
+	problems, ok := errors.AsType[schema.Problems](err)
 	if !ok {
 		return err
 	}

@@ -1,15 +1,15 @@
 package cli
 
 import (
-	"baton/internal/access"
-	"baton/internal/actionstore"
-	"baton/internal/bytesize"
-	"baton/internal/cache"
-	"baton/internal/client"
-	"baton/internal/scheduler"
-	"baton/internal/secrecy"
+	"baton/internal/base/bytesize"
+	"baton/internal/base/textfile"
+	"baton/internal/cli/secrecy"
+	"baton/internal/protocol/restclient"
 	"baton/internal/server"
-	"baton/internal/textfile"
+	"baton/internal/server/identity/access"
+	"baton/internal/server/runs/scheduler"
+	"baton/internal/source/actions"
+	"baton/internal/storage/cache"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -63,7 +63,7 @@ SIGTERM stops only the server, so that a restart costs no job anything.`,
 	flags.SortFlags = false
 	f.data = dataFlag(cmd)
 	f.storage = sharedStorageFlags(cmd)
-	flags.StringVar(&f.Listen, "listen", client.DefaultAddress, "`ADDR` to listen on")
+	flags.StringVar(&f.Listen, "listen", restclient.DefaultAddress, "`ADDR` to listen on")
 	flags.StringVar(&f.URL, "url", "", "`URL` at which others reach the server, for webhooks, links and identity tokens")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "`FILE` with the certificate's key")
@@ -202,7 +202,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 	if err := cmp.Or(f.check(), cmp.Or(errs[:]...)); err != nil {
 		return err
 	}
-	secrecy.Shield(client.TokenVariable, actionstore.TokenVariable, clientSecretVariable, databaseVariable)
+	secrecy.Shield(restclient.TokenVariable, actions.TokenVariable, clientSecretVariable, databaseVariable)
 	f.Log, f.Version, f.CacheQuota = f.logging.logger("server"), cmd.Root().Version, int64(f.cacheQuota)
 	f.Actions.Policy.Waiting = func(line string) { f.Log.Warn(line) }
 	ctx, stop := context.WithCancelCause(cmd.Context())

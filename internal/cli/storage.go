@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"baton/internal/history"
-	"baton/internal/jobservice"
-	"baton/internal/project"
-	"baton/internal/source"
+	"baton/internal/local/history"
+	"baton/internal/local/jobservice"
+	"baton/internal/source/git"
+	"baton/internal/source/project"
 	"cmp"
 	"context"
 	"fmt"
@@ -44,7 +44,7 @@ func storageCommand(cmd *cobra.Command, act func(ctx context.Context, s *jobserv
 }
 
 func (f *storageFlags) identify(ctx context.Context) error {
-	if f.repository != "" && !source.ValidName(f.repository) {
+	if f.repository != "" && !git.ValidName(f.repository) {
 		f.repository = strings.ToLower(f.repository) // a storage key already
 		return nil
 	}
@@ -52,7 +52,7 @@ func (f *storageFlags) identify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	repository, err := source.Open(ctx, p.Root)
+	repository, err := git.Open(ctx, p.Root)
 	if err != nil {
 		return err
 	}

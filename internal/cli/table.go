@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"baton/internal/logs"
+	"baton/internal/base/logs"
 	"fmt"
 	"os"
 	"strings"

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"baton/internal/access"
-	"baton/internal/api"
-	"baton/internal/client"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/api"
+	"baton/internal/server/identity/access"
 	"fmt"
 	"math"
 	"net/http"
@@ -35,7 +35,7 @@ func tokenCommand() *cobra.Command {
 				return usagef("--expires-in must be a time ahead, of up to 68 years")
 			}
 			var created api.CreatedToken
-			err := s.call(http.MethodPost, client.V1+"/tokens", api.NewToken{Name: *name, Role: access.Role(role.value), Lifetime: uint32(math.Ceil(lifetime.Seconds()))}, &created)
+			err := s.call(http.MethodPost, restclient.V1+"/tokens", api.NewToken{Name: *name, Role: access.Role(role.value), Lifetime: uint32(math.Ceil(lifetime.Seconds()))}, &created)
 			if err == nil {
 				_, err = fmt.Println(created.Text)
 			}
@@ -43,7 +43,7 @@ func tokenCommand() *cobra.Command {
 		}),
 		list.command(&cobra.Command{Use: "list", Short: "List the tokens that have not been revoked"}),
 		clientCommand(&cobra.Command{Use: "revoke NAME", Short: "End a token, by its name or id"}, func(s session) error {
-			return s.call(http.MethodDelete, client.V1+"/tokens/"+client.Escape(s.args[0]), nil, nil)
+			return s.call(http.MethodDelete, restclient.V1+"/tokens/"+restclient.Escape(s.args[0]), nil, nil)
 		}))
 }
 

@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"baton/internal/access"
-	"baton/internal/history"
-	"baton/internal/report"
-	"baton/internal/web"
+	"baton/internal/engine/report"
+	"baton/internal/local/history"
+	"baton/internal/server/identity/access"
+	"baton/internal/server/web"
 	"cmp"
 	"crypto/rand"
 	"errors"

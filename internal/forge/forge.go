@@ -2,8 +2,8 @@
 package forge
 
 import (
-	"baton/internal/expr"
-	"baton/internal/result"
+	"baton/internal/engine/result"
+	"baton/internal/workflow/expr"
 	"context"
 	"errors"
 	"fmt"

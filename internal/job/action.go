@@ -1,11 +1,11 @@
 package job
 
 import (
-	"baton/internal/action"
-	"baton/internal/expr"
-	"baton/internal/result"
-	"baton/internal/suggest"
+	"baton/internal/base/suggest"
+	"baton/internal/engine/result"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
+	"baton/internal/workflow/expr"
 	"cmp"
 	"context"
 	"errors"

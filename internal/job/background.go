@@ -1,9 +1,9 @@
 package job
 
 import (
-	"baton/internal/action"
-	"baton/internal/result"
+	"baton/internal/engine/result"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
 	"cmp"
 	"context"
 	"slices"

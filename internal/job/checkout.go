@@ -1,8 +1,8 @@
 package job
 
 import (
-	"baton/internal/expr"
 	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
 	"cmp"
 	"context"
 	"fmt"

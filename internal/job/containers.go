@@ -1,10 +1,10 @@
 package job
 
 import (
-	"baton/internal/executor"
-	"baton/internal/expr"
-	"baton/internal/shellwords"
-	"baton/internal/template"
+	"baton/internal/base/shellwords"
+	"baton/internal/sandbox"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"fmt"
 	"slices"
@@ -20,7 +20,7 @@ func ContainerOptions(spec *Spec) []string {
 }
 
 // containers evaluates `container` and `services`, whose credentials may read the job's env.
-func (r *runner) containers(provisional executor.Layout) (wanted executor.Containers, err error) {
+func (r *runner) containers(provisional sandbox.Layout) (wanted sandbox.Containers, err error) {
 	if r.spec.Leg.Container == "" && r.spec.Job.Services == nil {
 		return wanted, nil
 	}
@@ -54,9 +54,9 @@ func (r *runner) containers(provisional executor.Layout) (wanted executor.Contai
 	return wanted, err
 }
 
-func (r *runner) container(definition *template.Node) (executor.Container, error) {
+func (r *runner) container(definition *schema.Node) (sandbox.Container, error) {
 	credentials := definition.Get("credentials")
-	c := executor.Container{
+	c := sandbox.Container{
 		Image:    strings.TrimPrefix(strings.TrimSpace(cmp.Or(definition.Text(), definition.Get("image").Text())), "docker://"),
 		Username: credentials.Get("username").Text(), Password: r.withToken(r.cancelled, credentials.Get("password").Text())[0],
 		Ports: definition.Get("ports").Texts(), Volumes: definition.Get("volumes").Texts(),
@@ -73,7 +73,7 @@ func (r *runner) container(definition *template.Node) (executor.Container, error
 	for key, words := range map[string]*[]string{"options": &c.Options, "command": &c.Command} {
 		var err error
 		if *words, err = shellwords.Split(definition.Get(key).Text()); err != nil {
-			return c, template.Problems{{Pos: definition.Get(key).Pos, Message: fmt.Sprintf("In '%s', %v", key, err)}}
+			return c, schema.Problems{{Pos: definition.Get(key).Pos, Message: fmt.Sprintf("In '%s', %v", key, err)}}
 		}
 	}
 	return c, nil
@@ -81,7 +81,7 @@ func (r *runner) container(definition *template.Node) (executor.Container, error
 
 // describeContainers adds `container` and `services` to the job context.
 func (r *runner) describeContainers(job *expr.Object) *expr.Object {
-	describe := func(c executor.Running) *expr.Object {
+	describe := func(c sandbox.Running) *expr.Object {
 		return expr.NewObject().SetString("id", c.ID).SetString("network", c.Network)
 	}
 	if c := r.layout.Container; c != nil {

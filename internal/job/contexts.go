@@ -1,11 +1,11 @@
 package job
 
 import (
-	"baton/internal/action"
-	"baton/internal/expr"
-	"baton/internal/result"
-	"baton/internal/template"
+	"baton/internal/engine/result"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"path/filepath"
 	"runtime"
@@ -104,7 +104,7 @@ func (v *variables) publish(fork *variables) {
 }
 
 // evalInto sets the members of a mapping of strings on target.
-func evalInto(target *expr.Object, mapping *template.Node, scope expr.Scope) error {
+func evalInto(target *expr.Object, mapping *schema.Node, scope expr.Scope) error {
 	evaluated, err := mapping.Eval(scope)
 	if err != nil {
 		return err

@@ -1,8 +1,8 @@
 package job
 
 import (
-	"baton/internal/executor"
-	"baton/internal/result"
+	"baton/internal/engine/result"
+	"baton/internal/sandbox"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +27,8 @@ func (s *stage) wantsRetry(ctx context.Context) bool {
 	failure := s.hideText(fmt.Sprintf("Step '%s' of %s failed: %s", s.record.Name, s.spec.Leg.Name, s.fault.Message))
 	retry := s.Debugger.Debug(ctx, failure, func() (err error) {
 		for _, program := range []string{"bash", "sh", "pwsh"} {
-			command := executor.Command{Program: program, Dir: s.started.Dir, Env: s.started.Env, Path: s.started.Path}
-			if err = s.sandbox.Interact(ctx, command); !errors.Is(err, executor.ErrNotFound) {
+			command := sandbox.Command{Program: program, Dir: s.started.Dir, Env: s.started.Env, Path: s.started.Path}
+			if err = s.sandbox.Interact(ctx, command); !errors.Is(err, sandbox.ErrNotFound) {
 				break
 			}
 		}

@@ -1,10 +1,10 @@
 package job
 
 import (
-	"baton/internal/action"
-	"baton/internal/executor"
-	"baton/internal/expr"
-	"baton/internal/shellwords"
+	"baton/internal/base/shellwords"
+	"baton/internal/sandbox"
+	"baton/internal/workflow/action"
+	"baton/internal/workflow/expr"
 	"cmp"
 	"context"
 	"errors"
@@ -67,8 +67,8 @@ func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
 	if err := cmp.Or(argsErr, envErr); err != nil {
 		return err
 	}
-	target := &executor.Action{Mounts: map[string]string{}}
-	process := executor.Command{Program: manifest.Entry[s.phase], Args: args.Texts(), Dir: actionWorkspace, Env: s.actionEnv(inputs), Action: target}
+	target := &sandbox.Action{Mounts: map[string]string{}}
+	process := sandbox.Command{Program: manifest.Entry[s.phase], Args: args.Texts(), Dir: actionWorkspace, Env: s.actionEnv(inputs), Action: target}
 	if s.phase == action.Main {
 		process.Program = cmp.Or(process.Program, inputs.Get("entrypoint").String())
 	}
@@ -104,7 +104,7 @@ func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
 		return err
 	}
 	err := s.execute(ctx, process)
-	if errors.Is(err, executor.ErrNotFound) {
+	if errors.Is(err, sandbox.ErrNotFound) {
 		return s.mistake(fmt.Sprintf("The image of %s has no program '%s'", s.task.origin, cmp.Or(process.Program, "to start with")), "check its entrypoint, and that it is executable")
 	}
 	return err

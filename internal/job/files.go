@@ -1,10 +1,10 @@
 package job
 
 import (
-	"baton/internal/command"
-	"baton/internal/executor"
-	"baton/internal/result"
-	"baton/internal/textfile"
+	"baton/internal/base/textfile"
+	"baton/internal/engine/result"
+	"baton/internal/job/command"
+	"baton/internal/sandbox"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
@@ -103,7 +103,7 @@ func (s *stage) file(name string) string { return s.pathOf(s.fileSet(), name) }
 // isFar reports whether each look at a file is a round trip.
 func (r *runner) isFar() bool { return r.layout.Container != nil || r.layout.Detached }
 
-func (s *stage) createFiles(command *executor.Command) error {
+func (s *stage) createFiles(command *sandbox.Command) error {
 	if s.isFar() && command.Action == nil {
 		files := s.contentOf(s.fileSet(), s.sortedSubjects())
 		maps.Copy(files, command.Files)
@@ -136,7 +136,7 @@ func (r *runner) readText(path string, limit int) (string, error) {
 	}
 	defer file.Close()
 	text, err := textfile.Prefix(file, limit)
-	if r.layout.OS == executor.Windows {
+	if r.layout.OS == sandbox.Windows {
 		text = strings.ReplaceAll(text, "\r\n", "\n")
 	}
 	return text, err

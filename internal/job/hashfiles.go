@@ -1,8 +1,8 @@
 package job
 
 import (
-	"baton/internal/executor"
-	"baton/internal/expr"
+	"baton/internal/sandbox"
+	"baton/internal/workflow/expr"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -119,7 +119,7 @@ func (h *hasher) visit(name string, mode fs.FileMode, links int) error {
 
 // fold makes patterns ignore case on Windows, as GitHub's do.
 func (h *hasher) fold(text string) string {
-	if h.layout.OS == executor.Windows {
+	if h.layout.OS == sandbox.Windows {
 		return strings.ToLower(text)
 	}
 	return text

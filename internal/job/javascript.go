@@ -1,8 +1,8 @@
 package job
 
 import (
-	"baton/internal/executor"
-	"baton/internal/expr"
+	"baton/internal/sandbox"
+	"baton/internal/workflow/expr"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +53,7 @@ func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
 	if err != nil {
 		return err
 	}
-	command := executor.Command{Program: node[0], Args: append(slices.Clone(node[1:]), script), Dir: s.layout.Workspace, Env: s.actionEnv(inputs)}
+	command := sandbox.Command{Program: node[0], Args: append(slices.Clone(node[1:]), script), Dir: s.layout.Workspace, Env: s.actionEnv(inputs)}
 	if err := s.connect(&command); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
 	if alias != "" {
 		s.overrides = []string{"GITHUB_SERVER_URL=" + alias}
 	}
-	if err = s.execute(ctx, command); errors.Is(err, executor.ErrNotFound) && s.layout.Container != nil {
+	if err = s.execute(ctx, command); errors.Is(err, sandbox.ErrNotFound) && s.layout.Container != nil {
 		return s.mistake("The job's container has no Node for this action", "add node to the image, or name a Linux build with --node")
 	}
 	for name, value := range s.outputs.All() {
@@ -97,7 +97,7 @@ func (s *stage) findNode(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	words, err := s.sandbox.Adopt(ctx, program.Path)
-	if errors.Is(err, executor.ErrNotFound) {
+	if errors.Is(err, sandbox.ErrNotFound) {
 		s.remember("This machine's Node cannot run in the job's container, so actions use the image's own.")
 		return []string{"node"}, nil
 	}
@@ -120,7 +120,7 @@ func (r *runner) serviceAddress() (string, error) {
 }
 
 // connect gives an action's process the job's access to the services. As on GitHub, `run` steps get none.
-func (r *runner) connect(command *executor.Command) (err error) {
+func (r *runner) connect(command *sandbox.Command) (err error) {
 	if command.Service, err = r.serviceAddress(); err != nil {
 		return err
 	}

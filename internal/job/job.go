@@ -3,19 +3,19 @@
 package job
 
 import (
-	"baton/internal/action"
-	"baton/internal/diagnose"
-	"baton/internal/executor"
-	"baton/internal/expr"
-	"baton/internal/filetree"
-	"baton/internal/flight"
-	"baton/internal/logs"
-	"baton/internal/mask"
-	"baton/internal/matcher"
-	"baton/internal/plan"
-	"baton/internal/result"
-	"baton/internal/template"
+	"baton/internal/base/filetree"
+	"baton/internal/base/logs"
+	"baton/internal/base/mask"
+	"baton/internal/base/once"
+	"baton/internal/engine/diagnose"
+	"baton/internal/engine/plan"
+	"baton/internal/engine/result"
+	"baton/internal/job/problemmatcher"
+	"baton/internal/sandbox"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"context"
 	"errors"
@@ -52,7 +52,7 @@ type Spec struct {
 	// PassKey names the job among those whose passes a machine keeps. A server keeps them itself, and leaves it empty.
 	PassKey string
 	// Resources and Signatures are set by the runner.
-	Resources  executor.Resources
+	Resources  sandbox.Resources
 	Signatures []diagnose.Signature
 }
 
@@ -83,7 +83,7 @@ type Observer interface {
 // Machine is what a runner lends to a job.
 type Machine struct {
 	Name     string
-	Executor executor.Executor
+	Executor sandbox.Executor
 	Source   Source
 	Actions  Actions
 	Node     Node
@@ -110,7 +110,7 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 
 	_, repository, _ := strings.Cut(spec.Contexts.Value().At("github", "repository").String(), "/")
 	opening, opened := r.untilCancelled(ctx)
-	sandbox, err := r.Executor.Open(opening, executor.Request{
+	box, err := r.Executor.Open(opening, sandbox.Request{
 		Repository: repository, Resources: spec.Resources, Containers: r.containers, Lifetime: ctx,
 		Log: func(text string) { r.log(0, "", text) }, Notice: r.notice, Waiting: r.waiting, Labels: spec.Leg.Labels,
 	})
@@ -119,13 +119,13 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 		r.abort(err)
 		return r.finish()
 	}
-	r.sandbox, r.layout = sandbox, sandbox.Layout()
+	r.sandbox, r.layout = box, box.Layout()
 	r.run(ctx)
 	r.preparing.Wait()
 	stopClocks()
 	r.installs.Wait()
 	r.revoke()
-	if err := sandbox.Close(); err != nil {
+	if err := box.Close(); err != nil {
 		r.report.Lingering = true
 		r.notice("Cleaning up after the job failed: " + err.Error())
 	}
@@ -137,8 +137,8 @@ type runner struct {
 	Machine
 	spec     *Spec
 	observer Observer
-	sandbox  executor.Sandbox
-	layout   executor.Layout
+	sandbox  sandbox.Sandbox
+	layout   sandbox.Layout
 	masker   mask.Masker
 	// comparison is nil if the machine keeps no passes.
 	comparison *comparison
@@ -161,9 +161,9 @@ type runner struct {
 	fileSets   atomic.Int64
 	spareFiles atomic.Pointer[fileSet]
 	preparing  sync.WaitGroup
-	installs   flight.Group[workflow.Reference, string]
+	installs   once.Group[workflow.Reference, string]
 	summaries  atomic.Int64
-	matchers   atomic.Pointer[[]*matcher.Matcher]
+	matchers   atomic.Pointer[[]*problemmatcher.Matcher]
 
 	// mu guards what background steps share with the foreground.
 	mu       sync.Mutex
@@ -212,7 +212,7 @@ func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, f
 	}
 }
 
-// waiting implements executor.Request.Waiting.
+// waiting implements sandbox.Request.Waiting.
 func (r *runner) waiting(reason string) {
 	if r.timeout.Stop(); reason == "" {
 		r.timeout.Reset(minutes(r.spec.Leg.TimeoutMinutes))
@@ -272,7 +272,7 @@ func (r *runner) setUp(ctx context.Context, scope *stage) ([]*task, error) {
 	if err := cmp.Or(r.writeEvent(), r.evaluateEnv(scope)); err != nil {
 		return nil, err
 	}
-	for _, defaults := range []*template.Node{r.spec.Workflow.Defaults, r.spec.Job.Defaults} {
+	for _, defaults := range []*schema.Node{r.spec.Workflow.Defaults, r.spec.Job.Defaults} {
 		run, err := defaults.Get("run").Eval(scope)
 		if err != nil {
 			return nil, err
@@ -308,7 +308,7 @@ func (r *runner) evaluateOutputs(scope expr.Scope) error {
 		}
 		switch size += len(value.Text()); {
 		case size > maxOutputBytes:
-			return template.Problems{{Pos: output.Pos, Message: "The job's outputs exceed 1 MiB", Hint: "pass large data as an artifact"}}
+			return schema.Problems{{Pos: output.Pos, Message: "The job's outputs exceed 1 MiB", Hint: "pass large data as an artifact"}}
 		case r.masker.Holds(value.Text()):
 			r.notice(fmt.Sprintf("Skip output '%s' since it may contain secret.", name.Text()))
 		case value.Text() != "":
@@ -328,7 +328,7 @@ func Classify(err error) *result.Fault {
 		copied := *fault
 		return &copied
 	}
-	_, inFile := errors.AsType[template.Problems](err)
+	_, inFile := errors.AsType[schema.Problems](err)
 	switch {
 	case inFile:
 		return plan.ConfigFault(err)
@@ -370,7 +370,7 @@ func conclusionOf(fault *result.Fault) result.Conclusion {
 }
 
 func describe(fault *result.Fault) string {
-	text := template.Problem{Message: fault.Message, Hint: fault.Advice}.Text()
+	text := schema.Problem{Message: fault.Message, Hint: fault.Advice}.Text()
 	if fault.Cause == result.CauseConfig && fault.Location != "" {
 		return fault.Location + ": " + text
 	}

@@ -1,9 +1,9 @@
 package job
 
 import (
-	"baton/internal/diagnose"
-	"baton/internal/result"
-	"baton/internal/template"
+	"baton/internal/engine/diagnose"
+	"baton/internal/engine/result"
+	"baton/internal/workflow/schema"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,7 +33,7 @@ func (r *runner) tokenRemedy() string {
 
 // noteTokenUse adds the places where a task, or one within it, is handed the token.
 func (t *task) noteTokenUse(use *diagnose.TokenUse) {
-	inputs := map[string]*template.Node{}
+	inputs := map[string]*schema.Node{}
 	if t.manifest != nil {
 		for _, input := range t.manifest.Inputs {
 			inputs[strings.ToLower(input.Name)] = input.Default
@@ -59,7 +59,7 @@ func (t *task) noteTokenUse(use *diagnose.TokenUse) {
 }
 
 // readsToken reports whether an expression in a node reads github.token or secrets.GITHUB_TOKEN.
-func readsToken(n *template.Node) bool {
+func readsToken(n *schema.Node) bool {
 	isToken := func(path []string) bool {
 		name := strings.Join(path, ".")
 		return strings.EqualFold(name, "github.token") || strings.EqualFold(name, "secrets.GITHUB_TOKEN")

@@ -1,11 +1,11 @@
 package job
 
 import (
-	"baton/internal/command"
-	"baton/internal/logs"
-	"baton/internal/mask"
-	"baton/internal/matcher"
-	"baton/internal/result"
+	"baton/internal/base/logs"
+	"baton/internal/base/mask"
+	"baton/internal/engine/result"
+	"baton/internal/job/command"
+	"baton/internal/job/problemmatcher"
 	"bytes"
 	"cmp"
 	"fmt"
@@ -59,11 +59,11 @@ func (o *output) detach() error {
 }
 
 func (o *output) newStream() io.WriteCloser {
-	var scanner matcher.Scanner
+	var scanner problemmatcher.Scanner
 	return &mask.Lines{Masker: &o.masker, Emit: func(block []byte) { o.interpret(block, &scanner) }}
 }
 
-func (o *output) activeMatchers() []*matcher.Matcher {
+func (o *output) activeMatchers() []*problemmatcher.Matcher {
 	if active := o.matchers.Load(); active != nil {
 		return *active
 	}
@@ -71,7 +71,7 @@ func (o *output) activeMatchers() []*matcher.Matcher {
 }
 
 // interpret logs runs of ordinary lines whole, and stops at each line that means something.
-func (o *output) interpret(block []byte, scanner *matcher.Scanner) {
+func (o *output) interpret(block []byte, scanner *problemmatcher.Scanner) {
 	if len(o.activeMatchers()) == 0 && !command.MayHold(block) {
 		o.record.write(block)
 		return
@@ -143,8 +143,8 @@ func (o *output) obey(c command.Command, line []byte) {
 	case "add-matcher":
 		err = o.addMatchers(c.Data)
 	case "remove-matcher":
-		o.changeMatchers(func(active []*matcher.Matcher) []*matcher.Matcher {
-			return matcher.Without(active, c.Properties["owner"])
+		o.changeMatchers(func(active []*problemmatcher.Matcher) []*problemmatcher.Matcher {
+			return problemmatcher.Without(active, c.Properties["owner"])
 		})
 	default:
 		err = o.obeyDeprecated(c)
@@ -213,21 +213,23 @@ func (o *output) addMatchers(path string) error {
 	if err != nil {
 		return err
 	}
-	added, err := matcher.Parse(text)
+	added, err := problemmatcher.Parse(text)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	o.changeMatchers(func(active []*matcher.Matcher) []*matcher.Matcher { return matcher.With(active, added) })
+	o.changeMatchers(func(active []*problemmatcher.Matcher) []*problemmatcher.Matcher {
+		return problemmatcher.With(active, added)
+	})
 	return nil
 }
 
-func (o *output) changeMatchers(change func([]*matcher.Matcher) []*matcher.Matcher) {
+func (o *output) changeMatchers(change func([]*problemmatcher.Matcher) []*problemmatcher.Matcher) {
 	o.runner.mu.Lock()
 	defer o.runner.mu.Unlock()
 	o.matchers.Store(new(change(o.activeMatchers())))
 }
 
-func (o *output) match(scanner *matcher.Scanner, line []byte) (result.Annotation, bool) {
+func (o *output) match(scanner *problemmatcher.Scanner, line []byte) (result.Annotation, bool) {
 	active := o.activeMatchers()
 	if len(active) == 0 {
 		return result.Annotation{}, false

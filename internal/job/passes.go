@@ -1,9 +1,9 @@
 package job
 
 import (
-	"baton/internal/baseline"
-	"baton/internal/plan"
-	"baton/internal/result"
+	"baton/internal/engine/diagnose/baseline"
+	"baton/internal/engine/plan"
+	"baton/internal/engine/result"
 	"encoding/json"
 	"slices"
 	"sync"

@@ -1,8 +1,8 @@
 package job
 
 import (
-	"baton/internal/executor"
-	"baton/internal/result"
+	"baton/internal/engine/result"
+	"baton/internal/sandbox"
 	"cmp"
 	"context"
 	"errors"
@@ -26,7 +26,7 @@ func defaultPatience() Patience {
 }
 
 // execute runs a step's process, with its output and its command files.
-func (s *stage) execute(ctx context.Context, command executor.Command) error {
+func (s *stage) execute(ctx context.Context, command sandbox.Command) error {
 	ctx, stop := s.stoppable(ctx)
 	defer stop()
 	if err := cmp.Or(context.Cause(ctx), s.createFiles(&command)); err != nil {
@@ -64,7 +64,7 @@ func (s *stage) execute(ctx context.Context, command executor.Command) error {
 }
 
 // startError tells the workflow's mistakes from the sandbox's failures.
-func (s *stage) startError(err error, command executor.Command) error {
+func (s *stage) startError(err error, command sandbox.Command) error {
 	_, named := errors.AsType[*result.Fault](err)
 	switch {
 	case named:
@@ -81,7 +81,7 @@ func (s *stage) startError(err error, command executor.Command) error {
 }
 
 // supervise waits for a process. If ctx ends first it stops the process, and returns the cause.
-func (s *stage) supervise(ctx context.Context, process executor.Process) (executor.Exit, error) {
+func (s *stage) supervise(ctx context.Context, process sandbox.Process) (sandbox.Exit, error) {
 	select {
 	case exit := <-process.Exited():
 		if _, drained := await(process.Drained(), s.Patience.ForOutput, ctx.Done()); !drained {
@@ -92,26 +92,26 @@ func (s *stage) supervise(ctx context.Context, process executor.Process) (execut
 	}
 	exit := s.stop(process)
 	// The step's children go with it; their last words are still logged.
-	process.Signal(executor.Terminate)
+	process.Signal(sandbox.Terminate)
 	if _, drained := await(process.Drained(), s.Patience.AfterTerminate, s.lifetime.Done()); !drained {
-		process.Signal(executor.Kill)
+		process.Signal(sandbox.Kill)
 		await(process.Drained(), s.Patience.AfterTerminate/10, nil)
 	}
 	return exit, context.Cause(ctx)
 }
 
 // stop sends GitHub's sequence of signals, and hurries through it once the job is killed.
-func (s *stage) stop(process executor.Process) executor.Exit {
-	for signal, patience := range [...]time.Duration{executor.Interrupt: s.Patience.AfterInterrupt, executor.Terminate: s.Patience.AfterTerminate} {
-		process.Signal(executor.Signal(signal))
+func (s *stage) stop(process sandbox.Process) sandbox.Exit {
+	for signal, patience := range [...]time.Duration{sandbox.Interrupt: s.Patience.AfterInterrupt, sandbox.Terminate: s.Patience.AfterTerminate} {
+		process.Signal(sandbox.Signal(signal))
 		if exit, ended := await(process.Exited(), patience, s.lifetime.Done()); ended {
 			return exit
 		}
 	}
-	process.Signal(executor.Kill)
+	process.Signal(sandbox.Kill)
 	exit, ended := await(process.Exited(), time.Minute, nil)
 	if !ended {
-		return executor.Exit{Code: -1} // closing the sandbox names what would not die
+		return sandbox.Exit{Code: -1} // closing the sandbox names what would not die
 	}
 	return exit
 }

@@ -3,12 +3,12 @@
 package job_test
 
 import (
-	"baton/internal/executor/host"
-	"baton/internal/expr"
+	"baton/internal/engine/plan"
+	"baton/internal/engine/result"
 	"baton/internal/job"
-	"baton/internal/plan"
-	"baton/internal/result"
+	"baton/internal/sandbox/host"
 	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
 	"context"
 	"io"
 	"os"

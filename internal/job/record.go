@@ -1,8 +1,8 @@
 package job
 
 import (
-	"baton/internal/logs"
-	"baton/internal/result"
+	"baton/internal/base/logs"
+	"baton/internal/engine/result"
 	"regexp"
 	"slices"
 	"strings"

@@ -1,9 +1,9 @@
 package job
 
 import (
-	"baton/internal/diagnose"
-	"baton/internal/result"
-	"baton/internal/textfile"
+	"baton/internal/base/textfile"
+	"baton/internal/engine/diagnose"
+	"baton/internal/engine/result"
 	"bufio"
 	"io"
 	"io/fs"

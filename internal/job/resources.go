@@ -1,9 +1,9 @@
 package job
 
 import (
-	"baton/internal/bytesize"
-	"baton/internal/executor"
-	"baton/internal/result"
+	"baton/internal/base/bytesize"
+	"baton/internal/engine/result"
+	"baton/internal/sandbox"
 	"fmt"
 )
 
@@ -11,7 +11,7 @@ import (
 const fullDisk = 4 << 20
 
 // measure adds a process's usage to its step's.
-func (s *stage) measure(exit executor.Exit) {
+func (s *stage) measure(exit sandbox.Exit) {
 	s.record.mu.Lock()
 	s.record.Usage = s.record.Usage.Then(exit.Usage)
 	s.record.Samples = result.Thin(append(s.record.Samples, exit.Samples...))
@@ -22,7 +22,7 @@ func (s *stage) measure(exit executor.Exit) {
 }
 
 // ExitFault names the cause of a non-zero exit. Only the kernel's evidence makes it other than the code's.
-func ExitFault(exit executor.Exit) *result.Fault {
+func ExitFault(exit sandbox.Exit) *result.Fault {
 	fault, used := &result.Fault{Cause: result.CauseCode, ExitCode: &exit.Code}, exit.Usage
 	peak := result.PeakClause + bytesize.Format(used.PeakMemory)
 	switch {

@@ -1,10 +1,10 @@
 package job
 
 import (
-	"baton/internal/executor"
-	"baton/internal/logs"
-	"baton/internal/result"
-	"baton/internal/shellwords"
+	"baton/internal/base/logs"
+	"baton/internal/base/shellwords"
+	"baton/internal/engine/result"
+	"baton/internal/sandbox"
 	"cmp"
 	"context"
 	"errors"
@@ -60,7 +60,7 @@ func parseShell(text string) (shell, error) {
 
 // defaultShells lists what to try for a step that names no shell. None has pipefail.
 func (r *runner) defaultShells() []string {
-	if r.layout.OS == executor.Windows {
+	if r.layout.OS == sandbox.Windows {
 		return []string{"pwsh", "powershell"}
 	}
 	if r.layout.Container != nil {
@@ -94,7 +94,7 @@ func (s *stage) runScript(ctx context.Context) error {
 		if sh, err = parseShell(candidate); err != nil {
 			return s.mistake(err.Error(), "name bash, sh, python, pwsh, powershell or cmd, or give a command with {0} for the script")
 		}
-		if err := s.runWith(ctx, sh, script.Text(), dir); !errors.Is(err, executor.ErrNotFound) {
+		if err := s.runWith(ctx, sh, script.Text(), dir); !errors.Is(err, sandbox.ErrNotFound) {
 			return err
 		}
 	}
@@ -104,13 +104,13 @@ func (s *stage) runScript(ctx context.Context) error {
 func (s *stage) runWith(ctx context.Context, sh shell, script, dir string) error {
 	path := filepath.Join(s.layout.Temp, "step"+s.fileSet().suffix+sh.extension)
 	text := sh.prologue + s.withToken(ctx, script)[0] + sh.epilogue
-	if s.layout.OS == executor.Windows && sh.extension != ".sh" {
+	if s.layout.OS == sandbox.Windows && sh.extension != ".sh" {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")
 		if sh.extension == ".ps1" {
 			text = "\ufeff" + text // without which Windows PowerShell 5 does not read UTF-8
 		}
 	}
-	process := executor.Command{Program: sh.program, Dir: dir, Files: map[string][]byte{path: []byte(text)}}
+	process := sandbox.Command{Program: sh.program, Dir: dir, Files: map[string][]byte{path: []byte(text)}}
 	for _, arg := range sh.args {
 		if strings.Contains(arg, "'{0}'") && sh.extension == ".ps1" { // as under C:\Users\O'Brien
 			arg = strings.ReplaceAll(arg, "{0}", strings.ReplaceAll(path, "'", "''"))

@@ -1,13 +1,13 @@
 package job
 
 import (
-	"baton/internal/action"
-	"baton/internal/executor"
-	"baton/internal/expr"
-	"baton/internal/logs"
-	"baton/internal/result"
-	"baton/internal/template"
+	"baton/internal/base/logs"
+	"baton/internal/engine/result"
+	"baton/internal/sandbox"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"context"
 	"fmt"
@@ -66,7 +66,7 @@ type stage struct {
 	overrides []string
 	// mounts is set for a Docker action, and started once a process has.
 	mounts  []mount
-	started *executor.Command
+	started *sandbox.Command
 	timeout time.Duration
 	// supposed replaces the job's status, to ask what a condition would say after a cancellation.
 	supposed      result.Conclusion
@@ -287,5 +287,5 @@ func (s *stage) publish() {
 
 // mistake is an error in the step's own definition.
 func (s *stage) mistake(message, hint string) error {
-	return template.Problems{{Pos: s.task.Pos, Message: message, Hint: hint}}
+	return schema.Problems{{Pos: s.task.Pos, Message: message, Hint: hint}}
 }

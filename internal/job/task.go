@@ -1,10 +1,10 @@
 package job
 
 import (
-	"baton/internal/action"
-	"baton/internal/expr"
-	"baton/internal/template"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"context"
 	"errors"
@@ -97,7 +97,7 @@ func (r *runner) prepare(ctx context.Context, steps []*workflow.Step, holder wor
 func (r *runner) load(ctx context.Context, t *task) (err error) {
 	at := t.Root.Get("uses").Pos
 	if t.depth > maxActionDepth {
-		return template.Problems{{Pos: at, Message: fmt.Sprintf("Composite actions are nested more than %d deep", maxActionDepth), Hint: "does one use itself?"}}
+		return schema.Problems{{Pos: at, Message: fmt.Sprintf("Composite actions are nested more than %d deep", maxActionDepth), Hint: "does one use itself?"}}
 	}
 	if t.origin.Place == workflow.InImage {
 		t.manifest = &action.Manifest{Using: action.Docker, Image: t.origin.String()}
@@ -114,11 +114,11 @@ func (r *runner) load(ctx context.Context, t *task) (err error) {
 	t.dir = filepath.Join(root, filepath.FromSlash(t.origin.Path))
 	t.manifest, err = action.Load(r.sandbox.FS(t.dir), t.origin.FileName())
 	if errors.Is(err, fs.ErrNotExist) {
-		problem := template.Problem{Pos: at, Message: fmt.Sprintf("Cannot find action.yml, action.yaml or Dockerfile in '%s'", t.origin)}
+		problem := schema.Problem{Pos: at, Message: fmt.Sprintf("Cannot find action.yml, action.yaml or Dockerfile in '%s'", t.origin)}
 		if entries, _ := fs.ReadDir(r.sandbox.FS(root), "."); len(entries) == 0 {
 			problem.Hint = "run actions/checkout first, or write the path with $/, which needs no checkout"
 		}
-		return template.Problems{problem}
+		return schema.Problems{problem}
 	} else if err != nil {
 		return err
 	}

@@ -1,7 +1,7 @@
 package job
 
 import (
-	"baton/internal/executor"
+	"baton/internal/sandbox"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -37,7 +37,7 @@ func (r *runner) withToken(ctx context.Context, texts ...string) []string {
 }
 
 // authorize gives a command the job's tokens.
-func (s *stage) authorize(ctx context.Context, command *executor.Command) error {
+func (s *stage) authorize(ctx context.Context, command *sandbox.Command) error {
 	if s.spec.IdentityToken != "" {
 		address, err := s.serviceAddress()
 		if err != nil {

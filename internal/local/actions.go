@@ -1,13 +1,13 @@
 package local
 
 import (
-	"baton/internal/action"
-	"baton/internal/actionstore"
+	"baton/internal/engine/result"
 	"baton/internal/job"
-	"baton/internal/project"
-	"baton/internal/result"
-	"baton/internal/source"
+	"baton/internal/source/actions"
+	"baton/internal/source/git"
+	"baton/internal/source/project"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
 	"cmp"
 	"context"
 	"errors"
@@ -21,13 +21,13 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// actions serves the run's own repository from its snapshot, and others from the store.
-type actions struct {
-	snapshot *source.Snapshot
-	store    *actionstore.Store
+// localActions serves the run's own repository from its snapshot, and others from the store.
+type localActions struct {
+	snapshot *git.Snapshot
+	store    *actions.Store
 }
 
-func (a actions) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
+func (a localActions) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
 	if ref.Place == workflow.InRepository {
 		return a.store.Fetch(ctx, ref)
 	}
@@ -60,7 +60,7 @@ func callsElsewhere(w *workflow.Workflow, ids []string) bool {
 
 // withRemote returns the project with other repositories in reach. A workflow that the network
 // withholds fails only the jobs that call it.
-func withRemote(ctx context.Context, p *project.Project, store *actionstore.Store, notices *[]string) *project.Project {
+func withRemote(ctx context.Context, p *project.Project, store *actions.Store, notices *[]string) *project.Project {
 	return &project.Project{Root: p.Root, Remote: func(ref workflow.Reference) (workflow.File, error) {
 		fetched, err := store.Fetch(ctx, ref)
 		if fault, ok := errors.AsType[*result.Fault](err); ok {
@@ -85,7 +85,7 @@ type Prefetched struct {
 // Prefetch fills the store with all that the workflows in the files use, to any depth, and
 // reports whether any of it is a JavaScript action. Its error is for a workflow that cannot be read, and
 // the results then cover the others.
-func Prefetch(ctx context.Context, p *project.Project, files []string, store *actionstore.Store) (all []Prefetched, needsNode bool, err error) {
+func Prefetch(ctx context.Context, p *project.Project, files []string, store *actions.Store) (all []Prefetched, needsNode bool, err error) {
 	f := &prefetcher{ctx: ctx, root: p.Root, store: store, seen: map[workflow.Reference]bool{}, results: map[string]Prefetched{}}
 	f.group.SetLimit(8)
 	for _, file := range files {
@@ -113,7 +113,7 @@ func Prefetch(ctx context.Context, p *project.Project, files []string, store *ac
 type prefetcher struct {
 	ctx   context.Context
 	root  string
-	store *actionstore.Store
+	store *actions.Store
 	group errgroup.Group
 
 	mu        sync.Mutex

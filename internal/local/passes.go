@@ -1,9 +1,9 @@
 package local
 
 import (
-	"baton/internal/baseline"
-	"baton/internal/history"
+	"baton/internal/engine/diagnose/baseline"
 	"baton/internal/job"
+	"baton/internal/local/history"
 )
 
 // passes implements job.Passes for the jobs of one repository.

@@ -1,13 +1,13 @@
 package local
 
 import (
-	"baton/internal/coordinator"
-	"baton/internal/plan"
-	"baton/internal/report"
-	"baton/internal/result"
-	"baton/internal/suggest"
-	"baton/internal/template"
-	"baton/internal/trigger"
+	"baton/internal/base/suggest"
+	"baton/internal/engine/plan"
+	"baton/internal/engine/report"
+	"baton/internal/engine/result"
+	"baton/internal/local/coordinator"
+	"baton/internal/workflow/schema"
+	"baton/internal/workflow/trigger"
 	"cmp"
 	"errors"
 	"fmt"
@@ -34,7 +34,7 @@ func (s *Selection) Preview(outputs Outputs, now time.Time) (*report.Plan, error
 			w.Title = runs[i].Planner.State().Title
 			for place := range runs[i].Planner.Legs() {
 				if fault := place.Leg.Fault; fault != nil && fault.Cause == result.CauseConfig {
-					mistakes = append(mistakes, fmt.Errorf("%s: %s", fault.Location, template.Problem{Message: fault.Message, Hint: fault.Advice}.Text()))
+					mistakes = append(mistakes, fmt.Errorf("%s: %s", fault.Location, schema.Problem{Message: fault.Message, Hint: fault.Advice}.Text()))
 				}
 				p.Jobs = append(p.Jobs, plannedJob(w.Path, place))
 			}

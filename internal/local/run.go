@@ -1,24 +1,24 @@
 package local
 
 import (
-	"baton/internal/coordinator"
-	"baton/internal/devices"
-	"baton/internal/diagnose"
-	"baton/internal/executor/docker"
-	"baton/internal/executor/host"
-	"baton/internal/executor/options"
-	"baton/internal/expr"
-	"baton/internal/history"
+	"baton/internal/engine/diagnose"
+	"baton/internal/engine/plan"
+	"baton/internal/engine/policy"
+	"baton/internal/engine/report"
+	"baton/internal/engine/result"
 	"baton/internal/job"
-	"baton/internal/jobservice"
-	"baton/internal/node"
-	"baton/internal/plan"
-	"baton/internal/policy"
-	"baton/internal/report"
-	"baton/internal/result"
+	"baton/internal/local/coordinator"
+	"baton/internal/local/history"
+	"baton/internal/local/jobservice"
 	"baton/internal/runner"
-	"baton/internal/source"
+	"baton/internal/sandbox/devices"
+	"baton/internal/sandbox/docker"
+	"baton/internal/sandbox/dockeropts"
+	"baton/internal/sandbox/host"
+	"baton/internal/source/git"
+	"baton/internal/source/node"
 	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -65,7 +65,7 @@ type Run struct {
 	report    report.Report
 	place     *history.Run
 	selection *Selection
-	snapshot  *source.Snapshot
+	snapshot  *git.Snapshot
 	node      *node.Finder
 	services  *jobservice.Services
 	passes    *history.Passes
@@ -125,13 +125,13 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	// A killed run's locks are gone, but it may still hold devices, ports and names. Execute reports what cannot be tidied.
 	executor.Ready = func() { _ = r.tidy() }
 	pool := devices.NewPool(filepath.Join(place.Home, "devices"), settings.Devices, executor.Ready)
-	allowance := runner.Allowance{Policy: settings.Policy, Flags: settings.Limits, Devices: pool, GPUsInOptions: options.GPUsAskedFor}
+	allowance := runner.Allowance{Policy: settings.Policy, Flags: settings.Limits, Devices: pool, GPUsInOptions: dockeropts.GPUsAskedFor}
 	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Allowance: allowance, Machine: job.Machine{
 		Name:     cmp.Or(name, "local"),
 		Executor: executor,
 		Debugger: settings.Debugger,
 		Source:   r.snapshot,
-		Actions:  actions{r.snapshot, s.Actions},
+		Actions:  localActions{r.snapshot, s.Actions},
 		Node:     r.node,
 		Services: r.services,
 	}}

@@ -3,17 +3,17 @@
 package local
 
 import (
-	"baton/internal/actionstore"
-	"baton/internal/coordinator"
-	"baton/internal/event"
-	"baton/internal/expr"
-	"baton/internal/plan"
-	"baton/internal/project"
-	"baton/internal/source"
-	"baton/internal/suggest"
-	"baton/internal/template"
-	"baton/internal/trigger"
+	"baton/internal/base/suggest"
+	"baton/internal/engine/plan"
+	"baton/internal/local/coordinator"
+	"baton/internal/source/actions"
+	"baton/internal/source/event"
+	"baton/internal/source/git"
+	"baton/internal/source/project"
 	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
+	"baton/internal/workflow/trigger"
 	"cmp"
 	"context"
 	"errors"
@@ -36,7 +36,7 @@ type Request struct {
 	Selection     plan.Selection
 	IgnoreFilters bool
 	// Actions holds the workflows of other repositories. Nil leaves calls to them unresolved.
-	Actions *actionstore.Store
+	Actions *actions.Store
 }
 
 // Selection is the workflows that listen for a request's event.
@@ -44,7 +44,7 @@ type Selection struct {
 	Request
 	Workflows []Candidate
 	// Warnings are about the triggers of Workflows.
-	Warnings template.Problems
+	Warnings schema.Problems
 	// notices come from fetching the workflows of other repositories.
 	notices []string
 }
@@ -58,13 +58,13 @@ type Candidate struct {
 	event   trigger.Event
 }
 
-// Select loads the workflows and matches them against the event. A mistake in a file gives template.Problems.
+// Select loads the workflows and matches them against the event. A mistake in a file gives schema.Problems.
 func Select(ctx context.Context, request Request) (*Selection, error) {
 	s := &Selection{Request: request}
 	opened := make(chan error, 1)
 	go func() { // git answers while the files are parsed
 		var err error
-		s.Event.Repository, err = source.Open(ctx, s.Project.Root)
+		s.Event.Repository, err = git.Open(ctx, s.Project.Root)
 		opened <- err
 	}()
 	all, err := s.load()
@@ -102,10 +102,10 @@ func (s *Selection) load() ([]*workflow.Workflow, error) {
 		return nil, fmt.Errorf("there are no workflows in %s; name a repository with -C, or a file with -W", filepath.Join(s.Project.Root, project.WorkflowDir))
 	}
 	var all []*workflow.Workflow
-	var problems template.Problems
+	var problems schema.Problems
 	for _, file := range files {
 		w, warnings, err := s.Project.Load(file)
-		if mistakes, ok := errors.AsType[template.Problems](err); ok {
+		if mistakes, ok := errors.AsType[schema.Problems](err); ok {
 			for _, mistake := range mistakes {
 				problems.Add(mistake)
 			}

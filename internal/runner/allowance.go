@@ -1,12 +1,12 @@
 package runner
 
 import (
-	"baton/internal/devices"
-	"baton/internal/executor"
+	"baton/internal/engine/plan"
+	"baton/internal/engine/policy"
+	"baton/internal/engine/result"
 	"baton/internal/job"
-	"baton/internal/plan"
-	"baton/internal/policy"
-	"baton/internal/result"
+	"baton/internal/sandbox"
+	"baton/internal/sandbox/devices"
 	"cmp"
 	"errors"
 )
@@ -26,7 +26,7 @@ type Allowance struct {
 // allot sets a job's resources, once its devices are free.
 func (a Allowance) allot(lease Job, spec *job.Spec) (*devices.Allotment, *result.Fault) {
 	wanted := a.Policy.For(spec.Job.ID, spec.Leg.Labels)
-	spec.Resources = executor.Resources{Memory: capped(wanted.Memory, a.Flags.Memory), CPUs: capped(wanted.CPUs, a.Flags.CPUs)}
+	spec.Resources = sandbox.Resources{Memory: capped(wanted.Memory, a.Flags.Memory), CPUs: capped(wanted.CPUs, a.Flags.CPUs)}
 	if a.Counted {
 		spec.Resources.GPUCount, spec.Resources.TPUCount = cmp.Or(wanted.GPUs, a.Flags.GPUs), wanted.TPUs
 		return &devices.Allotment{}, nil

@@ -1,8 +1,8 @@
 package runner
 
 import (
-	"baton/internal/actionstore"
-	"baton/internal/source"
+	"baton/internal/source/actions"
+	"baton/internal/source/git"
 	"os"
 	"runtime"
 	"slices"
@@ -10,7 +10,7 @@ import (
 )
 
 // credentials are the variables that hold, or lead to, Baton's own.
-var credentials = []string{"BATON_TOKEN", "BATON_TOKEN_FILE", "BATON_DATABASE", "BATON_OIDC_CLIENT_SECRET", actionstore.TokenVariable}
+var credentials = []string{"BATON_TOKEN", "BATON_TOKEN_FILE", "BATON_DATABASE", "BATON_OIDC_CLIENT_SECRET", actions.TokenVariable}
 
 // Environ is what host jobs inherit: this process's environment, less the secrets that came from it,
 // Baton's own credentials, and what would mislead a job when Baton itself runs in a job or a git hook.
@@ -23,6 +23,6 @@ func Environ(secrets map[string]string) []string {
 		}
 		prefix, _, _ := strings.Cut(name, "_")
 		return slices.Contains([]string{"GITHUB", "RUNNER", "ACTIONS", "INPUT", "STATE"}, prefix) && prefix != name ||
-			slices.Contains(credentials, name) || source.IsGitOverride(name) || isSecret && secret == value
+			slices.Contains(credentials, name) || git.IsGitOverride(name) || isSecret && secret == value
 	})
 }

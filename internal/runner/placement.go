@@ -1,9 +1,9 @@
 package runner
 
 import (
-	"baton/internal/executor"
+	"baton/internal/engine/result"
 	"baton/internal/job"
-	"baton/internal/result"
+	"baton/internal/sandbox"
 	"cmp"
 	"fmt"
 	"strings"
@@ -47,7 +47,7 @@ func (p Placement) place(spec *job.Spec) (result.Job, bool) {
 	}
 	for _, label := range spec.Leg.Labels {
 		switch system := systemOf(label); {
-		case system == "" || system == p.OS, system == executor.Linux && spec.Leg.Container != "":
+		case system == "" || system == p.OS, system == sandbox.Linux && spec.Leg.Container != "":
 		case p.SkipOtherOS:
 			return result.Job{Conclusion: result.Skipped, Notices: []string{fmt.Sprintf("Skipped: needs %s, and this machine runs %s", system, p.OS)}}, true
 		default:
@@ -63,11 +63,11 @@ func systemOf(label string) string {
 	for word := range strings.FieldsFuncSeq(strings.ToLower(label), func(r rune) bool { return !unicode.IsLetter(r) }) {
 		switch word {
 		case "linux", "ubuntu":
-			return executor.Linux
+			return sandbox.Linux
 		case "windows", "win":
-			return executor.Windows
+			return sandbox.Windows
 		case "macos", "mac", "osx", "darwin":
-			return executor.MacOS
+			return sandbox.MacOS
 		}
 	}
 	return ""

@@ -2,8 +2,8 @@
 package runner
 
 import (
+	"baton/internal/engine/result"
 	"baton/internal/job"
-	"baton/internal/result"
 	"context"
 	"sync"
 )

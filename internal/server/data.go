@@ -1,11 +1,11 @@
 package server
 
 import (
-	"baton/internal/access"
-	"baton/internal/blob"
-	"baton/internal/filelock"
-	"baton/internal/store"
-	"baton/internal/vault"
+	"baton/internal/base/filelock"
+	"baton/internal/server/identity/access"
+	"baton/internal/server/identity/secrets"
+	"baton/internal/storage/blob"
+	"baton/internal/storage/database"
 	"cmp"
 	"context"
 	"errors"
@@ -27,10 +27,10 @@ const (
 // data is a server's folder, opened.
 type data struct {
 	lock  *os.File
-	db    store.DB
+	db    database.DB
 	blobs blob.Store
-	key   vault.Key
-	vault *vault.Vault
+	key   secrets.Key
+	vault *secrets.Vault
 }
 
 func (d *data) close() { _, _ = d.db.Close(), d.lock.Close() } // every commit is on the disk
@@ -67,18 +67,18 @@ func openData(ctx context.Context, config Config) (d *data, err error) {
 	return d, err
 }
 
-func openDatabase(ctx context.Context, path, url string) (store.DB, error) {
+func openDatabase(ctx context.Context, path, url string) (database.DB, error) {
 	_, err := os.Stat(path)
 	_, movedErr := os.Stat(path + ".moved")
 	switch {
 	case url != "" && err == nil:
-		return store.DB{}, fmt.Errorf("%s holds this server's data; 'baton migrate' moves it to PostgreSQL", path)
+		return database.DB{}, fmt.Errorf("%s holds this server's data; 'baton migrate' moves it to PostgreSQL", path)
 	case url != "":
-		return store.OpenPostgres(ctx, url)
+		return database.OpenPostgres(ctx, url)
 	case err != nil && movedErr == nil:
-		return store.DB{}, fmt.Errorf("this server's data has moved to PostgreSQL; serve with --database or, to go back, rename %s.moved", path)
+		return database.DB{}, fmt.Errorf("this server's data has moved to PostgreSQL; serve with --database or, to go back, rename %s.moved", path)
 	}
-	return store.OpenDurable(ctx, path)
+	return database.OpenDurable(ctx, path)
 }
 
 // writeSecret replaces a file that only its owner may read. It is on the disk when this returns.
@@ -90,17 +90,17 @@ func writeSecret(ctx context.Context, dir, name, text string) error {
 // unlock opens the vault. A new key is stored only once it is known to lock nothing away.
 func (d *data) unlock(ctx context.Context, config Config) (err error) {
 	path := cmp.Or(config.KeyFile, filepath.Join(config.Dir, KeyFile))
-	d.key, err = vault.ReadKey(path)
+	d.key, err = secrets.ReadKey(path)
 	missing := errors.Is(err, fs.ErrNotExist) && config.KeyFile == ""
 	if missing {
-		d.key = vault.NewKey()
+		d.key = secrets.NewKey()
 	} else if err != nil {
 		return err
 	}
-	switch d.vault, err = vault.Open(ctx, d.db, d.key, config.ForgetSecrets); {
-	case errors.Is(err, vault.ErrWrongKey) && d.db.Shared():
+	switch d.vault, err = secrets.Open(ctx, d.db, d.key, config.ForgetSecrets); {
+	case errors.Is(err, secrets.ErrWrongKey) && d.db.Shared():
 		return fmt.Errorf("every server of a database needs the same key, and %s does not hold it; copy it from the first, or name it with --secret-key-file", path)
-	case errors.Is(err, vault.ErrWrongKey):
+	case errors.Is(err, secrets.ErrWrongKey):
 		return fmt.Errorf("the stored secrets need the key that they were encrypted with, and %s does not hold it; put it there, or start with --forget-secrets and set them again", path)
 	case err == nil && missing:
 		return writeSecret(ctx, config.Dir, KeyFile, d.key.Text())

@@ -1,9 +1,9 @@
 package server
 
 import (
-	"baton/internal/blob"
-	"baton/internal/filelock"
-	"baton/internal/store"
+	"baton/internal/base/filelock"
+	"baton/internal/storage/blob"
+	"baton/internal/storage/database"
 	"cmp"
 	"context"
 	"errors"
@@ -36,14 +36,14 @@ func Move(ctx context.Context, dir string, to Storage) (moved Moved, err error) 
 	m := mover{dir: filepath.Join(dir, Blobs)}
 	if m.blobs, err = to.openBlobs(dir); err != nil {
 		return moved, err
-	} else if m.db, err = store.OpenPostgres(ctx, to.Database); err != nil {
+	} else if m.db, err = database.OpenPostgres(ctx, to.Database); err != nil {
 		return moved, err
 	}
 	defer m.db.Close()
 	if absent != nil {
 		return m.blobsAlone(ctx)
 	}
-	from, err := store.OpenDurable(ctx, path)
+	from, err := database.OpenDurable(ctx, path)
 	if err != nil {
 		return moved, err
 	}
@@ -57,7 +57,7 @@ func Move(ctx context.Context, dir string, to Storage) (moved Moved, err error) 
 // mover has the folder of a server's own blobs, and the storage that it moves to.
 type mover struct {
 	dir   string
-	db    store.DB
+	db    database.DB
 	blobs blob.Store
 }
 
@@ -68,9 +68,9 @@ func (m mover) marks(ctx context.Context) (own, found string, err error) {
 	return own, found, cmp.Or(ownErr, err)
 }
 
-func (m mover) all(ctx context.Context, from store.DB) (moved Moved, err error) {
-	if used, err := store.Value[bool](ctx, m.db, `SELECT EXISTS (SELECT 1 FROM settings)`); err != nil || used {
-		return moved, cmp.Or(err, store.ErrInUse)
+func (m mover) all(ctx context.Context, from database.DB) (moved Moved, err error) {
+	if used, err := database.Value[bool](ctx, m.db, `SELECT EXISTS (SELECT 1 FROM settings)`); err != nil || used {
+		return moved, cmp.Or(err, database.ErrInUse)
 	}
 	if moved, err = m.blobsOf(ctx, from); err == nil {
 		moved.Rows, err = from.CopyTo(ctx, m.db)
@@ -79,7 +79,7 @@ func (m mover) all(ctx context.Context, from store.DB) (moved Moved, err error) 
 }
 
 // blobsOf copies none if they have left the folder before.
-func (m mover) blobsOf(ctx context.Context, from store.DB) (Moved, error) {
+func (m mover) blobsOf(ctx context.Context, from database.DB) (Moved, error) {
 	switch err := pair(ctx, from, blobsIn(m.dir), false); {
 	case errors.Is(err, errNotItsBlobs):
 		if pair(ctx, from, m.blobs, true) != nil {
@@ -97,7 +97,7 @@ func (m mover) blobsOf(ctx context.Context, from store.DB) (Moved, error) {
 }
 
 func (m mover) blobsAlone(ctx context.Context) (Moved, error) {
-	known, knownErr := store.Value[string](ctx, m.db, selectMark, markKey)
+	known, knownErr := database.Value[string](ctx, m.db, selectMark, markKey)
 	own, found, err := m.marks(ctx)
 	switch err = cmp.Or(knownErr, err); {
 	case err != nil:

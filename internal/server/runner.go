@@ -1,10 +1,10 @@
 package server
 
 import (
-	"baton/internal/access"
-	"baton/internal/executor/host"
-	"baton/internal/notify"
-	"baton/internal/refusal"
+	"baton/internal/base/notify"
+	"baton/internal/base/usererr"
+	"baton/internal/sandbox/host"
+	"baton/internal/server/identity/access"
 	"cmp"
 	"context"
 	"errors"
@@ -69,7 +69,7 @@ func runnerToken(ctx context.Context, dir string, tokens access.Store) (string, 
 	kept, _ := os.ReadFile(filepath.Join(dir, "token"))
 	token := strings.TrimSpace(string(kept))
 	_, err := tokens.Authenticate(ctx, token)
-	if refusal.KindOf(err) == refusal.Unauthenticated {
+	if usererr.KindOf(err) == usererr.Unauthenticated {
 		if token, err = tokens.Replace(ctx, "built-in-runner", access.Runner); err == nil {
 			err = writeSecret(ctx, dir, "token", token+"\n")
 		}

@@ -2,25 +2,25 @@
 package server
 
 import (
-	"baton/internal/access"
-	"baton/internal/actionstore"
-	"baton/internal/api"
-	"baton/internal/artifact"
-	"baton/internal/auth"
-	"baton/internal/cache"
-	"baton/internal/connector"
-	"baton/internal/depot"
-	"baton/internal/idtoken"
-	"baton/internal/intake"
-	"baton/internal/ledger"
-	"baton/internal/logstore"
-	"baton/internal/metrics"
-	"baton/internal/notify"
-	"baton/internal/outbox"
-	"baton/internal/scheduler"
-	"baton/internal/shape"
-	"baton/internal/store"
-	"baton/internal/web"
+	"baton/internal/base/notify"
+	"baton/internal/server/api"
+	"baton/internal/server/api/githubjson"
+	"baton/internal/server/forges"
+	"baton/internal/server/forges/checks"
+	"baton/internal/server/identity/access"
+	"baton/internal/server/identity/oidc"
+	"baton/internal/server/metrics"
+	"baton/internal/server/repos/mirror"
+	"baton/internal/server/runs/logstore"
+	"baton/internal/server/runs/scheduler"
+	"baton/internal/server/runs/store"
+	"baton/internal/server/triggers"
+	"baton/internal/server/web"
+	"baton/internal/source/actions"
+	"baton/internal/storage/artifact"
+	"baton/internal/storage/cache"
+	"baton/internal/storage/database"
+	"baton/internal/storage/jobtoken"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -55,7 +55,7 @@ type Config struct {
 	CacheQuota                   int64
 	// CatchUp is the time between looks for webhooks that did not arrive.
 	CatchUp time.Duration
-	Actions actionstore.Config
+	Actions actions.Config
 	// Provider may be nil.
 	Provider *web.Provider
 	// Runner is the command of the built-in runner, less its folder. Nil is for none.
@@ -109,7 +109,7 @@ func Serve(ctx context.Context, config Config) error {
 	serve(listener)
 	working.Go(func() { a.Scheduler.Run(lifetime) })
 	working.Go(a.Run)
-	working.Go(func() { outbox.Outbox{Scheduler: a.Scheduler, Forges: a.Forges, Site: a.Site}.Run(lifetime) })
+	working.Go(func() { checks.Outbox{Scheduler: a.Scheduler, Forges: a.Forges, Site: a.Site}.Run(lifetime) })
 	working.Go(func() {
 		notify.Signal(nil).Loop(lifetime, config.Log, "removing old data", time.Hour, keeper{a, config}.sweep)
 	})
@@ -141,18 +141,18 @@ func Serve(ctx context.Context, config Config) error {
 type failure struct{ error }
 
 func assemble(lifetime context.Context, config Config, d *data) *api.API {
-	authority := auth.Lasting(d.key.Derive("job tokens"), d.key.Derive("urls"), func(jobKey string) bool {
-		live, _ := store.Value[bool](lifetime, d.db, `SELECT ended_at IS NULL FROM leases WHERE id = $1`, ledger.LeaseOfKey(jobKey)) // a failure refuses
+	authority := jobtoken.Lasting(d.key.Derive("job tokens"), d.key.Derive("urls"), func(jobKey string) bool {
+		live, _ := database.Value[bool](lifetime, d.db, `SELECT ended_at IS NULL FROM leases WHERE id = $1`, store.LeaseOfKey(jobKey)) // a failure refuses
 		return live
 	})
 	a := &api.API{
-		Access: access.Store{DB: d.db}, Version: config.Version, Issuer: idtoken.Issuer{URL: config.URL, DB: d.db, Vault: d.vault},
+		Access: access.Store{DB: d.db}, Version: config.Version, Issuer: oidc.Issuer{URL: config.URL, DB: d.db, Vault: d.vault},
 		Artifacts: artifact.Service{Store: artifact.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Retention: time.Duration(config.ArtifactRetention) * day},
 		Caches:    cache.Service{Store: cache.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Quota: config.CacheQuota},
 	}
-	a.Intake = intake.New(lifetime, intake.Config{
-		Site: shape.Site(config.URL), ArtifactRetention: config.ArtifactRetention, Forges: &connector.Pool{DB: d.db, Vault: d.vault}, CatchUp: config.CatchUp,
-		Depot: depot.Depot{Dir: config.Dir, DB: d.db, Actions: actionstore.New(config.Actions)},
+	a.Intake = triggers.New(lifetime, triggers.Config{
+		Site: githubjson.Site(config.URL), ArtifactRetention: config.ArtifactRetention, Forges: &forges.Pool{DB: d.db, Vault: d.vault}, CatchUp: config.CatchUp,
+		Depot: mirror.Depot{Dir: config.Dir, DB: d.db, Actions: actions.New(config.Actions)},
 		Scheduler: scheduler.New(scheduler.Config{
 			Limits: config.Limits, DB: d.db, Vault: d.vault, Logs: logstore.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Metrics: metrics.New(d.db), Log: config.Log,
 			Released: func(ctx context.Context, jobKey string) error {

@@ -1,8 +1,8 @@
 package server
 
 import (
-	"baton/internal/blob"
-	"baton/internal/store"
+	"baton/internal/storage/blob"
+	"baton/internal/storage/database"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -55,10 +55,10 @@ var (
 )
 
 // pair makes sure that a database and its blobs are always used together. A server with other blobs would lose logs, and delete another's.
-func pair(ctx context.Context, db store.DB, blobs blob.Store, elsewhere bool) error {
-	return db.Write(ctx, func(tx *store.Tx) error {
-		known, knownErr := store.Value[string](ctx, tx, selectMark, markKey)
-		older, olderErr := store.Value[bool](ctx, tx, `SELECT TRUE FROM settings WHERE name = 'admin_token'`)
+func pair(ctx context.Context, db database.DB, blobs blob.Store, elsewhere bool) error {
+	return db.Write(ctx, func(tx *database.Tx) error {
+		known, knownErr := database.Value[string](ctx, tx, selectMark, markKey)
+		older, olderErr := database.Value[bool](ctx, tx, `SELECT TRUE FROM settings WHERE name = 'admin_token'`)
 		found, err := readMark(ctx, blobs)
 		switch err = cmp.Or(knownErr, olderErr, err); {
 		case err != nil || known == found && known != "":

@@ -1,8 +1,8 @@
 package workflow
 
 import (
-	"baton/internal/expr"
-	"baton/internal/template"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"unicode/utf8"
 )
 
@@ -17,12 +17,12 @@ type Concurrency struct {
 }
 
 // EvalConcurrency evaluates a `concurrency` key. No group gives nil.
-func EvalConcurrency(n *template.Node, scope expr.Scope) (*Concurrency, error) {
+func EvalConcurrency(n *schema.Node, scope expr.Scope) (*Concurrency, error) {
 	n, err := n.Eval(scope)
 	if err != nil {
 		return nil, err
 	}
-	var problems template.Problems
+	var problems schema.Problems
 	if c := checkConcurrency(n, &problems); c.Group != "" {
 		return &c, problems.Err()
 	}
@@ -30,7 +30,7 @@ func EvalConcurrency(n *template.Node, scope expr.Scope) (*Concurrency, error) {
 }
 
 // checkConcurrency reads as much of the key as is literal.
-func checkConcurrency(n *template.Node, problems *template.Problems) Concurrency {
+func checkConcurrency(n *schema.Node, problems *schema.Problems) Concurrency {
 	c := Concurrency{
 		Group:            n.Text() + n.Get("group").Text(),
 		CancelInProgress: n.Get("cancel-in-progress").True(),

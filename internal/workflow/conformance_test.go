@@ -1,10 +1,10 @@
 package workflow_test
 
 import (
-	"baton/internal/expr"
-	"baton/internal/template"
 	"baton/internal/testenv"
 	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -43,7 +43,7 @@ func judge(t *testing.T, file string) {
 		t.Fatal(err)
 	}
 	parts := regexp.MustCompile(`\r?\n---\r?\n`).Split(string(data), -1)
-	options, err := template.ReadYAML(file, parts[0]+"\nnone:", template.DefaultLimits())
+	options, err := schema.ReadYAML(file, parts[0]+"\nnone:", schema.DefaultLimits())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +59,7 @@ func judge(t *testing.T, file string) {
 		}
 		return
 	}
-	problems, _ := errors.AsType[template.Problems](err)
+	problems, _ := errors.AsType[schema.Problems](err)
 	if err == nil && s.strict {
 		problems = w.Warnings
 	}
@@ -86,7 +86,7 @@ func decode(t *testing.T, text string) (v any) {
 	return v
 }
 
-func loaderFor(options *template.Node, called []string) workflow.Loader {
+func loaderFor(options *schema.Node, called []string) workflow.Loader {
 	loader := workflow.Loader{Limits: workflow.DefaultLimits()}
 	loader.Read = func(target workflow.Reference) (workflow.File, error) {
 		if i := slices.Index(called, target.String()); i >= 0 {
@@ -109,7 +109,7 @@ func loaderFor(options *template.Node, called []string) workflow.Loader {
 }
 
 // messages writes problems as GitHub does, which leaves the position out of some and has one typo.
-func messages(problems template.Problems) (list []object) {
+func messages(problems schema.Problems) (list []object) {
 	withoutLine := regexp.MustCompile(`^(Maximum object|The maximum file|The value '.*' on line|The scalar style|Unexpected tag)`)
 	withoutFile := regexp.MustCompile(`^(Nested reusable|The workflow may not contain)`)
 	for _, p := range problems {
@@ -131,7 +131,7 @@ type serialiser struct{ source, strict bool }
 
 func (s serialiser) workflow(w *workflow.Workflow) object {
 	out := object{"jobs": s.jobs(w, nil)}
-	s.put(out, map[string]*template.Node{"env": w.Env, "defaults": w.Defaults, "concurrency": w.Concurrency})
+	s.put(out, map[string]*schema.Node{"env": w.Env, "defaults": w.Defaults, "concurrency": w.Concurrency})
 	putPermissions(out, w.Permissions)
 	if s.source {
 		out["file-table"] = []string{w.Location.Path}
@@ -154,7 +154,7 @@ func events(w *workflow.Workflow) object {
 		config := object{}
 		for key, value := range event.Config.Entries() {
 			config[key.Text()] = value.Texts()
-			if value.Is(template.Mapping) {
+			if value.Is(schema.Mapping) {
 				config[key.Text()] = value.Value()
 			}
 		}
@@ -168,9 +168,9 @@ func events(w *workflow.Workflow) object {
 
 func (s serialiser) jobs(w *workflow.Workflow, inherited *workflow.Permissions) (list []object) {
 	for _, job := range w.Jobs {
-		id := template.FromValue(expr.String(job.ID), job.Pos)
+		id := schema.FromValue(expr.String(job.ID), job.Pos)
 		out := object{"type": "job", "if": condition(job.If)}
-		s.put(out, map[string]*template.Node{
+		s.put(out, map[string]*schema.Node{
 			"id": id, "name": cmp.Or(job.Name, id), "strategy": job.Strategy, "concurrency": job.Concurrency,
 			"runs-on": job.RunsOn, "container": job.Container, "services": job.Services, "environment": job.Environment,
 			"env": job.Env, "defaults": job.Defaults, "outputs": job.Outputs, "continue-on-error": job.ContinueOnError,
@@ -184,7 +184,7 @@ func (s serialiser) jobs(w *workflow.Workflow, inherited *workflow.Permissions) 
 			permissions = cmp.Or(call.Workflow.Permissions, permissions)
 			declared := call.Workflow.Event("workflow_call").Config
 			out["type"], out["jobs"] = "reusableWorkflowJob", s.jobs(call.Workflow, permissions)
-			s.put(out, map[string]*template.Node{
+			s.put(out, map[string]*schema.Node{
 				"ref": call.Uses, "input-values": call.With, "secret-values": call.Secrets, "outputs": declared.Get("outputs"),
 				"input-definitions": declared.Get("inputs"), "secret-definitions": declared.Get("secrets"),
 			})
@@ -218,7 +218,7 @@ func (s serialiser) steps(steps []*workflow.Step) (list []object) {
 		if step.Background {
 			out["background"] = true
 		}
-		s.put(out, map[string]*template.Node{
+		s.put(out, map[string]*schema.Node{
 			"name": step.Name, "continue-on-error": step.ContinueOnError, "timeout-minutes": step.Timeout, "env": step.Env,
 			"run": step.Run, "shell": step.Shell, "working-directory": step.WorkingDirectory, "with": step.With,
 		})
@@ -227,7 +227,7 @@ func (s serialiser) steps(steps []*workflow.Step) (list []object) {
 	return list
 }
 
-func condition(n *template.Node) object { return object{"type": 3, "expr": n.Expr.String()} }
+func condition(n *schema.Node) object { return object{"type": 3, "expr": n.Expr.String()} }
 
 func putPermissions(out object, p *workflow.Permissions) {
 	const scopesOfTheSuite = "actions checks contents deployments discussions id-token issues packages pages " +
@@ -244,7 +244,7 @@ func putPermissions(out object, p *workflow.Permissions) {
 	out["permissions"] = levels
 }
 
-func (s serialiser) put(out object, nodes map[string]*template.Node) {
+func (s serialiser) put(out object, nodes map[string]*schema.Node) {
 	for key, n := range nodes {
 		if n != nil {
 			out[key] = s.token(n)
@@ -252,7 +252,7 @@ func (s serialiser) put(out object, nodes map[string]*template.Node) {
 	}
 }
 
-func (s serialiser) tokens(nodes []*template.Node) []any {
+func (s serialiser) tokens(nodes []*schema.Node) []any {
 	list := []any{}
 	for _, n := range nodes {
 		list = append(list, s.token(n))
@@ -260,22 +260,22 @@ func (s serialiser) tokens(nodes []*template.Node) []any {
 	return list
 }
 
-func (s serialiser) token(n *template.Node) any {
+func (s serialiser) token(n *schema.Node) any {
 	var out object
 	switch n.Kind {
-	case template.Sequence:
+	case schema.Sequence:
 		out = object{"type": 1, "seq": s.tokens(n.Items)}
-	case template.Mapping:
+	case schema.Mapping:
 		var pairs []object
 		for key, value := range n.Entries() {
 			pairs = append(pairs, object{"Key": s.token(key), "Value": s.token(value)})
 		}
 		out = object{"type": 2, "map": pairs}
-	case template.Expression:
+	case schema.Expression:
 		out = condition(n)
-	case template.Insert:
+	case schema.Insert:
 		out = object{"type": 4, "directive": "insert"}
-	case template.Scalar:
+	case schema.Scalar:
 		if !s.source && strings.HasSuffix(n.Text(), "Infinity") {
 			return n.Text()
 		} else if !s.source {

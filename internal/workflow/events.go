@@ -1,8 +1,8 @@
 package workflow
 
 import (
-	"baton/internal/expr"
-	"baton/internal/template"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"maps"
 	"slices"
@@ -13,9 +13,9 @@ import (
 // Event is one trigger under `on`.
 type Event struct {
 	Name string
-	Pos  template.Pos
+	Pos  schema.Pos
 	// Config is what follows the name: filters such as `branches`, or a schedule's list.
-	Config *template.Node
+	Config *schema.Node
 	// Inputs are those of workflow_dispatch or workflow_call.
 	Inputs []Input
 }
@@ -23,11 +23,11 @@ type Event struct {
 // Input is a declared input of a workflow.
 type Input struct {
 	Name string
-	Pos  template.Pos
+	Pos  schema.Pos
 	// Type is string, boolean, number, choice or environment.
 	Type     string
 	Required bool
-	Default  *template.Node
+	Default  *schema.Node
 	Options  []string
 }
 
@@ -61,20 +61,20 @@ func (in *Input) Zero() expr.Value {
 
 // Accept converts a value passed in a workflow call. Any scalar will do for a
 // string, but nothing is converted to a boolean or a number.
-func (in *Input) Accept(value *template.Node) (expr.Value, *template.Problem) {
+func (in *Input) Accept(value *schema.Node) (expr.Value, *schema.Problem) {
 	if kind := in.Zero().Kind(); kind == expr.KindString {
 		return expr.String(value.Text()), nil
 	} else if kind == value.Literal.Kind() {
 		return value.Literal, nil
 	}
-	return expr.Value{}, &template.Problem{
+	return expr.Value{}, &schema.Problem{
 		Pos:     value.Pos,
 		Message: "Unexpected value '" + value.Text() + "'",
 		Hint:    "input '" + in.Name + "' takes a " + in.Type + "; text and null are not converted, so use a comparison or fromJSON()",
 	}
 }
 
-func convertEvents(on *template.Node) []*Event {
+func convertEvents(on *schema.Node) []*Event {
 	var events []*Event
 	for _, name := range on.List() {
 		events = append(events, &Event{Name: name.Text(), Pos: name.Pos})
@@ -107,26 +107,26 @@ func ActivityTypes(event string) []string {
 	return nil
 }
 
-func workflowCallType() *template.Type {
-	text := template.String()
-	return template.Struct(fields{
-		"inputs": template.MapOf(template.Struct(fields{
+func workflowCallType() *schema.Type {
+	text := schema.String()
+	return schema.Struct(fields{
+		"inputs": schema.MapOf(schema.Struct(fields{
 			"description": text,
-			"type":        template.OneOf("string", "boolean", "number"),
-			"required":    template.Bool(),
-			"default":     anyScalar().With(template.Contexts(workflowContexts)),
+			"type":        schema.OneOf("string", "boolean", "number"),
+			"required":    schema.Bool(),
+			"default":     anyScalar().With(schema.Contexts(workflowContexts)),
 		}, "type")),
-		"secrets": template.MapOf(template.Struct(fields{"description": text, "required": template.Bool()}).OrNull()),
-		"outputs": template.MapOf(template.Struct(fields{
+		"secrets": schema.MapOf(schema.Struct(fields{"description": text, "required": schema.Bool()}).OrNull()),
+		"outputs": schema.MapOf(schema.Struct(fields{
 			"description": text,
-			"value":       text.With(template.Contexts(workflowContexts + " jobs")),
+			"value":       text.With(schema.Contexts(workflowContexts + " jobs")),
 		}, "value")),
 	}).OrNull()
 }
 
 // strictOnType knows every key and activity type under `on`. GitHub's editor
 // checks them; its service does not.
-var strictOnType = sync.OnceValue(func() *template.Type {
+var strictOnType = sync.OnceValue(func() *schema.Type {
 	const (
 		changes      = "created edited deleted"
 		branches     = "branches branches-ignore"
@@ -135,15 +135,15 @@ var strictOnType = sync.OnceValue(func() *template.Type {
 		pullChanges  = issueChanges + " synchronize converted_to_draft ready_for_review enqueued dequeued" +
 			" review_requested review_request_removed auto_merge_enabled auto_merge_disabled stacked"
 	)
-	event := func(types, filters string) *template.Type {
+	event := func(types, filters string) *schema.Type {
 		keys := fields{}
 		if types != "" {
-			keys["types"] = template.OneOf(strings.Fields(types)...).OrList()
+			keys["types"] = schema.OneOf(strings.Fields(types)...).OrList()
 		}
 		for filter := range strings.FieldsSeq(filters) {
-			keys[filter] = template.NonEmpty().OrList()
+			keys[filter] = schema.NonEmpty().OrList()
 		}
-		return template.Struct(keys).OrNull()
+		return schema.Struct(keys).OrNull()
 	}
 	events := fields{
 		"branch_protection_rule":      event(changes, ""),
@@ -172,17 +172,17 @@ var strictOnType = sync.OnceValue(func() *template.Type {
 		"watch":                       event("started", ""),
 		"workflow_run":                event("requested completed in_progress", branches+" workflows"),
 		"workflow_call":               workflowCallType(),
-		"schedule":                    template.ListOf(template.Struct(fields{"cron": template.NonEmpty(), "timezone": template.NonEmpty()}, "cron")),
-		"workflow_dispatch": template.Struct(fields{"inputs": template.MapOf(template.Struct(fields{
-			"description": template.String(),
-			"type":        template.OneOf("string", "boolean", "number", "choice", "environment"),
-			"required":    template.Bool(),
+		"schedule":                    schema.ListOf(schema.Struct(fields{"cron": schema.NonEmpty(), "timezone": schema.NonEmpty()}, "cron")),
+		"workflow_dispatch": schema.Struct(fields{"inputs": schema.MapOf(schema.Struct(fields{
+			"description": schema.String(),
+			"type":        schema.OneOf("string", "boolean", "number", "choice", "environment"),
+			"required":    schema.Bool(),
 			"default":     anyScalar(),
-			"options":     template.ListOf(template.String()),
+			"options":     schema.ListOf(schema.String()),
 		}).OrNull())}).OrNull(),
 	}
 	for name := range strings.FieldsSeq("create delete deployment deployment_status fork gollum page_build public status") {
 		events[name] = event("", "")
 	}
-	return template.OneOf(slices.Sorted(maps.Keys(events))...).OrList().Or(template.Struct(events))
+	return schema.OneOf(slices.Sorted(maps.Keys(events))...).OrList().Or(schema.Struct(events))
 })

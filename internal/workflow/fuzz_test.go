@@ -1,18 +1,18 @@
 package workflow_test
 
 import (
-	"baton/internal/action"
-	"baton/internal/plan"
-	"baton/internal/template"
-	"baton/internal/trigger"
+	"baton/internal/engine/plan"
 	"baton/internal/workflow"
+	"baton/internal/workflow/action"
+	"baton/internal/workflow/schema"
+	"baton/internal/workflow/trigger"
 	"errors"
 	"testing"
 )
 
 func located(t *testing.T, err error) {
 	t.Helper()
-	problems, _ := errors.AsType[template.Problems](err)
+	problems, _ := errors.AsType[schema.Problems](err)
 	if len(problems.Causes()) == 0 {
 		t.Fatalf("an error with no cause: %#v", err)
 	}

@@ -1,8 +1,8 @@
 package workflow
 
 import (
-	"baton/internal/suggest"
-	"baton/internal/template"
+	"baton/internal/base/suggest"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"errors"
 	"fmt"
@@ -25,7 +25,7 @@ type File struct {
 
 // Limits bounds a workflow together with those that it calls.
 type Limits struct {
-	File template.Limits
+	File schema.Limits
 	// CallDepth counts the levels below the first workflow.
 	CallDepth   int
 	CalledFiles int
@@ -34,7 +34,7 @@ type Limits struct {
 
 // DefaultLimits returns GitHub's limits, and one on jobs that lies above real use.
 func DefaultLimits() Limits {
-	return Limits{File: template.DefaultLimits(), CallDepth: 9, CalledFiles: 50, Jobs: 10000}
+	return Limits{File: schema.DefaultLimits(), CallDepth: 9, CalledFiles: 50, Jobs: 10000}
 }
 
 // Loader parses a workflow with those that it calls.
@@ -46,7 +46,7 @@ type Loader struct {
 	Memo               *Memo
 }
 
-// Load parses the workflow at path in the run's own repository. Its error is a template.Problems.
+// Load parses the workflow at path in the run's own repository. Its error is a schema.Problems.
 func (l Loader) Load(path, text string) (*Workflow, error) {
 	w, err := l.Memo.parse(Reference{Place: InSameRepository, Path: path}, text, l.Limits.File)
 	if err != nil {
@@ -66,7 +66,7 @@ func (l Loader) Load(path, text string) (*Workflow, error) {
 
 // Parse reads one file, and leaves its calls unresolved.
 func Parse(location Reference, file File) (*Workflow, error) {
-	w, err := parse(location, file.Text, template.DefaultLimits())
+	w, err := parse(location, file.Text, schema.DefaultLimits())
 	if err == nil {
 		w.Commit = file.Commit
 	}
@@ -78,7 +78,7 @@ type resolver struct {
 	files       map[Reference]*Workflow
 	unavailable map[Reference]error
 	jobs        int
-	problems    template.Problems
+	problems    schema.Problems
 }
 
 // resolve links the calls of w, which was reached through chain with the given permissions.
@@ -134,14 +134,14 @@ func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 		return nil
 	}
 	called, err = r.Memo.parse(target, file.Text, r.Limits.File)
-	if problems, ok := errors.AsType[template.Problems](err); ok {
+	if problems, ok := errors.AsType[schema.Problems](err); ok {
 		for _, p := range problems {
 			r.problems.Add(p)
 		}
 		return nil
 	}
 	if called.Event("workflow_call") == nil {
-		r.problems.Add(template.Problem{
+		r.problems.Add(schema.Problem{
 			Pos:     pos,
 			Message: fmt.Sprintf("The workflow '%s' is not reusable", call.Uses.Text()),
 			Hint:    "add 'workflow_call' under its 'on'",
@@ -185,15 +185,15 @@ func (r *resolver) checkSecrets(call *Call) {
 	}
 }
 
-func (r *resolver) undefined(what string, key, value *template.Node, declared []string) {
-	r.problems.Add(template.Problem{
+func (r *resolver) undefined(what string, key, value *schema.Node, declared []string) {
+	r.problems.Add(schema.Problem{
 		Pos:     value.Pos,
 		Message: fmt.Sprintf("Invalid %s, %s is not defined in the referenced workflow.", what, key.Text()),
 		Hint:    suggest.Hint(key.Text(), declared),
 	})
 }
 
-func hasKey(mapping *template.Node, name string) bool {
+func hasKey(mapping *schema.Node, name string) bool {
 	for key := range mapping.Entries() {
 		if strings.EqualFold(key.Text(), name) {
 			return true
@@ -210,7 +210,7 @@ func (r *resolver) checkPermissions(caller *Job, limit *Permissions) {
 			return
 		}
 		if requested, allowed := wanted.beyond(limit); requested != nil {
-			r.problems.Add(template.Problem{
+			r.problems.Add(schema.Problem{
 				Pos: caller.Pos,
 				Message: fmt.Sprintf("Error calling workflow '%s'. The %s is requesting '%s', but is only allowed '%s'.",
 					uses, who, strings.Join(requested, ", "), strings.Join(allowed, ", ")),

@@ -1,9 +1,9 @@
 package workflow
 
 import (
-	"baton/internal/expr"
-	"baton/internal/suggest"
-	"baton/internal/template"
+	"baton/internal/base/suggest"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,15 +24,15 @@ type Combination struct {
 }
 
 // ExpandMatrix lists the legs of an evaluated `matrix`, in GitHub's order.
-// There are none when all are excluded. Its error is a template.Problems.
-func ExpandMatrix(n *template.Node) ([]Combination, error) {
-	var problems template.Problems
+// There are none when all are excluded. Its error is a schema.Problems.
+func ExpandMatrix(n *schema.Node) ([]Combination, error) {
+	var problems schema.Problems
 	legs := expandMatrix(n, &problems)
 	return legs, problems.Err()
 }
 
 // checkMatrix reports what is wrong with a matrix whatever its expressions give.
-func checkMatrix(n *template.Node, problems *template.Problems) {
+func checkMatrix(n *schema.Node, problems *schema.Problems) {
 	if n != nil && n.Constant() {
 		expandMatrix(n, problems)
 	} else {
@@ -40,12 +40,12 @@ func checkMatrix(n *template.Node, problems *template.Problems) {
 	}
 }
 
-func vectorsOf(n *template.Node, problems *template.Problems) *expr.Object {
+func vectorsOf(n *schema.Node, problems *schema.Problems) *expr.Object {
 	vectors := expr.NewObject()
 	for key, values := range n.Entries() {
-		if name := key.Text(); name != "include" && name != "exclude" && values.Is(template.Sequence) {
+		if name := key.Text(); name != "include" && name != "exclude" && values.Is(schema.Sequence) {
 			if len(values.Items) == 0 {
-				problems.Add(template.Problem{
+				problems.Add(schema.Problem{
 					Pos:     values.Pos,
 					Message: fmt.Sprintf("Matrix vector '%s' does not contain any values", name),
 					Hint:    "give it a value, or skip the job with 'if'",
@@ -63,7 +63,7 @@ type inclusion struct {
 	matched       bool
 }
 
-func expandMatrix(n *template.Node, problems *template.Problems) []Combination {
+func expandMatrix(n *schema.Node, problems *schema.Problems) []Combination {
 	vectors := vectorsOf(n, problems)
 	inclusions := inclusionsOf(n, vectors, problems)
 	exclusions := exclusionsOf(n, vectors, problems)
@@ -100,7 +100,7 @@ func expandMatrix(n *template.Node, problems *template.Problems) []Combination {
 		}
 	}
 	if len(legs) > maxLegs {
-		problems.Add(template.Problem{Pos: n.Pos, Message: fmt.Sprintf("The matrix has more than %d combinations", maxLegs), Hint: "split the job"})
+		problems.Add(schema.Problem{Pos: n.Pos, Message: fmt.Sprintf("The matrix has more than %d combinations", maxLegs), Hint: "split the job"})
 	}
 	return legs
 }
@@ -116,7 +116,7 @@ func combination(vectors *expr.Object, product, i int) *expr.Object {
 	return values
 }
 
-func inclusionsOf(n *template.Node, vectors *expr.Object, problems *template.Problems) []*inclusion {
+func inclusionsOf(n *schema.Node, vectors *expr.Object, problems *schema.Problems) []*inclusion {
 	var inclusions []*inclusion
 	for _, entry := range n.Get("include").List() {
 		if len(entry.Pairs) == 0 {
@@ -135,7 +135,7 @@ func inclusionsOf(n *template.Node, vectors *expr.Object, problems *template.Pro
 	return inclusions
 }
 
-func exclusionsOf(n *template.Node, vectors *expr.Object, problems *template.Problems) []expr.Value {
+func exclusionsOf(n *schema.Node, vectors *expr.Object, problems *schema.Problems) []expr.Value {
 	var exclusions []expr.Value
 	for _, entry := range n.Get("exclude").List() {
 		if len(entry.Pairs) == 0 {
@@ -143,7 +143,7 @@ func exclusionsOf(n *template.Node, vectors *expr.Object, problems *template.Pro
 		}
 		for key := range entry.Entries() {
 			if _, isVector := vectors.Lookup(key.Text()); !isVector {
-				problems.Add(template.Problem{
+				problems.Add(schema.Problem{
 					Pos:     key.Pos,
 					Message: fmt.Sprintf("Matrix exclude key '%s' does not match any key within the matrix", key.Text()),
 					Hint:    suggest.Hint(key.Text(), vectors.Keys()),

@@ -1,7 +1,7 @@
 package workflow
 
 import (
-	"baton/internal/template"
+	"baton/internal/workflow/schema"
 	"slices"
 	"strings"
 	"sync"
@@ -17,10 +17,10 @@ type Memo struct {
 type memoKey struct {
 	location Reference
 	text     string
-	limits   template.Limits
+	limits   schema.Limits
 }
 
-func (m *Memo) parse(location Reference, text string, limits template.Limits) (*Workflow, error) {
+func (m *Memo) parse(location Reference, text string, limits schema.Limits) (*Workflow, error) {
 	if m == nil || !strings.Contains(text, "workflow_call") {
 		return parse(location, text, limits)
 	}

@@ -1,21 +1,21 @@
 package workflow
 
 import (
-	"baton/internal/suggest"
-	"baton/internal/template"
+	"baton/internal/base/suggest"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 )
 
-// parse reads one file and leaves its calls unresolved. Its error is a template.Problems.
-func parse(location Reference, text string, limits template.Limits) (*Workflow, error) {
-	raw, err := template.ReadYAML(location.FileName(), text, limits)
+// parse reads one file and leaves its calls unresolved. Its error is a schema.Problems.
+func parse(location Reference, text string, limits schema.Limits) (*Workflow, error) {
+	raw, err := schema.ReadYAML(location.FileName(), text, limits)
 	if err != nil {
 		return nil, err
 	}
-	root, problems := template.Conform(raw, rootType())
+	root, problems := schema.Conform(raw, rootType())
 	if len(problems) > 0 {
 		return nil, problems
 	}
@@ -32,7 +32,7 @@ func parse(location Reference, text string, limits template.Limits) (*Workflow, 
 		jobIndex:    map[string]int{},
 	}
 	if on := raw.Get("on"); on != nil {
-		_, w.Warnings = template.Conform(on, strictOnType())
+		_, w.Warnings = schema.Conform(on, strictOnType())
 	}
 	checkConcurrency(w.Concurrency, &problems)
 	ids := identifiers{}
@@ -45,7 +45,7 @@ func parse(location Reference, text string, limits template.Limits) (*Workflow, 
 	return w, problems.Err()
 }
 
-func convertJob(id, n *template.Node, location Reference, problems *template.Problems) *Job {
+func convertJob(id, n *schema.Node, location Reference, problems *schema.Problems) *Job {
 	job := &Job{
 		ID: id.Text(), Pos: id.Pos, Root: n,
 		Name: n.Get("name"), Needs: n.Get("needs").List(), If: conditionOf(n), Strategy: n.Get("strategy"),
@@ -58,7 +58,7 @@ func convertJob(id, n *template.Node, location Reference, problems *template.Pro
 	}
 	if uses := n.Get("uses"); uses != nil {
 		job.Call = &Call{Uses: uses, Target: callTarget(uses, problems).From(location), With: n.Get("with")}
-		if secrets := n.Get("secrets"); secrets.Is(template.Mapping) {
+		if secrets := n.Get("secrets"); secrets.Is(schema.Mapping) {
 			job.Call.Secrets = secrets
 		} else {
 			job.Call.InheritSecrets = secrets != nil
@@ -74,14 +74,14 @@ func convertJob(id, n *template.Node, location Reference, problems *template.Pro
 	return job
 }
 
-func callTarget(uses *template.Node, problems *template.Problems) Reference {
+func callTarget(uses *schema.Node, problems *schema.Problems) Reference {
 	target, err := ParseReference(uses.Text())
 	if target.Place == InWorkspace {
 		target.Place = InSameRepository
 	}
 	name, inFolder := strings.CutPrefix(target.Path, ".github/workflows/")
 	if err != nil || !inFolder || strings.Contains(name, "/") || !IsWorkflowFile(name) {
-		problems.Add(template.Problem{
+		problems.Add(schema.Problem{
 			Pos:     uses.Pos,
 			Message: fmt.Sprintf("Invalid workflow reference '%s'", uses.Text()),
 			Hint:    "expected ./.github/workflows/FILE.yml or OWNER/REPO/.github/workflows/FILE.yml@REF",
@@ -95,7 +95,7 @@ func IsWorkflowFile(name string) bool {
 	return strings.HasSuffix(name, ".yml") || strings.HasSuffix(name, ".yaml")
 }
 
-func checkRunnerGroup(group *template.Node, problems *template.Problems) {
+func checkRunnerGroup(group *schema.Node, problems *schema.Problems) {
 	owner, name, qualified := strings.Cut(group.Text(), "/")
 	switch {
 	case !qualified:
@@ -106,19 +106,19 @@ func checkRunnerGroup(group *template.Node, problems *template.Problems) {
 	}
 }
 
-func checkImage(container *template.Node, problems *template.Problems) {
+func checkImage(container *schema.Node, problems *schema.Problems) {
 	for key := range container.Entries() {
-		if key.Kind != template.Scalar || key.Text() == "image" {
+		if key.Kind != schema.Scalar || key.Text() == "image" {
 			return
 		}
 	}
-	if container.Is(template.Mapping) {
+	if container.Is(schema.Mapping) {
 		problems.Addf(container.Pos, "Container image cannot be empty")
 	}
 }
 
 // order sorts the jobs by their needs, and reports those that can never start.
-func (w *Workflow) order(problems *template.Problems) {
+func (w *Workflow) order(problems *schema.Problems) {
 	unmet := make([]int, len(w.Jobs))
 	dependents := make([][]int, len(w.Jobs))
 	var ids []string
@@ -135,7 +135,7 @@ func (w *Workflow) order(problems *template.Problems) {
 		}
 	}
 	if len(w.Order) == 0 {
-		problems.Add(template.Problem{
+		problems.Add(schema.Problem{
 			Pos:     w.Root.Get("jobs").Pos,
 			Message: "The workflow must contain at least one job with no dependencies.",
 			Hint:    w.cycleHint(0, unmet),
@@ -154,7 +154,7 @@ func (w *Workflow) order(problems *template.Problems) {
 			if problems.Full() {
 				return
 			}
-			p := template.Problem{Pos: need.Pos, Message: fmt.Sprintf("Job '%s' depends on ", job.ID)}
+			p := schema.Problem{Pos: need.Pos, Message: fmt.Sprintf("Job '%s' depends on ", job.ID)}
 			switch j := w.JobIndex(need.Text()); {
 			case j < 0:
 				p.Message += fmt.Sprintf("unknown job '%s'.", need.Text())

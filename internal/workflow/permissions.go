@@ -1,7 +1,7 @@
 package workflow
 
 import (
-	"baton/internal/template"
+	"baton/internal/workflow/schema"
 	"strings"
 )
 
@@ -91,7 +91,7 @@ func (p *Permissions) beyond(limit *Permissions) (requested, allowed []string) {
 	return requested, allowed
 }
 
-func convertPermissions(n *template.Node) *Permissions {
+func convertPermissions(n *schema.Node) *Permissions {
 	if n == nil {
 		return nil
 	}
@@ -103,16 +103,16 @@ func convertPermissions(n *template.Node) *Permissions {
 	return p
 }
 
-func permissionsType() *template.Type {
+func permissionsType() *schema.Type {
 	scopes := fields{}
-	for names, levels := range map[string]*template.Type{
-		readWriteScopes: template.OneOf("read", "write", "none"),
-		writeOnlyScopes: template.OneOf("write", "none"),
-		readOnlyScopes:  template.OneOf("read", "none"),
+	for names, levels := range map[string]*schema.Type{
+		readWriteScopes: schema.OneOf("read", "write", "none"),
+		writeOnlyScopes: schema.OneOf("write", "none"),
+		readOnlyScopes:  schema.OneOf("read", "none"),
 	} {
 		for scope := range strings.FieldsSeq(names) {
 			scopes[scope] = levels
 		}
 	}
-	return template.OneOf("read-all", "write-all").Or(template.Struct(scopes))
+	return schema.OneOf("read-all", "write-all").Or(schema.Struct(scopes))
 }

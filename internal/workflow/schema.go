@@ -1,8 +1,8 @@
 package workflow
 
 import (
-	"baton/internal/expr"
-	"baton/internal/template"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"maps"
 	"sync"
 )
@@ -15,7 +15,7 @@ const (
 	runnerContexts   = legContexts + " steps job runner env"
 )
 
-type fields = template.Fields
+type fields = schema.Fields
 
 // HashFiles is the signature of hashFiles().
 func HashFiles() expr.Signature {
@@ -28,41 +28,41 @@ func statusFunctions(jobIDs int) []expr.Signature {
 }
 
 // StepCondition is the type of a step's `if` over the given contexts.
-func StepCondition(contexts string) *template.Type {
-	return &template.Type{String: true, Condition: true, Vocabulary: template.Contexts(contexts, append(statusFunctions(0), HashFiles())...)}
+func StepCondition(contexts string) *schema.Type {
+	return &schema.Type{String: true, Condition: true, Vocabulary: schema.Contexts(contexts, append(statusFunctions(0), HashFiles())...)}
 }
 
-var rootType = sync.OnceValue(func() *template.Type {
-	text, nonEmpty := template.String(), template.NonEmpty()
-	inWorkflow := template.Contexts(workflowContexts)
-	on := text.Or(template.ListOf(template.Any())).Or(&template.Type{Shapes: []template.Shape{
-		{Fields: fields{"workflow_call": workflowCallType()}, Rest: template.Any()},
+var rootType = sync.OnceValue(func() *schema.Type {
+	text, nonEmpty := schema.String(), schema.NonEmpty()
+	inWorkflow := schema.Contexts(workflowContexts)
+	on := text.Or(schema.ListOf(schema.Any())).Or(&schema.Type{Shapes: []schema.Shape{
+		{Fields: fields{"workflow_call": workflowCallType()}, Rest: schema.Any()},
 	}})
-	return template.Struct(fields{
+	return schema.Struct(fields{
 		"on":          on,
 		"name":        text,
 		"description": text,
 		"run-name":    text.With(inWorkflow),
-		"defaults":    template.Struct(fields{"run": template.Struct(fields{"shell": nonEmpty, "working-directory": nonEmpty})}),
-		"env":         template.MapOf(text).With(template.Contexts(workflowContexts + " secrets")),
+		"defaults":    schema.Struct(fields{"run": schema.Struct(fields{"shell": nonEmpty, "working-directory": nonEmpty})}),
+		"env":         schema.MapOf(text).With(schema.Contexts(workflowContexts + " secrets")),
 		"permissions": permissionsType(),
 		"concurrency": text.Or(concurrencyType()).With(inWorkflow),
 		"cache-mode":  cacheModeType(),
-		"jobs":        template.MapOf(jobType()),
+		"jobs":        schema.MapOf(jobType()),
 	}, "jobs")
 })
 
-func cacheModeType() *template.Type { return template.OneOf("read", "write", "write-only", "none") }
+func cacheModeType() *schema.Type { return schema.OneOf("read", "write", "write-only", "none") }
 
-func concurrencyType() *template.Type {
-	return template.Struct(fields{
-		"group":              template.NonEmpty(),
-		"cancel-in-progress": template.Bool(),
-		"queue":              template.OneOf("single", "max"),
+func concurrencyType() *schema.Type {
+	return schema.Struct(fields{
+		"group":              schema.NonEmpty(),
+		"cancel-in-progress": schema.Bool(),
+		"queue":              schema.OneOf("single", "max"),
 	}, "group")
 }
 
-func anyScalar() *template.Type { return &template.Type{String: true, Bool: true, Number: true} }
+func anyScalar() *schema.Type { return &schema.Type{String: true, Bool: true, Number: true} }
 
 func merged(common, own fields) fields {
 	all := maps.Clone(common)
@@ -70,88 +70,88 @@ func merged(common, own fields) fields {
 	return all
 }
 
-func jobType() *template.Type {
-	text, nonEmpty := template.String(), template.NonEmpty()
-	inLeg := template.Contexts(legContexts)
-	withSecrets := template.Contexts(legContexts + " secrets")
-	filters := template.ListOf(template.MapOf(template.Any()))
+func jobType() *schema.Type {
+	text, nonEmpty := schema.String(), schema.NonEmpty()
+	inLeg := schema.Contexts(legContexts)
+	withSecrets := schema.Contexts(legContexts + " secrets")
+	filters := schema.ListOf(schema.MapOf(schema.Any()))
 	common := fields{
 		"name":        text.With(inLeg),
 		"needs":       nonEmpty.OrList(),
-		"if":          {String: true, Condition: true, Vocabulary: template.Contexts(needsContexts, statusFunctions(expr.MaxArguments)...)},
+		"if":          {String: true, Condition: true, Vocabulary: schema.Contexts(needsContexts, statusFunctions(expr.MaxArguments)...)},
 		"permissions": permissionsType(),
 		"concurrency": nonEmpty.Or(concurrencyType()).With(inLeg),
 		"cache-mode":  cacheModeType(),
-		"strategy": template.Struct(fields{
-			"fail-fast":    template.Bool(),
-			"max-parallel": template.Number(),
-			"matrix":       {Shapes: []template.Shape{{Fields: fields{"include": filters, "exclude": filters}, Rest: template.ListOf(template.Any())}}},
-		}).With(template.Contexts(needsContexts)),
+		"strategy": schema.Struct(fields{
+			"fail-fast":    schema.Bool(),
+			"max-parallel": schema.Number(),
+			"matrix":       {Shapes: []schema.Shape{{Fields: fields{"include": filters, "exclude": filters}, Rest: schema.ListOf(schema.Any())}}},
+		}).With(schema.Contexts(needsContexts)),
 	}
-	withSteps := template.Struct(merged(common, fields{
-		"runs-on":                nonEmpty.OrList().Or(template.Struct(fields{"group": nonEmpty, "labels": nonEmpty.OrList()})).With(inLeg),
-		"timeout-minutes":        template.Number().With(inLeg),
-		"cancel-timeout-minutes": template.Number().With(inLeg),
-		"continue-on-error":      template.Bool().With(inLeg),
+	withSteps := schema.Struct(merged(common, fields{
+		"runs-on":                nonEmpty.OrList().Or(schema.Struct(fields{"group": nonEmpty, "labels": nonEmpty.OrList()})).With(inLeg),
+		"timeout-minutes":        schema.Number().With(inLeg),
+		"cancel-timeout-minutes": schema.Number().With(inLeg),
+		"continue-on-error":      schema.Bool().With(inLeg),
 		"container":              text.Or(containerType(nil)).With(inLeg),
-		"services":               template.MapOf(imageType().Or(containerType(fields{"entrypoint": text, "command": text}))).With(inLeg),
-		"env":                    template.MapOf(text).With(withSecrets),
-		"environment": text.Or(template.Struct(fields{
-			"name": text, "url": text.With(template.Contexts(runnerContexts)), "deployment": template.Bool(),
+		"services":               schema.MapOf(imageType().Or(containerType(fields{"entrypoint": text, "command": text}))).With(inLeg),
+		"env":                    schema.MapOf(text).With(withSecrets),
+		"environment": text.Or(schema.Struct(fields{
+			"name": text, "url": text.With(schema.Contexts(runnerContexts)), "deployment": schema.Bool(),
 		}, "name")).With(inLeg),
-		"outputs": template.MapOf(text.With(template.Contexts(runnerContexts + " secrets"))),
-		"defaults": template.Struct(fields{
-			"run": template.Struct(fields{"shell": nonEmpty, "working-directory": nonEmpty}).With(template.Contexts(legContexts + " env")),
+		"outputs": schema.MapOf(text.With(schema.Contexts(runnerContexts + " secrets"))),
+		"defaults": schema.Struct(fields{
+			"run": schema.Struct(fields{"shell": nonEmpty, "working-directory": nonEmpty}).With(schema.Contexts(legContexts + " env")),
 		}),
-		"snapshot": nonEmpty.Or(template.Struct(fields{"image-name": nonEmpty, "version": nonEmpty, "if": text.With(inLeg)}, "image-name")),
+		"snapshot": nonEmpty.Or(schema.Struct(fields{"image-name": nonEmpty, "version": nonEmpty, "if": text.With(inLeg)}, "image-name")),
 		"steps":    stepsType(),
 	}), "runs-on")
-	return withSteps.Or(template.Struct(merged(common, fields{
+	return withSteps.Or(schema.Struct(merged(common, fields{
 		"uses":    nonEmpty,
-		"with":    template.MapOf(anyScalar().With(inLeg)),
-		"secrets": template.OneOf("inherit").Or(template.MapOf(anyScalar().With(withSecrets))),
+		"with":    schema.MapOf(anyScalar().With(inLeg)),
+		"secrets": schema.OneOf("inherit").Or(schema.MapOf(anyScalar().With(withSecrets))),
 	}), "uses"))
 }
 
 // imageType lets an expression switch a container off by giving no image.
-func imageType() *template.Type {
-	return &template.Type{String: true, NonEmpty: true, MayEvaluateEmpty: true}
+func imageType() *schema.Type {
+	return &schema.Type{String: true, NonEmpty: true, MayEvaluateEmpty: true}
 }
 
-func containerType(extra fields) *template.Type {
-	text, nonEmpty := template.String(), template.NonEmpty()
-	return template.Struct(merged(fields{
+func containerType(extra fields) *schema.Type {
+	text, nonEmpty := schema.String(), schema.NonEmpty()
+	return schema.Struct(merged(fields{
 		"image":       imageType(),
 		"options":     text,
-		"env":         template.MapOf(text.With(template.Contexts(runnerContexts + " secrets"))),
-		"ports":       template.ListOf(nonEmpty),
-		"volumes":     template.ListOf(nonEmpty),
-		"credentials": template.Struct(fields{"username": nonEmpty, "password": nonEmpty}).With(template.Contexts("secrets env")),
+		"env":         schema.MapOf(text.With(schema.Contexts(runnerContexts + " secrets"))),
+		"ports":       schema.ListOf(nonEmpty),
+		"volumes":     schema.ListOf(nonEmpty),
+		"credentials": schema.Struct(fields{"username": nonEmpty, "password": nonEmpty}).With(schema.Contexts("secrets env")),
 	}, extra))
 }
 
-func stepsType() *template.Type {
-	nonEmpty := template.NonEmpty()
-	inStep := template.Contexts(runnerContexts+" secrets", HashFiles())
-	text, texts := template.String().With(inStep), template.MapOf(template.String()).With(inStep)
-	common := fields{"name": text, "id": nonEmpty, "continue-on-error": template.Bool().With(inStep)}
+func stepsType() *schema.Type {
+	nonEmpty := schema.NonEmpty()
+	inStep := schema.Contexts(runnerContexts+" secrets", HashFiles())
+	text, texts := schema.String().With(inStep), schema.MapOf(schema.String()).With(inStep)
+	common := fields{"name": text, "id": nonEmpty, "continue-on-error": schema.Bool().With(inStep)}
 	working := merged(common, fields{
 		"if":              StepCondition(runnerContexts),
-		"timeout-minutes": template.Number().With(inStep),
+		"timeout-minutes": schema.Number().With(inStep),
 		"env":             texts,
-		"background":      template.Bool(),
+		"background":      schema.Bool(),
 	})
-	control := func(key string, value *template.Type) template.Shape {
-		return template.Shape{Fields: merged(common, fields{key: value}), Required: []string{key}, Unlisted: true}
+	control := func(key string, value *schema.Type) schema.Shape {
+		return schema.Shape{Fields: merged(common, fields{key: value}), Required: []string{key}, Unlisted: true}
 	}
-	step := &template.Type{}
-	step.Shapes = []template.Shape{
+	step := &schema.Type{}
+	step.Shapes = []schema.Shape{
 		{Fields: merged(working, fields{"run": text, "shell": nonEmpty, "working-directory": text}), Required: []string{"run"}},
 		{Fields: merged(working, fields{"uses": nonEmpty, "with": texts}), Required: []string{"uses"}},
 		control("wait", nonEmpty.OrList()),
-		control("wait-all", template.Bool().OrNull()),
+		control("wait-all", schema.Bool().OrNull()),
 		control("cancel", nonEmpty),
-		{Fields: fields{"parallel": template.ListOf(step)}, Required: []string{"parallel"}},
+		{Fields: fields{"parallel": schema.ListOf(step)}, Required: []string{"parallel"}},
 	}
-	return template.ListOf(step)
+	return schema.ListOf(step)
 }

@@ -1,9 +1,9 @@
 package workflow
 
 import (
-	"baton/internal/expr"
-	"baton/internal/suggest"
-	"baton/internal/template"
+	"baton/internal/base/suggest"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"fmt"
 	"iter"
 	"maps"
@@ -27,24 +27,24 @@ const (
 // Step is a step of a job or of a composite action.
 type Step struct {
 	Kind StepKind
-	Pos  template.Pos
-	Root *template.Node
+	Pos  schema.Pos
+	Root *schema.Node
 	// ID is generated, starting with "__", when the file gives none.
 	ID              string
-	Name            *template.Node
-	ContinueOnError *template.Node
+	Name            *schema.Node
+	ContinueOnError *schema.Node
 
-	If         *template.Node
-	Env        *template.Node
-	Timeout    *template.Node
+	If         *schema.Node
+	Env        *schema.Node
+	Timeout    *schema.Node
 	Background bool
 
-	Run              *template.Node
-	Shell            *template.Node
-	WorkingDirectory *template.Node
+	Run              *schema.Node
+	Shell            *schema.Node
+	WorkingDirectory *schema.Node
 
 	Uses Reference
-	With *template.Node
+	With *schema.Node
 
 	// Targets are the ids that a wait or a cancel names.
 	Targets []string
@@ -73,7 +73,7 @@ const maxIDLength = 100
 // identifiers holds the ids of one scope, in lower case, each with the last suffix made from it.
 type identifiers map[string]int
 
-func (ids identifiers) claim(id *template.Node, problems *template.Problems) {
+func (ids identifiers) claim(id *schema.Node, problems *schema.Problems) {
 	switch text := id.Text(); {
 	case !expr.IsName(text) || len(text) >= maxIDLength:
 		problems.Addf(id.Pos, "The identifier '%s' is invalid. IDs may only contain alphanumeric characters, '_', and '-'. "+
@@ -105,7 +105,7 @@ func (ids identifiers) generate(from string) string {
 }
 
 // ConvertSteps builds the steps of a sequence that has passed its schema.
-func ConvertSteps(list *template.Node, problems *template.Problems) []*Step {
+func ConvertSteps(list *schema.Node, problems *schema.Problems) []*Step {
 	c := stepConverter{ids: identifiers{}, problems: problems}
 	var steps []*Step
 	for _, item := range list.List() {
@@ -133,10 +133,10 @@ func (s *Step) idSource() string {
 
 type stepConverter struct {
 	ids      identifiers
-	problems *template.Problems
+	problems *schema.Problems
 }
 
-func (c *stepConverter) step(n *template.Node) *Step {
+func (c *stepConverter) step(n *schema.Node) *Step {
 	s := &Step{
 		Pos: n.Pos, Root: n, ID: n.Get("id").Text(), Name: n.Get("name"), ContinueOnError: n.Get("continue-on-error"),
 		If: conditionOf(n), Env: n.Get("env"), Timeout: n.Get("timeout-minutes"), Background: n.Get("background").True(),
@@ -174,21 +174,21 @@ func (c *stepConverter) step(n *template.Node) *Step {
 	return s
 }
 
-func conditionOf(n *template.Node) *template.Node {
+func conditionOf(n *schema.Node) *schema.Node {
 	if condition := n.Get("if"); condition != nil {
 		return condition
 	}
-	return template.Implied("success", n.Pos)
+	return schema.Implied("success", n.Pos)
 }
 
-func (c *stepConverter) checkTarget(s *Step, target *template.Node) {
+func (c *stepConverter) checkTarget(s *Step, target *schema.Node) {
 	switch id := target.Text(); {
 	case strings.HasPrefix(id, "__"):
 		c.problems.Addf(target.Pos, "The identifier '%s' is invalid. IDs starting with '__' are reserved.", id)
 	case strings.EqualFold(id, s.ID):
 		c.problems.Addf(target.Pos, "Step '%s' cannot reference itself", s.ID)
 	case c.ids[strings.ToLower(id)] == 0:
-		c.problems.Add(template.Problem{
+		c.problems.Add(schema.Problem{
 			Pos:     target.Pos,
 			Message: fmt.Sprintf("Step references unknown step ID '%s'", id),
 			Hint:    suggest.Hint(id, slices.Sorted(maps.Keys(c.ids))),
@@ -196,7 +196,7 @@ func (c *stepConverter) checkTarget(s *Step, target *template.Node) {
 	}
 }
 
-func (c *stepConverter) member(n *template.Node) *Step {
+func (c *stepConverter) member(n *schema.Node) *Step {
 	s := c.step(n)
 	switch {
 	case n.Get("background") != nil:

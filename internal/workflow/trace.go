@@ -1,7 +1,7 @@
 package workflow
 
 import (
-	"baton/internal/template"
+	"baton/internal/workflow/schema"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,9 +18,9 @@ type Trace struct {
 // Trace says what the condition of one of a job's steps depends on, and what its work does.
 // It follows variables and the results of earlier steps back to the expressions that they come from.
 func (w *Workflow) Trace(job *Job, step *Step) (condition, work Trace) {
-	ofCondition := tracer{workflow: w, job: job, seen: map[*template.Node]bool{}}
+	ofCondition := tracer{workflow: w, job: job, seen: map[*schema.Node]bool{}}
 	ofCondition.node(step.If, step)
-	ofWork := tracer{workflow: w, job: job, seen: map[*template.Node]bool{}}
+	ofWork := tracer{workflow: w, job: job, seen: map[*schema.Node]bool{}}
 	ofWork.work(step)
 	return ofCondition.found, ofWork.found
 }
@@ -29,12 +29,12 @@ func (w *Workflow) Trace(job *Job, step *Step) (condition, work Trace) {
 type tracer struct {
 	workflow *Workflow
 	job      *Job
-	seen     map[*template.Node]bool
+	seen     map[*schema.Node]bool
 	found    Trace
 }
 
 // visit reports whether a node is there, and is new.
-func (t *tracer) visit(n *template.Node) bool {
+func (t *tracer) visit(n *schema.Node) bool {
 	if n == nil || t.seen[n] {
 		return false
 	}
@@ -53,7 +53,7 @@ func (t *tracer) step(step *Step) {
 }
 
 func (t *tracer) work(step *Step) {
-	for _, n := range []*template.Node{step.Env, step.Run, step.With} {
+	for _, n := range []*schema.Node{step.Env, step.Run, step.With} {
 		t.node(n, step)
 	}
 	script := step.Run.Outline(computed) + "\n" + step.With.Get("script").Outline(computed)
@@ -61,7 +61,7 @@ func (t *tracer) work(step *Step) {
 }
 
 // node follows the expressions of a node that a step uses.
-func (t *tracer) node(n *template.Node, user *Step) {
+func (t *tracer) node(n *schema.Node, user *Step) {
 	if !t.visit(n) {
 		return
 	}
@@ -94,7 +94,7 @@ var exported = pattern(`(\w+)=.*GITHUB_ENV`)
 
 // variables follows the wanted ones among those that a step gets from its workflow, its job and the steps before it.
 func (t *tracer) variables(user *Step, wanted func(name string) bool) {
-	for _, env := range []*template.Node{t.workflow.Env, t.job.Env} {
+	for _, env := range []*schema.Node{t.workflow.Env, t.job.Env} {
 		for name, value := range env.Entries() {
 			if wanted(name.Text()) {
 				t.node(value, user)

@@ -1,7 +1,7 @@
 package workflow
 
 import (
-	"baton/internal/template"
+	"baton/internal/workflow/schema"
 	"slices"
 	"strings"
 )
@@ -53,8 +53,8 @@ func (s *Step) OnlyJudges() bool {
 }
 
 // isTestOfResults reports whether a script is one expression on the results of needs, which the shell runs as true or false.
-func isTestOfResults(script *template.Node) bool {
-	if !script.Is(template.Expression) || strings.TrimSpace(script.Outline(computed)) != computed {
+func isTestOfResults(script *schema.Node) bool {
+	if !script.Is(schema.Expression) || strings.TrimSpace(script.Outline(computed)) != computed {
 		return false
 	}
 	return !slices.ContainsFunc(script.Expr.References(), func(path []string) bool {

@@ -1,8 +1,8 @@
 package workflow
 
 import (
-	"baton/internal/expr"
-	"baton/internal/template"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"slices"
 	"testing"
 )
@@ -16,7 +16,7 @@ func TestEachRuleOfScriptsMatchesItsExample(t *testing.T) {
 }
 
 func runStep(script string) *Step {
-	return &Step{Kind: RunStep, Run: &template.Node{Literal: expr.String(script)}}
+	return &Step{Kind: RunStep, Run: &schema.Node{Literal: expr.String(script)}}
 }
 
 func TestAStepOnlyJudgesIfItRunsNothingElse(t *testing.T) {

@@ -3,8 +3,8 @@
 package workflow
 
 import (
-	"baton/internal/expr"
-	"baton/internal/template"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"cmp"
 	"slices"
 	"strings"
@@ -17,23 +17,23 @@ type Workflow struct {
 	// Commit is known for a file in another repository.
 	Commit string
 	// Root is the whole document.
-	Root *template.Node
+	Root *schema.Node
 
 	// Name is the `name` key, or else the file's path.
 	Name        string
-	RunName     *template.Node
+	RunName     *schema.Node
 	Events      []*Event
 	Permissions *Permissions
-	Env         *template.Node
-	Defaults    *template.Node
-	Concurrency *template.Node
+	Env         *schema.Node
+	Defaults    *schema.Node
+	Concurrency *schema.Node
 	// Jobs are in the order of the file.
 	Jobs []*Job
 	// Order holds the indexes of Jobs, each after those that it needs.
 	Order []int
 
 	// Warnings are keys and values under `on` that GitHub tolerates but ignores.
-	Warnings template.Problems
+	Warnings schema.Problems
 
 	jobIndex map[string]int
 }
@@ -42,39 +42,39 @@ type Workflow struct {
 type Job struct {
 	ID string
 	// Pos is the position of the id.
-	Pos  template.Pos
-	Root *template.Node
+	Pos  schema.Pos
+	Root *schema.Node
 
-	Name        *template.Node
-	Needs       []*template.Node
-	If          *template.Node
-	Strategy    *template.Node
+	Name        *schema.Node
+	Needs       []*schema.Node
+	If          *schema.Node
+	Strategy    *schema.Node
 	Permissions *Permissions
-	Concurrency *template.Node
+	Concurrency *schema.Node
 
 	// Call is set for a job that calls a workflow, and the fields after it are not.
 	Call *Call
 
-	RunsOn          *template.Node
-	Container       *template.Node
-	Services        *template.Node
-	Environment     *template.Node
-	Env             *template.Node
-	Defaults        *template.Node
-	Outputs         *template.Node
-	ContinueOnError *template.Node
-	Timeout         *template.Node
-	CancelTimeout   *template.Node
-	Snapshot        *template.Node
+	RunsOn          *schema.Node
+	Container       *schema.Node
+	Services        *schema.Node
+	Environment     *schema.Node
+	Env             *schema.Node
+	Defaults        *schema.Node
+	Outputs         *schema.Node
+	ContinueOnError *schema.Node
+	Timeout         *schema.Node
+	CancelTimeout   *schema.Node
+	Snapshot        *schema.Node
 	Steps           []*Step
 }
 
 // Call is a job's use of a reusable workflow.
 type Call struct {
-	Uses           *template.Node
+	Uses           *schema.Node
 	Target         Reference
-	With           *template.Node
-	Secrets        *template.Node
+	With           *schema.Node
+	Secrets        *schema.Node
 	InheritSecrets bool
 	// Workflow is nil when the file was not at hand. Unavailable then says why, and wraps ErrUnavailable.
 	Workflow    *Workflow

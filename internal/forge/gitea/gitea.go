@@ -2,8 +2,8 @@
 package gitea
 
 import (
-	"baton/internal/expr"
 	"baton/internal/forge"
+	"baton/internal/workflow/expr"
 	"bytes"
 	"cmp"
 	"context"

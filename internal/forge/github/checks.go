@@ -1,8 +1,8 @@
 package github
 
 import (
+	"baton/internal/engine/result"
 	"baton/internal/forge"
-	"baton/internal/result"
 	"cmp"
 	"context"
 	"fmt"

@@ -1,8 +1,8 @@
 package github
 
 import (
-	"baton/internal/baseline"
-	"baton/internal/download"
+	"baton/internal/base/download"
+	"baton/internal/engine/diagnose/baseline"
 	"context"
 	"errors"
 	"fmt"

@@ -1,8 +1,8 @@
 package github
 
 import (
-	"baton/internal/expr"
 	"baton/internal/forge"
+	"baton/internal/workflow/expr"
 	"context"
 	"fmt"
 	"net/http"

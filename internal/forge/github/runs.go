@@ -2,10 +2,10 @@
 package github
 
 import (
-	"baton/internal/diagnose"
-	"baton/internal/download"
-	"baton/internal/result"
-	"baton/internal/textfile"
+	"baton/internal/base/download"
+	"baton/internal/base/textfile"
+	"baton/internal/engine/diagnose"
+	"baton/internal/engine/result"
 	"cmp"
 	"context"
 	"encoding/json"

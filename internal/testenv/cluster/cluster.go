@@ -4,7 +4,7 @@
 package cluster
 
 import (
-	"baton/internal/client"
+	"baton/internal/protocol/restclient"
 	"baton/internal/testenv"
 	"cmp"
 	"fmt"
@@ -32,7 +32,7 @@ func patience() time.Duration {
 type Cluster struct {
 	testing.TB
 	// Endpoint has the administrator's token.
-	client.Endpoint
+	restclient.Endpoint
 	Baton string
 	// Root holds Data, and all else that belongs to the cluster.
 	Root, Data string

@@ -3,7 +3,7 @@
 package cluster
 
 import (
-	"baton/internal/rpc"
+	"baton/internal/protocol/rpc"
 	"context"
 	"crypto/rand"
 	"encoding/json"

@@ -3,13 +3,13 @@
 package cluster
 
 import (
-	"baton/internal/client"
-	"baton/internal/ledger"
-	"baton/internal/logs"
-	"baton/internal/report"
-	"baton/internal/shape"
+	"baton/internal/base/logs"
+	"baton/internal/engine/report"
+	"baton/internal/protocol/restclient"
+	"baton/internal/server/api/githubjson"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
 	"baton/internal/testenv"
-	"baton/internal/view"
 	"bytes"
 	"fmt"
 	"io"
@@ -62,7 +62,7 @@ func (r *Repository) Commit(message string, files map[string]string) {
 }
 
 // Sync has the server look for pushes, and returns the runs that this started, the oldest first.
-func (r *Repository) Sync() []ledger.Run {
+func (r *Repository) Sync() []store.Run {
 	r.Helper()
 	before := len(r.Runs())
 	r.Do("repo", "sync", r.FullName)
@@ -70,9 +70,9 @@ func (r *Repository) Sync() []ledger.Run {
 }
 
 // Runs lists the repository's, the oldest first.
-func (r *Repository) Runs() []ledger.Run {
+func (r *Repository) Runs() []store.Run {
 	r.Helper()
-	runs, err := client.List[ledger.Run](r.Context(), r.Endpoint, client.V1+"/runs", "runs", map[string][]string{"repository": {r.FullName}}, 0)
+	runs, err := restclient.List[store.Run](r.Context(), r.Endpoint, restclient.V1+"/runs", "runs", map[string][]string{"repository": {r.FullName}}, 0)
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -82,7 +82,7 @@ func (r *Repository) Runs() []ledger.Run {
 
 // TryDispatch starts the workflow on main, with inputs of the form NAME=VALUE.
 func (r *Repository) TryDispatch(inputs ...string) (int64, error) {
-	in, out := shape.Dispatch[string]{Ref: "main", Inputs: map[string]string{}, Details: true}, shape.Dispatched{}
+	in, out := githubjson.Dispatch[string]{Ref: "main", Inputs: map[string]string{}, Details: true}, githubjson.Dispatched{}
 	for _, input := range inputs {
 		name, value, _ := strings.Cut(input, "=")
 		in.Inputs[name] = value
@@ -102,12 +102,12 @@ func (r *Repository) Dispatch(inputs ...string) int64 {
 }
 
 // Actions is the start of the repository's routes among GitHub's.
-func (r *Repository) Actions() string { return client.V3 + "/repos/" + r.FullName + "/actions" }
+func (r *Repository) Actions() string { return restclient.V3 + "/repos/" + r.FullName + "/actions" }
 
 // View returns a run as it stands.
-func (c *Cluster) View(id int64) view.Run {
+func (c *Cluster) View(id int64) query.Run {
 	c.Helper()
-	run, err := client.Get[view.Run](c.Context(), c.Endpoint, fmt.Sprint(client.V1, "/runs/", id))
+	run, err := restclient.Get[query.Run](c.Context(), c.Endpoint, fmt.Sprint(restclient.V1, "/runs/", id))
 	if err != nil {
 		c.Fatal(err)
 	}
@@ -115,17 +115,17 @@ func (c *Cluster) View(id int64) view.Run {
 }
 
 // Ended waits for a run's end.
-func (c *Cluster) Ended(id int64) (run view.Run) {
+func (c *Cluster) Ended(id int64) (run query.Run) {
 	c.Helper()
 	c.Until(fmt.Sprint("the end of run ", id), func() bool {
 		run = c.View(id)
-		return run.Status == ledger.Completed
+		return run.Status == store.Completed
 	})
 	return run
 }
 
 // Succeeds waits for a run that must be green.
-func (c *Cluster) Succeeds(id int64) view.Run {
+func (c *Cluster) Succeeds(id int64) query.Run {
 	c.Helper()
 	run := c.Ended(id)
 	if run.Conclusion != "success" {

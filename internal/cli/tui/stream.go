@@ -1,0 +1,163 @@
+package tui
+
+import (
+	"baton/internal/base/logs"
+	"baton/internal/engine/report"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+)
+
+// Stream prints every log line after its job's name. It reads the logs back from
+// disk, so a slow reader holds up no job, loses no line and costs no memory.
+// It implements coordinator.Observer.
+type Stream struct {
+	out   io.Writer
+	style Style
+	done  chan struct{}
+
+	mu      sync.Mutex
+	changed sync.Cond
+	todo    []item
+	cursors map[string]*cursor
+	closed  bool
+}
+
+// item is a log to catch up with, the end of a job, or a pause.
+type item struct {
+	cursor *cursor
+	ended  *report.Job
+	// pause is received from twice: when all before it is printed, and to go on.
+	pause chan<- struct{}
+}
+
+type cursor struct {
+	path   string
+	prefix []byte
+	file   *os.File
+	offset int64
+	queued bool
+}
+
+// NewStream starts printing to out. Close it to be sure that all is printed.
+func NewStream(out io.Writer, style Style) *Stream {
+	s := &Stream{out: out, style: style, done: make(chan struct{}), cursors: map[string]*cursor{}}
+	s.changed.L = &s.mu
+	go s.print()
+	return s
+}
+
+// Prefix goes before each line of a job's log.
+func (s Style) Prefix(name string) string { return s.faint("["+logs.OneLine(name)+"]") + " " }
+
+// LogGrew queues a log to be read.
+func (s *Stream) LogGrew(name, path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.cursors[path]
+	if c == nil {
+		c = &cursor{path: path, prefix: []byte(s.style.Prefix(name))}
+		s.cursors[path] = c
+	}
+	if !c.queued {
+		c.queued, s.todo = true, append(s.todo, item{cursor: c})
+		s.changed.Signal()
+	}
+}
+
+// JobEnded queues a job's last line.
+func (s *Stream) JobEnded(name string, job report.Job) {
+	job.Name = name
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.todo = append(s.todo, item{cursor: s.cursors[job.Log], ended: &job})
+	delete(s.cursors, job.Log)
+	s.changed.Signal()
+}
+
+// Pause returns when what was logged so far is printed. Nothing more is, until resume is called.
+func (s *Stream) Pause() (resume func()) {
+	pause := make(chan struct{})
+	s.mu.Lock()
+	s.todo = append(s.todo, item{pause: pause})
+	s.changed.Signal()
+	s.mu.Unlock()
+	<-pause
+	return func() { <-pause }
+}
+
+// Close returns a channel that is closed once everything has been printed.
+func (s *Stream) Close() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.changed.Signal()
+	return s.done
+}
+
+func (s *Stream) next() (item, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.todo) == 0 && !s.closed {
+		s.changed.Wait()
+	}
+	if len(s.todo) == 0 {
+		return item{}, false
+	}
+	next := s.todo[0]
+	if s.todo = s.todo[1:]; next.cursor != nil {
+		next.cursor.queued = false
+	}
+	return next, true
+}
+
+func (s *Stream) print() {
+	defer close(s.done)
+	var reader logs.Reader
+	var text []byte
+	for next, ok := s.next(); ok; next, ok = s.next() {
+		if next.pause != nil {
+			next.pause <- struct{}{}
+			next.pause <- struct{}{}
+			continue
+		}
+		c := next.cursor
+		if job := next.ended; job != nil {
+			if c != nil && c.file != nil {
+				_ = c.file.Close() // only read
+			}
+			fmt.Fprintln(s.out, s.style.Prefix(job.Name)+s.style.line(s.style.mark(job.Conclusion), string(job.Conclusion), elapsed(job.Started, job.Ended), job.Reason))
+			continue
+		}
+		var err error
+		if c.file == nil {
+			c.file, err = os.Open(c.path)
+		}
+		if err == nil {
+			c.offset, err = reader.Follow(c.file, c.offset, func(block []byte) error {
+				text = AppendBlock(text[:0], c.prefix, block)
+				_, _ = s.out.Write(text) // a reader that has gone away is no reason to stop the run
+				return nil
+			})
+		}
+		if err != nil {
+			fmt.Fprintf(s.out, "%scannot read the log: %v\n", c.prefix, err)
+		}
+	}
+}
+
+// AppendBlock appends stored lines of a log in the form in which they are shown.
+func AppendBlock(out, prefix, block []byte) []byte {
+	clean := logs.IsPlain(block)
+	for line := range bytes.Lines(block) {
+		text := logs.Text(line)
+		if clean && !bytes.HasPrefix(text, []byte("##[")) {
+			out = append(append(out, prefix...), text...)
+		} else if readable, shown := logs.Readable(logs.Plain(string(text))); shown {
+			out = append(append(out, prefix...), readable...)
+		}
+	}
+	return out
+}

@@ -1,0 +1,208 @@
+package diagnose
+
+import (
+	"baton/internal/engine/diagnose/rank"
+	"baton/internal/engine/diagnose/toolout"
+	"baton/internal/engine/result"
+	"slices"
+	"strings"
+)
+
+// maxTests is how many failed tests a fault or a finding keeps.
+const maxTests = toolout.MaxTests
+
+// detailReach is how many lines below its verdict the details of a test may be.
+const detailReach = 80
+
+// completeTests finds why each test failed, where its runner's reader could not say.
+func (r *reading) completeTests() {
+	for _, test := range r.tests {
+		if test.Message == "" && test.Details == toolout.Below {
+			r.completeFromBelow(test)
+		}
+		finishMessage(test)
+	}
+	if len(r.tests) == 0 || r.tests[0].Message != "" {
+		return
+	}
+	// With one failure, the best line of the whole step is about it. A runner that knows of no reason has mostly seen a crash.
+	best := r.bestOf(0, len(r.lines), func(c *rank.Candidate) bool {
+		fits := r.tests[0].Details == toolout.Elsewhere || c.Cues.Any(rank.Crash)
+		return fits && c.IsGrave() && !c.OfTest && !c.Cues.Any(rank.Verdict)
+	})
+	if best >= 0 && (r.testCount == 1 || r.tests[0].Details == toolout.Elsewhere) {
+		r.completeFrom(r.testNamedAbove(best), best)
+	}
+}
+
+// finishMessage joins a message that ends with a colon to its next line, as NumPy's assertions need. It leaves out what may be a secret.
+func finishMessage(test *toolout.Test) {
+	if message := rank.Read(test.Message); isWithheld(&message) {
+		test.Message = ""
+	}
+	if test.Details != toolout.Known || !strings.HasSuffix(test.Message, ":") || len(test.Lines) < 2 {
+		return
+	}
+	if next := rank.Read(test.Lines[1]); !isWithheld(&next) && next.Body != test.Message {
+		test.Message += " " + next.Body
+	}
+}
+
+// testNamedAbove returns the failed test whose name comes last before a line, or else the first test. It puts that test first.
+func (r *reading) testNamedAbove(at int) *toolout.Test {
+	for i := at; i >= 0; i-- {
+		named := slices.IndexFunc(r.tests, func(test *toolout.Test) bool {
+			return test.Message == "" && strings.Contains(r.lines[i].Text, test.Name)
+		})
+		if named >= 0 {
+			r.tests[0], r.tests[named] = r.tests[named], r.tests[0]
+			break
+		}
+	}
+	return r.tests[0]
+}
+
+func (r *reading) completeFromBelow(test *toolout.Test) {
+	verdict := r.find(test.VerdictLine, test.Verdict)
+	if verdict < 0 {
+		return
+	}
+	// Vitest lists the tests that failed alike above one message.
+	start := verdict + 1
+	for start < len(r.lines) && r.lines[start].OfTest {
+		start++
+	}
+	first := -1
+	for i := start; i < min(start+detailReach, len(r.lines)); i++ {
+		c := &r.lines[i]
+		if c.OfTest || c.Cues.Any(rank.Pass) && c.Indent == 0 {
+			break
+		}
+		if isWithheld(c) {
+			continue
+		}
+		if c.Alarms() {
+			r.completeFrom(test, i)
+			return
+		}
+		if first < 0 && c.Words > 0 && !c.Trails() {
+			first = i
+		}
+	}
+	if first >= 0 {
+		r.completeFrom(test, first)
+	}
+}
+
+func (r *reading) completeFrom(test *toolout.Test, at int) {
+	problem := r.problemAt(at)
+	test.Message = strings.TrimPrefix(problem.Message, "error: |- ") // TAP starts a text of several lines so.
+	test.Location = problem.Location
+	test.Lines = r.passage(at, testLines)
+	if test.Details == toolout.Elsewhere {
+		test.LogLine = problem.LogLine
+	}
+}
+
+// adopt takes the tests of JUnit reports, unless the log has named as many: it also knows where they are.
+func (r *reading) adopt(reported []result.Problem) {
+	lacksMessage := func(test *toolout.Test) bool { return test.Message == "" }
+	if len(reported) == 0 || r.testCount >= len(reported) && !slices.ContainsFunc(r.tests, lacksMessage) {
+		return
+	}
+	r.tests = nil
+	r.testCount = len(reported)
+	for _, test := range reported[:min(len(reported), maxTests)] {
+		if len(r.lines) > 0 {
+			test.LogLine = r.lines[len(r.lines)-1].Number
+		}
+		r.tests = append(r.tests, &toolout.Test{Problem: test})
+	}
+}
+
+// overtaker returns an error that is a matter of its own, or -1. The step said after its failed
+// tests that all was well, and then met an error that is no wrapper's report of them.
+func (r *reading) overtaker() int {
+	if len(r.tests) == 0 {
+		return -1
+	}
+	var last int64
+	for _, test := range r.tests {
+		last = max(last, test.VerdictLine, test.LogLine)
+	}
+	start := r.indexOf(last)
+	well := slices.IndexFunc(r.lines[start:], func(c rank.Candidate) bool { return c.Cues.Any(rank.AllWell) })
+	if well < 0 {
+		return -1
+	}
+	return r.bestOf(start+well, len(r.lines), func(c *rank.Candidate) bool {
+		return c.IsGrave() && (c.Diagnostic || c.Cues.Any(rank.Exception) && !c.Cues.Any(rank.Failure|rank.Consequence))
+	})
+}
+
+// explainByTests is for a step in which tests failed.
+func (r *reading) explainByTests(fault *result.Fault) {
+	fault.Likely = !slices.ContainsFunc(r.tests, func(test *toolout.Test) bool { return faultOfTest(test) == nil })
+	fault.LogLine = r.tests[0].LogLine
+	fault.Evidence = nil
+	shown := r.tests
+	if s := sharedSignature(r.tests); s != nil {
+		s.name(fault)
+		// The summary quotes the first line of the evidence.
+		first := slices.IndexFunc(r.tests, func(test *toolout.Test) bool { return faultOfTest(test) == s })
+		shown = r.tests[first:]
+		fault.Evidence = []string{shown[0].Message}
+	} else if r.marked >= 0 && !r.repeatsTest(&r.lines[r.marked]) {
+		fault.Errors = []result.Problem{r.problemAt(r.marked)}
+		fault.Evidence = []string{r.lines[r.marked].Text}
+		fault.LogLine = r.lines[r.marked].Number
+	}
+	for _, test := range shown {
+		lines := slices.DeleteFunc(append([]string{test.Verdict}, test.Lines...), func(text string) bool { return text == "" })
+		if len(fault.Evidence)+len(lines) <= evidenceLines {
+			fault.Evidence = append(fault.Evidence, lines...)
+		}
+	}
+	if r.tests[0].Message == "" {
+		r.addRunnersUp(fault)
+	}
+}
+
+// repeatsTest reports whether an annotation only says again what a failed test has said.
+func (r *reading) repeatsTest(c *rank.Candidate) bool {
+	return c.OfTest || slices.ContainsFunc(r.tests, func(test *toolout.Test) bool { return test.Message == c.Body })
+}
+
+// faultOfTest returns the fault of the infrastructure that a test's message names, or nil.
+func faultOfTest(test *toolout.Test) *Signature {
+	c := rank.Read(test.Message)
+	return faultIn(&c)
+}
+
+// sharedSignature returns what most of the failed tests died of, if that is nothing that a test would bring on itself.
+func sharedSignature(tests []*toolout.Test) *Signature {
+	counts := map[*Signature]int{}
+	explained := 0
+	for _, test := range tests {
+		if test.Message != "" {
+			explained++
+			counts[faultOfTest(test)]++
+		}
+	}
+	for s, count := range counts {
+		if s != nil && 2*count > explained && isBeyondTests(s) {
+			return s
+		}
+	}
+	return nil
+}
+
+// isBeyondTests reports whether a fault comes from outside. A refused connection, say, is more often to a server of the test's own.
+func isBeyondTests(s *Signature) bool {
+	switch s.Cause {
+	case result.CauseAccelerator, result.CauseOutOfMemory, result.CauseDiskFull, result.CauseTimeout:
+		return true
+	default:
+		return s.Name == "dns" || s.Name == "rate-limit" || s.Name == "server-error"
+	}
+}

@@ -1,0 +1,80 @@
+package diagnose
+
+import (
+	"baton/internal/engine/diagnose/logline"
+	"baton/internal/engine/diagnose/toolout"
+	"baton/internal/engine/result"
+	"cmp"
+	"encoding/xml"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+)
+
+// IsJUnit reports whether a file's start is that of a JUnit report.
+func IsJUnit(head string) bool {
+	head = strings.TrimSpace(head[:min(len(head), 2048)])
+	return strings.HasPrefix(head, "<") && strings.Contains(head, "<testsuite")
+}
+
+type testCase struct {
+	Name     string        `xml:"name,attr"`
+	Class    string        `xml:"classname,attr"`
+	File     string        `xml:"file,attr"`
+	Line     string        `xml:"line,attr"`
+	Failures []testFailure `xml:"failure"`
+	Errors   []testFailure `xml:"error"`
+}
+
+type testFailure struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// ReadJUnit returns the tests that failed in a report, which is in UTF-8 whatever it declares.
+// With an error, they are those before it: a run that was killed leaves half a report.
+func ReadJUnit(report io.Reader) (failed []result.Problem, err error) {
+	decoder := xml.NewDecoder(report)
+	decoder.Strict, decoder.CharsetReader = false, func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+	for {
+		token, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
+			return failed, nil
+		} else if err != nil {
+			return failed, err
+		}
+		var c testCase
+		if start, ok := token.(xml.StartElement); !ok || start.Name.Local != "testcase" {
+			continue
+		} else if err := decoder.DecodeElement(&c, &start); err != nil {
+			return failed, err
+		}
+		if failures := slices.Concat(c.Failures, c.Errors); len(failures) > 0 {
+			failed = append(failed, c.problem(failures[0]))
+		}
+	}
+}
+
+func (c testCase) problem(f testFailure) result.Problem {
+	text := strings.TrimSpace(f.Text)
+	message, _, _ := strings.Cut(cmp.Or(strings.TrimSpace(f.Message), text), "\n")
+	p := result.Problem{Name: c.Name, Message: strings.Clone(message[:min(len(message), logline.MaxLength)]), Location: strings.TrimSuffix(c.File+":"+c.Line, ":")}
+	if c.Class != "" && !strings.HasPrefix(c.Name, c.Class) {
+		p.Name = c.Class + "." + c.Name
+	}
+	lastLine := text[strings.LastIndex(text, "\n")+1:]
+	p.Location = cmp.Or(toolout.PytestPlace(lastLine), p.Location)
+	return p
+}
+
+// RecordOfTests is a job of which only its failed tests are known.
+func RecordOfTests(name string, failed []result.Problem) *Record {
+	r := &Record{Name: name, Conclusion: result.Success}
+	if len(failed) > 0 {
+		o := output{reported: failed}
+		r.Conclusion, r.failures = result.Failure, []*failure{{}}
+		r.failures[0].read(&o, nil, true)
+	}
+	return r
+}

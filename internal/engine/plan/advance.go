@@ -1,0 +1,246 @@
+package plan
+
+import (
+	"baton/internal/engine/result"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Advance moves the run as far as its recorded results allow, and returns what to do.
+// Each decision is made once.
+func (p *Planner) Advance() []Decision {
+	p.advanceLeg(p.root)
+	decisions := p.decisions
+	p.decisions = nil
+	return decisions
+}
+
+func (p *Planner) decide(action Action, place *Place) {
+	p.decisions = append(p.decisions, Decision{Action: action, Place: place})
+}
+
+func (p *Planner) advanceLeg(place *Place) {
+	leg := place.Leg
+	if leg.Cancellation != "" && leg.Status != Active && leg.Status != Completed {
+		leg.Status, leg.Conclusion, leg.Fault = Completed, result.Cancelled, CancelFault(leg.Cancellation)
+		leg.Jobs = nil // which only a reopened call has at this point
+	}
+	if leg.Status == Admitted {
+		p.launch(place)
+	}
+	switch {
+	case leg.Status != Active:
+	case leg.Jobs != nil:
+		p.advanceCall(place)
+	case leg.Cancellation != "" && !leg.Stopping:
+		leg.Stopping = true
+		p.decide(Stop, place)
+	}
+	if leg.Status == Completed && !leg.Announced {
+		leg.Announced = true
+		p.decide(Ended, place)
+	}
+}
+
+// CancelFault describes a cancellation for the given reason.
+func CancelFault(reason string) *result.Fault {
+	return &result.Fault{Cause: result.CauseCancelled, Message: "Cancelled " + reason, OfJob: true}
+}
+
+// launch asks for the leg's next concurrency group or, when it holds them all, starts it.
+func (p *Planner) launch(place *Place) {
+	leg := place.Leg
+	switch {
+	case leg.Requested < len(leg.Groups):
+		group := leg.Groups[leg.Requested]
+		if place.holds(group.Group) {
+			leg.fail(schema.Problems{{
+				Pos:     place.pos(),
+				Message: fmt.Sprintf("Deadlock: concurrency group '%s' is already held by the workflow or job that this one is part of", group.Group),
+				Hint:    "give one of them another group",
+			}})
+			return
+		}
+		leg.Status = Blocked
+		leg.Requested++
+		p.decisions = append(p.decisions, Decision{Acquire, place, group})
+	case place.called != nil:
+		if leg.Status = Active; leg.Jobs != nil {
+			return // it was reopened
+		}
+		for _, definition := range place.called.Jobs {
+			leg.Jobs = append(leg.Jobs, &Job{ID: definition.ID})
+		}
+		if place == p.root {
+			p.applySelection()
+		}
+	default:
+		leg.Status = Active
+		p.decide(Start, place)
+	}
+}
+
+func (p *Place) holds(group string) bool {
+	for ; p != nil; p = p.Caller {
+		for _, held := range p.Leg.Groups[:p.Leg.Requested] {
+			if strings.EqualFold(held.Group, group) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (p *Planner) applySelection() {
+	if len(p.run.Selection.Jobs) == 0 {
+		return
+	}
+	w, jobs := p.root.called, p.run.Root.Jobs
+	wanted := make([]bool, len(jobs))
+	for _, id := range p.run.Selection.Jobs {
+		if i := w.JobIndex(id); i >= 0 {
+			wanted[i] = true
+		}
+	}
+	for _, i := range slices.Backward(w.Order) {
+		if !wanted[i] {
+			jobs[i].Unselected, jobs[i].Result = true, result.Skipped
+			continue
+		}
+		for _, need := range w.Jobs[i].Needs {
+			wanted[w.JobIndex(need.Text())] = true
+		}
+	}
+}
+
+// advanceCall visits jobs after their needs, so one pass reaches all that can move.
+func (p *Planner) advanceCall(call *Place) {
+	var combined result.Conclusion
+	open := false
+	for _, i := range call.called.Order {
+		job := call.Leg.Jobs[i]
+		if job.Result == "" && (job.Legs != nil || call.needsMet(i)) {
+			p.advanceJob(call.inner(i))
+		}
+		combined, open = worse(combined, job.Result), open || job.Result == ""
+	}
+	if open {
+		return
+	}
+	call.Leg.Status, call.Leg.Conclusion = Completed, combined
+	if call.Leg.Cancellation != "" && combined != result.Failure {
+		call.Leg.Conclusion = result.Cancelled
+	}
+	if call.Job != nil {
+		p.collectOutputs(call)
+	}
+}
+
+func (p *Place) needsMet(i int) bool {
+	return !slices.ContainsFunc(p.called.Jobs[i].Needs, func(need *schema.Node) bool { return p.job(need.Text()).Result == "" })
+}
+
+// job returns a job of the call by id.
+func (p *Place) job(id string) *Job {
+	if i := p.called.JobIndex(id); i >= 0 {
+		return p.Leg.Jobs[i]
+	}
+	return nil
+}
+
+// worse returns the conclusion that prevails when two parts make a whole.
+func worse(a, b result.Conclusion) result.Conclusion {
+	order := []result.Conclusion{result.Skipped, undecided, result.Success, result.Cancelled, result.Failure}
+	if slices.Index(order, a) > slices.Index(order, b) {
+		return a
+	}
+	return b
+}
+
+func (p *Planner) advanceJob(place *Place) {
+	job := place.Job
+	if job.Legs == nil {
+		p.expand(place)
+	}
+	if reason := place.Caller.Leg.Cancellation; reason != "" && !job.Reconsidered {
+		job.Reconsidered = true
+		if carryOn, _ := place.Definition.If.Test(p.jobScope(place)); !carryOn {
+			job.cancelLegs(reason)
+		}
+	}
+	for p.advanceLegs(place) {
+	}
+	var combined result.Conclusion
+	for _, leg := range job.Legs {
+		switch {
+		case leg.Status != Completed:
+			return
+		case leg.ContinueOnError && leg.Broken():
+			combined = worse(combined, result.Success)
+		default:
+			combined = worse(combined, leg.Conclusion)
+		}
+	}
+	job.Result = combined
+	if p.supplied != nil && combined != result.Skipped {
+		p.supply(job)
+	}
+}
+
+// advanceLegs reports whether a leg ended, which may cancel others or make room for one.
+func (p *Planner) advanceLegs(place *Place) (ended bool) {
+	job, busy := place.Job, 0
+	for _, leg := range job.Legs {
+		if leg.Announced {
+			continue
+		}
+		// Legs start in order, so all the busy ones come before the first pending one.
+		if leg.Status == Pending && busy < job.MaxParallel && !ended {
+			leg.Status = Admitted
+		}
+		if leg.Status == Pending && leg.Cancellation == "" {
+			continue
+		}
+		// A leg that only waits for its runner needs no look.
+		if leg.Status != Active || leg.Jobs != nil || leg.Cancellation != "" {
+			p.advanceLeg(p.places[leg.Key])
+		}
+		if leg.Status != Completed {
+			busy++
+			continue
+		}
+		ended = true
+		if job.FailFast && leg.Broken() && !leg.ContinueOnError && !leg.Refused {
+			job.cancelLegs(fmt.Sprintf("by fail-fast, because '%s' failed", leg.Name))
+		}
+	}
+	return ended
+}
+
+func (j *Job) cancelLegs(reason string) {
+	for _, leg := range j.Legs {
+		leg.cancel(reason)
+	}
+}
+
+// collectOutputs evaluates the outputs that a called workflow declares.
+func (p *Planner) collectOutputs(call *Place) {
+	jobs := expr.NewObject()
+	for _, job := range call.Leg.Jobs {
+		jobs.Set(job.ID, job.context())
+	}
+	scope := p.workflowScope(call.Leg.Inputs)
+	scope.contexts.Set("jobs", jobs.Value())
+	outputs := expr.NewObject()
+	for name, output := range call.called.Event("workflow_call").Config.Get("outputs").Entries() {
+		value, err := valueOrUnknown(output.Get("value"), scope)
+		if err != nil && call.Leg.Conclusion == result.Success {
+			call.Leg.fail(err)
+		}
+		outputs.Set(name.Text(), value)
+	}
+	call.Job.mergeOutputs(outputs.Value())
+}

@@ -1,0 +1,274 @@
+package plan
+
+import (
+	"baton/internal/engine/result"
+	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// GitHub's defaults, in minutes.
+const (
+	defaultTimeout       = 360
+	maxTimeout           = 5 * 24 * 60
+	defaultCancelTimeout = 5
+	minCancelTimeout     = 1
+)
+
+// maxLegs bounds what nested matrices can multiply to.
+const maxLegs = 100_000
+
+// expand decides a job whose needs have ended: its `if`, then its matrix, then each leg.
+func (p *Planner) expand(place *Place) {
+	job := place.Job
+	for _, need := range place.Definition.Needs {
+		needed := place.Caller.job(need.Text())
+		job.Ancestors = job.Ancestors.join(needed.Ancestors).join(ancestryOf(needed.Result))
+	}
+	job.Reconsidered = place.Caller.Leg.Cancellation != ""
+	wanted, err := place.Definition.If.Test(p.jobScope(place))
+	if !wanted || err != nil {
+		leg := p.placeholder(place)
+		if p.settle(leg, err) {
+			leg.Conclusion, job.Outputs = undecided, expr.Unknown()
+		} else if err == nil {
+			leg.skip(place.skipReason())
+		}
+		return
+	}
+	combinations, err := p.combinations(place)
+	if err != nil {
+		if p.settle(p.placeholder(place), err) {
+			job.Outputs = expr.Unknown()
+		}
+		return
+	}
+	for i, combination := range combinations {
+		job.Legs = append(job.Legs, &Leg{Index: i, Matrix: combination.Values, Status: Pending})
+	}
+	for i, leg := range job.Legs {
+		legPlace := p.register(place, leg)
+		if !p.run.Selection.keeps(leg.Matrix) {
+			leg.Name = place.qualify(p.bestName(legPlace, combinations[i]))
+			leg.skip("left out by the matrix selection")
+		} else if p.settle(leg, p.prepare(legPlace, combinations[i])) {
+			job.Outputs = expr.Unknown()
+		}
+	}
+}
+
+// settle ends a leg after an error. In a preview, what a real run would know only defers it.
+func (p *Planner) settle(l *Leg, err error) (deferred bool) {
+	switch {
+	case errors.Is(err, expr.ErrUnknown):
+		l.Status, l.Conclusion, l.Deferred, l.Reason = Completed, result.Success, true, "it depends on an output"
+	case errors.Is(err, workflow.ErrUnavailable) && p.supplied != nil:
+		l.Status, l.Conclusion, l.Deferred, l.Reason = Completed, result.Success, true, "its workflow has not been fetched"
+	case err != nil:
+		l.fail(err)
+	}
+	return l.Deferred
+}
+
+const skippedByCancellation = "cancelled "
+
+func (p *Place) skipReason() string {
+	switch reason := p.Caller.Leg.Cancellation; {
+	case reason != "":
+		return skippedByCancellation + reason
+	case p.Job.Ancestors.Unsuccessful && p.Definition.If.Expr.Calls("success"):
+		return "a job that it needs did not succeed"
+	}
+	return "its condition is false"
+}
+
+// placeholder gives a job that has no matrix to expand its one leg.
+func (p *Planner) placeholder(place *Place) *Leg {
+	leg := &Leg{}
+	place.Job.Legs = []*Leg{leg}
+	legPlace := p.register(place, leg)
+	name := place.Definition.ID
+	if place.Definition.Strategy == nil || !place.Definition.Name.Reads("matrix") {
+		name = p.bestName(legPlace, workflow.Combination{})
+	}
+	leg.Name = place.qualify(name)
+	return leg
+}
+
+func (p *Planner) register(place *Place, leg *Leg) *Place {
+	leg.Key = place.key()
+	if leg.Matrix != nil {
+		leg.Key += fmt.Sprintf("[%d]", leg.Index)
+	}
+	p.places[leg.Key] = place.with(leg)
+	return p.places[leg.Key]
+}
+
+func (p *Place) qualify(name string) string {
+	if caller := p.Caller.Leg.Name; caller != "" {
+		return caller + " / " + name
+	}
+	return name
+}
+
+func (p *Planner) combinations(place *Place) ([]workflow.Combination, error) {
+	strategy, err := place.Definition.Strategy.Eval(p.jobScope(place))
+	if err != nil {
+		return nil, err
+	}
+	var combinations []workflow.Combination
+	if matrix := strategy.Get("matrix"); matrix != nil {
+		if combinations, err = workflow.ExpandMatrix(matrix); err != nil {
+			return nil, err
+		}
+	}
+	if len(combinations) == 0 {
+		combinations = []workflow.Combination{{}}
+	}
+	if len(p.places)+len(combinations) > maxLegs {
+		return nil, schema.Problems{{Pos: place.pos(), Message: fmt.Sprintf("A run may have at most %d jobs", maxLegs)}}
+	}
+	place.Job.FailFast = strategy.Get("fail-fast") == nil || strategy.Get("fail-fast").True()
+	place.Job.MaxParallel = len(combinations)
+	if limit := strategy.Get("max-parallel").Value().Number(); limit >= 1 {
+		place.Job.MaxParallel = int(min(limit, math.MaxInt32))
+	}
+	return combinations, nil
+}
+
+func (s Selection) keeps(matrix *expr.Object) bool {
+	for key, wanted := range s.Matrix {
+		if value, has := matrix.Lookup(key); has && !MatchesAny(value, wanted) {
+			return false
+		}
+	}
+	return true
+}
+
+// MatchesAny reports whether a matrix value is one of those that a user typed.
+func MatchesAny(value expr.Value, typed []string) bool {
+	return slices.ContainsFunc(typed, func(text string) bool {
+		return strings.EqualFold(value.String(), text) || value.Kind() == expr.KindNumber && expr.Equal(value, expr.String(text))
+	})
+}
+
+// name follows GitHub: a name that holds an expression gets no matrix suffix.
+func (p *Planner) name(place *Place, combination workflow.Combination) (string, error) {
+	written := place.Definition.Name
+	evaluated, err := written.Eval(p.legScope(place))
+	if text := strings.TrimSpace(evaluated.Text()); err == nil && text != "" {
+		if written.Constant() {
+			return combination.Name(text), nil
+		}
+		return text, nil
+	}
+	return combination.Name(place.Definition.ID), err
+}
+
+// bestName is for a leg that will not run, so that a bad name is of no consequence.
+func (p *Planner) bestName(place *Place, combination workflow.Combination) string {
+	name, _ := p.name(place, combination)
+	return name
+}
+
+// prepare evaluates what must be known of a leg before it starts.
+func (p *Planner) prepare(place *Place, combination workflow.Combination) error {
+	leg, definition, scope := place.Leg, place.Definition, p.legScope(place)
+	name, nameErr := p.name(place, combination)
+	leg.Name = place.qualify(name)
+	var shapeErr error
+	if definition.Call == nil {
+		shapeErr = leg.locate(definition, scope)
+	}
+	if err := cmp.Or(nameErr, shapeErr, knownError(leg.need(definition.Concurrency, scope))); err != nil {
+		return err
+	}
+	if definition.Call == nil {
+		return knownError(leg.limit(definition, scope))
+	}
+	if place.called == nil {
+		return definition.Call.Unavailable
+	}
+	var err error
+	if leg.Inputs, err = p.callInputs(definition.Call, scope); err != nil {
+		return err
+	}
+	return knownError(leg.need(place.called.Concurrency, p.workflowScope(leg.Inputs)))
+}
+
+// knownError drops ErrUnknown, for values that do not change a preview.
+func knownError(err error) error {
+	if errors.Is(err, expr.ErrUnknown) {
+		return nil
+	}
+	return err
+}
+
+// locate evaluates where the leg runs.
+func (l *Leg) locate(definition *workflow.Job, scope expr.Scope) error {
+	runsOn, err := definition.RunsOn.Eval(scope)
+	if err != nil {
+		return err
+	}
+	l.Labels, l.RunnerGroup = append(runsOn.Texts(), runsOn.Get("labels").Texts()...), runsOn.Get("group").Text()
+	if l.Labels == nil && l.RunnerGroup == "" {
+		return schema.Problems{{Pos: runsOn.Pos, Message: "'runs-on' names no label and no group"}}
+	}
+	image, err := definition.Container.EvalKey(scope, "image")
+	l.Container = strings.TrimPrefix(strings.TrimSpace(image.Text()), "docker://")
+	return err
+}
+
+// limit evaluates the rules under which the leg runs.
+func (l *Leg) limit(definition *workflow.Job, scope expr.Scope) error {
+	environment, environmentErr := definition.Environment.EvalKey(scope, "name")
+	tolerant, tolerantErr := definition.ContinueOnError.Eval(scope)
+	timeout, timeoutErr := definition.Timeout.Eval(scope)
+	cancelTimeout, cancelErr := definition.CancelTimeout.Eval(scope)
+	l.Environment, l.ContinueOnError = environment.Text(), tolerant.True()
+	l.TimeoutMinutes = minutes(timeout, defaultTimeout)
+	l.CancelTimeoutMinutes = max(minutes(cancelTimeout, defaultCancelTimeout), minCancelTimeout)
+	return cmp.Or(environmentErr, tolerantErr, timeoutErr, cancelErr)
+}
+
+func minutes(n *schema.Node, fallback float64) float64 {
+	if value := n.Value().Number(); value > 0 {
+		return min(value, maxTimeout)
+	}
+	return fallback
+}
+
+func (p *Planner) callInputs(call *workflow.Call, scope expr.Scope) (*expr.Object, error) {
+	given := map[string]*schema.Node{}
+	for name, value := range call.With.Entries() {
+		given[strings.ToLower(name.Text())] = value
+	}
+	inputs := expr.NewObject()
+	for _, input := range call.Workflow.Event("workflow_call").Inputs {
+		source, sourceScope := given[strings.ToLower(input.Name)], scope
+		if source == nil {
+			source, sourceScope = input.Default, p.workflowScope(inputs)
+		}
+		switch evaluated, err := source.Eval(sourceScope); {
+		case errors.Is(err, expr.ErrUnknown):
+			inputs.Set(input.Name, expr.Unknown())
+		case err != nil:
+			return nil, err
+		case source == nil:
+			inputs.Set(input.Name, input.Zero())
+		default:
+			value, problem := input.Accept(evaluated)
+			if problem != nil {
+				return nil, schema.Problems{*problem}
+			}
+			inputs.Set(input.Name, value)
+		}
+	}
+	return inputs, nil
+}

@@ -1,0 +1,240 @@
+// Package plan decides what a run does next. It does no I/O: given a workflow
+// and a run's recorded state, Advance returns the next decisions.
+package plan
+
+import (
+	"baton/internal/engine/result"
+	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
+	"cmp"
+	"iter"
+	"strings"
+)
+
+// stateVersion is the format of a stored Run.
+const stateVersion = 1
+
+// Run is all the state of one run. It is plain data, holds no secret, and survives JSON.
+type Run struct {
+	Version int `json:"version"`
+	// Title is the evaluated run-name, or the workflow's name.
+	Title     string       `json:"title"`
+	Github    *expr.Object `json:"github"`
+	Vars      *expr.Object `json:"vars"`
+	Selection Selection    `json:"selection"`
+	// Root stands for the run itself, as if something had called the workflow.
+	Root *Leg `json:"root"`
+}
+
+// Selection narrows a run to part of its workflow.
+type Selection struct {
+	// Jobs run with all that they need. None means every job.
+	Jobs []string `json:"jobs,omitempty"`
+	// Matrix keeps, of the legs that have a key, those with one of its values.
+	Matrix map[string][]string `json:"matrix,omitempty"`
+}
+
+// Job is one job of one instance of a workflow.
+type Job struct {
+	ID string `json:"id"`
+	// Legs is empty until the job's needs have ended. A job without a matrix has one.
+	Legs []*Leg `json:"legs,omitempty"`
+	// Result is empty until every leg has ended.
+	Result      result.Conclusion `json:"result,omitempty"`
+	Outputs     expr.Value        `json:"outputs,omitzero"`
+	Ancestors   Ancestry          `json:"ancestors,omitzero"`
+	FailFast    bool              `json:"fail_fast,omitempty"`
+	MaxParallel int               `json:"max_parallel,omitempty"`
+	// Reconsidered records that `if` was evaluated again after a cancellation.
+	Reconsidered bool `json:"reconsidered,omitempty"`
+	// Unselected jobs are left out of the run.
+	Unselected bool `json:"unselected,omitempty"`
+}
+
+// Ancestry sums up the results of everything that a job needs, directly or not.
+type Ancestry struct {
+	Failed       bool `json:"failed,omitempty"`
+	Unsuccessful bool `json:"unsuccessful,omitempty"`
+	Undecided    bool `json:"undecided,omitempty"`
+}
+
+// Status is where a leg stands.
+type Status string
+
+// A leg moves through these in order, and may jump to Completed.
+const (
+	// Pending waits for its turn under max-parallel.
+	Pending Status = "pending"
+	// Blocked waits for a concurrency group.
+	Blocked Status = "blocked"
+	// Admitted holds the groups asked for so far.
+	Admitted Status = "admitted"
+	// Active has been handed out to run or, for a call, has jobs in progress.
+	Active    Status = "active"
+	Completed Status = "completed"
+)
+
+// undecided is the conclusion, in a preview, of a job whose `if` needs an unknown output.
+const undecided result.Conclusion = "undecided"
+
+// Leg is one unit of a job: steps for a runner, or one call of a workflow.
+type Leg struct {
+	// Key is unique in the run, such as "test[2]/unit".
+	Key string `json:"key"`
+	// Name is the display name, with those of its callers before it.
+	Name   string       `json:"name"`
+	Index  int          `json:"index,omitempty"`
+	Matrix *expr.Object `json:"matrix,omitempty"`
+	Status Status       `json:"status"`
+
+	Labels               []string `json:"labels,omitempty"`
+	RunnerGroup          string   `json:"runner_group,omitempty"`
+	Container            string   `json:"container,omitempty"`
+	Environment          string   `json:"environment,omitempty"`
+	TimeoutMinutes       float64  `json:"timeout_minutes,omitempty"`
+	CancelTimeoutMinutes float64  `json:"cancel_timeout_minutes,omitempty"`
+	ContinueOnError      bool     `json:"continue_on_error,omitempty"`
+
+	// Groups are the concurrency groups that it needs; it has asked for the first Requested of them.
+	Groups    []workflow.Concurrency `json:"groups,omitempty"`
+	Requested int                    `json:"requested,omitempty"`
+
+	// Inputs and Jobs belong to a call. Jobs follows the order of the called file.
+	Inputs *expr.Object `json:"inputs,omitempty"`
+	Jobs   []*Job       `json:"jobs,omitempty"`
+
+	// Cancellation says why it was asked to stop. Stopping records that its runner was told.
+	Cancellation string `json:"cancellation,omitempty"`
+	Stopping     bool   `json:"stopping,omitempty"`
+
+	Conclusion result.Conclusion `json:"conclusion,omitempty"`
+	Fault      *result.Fault     `json:"fault,omitempty"`
+	Refused    bool              `json:"refused,omitempty"`
+	// Rejected marks a failure of the plan, rather than of a runner.
+	Rejected bool `json:"rejected,omitempty"`
+	// Reason says why it was skipped or deferred.
+	Reason string `json:"reason,omitempty"`
+	// Deferred marks, in a preview, a leg whose shape depends on an unknown output.
+	Deferred bool `json:"deferred,omitempty"`
+	// Announced records that its Ended decision was made.
+	Announced bool `json:"announced,omitempty"`
+}
+
+// Broken reports whether the leg failed or ran out of time.
+func (l *Leg) Broken() bool {
+	return l.Conclusion == result.Failure || l.Fault != nil && l.Fault.Cause == result.CauseTimeout
+}
+
+// Awaited returns the concurrency group that a blocked leg waits for.
+func (l *Leg) Awaited() string { return l.Groups[l.Requested-1].Group }
+
+// Place is a leg together with what surrounds it. For the root only Leg is set.
+type Place struct {
+	Leg *Leg
+	Job *Job
+	// Definition is the job in Workflow's file.
+	Definition *workflow.Job
+	Workflow   *workflow.Workflow
+	// Caller is the call that the job is part of.
+	Caller *Place
+	// called is the workflow that this leg runs, if it is a call or the root.
+	called *workflow.Workflow
+}
+
+// inner returns the place of the i-th job of a call, with no leg yet.
+func (p *Place) inner(i int) *Place {
+	place := &Place{Job: p.Leg.Jobs[i], Definition: p.called.Jobs[i], Workflow: p.called, Caller: p}
+	if call := place.Definition.Call; call != nil {
+		place.called = call.Workflow
+	}
+	return place
+}
+
+func (p *Place) with(leg *Leg) *Place {
+	place := *p
+	place.Leg = leg
+	return &place
+}
+
+// walk yields every leg below p, a call before its jobs.
+func (p *Place) walk(yield func(*Place) bool) bool {
+	for i, job := range p.Leg.Jobs {
+		inner := p.inner(i)
+		for _, leg := range job.Legs {
+			if place := inner.with(leg); !yield(place) || !place.walk(yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// IsJob reports whether the leg shows as a job. A call that was entered shows through
+// its own jobs, unless it has a fault of its own, or waits to be entered again.
+func (p *Place) IsJob() bool {
+	return p.Leg.Jobs == nil || p.Leg.Fault != nil || p.Leg.Status == Blocked
+}
+
+// Legs yields the legs that show as jobs, in the order of the files. A job whose
+// needs have not ended is given a stand-in leg.
+func (p *Planner) Legs() iter.Seq[*Place] {
+	return func(yield func(*Place) bool) { p.root.show(yield) }
+}
+
+func (p *Place) show(yield func(*Place) bool) bool {
+	if p.IsJob() && !yield(p) {
+		return false
+	}
+	for i, job := range p.Leg.Jobs {
+		inner, legs := p.inner(i), job.Legs
+		if legs == nil && !job.Unselected {
+			legs = []*Leg{{Key: inner.key(), Name: inner.qualify(cmp.Or(inner.Definition.Name.Text(), job.ID)), Status: Pending, Reason: "waiting for the jobs that it needs"}}
+		}
+		for _, leg := range legs {
+			if !inner.with(leg).show(yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (p *Place) key() string { return strings.TrimPrefix(p.Caller.Leg.Key+"/"+p.Job.ID, "/") }
+
+// CacheModes lists the cache-mode that applies in each workflow, from the outermost to the leg's own.
+func (p *Place) CacheModes() []string {
+	if p.Caller == nil {
+		return nil
+	}
+	return append(p.Caller.CacheModes(), cmp.Or(p.Definition.Root.Get("cache-mode"), p.Workflow.Root.Get("cache-mode")).Text())
+}
+
+// Permissions returns the leg's, which a call can only shrink. Fallback is for a run's own workflow that sets none.
+func (p *Place) Permissions(fallback *workflow.Permissions) *workflow.Permissions {
+	own := cmp.Or(p.Definition.Permissions, p.Workflow.Permissions)
+	if p.Caller.Caller == nil {
+		return cmp.Or(own, fallback)
+	}
+	granted := p.Caller.Permissions(fallback)
+	return cmp.Or(own, granted).Within(granted)
+}
+
+// Matrices returns the leg's matrix values over those of its callers, or nil.
+func (p *Place) Matrices() *expr.Object {
+	if p.Caller == nil {
+		return nil
+	}
+	outer := p.Caller.Matrices()
+	if outer == nil {
+		return p.Leg.Matrix
+	}
+	return outer.Clone().Merge(p.Leg.Matrix)
+}
+
+func (p *Place) pos() schema.Pos {
+	if p.Definition == nil {
+		return p.called.Root.Pos
+	}
+	return p.Definition.Pos
+}

@@ -1,0 +1,153 @@
+package daemon
+
+import (
+	"baton/internal/base/download"
+	"baton/internal/base/filetree"
+	"baton/internal/base/notify"
+	"baton/internal/engine/result"
+	"baton/internal/job"
+	"baton/internal/protocol/rpc"
+	"baton/internal/source/git"
+	"baton/internal/workflow"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// maxAction is above what the server lets an action unpack to.
+const maxAction = 3 << 30
+
+// supply gets one job its repository, its actions and its services, all from the server.
+type supply struct {
+	*Runner
+	lease *lease
+
+	mu       sync.Mutex
+	snapshot *git.Snapshot
+}
+
+func (s *supply) fact(name string) string {
+	return s.lease.task.Contexts.Value().At("github", name).String()
+}
+
+// mirror goes by the id too, since a name can pass to another repository.
+func (s *supply) mirror() git.Mirror {
+	return git.Mirror(s.path("mirrors", strings.ToLower(s.fact("repository"))+"-"+s.fact("repository_id")+".git"))
+}
+
+// borrowed is what checkouts refer to. It must exist before a container mounts it.
+func (s *supply) borrowed() []string {
+	objects := filepath.Join(string(s.mirror()), "objects")
+	if os.MkdirAll(objects, 0o777) != nil {
+		return nil
+	}
+	return []string{objects}
+}
+
+func (s *supply) wait() {
+	if s.snapshot != nil {
+		s.snapshot.Wait()
+	}
+}
+
+// Grant implements job.Services. The server revokes the token, when the lease ends.
+func (s *supply) Grant(*job.Spec) (job.Grant, error) {
+	return job.Grant{Address: s.relay.address, Token: s.lease.task.Token, CacheMode: s.lease.task.CacheMode, Revoke: func() error { return nil }}, nil
+}
+
+// Checkout implements job.Source.
+func (s *supply) Checkout(ctx context.Context, request job.CheckoutRequest) (job.Checkout, error) {
+	snapshot, err := s.takeSnapshot(ctx)
+	if err != nil {
+		return job.Checkout{}, err
+	}
+	if git.IsCommitID(request.Ref) && !s.mirror().Has(ctx, request.Ref) { // as a fork's head, to which no branch leads
+		_ = s.mirror().Fetch(ctx, s.upstream(), request.Ref) // without it, the real action is asked
+	}
+	return snapshot.Checkout(ctx, request)
+}
+
+func (s *supply) upstream() git.Upstream {
+	return git.Upstream{URL: "http://" + s.relay.address + rpc.SourcePath, Authorization: "Bearer " + s.lease.task.Token}
+}
+
+func (s *supply) takeSnapshot(ctx context.Context) (*git.Snapshot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.snapshot != nil {
+		return s.snapshot, nil
+	}
+	var err error
+	for failures := range s.Docker.Policy.Attempts {
+		if err = s.mirror().Fetch(ctx, s.upstream(), s.fact("sha")); err == nil || isFull(err) || !notify.Sleep(ctx, pause(2*failures)) {
+			break
+		}
+	}
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case isFull(err):
+		return nil, fmt.Errorf("fetching the repository: %w", syscall.ENOSPC)
+	default:
+		return nil, &result.Fault{Cause: result.CauseNetwork, Message: "Cannot fetch the repository from the server: " + err.Error()}
+	}
+	repository, err := s.mirror().At(ctx, s.fact("ref"), s.fact("sha"), s.lease.task.Origin)
+	if err == nil {
+		s.snapshot = repository.Snapshot(s.lease.ctx, filepath.Join(s.lease.dir, "source"), "")
+	}
+	return s.snapshot, err
+}
+
+// isFull also reads git's words, which are all that it gives.
+func isFull(err error) bool {
+	return filetree.IsFull(err) || strings.Contains(err.Error(), "No space left on device")
+}
+
+// Fetch implements job.Actions.
+func (s *supply) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
+	if ref.Place != workflow.InRepository {
+		checkout, err := s.Checkout(ctx, job.CheckoutRequest{})
+		return job.Fetched{Dir: checkout.Dir, Commit: checkout.Commit}, err
+	}
+	resolved, err := s.resolve(ctx, ref)
+	if err != nil {
+		return job.Fetched{}, err
+	}
+	name := strings.ToLower(ref.Repository) + "/" + resolved.Commit
+	fetched := job.Fetched{Dir: s.path("actions", filepath.FromSlash(name)), Commit: resolved.Commit, Notice: resolved.Notice}
+	err = filetree.Install(ctx, fetched.Dir, "", func(scratch *os.File, staging string) error {
+		return s.Docker.Policy.Fetch(ctx, download.Request{
+			URL: "http://" + s.relay.address + rpc.ActionsPath + name, Authorization: "Bearer " + s.lease.task.Token, Limit: maxAction,
+			Accept: func(file *os.File) error { return cmp.Or(filetree.Remove(staging), filetree.Unpack(file, staging)) },
+		}, scratch)
+	})
+	if err != nil && ctx.Err() == nil && !isFull(err) {
+		err = &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s from the server: %v", ref, err)}
+	}
+	return fetched, err
+}
+
+// resolve waits out an absent server, as the job would have to anyway.
+func (s *supply) resolve(ctx context.Context, ref workflow.Reference) (*rpc.ResolveActionResponse, error) {
+	for failures := 0; ; failures++ {
+		resolved, err := s.server.ResolveAction(ctx, &rpc.ResolveActionRequest{Lease: s.lease.id, Repository: ref.Repository, Ref: ref.Ref})
+		switch {
+		case err == nil && len(resolved.Fault) > 0:
+			fault := &result.Fault{}
+			return nil, cmp.Or(json.Unmarshal(resolved.Fault, fault), error(fault))
+		case err == nil:
+			return resolved, nil
+		case s.fatal(err) != nil:
+			return nil, fmt.Errorf("resolving %s: %s", ref, messageOf(err))
+		case !notify.Sleep(ctx, pause(failures)):
+			return nil, context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package daemon
+
+import (
+	"baton/internal/base/notify"
+	"baton/internal/engine/result"
+	"baton/internal/protocol/rpc"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect/v2"
+)
+
+const (
+	// gathering is how long lines and steps are collected for one report. A short job then needs only one.
+	gathering     = 100 * time.Millisecond
+	reportTimeout = 30 * time.Second
+)
+
+// upload sends a job's log and state until the server has its result, or takes no more.
+func (r *Runner) upload(l *lease) {
+	ctx, giveUp := context.WithCancel(l.valid)
+	defer giveUp()
+	defer context.AfterFunc(r.lifetime, func() {
+		select {
+		case <-l.ended:
+			notify.Sleep(ctx, lastWords)
+		case <-time.After(time.Minute): // a process that will not die
+		}
+		giveUp()
+	})()
+	var offset int64
+	var broken error
+	for sent, failures, caughtUp := 0, 0, true; ctx.Err() == nil; {
+		if caughtUp && !l.await(ctx) {
+			continue
+		}
+		request, version, complete, err := l.nextReport(offset, sent)
+		if err != nil || broken != nil {
+			request = r.brokenReport(l, offset, cmp.Or(broken, err))
+		}
+		answer, err := r.report(ctx, request)
+		switch code := connect.CodeOf(err); {
+		case err == nil && answer.Ended, code == connect.CodeFailedPrecondition, code == connect.CodePermissionDenied:
+			return
+		case err == nil:
+			caughtUp = complete && answer.LogSize == offset+int64(len(request.Log))
+			if offset, failures = answer.LogSize, 0; caughtUp {
+				sent = version
+			}
+			l.spool.acknowledge(offset)
+		default:
+			if code == connect.CodeInvalidArgument {
+				broken = err
+			}
+			failures, caughtUp = failures+1, false
+			notify.Sleep(ctx, pause(failures))
+		}
+	}
+}
+
+// await reports whether there is something to send.
+func (l *lease) await(ctx context.Context) bool {
+	if !l.news.Raised(ctx, time.Hour) {
+		return false
+	}
+	select {
+	case <-l.ended:
+	case <-time.After(gathering):
+	}
+	return true
+}
+
+func (r *Runner) report(ctx context.Context, request *rpc.ReportRequest) (*rpc.ReportResponse, error) {
+	ctx, done := context.WithTimeout(ctx, reportTimeout)
+	defer done()
+	return r.server.Report(ctx, request)
+}
+
+// nextReport has the job's state if that is newer than the version sent, and all the log before it fits.
+func (l *lease) nextReport(offset int64, sent int) (request *rpc.ReportRequest, version int, complete bool, err error) {
+	l.mu.Lock()
+	state, version, unhealthy := l.state, l.version, l.unhealthy
+	state.Steps = slices.Clone(state.Steps)
+	sketch := l.sketch
+	l.mu.Unlock()
+	request = &rpc.ReportRequest{Lease: l.id, LogOffset: offset, Unhealthy: strings.ToValidUTF8(unhealthy, "?")}
+	if request.Log, complete, err = l.spool.read(offset); err == nil && version != sent && (complete || state.Conclusion == "") {
+		request.Job, err = json.Marshal(state)
+	}
+	if request.Job != nil && state.Conclusion == result.Success {
+		request.Sketch = sketch
+	}
+	if len(request.Job) > rpc.MaxMessage/2 {
+		for i := range state.Steps {
+			state.Steps[i].Summary = ""
+		}
+		state.Notices = append(slices.Clip(state.Notices), "The step summaries were too large to keep.")
+		request.Job, err = json.Marshal(state)
+	}
+	return request, version, complete, err
+}
+
+// brokenReport ends a job whose log or result cannot be delivered, so that it does not hold its lease for ever.
+func (r *Runner) brokenReport(l *lease, offset int64, reason error) *rpc.ReportRequest {
+	fault := &result.Fault{Cause: result.CauseExecutor, Message: fmt.Sprintf("The runner '%s' cannot report the job: %v", r.Name, reason)}
+	l.kill(fault)
+	l.spool.discard()
+	<-l.ended
+	outcome, _ := json.Marshal(result.Job{Conclusion: result.Failure, Fault: fault}) // plain data
+	return &rpc.ReportRequest{Lease: l.id, LogOffset: offset, Job: outcome}
+}
+
+// uploadLeftover sends what a killed runner had spooled, as far as the server takes it.
+func (r *Runner) uploadLeftover(ctx context.Context, path string) {
+	id, idErr := strconv.ParseInt(filepath.Base(path), 10, 64)
+	file, err := os.Open(path)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || idErr != nil {
+		return
+	}
+	s := &spool{file: file, filed: info.Size(), size: info.Size()}
+	for request := (&rpc.ReportRequest{Lease: id}); ; {
+		answer, err := r.report(ctx, request)
+		if err != nil {
+			return
+		}
+		request.LogOffset = answer.LogSize
+		if request.Log, _, _ = s.read(answer.LogSize); len(request.Log) == 0 { // as at a last line that was cut short
+			return
+		}
+	}
+}

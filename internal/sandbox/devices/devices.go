@@ -1,0 +1,180 @@
+// Package devices allots a machine's accelerators to jobs, each to one job at a time.
+package devices
+
+import (
+	"baton/internal/base/filelock"
+	"baton/internal/engine/result"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Kind is a kind of accelerator.
+type Kind string
+
+// The kinds.
+const (
+	GPU Kind = "gpu"
+	TPU Kind = "tpu"
+)
+
+// pollInterval is how often a waiting job looks again. Another Baton's release sends no signal.
+const pollInterval = 50 * time.Millisecond
+
+// Pool is a machine's devices. A lock file for each makes it exclusive among Baton processes too.
+type Pool struct {
+	dir      string
+	declared map[Kind][]string
+	// ready is called once devices are locked, before they are given out.
+	ready      func()
+	discovered func() ([]string, error)
+	// turn queues the jobs, so that small ones do not starve a large one.
+	turn chan struct{}
+
+	mu       sync.Mutex
+	withheld map[Kind][]*os.File
+}
+
+// NewPool keeps its locks in dir. GPUs that are not declared are looked for when first needed.
+func NewPool(dir string, declared map[Kind][]string, ready func()) *Pool {
+	return &Pool{
+		dir: dir, declared: declared, ready: ready, turn: make(chan struct{}, 1), withheld: map[Kind][]*os.File{},
+		discovered: sync.OnceValues(func() ([]string, error) {
+			gpus, err := Discover(context.Background())
+			var ids []string
+			for _, gpu := range gpus {
+				ids = append(ids, gpu.UUID)
+			}
+			return ids, err
+		}),
+	}
+}
+
+// Declares reports whether the machine's owner listed devices of a kind.
+func (p *Pool) Declares(kind Kind) bool { return p.declared[kind] != nil }
+
+// Allotment is one job's devices. The zero one has none, and no pool.
+type Allotment struct {
+	// IDs has an entry, perhaps empty, for each kind that was asked about.
+	IDs   map[Kind][]string
+	locks map[Kind][]*os.File
+	pool  *Pool
+}
+
+// Allot waits until it can have all the devices at once. A count below 0 means every one.
+func (p *Pool) Allot(ctx context.Context, counts map[Kind]int, waiting func(reason string)) (*Allotment, error) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(count int) bool { return count != 0 }) {
+		return p.try(counts)
+	}
+	announce := sync.OnceFunc(func() { waiting("Waiting for devices that other jobs hold") })
+	select {
+	case p.turn <- struct{}{}:
+	default:
+		defer time.AfterFunc(pollInterval, announce).Stop()
+		select {
+		case p.turn <- struct{}{}:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	defer func() { <-p.turn }()
+	for {
+		if allotment, err := p.try(counts); !errors.Is(err, filelock.ErrHeld) {
+			p.ready()
+			return allotment, err
+		}
+		announce()
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func (p *Pool) try(counts map[Kind]int) (*Allotment, error) {
+	a := &Allotment{IDs: map[Kind][]string{}, locks: map[Kind][]*os.File{}, pool: p}
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		if err := a.take(kind, counts[kind]); err != nil {
+			a.Release()
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
+func (a *Allotment) take(kind Kind, count int) (err error) {
+	if a.IDs[kind] = []string{}; count == 0 {
+		return nil
+	}
+	p, ids := a.pool, a.pool.declared[kind]
+	if ids == nil && kind == GPU {
+		if ids, err = p.discovered(); err != nil {
+			return err
+		}
+	}
+	p.mu.Lock()
+	usable := len(ids) - len(p.withheld[kind])
+	p.mu.Unlock()
+	if count < 0 {
+		count = max(usable, 1)
+	}
+	if count > usable {
+		return &result.Fault{
+			Cause:   result.CauseConfig,
+			Message: fmt.Sprintf("The job needs %d of this machine's %ss, of which %d can be used", count, strings.ToUpper(string(kind)), usable),
+			Advice:  fmt.Sprintf("ask for fewer, or declare the devices with --device %s=0,1", kind),
+		}
+	}
+	if err := os.MkdirAll(p.dir, 0o777); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		lock, err := filelock.Try(filepath.Join(p.dir, string(kind)+"-"+url.QueryEscape(id)))
+		if errors.Is(err, filelock.ErrHeld) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if a.IDs[kind], a.locks[kind] = append(a.IDs[kind], id), append(a.locks[kind], lock); len(a.IDs[kind]) == count {
+			return nil
+		}
+	}
+	return filelock.ErrHeld
+}
+
+// Names lists the devices as "kind:id".
+func (a *Allotment) Names() (names []string) {
+	for _, kind := range slices.Sorted(maps.Keys(a.IDs)) {
+		for _, id := range a.IDs[kind] {
+			names = append(names, string(kind)+":"+id)
+		}
+	}
+	return names
+}
+
+// Release gives the devices back.
+func (a *Allotment) Release() {
+	for _, locks := range a.locks {
+		for _, lock := range locks {
+			_ = lock.Close() // nothing was written
+		}
+	}
+}
+
+// Withhold keeps the devices from every other job, for as long as this process lives.
+func (a *Allotment) Withhold() {
+	for kind, locks := range a.locks {
+		a.pool.mu.Lock()
+		a.pool.withheld[kind] = append(a.pool.withheld[kind], locks...)
+		a.pool.mu.Unlock()
+	}
+}

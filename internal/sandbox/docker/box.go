@@ -1,0 +1,202 @@
+package docker
+
+import (
+	"baton/internal/base/bytesize"
+	"baton/internal/engine/result"
+	"baton/internal/sandbox"
+	"baton/internal/sandbox/agent"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+)
+
+// killGrace is how long the agent of a killed job has to deliver the last lines.
+const killGrace = 3 * time.Second
+
+// box is a container whose main process is the agent. No variable of a step is in its
+// configuration, so `docker inspect` shows no secret.
+type box struct {
+	*agent.Client
+	owner  *Executor
+	engine *client.Client
+	id     string
+	image  image
+	// agent is the words that start `baton agent` inside.
+	agent []string
+	env   []string
+	// survivedKill is set once a process was killed for memory, after which the engine's own flag says nothing.
+	survivedKill atomic.Bool
+}
+
+func (s *dockerSandbox) startBox(ctx context.Context, c *blueprint, layout sandbox.Layout) (*box, error) {
+	e, resources := s.owner, s.request.Resources
+	engine, engineErr := e.engine()
+	words, err := e.agentFor(ctx, c.image, s.request.Log)
+	if err = cmp.Or(engineErr, err); err != nil {
+		return nil, err
+	}
+	b := &box{owner: e, engine: engine, image: c.image, agent: words, env: slices.Concat([]string{"HOME=" + homeMount}, e.Env, c.Config.Env)}
+	b.env = append(b.env, sandbox.Resources{TPUs: resources.TPUs}.DeviceEnv()...)
+	// The container's runtime reads some variables, such as NVIDIA's.
+	c.Config.Env = slices.DeleteFunc(c.Config.Env, func(entry string) bool { return !strings.HasPrefix(entry, "NVIDIA_") })
+	if resources.CPUs > 0 { // the engine refuses a limit above what it has, which is no limit
+		if system, err := engine.Info(ctx, client.InfoOptions{}); err == nil {
+			resources.CPUs = min(resources.CPUs, float64(system.Info.NCPU))
+		}
+	}
+	c.limit(resources)
+	c.mount(e.toolsDir(), toolsMount, true)
+	if e.Socket != "" && !slices.ContainsFunc(c.Host.Binds, func(bind string) bool { return strings.Contains(bind, ":"+socketMount) }) {
+		c.mount(e.Socket, socketMount, false)
+	}
+	if e.Borrowed != nil {
+		for _, dir := range e.Borrowed() {
+			c.mount(dir, dir, true)
+		}
+	}
+	token := rand.Text()
+	digest := agent.Digest(token)
+	c.Config.Entrypoint, c.Config.Cmd = words, []string{agent.ModeServe, digest}
+	c.Config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // the image's is for its own command
+	if b.id, err = s.run(ctx, c); err != nil {
+		return nil, err
+	}
+	dial := func(ctx context.Context) (net.Conn, error) { return b.dial(ctx, digest) }
+	if b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone, Paused: b.paused}, layout); err != nil {
+		return nil, err
+	}
+	if lifetime := s.request.Lifetime; lifetime != nil { // an agent that does not answer must not hold up a kill
+		context.AfterFunc(lifetime, func() { time.AfterFunc(killGrace, b.Close) })
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.boxes = append(s.boxes, b)
+	return b, nil
+}
+
+func (b *box) exec(ctx context.Context, options client.ExecCreateOptions, args ...string) (client.HijackedResponse, string, error) {
+	options.Cmd, options.AttachStdout, options.AttachStderr, options.WorkingDir = slices.Concat(b.agent, args), true, true, "/"
+	created, err := b.engine.ExecCreate(ctx, b.id, options)
+	if err != nil {
+		return client.HijackedResponse{}, "", err
+	}
+	attached, err := b.engine.ExecAttach(ctx, created.ID, client.ExecAttachOptions{TTY: options.TTY, ConsoleSize: options.ConsoleSize})
+	return attached.HijackedResponse, created.ID, err
+}
+
+// dial reaches the agent through the engine, which works wherever the engine's API does: no port, and no shared socket.
+func (b *box) dial(ctx context.Context, digest string) (net.Conn, error) {
+	attached, _, err := b.exec(ctx, client.ExecCreateOptions{AttachStdin: true}, agent.ModeDial, digest)
+	if err != nil {
+		return nil, err
+	}
+	reader, writer := io.Pipe()
+	go func() { // it ends when the connection is closed
+		_, err := stdcopy.StdCopy(writer, io.Discard, attached.Reader)
+		_ = writer.CloseWithError(err)
+	}()
+	return execConn{attached.Conn, reader}, nil
+}
+
+type execConn struct {
+	net.Conn
+	stdout *io.PipeReader
+}
+
+func (c execConn) Read(p []byte) (int, error) { return c.stdout.Read(p) }
+func (c execConn) Close() error               { return errors.Join(c.Conn.Close(), c.stdout.Close()) }
+
+// gone asks the engine why the agent does not answer.
+func (b *box) gone(ctx context.Context) error {
+	found, err := b.owner.inspect(ctx, b.id)
+	fault := &result.Fault{Cause: result.CauseExecutor, SandboxLost: true}
+	switch {
+	case cerrdefs.IsNotFound(err):
+		fault.Message = "The container was removed while the job ran"
+	case err != nil || found.State.Running:
+		return nil //nolint:nilerr // an engine that is away may come back
+	case found.State.OOMKilled && (!b.survivedKill.Load() || b.endedByMemory(ctx, found.State.FinishedAt)):
+		fault.Cause, fault.Message = result.CauseOutOfMemory, "The kernel killed the whole container for memory"
+		if limit := found.HostConfig.Memory; limit > 0 {
+			fault.Message += ", at its limit of " + bytesize.Format(limit)
+		}
+	default:
+		fault.Message = fmt.Sprintf("The container stopped while the job ran, with exit code %d", found.State.ExitCode)
+		fault.Evidence = b.owner.lastLines(ctx, b.id)
+	}
+	return fault
+}
+
+// endedByMemory reports whether the engine saw a memory kill, and no kill of its own, in the container's last second.
+func (b *box) endedByMemory(ctx context.Context, finished string) (killed bool) {
+	end, _ := time.Parse(time.RFC3339Nano, finished)
+	seen := b.engine.Events(ctx, client.EventsListOptions{
+		Since: end.Add(-time.Second).Format(time.RFC3339Nano), Until: time.Now().Format(time.RFC3339Nano),
+		Filters: client.Filters{}.Add("container", b.id).Add("event", "oom", "kill"),
+	})
+	for signalled := false; ; {
+		select {
+		case event := <-seen.Messages:
+			killed, signalled = killed || event.Action == "oom", signalled || event.Action == "kill"
+		case <-seen.Err:
+			return killed && !signalled
+		}
+	}
+}
+
+// shareToolCache lets a user other than root fill the volume, which root owns when it is new.
+func (b *box) shareToolCache(ctx context.Context) error {
+	if info, err := fs.Stat(b.FS(toolCacheMount), "."); err != nil || b.UID == 0 || info.Mode().Perm() == 0o777 {
+		return err
+	}
+	attached, _, err := b.exec(ctx, client.ExecCreateOptions{User: "0"}, agent.ModeShare, toolCacheMount)
+	if err == nil {
+		defer attached.Close()
+		_, err = io.Copy(io.Discard, attached.Reader)
+	}
+	return err
+}
+
+func (b *box) Start(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
+	command.Env = slices.Concat(b.env, command.Env)
+	process, err := b.Client.Start(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	watched := watchedProcess{process, make(chan sandbox.Exit, 1)}
+	go func() { // the process exits when the client closes, at the latest
+		exit := <-process.Exited()
+		if exit.MemoryKills > 0 {
+			b.survivedKill.Store(true)
+		}
+		watched.exited <- exit
+	}()
+	return watched, nil
+}
+
+// watchedProcess passes on an exit that its executor has seen first.
+type watchedProcess struct {
+	sandbox.Process
+	exited chan sandbox.Exit
+}
+
+func (p watchedProcess) Exited() <-chan sandbox.Exit { return p.exited }
+
+func (b *box) paused(ctx context.Context) bool {
+	found, err := b.owner.inspect(ctx, b.id)
+	return err == nil && found.State.Paused
+}

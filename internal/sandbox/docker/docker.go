@@ -1,0 +1,131 @@
+// Package docker adds containers to the host executor, through a Docker engine's API:
+// job containers, services and Docker actions. A job that wants none never touches the engine.
+package docker
+
+import (
+	"baton/internal/base/download"
+	"baton/internal/base/once"
+	"baton/internal/engine/result"
+	"baton/internal/sandbox"
+	"baton/internal/sandbox/host"
+	"baton/internal/sandbox/inject"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/moby/moby/client"
+)
+
+// cleanupTime bounds one removal, which goes on whatever became of the job's context.
+const cleanupTime = 2 * time.Minute
+
+// Config is how containers run on this machine.
+type Config struct {
+	// Agent is a Linux build of Baton, for when this one cannot run in the containers.
+	Agent string
+	// Socket is the engine's socket, to mount into containers; "" for none.
+	Socket string
+	// Pull fetches images that are present too. Offline fetches none.
+	Pull, Offline bool
+	Policy        download.Policy
+	// Env is added in job containers and Docker actions.
+	Env []string
+	// Borrowed returns folders that checkouts refer to, which containers get read-only under the same path.
+	Borrowed func() []string
+	// Ready returns when no killed run holds a name or a port. It may be nil, as may Borrowed.
+	Ready func()
+}
+
+// Executor implements sandbox.Executor.
+type Executor struct {
+	Config
+	host     *host.Executor
+	engine   func() (*client.Client, error)
+	lifetime context.Context
+	stop     func()
+	pulls    once.Group[pullKey, image]
+	builds   once.Group[string, image]
+	bundles  once.Group[string, inject.Bundle]
+	// adopted holds how a program starts in an image, by both their names.
+	adopted sync.Map
+	used    sync.Map
+}
+
+// New wraps a host executor, whose folders it mounts and removes.
+func New(config Config, base *host.Executor) *Executor {
+	e := &Executor{Config: config, host: base}
+	e.lifetime, e.stop = context.WithCancel(context.Background())
+	e.engine = sync.OnceValues(func() (*client.Client, error) { return Connect(e.lifetime) })
+	base.Remove = func(dir string) error { return e.removeFolder(base.WorkDir, dir) }
+	return e
+}
+
+// Connect reaches the engine that DOCKER_HOST names, or the default one.
+func Connect(ctx context.Context) (*client.Client, error) {
+	if err := sandbox.RefuseWindows(); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithTimeout(ctx, 30*time.Second)
+	defer stop()
+	engine, err := client.New(client.FromEnv)
+	if err == nil {
+		_, err = engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
+	}
+	if err == nil {
+		return engine, nil
+	}
+	advice := "start Docker, or set DOCKER_HOST to its socket ('docker context inspect' shows it)"
+	if errors.Is(err, os.ErrPermission) || strings.Contains(err.Error(), "permission denied") {
+		advice = "add yourself to the group 'docker', or use a rootless engine"
+	}
+	return nil, &result.Fault{
+		Cause: result.CauseExecutor, Advice: advice,
+		Message: "Cannot reach a Docker engine at " + download.Redact(cmp.Or(os.Getenv("DOCKER_HOST"), client.DefaultDockerHost)),
+	}
+}
+
+// Close implements sandbox.Executor.
+func (e *Executor) Close() error {
+	err := e.host.Close()
+	e.stop()
+	e.pulls.Wait()
+	e.builds.Wait()
+	e.bundles.Wait()
+	return err
+}
+
+// Open starts the job's services and its container, if it has any.
+func (e *Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.Sandbox, error) {
+	layout, root, err := e.host.Prepare(request.Repository)
+	s := &dockerSandbox{owner: e, request: request, root: root, onHost: layout, layout: layout}
+	var wanted sandbox.Containers
+	if err == nil && request.Containers != nil {
+		wanted, err = request.Containers(layout)
+	}
+	if err == nil {
+		err = s.open(ctx, wanted)
+	}
+	if err != nil {
+		return nil, errors.Join(cmp.Or(context.Cause(ctx), err), s.Close())
+	}
+	return s, nil
+}
+
+// mistake is a fault in how a workflow describes a container.
+func mistake(location, advice, format string, args ...any) error {
+	return &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf(format, args...), Advice: advice, Location: location}
+}
+
+// engineText is an engine's error without the words that every one has.
+func engineText(err error) string {
+	return strings.ReplaceAll(err.Error(), "Error response from daemon: ", "")
+}
+
+func cleanupContext() (context.Context, func()) {
+	return context.WithTimeout(context.Background(), cleanupTime)
+}

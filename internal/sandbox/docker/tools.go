@@ -1,0 +1,47 @@
+package docker
+
+import (
+	"baton/internal/sandbox"
+	"baton/internal/sandbox/inject"
+	"cmp"
+	"context"
+	"path/filepath"
+)
+
+func (e *Executor) toolsDir() string { return filepath.Join(e.host.WorkDir, "tools") }
+
+// bundleOf places a program, with the libraries that it needs, in the folder that containers mount.
+func (e *Executor) bundleOf(ctx context.Context, program, name string) (inject.Bundle, error) {
+	return e.bundles.Do(ctx, program, func() (inject.Bundle, error) { return inject.Place(e.lifetime, program, name, e.toolsDir()) })
+}
+
+// agentFor returns the words that start `baton agent` in an image.
+func (e *Executor) agentFor(ctx context.Context, in image, log func(string)) ([]string, error) {
+	program, static, err := inject.FindAgent(e.Agent, in.arch)
+	if err != nil {
+		return nil, err
+	}
+	if _, said := e.adopted.LoadOrStore(program, nil); !said && !static {
+		log("This Baton is not a static build, so its libraries go into containers with it. CGO_ENABLED=0 builds one that is.")
+	}
+	b, err := e.bundleOf(ctx, program, "baton")
+	return b.Agent(toolsMount), err
+}
+
+// Adopt tries Node, the one program that jobs ask for, with the image's libraries and then with this machine's.
+func (b *box) Adopt(ctx context.Context, program string) ([]string, error) {
+	key := [2]string{b.image.id, program}
+	if known, ok := b.owner.adopted.Load(key); ok {
+		words, _ := known.([]string)
+		return words, nil
+	}
+	bundled, err := b.owner.bundleOf(ctx, program, "node")
+	if err != nil {
+		return nil, err
+	}
+	if words := bundled.Try(ctx, toolsMount, b.Start); words != nil {
+		b.owner.adopted.Store(key, words)
+		return words, nil
+	}
+	return nil, cmp.Or(context.Cause(ctx), b.gone(ctx), sandbox.ErrNotFound)
+}

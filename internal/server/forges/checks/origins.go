@@ -1,0 +1,33 @@
+package checks
+
+import (
+	"baton/internal/base/logs"
+	"baton/internal/engine/report"
+	"baton/internal/forge"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
+	"context"
+	"fmt"
+)
+
+// referToOrigins makes the check of a job that failed only because others had say why those did.
+// A gate is often the one required check, and so the first that people open.
+func (o Outbox) referToOrigins(ctx context.Context, c *forge.Check, latest store.Run, row store.Job, job report.Job) error {
+	attempt, err := latest.At(ctx, o.DB, row.RunAttempt)
+	if err != nil {
+		return fmt.Errorf("read the attempt of job %d: %w", row.ID, err)
+	}
+	run, err := query.Around(ctx, o.Scheduler, attempt, job)
+	if err != nil {
+		return fmt.Errorf("describe the check of job %d: %w", row.ID, err)
+	}
+	origins := run.Origins(job)
+	if len(origins) == 0 {
+		return nil
+	}
+	first := origins[0]
+	c.Title = logs.OneLine(fmt.Sprintf("Failed as a result of '%s': %s", first.Jobs[0], first.Summary))
+	c.Summary = report.Explanation{Findings: origins, Recognised: true}.Markdown()
+	c.Annotations = job.Weighed() // The gate's own step is not what needs mending.
+	return nil
+}

@@ -1,0 +1,124 @@
+// Package metrics is what a server tells Prometheus.
+package metrics
+
+import (
+	"baton/internal/engine/result"
+	"baton/internal/server/runs/store"
+	"baton/internal/storage/database"
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// maxLabelSets bounds the series that workflows can make with `runs-on`. Later sets count as "other".
+const maxLabelSets = 200
+
+// Metrics is safe for concurrent use.
+type Metrics struct {
+	db                   database.DB
+	registry             *prometheus.Registry
+	queueTime, duration  *prometheus.HistogramVec
+	jobs, retries, runs  *prometheus.CounterVec
+	queued, runnerStates *prometheus.Desc
+
+	mu        sync.Mutex
+	labelSets map[string]bool
+}
+
+// New reads its gauges from the database, when it is scraped.
+func New(db database.DB) *Metrics {
+	m := &Metrics{db: db, registry: prometheus.NewRegistry(), labelSets: map[string]bool{}}
+	histogram := func(name, help string) *prometheus.HistogramVec {
+		buckets := []float64{0.1, 1, 5, 15, 60, 300, 900, 1800, 3600, 2 * 3600, 6 * 3600, 24 * 3600}
+		return promauto.With(m.registry).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, []string{"labels"})
+	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(m.registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	m.queueTime = histogram("baton_job_queue_seconds", "Time from a job being ready until a runner got it.")
+	m.duration = histogram("baton_job_duration_seconds", "Time that a runner spent on one attempt at a job.")
+	m.jobs = counter("baton_jobs_total", "Jobs that have ended.", "conclusion", "cause")
+	m.retries = counter("baton_job_retries_total", "Automatic retries.", "cause")
+	m.runs = counter("baton_runs_total", "Attempts of runs that have ended.", "conclusion")
+	m.queued = prometheus.NewDesc("baton_jobs_queued", "Jobs that wait for a runner.", []string{"labels"}, nil)
+	m.runnerStates = prometheus.NewDesc("baton_runners", "Runners that the server knows.", []string{"state"}, nil)
+	m.registry.MustRegister(prometheus.CollectorFunc(m.gauges), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Handler answers a scrape.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+func (m *Metrics) labelSet(labels []string) string {
+	set := strings.ToValidUTF8(strings.Join(labels, ","), "?")
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.labelSets[set] && len(m.labelSets) >= maxLabelSets {
+		return "other"
+	}
+	m.labelSets[set] = true
+	return set
+}
+
+// Assigned records how long a job waited for a runner.
+func (m *Metrics) Assigned(labels []string, waited time.Duration) {
+	m.queueTime.WithLabelValues(m.labelSet(labels)).Observe(waited.Seconds())
+}
+
+// Attempted records how long a runner had a job.
+func (m *Metrics) Attempted(labels []string, took time.Duration) {
+	m.duration.WithLabelValues(m.labelSet(labels)).Observe(took.Seconds())
+}
+
+// Retried counts an automatic retry.
+func (m *Metrics) Retried(cause result.Cause) { m.retries.WithLabelValues(string(cause)).Inc() }
+
+// JobEnded counts a job.
+func (m *Metrics) JobEnded(conclusion result.Conclusion, fault *result.Fault) {
+	var cause result.Cause
+	if fault != nil {
+		cause = fault.Cause
+	}
+	m.jobs.WithLabelValues(string(conclusion), string(cause)).Inc()
+}
+
+// RunEnded counts a run.
+func (m *Metrics) RunEnded(conclusion result.Conclusion) {
+	m.runs.WithLabelValues(string(conclusion)).Inc()
+}
+
+func (m *Metrics) gauges(out chan<- prometheus.Metric) {
+	emit := func(desc *prometheus.Desc, counts map[string]int, err error) {
+		if err != nil {
+			out <- prometheus.NewInvalidMetric(desc, err)
+		}
+		for label, count := range counts {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(count), label)
+		}
+	}
+	type line struct {
+		job   store.Job
+		count int
+	}
+	ctx, queued := context.Background(), map[string]int{}
+	lines, err := database.Rows(ctx, m.db, func(l *line) []any { return []any{database.JSON(&l.job.Demand), &l.count} }, `SELECT demand, COUNT(*) FROM jobs WHERE status = 'queued' GROUP BY demand`)
+	for _, l := range lines {
+		queued[m.labelSet(l.job.Demand.Labels)] += l.count
+	}
+	emit(m.queued, queued, err)
+	fleet, err := store.ReadFleet(ctx, m.db, time.Now())
+	states := map[string]int{"idle": 0, "busy": 0, store.Offline: 0, store.Draining: 0, store.Quarantined: 0}
+	for _, runner := range fleet {
+		states[runner.State]++
+	}
+	emit(m.runnerStates, states, err)
+}

@@ -1,0 +1,107 @@
+package store
+
+import (
+	"baton/internal/engine/diagnose"
+	"baton/internal/engine/report"
+	"baton/internal/engine/result"
+	"baton/internal/storage/database"
+	"context"
+	"fmt"
+	"slices"
+)
+
+// End closes a lease. What history needs of the result is kept apart, since that is large.
+func (l Lease) End(tx *database.Tx, at database.Time, outcome result.Job) {
+	fault, tests := result.Fault{}, []string{}
+	if outcome.Fault != nil {
+		fault = *outcome.Fault
+	}
+	for _, test := range fault.Tests {
+		tests = append(tests, test.Name)
+	}
+	tx.Exec(`UPDATE leases SET ended_at = $2, result = $3, cause = $4, inferred = $5, failed_tests = $6 WHERE id = $1`,
+		l.ID, at, database.JSON(outcome), fault.Cause, fault.Signature != "", database.JSON(tests))
+}
+
+// attemptKey names one attempt of a run.
+type attemptKey struct {
+	run     int64
+	attempt int
+}
+
+// try is an outcome with the place of its job.
+type try struct {
+	outcome diagnose.Outcome
+	attempt int
+	leg     string
+	needs   []string
+}
+
+func (t *try) fields() []any {
+	o := &t.outcome
+	facts := struct {
+		Name  *string   `json:"name"`
+		Needs *[]string `json:"needs"`
+	}{&o.Job, &t.needs}
+	return []any{&o.Run, &t.attempt, &t.leg, &o.Workflow, database.JSON(&facts), &o.Ref, &o.Commit, &o.Runner, &o.Cause, &o.Inferred, database.JSON(&o.Tests)}
+}
+
+// Outcomes returns how each try ended, of the jobs that a filter on runs and jobs lets through.
+func Outcomes(ctx context.Context, q database.Querier, filter database.Filter) ([]diagnose.Outcome, error) {
+	tries, err := database.Rows(ctx, q, (*try).fields, `
+		SELECT runs.id, jobs.run_attempt, leg, path, facts, ref, commit_id, runner_name, cause, inferred, failed_tests
+		FROM runs JOIN jobs ON jobs.run_id = runs.id JOIN leases ON leases.job_id = jobs.id
+		WHERE ended_at IS NOT NULL AND `+filter.Where()+` ORDER BY runs.id, leases.id`, filter.Args...)
+	if err != nil {
+		return nil, fmt.Errorf("read how jobs have ended: %w", err)
+	}
+	var unsuccessful map[attemptKey][]report.Job
+	if slices.ContainsFunc(tries, try.failedWithNeeds) {
+		unsuccessful, err = unsuccessfulJobs(ctx, q, filter)
+		if err != nil {
+			return nil, err
+		}
+	}
+	outcomes := make([]diagnose.Outcome, len(tries))
+	for i, t := range tries {
+		outcomes[i] = t.outcome
+		if t.failedWithNeeds() {
+			others := unsuccessful[attemptKey{t.outcome.Run, t.attempt}]
+			outcomes[i].AfterFailure = diagnose.RanAfterFailure(others, report.Job{Key: t.leg, Needs: t.needs})
+		}
+	}
+	return outcomes, nil
+}
+
+func (t try) failedWithNeeds() bool { return t.outcome.Cause == result.CauseCode && len(t.needs) > 0 }
+
+// unsuccessfulJobs returns the jobs that did not succeed in the runs where a job that the filter lets through has failed.
+// Each has only what tells who needs whom, and how it ended.
+func unsuccessfulJobs(ctx context.Context, q database.Querier, filter database.Filter) (map[attemptKey][]report.Job, error) {
+	type row struct {
+		key   attemptKey
+		job   report.Job
+		facts Facts
+		cause result.Cause
+	}
+	fields := func(r *row) []any {
+		return []any{&r.key.run, &r.key.attempt, &r.job.Key, database.JSON(&r.facts), &r.job.Conclusion, &r.cause}
+	}
+	rows, err := database.Rows(ctx, q, fields, `
+		SELECT run_id, run_attempt, leg, facts, conclusion, fault_cause FROM jobs
+		WHERE conclusion <> 'success' AND run_id IN (
+			SELECT runs.id FROM runs JOIN jobs ON jobs.run_id = runs.id WHERE jobs.fault_cause <> '' AND `+filter.Where()+`)`, filter.Args...)
+	if err != nil {
+		return nil, fmt.Errorf("read the jobs that did not succeed: %w", err)
+	}
+	byAttempt := map[attemptKey][]report.Job{}
+	for _, r := range rows {
+		r.job.Needs = r.facts.Needs
+		r.job.Tolerated = r.facts.Tolerated
+		if r.cause != "" {
+			r.job.Fault = &result.Fault{Cause: r.cause}
+		}
+		byAttempt[r.key] = append(byAttempt[r.key], r.job)
+	}
+	return byAttempt, nil
+}

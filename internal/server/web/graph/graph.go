@@ -1,0 +1,191 @@
+// Package graph lays out a run's jobs from left to right, with matrices and called workflows as boxes that hold more.
+package graph
+
+import (
+	"baton/internal/engine/report"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Sizes, in pixels.
+const (
+	JobWidth  = 260
+	JobHeight = 34
+
+	padding, gapBelow, gapBeside = 10, 8, 44
+	// maxRows is how many legs stand in one column.
+	maxRows = 16
+)
+
+// Node is a job, a matrix, or one call of a workflow. The root is the run.
+type Node struct {
+	// Key is unique, and ID the last of its parts.
+	Key, ID string
+	// Jobs are all those within it. Without children it has one.
+	Jobs     []*report.Job
+	Children []*Node
+	// Matrix says that its children are legs. Open says that they are laid out.
+	Matrix, Open bool
+	// X and Y are within its parent.
+	X, Y, Width, Height int
+	// Edges lead from one of its children to another that needs it.
+	Edges []Edge
+
+	byKey map[string]*Node
+	// exit is where its column ends.
+	exit int
+}
+
+// Edge is a need. One that passes a column has a Lane above it, so that it does not seem to end there.
+type Edge struct {
+	From, To *Node
+	Lane     int
+}
+
+// Path is the edge in SVG's language.
+func (e Edge) Path() string {
+	bend := func(x, from, to int) string {
+		return fmt.Sprintf("H%dC%d %d %[2]d %[4]d %d %[4]d", x, x+gapBeside/2, from, to, x+gapBeside)
+	}
+	y := e.From.Y + JobHeight/2
+	path := fmt.Sprintf("M%d %d", e.From.X+e.From.Width, y)
+	if e.Lane > 0 {
+		path, y = path+bend(e.From.exit, y, e.Lane), e.Lane
+	}
+	return path + bend(e.To.X-gapBeside, y, e.To.Y+JobHeight/2)
+}
+
+// Of returns the graph of some jobs. Open says which groups show what they hold.
+func Of(jobs []report.Job, open func(*Node) bool) *Node {
+	root := &Node{Open: true}
+	for i := range jobs {
+		node := root
+		for part := range strings.SplitSeq(jobs[i].Key, "/") {
+			prefix := strings.TrimPrefix(node.Key+"/", "/")
+			if id, _, isLeg := strings.Cut(part, "["); isLeg {
+				node = node.child(prefix+id, id, &jobs[i])
+				node.Matrix = true
+			}
+			node = node.child(prefix+part, part, &jobs[i])
+		}
+	}
+	root.arrange(open)
+	return root
+}
+
+func (n *Node) child(key, id string, job *report.Job) *Node {
+	if n.byKey == nil {
+		n.byKey = map[string]*Node{}
+	}
+	if n.byKey[key] == nil {
+		n.byKey[key] = &Node{Key: key, ID: id}
+		n.Children = append(n.Children, n.byKey[key])
+	}
+	n.byKey[key].Jobs = append(n.byKey[key].Jobs, job)
+	return n.byKey[key]
+}
+
+func (n *Node) arrange(open func(*Node) bool) {
+	n.Width, n.Height = JobWidth, JobHeight
+	header := 0
+	if n.Jobs != nil {
+		n.Open, header = n.Children != nil && open(n), JobHeight-padding
+	}
+	if !n.Open {
+		return
+	}
+	for _, child := range n.Children {
+		child.arrange(open)
+	}
+	columns, gap := slices.Collect(slices.Chunk(n.Children, rowsFor(len(n.Children)))), gapBelow
+	if !n.Matrix {
+		columns, gap = n.layers(header+padding), gapBeside
+	}
+	if slices.ContainsFunc(n.Edges, func(e Edge) bool { return e.Lane > 0 }) {
+		header += padding + gapBelow
+	}
+	x := padding
+	for _, column := range columns {
+		y, width := header+padding, 0
+		for _, child := range column {
+			child.X, child.Y = x, y
+			y, width = y+child.Height+gapBelow, max(width, child.Width)
+		}
+		for _, child := range column {
+			child.exit = x + width
+		}
+		n.Width, n.Height, x = x+width+padding, max(n.Height, y-gapBelow+padding), x+width+gap
+	}
+}
+
+// rowsFor spreads legs evenly over columns, two if they would be a long list.
+func rowsFor(legs int) int {
+	if legs <= maxRows/2 {
+		return legs
+	}
+	columns := max((legs+maxRows-1)/maxRows, 2)
+	return (legs + columns - 1) / columns
+}
+
+// layers puts each child after all that it needs. It leaves out the edges that others imply.
+func (n *Node) layers(lane int) (columns [][]*Node) {
+	byPath := map[string]*Node{}
+	for _, child := range n.Children {
+		byPath[strings.ToLower(report.PathOf(child.Key))] = child
+	}
+	depth, ancestors := map[*Node]int{}, map[*Node]map[*Node]bool{}
+	var visit func(*Node)
+	visit = func(child *Node) {
+		if ancestors[child] != nil {
+			return
+		}
+		ancestors[child] = map[*Node]bool{}
+		var needed []*Node
+		for _, path := range child.Jobs[0].Needs {
+			if need := byPath[strings.ToLower(path)]; need != nil {
+				visit(need)
+				needed, depth[child] = append(needed, need), max(depth[child], depth[need]+1)
+				for earlier := range ancestors[need] {
+					ancestors[child][earlier] = true
+				}
+			}
+		}
+		for _, need := range needed {
+			edge := Edge{From: need, To: child}
+			if depth[child] > depth[need]+1 {
+				edge.Lane = lane
+			}
+			if !ancestors[child][need] {
+				n.Edges, ancestors[child][need] = append(n.Edges, edge), true
+			}
+		}
+	}
+	for _, child := range n.Children {
+		for visit(child); len(columns) <= depth[child]; {
+			columns = append(columns, nil)
+		}
+		columns[depth[child]] = append(columns[depth[child]], child)
+	}
+	return columns
+}
+
+// CriticalPath returns the job that ended last, the one of its needs that did, and so on.
+func CriticalPath(jobs []report.Job) (path []*report.Job) {
+	for {
+		var last *report.Job
+		for i, job := range jobs {
+			if job.Started.IsZero() || job.Ended.IsZero() || last != nil && !job.Ended.After(last.Ended) || slices.Contains(path, &jobs[i]) {
+				continue
+			}
+			own := strings.ToLower(report.PathOf(job.Key)) + "/"
+			if path == nil || slices.ContainsFunc(path[len(path)-1].Needs, func(need string) bool { return strings.HasPrefix(own, strings.ToLower(need)+"/") }) {
+				last = &jobs[i]
+			}
+		}
+		if last == nil {
+			return path
+		}
+		path = append(path, last)
+	}
+}

@@ -1,0 +1,221 @@
+// Package actions fetches the repositories that hold actions and reusable
+// workflows, once, and keeps them by commit.
+package actions
+
+import (
+	"baton/internal/base/archive"
+	"baton/internal/base/download"
+	"baton/internal/base/filetree"
+	"baton/internal/base/once"
+	"baton/internal/base/suggest"
+	"baton/internal/engine/result"
+	"baton/internal/job"
+	"baton/internal/workflow"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Limits is what one action may unpack to.
+func Limits() archive.Limits { return archive.Limits{Bytes: 2 << 30, Files: 200_000} }
+
+// outageMemory is how long an origin that gave no answer is not asked about refs that the store has.
+const outageMemory = 30 * time.Second
+
+// Config is where a store is, and how it is filled.
+type Config struct {
+	Dir    string
+	Origin Origin
+	Policy download.Policy
+	// Offline serves only what is stored.
+	Offline bool
+	// Strict never settles for what a ref resolved to before, and so tries for as long as Policy allows.
+	Strict bool
+	// Local maps "owner/repo@ref" or "owner/repo", with the name in lower case, to a folder that stands in for it.
+	Local map[string]string
+}
+
+// Store serves one run, in which a ref is resolved once. Stores of several processes may share a folder.
+//
+// Under Dir, HOST/OWNER/REPO/COMMIT is a commit's files, and refs/REF beside it holds what a ref last resolved to.
+type Store struct {
+	Config
+	// lifetime bounds the downloads, which jobs share and so must not cancel.
+	lifetime context.Context
+	stop     func()
+	fetches  once.Group[workflow.Reference, job.Fetched]
+	listings once.Group[string, map[string]string]
+	outage   atomic.Pointer[outage]
+}
+
+type outage struct {
+	seen   time.Time
+	reason error
+}
+
+// New returns a store, which must be closed.
+func New(config Config) *Store {
+	s := &Store{Config: config}
+	s.lifetime, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Forget has each ref resolved again when it is next asked for, as a store that outlives a run needs.
+func (s *Store) Forget() {
+	s.fetches.Forget()
+	s.listings.Forget()
+}
+
+// Close ends the downloads that nobody waits for any more.
+func (s *Store) Close() {
+	s.stop()
+	s.fetches.Wait()
+	s.listings.Wait()
+}
+
+var (
+	commitID       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-fA-F]{40}$`) })
+	repositoryName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]*/\.?[\w-][\w.-]*$`) })
+)
+
+// Fetch implements job.Actions for a reference to another repository. Its error is a *result.Fault, or one of the disk's.
+func (s *Store) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
+	ref.Path, ref.Repository = "", strings.ToLower(ref.Repository)
+	if dir := cmp.Or(s.Local[ref.String()], s.Local[ref.Repository]); dir != "" {
+		return job.Fetched{Dir: dir}, nil
+	}
+	if !repositoryName().MatchString(ref.Repository) {
+		return job.Fetched{}, &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf("'%s' is not the name of a repository", ref.Repository)}
+	}
+	return s.fetches.Do(ctx, ref, func() (job.Fetched, error) {
+		fetched, err := s.fetch(ref)
+		return fetched, s.explain(ref, err)
+	})
+}
+
+func (s *Store) path(repository string, elem ...string) string {
+	origin := url.QueryEscape(s.Origin.URL.Host + strings.TrimSuffix(s.Origin.URL.Path, "/"))
+	return filepath.Join(append([]string{s.Dir, origin, filepath.FromSlash(repository)}, elem...)...)
+}
+
+func (s *Store) refPath(ref workflow.Reference) string {
+	return s.path(ref.Repository, "refs", strings.ReplaceAll(url.QueryEscape(ref.Ref), "..", "%2E%2E"))
+}
+
+func (s *Store) stored(repository, commit string) (job.Fetched, bool) {
+	_, err := os.Stat(s.path(repository, commit))
+	return job.Fetched{Dir: s.path(repository, commit), Commit: commit}, err == nil && commitID().MatchString(commit)
+}
+
+var errOffline = errors.New("it is not in the store, and Baton is offline")
+
+func (s *Store) fetch(ref workflow.Reference) (job.Fetched, error) {
+	if commitID().MatchString(ref.Ref) {
+		return s.obtain(s.Policy, ref.Repository, strings.ToLower(ref.Ref))
+	}
+	remembered, _ := os.ReadFile(s.refPath(ref))
+	previous, hasPrevious := s.stored(ref.Repository, string(remembered))
+	hasPrevious = hasPrevious && !s.Strict
+	policy := s.Policy
+	switch {
+	case s.Offline && hasPrevious:
+		return previous, nil
+	case s.Offline:
+		return job.Fetched{}, errOffline
+	case hasPrevious:
+		if last := s.outage.Load(); last != nil && time.Since(last.seen) < outageMemory {
+			return stale(ref, previous, last.reason), nil
+		}
+		policy = policy.Impatient()
+	}
+	fetched, err := s.resolve(policy, ref)
+	if _, down := errors.AsType[*download.Unreachable](err); down && hasPrevious {
+		return stale(ref, previous, err), nil
+	}
+	if err == nil && fetched.Commit != previous.Commit {
+		err = filetree.WriteAtomically(s.refPath(ref), []byte(fetched.Commit))
+	}
+	return fetched, err
+}
+
+func stale(ref workflow.Reference, previous job.Fetched, reason error) job.Fetched {
+	previous.Notice = fmt.Sprintf("%s could not be refreshed, so it is served from the store, at %.12s as last resolved: %v", ref, previous.Commit, reason)
+	return previous
+}
+
+func (s *Store) resolve(policy download.Policy, ref workflow.Reference) (job.Fetched, error) {
+	refs, err := s.listings.Do(s.lifetime, fmt.Sprint(ref.Repository, " ", policy.Stall), func() (map[string]string, error) {
+		refs, err := s.Origin.refs(s.lifetime, policy, ref.Repository)
+		if failure, down := errors.AsType[*download.Unreachable](err); down && !failure.Answered {
+			s.outage.Store(&outage{time.Now(), err})
+		}
+		return refs, err
+	})
+	if err != nil {
+		return job.Fetched{}, err
+	}
+	if commit := pick(refs, ref.Ref); commit != "" {
+		return s.obtain(s.Policy, ref.Repository, commit)
+	}
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(refs)) {
+		names = append(names, strings.SplitN(name, "/", 3)[2])
+	}
+	return job.Fetched{}, &result.Fault{
+		Cause:   result.CauseConfig,
+		Message: fmt.Sprintf("%s has no tag or branch '%s'", ref.Repository, ref.Ref),
+		Advice:  cmp.Or(suggest.Hint(ref.Ref, names), "name a tag, a branch or a whole commit id"),
+	}
+}
+
+// obtain returns a commit's files. They are unpacked aside and then renamed, so a folder that exists is whole.
+func (s *Store) obtain(policy download.Policy, repository, commit string) (job.Fetched, error) {
+	fetched, present := s.stored(repository, commit)
+	if present {
+		return fetched, nil
+	} else if s.Offline {
+		return fetched, errOffline
+	}
+	err := filetree.Install(s.lifetime, fetched.Dir, "", func(file *os.File, staging string) error {
+		return s.Origin.archive(policy, repository, commit, func(policy download.Policy, request download.Request) error {
+			request.Accept = func(file *os.File) error {
+				return download.Unpack(file, staging, Limits())
+			}
+			return policy.Fetch(s.lifetime, request, file)
+		})
+	})
+	return fetched, err
+}
+
+func (s *Store) explain(ref workflow.Reference, err error) error {
+	fault := &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s: %v", ref, err)}
+	_, down := errors.AsType[*download.Unreachable](err)
+	refused := isRefusal(err)
+	_, unusable := errors.AsType[download.Final](err)
+	switch {
+	case errors.Is(err, errOffline):
+		fault.Advice = "run 'baton actions prefetch' while online"
+	case down:
+		fault.Advice = "check the network and the proxy variables, or name a mirror with --actions-origin"
+	case refused && s.Origin.Token == "":
+		fault.Cause, fault.Advice = result.CauseConfig, "check its name; a private repository needs a token, such as -s GITHUB_TOKEN"
+	case refused:
+		fault.Cause, fault.Advice = result.CauseConfig, "check its name, and that the token is valid and can read it"
+	case unusable:
+		fault.Cause = result.CauseConfig
+	default:
+		return err
+	}
+	return fault
+}

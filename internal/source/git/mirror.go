@@ -1,0 +1,194 @@
+package git
+
+import (
+	"baton/internal/base/filelock"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+)
+
+// Mirror is the folder of a bare copy of a repository's branches and tags. A commit that it has once had stays in it.
+type Mirror string
+
+// Upstream is what a mirror copies.
+type Upstream struct {
+	URL string
+	// Authorization is a header for an HTTP URL.
+	Authorization string
+}
+
+// environ keeps the credentials off git's command line, and git from asking for any.
+func (u Upstream) environ() []string {
+	env := []string{"GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GIT_ALLOW_PROTOCOL=file:git:http:https:ssh", "GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120"}
+	if u.Authorization != "" {
+		env = append(env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http."+u.URL+".extraHeader", "GIT_CONFIG_VALUE_0=Authorization: "+u.Authorization)
+	}
+	if strings.HasPrefix(u.URL, "http://127.0.0.1:") {
+		env = append(env, "no_proxy=*")
+	}
+	return env
+}
+
+// Refs asks for the commit of each branch and tag, and for the default branch, which an empty repository does not name.
+func (u Upstream) Refs(ctx context.Context) (refs map[string]string, defaultBranch string, err error) {
+	out, err := run(ctx, command(ctx, "", u.environ(), "ls-remote", "--symref", "--end-of-options", u.URL, "HEAD", "refs/heads/*", "refs/tags/*"))
+	refs = map[string]string{}
+	for line := range strings.Lines(out) {
+		value, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
+		if branch, ok := strings.CutPrefix(value, "ref: refs/heads/"); ok && name == "HEAD" {
+			defaultBranch = branch
+		} else if (strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/")) && utf8.ValidString(name) {
+			refs[strings.TrimSuffix(name, "^{}")] = value // a tag's commit follows the tag
+		}
+	}
+	return refs, defaultBranch, err
+}
+
+// Lock keeps others from changing the mirror, until the result is closed.
+func (m Mirror) Lock(ctx context.Context) (io.Closer, error) {
+	if err := os.MkdirAll(filepath.Dir(string(m)), 0o777); err != nil {
+		return nil, err
+	}
+	return filelock.Acquire(ctx, string(m)+".lock")
+}
+
+// Fetch creates the mirror or brings it up to date. It also fetches the commits given, which no ref may lead to any more.
+func (m Mirror) Fetch(ctx context.Context, from Upstream, commits ...string) error {
+	lock, err := m.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if !m.Exists() {
+		if _, err := git(ctx, "", "init", "--quiet", "--bare", "--template=", string(m)); err != nil {
+			return err
+		}
+	}
+	m.removeStaleLocks()
+	_, err = run(ctx, command(ctx, string(m), from.environ(), append([]string{
+		"-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false", "-c", "core.fsync=all",
+		"fetch", "--quiet", "--prune", "--force", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--end-of-options", from.URL,
+		"refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*",
+	}, commits...)...))
+	return err
+}
+
+// removeStaleLocks clears what a git that was killed has left, and would fail every later fetch.
+func (m Mirror) removeStaleLocks() {
+	_ = os.Remove(filepath.Join(string(m), "packed-refs.lock")) // there is seldom one
+	_ = filepath.WalkDir(filepath.Join(string(m), "refs"), func(path string, _ os.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".lock") {
+			return os.Remove(path)
+		}
+		return err
+	})
+}
+
+// Refs returns the commit of each branch and tag.
+func (m Mirror) Refs(ctx context.Context) (map[string]string, error) {
+	out, err := git(ctx, string(m), "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/heads", "refs/tags")
+	refs := map[string]string{}
+	for line := range strings.Lines(out) {
+		fields := strings.Split(strings.TrimRight(line, " \n"), " ") // a name can hold any other kind of space
+		if utf8.ValidString(fields[0]) {                             // no payload could name any other
+			refs[fields[0]] = fields[len(fields)-1]
+		}
+	}
+	return refs, err
+}
+
+// IsCommitID reports whether a name has the form of a whole id.
+func IsCommitID(name string) bool {
+	return (len(name) == 40 || len(name) == 64) && strings.Trim(name, "0123456789abcdef") == ""
+}
+
+// ErrNoCommit is the answer for a name that leads to no commit.
+var ErrNoCommit = errors.New("there is no such commit")
+
+// Commit describes the commit that an id or a ref leads to.
+func (m Mirror) Commit(ctx context.Context, name string) (Commit, error) {
+	commits, err := m.log(ctx, "-1", "--ignore-missing", "--end-of-options", name+"^{commit}")
+	if len(commits) == 0 {
+		return Commit{}, cmp.Or(err, ErrNoCommit)
+	}
+	return commits[0], err
+}
+
+// Pushed returns the last commits that lead to after and not to before, the oldest first.
+func (m Mirror) Pushed(ctx context.Context, before, after string) ([]Commit, error) {
+	return m.log(ctx, "--max-count=20", "--reverse", "--ignore-missing", "--end-of-options", after, "^"+before)
+}
+
+func (m Mirror) log(ctx context.Context, args ...string) (commits []Commit, err error) {
+	out, err := git(ctx, string(m), append(append([]string{"log", "-z", "--no-show-signature", commitFormat}, args...), "--")...)
+	for fields := strings.Split(out, "\x00"); len(fields) >= commitFields; fields = fields[commitFields:] {
+		commits = append(commits, commitOf(fields))
+	}
+	return commits, err
+}
+
+// Contains reports whether one commit is among those that lead to another.
+func (m Mirror) Contains(ctx context.Context, commit, ancestor string) bool {
+	_, err := git(ctx, string(m), "merge-base", "--is-ancestor", ancestor, commit)
+	return err == nil
+}
+
+// Has reports whether the mirror has an object.
+func (m Mirror) Has(ctx context.Context, id string) bool {
+	_, err := git(ctx, string(m), "cat-file", "-e", "--end-of-options", id)
+	return err == nil
+}
+
+// Merges reports whether a commit is head, or a merge of head into another.
+func (m Mirror) Merges(ctx context.Context, commit, head string) bool {
+	second, _ := git(ctx, string(m), "rev-parse", "--verify", "--end-of-options", commit+"^2") // one that is no merge has none
+	return commit == head || second == head
+}
+
+// ChangedFiles lists the differences in a range of git diff. It reports false when they cannot be told.
+func (m Mirror) ChangedFiles(ctx context.Context, commits string) ([]string, bool) {
+	out, err := git(ctx, string(m), "diff", "-z", "--name-only", "--no-renames", "--end-of-options", commits, "--")
+	return splitNul(out), err == nil
+}
+
+// Serve answers a request of git's smart HTTP protocol, or without one lists the refs. Protocol is the request's Git-Protocol.
+func (m Mirror) Serve(ctx context.Context, protocol string, request io.Reader, answer io.Writer) error {
+	args := []string{"-c", "uploadpack.allowAnySHA1InWant=true", "upload-pack", "--stateless-rpc", "."}
+	if request == nil {
+		if args = append(args, "--advertise-refs"); !strings.Contains(protocol, "version=2") {
+			fmt.Fprint(answer, "001e# service=git-upload-pack\n0000")
+		}
+	}
+	cmd := command(ctx, string(m), []string{"GIT_PROTOCOL=" + protocol}, args...)
+	cmd.Stdin, cmd.Stdout = request, answer
+	return cmd.Run()
+}
+
+// At returns the repository as a run sees it: with ref at the commit, and its branches on origin.
+func (m Mirror) At(ctx context.Context, ref, commit, origin string) (*Repository, error) {
+	r := &Repository{
+		Root: string(m), Remote: origin, Ref: ref, Head: Commit{ID: commit}, top: string(m), gitDir: string(m), commonDir: string(m),
+		objectFormat: "sha1", onBranch: strings.HasPrefix(ref, "refs/heads/"), mirrored: true, refs: map[string]string{},
+	}
+	out, err := git(ctx, string(m), "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+	for line := range strings.Lines(out) {
+		name, id, _ := strings.Cut(strings.TrimSpace(line), " ")
+		r.refs[strings.Replace(name, "refs/heads/", "refs/remotes/origin/", 1)] = id
+	}
+	if branch, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
+		r.refs[ref], r.refs["refs/remotes/origin/"+branch] = commit, commit
+	}
+	return r, err
+}
+
+// Exists reports whether the mirror has been created.
+func (m Mirror) Exists() bool {
+	_, err := os.Stat(filepath.Join(string(m), "objects", "pack"))
+	return err == nil
+}

@@ -1,0 +1,246 @@
+// Package fakegithub stands in for GitHub on loopback. It follows GitHub's published description of
+// its REST API, refuses what that refuses, and fails a test whose client ignores a rate limit.
+package fakegithub
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Object is JSON.
+type Object = map[string]any
+
+// What the hub has from the start.
+const (
+	Repository   = "acme/models"
+	RepositoryID = 4242
+	AppID        = 77
+	Bot          = "baton-acme[bot]"
+	Secret       = "the webhook's secret"
+	// PlainToken is a person's.
+	PlainToken = "ghp_plain"
+)
+
+// State is what a test may read and change, within Hub.With.
+type State struct {
+	// Webhook is where events go, and Installed what the App may do.
+	Webhook   string
+	Installed map[string]string
+	TokenLife time.Duration
+	Tokens    []*Token
+	Checks    []*Check
+	Statuses  []Object
+	Pulls     map[int]*Pull
+	// Trouble may spoil an answer.
+	Trouble func(r *http.Request) Trouble
+	// Requests holds "METHOD PATH" of each that was served.
+	Requests []string
+
+	deliveries   []Object
+	limitedUntil time.Time
+	writes       []time.Time
+	code         string
+}
+
+// Hub has one repository, which is the folder Dir.
+type Hub struct {
+	tb       testing.TB
+	URL, Dir string
+	key      *rsa.PrivateKey
+	mu       sync.Mutex
+	state    State
+}
+
+// Trouble is a way in which GitHub fails.
+type Trouble int
+
+// The troubles. After LostAnswer the request has had its effect.
+const (
+	None Trouble = iota
+	Down
+	LostAnswer
+	PrimaryLimit
+	SecondaryLimit
+)
+
+var appKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
+
+// New serves until the test ends.
+func New(tb testing.TB, dir string) *Hub {
+	tb.Helper()
+	key, keyErr := appKey()
+	git, err := exec.LookPath("git")
+	if err = cmp.Or(keyErr, err); err != nil {
+		tb.Fatal(err)
+	}
+	h := &Hub{tb: tb, Dir: dir, key: key, state: State{
+		TokenLife: time.Hour, Pulls: map[int]*Pull{},
+		Installed: map[string]string{"metadata": "read", "checks": "write", "contents": "write", "pull_requests": "write", "issues": "write", "packages": "read"},
+	}}
+	mux := http.NewServeMux()
+	h.routeApp(mux)
+	h.routeRepository(mux)
+	const prefix = "/" + Repository + ".git"
+	backend := &cgi.Handler{Path: git, Args: []string{"-c", "http.receivepack=true", "http-backend"}, Root: prefix, Env: []string{"GIT_PROJECT_ROOT=" + dir + "/.git", "GIT_HTTP_EXPORT_ALL=1"}}
+	mux.HandleFunc(prefix+"/", func(w http.ResponseWriter, r *http.Request) {
+		_, token, _ := r.BasicAuth()
+		level, allowed := map[bool]string{false: "read", true: "write"}[strings.Contains(r.URL.String(), "receive-pack")], false
+		if h.With(func(s *State) { allowed = s.allows(token, "contents", level) == 0 }); !allowed {
+			http.Error(w, "no", http.StatusForbidden)
+			return
+		}
+		backend.ServeHTTP(w, r)
+	})
+	server := httptest.NewServer(mux)
+	tb.Cleanup(server.Close)
+	h.URL = server.URL
+	return h
+}
+
+// With lends the state.
+func (h *Hub) With(use func(*State)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	use(&h.state)
+}
+
+// request is one to the API.
+type request struct {
+	*http.Request
+	*State
+	token  string
+	body   Object
+	header http.Header
+}
+
+func problem(status int, message string) (int, any) { return status, Object{"message": message} }
+
+func invalid(field string) (int, any) {
+	return http.StatusUnprocessableEntity, Object{"message": "Validation Failed", "errors": []Object{{"field": field, "code": "invalid"}}}
+}
+
+// route needs a token with "SCOPE:LEVEL", or an App's with "app", or with "" nothing.
+func (h *Hub) route(mux *http.ServeMux, pattern, needs string, answer func(request) (int, any)) {
+	mux.HandleFunc(strings.Replace(pattern, " ", " /api/v3", 1), func(w http.ResponseWriter, r *http.Request) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		in := request{Request: r, State: &h.state, token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), header: w.Header()}
+		_ = json.NewDecoder(r.Body).Decode(&in.body) // many have none
+		status, body := h.serve(in, needs, answer)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(body)
+	})
+}
+
+func (h *Hub) serve(r request, needs string, answer func(request) (int, any)) (int, any) {
+	trouble, now := None, time.Now()
+	if r.Trouble != nil {
+		trouble = r.Trouble(r.Request)
+	}
+	if scope, _, _ := strings.Cut(needs, ":"); needs == scope+":write" {
+		r.writes = append(slices.DeleteFunc(r.writes, func(at time.Time) bool { return now.Sub(at) > time.Minute }), now)
+		if now.Before(r.limitedUntil) || len(r.writes) > 80 {
+			h.tb.Errorf("%s %s broke a rate limit", r.Method, r.URL.Path)
+		}
+	}
+	const docs = "https://docs.github.com/rest/overview/rate-limits-for-the-rest-api"
+	switch scope, level, _ := strings.Cut(needs, ":"); {
+	case r.UserAgent() == "":
+		return problem(http.StatusForbidden, "Please make sure your request has a User-Agent header")
+	case trouble == Down:
+		return problem(http.StatusServiceUnavailable, "Service Unavailable")
+	case trouble == PrimaryLimit:
+		r.limitedUntil = now.Truncate(time.Second).Add(time.Second)
+		maps.Copy(r.header, http.Header{"X-Ratelimit-Limit": {"5000"}, "X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {fmt.Sprint(r.limitedUntil.Unix())}})
+		return http.StatusForbidden, Object{"message": "API rate limit exceeded for installation ID 9", "documentation_url": docs}
+	case trouble == SecondaryLimit:
+		r.limitedUntil = now.Add(time.Second)
+		r.header.Set("Retry-After", "1")
+		return http.StatusTooManyRequests, Object{"message": "You have exceeded a secondary rate limit.", "documentation_url": docs + "#about-secondary-rate-limits"}
+	case needs == "app" && !h.isApp(r.token):
+		return problem(http.StatusUnauthorized, "A JSON web token could not be decoded")
+	case level != "" && r.allows(r.token, scope, level) != 0:
+		return problem(r.allows(r.token, scope, level), "Bad credentials, or the resource is not accessible by integration")
+	}
+	r.Requests = append(r.Requests, r.Method+" "+strings.TrimPrefix(r.URL.RequestURI(), "/api/v3"))
+	status, body := answer(r)
+	if trouble == LostAnswer {
+		return problem(http.StatusBadGateway, "Server Error")
+	}
+	return status, body
+}
+
+// page cuts a list as GitHub does. Parameter is "page", or "cursor".
+func page[T any](r request, parameter string, all []T) []T {
+	query := r.URL.Query()
+	size, _ := strconv.Atoi(cmp.Or(query.Get("per_page"), "30"))
+	number, _ := strconv.Atoi(strings.TrimPrefix(cmp.Or(query.Get(parameter), "1"), "v1_"))
+	if size = min(size, 100); number*size < len(all) {
+		query.Set(parameter, fmt.Sprint(map[string]string{"cursor": "v1_"}[parameter], number+1))
+		r.header.Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.Path, query.Encode()))
+	}
+	return append([]T{}, all[min((number-1)*size, len(all)):min(number*size, len(all))]...)
+}
+
+// Webhook is a request that GitHub would send.
+type Webhook struct {
+	ID, Event, Signature string
+	Body                 []byte
+}
+
+// Sign makes one from a sender, about the repository.
+func (h *Hub) Sign(event, sender string, payload Object) Webhook {
+	payload["repository"], payload["sender"] = h.repository(), Object{"login": sender, "id": 1000 + len(sender)}
+	body, _ := json.Marshal(payload) // plain data
+	mac := hmac.New(sha256.New, []byte(Secret))
+	mac.Write(body)
+	return Webhook{rand.Text(), event, fmt.Sprintf("sha256=%x", mac.Sum(nil)), body}
+}
+
+// Post sends a webhook as anyone could, and returns the answer's status, or 0.
+func (h *Hub) Post(w Webhook) int {
+	var url string
+	h.With(func(s *State) { url = s.Webhook })
+	r, err := http.NewRequestWithContext(h.tb.Context(), http.MethodPost, url, bytes.NewReader(w.Body))
+	if err != nil {
+		h.tb.Fatal(err)
+	}
+	r.Close, r.Header = true, http.Header{"Content-Type": {"application/json"}, "X-Github-Delivery": {w.ID}, "X-Github-Event": {w.Event}, "X-Hub-Signature-256": {w.Signature}}
+	answer, err := http.DefaultClient.Do(r)
+	if err != nil {
+		return 0
+	}
+	defer answer.Body.Close()
+	return answer.StatusCode
+}
+
+// Send delivers an event once, and keeps a record of how that went.
+func (h *Hub) Send(event, sender string, payload Object) Webhook {
+	w := h.Sign(event, sender, payload)
+	status := h.Post(w)
+	h.With(func(s *State) {
+		s.deliveries = slices.Insert(s.deliveries, 0, Object{
+			"id": len(s.deliveries) + 1, "guid": w.ID, "event": event, "action": payload["action"], "status_code": status,
+			"delivered_at": time.Now().Format(time.RFC3339), "request": Object{"payload": json.RawMessage(w.Body)},
+		})
+	})
+	return w
+}

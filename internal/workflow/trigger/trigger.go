@@ -1,0 +1,111 @@
+// Package trigger decides whether an event starts a workflow.
+package trigger
+
+import (
+	"baton/internal/workflow"
+	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// maxChangedFiles is how many files GitHub's path filters look at.
+const maxChangedFiles = 3000
+
+// Event is something that happened to a repository.
+type Event struct {
+	Name    string
+	Payload expr.Value
+	// Ref is the full name of the branch or tag that was pushed.
+	Ref string
+	// ChangedFiles is asked only by a workflow with a path filter. It reports
+	// false when the changes cannot be told, which passes the filter.
+	ChangedFiles func() ([]string, bool)
+}
+
+// Match reports whether the event passes the trigger's filters, and if not, why.
+func Match(on *workflow.Event, event Event) (reason string, ok bool) {
+	if reason = refusal(on, event); reason == "" {
+		reason = pathRefusal(on.Config, event)
+	}
+	return reason, reason == ""
+}
+
+func refusal(on *workflow.Event, event Event) string {
+	config, payload := on.Config, event.Payload
+	if types, action := ActivityTypes(on), payload.At("action").String(); types != nil && !slices.Contains(types, action) {
+		return fmt.Sprintf("activity type '%s' is not one of %s", action, strings.Join(types, ", "))
+	}
+	switch event.Name {
+	case "push":
+		return pushRefusal(config, event.Ref)
+	case "pull_request", "pull_request_target":
+		return nameRefusal(config, "branches", "base branch", payload.At("pull_request", "base", "ref").String())
+	case "merge_group":
+		return nameRefusal(config, "branches", "base branch", strings.TrimPrefix(payload.At("merge_group", "base_ref").String(), "refs/heads/"))
+	case "workflow_run":
+		name := payload.At("workflow_run", "name").String()
+		if workflows := config.Get("workflows").Texts(); workflows != nil && !slices.Contains(workflows, name) && !compileFilter(workflows).matches(name) {
+			return fmt.Sprintf("workflow '%s' is not one of %s", name, strings.Join(workflows, ", "))
+		}
+		return nameRefusal(config, "branches", "branch", payload.At("workflow_run", "head_branch").String())
+	}
+	return ""
+}
+
+// ActivityTypes lists the values of the payload's `action` that a trigger accepts. Nil accepts all.
+func ActivityTypes(on *workflow.Event) []string {
+	types := on.Config.Get("types").Texts()
+	switch {
+	case types == nil && (on.Name == "pull_request" || on.Name == "pull_request_target"):
+		return []string{"opened", "synchronize", "reopened"}
+	case on.Name == "push" || on.Name == "workflow_dispatch":
+		return nil // they have no activity, and GitHub ignores the key
+	}
+	return types
+}
+
+func hasFilter(config *schema.Node, key string) bool {
+	return config.Get(key).List() != nil || config.Get(key+"-ignore").List() != nil
+}
+
+func pushRefusal(config *schema.Node, ref string) string {
+	key, other, what := "branches", "tags", "branch"
+	name := strings.TrimPrefix(ref, "refs/heads/")
+	if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
+		key, other, what, name = "tags", "branches", "tag", tag
+	}
+	if !hasFilter(config, key) && hasFilter(config, other) {
+		return fmt.Sprintf("it runs for %s only, and '%s' is a %s", other, name, what)
+	}
+	return nameRefusal(config, key, what, name)
+}
+
+func nameRefusal(config *schema.Node, key, what, name string) string {
+	if wanted := config.Get(key).Texts(); wanted != nil && !compileFilter(wanted).matches(name) {
+		return fmt.Sprintf("%s '%s' does not match %s: %s", what, name, key, strings.Join(wanted, ", "))
+	}
+	if compileFilter(config.Get(key + "-ignore").Texts()).matches(name) {
+		return fmt.Sprintf("%s '%s' matches %s-ignore", what, name, key)
+	}
+	return ""
+}
+
+func pathRefusal(config *schema.Node, event Event) string {
+	applies := strings.HasPrefix(event.Name, "pull_request") || event.Name == "push" && !strings.HasPrefix(event.Ref, "refs/tags/")
+	if !applies || !hasFilter(config, "paths") {
+		return ""
+	}
+	files, known := event.ChangedFiles()
+	files = files[:min(len(files), maxChangedFiles)]
+	wanted, ignored := compileFilter(config.Get("paths").Texts()), compileFilter(config.Get("paths-ignore").Texts())
+	switch {
+	case !known:
+	case wanted != nil && !slices.ContainsFunc(files, wanted.matches):
+		return "no changed file matches its paths"
+	case wanted == nil && !slices.ContainsFunc(files, func(file string) bool { return !ignored.matches(file) }):
+		return "no changed file lies outside its paths-ignore"
+	}
+	return ""
+}
