@@ -104,7 +104,8 @@ func roundTrip(path string) error {
 }
 
 func BenchmarkArtifact1GB(b *testing.B) {
-	path, hash := filepath.Join(b.TempDir(), "data"), sha256.New()
+	path := filepath.Join(b.TempDir(), "data")
+	hash := sha256.New()
 	file, err := os.Create(path)
 	if err == nil {
 		_, err = io.CopyN(io.MultiWriter(file, hash), rand.NewChaCha8([32]byte{}), artifactSize)

@@ -39,7 +39,8 @@ func (b *bed) time(program string, args ...string) (time.Duration, float64) {
 	b.Helper()
 	cmd := exec.CommandContext(b.Context(), program, args...)
 	var complaints strings.Builder
-	cmd.Dir, cmd.Stderr = b.dir, &complaints
+	cmd.Dir = b.dir
+	cmd.Stderr = &complaints
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
 		b.Fatalf("%s: %v\n%s", cmd, err, &complaints)
@@ -108,7 +109,8 @@ func BenchmarkExplain1GB(b *testing.B) {
 			var peak float64
 			for b.Loop() {
 				took, used := bed.time("bash", "-o", "pipefail", "-c", `"$0" explain job.log | grep disk-full`, bed.baton)
-				times, peak = append(times, took), max(peak, used)
+				times = append(times, took)
+				peak = max(peak, used)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(times), "baton-ms")

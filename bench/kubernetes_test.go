@@ -13,7 +13,8 @@ import (
 // BenchmarkJobOnKubernetes alternates a job with a bare pod of its image, and times each until its first command.
 func BenchmarkJobOnKubernetes(b *testing.B) {
 	const steps = 51
-	namespace, c := testenv.NewNamespace(b), newCluster(b)
+	namespace := testenv.NewNamespace(b)
+	c := newCluster(b)
 	c.Runner("one", "--executor", "kubernetes", "--namespace", namespace.Name, "--image", namespace.Image)
 	r := c.Add("acme/models", "on: workflow_dispatch\njobs: {a: {runs-on: x, steps: ["+strings.Repeat("run: 'echo @$EPOCHREALTIME',", steps)+"]}}", nil)
 	quiet := func() { c.Until("no pod is left", func() bool { return len(namespace.Pods()) == 0 }) }
@@ -21,7 +22,8 @@ func BenchmarkJobOnKubernetes(b *testing.B) {
 	for b.Loop() {
 		sent := time.Now()
 		at := clocks(c.LogOf(c.Succeeds(r.Dispatch()).Jobs[0], 0))
-		jobs, further = append(jobs, at[0].Sub(sent)), append(further, at[steps-1].Sub(at[0])/(steps-1))
+		jobs = append(jobs, at[0].Sub(sent))
+		further = append(further, at[steps-1].Sub(at[0])/(steps-1))
 		quiet()
 		namespace.Feed(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {terminationGracePeriodSeconds: 0, automountServiceAccountToken: false,
 			containers: [{name: a, image: %q, command: [bash, -c, "echo @$EPOCHREALTIME; sleep 600"]}]}}`, namespace.Image), "create", "--filename", "-")

@@ -22,7 +22,8 @@ func timePage(b *testing.B, c *cluster.Cluster, path, shows string) {
 	for b.Loop() {
 		began := time.Now()
 		answer := c.Request(http.MethodGet, path, "")
-		if times = append(times, time.Since(began)); !strings.Contains(answer.Body, shows) {
+		times = append(times, time.Since(began))
+		if !strings.Contains(answer.Body, shows) {
 			b.Fatal(answer.Body)
 		}
 	}
@@ -59,7 +60,9 @@ func BenchmarkPageOfRuns(b *testing.B) {
 				b.Fatal(err)
 			}
 			for _, query := range []string{"", "repository=acme/matrix&branch=main&status=success"} {
-				b.Run(map[bool]string{true: "all", false: "filtered"}[query == ""], func(b *testing.B) { timePage(b, c, "/?"+query, fmt.Sprintf(`id="run-%d"`, runs)) })
+				b.Run(map[bool]string{true: "all", false: "filtered"}[query == ""], func(b *testing.B) {
+					timePage(b, c, "/?"+query, fmt.Sprintf(`id="run-%d"`, runs))
+				})
 			}
 		})
 	}

@@ -64,7 +64,8 @@ var (
 
 // BenchmarkFleet has its runners wait beside 10,000 jobs that none of them may take, and then work through 10,000 that all may.
 func BenchmarkFleet(b *testing.B) {
-	runs, legs := scaled(40), 250
+	runs := scaled(40)
+	legs := 250
 	c := cluster.New(b, testenv.BuildBaton(b), "--lease", fleetLease.String())
 	r := addMatrix(c, legs)
 	ctx, stop := context.WithCancel(b.Context())
@@ -91,7 +92,8 @@ func BenchmarkFleet(b *testing.B) {
 	time.Sleep(time.Second)
 	before := cpuOf(b, c)
 	time.Sleep(rest)
-	waiting, rested := memoryOf(b, c, "VmRSS"), cpuOf(b, c)
+	waiting := memoryOf(b, c, "VmRSS")
+	rested := cpuOf(b, c)
 	for b.Loop() {
 		done.Store(0)
 		var last int64
@@ -150,7 +152,8 @@ func BenchmarkClaim(b *testing.B) {
 				if err := p.Succeed(p.Take().Lease, []byte(oneLine)...); err != nil {
 					b.Fatal(err)
 				}
-				if times = append(times, time.Since(began)); len(times)%legs == 0 {
+				times = append(times, time.Since(began))
+				if len(times)%legs == 0 {
 					r.Dispatch("label=x")
 				}
 			}

@@ -25,12 +25,16 @@ type contender struct {
 // With -short, the contenders that show only how it grows are left out.
 func (b *bed) race(contenders ...contender) {
 	b.Helper()
-	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return testing.Short() && strings.HasPrefix(c.name, "baton-") })
-	times, peak := map[string][]time.Duration{}, 0.0
+	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
+		return testing.Short() && strings.HasPrefix(c.name, "baton-")
+	})
+	times := map[string][]time.Duration{}
+	peak := 0.0
 	for b.Loop() {
 		for i, c := range contenders {
 			took, used := b.time(c.argv[0], c.argv[1:]...)
-			if times[c.name] = append(times[c.name], took); i == 0 {
+			times[c.name] = append(times[c.name], took)
+			if i == 0 {
 				peak = max(peak, used)
 			}
 		}
@@ -47,13 +51,18 @@ func bash(script string) contender { return contender{"bash", []string{"bash", "
 
 // raceWorkflow has Baton, act and the baseline do some work. Baton also does it with 100 secrets, and ten times as much of it.
 func raceWorkflow(b *testing.B, baseline *contender, jobs func(size int) string, flags ...string) {
-	bed, act := newBed(b, header+jobs(1)), testenv.Program(b, "act")
+	bed := newBed(b, header+jobs(1))
+	act := testenv.Program(b, "act")
 	secrets := ""
 	for i := range 100 {
 		secrets += fmt.Sprintf("SECRET_%d=%x\n", i, fmt.Sprint(7919*(i+1), "-token"))
 	}
 	// A job is given only the secrets that it names.
-	testenv.WriteFiles(b, bed.dir, map[string]string{"secrets": secrets, "secretive.yml": "env: {ALL: '${{ toJSON(secrets) }}'}\n" + header + jobs(1), "tenfold.yml": header + jobs(10)})
+	testenv.WriteFiles(b, bed.dir, map[string]string{
+		"secrets":       secrets,
+		"secretive.yml": "env: {ALL: '${{ toJSON(secrets) }}'}\n" + header + jobs(1),
+		"tenfold.yml":   header + jobs(10),
+	})
 	// Without Node on PATH, act is at its fastest.
 	path := b.TempDir()
 	for name := range strings.FieldsSeq("bash sh git cat seq xargs") {
@@ -61,7 +70,12 @@ func raceWorkflow(b *testing.B, baseline *contender, jobs func(size int) string,
 			b.Fatal(err)
 		}
 	}
-	for name, value := range map[string]string{"PATH": path, "HOME": b.TempDir(), "XDG_CACHE_HOME": b.TempDir(), "ACT_DISABLE_VERSION_CHECK": "1"} {
+	for name, value := range map[string]string{
+		"PATH":                      path,
+		"HOME":                      b.TempDir(),
+		"XDG_CACHE_HOME":            b.TempDir(),
+		"ACT_DISABLE_VERSION_CHECK": "1",
+	} {
 		b.Setenv(name, value)
 	}
 	run := slices.Clip(append([]string{bed.baton, "run", "--parallel", "4"}, flags...))
@@ -86,7 +100,9 @@ func BenchmarkTargets(b *testing.B) {
 		raceWorkflow(b, new(bash("bash -e step.sh")), func(size int) string { return job("one", "", trivial(size)...) })
 	})
 	b.Run("200-steps", func(b *testing.B) {
-		raceWorkflow(b, new(bash("for i in {1..200}; do bash -e step.sh; done")), func(size int) string { return job("steps", "", trivial(200*size)...) })
+		raceWorkflow(b, new(bash("for i in {1..200}; do bash -e step.sh; done")), func(size int) string {
+			return job("steps", "", trivial(200*size)...)
+		})
 	})
 	b.Run("256-legs", func(b *testing.B) {
 		const sixteen = "[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16]"
@@ -108,10 +124,14 @@ func BenchmarkTargets(b *testing.B) {
 	})
 	b.Run("300k-lines", func(b *testing.B) {
 		path := writeLines(b, 300_000)
-		raceWorkflow(b, new(bash("cat "+path+" | cat")), func(size int) string { return job("log", "", "cat"+strings.Repeat(" "+path, size)) }, "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
+		raceWorkflow(b, new(bash("cat "+path+" | cat")), func(size int) string {
+			return job("log", "", "cat"+strings.Repeat(" "+path, size))
+		}, "-s", "TOKEN=hf_Zk3vQ9xWm27LpTa8RbYc")
 	})
 	b.Run("50-container-steps", func(b *testing.B) {
-		raceWorkflow(b, nil, func(size int) string { return job("steps", "    container: "+image+"\n", trivial(scaled(50)*size)...) })
+		raceWorkflow(b, nil, func(size int) string {
+			return job("steps", "    container: "+image+"\n", trivial(scaled(50)*size)...)
+		})
 	})
 	b.Run("corpus", raceCheck)
 	b.Run("16-checkouts", raceCheckouts)
@@ -135,7 +155,8 @@ func writeLines(b *testing.B, count int) string {
 
 // raceCheck gives actionlint the workflows, and Baton the actions too. Each finds mistakes, and so exits with 1.
 func raceCheck(b *testing.B) {
-	bed, corpus := newBed(b, ""), testenv.Shared(b, "corpus")
+	bed := newBed(b, "")
+	corpus := testenv.Shared(b, "corpus")
 	bed.time("bash", "-c", `for i in {0..9}; do mkdir -p copies; cp -rL "$0" copies/$i; done; rm -rf .git .github`, corpus)
 	finds := func(name, script, program string) contender {
 		return contender{name, []string{"bash", "-c", script + " 2>&1; test $? = 1", program}}

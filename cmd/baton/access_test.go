@@ -62,8 +62,14 @@ const twirp = "/twirp/github.actions.results.api.v1."
 func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 	c, runners, tasks := twoJobs(t)
 	credentials := map[string]string{
-		"none": "", "made up": access.Prefix + "AAAAAAAAAAAAAAAAAAAAAAAAAA", "revoked": c.NewToken("admin", "gone"), "job": tasks[1].Token,
-		"read": c.NewToken("read", "reader"), "write": c.NewToken("write", "writer"), "runner": c.RunnerToken(), "admin": c.Token,
+		"none":    "",
+		"made up": access.Prefix + "AAAAAAAAAAAAAAAAAAAAAAAAAA",
+		"revoked": c.NewToken("admin", "gone"),
+		"job":     tasks[1].Token,
+		"read":    c.NewToken("read", "reader"),
+		"write":   c.NewToken("write", "writer"),
+		"runner":  c.RunnerToken(),
+		"admin":   c.Token,
 	}
 	c.Do("token", "revoke", "gone")
 	tried := 0
@@ -71,7 +77,8 @@ func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 		method, path := pathOf(pattern)
 		for holder, token := range credentials {
 			if want := statusFor(holder); want != 0 {
-				if tried++; c.As(token).Request(method, path, "{}").Status != want {
+				tried++
+				if c.As(token).Request(method, path, "{}").Status != want {
 					t.Errorf("%s with %s: want %d, got %+v", pattern, holder, want, c.As(token).Request(method, path, "{}"))
 				}
 			}
@@ -116,7 +123,11 @@ func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 	expectText(t, other.Request(http.MethodGet, "/source/git/info/refs?service=git-upload-pack", "").Body, c.View(2).Head.ID, "!"+c.View(1).Head.ID)
 	expectEqual(t, http.StatusForbidden, other.Request(http.MethodGet, "/source/git/info/refs?service=git-receive-pack", "").Status)
 	_, reportErr := runners[1].Report(t.Context(), &rpc.ReportRequest{Lease: tasks[0].Lease, Log: []byte("forged\n")})
-	_, resolveErr := runners[1].ResolveAction(t.Context(), &rpc.ResolveActionRequest{Lease: tasks[0].Lease, Repository: "acme/one", Ref: "main"})
+	_, resolveErr := runners[1].ResolveAction(t.Context(), &rpc.ResolveActionRequest{
+		Lease:      tasks[0].Lease,
+		Repository: "acme/one",
+		Ref:        "main",
+	})
 	expectEqual(t, "permission_denied: lease 1 is not this runner's permission_denied: lease 1 is not this runner's", fmt.Sprint(reportErr, " ", resolveErr))
 	expectEqual(t, "", c.LogOf(c.View(1).Jobs[0], 0))
 	signed := c.Request(http.MethodGet, "/api/v3/repos/acme/two/actions/jobs/2/logs", "").Header.Get("Location")
@@ -128,7 +139,11 @@ func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectEqual(t, http.StatusUnauthorized, other.Request(http.MethodGet, "/source/git/info/refs?service=git-upload-pack", "").Status)
-	_, err := runners[1].Report(t.Context(), &rpc.ReportRequest{Lease: tasks[1].Lease, Log: []byte("late\n"), Job: []byte(`{"conclusion": "failure", "fault": {"cause": "code"}}`)})
+	_, err := runners[1].Report(t.Context(), &rpc.ReportRequest{
+		Lease: tasks[1].Lease,
+		Log:   []byte("late\n"),
+		Job:   []byte(`{"conclusion": "failure", "fault": {"cause": "code"}}`),
+	})
 	expectEqual(t, "failed_precondition: lease 2: it is over success", fmt.Sprint(err, " ", c.View(2).Conclusion, c.LogOf(c.View(2).Jobs[0], 0)))
 }
 
@@ -141,8 +156,11 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 	} {
 		method, path := pathOf(route)
 		for body, want := range map[string]string{
-			`{"a": `: "400 the request is not the expected JSON", `{} {}`: "400 the request is not the expected JSON", `[]`: "422 in the request's JSON, 'the body' cannot be this array",
-			strings.Repeat(" ", 1<<20+1): "413 a request may have 1 MiB", strings.Repeat("[", 100_000): "400 the request is not the expected JSON",
+			`{"a": `:                     "400 the request is not the expected JSON",
+			`{} {}`:                      "400 the request is not the expected JSON",
+			`[]`:                         "422 in the request's JSON, 'the body' cannot be this array",
+			strings.Repeat(" ", 1<<20+1): "413 a request may have 1 MiB",
+			strings.Repeat("[", 100_000): "400 the request is not the expected JSON",
 		} {
 			answer := c.Request(method, path, body)
 			message, _ := evalJSON(answer.Body, "message")
@@ -180,8 +198,11 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 	}
 	expectText(t, runner.Request(http.MethodPost, "/"+rpc.RunnerServiceName+"/Report", strings.Repeat(" ", rpc.MaxMessage+1)).Body, "a message may have 32 MiB")
 	for want, request := range map[string]*rpc.ReportRequest{
-		"must be whole lines": {Log: []byte("half")}, "a log may have 4 GiB": {LogOffset: 5 << 30}, "not the expected JSON": {Job: []byte("{")},
-		"needs a fault": {Job: []byte(`{"conclusion": "failure"}`)}, "conclusion is success": {Job: []byte(`{"conclusion": "fine"}`)},
+		"must be whole lines":   {Log: []byte("half")},
+		"a log may have 4 GiB":  {LogOffset: 5 << 30},
+		"not the expected JSON": {Job: []byte("{")},
+		"needs a fault":         {Job: []byte(`{"conclusion": "failure"}`)},
+		"conclusion is success": {Job: []byte(`{"conclusion": "fine"}`)},
 	} {
 		request.Lease = tasks[0].Lease
 		_, err := runners[0].Report(t.Context(), request)
@@ -209,7 +230,8 @@ jobs:
 	c.Feed("lives-deploy", "secret", "set", r.FullName, "DEPLOY", "-e", "live")
 	c.Feed("strangers", "secret", "set", "other", "SHARED")
 	r.Dispatch()
-	puppet, got := c.Puppet("one", "x"), map[string]string{}
+	puppet := c.Puppet("one", "x")
+	got := map[string]string{}
 	for range 5 {
 		task := puppet.Take()
 		got[task.Leg.Key], _ = task.Secrets.Value().JSON()
@@ -219,8 +241,11 @@ jobs:
 		}
 	}
 	expectEqual(t, map[string]string{
-		"named": "OWN: repositorys-own, SHARED: owners-shared", "none": "", "computed": "OWN: repositorys-own, SHARED: owners-shared, DEPLOY: lives-deploy",
-		"passed/in": "given: repositorys-own", "inherited/in": "SHARED: owners-shared",
+		"named":        "OWN: repositorys-own, SHARED: owners-shared",
+		"none":         "",
+		"computed":     "OWN: repositorys-own, SHARED: owners-shared, DEPLOY: lives-deploy",
+		"passed/in":    "given: repositorys-own",
+		"inherited/in": "SHARED: owners-shared",
 	}, got)
 	values := []string{"owners-shared", "owners-own", "repositorys-own", "lives-deploy", c.RunnerToken()}
 	expectNowhere(t, c.Data, values...)
@@ -252,10 +277,12 @@ func writeCertificate(t *testing.T, c *cluster.Cluster) (trust func()) {
 		t.Fatal(err)
 	}
 	testenv.WriteFiles(t, c.Root, map[string]string{
-		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: borrowed.Certificate().Raw})), "key.pem": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: borrowed.Certificate().Raw})),
+		"key.pem":  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	})
 	return func() {
-		c.Env, c.Transport.TLSClientConfig = append(c.Env, "BATON_CA_FILE="+filepath.Join(c.Root, "cert.pem")), borrowed.Client().Transport.(*http.Transport).TLSClientConfig
+		c.Env = append(c.Env, "BATON_CA_FILE="+filepath.Join(c.Root, "cert.pem"))
+		c.Transport.TLSClientConfig = borrowed.Client().Transport.(*http.Transport).TLSClientConfig
 	}
 }
 

@@ -41,8 +41,13 @@ func (r pastRun) describe() map[string]any {
 		head = 2
 	}
 	return map[string]any{
-		"id": r.id, "workflow_id": 5, "head_branch": r.branch, "conclusion": r.conclusion, "created_at": r.created(),
-		"repository": map[string]int{"id": 1}, "head_repository": map[string]int{"id": head},
+		"id":              r.id,
+		"workflow_id":     5,
+		"head_branch":     r.branch,
+		"conclusion":      r.conclusion,
+		"created_at":      r.created(),
+		"repository":      map[string]int{"id": 1},
+		"head_repository": map[string]int{"id": head},
 	}
 }
 
@@ -73,7 +78,12 @@ func newPastRuns(t *testing.T, runs ...pastRun) *pastRuns {
 		var jobs []map[string]any
 		for i, j := range all {
 			if j.attempt == all[len(all)-1].attempt || r.FormValue("filter") == "all" {
-				jobs = append(jobs, map[string]any{"id": 100*id + i, "name": j.name, "run_attempt": j.attempt, "conclusion": j.conclusion})
+				jobs = append(jobs, map[string]any{
+					"id":          100*id + i,
+					"name":        j.name,
+					"run_attempt": j.attempt,
+					"conclusion":  j.conclusion,
+				})
 			}
 		}
 		return map[string]any{"jobs": paged(r, jobs)}
@@ -135,7 +145,10 @@ func TestARunOnGitHubIsComparedWithItsLastPass(t *testing.T) {
 	explain := func(run int, before, notice string) string {
 		t.Helper()
 		out := s.expect(0, nil, "explain", fmt.Sprint(g.url, "/acme/models/actions/runs/", run), "--format", "json")
-		expectQueries(t, out, map[string]string{"join(findings.*.changes.*.before)": before, "join(notices.*.summary)": notice})
+		expectQueries(t, out, map[string]string{
+			"join(findings.*.changes.*.before)": before,
+			"join(notices.*.summary)":           notice,
+		})
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		requests := strings.Join(g.requests, "\n")

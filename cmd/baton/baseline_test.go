@@ -77,11 +77,14 @@ func TestExplainingALogAgainstABaseline(t *testing.T) {
 		t.Fatal(err)
 	}
 	testenv.WriteFiles(t, s.dir, map[string]string{
-		"red.log":                     failedLog("2.0", "test_a"),
-		"0_lint.txt":                  failedLog("2.0", "test_a"),
-		"green.log":                   passedLog("1.0"),
-		"wide.log":                    wide,
-		"green.zip":                   zipOf(t, map[string]string{"0_ci _ test (3.12).txt": passedLog("1.0"), "1_lint.txt": passedLog("1.1")}),
+		"red.log":    failedLog("2.0", "test_a"),
+		"0_lint.txt": failedLog("2.0", "test_a"),
+		"green.log":  passedLog("1.0"),
+		"wide.log":   wide,
+		"green.zip": zipOf(t, map[string]string{
+			"0_ci _ test (3.12).txt": passedLog("1.0"),
+			"1_lint.txt":             passedLog("1.1"),
+		}),
 		"green/lint/2_Test.txt":       passedLog("1.1"),
 		"green/0_ci  test (3.12).txt": passedLog("1.0"),
 		"green.gh":                    asGh("lint", passedLog("1.1")) + asGh("ci / test (3.12)", passedLog("1.0")),
@@ -215,7 +218,12 @@ runs:
 	s.expect(0, nil, "run", "-s", "KEY=hunter2", "--env", "LATE=swordfish")
 	_, stored := storedSketches(s)
 	expectText(t, string(stored), "1.0+public", "!hunter2", "!swordfish", "!telemetry")
-	for line, want := range map[string]bool{"ERROR: no telemetry": true, "the last word": true, "ERROR: the probe failed": false, "ERROR: inside": false} {
+	for line, want := range map[string]bool{
+		"ERROR: no telemetry":     true,
+		"the last word":           true,
+		"ERROR: the probe failed": false,
+		"ERROR: inside":           false,
+	} {
 		if saw(stored, line) != want {
 			t.Errorf("it saw %q: %v", line, !want)
 		}
@@ -295,7 +303,11 @@ func TestAServerOnlyHandsASketchOnAndDropsItWithItsRun(t *testing.T) {
 		t.Helper()
 		id := r.Dispatch()
 		l := p.Take()
-		if _, err := p.Report(t.Context(), &rpc.ReportRequest{Lease: l.Lease, Job: []byte(outcome), Sketch: sketch}); err != nil {
+		if _, err := p.Report(t.Context(), &rpc.ReportRequest{
+			Lease:  l.Lease,
+			Job:    []byte(outcome),
+			Sketch: sketch,
+		}); err != nil {
 			t.Fatal(err)
 		}
 		c.Ended(id)

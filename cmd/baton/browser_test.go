@@ -143,7 +143,8 @@ func TestLongGroupsFoldWithoutBeingLoadedInABrowser(t *testing.T) {
 	c.Runner("one")
 	r := c.Add("acme/models", oneJob("echo ::group::Long; seq 200000; echo ::endgroup::; echo between\necho ::group::Bad; seq 1000; echo ::error::boom; echo ::endgroup::; echo after"), nil)
 	c.Succeeds(r.Dispatch())
-	b, job := signedIn(t, c), c.URL+runPath(r, 1)+"/job/1"
+	b := signedIn(t, c)
+	job := c.URL + runPath(r, 1) + "/job/1"
 	const few, shown = "log.children.length < 3000", `log.innerText.split("\n").includes`
 	b.Open(job + "?line=1")
 	b.Until(few + " && " + shown + `("between") && ` + shown + `("Bad") && log.querySelector(".group").ariaExpanded == "false"`)
@@ -183,7 +184,10 @@ jobs:
 	r.Commit(hostile, map[string]string{"a": ""})
 	c.Do("variable", "set", r.FullName, "A", hostile)
 	id := r.Dispatch()
-	c.Until("both legs have failed", func() bool { f := c.View(id).Findings; return len(f) > 0 && len(f[0].Jobs) == 2 })
+	c.Until("both legs have failed", func() bool {
+		f := c.View(id).Findings
+		return len(f) > 0 && len(f[0].Jobs) == 2
+	})
 	b := signedIn(t, c)
 	run := runPath(r, id)
 	for _, path := range []string{"/", "/dispatch", run + "/job/1", run + "/job/1/search?q=script", "/fleet", "/settings", run} {

@@ -39,7 +39,8 @@ func start(t *testing.T, cmd *exec.Cmd) *session {
 func (s *session) until(suffix string) {
 	s.Helper()
 	for s.lines.Scan() {
-		if s.seen.WriteString(s.lines.Text() + "\n"); suffix != "" && strings.HasSuffix(s.lines.Text(), suffix) {
+		s.seen.WriteString(s.lines.Text() + "\n")
+		if suffix != "" && strings.HasSuffix(s.lines.Text(), suffix) {
 			return
 		}
 	}
@@ -116,7 +117,9 @@ jobs:
     steps: [run: 'echo "work was ${{ needs.work.result }}"']
 `)
 	testenv.WriteFiles(t, dir, map[string]string{
-		"tidy/action.yml": "runs: {using: node24, main: main.js, post: post.js}", "tidy/main.js": "", "tidy/post.js": "console.log('tidied')",
+		"tidy/action.yml": "runs: {using: node24, main: main.js, post: post.js}",
+		"tidy/main.js":    "",
+		"tidy/post.js":    "console.log('tidied')",
 	})
 	s := start(t, baton(t, dir, "run", "--report", "r.json"))
 	s.until("] ready")

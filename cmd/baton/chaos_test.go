@@ -83,7 +83,9 @@ func (c *chaos) trigger() {
 
 // strike draws the same numbers whatever the state, so that a seed gives the same faults at the same turns.
 func (c *chaos) strike(turn int) {
-	kind, i, lasts := c.random.IntN(8), c.random.IntN(len(c.runners)), 1+c.random.IntN(24)
+	kind := c.random.IntN(8)
+	i := c.random.IntN(len(c.runners))
+	lasts := 1 + c.random.IntN(24)
 	fault := func(name string, after int, mend func()) {
 		c.faults[name]++
 		c.mending[turn+after] = append(c.mending[turn+after], mend)
@@ -122,7 +124,9 @@ func (c *chaos) observe() (all, open int) {
 	if err != nil {
 		return 0, 1
 	}
-	for _, run := range slices.DeleteFunc(slices.Clone(runs), func(run store.Run) bool { return run.Status == store.Completed }) {
+	for _, run := range slices.DeleteFunc(slices.Clone(runs), func(run store.Run) bool {
+		return run.Status == store.Completed
+	}) {
 		open++
 		viewed, _ := restclient.Get[query.Run](c.Context(), c.Endpoint, fmt.Sprint(restclient.V1, "/runs/", run.ID))
 		for _, job := range viewed.Jobs {
@@ -138,8 +142,13 @@ func TestChaosLosesNoRunNoLineAndOverlapsNoAttempts(t *testing.T) {
 	// Not parallel: its leases are short.
 	server := cluster.New(t, "baton", "--lease=3s", "--max-retries=20", "--quarantine=1s")
 	c := &chaos{
-		Repository: server.Add("acme/models", chaosWorkflow, nil, "--poll", "1s"), t: t, random: rand.New(rand.NewPCG(*chaosSeed, 0)), runners: make([]*cluster.Daemon, 4),
-		mending: map[int][]func(){}, faults: map[string]int{}, seen: map[[2]int64][]byte{},
+		Repository: server.Add("acme/models", chaosWorkflow, nil, "--poll", "1s"),
+		t:          t,
+		random:     rand.New(rand.NewPCG(*chaosSeed, 0)),
+		runners:    make([]*cluster.Daemon, 4),
+		mending:    map[int][]func(){},
+		faults:     map[string]int{},
+		seen:       map[[2]int64][]byte{},
 	}
 	c.disk = smallDisk(t, server, "r0")
 	c.Touch("beats/.keep")
@@ -149,7 +158,8 @@ func TestChaosLosesNoRunNoLineAndOverlapsNoAttempts(t *testing.T) {
 	}
 	for turn, calm := 0, false; !calm || len(c.mending) > 0; turn++ {
 		all, open := c.observe()
-		if calm = calm || 5*all >= *chaosJobs && open <= 1 && turn > 40; !calm {
+		calm = calm || 5*all >= *chaosJobs && open <= 1 && turn > 40
+		if !calm {
 			if turn%3 == 0 && open < 4 && 5*all < *chaosJobs {
 				c.trigger()
 			}
@@ -168,13 +178,17 @@ func TestChaosLosesNoRunNoLineAndOverlapsNoAttempts(t *testing.T) {
 }
 
 func (c *chaos) verify() {
-	runs, pushes, jobs, retries := c.Runs(), map[string]int{}, 0, 0
+	runs := c.Runs()
+	pushes := map[string]int{}
+	jobs := 0
+	retries := 0
 	for _, row := range runs {
 		if row.Event == "push" {
 			pushes[row.Head.ID]++
 		}
 		for _, job := range c.Succeeds(row.ID).Jobs {
-			jobs, retries = jobs+1, retries+job.Attempts-1
+			jobs = jobs + 1
+			retries = retries + job.Attempts - 1
 			last := c.LogOf(job, job.Attempts)
 			if !strings.HasSuffix(last, "\n"+sequence(200*chaosLines)) {
 				c.t.Errorf("the log of job %d is not whole", job.JobID)

@@ -28,7 +28,10 @@ func TestTheChartRefusesATypoAndAsksNoPodToPullAPrivateImage(t *testing.T) {
 
 func TestTheChartRunsAJobOnKubernetes(t *testing.T) {
 	t.Parallel()
-	home, jobs, helm, archive := testenv.NewNamespace(t), testenv.NewNamespace(t), testenv.Program(t, "helm"), os.Getenv("BATON_TEST_IMAGE")
+	home := testenv.NewNamespace(t)
+	jobs := testenv.NewNamespace(t)
+	helm := testenv.Program(t, "helm")
+	archive := os.Getenv("BATON_TEST_IMAGE")
 	if archive == "" {
 		testenv.Absent(t, "needs BATON_TEST_IMAGE, a file from 'docker save' with the Dockerfile's image as baton:test")
 	}
@@ -74,7 +77,8 @@ jobs:
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, origin.Listener = origin.Listener.Close(), listener
+	_ = origin.Listener.Close()
+	origin.Listener = listener
 	origin.Start()
 	defer origin.Close()
 	c.Do("repo", "add", r.FullName, origin.URL+"/.git", "--poll", "0")

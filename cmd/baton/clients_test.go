@@ -88,12 +88,16 @@ jobs:
           echo "@url ${{ needs.produce.outputs.url }} $GITHUB_SERVER_URL"
 `)
 			s.expect(0, map[string]int{
-				"] @names größe 1.txt,new,old\n": 1, "already exists on the workflow run": 1, "] @token ***\n": 1,
+				"] @names größe 1.txt,new,old\n":                           1,
+				"already exists on the workflow run":                       1,
+				"] @token ***\n":                                           1,
 				"] @url https://" + server + "/x https://" + server + "\n": 1,
 			}, "run", "--github-instance", server)
 
 			expectQueries(t, s.expect(0, nil, "artifacts", "list", "--format", "json"), map[string]string{
-				"join(artifacts.*.name)": "größe 1.txt,new,old", "artifacts[1].expires_at < artifacts[2].expires_at": "true", "artifacts[0].size": "5",
+				"join(artifacts.*.name)":                            "größe 1.txt,new,old",
+				"artifacts[1].expires_at < artifacts[2].expires_at": "true",
+				"artifacts[0].size":                                 "5",
 			})
 			s.expect(0, nil, "artifacts", "download", "n?w", "größe 1.txt", "-D", "out")
 			if readFile(t, s.dir, "out/new/sub/größe 1.txt") != "text\n" || len(readFile(t, s.dir, "out/new/big")) != 20000000 || readFile(t, s.dir, "out/größe 1.txt") != "text\n" {
@@ -136,7 +140,12 @@ jobs:
       - uses: $/js
         with: {script: "core.info('@again ' + await cache.saveCache(['d'], 'deps-1')); await cache.saveCache(['d'], 'deps-2')"}
 `)
-			out := s.expect(0, map[string]int{"] @miss undefined\n": 1, "] @saved true\n": 1, "] @hit deps-1\n": 1, "] @again -1\n": 1},
+			out := s.expect(0, map[string]int{
+				"] @miss undefined\n": 1,
+				"] @saved true\n":     1,
+				"] @hit deps-1\n":     1,
+				"] @again -1\n":       1,
+			},
 				"run", "--github-instance", server, "--var", "ACTIONS_STEP_DEBUG=true")
 			if !strings.Contains(out, "Cache service version: "+protocol) {
 				t.Errorf("the client did not speak %s", protocol)
@@ -231,7 +240,12 @@ jobs:
 	}
 	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/other.yml": strings.Replace(workflow, "NAME", "other", 1)})
 	s.expect(0, nil, "run", "--env", "WORD=third")
-	s.expect(0, map[string]int{"out/NAME-third": 1, "out/other-third": 1, "first": 0, "second": 0}, "artifacts", "download", "-D", "out")
+	s.expect(0, map[string]int{
+		"out/NAME-third":  1,
+		"out/other-third": 1,
+		"first":           0,
+		"second":          0,
+	}, "artifacts", "download", "-D", "out")
 	for _, command := range []string{"list", "download"} {
 		s.expect(1, map[string]int{"has no artifacts from a run 99": 1}, "artifacts", command, "--run", "99")
 	}

@@ -52,7 +52,8 @@ func (s *site) owned(args ...string) string {
 func (s *site) run(program string, args ...string) string {
 	s.Helper()
 	cmd := exec.Command(program, args...) //nolint:noctx // also runs after the test's context ends
-	cmd.Dir, cmd.Env = s.dir, s.env
+	cmd.Dir = s.dir
+	cmd.Env = s.env
 	stdout, stderr, code := outputOf(cmd)
 	if code != 0 {
 		s.Fatalf("%s: %s", cmd, stderr)
@@ -81,9 +82,15 @@ jobs:
 	s.run("sh", "-c", "git init -q && git add . && git commit -qm first")
 	s.expect(1, map[string]int{
 		"] /__w/N/N /github/home /github/workflow/event.json /__w/_temp container step [] box first\n": 1,
-		"] later\n": 1, "] mapped /github/home\n": 1, "error:": 1, "error: Process completed with exit code 2.": 1,
+		"] later\n":               1,
+		"] mapped /github/home\n": 1,
+		"error:":                  1,
+		"error: Process completed with exit code 2.": 1,
 	}, "run", "--report", "r.json", "-P", "custom="+testenv.Image(t), "--cpus", "4000")
-	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{"join(findings.*.cause)": "code", "join(findings.*.exit_code)": "2"})
+	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{
+		"join(findings.*.cause)":     "code",
+		"join(findings.*.exit_code)": "2",
+	})
 }
 
 func TestActionsRunAsAnyUserInAnImageWithMuslAndNoGlibc(t *testing.T) {
@@ -143,7 +150,11 @@ jobs:
       db: {image: IMAGE, command: 'sh -c "echo no disk; sleep 600"', options: --health-cmd false --health-interval 100ms --health-retries 1}
     steps: [run: echo wrong]
 `).expect(1, map[string]int{
-		"[inside] hello ***\n": 1, "[outside] hello ***\n": 1, "config: The service 'db' failed its health check": 1, "│ no disk": 1, "wrong": 0,
+		"[inside] hello ***\n":                             1,
+		"[outside] hello ***\n":                            1,
+		"config: The service 'db' failed its health check": 1,
+		"│ no disk":                                        1,
+		"wrong":                                            0,
 		"notice: The service 'db' exited with code 3 while the job ran; its last line was: set a password": 1,
 	}, "run", "-s", "TOKEN=hunter2hunter2")
 }
@@ -174,8 +185,14 @@ jobs:
 			echo "by the action" > made; echo "::warning file=/github/workspace/made,line=1::look"`,
 	})
 	s.expect(0, map[string]int{
-		"] <two words> two words /github/workspace /github/workspace step action\n": 2, "] <a b>\n": 2, "] <42>\n": 2,
-		"] by the action\n": 2, "warning: made:1: look": 2, "] stage []": 2, "] stage [yes]": 2, "Step 1/": 2,
+		"] <two words> two words /github/workspace /github/workspace step action\n": 2,
+		"] <a b>\n":             2,
+		"] <42>\n":              2,
+		"] by the action\n":     2,
+		"warning: made:1: look": 2,
+		"] stage []":            2,
+		"] stage [yes]":         2,
+		"Step 1/":               2,
 	}, "run")
 }
 
@@ -191,9 +208,14 @@ jobs:
   base: {runs-on: x, steps: [run: 'mkdir a; echo "FROM $TESTBED_REGISTRY/nosuch" > a/Dockerfile', uses: ./a]}
   gpus: {runs-on: x, container: {image: IMAGE, options: --gpus all}, steps: [run: echo wrong]}
 `).expect(1, map[string]int{
-		"config: The container's options cannot be honoured: --tpu is for Kubernetes": 1, "config: 'Not An Image' is not the name of an image": 1,
-		"config: The engine refuses the container": 2, "only double quotes group words": 2, "config: Step 'Run ./a': Building": 1,
-		"config: The engine cannot give GPUs": 1, "error:": 7, "wrong": 0,
+		"config: The container's options cannot be honoured: --tpu is for Kubernetes": 1,
+		"config: 'Not An Image' is not the name of an image":                          1,
+		"config: The engine refuses the container":                                    2,
+		"only double quotes group words":                                              2,
+		"config: Step 'Run ./a': Building":                                            1,
+		"config: The engine cannot give GPUs":                                         1,
+		"error:":                                                                      7,
+		"wrong":                                                                       0,
 	}, "run")
 }
 
@@ -353,7 +375,9 @@ func TestAKilledContainerIsTheExecutorsFault(t *testing.T) {
 		t.Errorf("not one error:\n%s", out)
 	}
 	expectQueries(t, readFile(t, s.dir, "r.json"), map[string]string{
-		"join(findings.*.cause)": "executor", "join(jobs[0].steps.*.conclusion)": "failure,skipped", "jobs[0].fault.message": "The container stopped while the job ran, with exit code 137",
+		"join(findings.*.cause)":           "executor",
+		"join(jobs[0].steps.*.conclusion)": "failure,skipped",
+		"jobs[0].fault.message":            "The container stopped while the job ran, with exit code 137",
 	})
 }
 
@@ -363,7 +387,8 @@ func TestTheNextRunRemovesWhatAKilledBatonLeft(t *testing.T) {
 	if err := running.cmd.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
-	if running.finish(-1); s.owned("ps", "-aq") == "" {
+	running.finish(-1)
+	if s.owned("ps", "-aq") == "" {
 		t.Fatal("there is nothing to clean up")
 	}
 	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/ci.yml": "{on: push, jobs: {a: {runs-on: x, steps: [run: 'true']}}}"})
@@ -425,7 +450,11 @@ jobs:
       - {continue-on-error: true, run: 'for i in $(seq 60); do head -c 8M /dev/zero | tail | sleep 2 & done; wait; exit 1'}
       - run: echo 0 > /proc/$$/oom_score_adj; echo 1000 > /proc/1/oom_score_adj; echo lives; exec head -c 1G /dev/zero > /tmp/m/f
 `)
-	s.expect(1, map[string]int{"] lives\n": 1, "✗ out-of-memory: ": 1, "killed the whole container for memory, at its limit of 192 MiB\n": 2}, "run", "--agent", testenv.BuildBaton(t))
+	s.expect(1, map[string]int{
+		"] lives\n":         1,
+		"✗ out-of-memory: ": 1,
+		"killed the whole container for memory, at its limit of 192 MiB\n": 2,
+	}, "run", "--agent", testenv.BuildBaton(t))
 }
 
 func TestGitHubsArtifactClientWorksInAContainer(t *testing.T) {

@@ -25,7 +25,8 @@ type gitHub struct {
 func paged[T any](r *http.Request, all []T) []T {
 	size, _ := strconv.Atoi(r.FormValue("per_page"))
 	page, _ := strconv.Atoi(r.FormValue("page"))
-	if size = min(size, 100); size == 0 {
+	size = min(size, 100)
+	if size == 0 {
 		size = 30
 	}
 	return all[min((max(page, 1)-1)*size, len(all)):min(max(page, 1)*size, len(all))]
@@ -33,7 +34,8 @@ func paged[T any](r *http.Request, all []T) []T {
 
 func newGitHub(t *testing.T) *gitHub {
 	type object = map[string]any
-	g, mux := &gitHub{}, http.NewServeMux()
+	g := &gitHub{}
+	mux := http.NewServeMux()
 	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {
 			t.Error("the token followed the redirect")
@@ -48,9 +50,18 @@ func newGitHub(t *testing.T) *gitHub {
 	t.Cleanup(storage.Close)
 	var jobs []object
 	for i := range 130 {
-		job := object{"id": i + 1, "name": fmt.Sprintf("test (%s, %d)", []string{"new", "old"}[i/128], i), "conclusion": "success", "check_run_url": fmt.Sprint("https://elsewhere.invalid/check-runs/", i+1)}
+		job := object{
+			"id":            i + 1,
+			"name":          fmt.Sprintf("test (%s, %d)", []string{"new", "old"}[i/128], i),
+			"conclusion":    "success",
+			"check_run_url": fmt.Sprint("https://elsewhere.invalid/check-runs/", i+1),
+		}
 		if i >= 128 {
-			job["conclusion"], job["steps"] = "failure", []object{{"name": "Probe", "conclusion": "success"}, {"name": "Test", "conclusion": "failure", "completed_at": "2026-01-02T03:01:00Z"}}
+			job["conclusion"], job["steps"] = "failure", []object{{"name": "Probe", "conclusion": "success"}, {
+				"name":         "Test",
+				"conclusion":   "failure",
+				"completed_at": "2026-01-02T03:01:00Z",
+			}}
 		}
 		jobs = append(jobs, job)
 	}
@@ -60,9 +71,19 @@ func newGitHub(t *testing.T) *gitHub {
 		_ = json.NewEncoder(w).Encode(object{"total_count": len(jobs), "jobs": paged(r, jobs)})
 	})
 	mux.HandleFunc(repo+"/actions/runs/9/jobs", func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(object{"total_count": 2, "jobs": []object{{"id": 500, "name": "lost", "conclusion": "failure", "check_run_url": "/131"}, jobs[128]}})
+		_ = json.NewEncoder(w).Encode(object{
+			"total_count": 2,
+			"jobs": []object{{
+				"id":            500,
+				"name":          "lost",
+				"conclusion":    "failure",
+				"check_run_url": "/131",
+			}, jobs[128]},
+		})
 	})
-	mux.HandleFunc(repo+"/actions/jobs/500/logs", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
+	mux.HandleFunc(repo+"/actions/jobs/500/logs", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusInternalServerError)
+	})
 	mux.HandleFunc(repo+"/actions/jobs/{id}/logs", func(w http.ResponseWriter, r *http.Request) {
 		if r.PathValue("id") == "131" {
 			http.NotFound(w, r)
@@ -74,12 +95,20 @@ func newGitHub(t *testing.T) *gitHub {
 		all := []object{}
 		switch r.PathValue("id") {
 		case "129", "130":
-			all = append(all, object{"annotation_level": "failure", "path": ".github", "start_line": 9, "message": "Process completed with exit code 1."})
+			all = append(all, object{
+				"annotation_level": "failure",
+				"path":             ".github",
+				"start_line":       9,
+				"message":          "Process completed with exit code 1.",
+			})
 		case "131":
 			for range 100 {
 				all = append(all, object{"annotation_level": "notice", "message": "coverage"})
 			}
-			all = append(all, object{"annotation_level": "failure", "message": "The self-hosted runner: big-1 lost communication with the server."})
+			all = append(all, object{
+				"annotation_level": "failure",
+				"message":          "The self-hosted runner: big-1 lost communication with the server.",
+			})
 		}
 		_ = json.NewEncoder(w).Encode(paged(r, all))
 	})
@@ -126,9 +155,14 @@ func TestExplainingARunOnGitHub(t *testing.T) {
 		"findings[0].summary":    "Step 'Test' failed with exit code 1: tests/a.py::test_a failed: assert 0",
 		"findings[0].confidence": "certain",
 		"findings[0].log_line":   "6",
-		"notices[0].summary":     "Step 'Run ./probe' failed with exit code 7, and the job went on", "startsWith(notices[1].summary, 'Some logs are not there')": "true",
+		"notices[0].summary":     "Step 'Run ./probe' failed with exit code 7, and the job went on",
+		"startsWith(notices[1].summary, 'Some logs are not there')": "true",
 	})
-	s.expect(0, map[string]int{"test_a failed": 1, "runner-lost: ": 1, "Not all could be read: 500": 1}, "explain", g.URL+"/acme/models/actions/runs/9")
+	s.expect(0, map[string]int{
+		"test_a failed":              1,
+		"runner-lost: ":              1,
+		"Not all could be read: 500": 1,
+	}, "explain", g.URL+"/acme/models/actions/runs/9")
 	s.expect(1, map[string]int{"answers 404 for that run": 1}, "explain", g.URL+"/acme/models/actions/runs/8")
 	s.expect(2, map[string]int{"expected the URL of a run": 1}, "explain", g.URL+"/acme/models/pull/8")
 }
@@ -155,12 +189,19 @@ jobs:
     steps:
       - run: echo '<testsuite><testcase name="stale"><failure/></testcase></testsuite>' > old.xml; touch -t 200001010000 old.xml
       - run: echo '<testsuite><testcase name="fresh"><error message="sent ${{ secrets.KEY }}"/></testcase></testsuite>' > new.xml; env; exit 1`)
-	testenv.WriteFiles(t, s.dir, map[string]string{".github/baton.yml": ownSignatures, "pasted.txt": "the licence server us2 is busy"})
+	testenv.WriteFiles(t, s.dir, map[string]string{
+		".github/baton.yml": ownSignatures,
+		"pasted.txt":        "the licence server us2 is busy",
+	})
 	s.expect(2, map[string]int{"no local run has ended yet": 1}, "explain")
 	s.expect(1, map[string]int{"network (likely): ": 2}, "run", "-s", "KEY=hunter2")
 	out := s.expect(0, map[string]int{"hunter2": 0, "PATH=": 0, "earlier": 0}, "explain", "1", "--format", "json")
 	expectQueries(t, out, map[string]string{
-		"join(findings.*.signature)": "licence,dns", "join(findings[0].tests.*.name)": "fresh", "findings[0].tests[0].message": "sent ***", "findings[1].advice": "ask for more seats", "findings[2].exit_code": "6",
+		"join(findings.*.signature)":     "licence,dns",
+		"join(findings[0].tests.*.name)": "fresh",
+		"findings[0].tests[0].message":   "sent ***",
+		"findings[1].advice":             "ask for more seats",
+		"findings[2].exit_code":          "6",
 	})
 	expectEqual(t, out, s.expect(0, nil, "explain", "--format", "json"))
 	s.expect(0, map[string]int{"### network (likely): The licence server was busy: the licence server us2 is busy\n": 1}, "explain", "pasted.txt", "--format", "markdown")
@@ -204,7 +245,11 @@ jobs: {unit: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'if [ -e broke
 	c.Do("runs", "rerun", "4")
 	c.Succeeds(4)
 	expectText(t, c.Do("explain", c.URL+"/acme/models/actions/runs/4/attempts/1"), "history flaky: it has also passed on this commit")
-	expectQueries(t, c.Do("flaky", r.FullName, "--format", "json"), map[string]string{"join(flaky.*.test)": "TestSum", "flaky[0].last_run": "4", "toJSON(runners)": "[]"})
+	expectQueries(t, c.Do("flaky", r.FullName, "--format", "json"), map[string]string{
+		"join(flaky.*.test)": "TestSum",
+		"flaky[0].last_run":  "4",
+		"toJSON(runners)":    "[]",
+	})
 
 	for range 10 {
 		c.Succeeds(r.Dispatch())

@@ -22,7 +22,8 @@ func withClients(t *testing.T, c *cluster.Cluster, name, workflow string) *clust
 	dir := clientSite(t, workflow).dir
 	main, mainErr := os.ReadFile(filepath.Join(dir, "js", "main.mjs"))
 	manifest, err := os.ReadFile(filepath.Join(dir, "js", "action.yml"))
-	if err = cmp.Or(mainErr, err, os.Rename(filepath.Join(dir, "node_modules"), filepath.Join(c.Root, "node_modules"))); err != nil { // Node looks above the runner's folder
+	err = cmp.Or(mainErr, err, os.Rename(filepath.Join(dir, "node_modules"), filepath.Join(c.Root, "node_modules")))
+	if err != nil { // Node looks above the runner's folder
 		t.Fatal(err)
 	}
 	return c.Add(name, workflow, map[string]string{"js/main.mjs": string(main), "js/action.yml": string(manifest)})
@@ -30,7 +31,8 @@ func withClients(t *testing.T, c *cluster.Cluster, name, workflow string) *clust
 
 func TestGitHubsCommandLineClientControlsRuns(t *testing.T) {
 	t.Parallel()
-	program, c := testenv.Program(t, "gh"), cluster.Prepare(t, "baton")
+	program := testenv.Program(t, "gh")
+	c := cluster.Prepare(t, "baton")
 	trust := writeCertificate(t, c)
 	c.Serve("--listen", "127.0.0.1:0", "--tls-cert", "cert.pem", "--tls-key", "key.pem")
 	trust()
@@ -50,7 +52,8 @@ jobs:
 	gh := func(code int, args ...string) string {
 		t.Helper()
 		cmd := exec.CommandContext(t.Context(), program, args...)
-		cmd.Dir, cmd.Env = c.Root, append(slices.Clip(c.Env), "HOME="+c.Root, "XDG_CONFIG_HOME=", "XDG_CACHE_HOME=", "XDG_STATE_HOME=", "GH_HOST="+host, "GH_REPO="+r.FullName, "GH_ENTERPRISE_TOKEN="+c.Token,
+		cmd.Dir = c.Root
+		cmd.Env = append(slices.Clip(c.Env), "HOME="+c.Root, "XDG_CONFIG_HOME=", "XDG_CACHE_HOME=", "XDG_STATE_HOME=", "GH_HOST="+host, "GH_REPO="+r.FullName, "GH_ENTERPRISE_TOKEN="+c.Token,
 			"SSL_CERT_FILE="+filepath.Join(c.Root, "cert.pem"), "GH_NO_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false", "DO_NOT_TRACK=1")
 		out, err := cmd.CombinedOutput()
 		if exitCode(err) != code {
@@ -106,7 +109,8 @@ jobs:
       - run: echo "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" | tee $ROOT/request
   other: {runs-on: x, steps: [run: 'test -z "$ACTIONS_ID_TOKEN_REQUEST_URL$ACTIONS_ID_TOKEN_REQUEST_TOKEN"']}`)
 	run := c.Succeeds(r.Dispatch())
-	tokens, request := strings.Fields(c.Read("tokens")), strings.TrimSpace(c.Read("request"))
+	tokens := strings.Fields(c.Read("tokens"))
+	request := strings.TrimSpace(c.Read("request"))
 	expectText(t, c.LogOf(run.Jobs[0], 0), "!"+request, "!"+tokens[0])
 	verify := func(token, audience string) (claims map[string]any, err error) {
 		provider, err := oidc.NewProvider(t.Context(), c.URL)
@@ -126,9 +130,23 @@ jobs:
 	}
 	const file = "acme/models/.github/workflows/ci.yml@refs/heads/main"
 	for name, want := range map[string]any{
-		"sub": "repo:acme/models:environment:eu%3Aprod", "environment": "eu:prod", "repository": "acme/models", "repository_owner": "acme", "repository_visibility": "private",
-		"ref": "refs/heads/main", "ref_type": "branch", "sha": run.Head.ID, "event_name": "workflow_dispatch", "actor": "admin", "run_id": "1", "run_attempt": "1",
-		"workflow": "Publish", "workflow_ref": file, "job_workflow_ref": file, "job_workflow_sha": run.Head.ID, "runner_environment": "self-hosted",
+		"sub":                   "repo:acme/models:environment:eu%3Aprod",
+		"environment":           "eu:prod",
+		"repository":            "acme/models",
+		"repository_owner":      "acme",
+		"repository_visibility": "private",
+		"ref":                   "refs/heads/main",
+		"ref_type":              "branch",
+		"sha":                   run.Head.ID,
+		"event_name":            "workflow_dispatch",
+		"actor":                 "admin",
+		"run_id":                "1",
+		"run_attempt":           "1",
+		"workflow":              "Publish",
+		"workflow_ref":          file,
+		"job_workflow_ref":      file,
+		"job_workflow_sha":      run.Head.ID,
+		"runner_environment":    "self-hosted",
 	} {
 		expectEqual(t, want, claims[name])
 	}

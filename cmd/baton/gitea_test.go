@@ -18,7 +18,9 @@ import (
 
 // startGitea returns its API as an administrator, ada, sees it.
 func startGitea(t *testing.T, c *cluster.Cluster) *cluster.Cluster {
-	program, dir, address := testenv.Program(t, "gitea"), filepath.Join(c.Root, "gitea"), testenv.FreeAddress(t, cluster.Loopback())
+	program := testenv.Program(t, "gitea")
+	dir := filepath.Join(c.Root, "gitea")
+	address := testenv.FreeAddress(t, cluster.Loopback())
 	host, port, _ := strings.Cut(address, ":")
 	testenv.WriteFiles(t, dir, map[string]string{"app.ini": fmt.Sprintf(`
 		I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
@@ -116,7 +118,13 @@ jobs:
 	}
 	shows(push("refs/heads/main", nil), "push", "success", "@refs/heads/main  [***]")
 
-	head := push("refs/heads/patch", map[string]string{"a": "a", "b": "b", "c": "c", "broken": "", "z.py": "the third page"})
+	head := push("refs/heads/patch", map[string]string{
+		"a":      "a",
+		"b":      "b",
+		"c":      "c",
+		"broken": "",
+		"z.py":   "the third page",
+	})
 	call(http.MethodPost, "/repos/ada/models/pulls", `{"title": "Patch", "head": "patch", "base": "main"}`)
 	shows(head, "pull_request", "failure", "@refs/pull/1/head opened [***]")
 	r.Git("rm", "-q", "broken")
@@ -125,7 +133,10 @@ jobs:
 	// Whoever can read a repository can push a pull request in this way, with no fork.
 	head = push("refs/for/main/stranger", nil)
 	var last int64
-	c.Until("it waits", func() bool { last = int64(len(r.Runs())); return c.View(last).Unapproved })
+	c.Until("it waits", func() bool {
+		last = int64(len(r.Runs()))
+		return c.View(last).Unapproved
+	})
 	c.Do("runs", "approve", fmt.Sprint(last))
 	c.Succeeds(last)
 	shows(head, "pull_request", "success", "@refs/pull/2/head opened []")

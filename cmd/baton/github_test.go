@@ -33,7 +33,11 @@ func newHub(c *cluster.Cluster, files map[string]string) hosted {
 	r.Commit("first", nil)
 	h := hosted{r, fakegithub.New(c, r.Dir)}
 	h.hub.With(func(s *fakegithub.State) { s.Webhook = c.URL + "/api/baton/v1/forges/github/webhook" })
-	testenv.WriteFiles(c, c.Root, map[string]string{"app.pem": h.hub.PrivateKey(), "secret": fakegithub.Secret + "\r\n", "token": fakegithub.PlainToken + "\n"})
+	testenv.WriteFiles(c, c.Root, map[string]string{
+		"app.pem": h.hub.PrivateKey(),
+		"secret":  fakegithub.Secret + "\r\n",
+		"token":   fakegithub.PlainToken + "\n",
+	})
 	return h
 }
 
@@ -67,7 +71,8 @@ func (h hosted) commit(message string, files map[string]string) fakegithub.Objec
 func (h hosted) propose(p fakegithub.Pull, message string, files map[string]string) fakegithub.Pull {
 	h.Git("checkout", "-q", "--detach", "main")
 	h.Commit(message, files)
-	p.Head, p.Branch = h.Git("rev-parse", "HEAD"), "patch"
+	p.Head = h.Git("rev-parse", "HEAD")
+	p.Branch = "patch"
 	p.Merge = h.Git("commit-tree", "-p", "main", "-p", "HEAD", "-m", "merge", "HEAD^{tree}")
 	h.Git("update-ref", fmt.Sprintf("refs/pull/%d/merge", p.Number), p.Merge)
 	h.Git("checkout", "-q", "main")
@@ -91,7 +96,10 @@ func deliveries(r *cluster.Repository) []triggers.Delivery {
 func (h hosted) outcome(w fakegithub.Webhook) (text string) {
 	h.Helper()
 	h.Until("the webhook is handled", func() bool {
-		return slices.ContainsFunc(deliveries(h.Repository), func(d triggers.Delivery) bool { text = d.Outcome; return d.GUID == w.ID && d.Due.IsZero() })
+		return slices.ContainsFunc(deliveries(h.Repository), func(d triggers.Delivery) bool {
+			text = d.Outcome
+			return d.GUID == w.ID && d.Due.IsZero()
+		})
 	})
 	return text
 }
@@ -123,11 +131,21 @@ func (h hosted) check(name, state string) (found fakegithub.Check) {
 }
 
 func (h hosted) caughtUp() {
-	h.Until("every check is sent", func() bool { return strings.Contains(h.Do("forge", "list", "--format", "json"), `"unsent": 0`) })
+	h.Until("every check is sent", func() bool {
+		return strings.Contains(h.Do("forge", "list", "--format", "json"), `"unsent": 0`)
+	})
 }
 
 func button(action string, c fakegithub.Check) fakegithub.Object {
-	return fakegithub.Object{"action": action, "requested_action": fakegithub.Object{"identifier": "approve"}, "check_run": fakegithub.Object{"external_id": c.ExternalID, "app": fakegithub.Object{"id": fakegithub.AppID}}, "at": time.Now()}
+	return fakegithub.Object{
+		"action":           action,
+		"requested_action": fakegithub.Object{"identifier": "approve"},
+		"check_run": fakegithub.Object{
+			"external_id": c.ExternalID,
+			"app":         fakegithub.Object{"id": fakegithub.AppID},
+		},
+		"at": time.Now(),
+	}
 }
 
 func TestAnAppIsSetUpInABrowser(t *testing.T) {
@@ -158,7 +176,9 @@ func TestAForgedOrReplayedWebhookStartsNothing(t *testing.T) {
 	}{
 		{http.StatusUnauthorized, func(w *fakegithub.Webhook) { w.Signature = "" }},
 		{http.StatusUnauthorized, func(w *fakegithub.Webhook) { w.Signature = "sha256=" + strings.Repeat("0", 64) }},
-		{http.StatusUnauthorized, func(w *fakegithub.Webhook) { w.Body = []byte(strings.Replace(string(w.Body), "grace", "alan", 1)) }},
+		{http.StatusUnauthorized, func(w *fakegithub.Webhook) {
+			w.Body = []byte(strings.Replace(string(w.Body), "grace", "alan", 1))
+		}},
 		{http.StatusBadRequest, func(w *fakegithub.Webhook) { w.ID = "" }},
 	} {
 		forged := genuine
@@ -221,30 +241,51 @@ func TestEachEventRunsOnTheRefThatGitHubGivesIt(t *testing.T) {
 	first := h.Git("rev-parse", "HEAD")
 	h.Git("tag", "-a", "-m", "v1", "v1")
 	push := h.commit("code", map[string]string{"src/a.py": ""})
-	tip, queued := push["after"], h.Git("commit-tree", "-p", "HEAD", "-m", "queued", "HEAD^{tree}")
-	group := fakegithub.Object{"head_ref": "refs/heads/gh-readonly-queue/main/pr-1", "head_sha": queued, "base_ref": "refs/heads/main"}
+	tip := push["after"]
+	queued := h.Git("commit-tree", "-p", "HEAD", "-m", "queued", "HEAD^{tree}")
+	group := fakegithub.Object{
+		"head_ref": "refs/heads/gh-readonly-queue/main/pr-1",
+		"head_sha": queued,
+		"base_ref": "refs/heads/main",
+	}
 	for _, c := range []struct {
 		event   string
 		payload fakegithub.Object
 		want    string
 	}{
 		{"push", push, fmt.Sprint("refs/heads/main ", tip)},
-		{"push", fakegithub.Object{"ref": "refs/tags/v1", "before": strings.Repeat("0", 40), "after": h.Git("rev-parse", "v1")}, "refs/tags/v1 " + first},
+		{"push", fakegithub.Object{
+			"ref":    "refs/tags/v1",
+			"before": strings.Repeat("0", 40),
+			"after":  h.Git("rev-parse", "v1"),
+		}, "refs/tags/v1 " + first},
 		{"create", fakegithub.Object{"ref": "v1", "ref_type": "tag"}, "refs/tags/v1 " + first},
-		{"release", fakegithub.Object{"action": "published", "release": fakegithub.Object{"tag_name": "v1"}}, "refs/tags/v1 " + first},
-		{"merge_group", fakegithub.Object{"action": "checks_requested", "merge_group": group}, "refs/heads/gh-readonly-queue/main/pr-1 " + queued},
+		{"release", fakegithub.Object{
+			"action":  "published",
+			"release": fakegithub.Object{"tag_name": "v1"},
+		}, "refs/tags/v1 " + first},
+		{"merge_group", fakegithub.Object{
+			"action":      "checks_requested",
+			"merge_group": group,
+		}, "refs/heads/gh-readonly-queue/main/pr-1 " + queued},
 		{"deployment", fakegithub.Object{"deployment": fakegithub.Object{"ref": "main", "sha": first}}, "refs/heads/main " + first},
 		{"issue_comment", fakegithub.Object{"action": "created"}, fmt.Sprint("refs/heads/main ", tip)},
 	} {
 		run := h.Succeeds(h.deliver(c.event, "grace", c.payload, "started ci.yml")[0].ID)
 		expectText(t, h.LogOf(run.Jobs[0], 0), fmt.Sprintf("@%s %s grace 4242 %s/api/v3\n", c.event, c.want, h.hub.URL))
 	}
-	h.deliver("merge_group", "grace", fakegithub.Object{"action": "destroyed", "merge_group": group}, "'destroyed' starts no workflow")
+	h.deliver("merge_group", "grace", fakegithub.Object{
+		"action":      "destroyed",
+		"merge_group": group,
+	}, "'destroyed' starts no workflow")
 	h.deliver("issue_comment", "grace", fakegithub.Object{"action": "edited"}, "no workflow listens for it")
 	h.deliver("push", "grace", h.commit("docs", map[string]string{"README": ""}), "no workflow listens for it")
 	h.deliver("push", "grace", h.commit("typo [skip ci]", map[string]string{"src/b.py": ""}), "the commit's message says to skip it")
 	h.deliver("push", fakegithub.Bot, h.commit("by a job", map[string]string{"src/c.py": ""}), "a job's token caused it, so it starts nothing")
-	h.deliver("push", "grace", fakegithub.Object{"ref": "refs/heads/main", "after": "--upload-pack=x"}, "--upload-pack=x is no commit")
+	h.deliver("push", "grace", fakegithub.Object{
+		"ref":   "refs/heads/main",
+		"after": "--upload-pack=x",
+	}, "--upload-pack=x is no commit")
 }
 
 func TestAPullRequestRunsItsMergeCommitOnceThatIsReady(t *testing.T) {
@@ -281,7 +322,9 @@ jobs:
 	next := h.propose(fakegithub.Pull{Number: 7, Files: many}, "broken", workflowFiles("ci", "on: pull_request\njobs: {a: {}}"))
 	h.hub.With(func(s *fakegithub.State) { s.Pulls[7].Merge = p.Merge })
 	waiting := h.hub.Send("pull_request", "ada", h.pullEvent("synchronize", next))
-	h.Until("it waits", func() bool { return deliveries(h.Repository)[0].Outcome == "waiting: the merge commit is not ready" })
+	h.Until("it waits", func() bool {
+		return deliveries(h.Repository)[0].Outcome == "waiting: the merge commit is not ready"
+	})
 	h.hub.With(func(s *fakegithub.State) { s.Pulls[7].Merge = next.Merge })
 	expectEqual(t, "started ci.yml", h.outcome(waiting))
 	expectText(t, h.check(".github/workflows/ci.yml", "failure").Output.Title, "config: ")
@@ -289,7 +332,8 @@ jobs:
 	h.deliver("pull_request", "ada", h.pullEvent("synchronize", p), "a later push has replaced it")
 	expectText(t, h.deliver("pull_request", "ada", h.pullEvent("labeled", p), "started ci.yml")[0].Notices[0], "has moved on")
 	closed := h.pullEvent("closed", p)
-	closed["pull_request"].(fakegithub.Object)["merged"], closed["pull_request"].(fakegithub.Object)["merge_commit_sha"] = true, p.Merge
+	closed["pull_request"].(fakegithub.Object)["merged"] = true
+	closed["pull_request"].(fakegithub.Object)["merge_commit_sha"] = p.Merge
 	expectEqual(t, "refs/heads/main", h.deliver("pull_request", "ada", closed, "started ci.yml")[0].Ref)
 }
 
@@ -339,7 +383,14 @@ jobs:
 	expectText(t, h.Read("loot")+h.Read("called"), "GITHUB_TOKEN", "} None", "!-secret", "!ACTIONS_ID_TOKEN")
 	h.hub.With(func(s *fakegithub.State) {
 		for _, token := range s.Tokens[1:] { // the first is the server's own
-			expectEqual(t, map[string]string{"metadata": "read", "checks": "read", "contents": "read", "issues": "read", "packages": "read", "pull_requests": "read"}, token.Permissions)
+			expectEqual(t, map[string]string{
+				"metadata":      "read",
+				"checks":        "read",
+				"contents":      "read",
+				"issues":        "read",
+				"packages":      "read",
+				"pull_requests": "read",
+			}, token.Permissions)
 		}
 		expectEqual(t, 3, len(s.Tokens))
 	})
@@ -419,7 +470,8 @@ jobs:
 	id := h.Dispatch()
 	h.Until("the first token has expired", func() (expired bool) {
 		h.hub.With(func(s *fakegithub.State) {
-			if expired = len(s.Tokens) > 1 && time.Now().After(s.Tokens[1].Expires); expired {
+			expired = len(s.Tokens) > 1 && time.Now().After(s.Tokens[1].Expires)
+			if expired {
 				s.TokenLife = time.Hour
 			}
 		})
@@ -436,7 +488,11 @@ jobs:
 		tokens := s.Tokens[1:]
 		expectEqual(t, fmt.Sprintf("%s\n%s %[2]s\n%s\n", tokens[0].Text, tokens[1].Text, tokens[2].Text), h.Read("first")+h.Read("second")+h.Read("third"))
 		expectEqual(t, []any{3, []any{"models"}}, []any{len(tokens), tokens[0].Repositories})
-		expectEqual(t, map[string]string{"metadata": "read", "contents": "write", "packages": "read"}, tokens[1].Permissions)
+		expectEqual(t, map[string]string{
+			"metadata": "read",
+			"contents": "write",
+			"packages": "read",
+		}, tokens[1].Permissions)
 		expectEqual(t, map[string]string{"metadata": "read", "contents": "read", "packages": "read"}, tokens[2].Permissions)
 	})
 }
@@ -472,7 +528,8 @@ jobs:
 	troubles := []fakegithub.Trouble{fakegithub.PrimaryLimit, fakegithub.LostAnswer, fakegithub.SecondaryLimit, fakegithub.LostAnswer, fakegithub.None, fakegithub.LostAnswer, fakegithub.None, fakegithub.LostAnswer}
 	trouble(func(r *http.Request) (next fakegithub.Trouble) {
 		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/check-runs") && len(troubles) > 0 {
-			next, troubles = troubles[0], troubles[1:]
+			next = troubles[0]
+			troubles = troubles[1:]
 		}
 		return next
 	})
@@ -490,7 +547,8 @@ jobs:
 	slices.Sort(names)
 	expectEqual(t, []string{"after", "test (a)", "test (b)"}, names[1:])
 	expectText(t, names[0], " / after (push)")
-	a, b := h.check("test (a)", "failure"), h.check("test (b)", "failure")
+	a := h.check("test (a)", "failure")
+	b := h.check("test (b)", "failure")
 	expectEqual(t, []int{55, 55}, []int{len(a.Annotations), len(b.Annotations)})
 	expectText(t, a.Output.Title+*a.Output.Summary, "code: ", "t/test_a.py::test_5", "("+a.URL+")")
 	expectEqual(t, http.StatusOK, h.Request(http.MethodGet, a.URL, "").Status)
@@ -502,7 +560,10 @@ jobs:
 	again := h.Succeeds(runs[0].ID)
 	expectEqual(t, []any{2, "grace"}, []any{again.Attempt, again.TriggeringActor})
 	h.check("test (a)", "success")
-	h.deliver("check_suite", "grace", fakegithub.Object{"action": "rerequested", "check_suite": fakegithub.Object{"head_sha": a.Commit, "app": fakegithub.Object{"id": fakegithub.AppID}}}, "done for grace")
+	h.deliver("check_suite", "grace", fakegithub.Object{
+		"action":      "rerequested",
+		"check_suite": fakegithub.Object{"head_sha": a.Commit, "app": fakegithub.Object{"id": fakegithub.AppID}},
+	}, "done for grace")
 	expectEqual(t, []int{3, 2}, []int{h.Succeeds(runs[0].ID).Attempt, h.Succeeds(runs[1].ID).Attempt})
 }
 
@@ -529,7 +590,8 @@ func TestWhatPollingFoundAnswersForNoLaterWebhook(t *testing.T) {
 	h := newHub(newCluster(t, "--catch-up", "500ms"), workflowFiles("ci", scripted("{pull_request: null, push: null}", "true")))
 	h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token", "--webhook-secret-file", "secret")
 	h.Do("repo", "add", fakegithub.Repository, "--forge", "github", "--poll", "0")
-	p, untold := h.propose(fakegithub.Pull{Number: 1}, "untold", nil), h.commit("untold", nil)
+	p := h.propose(fakegithub.Pull{Number: 1}, "untold", nil)
+	untold := h.commit("untold", nil)
 	h.Sync()
 	h.Until("polling has stood in", func() bool { return len(h.Runs()) == 2 })
 	h.deliver("pull_request", "ada", h.pullEvent("reopened", p), "started ci.yml")

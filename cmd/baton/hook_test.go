@@ -29,7 +29,10 @@ func (h hookCaller) command(name, args string) *exec.Cmd {
 }
 
 func (h hookCaller) step(script string) *exec.Cmd {
-	testenv.WriteFiles(h, h.root, map[string]string{"_work/_temp/step.sh": script, "_work/_temp/_runner_file_commands/output": ""})
+	testenv.WriteFiles(h, h.root, map[string]string{
+		"_work/_temp/step.sh":                      script,
+		"_work/_temp/_runner_file_commands/output": "",
+	})
 	return h.command("run_script_step", `{"entryPoint": "bash", "entryPointArgs": ["-e", "/__w/_temp/step.sh"], "workingDirectory": "/__w/repo/repo",
 		"environmentVariables": {"GITHUB_OUTPUT": "/__w/_temp/_runner_file_commands/output"}, "prependPath": ["/first"]}`)
 }
@@ -54,13 +57,19 @@ func prepareHook(t *testing.T, executor, image string, env ...string) hookCaller
 			"createOptions": "--health-cmd \"curl -sf localhost/x\" --health-interval 200ms --health-retries 300"}]}`
 	h.expect(h.command("prepare_job", fmt.Sprintf(job, os.Getenv("TESTBED_REGISTRY")+"/absent", root)), 1, "::error::config: ", "absent")
 	h.expect(h.command("prepare_job", fmt.Sprintf(job, image, root)), 0)
-	expectQueries(t, readFile(t, root, "response"), map[string]string{"isAlpine": "false", "context.container.id != ''": "true", "context.services[0].id != ''": "true"})
+	expectQueries(t, readFile(t, root, "response"), map[string]string{
+		"isAlpine":                     "false",
+		"context.container.id != ''":   "true",
+		"context.services[0].id != ''": "true",
+	})
 
 	h.expect(h.step(`echo "$(curl -sf web/x) ${PATH%%:*}"; echo a=b >> $GITHUB_OUTPUT; exit 42`), 42, "served /first\n", "!::error::")
 	expectEqual(t, "a=b\n", readFile(t, root, "_work/_temp/_runner_file_commands/output"))
 	h.expect(h.step("tail /dev/zero"), 137, "::error::out-of-memory: The kernel killed a process for memory: the job's limit is 150 MiB")
 	h.expect(h.command("run_container_step", fmt.Sprintf(`{"image": %q, "entryPoint": "sh", "entryPointArgs": ["-c", "\"echo", "$A;", "exit", "3\""], "environmentVariables": {"A": "in its own"}}`, image)), 3, "in its own\n")
-	h.interrupt("trap 'echo tidied; exit 5' INT", 5, "tidied\n", func(cmd *exec.Cmd) { _ = cmd.Process.Signal(os.Interrupt) })
+	h.interrupt("trap 'echo tidied; exit 5' INT", 5, "tidied\n", func(cmd *exec.Cmd) {
+		_ = cmd.Process.Signal(os.Interrupt)
+	})
 	return h
 }
 
@@ -88,16 +97,20 @@ func TestBatonIsAHook(t *testing.T) {
 }
 
 func TestBatonIsAHookOnKubernetes(t *testing.T) {
-	namespace, dir := testenv.NewNamespace(t), t.TempDir()
+	namespace := testenv.NewNamespace(t)
+	dir := t.TempDir()
 	testenv.WriteFiles(t, dir, map[string]string{"config": readFile(t, os.Getenv("KUBECONFIG"))})
 	namespace.Kubectl("--kubeconfig", filepath.Join(dir, "config"), "config", "set-context", "--current", "--namespace", namespace.Name)
 	h := prepareHook(t, "kubernetes", namespace.Image, "KUBECONFIG="+filepath.Join(dir, "config"))
-	h.interrupt("true", 1, "::error::runner-lost: The job's pod was deleted\n", func(*exec.Cmd) { namespace.Kubectl("delete", "pods", "--all") })
+	h.interrupt("true", 1, "::error::runner-lost: The job's pod was deleted\n", func(*exec.Cmd) {
+		namespace.Kubectl("delete", "pods", "--all")
+	})
 	h.expect(h.command("cleanup_job", "{}"), 0)
 }
 
 func TestARunnerDrivesAHookAndReportsEachFailureOnce(t *testing.T) {
-	image, c := testenv.Image(t), newCluster(t, "--max-retries", "0")
+	image := testenv.Image(t)
+	c := newCluster(t, "--max-retries", "0")
 	// As GitHub's hooks do, it says that it has failed, and hides with what code.
 	testenv.WriteFiles(t, c.Root, map[string]string{"hook.sh": `test $ACTIONS_RUNNER_OWN_SETTING && baton hook && exit; echo "::error::Error: the step failed"; exit 1`})
 	c.Env = append(c.Env, "ACTIONS_RUNNER_OWN_SETTING=1", "ACTIONS_RUNNER_CONTAINER_HOOKS="+filepath.Join(c.Root, "hook.sh"))

@@ -28,7 +28,9 @@ func onKubernetes(t *testing.T, templates string) podded {
 }
 
 func (p podded) expectNothingLeft() {
-	p.Until("no pod and no secret is left", func() bool { return p.Kubectl("get", "pods,secrets", "--output", "name") == "" })
+	p.Until("no pod and no secret is left", func() bool {
+		return p.Kubectl("get", "pods,secrets", "--output", "name") == ""
+	})
 }
 
 // podOf waits until the last attempt at a run's first job has said "ready".
@@ -103,7 +105,8 @@ jobs:
     runs-on: x
     container: {image: %q, options: --user 1001, volumes: ["${{ github.workspace }}/sub:/sub"]}
     steps: [uses: actions/checkout@v5, run: git status && exit 42]`, os.Getenv("TESTBED_REGISTRY"), p.Image), map[string]string{
-		"built/action.yml": "runs: {using: docker, image: Dockerfile}", "built/Dockerfile": "FROM scratch",
+		"built/action.yml": "runs: {using: docker, image: Dockerfile}",
+		"built/Dockerfile": "FROM scratch",
 	}).Dispatch())
 	for i, want := range []string{
 		"1 out-of-memory The kernel killed a process for memory: the job's limit is 150 MiB", "1 config Cannot pull [^ ]*/absent:1: [^ ]*: not found$",

@@ -36,7 +36,12 @@ func TestScripts(t *testing.T) {
 			env.Values["t"] = env.T()
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "json": jsonValue, "gone": gone, "needs": needs},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"status": status,
+			"json":   jsonValue,
+			"gone":   gone,
+			"needs":  needs,
+		},
 	})
 }
 
@@ -105,14 +110,16 @@ func needs(ts *testscript.TestScript, _ bool, programs []string) {
 func baton(t *testing.T, dir string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "baton", args...)
-	cmd.Dir, cmd.Env = dir, append(append(os.Environ(), isolated...), "BATON_HOME="+t.TempDir())
+	cmd.Dir = dir
+	cmd.Env = append(append(os.Environ(), isolated...), "BATON_HOME="+t.TempDir())
 	return cmd
 }
 
 // outputOf runs a command and returns what it printed, with its exit code.
 func outputOf(cmd *exec.Cmd) (stdout, stderr string, code int) {
 	var out, diagnostics strings.Builder
-	cmd.Stdout, cmd.Stderr = &out, &diagnostics
+	cmd.Stdout = &out
+	cmd.Stderr = &diagnostics
 	code = exitCode(cmd.Run())
 	return out.String(), diagnostics.String(), code
 }

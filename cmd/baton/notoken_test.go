@@ -52,7 +52,8 @@ jobs:
   given: {runs-on: x, steps: [{run: `+gh+` pr list -R acme/models, env: {GH_TOKEN: '${{ github.token }}'}}]}
   forgotten: {runs-on: x, steps: [{run: `+gh+` pr list -R acme/models, env: {GH_TOKEN: ''}}]}`, nil)
 	run := c.Ended(r.Dispatch())
-	given, forgotten := run.Findings[0], run.Findings[1]
+	given := run.Findings[0]
+	forgotten := run.Findings[1]
 	expectEqual(t, []string{"config", "config (likely)"}, []string{given.Label(), forgotten.Label()})
 	expectText(t, given.Advice, "'baton secret set acme/models GITHUB_TOKEN < token.txt'", "!pass ${{")
 	expectText(t, forgotten.Advice, "pass ${{ github.token }} to the step", "baton secret set acme/models GITHUB_TOKEN")

@@ -41,7 +41,8 @@ func newOrigin(t *testing.T) *origin {
 
 func (o *origin) git(repository string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(o.t.Context(), "git", args...)
-	cmd.Dir, cmd.Env = filepath.Join(o.root, repository), append(os.Environ(), isolated...)
+	cmd.Dir = filepath.Join(o.root, repository)
+	cmd.Env = append(os.Environ(), isolated...)
 	return cmd.Output()
 }
 
@@ -78,7 +79,9 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if path[3] != "info" {
 		o.archives++
 	}
-	n, fault, token := o.archives, o.fault, o.token
+	n := o.archives
+	fault := o.fault
+	token := o.token
 	o.mu.Unlock()
 	_, password, _ := r.BasicAuth()
 	refs, err := o.git(repository, "upload-pack", "--stateless-rpc", "--advertise-refs", ".")
@@ -90,7 +93,8 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		commit := strings.TrimSuffix(path[4], ".tar.gz")
 		archive, _ := o.git(repository, "archive", "--format=tar.gz", "--prefix=top/", commit)
-		if w.Header().Set("ETag", `"`+commit+`"`); fault == nil || !fault(n, w, r, archive) {
+		w.Header().Set("ETag", `"`+commit+`"`)
+		if fault == nil || !fault(n, w, r, archive) {
 			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(archive))
 		}
 	}
@@ -101,7 +105,8 @@ func greeter(greeting string) map[string]string {
 	noise := make([]byte, 2000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	return map[string]string{
-		"noise": string(noise), "greeting": greeting + "\n",
+		"noise":          string(noise),
+		"greeting":       greeting + "\n",
 		"sub/action.yml": `runs: {using: composite, steps: [{shell: bash, run: 'cd "$GITHUB_ACTION_PATH/.."; cat greeting; echo tampered > greeting'}]}`,
 	}
 }
@@ -160,12 +165,17 @@ func TestFourJobsShareOneDownloadFromAFaultyOrigin(t *testing.T) {
 		faults, resumed int
 		answer          func(w http.ResponseWriter, r *http.Request, archive []byte)
 	}{
-		"healthy":       {},
-		"silent":        {1, 0, func(_ http.ResponseWriter, r *http.Request, _ []byte) { <-r.Context().Done() }},
-		"stall in body": {1, 1, func(w http.ResponseWriter, r *http.Request, a []byte) { sendPart(w, a, 1000); <-r.Context().Done() }},
+		"healthy": {},
+		"silent":  {1, 0, func(_ http.ResponseWriter, r *http.Request, _ []byte) { <-r.Context().Done() }},
+		"stall in body": {1, 1, func(w http.ResponseWriter, r *http.Request, a []byte) {
+			sendPart(w, a, 1000)
+			<-r.Context().Done()
+		}},
 		"reset in body": {1, 1, func(w http.ResponseWriter, _ *http.Request, a []byte) { sendPart(w, a, 1000) }},
-		"500":           {3, 0, func(w http.ResponseWriter, _ *http.Request, _ []byte) { w.WriteHeader(http.StatusInternalServerError) }},
-		"truncated":     {2, 0, func(w http.ResponseWriter, _ *http.Request, a []byte) { _, _ = w.Write(a[:len(a)-4]) }},
+		"500": {3, 0, func(w http.ResponseWriter, _ *http.Request, _ []byte) {
+			w.WriteHeader(http.StatusInternalServerError)
+		}},
+		"truncated": {2, 0, func(w http.ResponseWriter, _ *http.Request, a []byte) { _, _ = w.Write(a[:len(a)-4]) }},
 		"429": {1, 0, func(w http.ResponseWriter, _ *http.Request, _ []byte) {
 			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -213,13 +223,18 @@ func TestAnOriginThatIsDown(t *testing.T) {
 	t.Parallel()
 	o := newOrigin(t)
 	o.publish("acme/greeter", greeter("old"))
-	warm, cold := o.site(fourJobs), o.site(fourJobs)
+	warm := o.site(fourJobs)
+	cold := o.site(fourJobs)
 	warm.expect(0, map[string]int{"] old\n": 4}, "run", "--parallel", "1")
 	o.publish("acme/greeter", greeter("new"))
 	warm.expect(0, map[string]int{"] new\n": 4, "notice:": 0}, "run")
 	o.Close()
 
-	warm.expect(0, map[string]int{"] new\n": 4, "notice: acme/greeter@v1 could not be refreshed": 1, "as last resolved: connect: connection refused (2×": 5}, "run")
+	warm.expect(0, map[string]int{
+		"] new\n": 4,
+		"notice: acme/greeter@v1 could not be refreshed":    1,
+		"as last resolved: connect: connection refused (2×": 5,
+	}, "run")
 	expectQueries(t, cold.expect(1, map[string]int{"✗ network:": 1}, "run", "--format", "json"), map[string]string{
 		"join(findings.*.cause)": "network",
 		"join(jobs.*.cause)":     "network,network,network,network",
@@ -247,7 +262,10 @@ func TestAKillInMidDownloadLeavesNothingInUse(t *testing.T) {
 		t.Fatal(err)
 	}
 	victim.finish(-1)
-	s.expect(1, map[string]int{"] hello": 0, "network: Cannot fetch acme/greeter@v1: it is not in the store": 1}, "run", "--offline")
+	s.expect(1, map[string]int{
+		"] hello": 0,
+		"network: Cannot fetch acme/greeter@v1: it is not in the store": 1,
+	}, "run", "--offline")
 	s.expect(0, map[string]int{"] hello\n": 4}, "run")
 }
 
@@ -270,7 +288,11 @@ func TestPrefetchThenOffline(t *testing.T) {
 	s.expect(0, map[string]int{"acme/ci@v1 " + string(commit): 1, "acme/greeter@main": 1}, "actions", "prefetch")
 	before := o.count("")
 	s.expect(0, map[string]int{"1 planned": 1}, "plan")
-	s.expect(0, map[string]int{"[call / inner / work] hello\n": 1, "] at " + string(commit): 1, "notice": 0}, "run", "--offline")
+	s.expect(0, map[string]int{
+		"[call / inner / work] hello\n": 1,
+		"] at " + string(commit):        1,
+		"notice":                        0,
+	}, "run", "--offline")
 	if o.count("") != before {
 		t.Errorf("requests while offline: %q", o.seen()[before:])
 	}
@@ -288,7 +310,10 @@ jobs:
   path: {runs-on: x, steps: [uses: acme/greeter/none@v1]}
   checkout: {runs-on: x, steps: [{uses: actions/checkout@v5, with: {ref: nope}}]}`)
 	s.expect(1, map[string]int{
-		"✗ config:": 4, "advice  check its name": 1, "advice  did you mean 'main'?": 1, "config: Cannot find action.yml": 1,
+		"✗ config:":                                         4,
+		"advice  check its name":                            1,
+		"advice  did you mean 'main'?":                      1,
+		"config: Cannot find action.yml":                    1,
 		"needs a token: the repository has no ref 'nope'\n": 1,
 	}, "run")
 	if o.count("/nothing") != 1 {
@@ -323,7 +348,8 @@ func TestTokensProxiesAndLocalFolders(t *testing.T) {
 
 func TestPrefetchIsPatientAndTakesNoSubstitute(t *testing.T) {
 	t.Parallel()
-	o, mirror := newOrigin(t), httptest.NewServer(http.NotFoundHandler())
+	o := newOrigin(t)
+	mirror := httptest.NewServer(http.NotFoundHandler())
 	defer mirror.Close()
 	o.publish("acme/js", map[string]string{"action.yml": "runs: {using: node24, main: action.yml}"})
 	s := o.site("on: push\njobs: {j: {runs-on: x, steps: [uses: acme/js@v1]}}")
@@ -332,13 +358,18 @@ func TestPrefetchIsPatientAndTakesNoSubstitute(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.env = append(s.env, "PATH="+bin, "BATON_NODE_MIRROR="+mirror.URL, "BATON_OFFLINE=1")
-	fetched := map[string]int{"acme/js@v1 ": 1, "Node 24 is not on this machine, and could not be downloaded": 1, "ran on": 0}
+	fetched := map[string]int{
+		"acme/js@v1 ": 1,
+		"Node 24 is not on this machine, and could not be downloaded": 1,
+		"ran on": 0,
+	}
 	s.expect(1, fetched, "actions", "prefetch")
 	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/bad.yml": "on: push"})
 	s.expect(2, fetched, "actions", "prefetch")
 	o.Close()
 	expectQueries(t, s.expect(1, map[string]int{"(6× ": 2}, "actions", "prefetch", "-W", "ci.yml", "--format", "json"), map[string]string{
-		"actions[0].uses": "acme/js@v1", "actions[0].commit": "",
+		"actions[0].uses":   "acme/js@v1",
+		"actions[0].commit": "",
 	})
 }
 

@@ -33,11 +33,13 @@ func TestPagesShowStrangersOnlyWhatIsPublic(t *testing.T) {
 	c := newCluster(t)
 	c.Runner("one")
 	const script = `echo "::error::pri""vate"; echo "pri""vate" > $GITHUB_STEP_SUMMARY; echo "ValueError: pri""vate"; exit 1`
-	r, other := c.Add("acme/models", oneJob(script), nil), c.Add("acme/closed", oneJob(script), nil)
+	r := c.Add("acme/models", oneJob(script), nil)
+	other := c.Add("acme/closed", oneJob(script), nil)
 	c.Ended(r.Dispatch())
 	c.Ended(other.Dispatch())
 	run := runPath(r, 1)
-	runs, logs := []string{"/", run, run + "/attempts/1"}, []string{run + "/job/1", run + "/job/1/lines", run + "/job/1/search?q=pri", run + "/job/1/log.txt", run + "/job/1/follow"}
+	runs := []string{"/", run, run + "/attempts/1"}
+	logs := []string{run + "/job/1", run + "/job/1/lines", run + "/job/1/search?q=pri", run + "/job/1/log.txt", run + "/job/1/follow"}
 	never := []string{"/fleet", "/insights", "/settings", "/dispatch", "/?repository=acme/closed", runPath(other, 2), runPath(other, 2) + "/job/2", "/acme/absent/actions/runs/1", run + "/job/2/log.txt", runPath(r, 2)}
 	for _, public := range []string{"nothing", "runs", "logs"} {
 		c.Do("repo", "set", r.FullName, "--public", public)
@@ -109,7 +111,14 @@ func newProvider(t *testing.T) *httptest.Server {
 		case "/keys":
 			_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{{Key: key.Public()}}})
 		case "/authorize":
-			claims, given := object{"iss": self, "sub": "7", "aud": "baton", "exp": time.Now().Add(time.Minute).Unix(), "nonce": r.FormValue("nonce")}, object{}
+			claims := object{
+				"iss":   self,
+				"sub":   "7",
+				"aud":   "baton",
+				"exp":   time.Now().Add(time.Minute).Unix(),
+				"nonce": r.FormValue("nonce"),
+			}
+			given := object{}
 			_ = json.Unmarshal([]byte(r.Header.Get("X-Claims")), &given)
 			maps.Copy(claims, given)
 			signed, _ := jwt.Signed(signer).Claims(claims).Serialize()
@@ -123,7 +132,12 @@ func newProvider(t *testing.T) *httptest.Server {
 			}
 			_ = json.NewEncoder(w).Encode(object{"access_token": "a", "token_type": "Bearer", "id_token": signed})
 		default:
-			_ = json.NewEncoder(w).Encode(object{"issuer": self, "authorization_endpoint": self + "/authorize", "token_endpoint": self + "/token", "jwks_uri": self + "/keys"})
+			_ = json.NewEncoder(w).Encode(object{
+				"issuer":                 self,
+				"authorization_endpoint": self + "/authorize",
+				"token_endpoint":         self + "/token",
+				"jwks_uri":               self + "/keys",
+			})
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -177,7 +191,10 @@ func TestLocalRunsHaveTheSamePagesBehindAKey(t *testing.T) {
 	if err := ui.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _, _ = ui.Process.Kill(), ui.Wait() })
+	t.Cleanup(func() {
+		_ = ui.Process.Kill()
+		_ = ui.Wait()
+	})
 	printed, _ := bufio.NewReader(out).ReadString('\n')
 	address, _ := url.Parse(strings.TrimSpace(printed))
 	root, client := "http://"+address.Host, withCookies()

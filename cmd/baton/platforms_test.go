@@ -17,7 +17,8 @@ import (
 func elsewhere(t *testing.T, dir string, env []string, code int, argv ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = dir, slices.Concat(os.Environ(), isolated, env)
+	cmd.Dir = dir
+	cmd.Env = slices.Concat(os.Environ(), isolated, env)
 	stdout, stderr, got := outputOf(cmd)
 	if got != code {
 		t.Fatalf("%s: exit code %d, want %d\n%s%s", cmd, got, code, stdout, stderr)
@@ -30,7 +31,8 @@ var unoptimised = "GOFLAGS=" + os.Getenv("GOFLAGS") + " '-gcflags=all=-N -l -dwa
 
 func TestTheARM64BuildRunsTheExampleUnderQEMU(t *testing.T) {
 	t.Parallel()
-	qemu, env := testenv.Program(t, "qemu-aarch64-static"), []string{"BATON_HOME=" + t.TempDir()}
+	qemu := testenv.Program(t, "qemu-aarch64-static")
+	env := []string{"BATON_HOME=" + t.TempDir()}
 	program := testenv.BuildBaton(t, "GOARCH=arm64", unoptimised)
 	expectText(t, elsewhere(t, testenv.Root(), env, 0, qemu, program, "run", "-C", "examples/ml-pipeline"), "success: ")
 	dir := repository(t, "on: push\njobs: {a: {runs-on: x, steps: [run: 'setsid flock $LOCK sleep 60 & until ! flock -n $LOCK true; do :; done; echo @$RUNNER_ARCH; exit 42']}}")
@@ -41,8 +43,11 @@ func TestTheARM64BuildRunsTheExampleUnderQEMU(t *testing.T) {
 
 func TestTheWindowsBuildRunsJobsUnderWine(t *testing.T) {
 	t.Parallel()
-	wine, linker, prefix := testenv.Program(t, "wine"), testenv.Program(t, "x86_64-w64-mingw32-ld"), t.TempDir()
-	program, env := testenv.BuildBaton(t, "GOOS=windows", "GOARCH=amd64", unoptimised), []string{"WINEPREFIX=" + prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree=;mshtml=", "DISPLAY="}
+	wine := testenv.Program(t, "wine")
+	linker := testenv.Program(t, "x86_64-w64-mingw32-ld")
+	prefix := t.TempDir()
+	program := testenv.BuildBaton(t, "GOOS=windows", "GOARCH=amd64", unoptimised)
+	env := []string{"WINEPREFIX=" + prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree=;mshtml=", "DISPLAY="}
 	// Wine 8 lacks the library that Go takes random numbers from.
 	testenv.WriteFiles(t, filepath.Dir(program), map[string]string{"random.def": "EXPORTS\nProcessPrng = advapi32.SystemFunction036\n"})
 	elsewhere(t, prefix, env, 0, wine, "wineboot", "--init")

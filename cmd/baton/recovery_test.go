@@ -34,7 +34,9 @@ func stalledRun(t *testing.T, flags ...string) (c *cluster.Cluster, first *clust
 
 func expectNoOverlap(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
-	c.Until("the first attempt's processes are gone", func() bool { return !alive(c.Read("child")) && !alive(c.Read("step")) })
+	c.Until("the first attempt's processes are gone", func() bool {
+		return !alive(c.Read("child")) && !alive(c.Read("step"))
+	})
 	if writes := c.Read("writes"); !strings.HasSuffix(writes, "first\nsecond\n") {
 		t.Errorf("the first attempt ran beside or after the second:\n%s", writes[max(len(writes)-100, 0):])
 	}

@@ -30,12 +30,18 @@ func expectMemoryKill(s *site, args ...string) {
 	s.Helper()
 	testenv.WriteFiles(s, s.dir, map[string]string{".github/baton.yml": "defaults: {cpus: 1}\njobs: {hog: {memory: 200M}, sibling: {memory: 1T}}"})
 	s.expect(1, map[string]int{
-		"[hog] 1000\n": 1, "[hog] tidied\n": 1, "[sibling] 83886080\n": 1, "error:": 2, " of 400 MiB, ": 2,
+		"[hog] 1000\n":         1,
+		"[hog] tidied\n":       1,
+		"[sibling] 83886080\n": 1,
+		"error:":               2,
+		" of 400 MiB, ":        2,
 		"out-of-memory: Step 'Load': The kernel killed a process for memory: the job's limit is 200 MiB, and its peak was ": 1,
 	}, append(args, "run", "--memory", "400M", "--report", "r.json")...)
 	expectQueries(s.T, readFile(s.T, s.dir, "r.json"), map[string]string{
-		"join(jobs.*.cause)": "out-of-memory,code,", "jobs[0].steps[0].usage.memory_limit": "209715200",
-		"jobs[0].steps[0].usage.peak_memory > 200000000": "true", "jobs[0].steps[0].usage.cpu_seconds > 0": "true",
+		"join(jobs.*.cause)":                             "out-of-memory,code,",
+		"jobs[0].steps[0].usage.memory_limit":            "209715200",
+		"jobs[0].steps[0].usage.peak_memory > 200000000": "true",
+		"jobs[0].steps[0].usage.cpu_seconds > 0":         "true",
 		"jobs[2].steps[0].usage.peak_memory > 80000000 && jobs[2].steps[0].usage.peak_memory < 400000000": "true",
 	})
 }
@@ -89,7 +95,10 @@ jobs:
 	testenv.Program(t, "flock")
 	testenv.WriteFiles(t, s.dir, map[string]string{".github/baton.yml": "labels: {gpu: {gpus: 2}}\njobs: {greedy: {gpus: 9}, lint: {tpus: 1}}"})
 	s.expect(1, map[string]int{
-		"] got\n": 16, "] sees [] [t0]\n": 1, "config: The job needs 9 of this machine's GPUs, of which 8 can be used": 1, "1 failed, 9 succeeded": 1,
+		"] got\n":          16,
+		"] sees [] [t0]\n": 1,
+		"config: The job needs 9 of this machine's GPUs, of which 8 can be used": 1,
+		"1 failed, 9 succeeded": 1,
 	}, "run", "--parallel", "10", "--device", "gpu=0,1,2,3,4,5,6,7", "--device", "tpu=t0", "--env", "MEET="+t.TempDir())
 }
 
@@ -130,8 +139,13 @@ func TestDoctorSaysHowToMendWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", "PATH="+t.TempDir(), "DOCKER_HOST=unix://"+filepath.Join(t.TempDir(), "none"))
 	expectQueries(t, s.expect(1, nil, "doctor", "--format", "json"), map[string]string{
-		"join(checks.*.name)": "git,node,engine,agent,cgroups,devices,disk,shell", "checks[0].status": "broken", "checks[0].advice": "install git",
-		"checks[1].status": "absent", "startsWith(checks[2].advice, 'start Docker')": "true", "checks[6].status": "ok", "checks[7].advice": "install bash",
+		"join(checks.*.name)":                          "git,node,engine,agent,cgroups,devices,disk,shell",
+		"checks[0].status":                             "broken",
+		"checks[0].advice":                             "install git",
+		"checks[1].status":                             "absent",
+		"startsWith(checks[2].advice, 'start Docker')": "true",
+		"checks[6].status":                             "ok",
+		"checks[7].advice":                             "install bash",
 	})
 }
 
@@ -139,8 +153,12 @@ func TestBadLimitsAreRefusedBeforeAnyJob(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "{on: push, jobs: {train: {runs-on: x, steps: [run: echo wrong]}}}")
 	for flag, message := range map[string]string{
-		"--memory=16": "give a unit", "--cpus=-1": "--cpus must be", "--gpus=-1": "negative", "--device=gpu=0,0": "listed twice",
-		"--device=0": "as in gpu=0,1", "--shell-on-failure": "needs a terminal",
+		"--memory=16":        "give a unit",
+		"--cpus=-1":          "--cpus must be",
+		"--gpus=-1":          "negative",
+		"--device=gpu=0,0":   "listed twice",
+		"--device=0":         "as in gpu=0,1",
+		"--shell-on-failure": "needs a terminal",
 	} {
 		s.expect(2, map[string]int{message: 1, "wrong": 0}, "run", flag)
 	}
@@ -173,7 +191,9 @@ func debugAndRetry(s *site, flags string) {
 	screen.shows("fast in sub", "[r]etry")
 	screen.send("r", "Enter")
 	screen.shows("Step 'Score' of test failed")
-	eventually(s.T, "the second shell starts", func() bool { return strings.HasSuffix(strings.TrimSpace(screen.text()), "#") })
+	eventually(s.T, "the second shell starts", func() bool {
+		return strings.HasSuffix(strings.TrimSpace(screen.text()), "#")
+	})
 	screen.send("sleep 600 & echo $! > $PID_FILE; kill -9 $$", "Enter")
 	eventually(s.T, "Baton asks again", func() bool { return strings.Count(screen.text(), "[r]etry") == 2 })
 	screen.send("g", "Enter")

@@ -44,13 +44,35 @@ func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 	}
 	c.Logged(1, "begun")
 	get := func(path string) string { return c.Request(http.MethodGet, r.Actions()+path, "").Body }
-	expectQueries(t, get("/workflows"), map[string]string{"total_count": "1", "workflows[0].name": "CI", "workflows[0].state": "active", "workflows[0].path": cluster.Workflow})
-	expectQueries(t, get("/runs/1"), map[string]string{
-		"status": "in_progress", "toJSON(conclusion)": "null", "head_sha": r.Git("rev-parse", "HEAD"), "head_branch": "main", "event": "workflow_dispatch",
-		"run_attempt": "1", "actor.login": "admin", "head_commit.message": "first", "jobs_url": c.URL + r.Actions() + "/runs/1/jobs", "repository.full_name": r.FullName,
+	expectQueries(t, get("/workflows"), map[string]string{
+		"total_count":        "1",
+		"workflows[0].name":  "CI",
+		"workflows[0].state": "active",
+		"workflows[0].path":  cluster.Workflow,
 	})
-	expectQueries(t, get("/jobs/1"), map[string]string{"status": "in_progress", "runner_name": "one", "steps[0].status": "in_progress", "labels[0]": "x"})
-	expectQueries(t, get("/runners"), map[string]string{"runners[0].status": "online", "runners[0].busy": "true", "contains(runners[0].labels.*.name, 'x')": "true"})
+	expectQueries(t, get("/runs/1"), map[string]string{
+		"status":               "in_progress",
+		"toJSON(conclusion)":   "null",
+		"head_sha":             r.Git("rev-parse", "HEAD"),
+		"head_branch":          "main",
+		"event":                "workflow_dispatch",
+		"run_attempt":          "1",
+		"actor.login":          "admin",
+		"head_commit.message":  "first",
+		"jobs_url":             c.URL + r.Actions() + "/runs/1/jobs",
+		"repository.full_name": r.FullName,
+	})
+	expectQueries(t, get("/jobs/1"), map[string]string{
+		"status":          "in_progress",
+		"runner_name":     "one",
+		"steps[0].status": "in_progress",
+		"labels[0]":       "x",
+	})
+	expectQueries(t, get("/runners"), map[string]string{
+		"runners[0].status":                       "online",
+		"runners[0].busy":                         "true",
+		"contains(runners[0].labels.*.name, 'x')": "true",
+	})
 	if log := download(c, r.Actions()+"/jobs/1/logs"); !regexp.MustCompile(`\n\d{4}-\d\d-\d\dT[\d:.]+Z begun\n$`).MatchString(log) {
 		t.Errorf("the log of the running job is:\n%s", log)
 	}
@@ -59,11 +81,18 @@ func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 	for next := []string{"", r.Actions() + "/workflows/ci.yml/runs?status=queued&per_page=3"}; next != nil; {
 		answer := c.Request(http.MethodGet, next[1], "")
 		page, _ := evalJSON(answer.Body, "format('{0} of {1}', join(workflow_runs.*.run_number), total_count)")
-		ids, next = append(ids, page), regexp.MustCompile(`<([^>]+)>; rel="next"`).FindStringSubmatch(answer.Header.Get("Link"))
+		ids = append(ids, page)
+		next = regexp.MustCompile(`<([^>]+)>; rel="next"`).FindStringSubmatch(answer.Header.Get("Link"))
 	}
 	expectEqual(t, []string{"5,4,3 of 4", "2 of 4"}, ids)
 	day := c.View(1).Created.Format(time.DateOnly)
-	for filter, want := range map[string]string{"created=<" + day: "0", "created=>=" + day: "5", "created=2000-01-01..*": "5", "branch=dev": "0", "actor=ADMIN&event=workflow_dispatch&branch=main": "5"} {
+	for filter, want := range map[string]string{
+		"created=<" + day:       "0",
+		"created=>=" + day:      "5",
+		"created=2000-01-01..*": "5",
+		"branch=dev":            "0",
+		"actor=ADMIN&event=workflow_dispatch&branch=main": "5",
+	} {
 		expectQueries(t, get("/runs?"+filter), map[string]string{"total_count": want})
 	}
 
@@ -94,7 +123,10 @@ jobs:
 	c := newCluster(t)
 	c.Runner("one", "--labels", "one")
 	c.Runner("two", "--labels", "two")
-	r := c.Add("acme/models", readFile(t, s.dir, cluster.Workflow), map[string]string{"js/action.yml": readFile(t, s.dir, "js/action.yml"), "js/main.mjs": readFile(t, s.dir, "js/main.mjs")})
+	r := c.Add("acme/models", readFile(t, s.dir, cluster.Workflow), map[string]string{
+		"js/action.yml": readFile(t, s.dir, "js/action.yml"),
+		"js/main.mjs":   readFile(t, s.dir, "js/main.mjs"),
+	})
 	if err := os.Rename(filepath.Join(s.dir, "node_modules"), filepath.Join(r.Dir, "node_modules")); err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +136,11 @@ jobs:
 	expectText(t, c.LogOf(c.Succeeds(1).Jobs[1], 0), "\n@ attempt 2, cached in attempt 1\n")
 
 	listed := c.Request(http.MethodGet, r.Actions()+"/runs/1/artifacts", "").Body
-	expectQueries(t, listed, map[string]string{"total_count": "1", "artifacts[0].name": "wheel", "artifacts[0].workflow_run.id": "1"})
+	expectQueries(t, listed, map[string]string{
+		"total_count":                  "1",
+		"artifacts[0].name":            "wheel",
+		"artifacts[0].workflow_run.id": "1",
+	})
 	id, _ := evalJSON(listed, "artifacts[0].id")
 	link := runPath(r, 1) + "/artifacts/" + id
 	expectText(t, c.Request(http.MethodGet, runPath(r, 1), "").Body, link)
@@ -113,7 +149,10 @@ jobs:
 	expectText(t, header.Get("Content-Disposition")+header.Get("Content-Security-Policy"), "attachment", "sandbox")
 	url, _ := evalJSON(listed, "artifacts[0].archive_download_url")
 	expectEqual(t, "attempt 2\n", unzipped(t, download(c, url), "file"))
-	expectQueries(t, c.Request(http.MethodGet, r.Actions()+"/caches?ref=main", "").Body, map[string]string{"total_count": "1", "actions_caches[0].key": "deps"})
+	expectQueries(t, c.Request(http.MethodGet, r.Actions()+"/caches?ref=main", "").Body, map[string]string{
+		"total_count":           "1",
+		"actions_caches[0].key": "deps",
+	})
 
 	restored := restoredCopy(t, c, "--with-key")
 	expectEqual(t, "attempt 2\n", unzipped(t, download(restored, strings.TrimPrefix(url, c.URL)), "file"))
@@ -131,7 +170,8 @@ func restoredCopy(t *testing.T, c *cluster.Cluster, flags ...string) *cluster.Cl
 	file := filepath.Join(restored.Root, "backup.tar.gz")
 	c.Do(append([]string{"backup", file, "--data", c.Data}, flags...)...)
 	restored.Do("restore", file, "--data", restored.Data)
-	if restored.Token = c.Token; flags == nil {
+	restored.Token = c.Token
+	if flags == nil {
 		restored.Fails(1, "start with --forget-secrets", "serve", "--data", restored.Data)
 		if err := os.Link(filepath.Join(c.Data, "secret-key"), filepath.Join(restored.Data, "secret-key")); err != nil {
 			t.Fatal(err)
@@ -148,7 +188,8 @@ func TestABackupOfARunningServerRestoresWhole(t *testing.T) {
 on: {workflow_dispatch: {inputs: {n: {}}}}
 jobs: {a: {runs-on: '${{ inputs.n }}', steps: [uses: actions/checkout@v5, run: 'seq 100000; test "$(cat file)" = "${{ secrets.KEY }}"']}}`, map[string]string{"file": "hunter2"})
 	c.Feed("hunter2", "secret", "set", "acme", "KEY")
-	done, queued := c.Succeeds(r.Dispatch("n=x")), r.Dispatch("n=later")
+	done := c.Succeeds(r.Dispatch("n=x"))
+	queued := r.Dispatch("n=later")
 	restored := restoredCopy(t, c)
 	if err := os.RemoveAll(r.Dir); err != nil {
 		t.Fatal(err)

@@ -52,7 +52,8 @@ func TestAConcurrencyGroupHoldsAcrossRunsAndRestarts(t *testing.T) {
 	c := newCluster(t)
 	c.Runner("one", "--slots", "4")
 	r := c.Add("acme/models", "concurrency: {group: deploy, cancel-in-progress: \"${{ inputs.n == 'urgent' }}\"}\n"+oneJob("echo begun\n"+awaitFile("go")), nil)
-	first, replaced := r.Dispatch(), r.Dispatch()
+	first := r.Dispatch()
+	replaced := r.Dispatch()
 	c.Waits(replaced, "waiting for concurrency group 'deploy', which is held by run 1")
 	c.Logged(first, "begun")
 	c.Server.Kill()
@@ -97,7 +98,8 @@ jobs:
 		map[string]string{".github/baton.yml": "labels: {small: {gpus: 1}, large: {gpus: 2}}"})
 	c.Runner("one", "--labels", "small,large", "--slots", "4", "--device", "gpu=0,1")
 	c.Logged(r.Dispatch("n=small"), "begun")
-	large, small := r.Dispatch("n=large"), r.Dispatch("n=small")
+	large := r.Dispatch("n=large")
+	small := r.Dispatch("n=small")
 	c.Waits(large, "short of free memory or devices")
 	c.Touch("go")
 	c.Succeeds(small)
@@ -120,7 +122,10 @@ jobs:
 		grace.Do("runs", "cancel", fmt.Sprint(id), fmt.Sprint("--force=", force))
 		c.Fails(1, "Cancelled by grace", "runs", "watch", fmt.Sprint(id))
 		run := c.View(id)
-		expectEqual(t, []string{"a cancelled", "queued cancelled", map[bool]string{false: "after success", true: "after cancelled"}[force]}, outcomes(run))
+		expectEqual(t, []string{"a cancelled", "queued cancelled", map[bool]string{
+			false: "after success",
+			true:  "after cancelled",
+		}[force]}, outcomes(run))
 		expectEqual(t, fmt.Sprint("grace ", !force), fmt.Sprint(run.CancelledBy, " ", strings.Contains(c.LogOf(run.Jobs[0], 0), "\ntidied\n")))
 	}
 	c.Fails(1, "run 1 has ended", "runs", "cancel", "1")
@@ -166,7 +171,8 @@ func TestEnvironmentsNeedTheirBranchAndTheirReviewer(t *testing.T) {
 	c := newCluster(t)
 	c.Runner("one")
 	r := c.Add("acme/models", deployment, nil)
-	grace, alan := c.As(c.NewToken("write", "grace")), c.As(c.NewToken("write", "alan"))
+	grace := c.As(c.NewToken("write", "grace"))
+	alan := c.As(c.NewToken("write", "alan"))
 	c.Do("environment", "set", r.FullName, "production", "--reviewers", "grace,admin", "--prevent-self-review", "--branches", "main,release/*")
 	c.Feed("for-everyone", "secret", "set", r.FullName, "KEY")
 	c.Feed("for-production\r\n", "secret", "set", r.FullName, "key", "-e", "production")
@@ -204,7 +210,10 @@ func TestAnInvalidPolicyOnTheDefaultBranchFailsTheRun(t *testing.T) {
 	c := newCluster(t)
 	r := c.Add("acme/models", oneJob("true"), map[string]string{".github/baton.yml": "defaults: {retries: -1}"})
 	r.Git("checkout", "-qb", "dev")
-	r.Commit("its own policy does not count", map[string]string{".github/baton.yml": "", cluster.Workflow: "# other\n" + oneJob("true")})
+	r.Commit("its own policy does not count", map[string]string{
+		".github/baton.yml": "",
+		cluster.Workflow:    "# other\n" + oneJob("true"),
+	})
 	r.Git("checkout", "-q", "main")
 	c.Fails(1, "at      .github/baton.yml:1:21", "dispatch", r.FullName, "ci.yml", "--ref", "dev", "--watch")
 	r.Commit("mended", map[string]string{".github/baton.yml": ""})
@@ -232,7 +241,8 @@ func TestABranchWithAStrangeSpacePassesForNoOther(t *testing.T) {
 func TestAJobTooLargeToSendFailsAlone(t *testing.T) {
 	c := newCluster(t)
 	c.Runner("one", "--slots", "2")
-	workflow, needs := "on: workflow_dispatch\njobs:\n", []string{}
+	workflow := "on: workflow_dispatch\njobs:\n"
+	needs := []string{}
 	for i := range 17 {
 		needs = append(needs, fmt.Sprint("j", i))
 		workflow += "  " + needs[i] + `: {runs-on: x, outputs: {o: '${{ steps.s.outputs.o }}'}, steps: [{id: s, run: 'printf "o=%01000000d" 0 >> $GITHUB_OUTPUT'}]}` + "\n"

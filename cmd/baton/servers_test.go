@@ -117,7 +117,8 @@ jobs:
 		zip := r.Request(http.MethodGet, r.Request(http.MethodGet, other.Actions()+"/artifacts/1/zip", "").Header.Get("Location"), "")
 		return fmt.Sprint(text, r.Do("logs", fmt.Sprint(id)), zip.Status, zip.Body)
 	}
-	before, move := all(), append([]string{"migrate", "--data", r.Data}, flags...)
+	before := all()
+	move := append([]string{"migrate", "--data", r.Data}, flags...)
 	r.Fails(1, "stop the server", move...)
 	r.Server.Signal(syscall.SIGTERM)
 	r.Server.Exit()
@@ -141,7 +142,8 @@ func TestTheDatabaseAndTheBlobsCanMoveInEitherOrder(t *testing.T) {
 	t.Parallel()
 	for _, blobsFirst := range []bool{true, false} {
 		c := cluster.Prepare(t, "baton")
-		database, blobs := []string{"--database", testenv.StartPostgres(t, cluster.Loopback()).URL}, []string{"--blobs", t.TempDir()}
+		database := []string{"--database", testenv.StartPostgres(t, cluster.Loopback()).URL}
+		blobs := []string{"--blobs", t.TempDir()}
 		c.Serve(map[bool][]string{true: blobs, false: database}[blobsFirst]...)
 		runner := c.Runner("one")
 		id := c.Succeeds(c.Add("acme/models", oneJob("echo @$((6*7))"), nil).Dispatch()).ID

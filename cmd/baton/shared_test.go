@@ -75,7 +75,12 @@ func TestCorpusPlansForEveryEvent(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, on := range w.Events {
-			selection, err := local.Select(t.Context(), local.Request{Project: p, Files: []string{file}, Event: event.Local{Name: on.Name}, IgnoreFilters: true})
+			selection, err := local.Select(t.Context(), local.Request{
+				Project:       p,
+				Files:         []string{file},
+				Event:         event.Local{Name: on.Name},
+				IgnoreFilters: true,
+			})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -19,10 +19,12 @@ type terminal struct {
 
 func openTerminal(t *testing.T, dir string, env []string, command string) terminal {
 	t.Helper()
-	tmux, socket := testenv.Program(t, "tmux"), filepath.Join(t.TempDir(), "s")
+	tmux := testenv.Program(t, "tmux")
+	socket := filepath.Join(t.TempDir(), "s")
 	screen := terminal{t, func(args ...string) string {
 		cmd := exec.Command(tmux, append([]string{"-u", "-f", os.DevNull, "-S", socket}, args...)...) //nolint:noctx // also runs after the test's context ends
-		cmd.Dir, cmd.Env = dir, env
+		cmd.Dir = dir
+		cmd.Env = env
 		out, _ := cmd.CombinedOutput()
 		return string(out)
 	}}

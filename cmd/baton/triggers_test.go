@@ -41,7 +41,9 @@ func oneJob(script string) string {
 }
 
 // awaitFile is a line of shell that waits for Cluster.Touch.
-func awaitFile(name string) string { return `until [ -e "$ROOT/` + name + `" ]; do sleep 0.02; done` }
+func awaitFile(name string) string {
+	return `until [ -e "$ROOT/` + name + `" ]; do sleep 0.02; done`
+}
 
 func expectText(t *testing.T, text string, parts ...string) {
 	t.Helper()
@@ -172,7 +174,8 @@ func TestAShallowCloneIsMirroredToo(t *testing.T) {
 	r := c.Add("acme/deep", "on: push\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: git log --format=%s]}}", nil)
 	r.Commit("second", nil)
 	r.Git("clone", "-q", "--depth", "1", "file://"+r.Dir, r.Dir+"-shallow")
-	r.FullName, r.Dir = "acme/shallow", r.Dir+"-shallow"
+	r.FullName = "acme/shallow"
+	r.Dir = r.Dir + "-shallow"
 	c.Do("repo", "add", r.FullName, r.Dir, "--poll", "0")
 	r.Commit("third", nil)
 	expectText(t, c.LogOf(c.Succeeds(r.Sync()[0].ID).Jobs[0], 0), "\nthird\nsecond\n", "!first")
@@ -241,7 +244,11 @@ func TestAPrivateRepositorysCredentialsStayHidden(t *testing.T) {
 	c.Runner("one")
 	r := c.Add("acme/seed", "on: workflow_dispatch\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: cat .git/config; env]}}", nil)
 	const password = "s3cr3t-pass"
-	backend := &cgi.Handler{Path: testenv.Program(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_HTTP_EXPORT_ALL=1", "GIT_PROJECT_ROOT=" + filepath.Join(c.Root, "git")}}
+	backend := &cgi.Handler{
+		Path: testenv.Program(t, "git"),
+		Args: []string{"http-backend"},
+		Env:  []string{"GIT_HTTP_EXPORT_ALL=1", "GIT_PROJECT_ROOT=" + filepath.Join(c.Root, "git")},
+	}
 	forge := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, given, _ := r.BasicAuth(); given != password {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -272,7 +279,9 @@ func expectNowhere(t *testing.T, dir string, secrets ...string) {
 	t.Helper()
 	_ = filepath.WalkDir(dir, func(path string, _ os.DirEntry, _ error) error {
 		content, _ := os.ReadFile(path)
-		if i := slices.IndexFunc(secrets, func(secret string) bool { return strings.Contains(string(content), secret) }); i >= 0 {
+		if i := slices.IndexFunc(secrets, func(secret string) bool {
+			return strings.Contains(string(content), secret)
+		}); i >= 0 {
 			t.Errorf("%s holds %s", path, secrets[i])
 		}
 		return nil

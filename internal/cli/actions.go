@@ -17,7 +17,12 @@ import (
 
 // group returns a command that only holds others, and refuses a word that is none of them.
 func group(use, short string, members ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(members...)
 	return cmd
 }
@@ -60,10 +65,13 @@ func (f *prefetchFlags) prefetch(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer store.Close()
-	store.Strict, nodeConfig.Strict, nodeConfig.Policy = true, true, store.Policy
+	store.Strict = true
+	nodeConfig.Strict = true
+	nodeConfig.Policy = store.Policy
 	folder := filepath.Join(request.Project.Root, project.WorkflowDir)
 	if request.Files == nil {
-		if request.Files = project.WorkflowFiles(folder); request.Files == nil {
+		request.Files = project.WorkflowFiles(folder)
+		if request.Files == nil {
 			return fmt.Errorf("there are no workflows in %s", folder)
 		}
 	}

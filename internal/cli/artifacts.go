@@ -27,7 +27,8 @@ func ofRun(ctx context.Context, s *jobservice.Storage, repository string, run in
 	if err != nil || run == 0 {
 		return all, err
 	}
-	if all = slices.DeleteFunc(all, func(a artifact.Artifact) bool { return a.RunNumber != run }); len(all) == 0 {
+	all = slices.DeleteFunc(all, func(a artifact.Artifact) bool { return a.RunNumber != run })
+	if len(all) == 0 {
 		return nil, fmt.Errorf("%s has no artifacts from a run %d; see 'baton artifacts list'", repository, run)
 	}
 	return all, nil

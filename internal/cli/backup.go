@@ -23,7 +23,8 @@ keeps outside its folder is left out.
 The key that encrypts the secrets is left out, unless you ask for it. Keep it somewhere else.`,
 		Args: cobra.ExactArgs(1),
 	}
-	data, withKey := dataFlag(cmd), cmd.Flags().Bool("with-key", false, "include the key, so that whoever has the file has the secrets")
+	data := dataFlag(cmd)
+	withKey := cmd.Flags().Bool("with-key", false, "include the key, so that whoever has the file has the secrets")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dir, err := dataDir(*data)
 		switch {
@@ -52,7 +53,11 @@ The key that encrypts the secrets is left out, unless you ask for it. Keep it so
 }
 
 func restoreCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "restore FILE", Short: "Unpack a backup, or - for standard input, into a new data folder", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Unpack a backup, or - for standard input, into a new data folder",
+		Args:  cobra.ExactArgs(1),
+	}
 	data := dataFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dir, err := dataDir(*data)

@@ -26,7 +26,11 @@ func printEntries(f *storageFlags, entries []cache.Entry) error {
 }
 
 func listCacheCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List a repository's entries, the most recently used first", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List a repository's entries, the most recently used first",
+		Args:  cobra.NoArgs,
+	}
 	everywhere := cmd.Flags().Bool("all-repositories", false, "list those of every repository")
 	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
 		if *everywhere {
@@ -90,7 +94,8 @@ func (a *age) Set(text string) error {
 	duration, err := time.ParseDuration(text)
 	if number, inDays := strings.CutSuffix(text, "d"); inDays {
 		var days float64
-		if days, err = strconv.ParseFloat(number, 64); err == nil {
+		days, err = strconv.ParseFloat(number, 64)
+		if err == nil {
 			duration, err = time.ParseDuration(fmt.Sprintf("%fh", days*24)) // which notices an overflow
 		}
 	}
@@ -119,7 +124,8 @@ It covers every repository, unless -C or --repository names one.`,
 			f.repository = ""
 		}
 		removed, err := s.Caches.Prune(ctx, f.repository, time.Now().Add(-time.Duration(idle)), int64(quota))
-		if err = errors.Join(err, s.Artifacts.Sweep(ctx, time.Now())); err != nil || len(removed) == 0 && f.format.value == "text" {
+		err = errors.Join(err, s.Artifacts.Sweep(ctx, time.Now()))
+		if err != nil || len(removed) == 0 && f.format.value == "text" {
 			return err
 		}
 		return printEntries(f, removed)

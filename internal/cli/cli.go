@@ -81,9 +81,14 @@ func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print Baton's version", Args: cobra.NoArgs}
 	format := formatFlag(cmd, "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		version, platform := cmd.Root().Version, runtime.GOOS+"/"+runtime.GOARCH
+		version := cmd.Root().Version
+		platform := runtime.GOOS + "/" + runtime.GOARCH
 		if format.value == "json" {
-			return writeJSON(os.Stdout, map[string]string{"version": version, "go": runtime.Version(), "platform": platform})
+			return writeJSON(os.Stdout, map[string]string{
+				"version":  version,
+				"go":       runtime.Version(),
+				"platform": platform,
+			})
 		}
 		_, err := fmt.Printf("baton %s (%s, %s)\n", version, runtime.Version(), platform)
 		return err

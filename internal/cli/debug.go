@@ -38,7 +38,8 @@ func (d *debugger) Debug(ctx context.Context, failure string, shell func() error
 			d.interrupts.lent.Store(true)
 			err := shell()
 			tui.ReclaimTerminal()
-			if d.interrupts.lent.Store(false); ctx.Err() != nil {
+			d.interrupts.lent.Store(false)
+			if ctx.Err() != nil {
 				complain(fmt.Errorf("the shell was closed: %w", context.Cause(ctx)))
 				return false
 			} else if err != nil {

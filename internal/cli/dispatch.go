@@ -15,7 +15,8 @@ import (
 
 func dispatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "dispatch OWNER/NAME [WORKFLOW]", Short: "Start a workflow on a server, and print the run's id",
+		Use:   "dispatch OWNER/NAME [WORKFLOW]",
+		Short: "Start a workflow on a server, and print the run's id",
 		Long: `Start a workflow that has workflow_dispatch, by its file or its name, and print the run's id.
 With --event in place of a workflow, send a repository_dispatch to all that listen for it.`,
 		Example: "  baton dispatch acme/models nightly.yml --ref v2 --input gpus=8 --watch\n  baton dispatch acme/models --event data-ready --payload shard.json",
@@ -44,7 +45,8 @@ With --event in place of a workflow, send a repository_dispatch to all that list
 		}
 		if in.Ref == "" {
 			repository, getErr := restclient.Get[repos.Repository](s.ctx, s.Endpoint, own)
-			in.Ref, err = repository.DefaultRef(), getErr
+			in.Ref = repository.DefaultRef()
+			err = getErr
 		}
 		var started githubjson.Dispatched
 		if err == nil {
@@ -71,7 +73,8 @@ func (s session) announce(path, eventType, file string, format *choice) (err err
 		}
 	}
 	var started githubjson.Announced
-	if err = s.call(http.MethodPost, path+"/dispatches", in, &started); err == nil && format.value == "json" {
+	err = s.call(http.MethodPost, path+"/dispatches", in, &started)
+	if err == nil && format.value == "json" {
 		return writeJSON(os.Stdout, started)
 	} else if len(started.RunIDs) == 0 {
 		return tell(err, "No workflow on the default branch listens for '%s'.", eventType)

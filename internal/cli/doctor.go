@@ -35,7 +35,8 @@ Exit codes: 0 nothing is broken, 1 something is, 2 bad usage.`,
 			err = writeJSON(os.Stdout, map[string][]doctor.Check{"checks": checks})
 		} else {
 			for _, c := range checks {
-				if fmt.Printf("%-7s %-8s %s\n", c.Status, c.Name, logs.OneLine(c.Detail)); c.Advice != "" {
+				fmt.Printf("%-7s %-8s %s\n", c.Status, c.Name, logs.OneLine(c.Detail))
+				if c.Advice != "" {
 					fmt.Printf("%16s → %s\n", "", logs.OneLine(c.Advice))
 				}
 			}

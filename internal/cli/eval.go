@@ -58,7 +58,9 @@ func evaluate(source string, contexts *expr.Object) (expr.Value, error) {
 
 // protectNegativeNumber keeps `baton eval '-1 < 0'` from being read as a flag.
 func protectNegativeNumber(args []string) []string {
-	i := slices.IndexFunc(args, func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && arg[1] != '-' && arg != "-h" })
+	i := slices.IndexFunc(args, func(arg string) bool {
+		return len(arg) > 1 && arg[0] == '-' && arg[1] != '-' && arg != "-h"
+	})
 	if i < 1 || args[0] != "eval" || slices.Contains(args, "--") {
 		return args
 	}

@@ -48,7 +48,8 @@ Exit codes: 0 it could read the source, whatever that says; 1 it could not; 2 ba
 	dir := cmd.Flags().StringP("directory", "C", ".", "use the signatures in the baton.yml of the repository at `DIR`")
 	local := cmd.Flags().Bool("local", false, "take a number for a local run, also if there is a server")
 	baseline := cmd.Flags().String("baseline", "", "compare with the log of a pass in `FILE`, or with the jobs of the same names in a zip or a folder")
-	attempt, format := attemptFlag(cmd), formatFlag(cmd, "text", "markdown", "json")
+	attempt := attemptFlag(cmd)
+	format := formatFlag(cmd, "text", "markdown", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := project.Find(*dir)
 		if err != nil {
@@ -169,7 +170,8 @@ func (e explainer) fromURL(address string) (report.Explanation, error) {
 	if err != nil {
 		return report.Explanation{}, usageError{err}
 	}
-	if run.Attempt = cmp.Or(int64(e.attempt), run.Attempt); run.Site.String() == strings.TrimRight(cmp.Or(os.Getenv("BATON_SERVER"), "http://"+restclient.DefaultAddress), "/") {
+	run.Attempt = cmp.Or(int64(e.attempt), run.Attempt)
+	if run.Site.String() == strings.TrimRight(cmp.Or(os.Getenv("BATON_SERVER"), "http://"+restclient.DefaultAddress), "/") {
 		e.attempt = uint(run.Attempt)
 		return e.fromServer(run.ID)
 	}
@@ -202,8 +204,12 @@ func tokenFor(site *url.URL) string {
 }
 
 func flakyCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "flaky OWNER/NAME", Short: "List the jobs and tests that both passed and failed on one commit, and the runners that failures follow"}
-	days, format := cmd.Flags().Uint16("days", 30, "look back this many `DAYS`"), formatFlag(cmd, "text", "json")
+	cmd := &cobra.Command{
+		Use:   "flaky OWNER/NAME",
+		Short: "List the jobs and tests that both passed and failed on one commit, and the runners that failures follow",
+	}
+	days := cmd.Flags().Uint16("days", 30, "look back this many `DAYS`")
+	format := formatFlag(cmd, "text", "json")
 	return onRepository(cmd, func(s session, path string) error {
 		found, err := restclient.Get[diagnose.Instability](s.ctx, s.Endpoint, fmt.Sprint(path, "/flaky?days=", *days))
 		if err != nil {

@@ -66,7 +66,9 @@ func parseURL(flag, text string) (*url.URL, error) {
 	return parsed, nil
 }
 
-func (f *originFlags) server() (*url.URL, error) { return parseURL("--github-instance", f.instance) }
+func (f *originFlags) server() (*url.URL, error) {
+	return parseURL("--github-instance", f.instance)
+}
 
 // store opens the action store of local runs.
 func (f *originFlags) store(secrets map[string]string) (*actions.Store, error) {
@@ -92,8 +94,11 @@ func (f *originFlags) config(home string, secrets map[string]string) (actions.Co
 		}
 	}
 	config := actions.Config{
-		Dir: filepath.Join(home, "actions"), Policy: policy, Offline: f.offline, Local: map[string]string{},
-		Origin: actions.Origin{URL: origin, Token: os.Getenv(actions.TokenVariable)},
+		Dir:     filepath.Join(home, "actions"),
+		Policy:  policy,
+		Offline: f.offline,
+		Local:   map[string]string{},
+		Origin:  actions.Origin{URL: origin, Token: os.Getenv(actions.TokenVariable)},
 	}
 	if *origin == *server {
 		config.Origin.Token = cmp.Or(config.Origin.Token, expr.ObjectOf(secrets).Get("GITHUB_TOKEN").String())

@@ -23,8 +23,10 @@ import (
 func (s session) follow(id int64, attempt uint, changed func(query.Run) error) (run query.Run, err error) {
 	for tag, away := "", false; ; {
 		var next *query.Run
-		if next, tag, err = restclient.Await[query.Run](s.ctx, s.Endpoint, runPath(id, attempt), tag); next != nil {
-			run, attempt = *next, uint(next.Attempt)
+		next, tag, err = restclient.Await[query.Run](s.ctx, s.Endpoint, runPath(id, attempt), tag)
+		if next != nil {
+			run = *next
+			attempt = uint(next.Attempt)
 			if err = changed(run); err != nil {
 				tag = ""
 			}
@@ -37,7 +39,11 @@ func (s session) follow(id int64, attempt uint, changed func(query.Run) error) (
 		case err != nil && !away:
 			complain(fmt.Errorf("%w (trying on)", err))
 		}
-		if away = err != nil; !notify.Sleep(s.ctx, map[bool]time.Duration{false: 100 * time.Millisecond, true: 500 * time.Millisecond}[away]) {
+		away = err != nil
+		if !notify.Sleep(s.ctx, map[bool]time.Duration{
+			false: 100 * time.Millisecond,
+			true:  500 * time.Millisecond,
+		}[away]) {
 			return run, exitInterrupted
 		}
 	}
@@ -45,8 +51,9 @@ func (s session) follow(id int64, attempt uint, changed func(query.Run) error) (
 
 func watchRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "watch RUN", Short: "Follow a run until it ends",
-		Long: "Follow a run until it ends, and then show it. Ctrl-C leaves it running.\n\nExit codes: 0 success, 1 the run failed or was cancelled, or the server refused, 2 bad usage.",
+		Use:   "watch RUN",
+		Short: "Follow a run until it ends",
+		Long:  "Follow a run until it ends, and then show it. Ctrl-C leaves it running.\n\nExit codes: 0 success, 1 the run failed or was cancelled, or the server refused, 2 bad usage.",
 	}
 	format := formatFlag(cmd, "text", "json")
 	return onRun(cmd, nil, func(s session, run query.Run) error { return s.watch(run.ID, format) })
@@ -98,8 +105,11 @@ func (s session) watchAsTree(id int64) (run query.Run, err error) {
 		})
 	}()
 	live := tui.Live{
-		Out: os.Stdout, Style: styleFor(os.Stdout), Jobs: func() []report.Job { return *jobs.Load() },
-		Interrupt: func() { leave(exitInterrupted) }, Footer: func() string { return fmt.Sprintf("Ctrl-C stops watching; 'baton runs cancel %d' stops the run", id) },
+		Out:       os.Stdout,
+		Style:     styleFor(os.Stdout),
+		Jobs:      func() []report.Job { return *jobs.Load() },
+		Interrupt: func() { leave(exitInterrupted) },
+		Footer:    func() string { return fmt.Sprintf("Ctrl-C stops watching; 'baton runs cancel %d' stops the run", id) },
 	}
 	if err := live.Show(ended); err != nil {
 		complain(fmt.Errorf("cannot draw the live tree: %w", err))
@@ -111,8 +121,9 @@ func (s session) watchAsTree(id int64) (run query.Run, err error) {
 
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "logs RUN", Short: "Print the logs of a run on a server",
-		Long: "Print the logs of a run on a server, each line after its job's name. A job that was retried shows each try in turn.",
+		Use:   "logs RUN",
+		Short: "Print the logs of a run on a server",
+		Long:  "Print the logs of a run on a server, each line after its job's name. A job that was retried shows each try in turn.",
 	}
 	word := cmd.Flags().StringP("job", "j", "", "only the `JOB` with this name or id")
 	live := cmd.Flags().BoolP("follow", "f", false, "go on until the run ends")
@@ -121,7 +132,9 @@ func logsCommand() *cobra.Command {
 		if !*live {
 			return printer.catchUp(run, true)
 		}
-		_, err := s.follow(run.ID, uint(run.Attempt), func(run query.Run) error { return printer.catchUp(run, run.Status == store.Completed) })
+		_, err := s.follow(run.ID, uint(run.Attempt), func(run query.Run) error {
+			return printer.catchUp(run, run.Status == store.Completed)
+		})
 		return err
 	})
 }
@@ -137,7 +150,8 @@ type logPrinter struct {
 func (p logPrinter) catchUp(run query.Run, last bool) (err error) {
 	jobs := run.Jobs
 	if p.word != "" {
-		if jobs, err = jobsCalled(run, p.word); err != nil && last {
+		jobs, err = jobsCalled(run, p.word)
+		if err != nil && last {
 			return err
 		}
 	}

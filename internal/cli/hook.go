@@ -34,7 +34,10 @@ type hookFlags struct {
 func hookCommand() *cobra.Command {
 	f := hookFlags{executor: choice{"docker", []string{"docker", "kubernetes"}}}
 	cmd := &cobra.Command{
-		Use: "hook", Short: "Be the container hook of GitHub's own runner", Args: cobra.NoArgs, RunE: f.run,
+		Use:   "hook",
+		Short: "Be the container hook of GitHub's own runner",
+		Args:  cobra.NoArgs,
+		RunE:  f.run,
 		Long: `Answer one request of GitHub's runner, on standard input, with Baton's Docker or Kubernetes sandbox.
 That runner needs a script: put these two lines in a file that ends in .sh, and name it in
 ACTIONS_RUNNER_CONTAINER_HOOKS.
@@ -101,13 +104,16 @@ func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
 	}
 	limits := settings.Limits
 	return &hookserver.Keeper{
-		Resources: sandbox.Resources{Memory: limits.Memory, CPUs: limits.CPUs, GPUCount: limits.GPUs}, Labels: []string{f.template},
+		Resources: sandbox.Resources{Memory: limits.Memory, CPUs: limits.CPUs, GPUCount: limits.GPUs},
+		Labels:    []string{f.template},
 		NewExecutor: func(workDir string) (sandbox.Executor, error) {
 			if pods == nil {
 				engine := docker.New(settings.Docker, &host.Executor{WorkDir: workDir})
 				return engine, engine.Recover(workDir)
 			}
-			pods.Runner, pods.Agent, pods.ToolsDir = os.Getenv("RUNNER_NAME"), settings.Docker.Agent, filepath.Join(workDir, "tools")
+			pods.Runner = os.Getenv("RUNNER_NAME")
+			pods.Agent = settings.Docker.Agent
+			pods.ToolsDir = filepath.Join(workDir, "tools")
 			cluster, err := kube.Connect(*pods)
 			if err != nil {
 				return nil, err

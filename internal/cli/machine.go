@@ -51,12 +51,15 @@ func (f *machineFlags) apply(cmd *cobra.Command, settings *local.Settings) (err 
 	case f.gpus < 0:
 		return errors.New("--gpus cannot be negative")
 	}
-	if settings.Limits = (policy.Resources{Memory: int64(f.memory), CPUs: f.cpus}); cmd.Flags().Changed("gpus") {
+	settings.Limits = (policy.Resources{Memory: int64(f.memory), CPUs: f.cpus})
+	if cmd.Flags().Changed("gpus") {
 		settings.Limits.GPUs = &f.gpus
 	}
 	settings.Docker = f.docker
-	settings.Docker.Policy, settings.Docker.Offline = download.DefaultPolicy(), settings.Node.Offline
-	if settings.Docker.Socket = strings.TrimPrefix(f.docker.Socket, "unix://"); f.docker.Socket == "-" { // act's word for none
+	settings.Docker.Policy = download.DefaultPolicy()
+	settings.Docker.Offline = settings.Node.Offline
+	settings.Docker.Socket = strings.TrimPrefix(f.docker.Socket, "unix://")
+	if f.docker.Socket == "-" { // act's word for none
 		settings.Docker.Socket = ""
 	}
 	if socket := settings.Docker.Socket; socket != "" && !filepath.IsAbs(socket) && !strings.HasPrefix(socket, "/") {
@@ -69,7 +72,10 @@ func (f *machineFlags) apply(cmd *cobra.Command, settings *local.Settings) (err 
 // agentCommand is what runs inside containers. Only Baton calls it.
 func agentCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "agent MODE ARGUMENT...", Hidden: true, DisableFlagParsing: true, Args: cobra.MinimumNArgs(2),
+		Use:                "agent MODE ARGUMENT...",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		Args:               cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return agent.Main(cmd.Context(), args[0], args[1], args[2:])
 		},

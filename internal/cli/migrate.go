@@ -38,17 +38,21 @@ func sharedStorageFlags(cmd *cobra.Command) func() (server.Storage, error) {
 
 func migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "migrate", Short: "Move a stopped server's data to PostgreSQL and S3", Args: cobra.NoArgs,
+		Use:   "migrate",
+		Short: "Move a stopped server's data to PostgreSQL and S3",
+		Args:  cobra.NoArgs,
 		Long: `Copy a stopped server's database to a new PostgreSQL one and, with --blobs, its logs, artifacts
 and caches to a bucket. Either can have moved before. Nothing is deleted; server.db is renamed
 server.db.moved at the end.`,
 		Example: "  baton migrate --database postgres://baton@db/baton --blobs s3://ci/baton",
 	}
-	data, storage := dataFlag(cmd), sharedStorageFlags(cmd)
+	data := dataFlag(cmd)
+	storage := sharedStorageFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, dirErr := dataDir(*data)
 		to, err := storage()
-		if err = cmp.Or(dirErr, err); err != nil || to.Database == "" {
+		err = cmp.Or(dirErr, err)
+		if err != nil || to.Database == "" {
 			return cmp.Or(err, errors.New("name the new database with --database"))
 		}
 		moved, err := server.Move(cmd.Context(), dir, to)

@@ -19,17 +19,25 @@ import (
 
 func repoCommand() *cobra.Command {
 	list := listing[repos.Repository]{
-		name: "repositories", path: fixedPath("/repos"), header: "NAME\tURL\tBRANCH\tPOLL\tPRIORITY\tFORGE\tPROBLEM",
+		name:   "repositories",
+		path:   fixedPath("/repos"),
+		header: "NAME\tURL\tBRANCH\tPOLL\tPRIORITY\tFORGE\tPROBLEM",
 		cells: func(r repos.Repository) []string {
 			return []string{r.Name, r.URL, r.DefaultBranch, (time.Duration(r.PollSeconds) * time.Second).String(), fmt.Sprint(r.Priority), r.Forge, r.Problem}
 		},
 	}
 	return group("repo", "Add and manage a server's repositories",
 		addRepoCommand(), list.command(&cobra.Command{Use: "list", Short: "List the repositories"}), setRepoCommand(), deliveriesCommand(),
-		onRepository(&cobra.Command{Use: "sync OWNER/NAME", Short: "Look for pushes now"}, func(s session, path string) error {
+		onRepository(&cobra.Command{
+			Use:   "sync OWNER/NAME",
+			Short: "Look for pushes now",
+		}, func(s session, path string) error {
 			return s.call(http.MethodPost, path+"/sync", nil, nil)
 		}),
-		onRepository(&cobra.Command{Use: "remove OWNER/NAME", Short: "Remove a repository, with its runs, secrets and caches"}, func(s session, path string) error {
+		onRepository(&cobra.Command{
+			Use:   "remove OWNER/NAME",
+			Short: "Remove a repository, with its runs, secrets and caches",
+		}, func(s session, path string) error {
 			return tell(s.call(http.MethodDelete, path, nil, nil), "Removed %s.", s.args[0])
 		}))
 }
@@ -55,7 +63,8 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (triggers.Settings, error
 	shares := flags.Bool("share-actions", false, "let the server's other repositories use its actions and workflows")
 	credentials := flags.String("credentials-file", "", "`FILE` with a token, or USER:PASSWORD, for an http(s) URL")
 	forge := flags.String("forge", "", "take webhooks from the forge of this `NAME`, or none, and show checks there")
-	forks, permissions := choice{"approve", []string{"approve", "run", "ignore"}}, choice{"read", []string{"read", "write"}}
+	forks := choice{"approve", []string{"approve", "run", "ignore"}}
+	permissions := choice{"read", []string{"read", "write"}}
 	flags.Var(&forks, "forks", "what becomes of a fork's pull request")
 	flags.Var(&permissions, "default-permissions", "those of a GITHUB_TOKEN whose workflow sets none")
 	return func(gitURL string) (s triggers.Settings, err error) {
@@ -83,7 +92,8 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (triggers.Settings, error
 		if flags.Changed("share-actions") {
 			s.SharesActions = shares
 		}
-		if s.URL = &gitURL; gitURL == "" {
+		s.URL = &gitURL
+		if gitURL == "" {
 			s.URL = nil
 		} else if exists(gitURL) {
 			gitURL, err = filepath.Abs(gitURL)
@@ -98,7 +108,8 @@ func repoFlags(cmd *cobra.Command) func(gitURL string) (triggers.Settings, error
 
 func addRepoCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "add OWNER/NAME [GIT_URL]", Short: "Mirror a repository, and run its workflows from now on",
+		Use:   "add OWNER/NAME [GIT_URL]",
+		Short: "Mirror a repository, and run its workflows from now on",
 		Long: `Mirror a repository, and run its workflows from now on. What it holds already starts no runs.
 GIT_URL is anything that git on the server can fetch: https, ssh, or a folder. With --forge
 it can be left out, and OWNER/NAME must be the name that the repository has there.`,
@@ -110,7 +121,8 @@ it can be left out, and OWNER/NAME must be the name that the repository has ther
 		}
 		in, err := settings(append(s.args, "")[1])
 		var added repos.Repository
-		if in.Name = s.args[0]; err == nil {
+		in.Name = s.args[0]
+		if err == nil {
 			err = s.call(http.MethodPost, restclient.V1+"/repos", in, &added)
 		}
 		return tell(err, "Added %s. Push to it, or start a workflow with 'baton dispatch'.", added.Name)
@@ -119,7 +131,8 @@ it can be left out, and OWNER/NAME must be the name that the repository has ther
 
 func setRepoCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "set OWNER/NAME", Short: "Change a repository's settings"}
-	settings, gitURL := repoFlags(cmd), cmd.Flags().String("url", "", "fetch from `GIT_URL`")
+	settings := repoFlags(cmd)
+	gitURL := cmd.Flags().String("url", "", "fetch from `GIT_URL`")
 	return onRepository(cmd, func(s session, path string) error {
 		in, err := settings(*gitURL)
 		if err != nil || in == (triggers.Settings{}) {
@@ -139,13 +152,15 @@ func environmentCommand() *cobra.Command {
 	flags.StringSliceVar(&rules.Branches, "branches", nil, "only branches that match these `GLOBS`, and --tags, may deploy")
 	flags.StringSliceVar(&rules.Tags, "tags", nil, "only tags that match these `GLOBS`, and --branches, may deploy")
 	list := listing[repos.Environment]{
-		name: "environments", header: "NAME\tAPPROVAL\tBRANCHES\tTAGS",
+		name:   "environments",
+		header: "NAME\tAPPROVAL\tBRANCHES\tTAGS",
 		path: func(s session) (string, url.Values, error) {
 			path, err := repositoryPath(restclient.V1, s.args[0])
 			return path + "/environments", nil, err
 		},
 		cells: func(e repos.Environment) []string {
-			approval, absent := "none", "none"
+			approval := "none"
+			absent := "none"
 			if e.RequiresApproval {
 				approval = cmp.Or(strings.Join(e.Reviewers, ", "), "any writer") + map[bool]string{true: ", but not the starter"}[e.PreventSelfReview]
 			}
@@ -160,7 +175,10 @@ func environmentCommand() *cobra.Command {
 			return s.call(http.MethodPut, path+"/environments/"+restclient.Escape(s.args[1]), rules, nil)
 		}),
 		list.command(&cobra.Command{Use: "list OWNER/NAME", Short: "List a repository's environments"}),
-		onRepository(&cobra.Command{Use: "remove OWNER/NAME ENVIRONMENT", Short: "Remove an environment, with its secrets and variables"}, func(s session, path string) error {
+		onRepository(&cobra.Command{
+			Use:   "remove OWNER/NAME ENVIRONMENT",
+			Short: "Remove an environment, with its secrets and variables",
+		}, func(s session, path string) error {
 			return s.call(http.MethodDelete, path+"/environments/"+restclient.Escape(s.args[1]), nil, nil)
 		}))
 }

@@ -76,7 +76,11 @@ Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interr
 }
 
 func (f *runFlags) settings() (settings local.Settings, err error) {
-	settings = local.Settings{Slots: f.parallel, NoBaseline: f.noBaseline, Placement: runner.Placement{SkipOtherOS: f.skipOtherOS}}
+	settings = local.Settings{
+		Slots:      f.parallel,
+		NoBaseline: f.noBaseline,
+		Placement:  runner.Placement{SkipOtherOS: f.skipOtherOS},
+	}
 	if f.parallel < 1 {
 		return settings, errors.New("--parallel must be at least 1")
 	}
@@ -148,7 +152,8 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		out = os.Stderr
 	}
 	var stream *tui.Stream
-	if settings.Observer = (unobserved{}); f.verbose || f.debugShell || !isTerminal(out) || !tui.InForeground(out) {
+	settings.Observer = (unobserved{})
+	if f.verbose || f.debugShell || !isTerminal(out) || !tui.InForeground(out) {
 		stream = tui.NewStream(out, styleFor(out))
 		settings.Observer = stream
 	}
@@ -183,7 +188,13 @@ func watch(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.F
 	}()
 	interrupts.deliver(run, stream != nil)
 	if stream == nil {
-		live := tui.Live{Out: out, Style: styleFor(out), Jobs: run.Jobs, Interrupt: interrupts.raise, Footer: interrupts.advice}
+		live := tui.Live{
+			Out:       out,
+			Style:     styleFor(out),
+			Jobs:      run.Jobs,
+			Interrupt: interrupts.raise,
+			Footer:    interrupts.advice,
+		}
 		if err := live.Show(ended); err != nil {
 			complain(fmt.Errorf("cannot draw the live tree; the run goes on: %w", err))
 		}

@@ -67,7 +67,8 @@ Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 
 		RunE: f.run,
 	}
 	hostname, _ := os.Hostname()
-	f.executor, f.minFreeDisk = choice{"host", []string{"host", "docker", "kubernetes"}}, 512<<20
+	f.executor = choice{"host", []string{"host", "docker", "kubernetes"}}
+	f.minFreeDisk = 512 << 20
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.Name, "name", hostname, "`NAME`, which no other runner of the server has")
@@ -124,17 +125,25 @@ func (f *runnerFlags) config(cmd *cobra.Command) (c daemon.Config, err error) {
 	settings.Env, errs[2] = f.env.read(func(path string) string { return path })
 	c.Placement.Labels, errs[3] = parsePlatforms(f.platforms)
 	errs[4], errs[5] = f.machine.apply(cmd, &settings), f.origin.offlineErr
-	c.Node, c.Env, c.Limits, c.Devices, c.Docker = settings.Node, settings.Added(), settings.Limits, settings.Devices, settings.Docker
+	c.Node = settings.Node
+	c.Env = settings.Added()
+	c.Limits = settings.Limits
+	c.Devices = settings.Devices
+	c.Docker = settings.Docker
 	errs[6] = f.containers(cmd, &c)
-	c.Health.Check, c.Health.MinFreeDisk = shell(f.check, ""), int64(f.minFreeDisk)
-	c.StartedHook, c.CompletedHook = shell(f.started, "ACTIONS_RUNNER_HOOK_JOB_STARTED"), shell(f.complete, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
+	c.Health.Check = shell(f.check, "")
+	c.Health.MinFreeDisk = int64(f.minFreeDisk)
+	c.StartedHook = shell(f.started, "ACTIONS_RUNNER_HOOK_JOB_STARTED")
+	c.CompletedHook = shell(f.complete, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
 	if f.builtIn && f.Labels == nil && host.OS() == sandbox.Linux {
 		c.Labels = []string{"ubuntu-latest", "ubuntu-24.04", "ubuntu-22.04"}
 	}
 	if !f.noDefaultLabels {
 		c.Labels = append(c.Labels, "self-hosted", host.OS(), host.Arch())
 	}
-	c.Labels = slices.DeleteFunc(matching.Normalize(slices.AppendSeq(c.Labels, maps.Keys(c.Placement.Labels))), func(label string) bool { return label == "" })
+	c.Labels = slices.DeleteFunc(matching.Normalize(slices.AppendSeq(c.Labels, maps.Keys(c.Placement.Labels))), func(label string) bool {
+		return label == ""
+	})
 	if c.Ephemeral {
 		c.Slots = 1
 	}
@@ -156,12 +165,14 @@ func (f *runnerFlags) config(cmd *cobra.Command) (c daemon.Config, err error) {
 // containers sets up what stands in for Docker, if anything does.
 func (f *runnerFlags) containers(cmd *cobra.Command, c *daemon.Config) (err error) {
 	hook := os.Getenv("ACTIONS_RUNNER_CONTAINER_HOOKS")
-	switch c.Kubernetes, err = f.cluster.config(cmd, f.executor.value); {
+	c.Kubernetes, err = f.cluster.config(cmd, f.executor.value)
+	switch {
 	case err != nil:
 	case c.Kubernetes != nil && (hook != "" || len(c.Devices) > 0):
 		err = errors.New("--executor kubernetes takes neither a container hook nor --device")
 	case c.Kubernetes != nil:
-		c.Kubernetes.Image, c.Placement.Image = c.Placement.Image, ""
+		c.Kubernetes.Image = c.Placement.Image
+		c.Placement.Image = ""
 		c.Labels = append(c.Labels, c.Kubernetes.Templates.Labels()...)
 	case hook != "" && c.Slots > 1:
 		err = errors.New("a container hook knows a job by its runner, so with ACTIONS_RUNNER_CONTAINER_HOOKS a runner has --slots 1")
@@ -185,15 +196,18 @@ func (f *runnerFlags) run(cmd *cobra.Command, _ []string) error {
 	if c.WorkDir == "" && homeErr != nil {
 		return homeErr
 	}
-	if c.WorkDir, err = filepath.Abs(cmp.Or(c.WorkDir, filepath.Join(home, "runners", url.PathEscape(c.Name)))); err != nil {
+	c.WorkDir, err = filepath.Abs(cmp.Or(c.WorkDir, filepath.Join(home, "runners", url.PathEscape(c.Name))))
+	if err != nil {
 		return err
 	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	c.DeviceDir, c.Successor = filepath.Join(cmp.Or(home, c.WorkDir), "devices"), f.builtIn
-	c.Log, c.Version = f.logging.logger("runner"), cmd.Root().Version
+	c.DeviceDir = filepath.Join(cmp.Or(home, c.WorkDir), "devices")
+	c.Successor = f.builtIn
+	c.Log = f.logging.logger("runner")
+	c.Version = cmd.Root().Version
 	c.Watchdog = []string{self, "watchdog", "--log-format", f.logging.format.value}
 	r := daemon.New(c)
 	if f.builtIn {
@@ -218,10 +232,15 @@ func (f *runnerFlags) run(cmd *cobra.Command, _ []string) error {
 // watchdogCommand is a runner's helper. Only Baton calls it.
 func watchdogCommand() *cobra.Command {
 	var logging logFlags
-	cmd := &cobra.Command{Use: "watchdog DIR", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
-		signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE) // it goes after its runner
-		return failed(daemon.Watch(cmd.Context(), args[0], os.Stdin, os.Stdout, logging.logger("watchdog")))
-	}}
+	cmd := &cobra.Command{
+		Use:    "watchdog DIR",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE) // it goes after its runner
+			return failed(daemon.Watch(cmd.Context(), args[0], os.Stdin, os.Stdout, logging.logger("watchdog")))
+		},
+	}
 	logging.register(cmd)
 	return cmd
 }

@@ -34,7 +34,9 @@ func listRunsCommand() *cobra.Command {
 		"status":   cmd.Flags().String("status", "", "only those with a `STATUS` or conclusion, such as in_progress or failure"),
 	}
 	return listing[store.Run]{
-		name: "runs", limit: limitFlag(cmd), header: "ID\tSTATUS\tREPOSITORY\tTITLE\tBRANCH\tEVENT\tSTARTED",
+		name:   "runs",
+		limit:  limitFlag(cmd),
+		header: "ID\tSTATUS\tREPOSITORY\tTITLE\tBRANCH\tEVENT\tSTARTED",
 		path: func(s session) (string, url.Values, error) {
 			query := url.Values{"repository": s.args}
 			for name, value := range filters {
@@ -119,7 +121,9 @@ func jobsCalled(run query.Run, word string) ([]report.Job, error) {
 	var names []string
 	jobs := slices.DeleteFunc(slices.Clone(run.Jobs), func(job report.Job) bool {
 		names = append(names, job.Name)
-		return !slices.ContainsFunc([]string{job.Name, job.Key, job.ID, fmt.Sprint(job.JobID)}, func(name string) bool { return strings.EqualFold(name, word) })
+		return !slices.ContainsFunc([]string{job.Name, job.Key, job.ID, fmt.Sprint(job.JobID)}, func(name string) bool {
+			return strings.EqualFold(name, word)
+		})
 	})
 	if len(jobs) == 0 {
 		return nil, fmt.Errorf("run %d has no job '%s'; %s", run.ID, word, cmp.Or(suggest.Hint(word, names), fmt.Sprintf("'baton runs view %d' lists them", run.ID)))
@@ -148,7 +152,10 @@ func rerunCommand() *cobra.Command {
 }
 
 func reviewCommand(verb, state string) *cobra.Command {
-	cmd := &cobra.Command{Use: verb + " RUN", Short: strings.ToUpper(verb[:1]) + verb[1:] + " a fork's run, or the deployments that a run waits for"}
+	cmd := &cobra.Command{
+		Use:   verb + " RUN",
+		Short: strings.ToUpper(verb[:1]) + verb[1:] + " a fork's run, or the deployments that a run waits for",
+	}
 	in := githubjson.Review{State: state}
 	only := cmd.Flags().StringP("environment", "e", "", "only those to this `ENVIRONMENT`")
 	cmd.Flags().StringVar(&in.Comment, "comment", "", "`TEXT` to keep with the review")
@@ -162,7 +169,8 @@ func reviewCommand(verb, state string) *cobra.Command {
 		var names []string
 		for _, p := range pending {
 			if strings.EqualFold(cmp.Or(*only, p.Environment.Name), p.Environment.Name) {
-				in.EnvironmentIDs, names = append(in.EnvironmentIDs, p.Environment.ID), append(names, p.Environment.Name)
+				in.EnvironmentIDs = append(in.EnvironmentIDs, p.Environment.ID)
+				names = append(names, p.Environment.Name)
 			}
 		}
 		if err != nil || names == nil {

@@ -30,7 +30,8 @@ func scopeFlag(cmd *cobra.Command, kind secrets.Kind) func(s session) (string, e
 		case *environment != "":
 			path += "/environments/" + restclient.Escape(*environment)
 		case git.ValidName(scope + "/name"):
-			path, err = restclient.V1+"/owners/"+scope, nil
+			path = restclient.V1 + "/owners/" + scope
+			err = nil
 		}
 		return path + "/" + string(kind), err
 	}
@@ -38,10 +39,13 @@ func scopeFlag(cmd *cobra.Command, kind secrets.Kind) func(s session) (string, e
 
 func valuesCommand(kind secrets.Kind) *cobra.Command {
 	thing := strings.TrimSuffix(string(kind), "s")
-	list, remove := &cobra.Command{Use: "list OWNER[/NAME]", Short: "List the " + string(kind)}, &cobra.Command{Use: "remove OWNER[/NAME] KEY", Short: "Remove a " + thing}
-	listed, removed := scopeFlag(list, kind), scopeFlag(remove, kind)
+	list := &cobra.Command{Use: "list OWNER[/NAME]", Short: "List the " + string(kind)}
+	remove := &cobra.Command{Use: "remove OWNER[/NAME] KEY", Short: "Remove a " + thing}
+	listed := scopeFlag(list, kind)
+	removed := scopeFlag(remove, kind)
 	entries := listing[secrets.Entry]{
-		name: string(kind), header: "KEY\tUPDATED" + map[secrets.Kind]string{secrets.Variables: "\tVALUE"}[kind],
+		name:   string(kind),
+		header: "KEY\tUPDATED" + map[secrets.Kind]string{secrets.Variables: "\tVALUE"}[kind],
 		path: func(s session) (string, url.Values, error) {
 			path, err := listed(s)
 			return path, nil, err
@@ -69,14 +73,17 @@ func checkValue(key, value string) error {
 
 func setValueCommand(kind secrets.Kind) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "set OWNER[/NAME] [KEY] [VALUE]", Short: "Set a variable, from the argument or from standard input",
+		Use:     "set OWNER[/NAME] [KEY] [VALUE]",
+		Short:   "Set a variable, from the argument or from standard input",
 		Example: "  baton variable set acme/models CUDA_VERSION 12.8\n  baton variable set acme --file ci.env",
 	}
 	if kind == secrets.Secrets {
-		cmd.Use, cmd.Short = "set OWNER[/NAME] [KEY]", "Set a secret, from standard input; it can never be read back"
+		cmd.Use = "set OWNER[/NAME] [KEY]"
+		cmd.Short = "Set a secret, from standard input; it can never be read back"
 		cmd.Example = "  baton secret set acme/models HF_TOKEN < token.txt\n  baton secret set acme/models PYPI_TOKEN --environment release\n  baton secret set acme --file secrets.env"
 	}
-	scope, file := scopeFlag(cmd, kind), values{}
+	scope := scopeFlag(cmd, kind)
+	file := values{}
 	cmd.Flags().StringArrayVar(&file.files, "file", nil, "set each KEY=value line of `FILE`, in place of one KEY")
 	return clientCommand(cmd, func(s session) error {
 		path, err := scope(s)
@@ -87,7 +94,8 @@ func setValueCommand(kind secrets.Kind) *cobra.Command {
 		if len(s.args) == 3 {
 			all[s.args[1]] = s.args[2]
 		} else if len(s.args) == 2 {
-			if err = checkValue(s.args[1], ""); err == nil {
+			err = checkValue(s.args[1], "")
+			if err == nil {
 				all[s.args[1]], err = readValue(kind)
 			}
 		}
@@ -116,11 +124,13 @@ func readValue(kind secrets.Kind) (text string, err error) {
 		fmt.Fprint(os.Stderr, "Value, on one line (it is not shown): ")
 		typed, readErr := term.ReadPassword(in)
 		fmt.Fprintln(os.Stderr)
-		text, err = string(typed), readErr
+		text = string(typed)
+		err = readErr
 	} else {
 		text, err = textfile.Prefix(os.Stdin, 2*secrets.MaxValue)
 	}
-	if text = strings.TrimRight(text, "\r\n"); text == "" && err == nil {
+	text = strings.TrimRight(text, "\r\n")
+	if text == "" && err == nil {
 		err = usagef("standard input is empty, and should hold the %s", strings.TrimSuffix(string(kind), "s"))
 	}
 	return text, err

@@ -114,7 +114,9 @@ func (f *selectionFlags) register(cmd *cobra.Command) {
 		}
 		return names
 	})
-	completeFlag(cmd, "job", f.complete(func(w *workflow.Workflow) []string { return w.Root.Get("jobs").Value().Object().Keys() }))
+	completeFlag(cmd, "job", f.complete(func(w *workflow.Workflow) []string {
+		return w.Root.Get("jobs").Value().Object().Keys()
+	}))
 	completeFlag(cmd, "directory", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
 }
 
@@ -148,7 +150,11 @@ func exists(path string) bool {
 }
 
 func (f *selectionFlags) request(args []string) (request local.Request, err error) {
-	request = local.Request{Event: f.event, IgnoreFilters: f.ignoreFilters, Selection: plan.Selection{Jobs: f.jobs, Matrix: map[string][]string{}}}
+	request = local.Request{
+		Event:         f.event,
+		IgnoreFilters: f.ignoreFilters,
+		Selection:     plan.Selection{Jobs: f.jobs, Matrix: map[string][]string{}},
+	}
 	request.Event.Name = append(args, "push")[0]
 	server, err := f.origin.server()
 	if err != nil {

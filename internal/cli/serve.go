@@ -157,7 +157,8 @@ func (f *serveFlags) tokens() (map[access.Role]string, error) {
 			continue
 		}
 		text, err := textfile.Read(*path, 1<<20)
-		if tokens[role] = strings.TrimSpace(text); err != nil || len(tokens[role]) < least || len(strings.Fields(text)) > 1 {
+		tokens[role] = strings.TrimSpace(text)
+		if err != nil || len(tokens[role]) < least || len(strings.Fields(text)) > 1 {
 			return nil, fmt.Errorf("--%s-token-file: %w", role, cmp.Or(err, fmt.Errorf("expected one word of at least %d random characters", least)))
 		}
 	}
@@ -190,7 +191,8 @@ func (f *serveFlags) builtInRunner(cmd *cobra.Command, args []string) ([]string,
 
 func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 	var errs [7]error
-	if f.Storage, errs[5] = f.storage(); f.Storage.Database != "" && !cmd.Flags().Changed("local-runner") {
+	f.Storage, errs[5] = f.storage()
+	if f.Storage.Database != "" && !cmd.Flags().Changed("local-runner") {
 		f.localRunner = false
 	}
 	f.Tokens, errs[6] = f.tokens()
@@ -203,7 +205,9 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	secrecy.Shield(restclient.TokenVariable, actions.TokenVariable, clientSecretVariable, databaseVariable)
-	f.Log, f.Version, f.CacheQuota = f.logging.logger("server"), cmd.Root().Version, int64(f.cacheQuota)
+	f.Log = f.logging.logger("server")
+	f.Version = cmd.Root().Version
+	f.CacheQuota = int64(f.cacheQuota)
 	f.Actions.Policy.Waiting = func(line string) { f.Log.Warn(line) }
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
@@ -215,7 +219,8 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 
 // onSignals passes on each request to stop, with how many there have been, until release is called.
 func onSignals(handle func(received os.Signal, count int)) (release func()) {
-	signals, handled := make(chan os.Signal, 4), make(chan struct{})
+	signals := make(chan os.Signal, 4)
+	handled := make(chan struct{})
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
@@ -249,7 +254,8 @@ func failed(err error) error {
 type logFlags struct{ format, level choice }
 
 func (f *logFlags) register(cmd *cobra.Command) {
-	f.format, f.level = choice{"text", []string{"text", "json"}}, choice{"info", []string{"debug", "info", "warn", "error"}}
+	f.format = choice{"text", []string{"text", "json"}}
+	f.level = choice{"info", []string{"debug", "info", "warn", "error"}}
 	cmd.Flags().Var(&f.format, "log-format", "form of the log, which goes to standard error")
 	cmd.Flags().Var(&f.level, "log-level", "least that is logged")
 }

@@ -84,4 +84,6 @@ type keptRuns struct{ home string }
 
 func (k keptRuns) Numbers() []int { return history.Numbers(k.home) }
 
-func (k keptRuns) Report(number int) (report.Report, error) { return history.Report(k.home, number) }
+func (k keptRuns) Report(number int) (report.Report, error) {
+	return history.Report(k.home, number)
+}

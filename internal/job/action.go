@@ -51,7 +51,10 @@ func (s *stage) loadLate(ctx context.Context, given *expr.Object) (done bool, er
 			return true, err
 		}
 		if token, isGiven := given.Lookup("token"); !token.Truthy() && (isGiven || !s.github.Get("token").Truthy()) {
-			advice := map[bool]string{false: "pass -s GITHUB_TOKEN", true: "give the step a token, or store a GITHUB_TOKEN with 'baton secret set'"}[s.spec.Exact]
+			advice := map[bool]string{
+				false: "pass -s GITHUB_TOKEN",
+				true:  "give the step a token, or store a GITHUB_TOKEN with 'baton secret set'",
+			}[s.spec.Exact]
 			return true, s.mistake(fmt.Sprintf("This checkout needs the real actions/checkout, which needs a token: %s", reason), advice)
 		}
 		s.record.say("", fmt.Sprintf("Running the real actions/checkout: %s", reason))
@@ -68,7 +71,8 @@ func (s *stage) loadLate(ctx context.Context, given *expr.Object) (done bool, er
 
 // inputs adds the manifest's defaults to what the step gives. As on GitHub, `required` is not enforced.
 func (s *stage) inputs(given *expr.Object) (*expr.Object, error) {
-	manifest, inputs := s.task.manifest, given.Clone()
+	manifest := s.task.manifest
+	inputs := given.Clone()
 	for _, input := range manifest.Inputs {
 		if _, isGiven := given.Lookup(input.Name); !isGiven {
 			value, err := input.Default.Eval(s)
@@ -108,7 +112,10 @@ func (s *stage) runComposite(ctx context.Context, inputs *expr.Object) error {
 		t.inner = &frame{steps: expr.NewObject(), holder: t.origin, owner: t, enclosing: s.frame}
 	}
 	inner := t.inner
-	inner.inputs, inner.env, inner.interruptible, inner.fault = inputs.Value(), s.env, s.interruptible, nil
+	inner.inputs = inputs.Value()
+	inner.env = s.env
+	inner.interruptible = s.interruptible
+	inner.fault = nil
 	tasks := slices.Clone(t.children)
 	switch s.phase {
 	case action.Pre:

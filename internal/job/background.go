@@ -64,11 +64,14 @@ func (b *background) start(ctx context.Context, t *task) {
 		s.publish()
 		return
 	}
-	s.steps, s.vars = b.top.steps.Clone(), b.vars.fork()
+	s.steps = b.top.steps.Clone()
+	s.vars = b.vars.fork()
 	ctx, stop := context.WithCancelCause(ctx)
 	d := &detached{s, stop, make(chan struct{})}
-	previous, queued := b.lastQueued, make(chan struct{})
-	b.uncovered, b.lastQueued = append(b.uncovered, d), queued
+	previous := b.lastQueued
+	queued := make(chan struct{})
+	b.uncovered = append(b.uncovered, d)
+	b.lastQueued = queued
 	go func() { // cover waits for done
 		defer close(d.done)
 		defer stop(nil)

@@ -69,10 +69,12 @@ func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
 		SparsePatterns: strings.EqualFold(input("sparse-checkout-cone-mode"), "false"),
 		LFS:            isTrue(inputs.Get("lfs")),
 	}
-	if request.Standalone = s.layout.Detached; request.Standalone {
+	request.Standalone = s.layout.Detached
+	if request.Standalone {
 		request.Depth, _ = strconv.Atoi(cmp.Or(input("fetch-depth"), "1")) // as in the real action, anything else is 0
 	}
-	if request.Ref = s.resolveRef(input("ref")); request.Ref != "" && !isTrue(inputs.Get("allow-unsafe-pr-checkout")) {
+	request.Ref = s.resolveRef(input("ref"))
+	if request.Ref != "" && !isTrue(inputs.Get("allow-unsafe-pr-checkout")) {
 		if err := s.guardSecrets(request.Ref); err != nil {
 			return err
 		}
@@ -113,7 +115,8 @@ func (r *runner) resolveRef(ref string) string {
 // guardSecrets objects to a checkout of another ref in a trusted run that a stranger has set off.
 func (s *stage) guardSecrets(ref string) error {
 	event := s.github.Get("event")
-	pull, run := event.At("pull_request", "head"), event.At("workflow_run")
+	pull := event.At("pull_request", "head")
+	run := event.At("workflow_run")
 	head, privileged := map[string]struct{ repository, branch, commit expr.Value }{
 		"pull_request_target": {pull.At("repo"), pull.At("ref"), pull.At("sha")},
 		"workflow_run":        {run.At("head_repository"), run.At("head_branch"), run.At("head_sha")},

@@ -39,15 +39,20 @@ func (r *runner) containers(provisional sandbox.Layout) (wanted sandbox.Containe
 		if err != nil {
 			return wanted, err
 		}
-		container.Image, container.Location = image, cmp.Or(definition, r.spec.Job.RunsOn).Pos.String()
+		container.Image = image
+		container.Location = cmp.Or(definition, r.spec.Job.RunsOn).Pos.String()
 		r.containerEnv = slices.Concat(container.Env, container.SecretEnv)
-		wanted.Job, container.SecretEnv = &container, nil
+		wanted.Job = &container
+		container.SecretEnv = nil
 	}
 	services, err := r.spec.Job.Services.Eval(scope)
 	for name, definition := range services.Entries() {
 		service, serviceErr := r.container(definition)
-		if service.Name, err = name.Text(), cmp.Or(err, serviceErr); service.Image != "" {
-			service.Location, service.SecretEnv = definition.Pos.String(), r.withToken(r.cancelled, service.SecretEnv...)
+		service.Name = name.Text()
+		err = cmp.Or(err, serviceErr)
+		if service.Image != "" {
+			service.Location = definition.Pos.String()
+			service.SecretEnv = r.withToken(r.cancelled, service.SecretEnv...)
 			wanted.Services = append(wanted.Services, service)
 		}
 	}
@@ -57,9 +62,11 @@ func (r *runner) containers(provisional sandbox.Layout) (wanted sandbox.Containe
 func (r *runner) container(definition *schema.Node) (sandbox.Container, error) {
 	credentials := definition.Get("credentials")
 	c := sandbox.Container{
-		Image:    strings.TrimPrefix(strings.TrimSpace(cmp.Or(definition.Text(), definition.Get("image").Text())), "docker://"),
-		Username: credentials.Get("username").Text(), Password: r.withToken(r.cancelled, credentials.Get("password").Text())[0],
-		Ports: definition.Get("ports").Texts(), Volumes: definition.Get("volumes").Texts(),
+		Image:      strings.TrimPrefix(strings.TrimSpace(cmp.Or(definition.Text(), definition.Get("image").Text())), "docker://"),
+		Username:   credentials.Get("username").Text(),
+		Password:   r.withToken(r.cancelled, credentials.Get("password").Text())[0],
+		Ports:      definition.Get("ports").Texts(),
+		Volumes:    definition.Get("volumes").Texts(),
 		Entrypoint: definition.Get("entrypoint").Text(),
 	}
 	r.masker.Add(c.Password)

@@ -26,10 +26,16 @@ func (r *runner) describeJob() {
 		SetString("workspace", r.layout.Workspace).
 		SetString("event_path", filepath.Join(r.layout.Event, eventFile))
 	r.runnerInfo = expr.ObjectOf(map[string]string{
-		"name": r.Name, "os": r.layout.OS, "arch": r.layout.Arch, "environment": "self-hosted",
-		"temp": r.layout.Temp, "tool_cache": r.layout.ToolCache, "workspace": filepath.Dir(r.layout.Workspace),
+		"name":        r.Name,
+		"os":          r.layout.OS,
+		"arch":        r.layout.Arch,
+		"environment": "self-hosted",
+		"temp":        r.layout.Temp,
+		"tool_cache":  r.layout.ToolCache,
+		"workspace":   filepath.Dir(r.layout.Workspace),
 	})
-	if r.debug = isTrue(r.spec.Secrets.Get(debugSwitch)) || isTrue(r.spec.Contexts.Value().At("vars", debugSwitch)); r.debug {
+	r.debug = isTrue(r.spec.Secrets.Get(debugSwitch)) || isTrue(r.spec.Contexts.Value().At("vars", debugSwitch))
+	if r.debug {
 		r.runnerInfo.SetString("debug", "1")
 	}
 	r.exported = Exported(r.github)

@@ -28,7 +28,8 @@ func (s *stage) wantsRetry(ctx context.Context) bool {
 	retry := s.Debugger.Debug(ctx, failure, func() (err error) {
 		for _, program := range []string{"bash", "sh", "pwsh"} {
 			command := sandbox.Command{Program: program, Dir: s.started.Dir, Env: s.started.Env, Path: s.started.Path}
-			if err = s.sandbox.Interact(ctx, command); !errors.Is(err, sandbox.ErrNotFound) {
+			err = s.sandbox.Interact(ctx, command)
+			if !errors.Is(err, sandbox.ErrNotFound) {
 				break
 			}
 		}
@@ -37,7 +38,9 @@ func (s *stage) wantsRetry(ctx context.Context) bool {
 	if retry {
 		s.notice(fmt.Sprintf("Step '%s' failed, and was run again from the debug shell.", s.record.Name))
 		// The shell's variables name the old command files, and what it wrote there is not the step's.
-		s.fault, s.files, s.started = nil, nil, nil
+		s.fault = nil
+		s.files = nil
+		s.started = nil
 	}
 	return retry
 }

@@ -68,7 +68,13 @@ func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
 		return err
 	}
 	target := &sandbox.Action{Mounts: map[string]string{}}
-	process := sandbox.Command{Program: manifest.Entry[s.phase], Args: args.Texts(), Dir: actionWorkspace, Env: s.actionEnv(inputs), Action: target}
+	process := sandbox.Command{
+		Program: manifest.Entry[s.phase],
+		Args:    args.Texts(),
+		Dir:     actionWorkspace,
+		Env:     s.actionEnv(inputs),
+		Action:  target,
+	}
 	if s.phase == action.Main {
 		process.Program = cmp.Or(process.Program, inputs.Get("entrypoint").String())
 	}

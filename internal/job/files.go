@@ -56,7 +56,9 @@ func (r *runner) newFileSet() *fileSet {
 	return set
 }
 
-func (r *runner) commandFolder() string { return filepath.Join(r.layout.Temp, "_runner_file_commands") }
+func (r *runner) commandFolder() string {
+	return filepath.Join(r.layout.Temp, "_runner_file_commands")
+}
 
 func (r *runner) pathOf(set *fileSet, name string) string {
 	return filepath.Join(r.commandFolder(), name+set.suffix)
@@ -91,7 +93,8 @@ func (s *stage) prepareFiles() {
 
 func (s *stage) fileSet() *fileSet {
 	if s.files == nil {
-		if s.files = s.spareFiles.Swap(nil); s.files == nil {
+		s.files = s.spareFiles.Swap(nil)
+		if s.files == nil {
 			s.files = s.newFileSet()
 		}
 	}
@@ -168,7 +171,11 @@ func (s *stage) readFiles(known map[string]int64) (failure error) {
 		case name == summaryFile:
 			s.record.report(result.Error, "The step's summary was dropped: "+err.Error())
 		case failure == nil:
-			failure = &result.Fault{Cause: result.CauseCode, ExitCode: new(0), Message: fmt.Sprintf("Cannot use $GITHUB_%s: %v", strings.ToUpper(name), err)}
+			failure = &result.Fault{
+				Cause:    result.CauseCode,
+				ExitCode: new(0),
+				Message:  fmt.Sprintf("Cannot use $GITHUB_%s: %v", strings.ToUpper(name), err),
+			}
 		}
 	}
 	for _, name := range []string{envFile, outputFile, stateFile} {
@@ -214,7 +221,8 @@ func (s *stage) addSummary(text string) error {
 
 func (s *stage) declareSubjects(text string) error {
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		subject, err := s.subjectOf(line)
@@ -268,5 +276,7 @@ func (r *runner) addSubject(subject result.Subject) error {
 func (r *runner) sortedSubjects() []result.Subject {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.SortedFunc(maps.Values(r.subjects), func(a, b result.Subject) int { return strings.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(r.subjects), func(a, b result.Subject) int {
+		return strings.Compare(a.Name, b.Name)
+	})
 }

@@ -31,9 +31,16 @@ type glob struct {
 
 // hashFiles is the SHA-256 of the SHA-256 digests of the matching files, in the order of a walk.
 func (r *runner) hashFiles(args []expr.Value) (expr.Value, error) {
-	h := hasher{runner: r, files: r.sandbox.FS(r.layout.Workspace), total: sha256.New(), deadline: time.Now().Add(hashTimeLimit)}
+	h := hasher{
+		runner:   r,
+		files:    r.sandbox.FS(r.layout.Workspace),
+		total:    sha256.New(),
+		deadline: time.Now().Add(hashTimeLimit),
+	}
 	if option := args[0].String(); strings.HasPrefix(option, "--") {
-		if h.followLinks, args = strings.EqualFold(option, "--follow-symbolic-links"), args[1:]; !h.followLinks {
+		h.followLinks = strings.EqualFold(option, "--follow-symbolic-links")
+		args = args[1:]
+		if !h.followLinks {
 			return expr.Value{}, fmt.Errorf("hashFiles has no option %s", option)
 		}
 	}
@@ -84,7 +91,9 @@ func (h *hasher) roots() []string {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(roots), func(root string) bool {
-		return slices.ContainsFunc(roots, func(other string) bool { return other != root && (other == "." || strings.HasPrefix(root, other+"/")) })
+		return slices.ContainsFunc(roots, func(other string) bool {
+			return other != root && (other == "." || strings.HasPrefix(root, other+"/"))
+		})
 	})
 }
 
@@ -94,7 +103,8 @@ func (h *hasher) visit(name string, mode fs.FileMode, links int) error {
 	}
 	if mode&fs.ModeSymlink != 0 {
 		target, _ := fs.Stat(h.files, name) // nil for a broken link, which counts for nothing
-		if links++; target == nil || target.IsDir() && (!h.followLinks || links > maxLinkDepth) {
+		links++
+		if target == nil || target.IsDir() && (!h.followLinks || links > maxLinkDepth) {
 			return nil
 		}
 		mode = target.Mode()
@@ -105,7 +115,9 @@ func (h *hasher) visit(name string, mode fs.FileMode, links int) error {
 		h.count++
 		return err
 	}
-	if !mode.IsDir() || !slices.ContainsFunc(h.globs, func(g glob) bool { return glob{h.fold(g.pattern), g.negated}.mayMatchBelow(h.fold(name)) }) {
+	if !mode.IsDir() || !slices.ContainsFunc(h.globs, func(g glob) bool {
+		return glob{h.fold(g.pattern), g.negated}.mayMatchBelow(h.fold(name))
+	}) {
 		return nil
 	}
 	entries, err := fs.ReadDir(h.files, name)

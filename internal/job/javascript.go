@@ -53,16 +53,23 @@ func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
 	if err != nil {
 		return err
 	}
-	command := sandbox.Command{Program: node[0], Args: append(slices.Clone(node[1:]), script), Dir: s.layout.Workspace, Env: s.actionEnv(inputs)}
+	command := sandbox.Command{
+		Program: node[0],
+		Args:    append(slices.Clone(node[1:]), script),
+		Dir:     s.layout.Workspace,
+		Env:     s.actionEnv(inputs),
+	}
 	if err := s.connect(&command); err != nil {
 		return err
 	}
 	command.Env = append(command.Env, "ACTIONS_CACHE_SERVICE_V2=true")
-	server, alias := s.github.Get("server_url").String(), s.serverAlias(script)
+	server := s.github.Get("server_url").String()
+	alias := s.serverAlias(script)
 	if alias != "" {
 		s.overrides = []string{"GITHUB_SERVER_URL=" + alias}
 	}
-	if err = s.execute(ctx, command); errors.Is(err, sandbox.ErrNotFound) && s.layout.Container != nil {
+	err = s.execute(ctx, command)
+	if errors.Is(err, sandbox.ErrNotFound) && s.layout.Container != nil {
 		return s.mistake("The job's container has no Node for this action", "add node to the image, or name a Linux build with --node")
 	}
 	for name, value := range s.outputs.All() {

@@ -111,15 +111,22 @@ func Run(ctx, cancelled context.Context, spec *Spec, machine Machine, observer O
 	_, repository, _ := strings.Cut(spec.Contexts.Value().At("github", "repository").String(), "/")
 	opening, opened := r.untilCancelled(ctx)
 	box, err := r.Executor.Open(opening, sandbox.Request{
-		Repository: repository, Resources: spec.Resources, Containers: r.containers, Lifetime: ctx,
-		Log: func(text string) { r.log(0, "", text) }, Notice: r.notice, Waiting: r.waiting, Labels: spec.Leg.Labels,
+		Repository: repository,
+		Resources:  spec.Resources,
+		Containers: r.containers,
+		Lifetime:   ctx,
+		Log:        func(text string) { r.log(0, "", text) },
+		Notice:     r.notice,
+		Waiting:    r.waiting,
+		Labels:     spec.Leg.Labels,
 	})
 	opened()
 	if err != nil {
 		r.abort(err)
 		return r.finish()
 	}
-	r.sandbox, r.layout = box, box.Layout()
+	r.sandbox = box
+	r.layout = box.Layout()
 	r.run(ctx)
 	r.preparing.Wait()
 	stopClocks()
@@ -203,7 +210,8 @@ func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, f
 			kill(context.Cause(cancelled))
 		}
 	})
-	r.cancelled, r.lifetime = cancelled, ctx
+	r.cancelled = cancelled
+	r.lifetime = ctx
 	return ctx, func() {
 		kill(nil)
 		deadline.Wait()
@@ -214,7 +222,8 @@ func (r *runner) startClocks(ctx, cancelled context.Context) (context.Context, f
 
 // waiting implements sandbox.Request.Waiting.
 func (r *runner) waiting(reason string) {
-	if r.timeout.Stop(); reason == "" {
+	r.timeout.Stop()
+	if reason == "" {
 		r.timeout.Reset(minutes(r.spec.Leg.TimeoutMinutes))
 	} else {
 		r.log(0, "", "Waiting: "+reason)
@@ -226,7 +235,8 @@ func (r *runner) waiting(reason string) {
 
 func (r *runner) run(ctx context.Context) {
 	scope := r.jobScope(newVariables())
-	top, vars := scope.frame, scope.vars
+	top := scope.frame
+	vars := scope.vars
 	tasks, err := r.setUp(ctx, scope)
 	if err != nil {
 		r.abort(err)
@@ -259,7 +269,11 @@ func (r *runner) run(ctx context.Context) {
 
 // jobScope returns the scope of the job's own expressions.
 func (r *runner) jobScope(vars *variables) *stage {
-	return r.newStage(nil, action.Main, &frame{steps: expr.NewObject(), inputs: r.spec.Contexts.Get("inputs"), holder: r.spec.Workflow.Location}, vars)
+	return r.newStage(nil, action.Main, &frame{
+		steps:  expr.NewObject(),
+		inputs: r.spec.Contexts.Get("inputs"),
+		holder: r.spec.Workflow.Location,
+	}, vars)
 }
 
 func (r *runner) evaluateEnv(scope *stage) error {
@@ -306,9 +320,14 @@ func (r *runner) evaluateOutputs(scope expr.Scope) error {
 		if err != nil {
 			return err
 		}
-		switch size += len(value.Text()); {
+		size += len(value.Text())
+		switch {
 		case size > maxOutputBytes:
-			return schema.Problems{{Pos: output.Pos, Message: "The job's outputs exceed 1 MiB", Hint: "pass large data as an artifact"}}
+			return schema.Problems{{
+				Pos:     output.Pos,
+				Message: "The job's outputs exceed 1 MiB",
+				Hint:    "pass large data as an artifact",
+			}}
 		case r.masker.Holds(value.Text()):
 			r.notice(fmt.Sprintf("Skip output '%s' since it may contain secret.", name.Text()))
 		case value.Text() != "":
@@ -354,7 +373,8 @@ func (r *runner) blame(fault *result.Fault) bool {
 	if r.report.Fault != nil {
 		return false
 	}
-	r.report.Fault, r.report.Conclusion = fault, conclusionOf(fault)
+	r.report.Fault = fault
+	r.report.Conclusion = conclusionOf(fault)
 	return true
 }
 
@@ -425,7 +445,8 @@ func asLines(marker, text string) []byte {
 func (r *runner) finish() result.Job {
 	r.compare()
 	job := r.report
-	job.Conclusion, job.Ended = cmp.Or(job.Conclusion, result.Success), time.Now()
+	job.Conclusion = cmp.Or(job.Conclusion, result.Success)
+	job.Ended = time.Now()
 	job.Subjects = r.sortedSubjects()
 	var texts []*string
 	if fault := job.Fault; fault != nil {

@@ -78,9 +78,11 @@ func (o *output) interpret(block []byte, scanner *problemmatcher.Scanner) {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	logged, offset := 0, 0
+	logged := 0
+	offset := 0
 	for line := range bytes.Lines(block) {
-		start, text := offset, line[:len(line)-1]
+		start := offset
+		text := line[:len(line)-1]
 		offset += len(line)
 		if c, ok := command.Parse(text, o.knows); ok {
 			o.record.write(block[logged:start])
@@ -150,7 +152,11 @@ func (o *output) obey(c command.Command, line []byte) {
 		err = o.obeyDeprecated(c)
 	}
 	if err != nil && o.failure == nil {
-		o.failure = &result.Fault{Cause: result.CauseCode, ExitCode: new(0), Message: fmt.Sprintf("The command ::%s failed: %v", c.Name, err)}
+		o.failure = &result.Fault{
+			Cause:    result.CauseCode,
+			ExitCode: new(0),
+			Message:  fmt.Sprintf("The command ::%s failed: %v", c.Name, err),
+		}
 	}
 }
 
@@ -158,7 +164,8 @@ func (o *output) stopCommands(token string) error {
 	if token == "" || isCommand(strings.ToLower(token)) || strings.EqualFold(token, "pause-logging") {
 		return fmt.Errorf("'%s' cannot be its token; use a random string", token)
 	}
-	if o.resumeToken = token; len(token) > 6 {
+	o.resumeToken = token
+	if len(token) > 6 {
 		o.masker.Add(token)
 	}
 	return nil
@@ -166,7 +173,12 @@ func (o *output) stopCommands(token string) error {
 
 // obeyDeprecated serves the commands that the command files replaced.
 func (o *output) obeyDeprecated(c command.Command) error {
-	file := map[string]string{"set-output": outputFile, "save-state": stateFile, "set-env": envFile, "add-path": pathFile}[c.Name]
+	file := map[string]string{
+		"set-output": outputFile,
+		"save-state": stateFile,
+		"set-env":    envFile,
+		"add-path":   pathFile,
+	}[c.Name]
 	advice := fmt.Sprintf("write to $GITHUB_%s instead", strings.ToUpper(file))
 	name := c.Properties["name"]
 	switch unsafe := file == envFile || file == pathFile; {
@@ -192,12 +204,17 @@ func (o *output) annotate(c command.Command) {
 		return n
 	}
 	a := result.Annotation{
-		Severity: result.Severity(c.Name), Message: c.Data, Title: c.Properties["title"],
-		Line: cmp.Or(number("line"), number("endline")), EndLine: number("endline"),
-		Column: cmp.Or(number("col"), number("endcolumn")), EndColumn: number("endcolumn"),
+		Severity:  result.Severity(c.Name),
+		Message:   c.Data,
+		Title:     c.Properties["title"],
+		Line:      cmp.Or(number("line"), number("endline")),
+		EndLine:   number("endline"),
+		Column:    cmp.Or(number("col"), number("endcolumn")),
+		EndColumn: number("endcolumn"),
 	}
 	if a.Line == 0 || a.EndLine != 0 && a.EndLine != a.Line {
-		a.Column, a.EndColumn = 0, 0
+		a.Column = 0
+		a.EndColumn = 0
 	}
 	place := ""
 	if file := c.Properties["file"]; file != "" {
@@ -242,7 +259,11 @@ func (o *output) match(scanner *problemmatcher.Scanner, line []byte) (result.Ann
 	if found == nil {
 		return result.Annotation{}, false
 	}
-	a := result.Annotation{Severity: result.Severity(cmp.Or(strings.ToLower(found.Severity), "error")), Message: found.Message, Title: found.Code}
+	a := result.Annotation{
+		Severity: result.Severity(cmp.Or(strings.ToLower(found.Severity), "error")),
+		Message:  found.Message,
+		Title:    found.Code,
+	}
 	a.Line, _ = strconv.Atoi(found.Line)
 	a.Column, _ = strconv.Atoi(found.Column)
 	file := found.File

@@ -33,13 +33,15 @@ func (s *stage) execute(ctx context.Context, command sandbox.Command) error {
 		return err
 	}
 	out := s.newOutput()
-	if command.Env = s.processEnv(command.Env); command.Action == nil {
+	command.Env = s.processEnv(command.Env)
+	if command.Action == nil {
 		command.Path = s.vars.path
 	}
 	if err := s.authorize(ctx, &command); err != nil {
 		return err
 	}
-	command.Stdout, command.Stderr = out.newStream(), out.newStream()
+	command.Stdout = out.newStream()
+	command.Stderr = out.newStream()
 	process, err := s.sandbox.Start(ctx, command)
 	if err != nil {
 		return s.startError(err, command)
@@ -102,7 +104,10 @@ func (s *stage) supervise(ctx context.Context, process sandbox.Process) (sandbox
 
 // stop sends GitHub's sequence of signals, and hurries through it once the job is killed.
 func (s *stage) stop(process sandbox.Process) sandbox.Exit {
-	for signal, patience := range [...]time.Duration{sandbox.Interrupt: s.Patience.AfterInterrupt, sandbox.Terminate: s.Patience.AfterTerminate} {
+	for signal, patience := range [...]time.Duration{
+		sandbox.Interrupt: s.Patience.AfterInterrupt,
+		sandbox.Terminate: s.Patience.AfterTerminate,
+	} {
 		process.Signal(sandbox.Signal(signal))
 		if exit, ended := await(process.Exited(), patience, s.lifetime.Done()); ended {
 			return exit

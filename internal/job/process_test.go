@@ -32,7 +32,8 @@ func (t *transcript) Replay(io.Writer) {}
 func (t *transcript) Log(_ int, lines []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.text.Write(lines); string(lines) == "ready\n" {
+	t.text.Write(lines)
+	if string(lines) == "ready\n" {
 		t.cancel(plan.CancelFault("by the test"))
 	}
 }
@@ -44,7 +45,9 @@ func run(t *testing.T, steps string, cancelTimeout float64) (result.Job, string)
 		t.Fatal(err)
 	}
 	spec := &job.Spec{
-		Workflow: w, Job: w.Jobs[0], Leg: plan.Leg{TimeoutMinutes: 2, CancelTimeoutMinutes: cancelTimeout},
+		Workflow: w,
+		Job:      w.Jobs[0],
+		Leg:      plan.Leg{TimeoutMinutes: 2, CancelTimeoutMinutes: cancelTimeout},
 		Contexts: expr.NewObject().Set("github", expr.NewObject().SetString("repository", "a/b").Value()),
 	}
 	e := &host.Executor{WorkDir: t.TempDir(), Environ: os.Environ()}

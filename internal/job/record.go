@@ -46,13 +46,15 @@ func (r *runner) newRecord(stepID string) *record {
 }
 
 func (rec *record) begin(background bool) {
-	rec.Started, rec.Background = time.Now(), background
+	rec.Started = time.Now()
+	rec.Background = background
 	rec.runner.observer.Step(rec.Step)
 	rec.runner.log(rec.Number, logs.StepMarker, rec.Name)
 }
 
 func (rec *record) end(outcome, conclusion result.Conclusion, fault *result.Fault) {
-	rec.Outcome, rec.Conclusion = outcome, conclusion
+	rec.Outcome = outcome
+	rec.Conclusion = conclusion
 	if !rec.Started.IsZero() {
 		rec.Ended = time.Now()
 	}
@@ -87,7 +89,9 @@ func (rec *record) write(lines []byte) {
 func (rec *record) say(marker, text string) { rec.write(asLines(marker, text)) }
 
 // progress matches a progress bar, of whose many states only the last is evidence.
-var progress = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d%(\s*$|\s*\||\s+\()|\d ?(it|[kMG]i?B)/s\b`) })
+var progress = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\d%(\s*$|\s*\||\s+\()|\d ?(it|[kMG]i?B)/s\b`)
+})
 
 func (rec *record) lastLines() []string {
 	rec.mu.Lock()
@@ -115,10 +119,12 @@ func shorten(text string, limit int) string {
 func (rec *record) annotate(a result.Annotation) {
 	r := rec.runner
 	// Masked before it is cut, or the cut could leave part of a secret.
-	a.Message, a.Step = shorten(r.hideText(a.Message), maxAnnotationLength), rec.Number
+	a.Message = shorten(r.hideText(a.Message), maxAnnotationLength)
+	a.Step = rec.Number
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if rec.annotations[a.Severity]++; rec.annotations[a.Severity] <= maxAnnotationsPerKind && len(r.report.Annotations) < maxAnnotationsPerJob {
+	rec.annotations[a.Severity]++
+	if rec.annotations[a.Severity] <= maxAnnotationsPerKind && len(r.report.Annotations) < maxAnnotationsPerJob {
 		r.report.Annotations = append(r.report.Annotations, a)
 	}
 }
@@ -130,5 +136,9 @@ func (rec *record) report(severity result.Severity, message string) {
 }
 
 func markerOf(severity result.Severity) string {
-	return map[result.Severity]string{result.Error: logs.ErrorMarker, result.Warning: logs.WarningMarker, result.Notice: logs.NoticeMarker}[severity]
+	return map[result.Severity]string{
+		result.Error:   logs.ErrorMarker,
+		result.Warning: logs.WarningMarker,
+		result.Notice:  logs.NoticeMarker,
+	}[severity]
 }

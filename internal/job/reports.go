@@ -25,7 +25,8 @@ func (s *stage) examine() {
 	if s.fault.Cause != result.CauseCode || s.fault.ExitCode == nil {
 		return
 	}
-	reported, examined := s.reportedFailures(s.record.Started), *s.fault
+	reported := s.reportedFailures(s.record.Started)
+	examined := *s.fault
 	diagnose.Examine(&examined, s.record.Number, s.replay, reported, s.hideText, s.spec.Signatures, s.comparison.lastPass())
 	s.explainMissingToken(&examined)
 	s.mu.Lock()
@@ -35,7 +36,8 @@ func (s *stage) examine() {
 
 // reportedFailures reads the JUnit files in the workspace that were written since a moment, the shallowest first.
 func (r *runner) reportedFailures(since time.Time) (failed []result.Problem) {
-	files, deadline := r.sandbox.FS(r.layout.Workspace), time.Now().Add(reportSearch)
+	files := r.sandbox.FS(r.layout.Workspace)
+	deadline := time.Now().Add(reportSearch)
 	since = since.Add(-20 * time.Millisecond) // files get their times from a coarser clock
 	for folders := []string{"."}; len(folders) > 0 && time.Now().Before(deadline) && len(failed) < maxReported; folders = folders[1:] {
 		entries, _ := fs.ReadDir(files, folders[0]) // what cannot be read holds no report for us

@@ -34,18 +34,24 @@ func parseShell(text string) (shell, error) {
 	sh := shell{program: words[0]}
 	switch strings.ToLower(words[0]) {
 	case "bash":
-		sh.args, sh.extension = []string{"--noprofile", "--norc", "-e", "-o", "pipefail", "{0}"}, ".sh"
+		sh.args = []string{"--noprofile", "--norc", "-e", "-o", "pipefail", "{0}"}
+		sh.extension = ".sh"
 	case "sh":
-		sh.args, sh.extension = []string{"-e", "{0}"}, ".sh"
+		sh.args = []string{"-e", "{0}"}
+		sh.extension = ".sh"
 	case "python":
-		sh.args, sh.extension = []string{"{0}"}, ".py"
+		sh.args = []string{"{0}"}
+		sh.extension = ".py"
 	case "pwsh", "powershell":
 		// GitHub's command ends at the semicolon, which turns every failure's code into 1.
-		sh.args, sh.extension = []string{"-command", ". '{0}'; if (!$?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 }) }"}, ".ps1"
+		sh.args = []string{"-command", ". '{0}'; if (!$?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 }) }"}
+		sh.extension = ".ps1"
 		sh.prologue = "$ErrorActionPreference = 'stop'\n"
 		sh.epilogue = "\nif (Test-Path -LiteralPath variable:\\LASTEXITCODE) { exit $LASTEXITCODE }\n"
 	case "cmd":
-		sh.args, sh.extension, sh.prologue = []string{"/D", "/E:ON", "/V:OFF", "/S", "/C", `"CALL "{0}""`}, ".cmd", "@echo off\n"
+		sh.args = []string{"/D", "/E:ON", "/V:OFF", "/S", "/C", `"CALL "{0}""`}
+		sh.extension = ".cmd"
+		sh.prologue = "@echo off\n"
 	}
 	if _, line, _ := strings.Cut(strings.TrimSpace(text), " "); line != "" && strings.TrimSuffix(strings.ToLower(words[0]), ".exe") == "cmd" {
 		sh.args = []string{line} // with its quotes, which cmd reads in its own way

@@ -83,8 +83,14 @@ type stage struct {
 
 func (r *runner) newStage(t *task, phase action.Stage, f *frame, vars *variables) *stage {
 	return &stage{
-		runner: r, task: t, phase: phase, frame: f, vars: vars,
-		steps: f.steps, env: newEnv().Merge(f.env), outputs: expr.NewObject(),
+		runner:  r,
+		task:    t,
+		phase:   phase,
+		frame:   f,
+		vars:    vars,
+		steps:   f.steps,
+		env:     newEnv().Merge(f.env),
+		outputs: expr.NewObject(),
 	}
 }
 
@@ -121,17 +127,20 @@ func (s *stage) decide() error {
 	if s.phase != action.Main {
 		condition = s.task.manifest.Condition[s.phase]
 	}
-	if s.skipped = s.lost.Load(); s.skipped {
+	s.skipped = s.lost.Load()
+	if s.skipped {
 		return nil
 	}
 	alreadyCancelled := s.cancelled.Err() != nil
 	wanted, err := condition.Test(s)
-	if s.skipped = !wanted && err == nil; !wanted {
+	s.skipped = !wanted && err == nil
+	if !wanted {
 		return err
 	}
 	s.supposed = result.Cancelled
 	carriesOn, _ := condition.Test(s)
-	s.supposed, s.interruptible = "", !alreadyCancelled && (!carriesOn || s.task.Background)
+	s.supposed = ""
+	s.interruptible = !alreadyCancelled && (!carriesOn || s.task.Background)
 
 	const maxMinutes = 5 * 24 * 60
 	timeout, err := s.task.Timeout.Eval(s)
@@ -202,7 +211,8 @@ func (s *stage) attempt(ctx context.Context) {
 	}
 	if err != nil {
 		s.comparison.failStep(s.record.Number)
-		if s.fault = Classify(err); s.fault.SandboxLost && s.mounts != nil {
+		s.fault = Classify(err)
+		if s.fault.SandboxLost && s.mounts != nil {
 			s.fault.SandboxLost = false // only the action's own container is
 		} else if s.fault.SandboxLost {
 			s.lost.Store(true)
@@ -239,7 +249,8 @@ func (s *stage) conclusions() (outcome, conclusion result.Conclusion) {
 func (s *stage) settle() {
 	s.outcome, s.conclusion = s.conclusions()
 	if fault := s.fault; fault != nil && fault.Step == "" {
-		if fault.Step = s.record.Name; len(fault.Evidence) == 0 {
+		fault.Step = s.record.Name
+		if len(fault.Evidence) == 0 {
 			fault.Evidence = s.record.lastLines()
 		}
 		fault.Location = cmp.Or(fault.Location, s.task.Pos.String())

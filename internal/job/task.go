@@ -74,11 +74,13 @@ func (t *task) hasPre() bool {
 
 // prepare makes the tasks for the steps of a file, and loads the actions that need no workspace.
 func (r *runner) prepare(ctx context.Context, steps []*workflow.Step, holder workflow.Reference, depth int) ([]*task, error) {
-	tasks, errs := make([]*task, len(steps)), make([]error, len(steps))
+	tasks := make([]*task, len(steps))
+	errs := make([]error, len(steps))
 	var loading sync.WaitGroup
 	for i, step := range steps {
 		t := &task{Step: step, depth: depth, origin: step.Uses.From(holder), state: expr.NewCaseSensitiveObject()}
-		switch tasks[i] = t; {
+		tasks[i] = t
+		switch {
 		case step.Kind == workflow.ParallelStep:
 			t.children, errs[i] = r.prepare(ctx, step.Members, holder, depth)
 		case step.Kind == workflow.UsesStep && t.origin.Place != workflow.InWorkspace && !IsCheckout(t.origin):
@@ -97,7 +99,11 @@ func (r *runner) prepare(ctx context.Context, steps []*workflow.Step, holder wor
 func (r *runner) load(ctx context.Context, t *task) (err error) {
 	at := t.Root.Get("uses").Pos
 	if t.depth > maxActionDepth {
-		return schema.Problems{{Pos: at, Message: fmt.Sprintf("Composite actions are nested more than %d deep", maxActionDepth), Hint: "does one use itself?"}}
+		return schema.Problems{{
+			Pos:     at,
+			Message: fmt.Sprintf("Composite actions are nested more than %d deep", maxActionDepth),
+			Hint:    "does one use itself?",
+		}}
 	}
 	if t.origin.Place == workflow.InImage {
 		t.manifest = &action.Manifest{Using: action.Docker, Image: t.origin.String()}
@@ -114,7 +120,10 @@ func (r *runner) load(ctx context.Context, t *task) (err error) {
 	t.dir = filepath.Join(root, filepath.FromSlash(t.origin.Path))
 	t.manifest, err = action.Load(r.sandbox.FS(t.dir), t.origin.FileName())
 	if errors.Is(err, fs.ErrNotExist) {
-		problem := schema.Problem{Pos: at, Message: fmt.Sprintf("Cannot find action.yml, action.yaml or Dockerfile in '%s'", t.origin)}
+		problem := schema.Problem{
+			Pos:     at,
+			Message: fmt.Sprintf("Cannot find action.yml, action.yaml or Dockerfile in '%s'", t.origin),
+		}
 		if entries, _ := fs.ReadDir(r.sandbox.FS(root), "."); len(entries) == 0 {
 			problem.Hint = "run actions/checkout first, or write the path with $/, which needs no checkout"
 		}

@@ -22,11 +22,14 @@ type ForgeToken struct {
 // withToken puts the token in the texts that hold its stand-in. Without one the job goes on, since many actions only use it if they have it.
 func (r *runner) withToken(ctx context.Context, texts ...string) []string {
 	source := r.spec.ForgeToken
-	if source == nil || !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, source.StandIn) }) {
+	if source == nil || !slices.ContainsFunc(texts, func(text string) bool {
+		return strings.Contains(text, source.StandIn)
+	}) {
 		return texts
 	}
 	token, err := source.Current(ctx)
-	if r.masker.Add(token); err != nil && ctx.Err() == nil {
+	r.masker.Add(token)
+	if err != nil && ctx.Err() == nil {
 		r.notice("A step ran without a GITHUB_TOKEN, since " + err.Error())
 	}
 	texts = slices.Clone(texts)
@@ -46,7 +49,8 @@ func (s *stage) authorize(ctx context.Context, command *sandbox.Command) error {
 		command.Service = address
 		command.Env = append(command.Env, "ACTIONS_ID_TOKEN_REQUEST_URL=http://"+address+s.spec.IdentityPath, "ACTIONS_ID_TOKEN_REQUEST_TOKEN="+s.spec.IdentityToken)
 	}
-	command.Env, command.Args = s.withToken(ctx, command.Env...), s.withToken(ctx, command.Args...)
+	command.Env = s.withToken(ctx, command.Env...)
+	command.Args = s.withToken(ctx, command.Args...)
 	return s.renewGitCredentials(ctx)
 }
 
@@ -77,7 +81,8 @@ func (r *runner) renewGitCredentials(ctx context.Context) (err error) {
 			header := base64.StdEncoding.EncodeToString([]byte("x-access-token:" + token))
 			r.masker.Add(header)
 			config := fmt.Sprintf("[http %q]\n\textraheader = AUTHORIZATION: basic %s\n", r.github.Get("server_url").String()+"/", header)
-			c.written, err = token, cmp.Or(err, r.sandbox.WriteFiles(map[string][]byte{c.file: []byte(config)}))
+			c.written = token
+			err = cmp.Or(err, r.sandbox.WriteFiles(map[string][]byte{c.file: []byte(config)}))
 		}
 	}
 	return err

@@ -61,18 +61,21 @@ func callsElsewhere(w *workflow.Workflow, ids []string) bool {
 // withRemote returns the project with other repositories in reach. A workflow that the network
 // withholds fails only the jobs that call it.
 func withRemote(ctx context.Context, p *project.Project, store *actions.Store, notices *[]string) *project.Project {
-	return &project.Project{Root: p.Root, Remote: func(ref workflow.Reference) (workflow.File, error) {
-		fetched, err := store.Fetch(ctx, ref)
-		if fault, ok := errors.AsType[*result.Fault](err); ok {
-			return workflow.File{}, errors.Join(fault, workflow.ErrUnavailable)
-		} else if err != nil {
-			return workflow.File{}, err
-		}
-		if fetched.Notice != "" && !slices.Contains(*notices, fetched.Notice) {
-			*notices = append(*notices, fetched.Notice)
-		}
-		return project.ReadCalled(fetched.Dir, fetched.Commit, ref)
-	}}
+	return &project.Project{
+		Root: p.Root,
+		Remote: func(ref workflow.Reference) (workflow.File, error) {
+			fetched, err := store.Fetch(ctx, ref)
+			if fault, ok := errors.AsType[*result.Fault](err); ok {
+				return workflow.File{}, errors.Join(fault, workflow.ErrUnavailable)
+			} else if err != nil {
+				return workflow.File{}, err
+			}
+			if fetched.Notice != "" && !slices.Contains(*notices, fetched.Notice) {
+				*notices = append(*notices, fetched.Notice)
+			}
+			return project.ReadCalled(fetched.Dir, fetched.Commit, ref)
+		},
+	}
 }
 
 // Prefetched is one repository at one ref. Its JSON is stable.
@@ -86,11 +89,18 @@ type Prefetched struct {
 // reports whether any of it is a JavaScript action. Its error is for a workflow that cannot be read, and
 // the results then cover the others.
 func Prefetch(ctx context.Context, p *project.Project, files []string, store *actions.Store) (all []Prefetched, needsNode bool, err error) {
-	f := &prefetcher{ctx: ctx, root: p.Root, store: store, seen: map[workflow.Reference]bool{}, results: map[string]Prefetched{}}
+	f := &prefetcher{
+		ctx:     ctx,
+		root:    p.Root,
+		store:   store,
+		seen:    map[workflow.Reference]bool{},
+		results: map[string]Prefetched{},
+	}
 	f.group.SetLimit(8)
 	for _, file := range files {
 		w, _, loadErr := withRemote(ctx, p, store, new([]string)).Load(file)
-		if err = cmp.Or(err, loadErr); loadErr != nil {
+		err = cmp.Or(err, loadErr)
+		if loadErr != nil {
 			continue
 		}
 		for _, each := range w.WithCalled() {
@@ -134,7 +144,10 @@ func (f *prefetcher) steps(steps []*workflow.Step, holder workflow.Reference) {
 		seen := f.seen[ref]
 		f.seen[ref] = true
 		f.mu.Unlock()
-		if visit := func() error { f.action(ref); return nil }; !seen && !f.group.TryGo(visit) {
+		if visit := func() error {
+			f.action(ref)
+			return nil
+		}; !seen && !f.group.TryGo(visit) {
 			f.action(ref)
 		}
 	}
@@ -143,7 +156,8 @@ func (f *prefetcher) steps(steps []*workflow.Step, holder workflow.Reference) {
 func (f *prefetcher) action(ref workflow.Reference) {
 	root := f.root
 	if ref.Place == workflow.InRepository {
-		if root = f.fetch(ref); root == "" {
+		root = f.fetch(ref)
+		if root == "" {
 			return
 		}
 	}
@@ -161,7 +175,9 @@ func (f *prefetcher) fetch(ref workflow.Reference) string {
 	fetched, err := f.store.Fetch(f.ctx, ref)
 	entry := Prefetched{Uses: fmt.Sprintf("%s@%s", ref.Repository, ref.Ref), Commit: fetched.Commit}
 	if err != nil {
-		entry.Commit, entry.Error, fetched.Dir = "", err.Error(), ""
+		entry.Commit = ""
+		entry.Error = err.Error()
+		fetched.Dir = ""
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

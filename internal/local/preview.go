@@ -30,7 +30,9 @@ func (s *Selection) Preview(outputs Outputs, now time.Time) (*report.Plan, error
 	var mistakes []error
 	for _, candidate := range s.Workflows {
 		w := report.PlannedWorkflow{Path: candidate.Location.Path, Title: candidate.Name, Reason: candidate.Refusal}
-		if i := slices.IndexFunc(runs, func(run coordinator.Run) bool { return run.Workflow == candidate.Workflow }); i >= 0 {
+		if i := slices.IndexFunc(runs, func(run coordinator.Run) bool {
+			return run.Workflow == candidate.Workflow
+		}); i >= 0 {
 			w.Title = runs[i].Planner.State().Title
 			for place := range runs[i].Planner.Legs() {
 				if fault := place.Leg.Fault; fault != nil && fault.Cause == result.CauseConfig {
@@ -84,13 +86,15 @@ func (s *Selection) preview(outputs Outputs) ([]coordinator.Run, error) {
 // checkMatrixSelection refuses a selection that would leave out every leg, and so pass without running one.
 func (s *Selection) checkMatrixSelection(runs []coordinator.Run) error {
 	for key, wanted := range s.Selection.Matrix {
-		seen, possible := map[string]bool{}, len(runs) == 0
+		seen := map[string]bool{}
+		possible := len(runs) == 0
 		var keys []string
 		for _, run := range runs {
 			for place := range run.Planner.Legs() {
 				value, has := place.Matrices().Lookup(key)
 				possible = possible || place.Leg.Deferred || has && plan.MatchesAny(value, wanted)
-				if keys = append(keys, place.Matrices().Keys()...); has {
+				keys = append(keys, place.Matrices().Keys()...)
+				if has {
 					seen[value.String()] = true
 				}
 			}
@@ -110,8 +114,17 @@ func plannedJob(path string, place *plan.Place) report.PlannedJob {
 		return append([]string{}, place.Definition.Root.Get("needs").Texts()...)
 	}
 	job := report.PlannedJob{
-		ID: place.Job.ID, Key: leg.Key, Name: leg.Name, Workflow: path, RunsOn: append([]string{}, leg.Labels...), Group: leg.RunnerGroup,
-		Environment: leg.Environment, Matrix: place.Matrices(), Needs: needs(place), State: report.Planned, Reason: leg.Reason,
+		ID:          place.Job.ID,
+		Key:         leg.Key,
+		Name:        leg.Name,
+		Workflow:    path,
+		RunsOn:      append([]string{}, leg.Labels...),
+		Group:       leg.RunnerGroup,
+		Environment: leg.Environment,
+		Matrix:      place.Matrices(),
+		Needs:       needs(place),
+		State:       report.Planned,
+		Reason:      leg.Reason,
 	}
 	if leg.Container != "" {
 		job.Container = &leg.Container
@@ -122,7 +135,12 @@ func plannedJob(path string, place *plan.Place) report.PlannedJob {
 		job.State = report.Skipped
 	}
 	for caller := place.Caller; caller.Job != nil; caller = caller.Caller {
-		job.Callers = slices.Insert(job.Callers, 0, report.Caller{ID: caller.Job.ID, Key: caller.Leg.Key, Name: caller.Leg.Name, Needs: needs(caller)})
+		job.Callers = slices.Insert(job.Callers, 0, report.Caller{
+			ID:    caller.Job.ID,
+			Key:   caller.Leg.Key,
+			Name:  caller.Leg.Name,
+			Needs: needs(caller),
+		})
 	}
 	return job
 }

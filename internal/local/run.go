@@ -95,7 +95,12 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	if err = cmp.Or(err, os.MkdirAll(toolCache, 0o777)); err != nil {
 		return nil, errors.Join(err, place.End())
 	}
-	r := &Run{Dir: place.Dir, place: place, selection: s, report: report.Report{Version: report.Version, Number: place.Number, Event: s.Event.Name, Started: time.Now()}}
+	r := &Run{
+		Dir:       place.Dir,
+		place:     place,
+		selection: s,
+		report:    report.Report{Version: report.Version, Number: place.Number, Event: s.Event.Name, Started: time.Now()},
+	}
 	r.ctx, r.kill = context.WithCancelCause(context.Background())
 	r.snapshot = s.Event.Repository.Snapshot(r.ctx, filepath.Join(place.WorkDir, "source"), place.Home)
 	if slices.ContainsFunc(runs, usesActions) {
@@ -104,14 +109,20 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	settings.Node.ToolCache = toolCache
 	r.node = node.New(settings.Node)
 	r.services = jobservice.New(jobservice.Config{
-		Home: place.Home, Retention: time.Duration(s.Event.RetentionDays) * 24 * time.Hour, CacheQuota: settings.CacheQuota,
+		Home:       place.Home,
+		Retention:  time.Duration(s.Event.RetentionDays) * 24 * time.Hour,
+		CacheQuota: settings.CacheQuota,
 		StorageKey: s.Event.Repository.StorageKey,
 	})
 	name, _ := os.Hostname()
 	settings.Placement.OS = host.OS()
-	settings.Docker.Env, settings.Docker.Borrowed = settings.Added(), sync.OnceValue(s.Event.Repository.Borrowed)
+	settings.Docker.Env = settings.Added()
+	settings.Docker.Borrowed = sync.OnceValue(s.Event.Repository.Borrowed)
 	executor := docker.New(settings.Docker, &host.Executor{
-		WorkDir: place.WorkDir, ToolCache: toolCache, Environ: append(runner.Environ(settings.Secrets), settings.Added()...), ReuseCopies: runtime.GOOS == "linux",
+		WorkDir:     place.WorkDir,
+		ToolCache:   toolCache,
+		Environ:     append(runner.Environ(settings.Secrets), settings.Added()...),
+		ReuseCopies: runtime.GOOS == "linux",
 	})
 	var tidying sync.Mutex
 	r.tidy = func() error {
@@ -125,21 +136,36 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	// A killed run's locks are gone, but it may still hold devices, ports and names. Execute reports what cannot be tidied.
 	executor.Ready = func() { _ = r.tidy() }
 	pool := devices.NewPool(filepath.Join(place.Home, "devices"), settings.Devices, executor.Ready)
-	allowance := runner.Allowance{Policy: settings.Policy, Flags: settings.Limits, Devices: pool, GPUsInOptions: dockeropts.GPUsAskedFor}
-	r.runner = runner.Runner{Slots: settings.Slots, Placement: settings.Placement, Allowance: allowance, Machine: job.Machine{
-		Name:     cmp.Or(name, "local"),
-		Executor: executor,
-		Debugger: settings.Debugger,
-		Source:   r.snapshot,
-		Actions:  localActions{r.snapshot, s.Actions},
-		Node:     r.node,
-		Services: r.services,
-	}}
+	allowance := runner.Allowance{
+		Policy:        settings.Policy,
+		Flags:         settings.Limits,
+		Devices:       pool,
+		GPUsInOptions: dockeropts.GPUsAskedFor,
+	}
+	r.runner = runner.Runner{
+		Slots:     settings.Slots,
+		Placement: settings.Placement,
+		Allowance: allowance,
+		Machine: job.Machine{
+			Name:     cmp.Or(name, "local"),
+			Executor: executor,
+			Debugger: settings.Debugger,
+			Source:   r.snapshot,
+			Actions:  localActions{r.snapshot, s.Actions},
+			Node:     r.node,
+			Services: r.services,
+		},
+	}
 	r.passes = history.OpenPasses(place.Home)
 	if !settings.NoBaseline {
 		r.runner.Machine.Passes = passes{r.passes, s.Event.Repository.StorageKey}
 	}
-	r.Coordinator = coordinator.New(coordinator.Config{Runs: runs, Secrets: expr.ObjectOf(settings.Secrets), LogDir: place.Dir, Observer: settings.Observer})
+	r.Coordinator = coordinator.New(coordinator.Config{
+		Runs:     runs,
+		Secrets:  expr.ObjectOf(settings.Secrets),
+		LogDir:   place.Dir,
+		Observer: settings.Observer,
+	})
 	return r, nil
 }
 
@@ -183,15 +209,25 @@ func (r *Run) Execute() (*report.Report, error) {
 	r.node.Close()
 
 	done := r.report
-	done.Conclusion, done.Jobs, done.Ended = r.Conclusion(), r.Jobs(), time.Now()
-	done.Findings, done.Notices = diagnose.Findings(done.Jobs), diagnose.Notices(done.Jobs)
+	done.Conclusion = r.Conclusion()
+	done.Jobs = r.Jobs()
+	done.Ended = time.Now()
+	done.Findings = diagnose.Findings(done.Jobs)
+	done.Notices = diagnose.Notices(done.Jobs)
 	for _, notice := range r.selection.notices {
 		done.Notices = append(done.Notices, report.Notice{Summary: notice, Jobs: []string{}})
 	}
 	// A matrix that comes from an output is known only now.
 	if err := r.selection.checkMatrixSelection(r.Runs); err != nil && done.Conclusion == result.Success {
-		finding := report.Finding{Cause: result.CauseConfig, Confidence: report.Certain, Summary: err.Error(), Jobs: []string{}, Evidence: []string{}}
-		done.Conclusion, done.Findings = result.Failure, append(done.Findings, finding)
+		finding := report.Finding{
+			Cause:      result.CauseConfig,
+			Confidence: report.Certain,
+			Summary:    err.Error(),
+			Jobs:       []string{},
+			Evidence:   []string{},
+		}
+		done.Conclusion = result.Failure
+		done.Findings = append(done.Findings, finding)
 	}
 	return &done, errors.Join(r.services.Close(), WriteReport(filepath.Join(r.Dir, history.ReportFile), &done), r.writeSummaries(done.Jobs), r.passes.Prune(), <-tidied, r.runner.Machine.Executor.Close(), r.place.End())
 }

@@ -85,7 +85,8 @@ func Select(ctx context.Context, request Request) (*Selection, error) {
 		}
 		// Only now is it worth the network.
 		if s.Actions != nil && s.Workflows[i].Refusal == "" && callsElsewhere(candidate.Workflow, s.Selection.Jobs) {
-			if s.Workflows[i].Workflow, _, err = withRemote(ctx, s.Project, s.Actions, &s.notices).Load(candidate.file); err != nil {
+			s.Workflows[i].Workflow, _, err = withRemote(ctx, s.Project, s.Actions, &s.notices).Load(candidate.file)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -113,8 +114,10 @@ func (s *Selection) load() ([]*workflow.Workflow, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if all = append(all, w); w.Event(s.Event.Name) != nil {
-			s.Workflows, s.Warnings = append(s.Workflows, Candidate{Workflow: w, file: file}), append(s.Warnings, warnings...)
+		all = append(all, w)
+		if w.Event(s.Event.Name) != nil {
+			s.Workflows = append(s.Workflows, Candidate{Workflow: w, file: file})
+			s.Warnings = append(s.Warnings, warnings...)
 		}
 	}
 	return all, problems.Err()
@@ -199,7 +202,9 @@ func (s *Selection) inputs(candidate Candidate, request plan.Request) (*expr.Obj
 	maps.Copy(given, s.Inputs)
 	// An input may be meant for another of the workflows.
 	maps.DeleteFunc(given, func(name, _ string) bool {
-		return on.Input(name) == nil && slices.ContainsFunc(s.Workflows, func(c Candidate) bool { return c.Event(on.Name).Input(name) != nil })
+		return on.Input(name) == nil && slices.ContainsFunc(s.Workflows, func(c Candidate) bool {
+			return c.Event(on.Name).Input(name) != nil
+		})
 	})
 	scope := expr.Contexts{Object: expr.NewObject().Set("github", request.Github.Value()).Set("vars", request.Vars.Value())}
 	inputs, err := trigger.Inputs(on, given, scope)

@@ -26,14 +26,20 @@ type Allowance struct {
 // allot sets a job's resources, once its devices are free.
 func (a Allowance) allot(lease Job, spec *job.Spec) (*devices.Allotment, *result.Fault) {
 	wanted := a.Policy.For(spec.Job.ID, spec.Leg.Labels)
-	spec.Resources = sandbox.Resources{Memory: capped(wanted.Memory, a.Flags.Memory), CPUs: capped(wanted.CPUs, a.Flags.CPUs)}
+	spec.Resources = sandbox.Resources{
+		Memory: capped(wanted.Memory, a.Flags.Memory),
+		CPUs:   capped(wanted.CPUs, a.Flags.CPUs),
+	}
 	if a.Counted {
-		spec.Resources.GPUCount, spec.Resources.TPUCount = cmp.Or(wanted.GPUs, a.Flags.GPUs), wanted.TPUs
+		spec.Resources.GPUCount = cmp.Or(wanted.GPUs, a.Flags.GPUs)
+		spec.Resources.TPUCount = wanted.TPUs
 		return &devices.Allotment{}, nil
 	}
 	// A kind is managed once anything counts it. From then on, a job that asks for none sees none.
 	counts := map[devices.Kind]int{}
-	if a.Devices.Declares(devices.GPU) || a.Flags.GPUs != nil || a.Policy.Sets(func(r policy.Rule) bool { return r.GPUs != nil }) {
+	if a.Devices.Declares(devices.GPU) || a.Flags.GPUs != nil || a.Policy.Sets(func(r policy.Rule) bool {
+		return r.GPUs != nil
+	}) {
 		counts[devices.GPU] = cmp.Or(a.GPUsInOptions(job.ContainerOptions(spec)), *cmp.Or(a.Flags.GPUs, new(0)))
 		if wanted.GPUs != nil {
 			counts[devices.GPU] = *wanted.GPUs
@@ -56,7 +62,8 @@ func (a Allowance) allot(lease Job, spec *job.Spec) (*devices.Allotment, *result
 		}
 		return nil, fault
 	}
-	spec.Resources.GPUs, spec.Resources.TPUs = allotment.IDs[devices.GPU], allotment.IDs[devices.TPU]
+	spec.Resources.GPUs = allotment.IDs[devices.GPU]
+	spec.Resources.TPUs = allotment.IDs[devices.TPU]
 	return allotment, nil
 }
 

@@ -30,7 +30,12 @@ type Placement struct {
 // place gives a job the image of its label. It returns the result of one that cannot run here.
 func (p Placement) place(spec *job.Spec) (result.Job, bool) {
 	fail := func(message, advice string) (result.Job, bool) {
-		fault := &result.Fault{Cause: result.CauseConfig, Message: message, Advice: advice, Location: spec.Job.RunsOn.Pos.String()}
+		fault := &result.Fault{
+			Cause:    result.CauseConfig,
+			Message:  message,
+			Advice:   advice,
+			Location: spec.Job.RunsOn.Pos.String(),
+		}
 		return result.Job{Conclusion: result.Failure, Fault: fault, Refused: true}, true
 	}
 	for _, label := range spec.Leg.Labels {
@@ -49,7 +54,10 @@ func (p Placement) place(spec *job.Spec) (result.Job, bool) {
 		switch system := systemOf(label); {
 		case system == "" || system == p.OS, system == sandbox.Linux && spec.Leg.Container != "":
 		case p.SkipOtherOS:
-			return result.Job{Conclusion: result.Skipped, Notices: []string{fmt.Sprintf("Skipped: needs %s, and this machine runs %s", system, p.OS)}}, true
+			return result.Job{
+				Conclusion: result.Skipped,
+				Notices:    []string{fmt.Sprintf("Skipped: needs %s, and this machine runs %s", system, p.OS)},
+			}, true
 		default:
 			return fail(fmt.Sprintf("The label '%s' asks for %s, and this machine runs %s", label, system, p.OS),
 				fmt.Sprintf("pass --skip-other-os to skip such jobs, or -P %s=%s to run them here anyway", label, OnHost))

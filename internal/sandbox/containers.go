@@ -96,8 +96,14 @@ const (
 // ContainerLayout returns that of a job container.
 func ContainerLayout(repository, arch string) Layout {
 	return Layout{
-		OS: Linux, Arch: arch, Workspace: path.Join(WorkMount, repository, repository), Temp: WorkMount + "/_temp", Actions: WorkMount + "/_actions",
-		ToolCache: ToolCacheMount, Event: EventMount, Home: HomeMount,
+		OS:        Linux,
+		Arch:      arch,
+		Workspace: path.Join(WorkMount, repository, repository),
+		Temp:      WorkMount + "/_temp",
+		Actions:   WorkMount + "/_actions",
+		ToolCache: ToolCacheMount,
+		Event:     EventMount,
+		Home:      HomeMount,
 	}
 }
 
@@ -106,7 +112,11 @@ func RefuseWindows() error {
 	if runtime.GOOS != "windows" {
 		return nil
 	}
-	return &result.Fault{Cause: result.CauseConfig, Message: "Baton on Windows runs no containers", Advice: "run it in WSL 2, or send the job to a Linux runner"}
+	return &result.Fault{
+		Cause:   result.CauseConfig,
+		Message: "Baton on Windows runs no containers",
+		Advice:  "run it in WSL 2, or send the job to a Linux runner",
+	}
 }
 
 // IsPullRefused reads a registry's error codes from a text, which is all that engines pass on.

@@ -33,7 +33,10 @@ type data struct {
 	vault *secrets.Vault
 }
 
-func (d *data) close() { _, _ = d.db.Close(), d.lock.Close() } // every commit is on the disk
+func (d *data) close() {
+	_ = d.db.Close()
+	_ = d.lock.Close()
+} // every commit is on the disk
 
 func openData(ctx context.Context, config Config) (d *data, err error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
@@ -43,7 +46,8 @@ func openData(ctx context.Context, config Config) (d *data, err error) {
 	if d.blobs, err = config.Storage.openBlobs(config.Dir); err != nil {
 		return nil, err
 	}
-	if d.lock, err = filelock.Try(filepath.Join(config.Dir, "lock")); errors.Is(err, filelock.ErrHeld) {
+	d.lock, err = filelock.Try(filepath.Join(config.Dir, "lock"))
+	if errors.Is(err, filelock.ErrHeld) {
 		return nil, fmt.Errorf("another server is using %s", config.Dir)
 	} else if err != nil {
 		return nil, err
@@ -55,7 +59,8 @@ func openData(ctx context.Context, config Config) (d *data, err error) {
 	if d.db, err = openDatabase(ctx, path, config.Storage.Database); err != nil {
 		return nil, errors.Join(err, d.lock.Close())
 	}
-	if err = pair(ctx, d.db, d.blobs, config.Storage != Storage{}); err == nil {
+	err = pair(ctx, d.db, d.blobs, config.Storage != Storage{})
+	if err == nil {
 		err = d.unlock(ctx, config)
 	}
 	if err == nil {
@@ -97,7 +102,8 @@ func (d *data) unlock(ctx context.Context, config Config) (err error) {
 	} else if err != nil {
 		return err
 	}
-	switch d.vault, err = secrets.Open(ctx, d.db, d.key, config.ForgetSecrets); {
+	d.vault, err = secrets.Open(ctx, d.db, d.key, config.ForgetSecrets)
+	switch {
 	case errors.Is(err, secrets.ErrWrongKey) && d.db.Shared():
 		return fmt.Errorf("every server of a database needs the same key, and %s does not hold it; copy it from the first, or name it with --secret-key-file", path)
 	case errors.Is(err, secrets.ErrWrongKey):

@@ -72,7 +72,8 @@ func (m mover) all(ctx context.Context, from database.DB) (moved Moved, err erro
 	if used, err := database.Value[bool](ctx, m.db, `SELECT EXISTS (SELECT 1 FROM settings)`); err != nil || used {
 		return moved, cmp.Or(err, database.ErrInUse)
 	}
-	if moved, err = m.blobsOf(ctx, from); err == nil {
+	moved, err = m.blobsOf(ctx, from)
+	if err == nil {
 		moved.Rows, err = from.CopyTo(ctx, m.db)
 	}
 	return moved, err
@@ -99,7 +100,8 @@ func (m mover) blobsOf(ctx context.Context, from database.DB) (Moved, error) {
 func (m mover) blobsAlone(ctx context.Context) (Moved, error) {
 	known, knownErr := database.Value[string](ctx, m.db, selectMark, markKey)
 	own, found, err := m.marks(ctx)
-	switch err = cmp.Or(knownErr, err); {
+	err = cmp.Or(knownErr, err)
+	switch {
 	case err != nil:
 		return Moved{}, err
 	case known != "" && found == known:
@@ -137,7 +139,8 @@ func (m mover) copyBlobs(ctx context.Context, own, found string) (Moved, error) 
 		})
 		return copying.Err()
 	})
-	if err = cmp.Or(group.Wait(), err); err == nil {
+	err = cmp.Or(group.Wait(), err)
+	if err == nil {
 		_, err = m.blobs.Put(ctx, markKey, strings.NewReader(own))
 	}
 	return Moved{Blobs: count.Load(), Bytes: total.Load()}, err

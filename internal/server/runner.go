@@ -46,7 +46,8 @@ func superviseRunner(ctx context.Context, config Config, tokens access.Store, se
 		}
 		cmd := exec.CommandContext(context.WithoutCancel(ctx), config.Runner[0], append(slices.Clip(config.Runner[1:]), "--work-dir", dir)...)
 		cmd.Env = append(slices.DeleteFunc(os.Environ(), isStorageKey(config)), "BATON_SERVER=unix://"+socket, "BATON_TOKEN="+token)
-		cmd.Stderr, cmd.SysProcAttr = os.Stderr, host.Apart()
+		cmd.Stderr = os.Stderr
+		cmd.SysProcAttr = host.Apart()
 		if ended := attend(ctx, cmd); ctx.Err() == nil {
 			config.Log.Error("the built-in runner has stopped, and will be started again", "error", ended)
 		}
@@ -70,7 +71,8 @@ func runnerToken(ctx context.Context, dir string, tokens access.Store) (string, 
 	token := strings.TrimSpace(string(kept))
 	_, err := tokens.Authenticate(ctx, token)
 	if usererr.KindOf(err) == usererr.Unauthenticated {
-		if token, err = tokens.Replace(ctx, "built-in-runner", access.Runner); err == nil {
+		token, err = tokens.Replace(ctx, "built-in-runner", access.Runner)
+		if err == nil {
 			err = writeSecret(ctx, dir, "token", token+"\n")
 		}
 	}

@@ -82,7 +82,10 @@ func Serve(ctx context.Context, config Config) error {
 	address := "http://" + listener.Addr().String()
 	if config.Certificate != nil {
 		address = "https://" + listener.Addr().String()
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*config.Certificate}, NextProtos: []string{"h2", "http/1.1"}})
+		listener = tls.NewListener(listener, &tls.Config{
+			Certificates: []tls.Certificate{*config.Certificate},
+			NextProtos:   []string{"h2", "http/1.1"},
+		})
 	} else if tcp, _ := listener.Addr().(*net.TCPAddr); !tcp.IP.IsLoopback() {
 		config.Log.Warn("tokens and secrets cross the network unencrypted; use --tls-cert and --tls-key, or a proxy that has TLS")
 	}
@@ -99,8 +102,12 @@ func Serve(ctx context.Context, config Config) error {
 	handler := a.Handler()
 	a.Pages = web.Server{API: a, Routes: handler, Provider: config.Provider}.Handler()
 	service := &http.Server{
-		Handler: handler, BaseContext: func(net.Listener) context.Context { return lifetime },
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
+		Handler:           handler,
+		BaseContext:       func(net.Listener) context.Context { return lifetime },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -146,15 +153,34 @@ func assemble(lifetime context.Context, config Config, d *data) *api.API {
 		return live
 	})
 	a := &api.API{
-		Access: access.Store{DB: d.db}, Version: config.Version, Issuer: oidc.Issuer{URL: config.URL, DB: d.db, Vault: d.vault},
-		Artifacts: artifact.Service{Store: artifact.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Retention: time.Duration(config.ArtifactRetention) * day},
-		Caches:    cache.Service{Store: cache.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Quota: config.CacheQuota},
+		Access:  access.Store{DB: d.db},
+		Version: config.Version,
+		Issuer:  oidc.Issuer{URL: config.URL, DB: d.db, Vault: d.vault},
+		Artifacts: artifact.Service{
+			Store:     artifact.Store{DB: d.db, Blobs: d.blobs},
+			Authority: authority,
+			Retention: time.Duration(config.ArtifactRetention) * day,
+		},
+		Caches: cache.Service{
+			Store:     cache.Store{DB: d.db, Blobs: d.blobs},
+			Authority: authority,
+			Quota:     config.CacheQuota,
+		},
 	}
 	a.Intake = triggers.New(lifetime, triggers.Config{
-		Site: githubjson.Site(config.URL), ArtifactRetention: config.ArtifactRetention, Forges: &forges.Pool{DB: d.db, Vault: d.vault}, CatchUp: config.CatchUp,
-		Depot: mirror.Depot{Dir: config.Dir, DB: d.db, Actions: actions.New(config.Actions)},
+		Site:              githubjson.Site(config.URL),
+		ArtifactRetention: config.ArtifactRetention,
+		Forges:            &forges.Pool{DB: d.db, Vault: d.vault},
+		CatchUp:           config.CatchUp,
+		Depot:             mirror.Depot{Dir: config.Dir, DB: d.db, Actions: actions.New(config.Actions)},
 		Scheduler: scheduler.New(scheduler.Config{
-			Limits: config.Limits, DB: d.db, Vault: d.vault, Logs: logstore.Store{DB: d.db, Blobs: d.blobs}, Authority: authority, Metrics: metrics.New(d.db), Log: config.Log,
+			Limits:    config.Limits,
+			DB:        d.db,
+			Vault:     d.vault,
+			Logs:      logstore.Store{DB: d.db, Blobs: d.blobs},
+			Authority: authority,
+			Metrics:   metrics.New(d.db),
+			Log:       config.Log,
 			Released: func(ctx context.Context, jobKey string) error {
 				return errors.Join(a.Artifacts.Abandon(ctx, jobKey), a.Caches.Abandon(ctx, jobKey))
 			},

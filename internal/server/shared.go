@@ -60,7 +60,8 @@ func pair(ctx context.Context, db database.DB, blobs blob.Store, elsewhere bool)
 		known, knownErr := database.Value[string](ctx, tx, selectMark, markKey)
 		older, olderErr := database.Value[bool](ctx, tx, `SELECT TRUE FROM settings WHERE name = 'admin_token'`)
 		found, err := readMark(ctx, blobs)
-		switch err = cmp.Or(knownErr, olderErr, err); {
+		err = cmp.Or(knownErr, olderErr, err)
+		switch {
 		case err != nil || known == found && known != "":
 			return err
 		case !elsewhere && (known == "" || strings.HasPrefix(known, folderMark)): // the folder holds both

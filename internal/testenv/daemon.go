@@ -26,7 +26,8 @@ func Serve(tb testing.TB, cmd *exec.Cmd, address string) {
 	log, err := os.Create(filepath.Join(tb.TempDir(), "log"))
 	if err == nil {
 		defer log.Close()
-		cmd.Stdout, cmd.Stderr = log, log
+		cmd.Stdout = log
+		cmd.Stderr = log
 		err = cmd.Start()
 	}
 	if err != nil {

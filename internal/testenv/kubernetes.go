@@ -40,7 +40,8 @@ func (n Namespace) Feed(input string, args ...string) string {
 	n.tb.Helper()
 	var said strings.Builder
 	cmd := exec.CommandContext(context.WithoutCancel(n.tb.Context()), "kubectl", append([]string{"--namespace", n.Name}, args...)...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &said
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stderr = &said
 	out, err := cmd.Output()
 	if err != nil {
 		n.tb.Fatalf("kubectl %s: %v\n%s", strings.Join(args, " "), err, &said)

@@ -51,7 +51,8 @@ func (p *Postgres) Crash() {
 
 // Pooled starts PgBouncer in session mode, and returns the URL that leads through it.
 func (p *Postgres) Pooled() string {
-	program, dir := Program(p.tb, "pgbouncer"), filepath.Dir(p.dir)
+	program := Program(p.tb, "pgbouncer")
+	dir := filepath.Dir(p.dir)
 	host, port, _ := strings.Cut(p.address, ":")
 	address := FreeAddress(p.tb, host)
 	WriteFiles(p.tb, dir, map[string]string{"pool.ini": fmt.Sprintf(
@@ -67,7 +68,8 @@ func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 
 // notAsRoot is for programs that refuse to be.
 func notAsRoot(cmd *exec.Cmd) *exec.Cmd {
-	if cmd.Dir = "/"; os.Geteuid() == 0 {
+	cmd.Dir = "/"
+	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}
 	return cmd

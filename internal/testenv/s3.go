@@ -20,7 +20,9 @@ const (
 // StartS3 starts SeaweedFS, and returns the URL of a prefix in its one bucket.
 func StartS3(tb testing.TB, host string) string {
 	tb.Helper()
-	program, dir, address := Program(tb, "weed"), tb.TempDir(), FreeAddress(tb, host)
+	program := Program(tb, "weed")
+	dir := tb.TempDir()
+	address := FreeAddress(tb, host)
 	WriteFiles(tb, dir, map[string]string{
 		"s3.json": fmt.Sprintf(`{"identities": [{"name": "baton", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "Write", "List"]}]}`, S3KeyID, S3Secret),
 	})

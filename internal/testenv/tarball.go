@@ -16,9 +16,13 @@ func Tarball(tb testing.TB, pairs ...string) []byte {
 	zipper := gzip.NewWriter(&packed)
 	writer := tar.NewWriter(zipper)
 	for ; len(pairs) > 0; pairs = pairs[2:] {
-		header, content := &tar.Header{Name: pairs[0], Mode: 0o755, Size: int64(len(pairs[1]))}, pairs[1]
+		header := &tar.Header{Name: pairs[0], Mode: 0o755, Size: int64(len(pairs[1]))}
+		content := pairs[1]
 		if target, isLink := strings.CutPrefix(content, "-> "); isLink {
-			header.Typeflag, header.Linkname, header.Size, content = tar.TypeSymlink, target, 0, ""
+			header.Typeflag = tar.TypeSymlink
+			header.Linkname = target
+			header.Size = 0
+			content = ""
 		}
 		headerErr := writer.WriteHeader(header)
 		if _, err := writer.Write([]byte(content)); cmp.Or(headerErr, err) != nil {

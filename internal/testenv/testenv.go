@@ -70,7 +70,8 @@ func BuildBaton(tb testing.TB, env ...string) string {
 	tb.Helper()
 	dir := tb.TempDir()
 	build := exec.CommandContext(tb.Context(), "go", "build", "-buildvcs=false", "-ldflags", "-s -w", "-o", dir, "./cmd/baton")
-	build.Dir, build.Env = Root(), slices.Concat(os.Environ(), env, []string{"CGO_ENABLED=0"})
+	build.Dir = Root()
+	build.Env = slices.Concat(os.Environ(), env, []string{"CGO_ENABLED=0"})
 	if out, err := build.CombinedOutput(); err != nil {
 		tb.Fatalf("building Baton: %v\n%s", err, out)
 	}

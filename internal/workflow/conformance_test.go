@@ -95,15 +95,20 @@ func loaderFor(options *schema.Node, called []string) workflow.Loader {
 		return workflow.File{}, os.ErrNotExist
 	}
 	for option, limit := range map[string]*int{
-		"max-depth": &loader.Limits.File.Depth, "max-file-size": &loader.Limits.File.Characters,
-		"max-job-limit": &loader.Limits.Jobs, "max-nested-reusable-workflows-depth": &loader.Limits.CallDepth,
+		"max-depth":                           &loader.Limits.File.Depth,
+		"max-file-size":                       &loader.Limits.File.Characters,
+		"max-job-limit":                       &loader.Limits.Jobs,
+		"max-nested-reusable-workflows-depth": &loader.Limits.CallDepth,
 	} {
 		if value := options.Get(option); value != nil {
 			*limit = int(value.Literal.Number())
 		}
 	}
 	if options.Get("permissions-policy").Text() == "LimitedRead" {
-		loader.DefaultPermissions = &workflow.Permissions{Scopes: map[string]workflow.Access{"contents": workflow.Read, "packages": workflow.Read}}
+		loader.DefaultPermissions = &workflow.Permissions{Scopes: map[string]workflow.Access{
+			"contents": workflow.Read,
+			"packages": workflow.Read,
+		}}
 	}
 	return loader
 }
@@ -171,10 +176,21 @@ func (s serialiser) jobs(w *workflow.Workflow, inherited *workflow.Permissions) 
 		id := schema.FromValue(expr.String(job.ID), job.Pos)
 		out := object{"type": "job", "if": condition(job.If)}
 		s.put(out, map[string]*schema.Node{
-			"id": id, "name": cmp.Or(job.Name, id), "strategy": job.Strategy, "concurrency": job.Concurrency,
-			"runs-on": job.RunsOn, "container": job.Container, "services": job.Services, "environment": job.Environment,
-			"env": job.Env, "defaults": job.Defaults, "outputs": job.Outputs, "continue-on-error": job.ContinueOnError,
-			"timeout-minutes": job.Timeout, "cancel-timeout-minutes": job.CancelTimeout, "snapshot": job.Snapshot,
+			"id":                     id,
+			"name":                   cmp.Or(job.Name, id),
+			"strategy":               job.Strategy,
+			"concurrency":            job.Concurrency,
+			"runs-on":                job.RunsOn,
+			"container":              job.Container,
+			"services":               job.Services,
+			"environment":            job.Environment,
+			"env":                    job.Env,
+			"defaults":               job.Defaults,
+			"outputs":                job.Outputs,
+			"continue-on-error":      job.ContinueOnError,
+			"timeout-minutes":        job.Timeout,
+			"cancel-timeout-minutes": job.CancelTimeout,
+			"snapshot":               job.Snapshot,
 		})
 		if job.Needs != nil || job.Call != nil {
 			out["needs"] = s.tokens(job.Needs)
@@ -185,8 +201,12 @@ func (s serialiser) jobs(w *workflow.Workflow, inherited *workflow.Permissions) 
 			declared := call.Workflow.Event("workflow_call").Config
 			out["type"], out["jobs"] = "reusableWorkflowJob", s.jobs(call.Workflow, permissions)
 			s.put(out, map[string]*schema.Node{
-				"ref": call.Uses, "input-values": call.With, "secret-values": call.Secrets, "outputs": declared.Get("outputs"),
-				"input-definitions": declared.Get("inputs"), "secret-definitions": declared.Get("secrets"),
+				"ref":                call.Uses,
+				"input-values":       call.With,
+				"secret-values":      call.Secrets,
+				"outputs":            declared.Get("outputs"),
+				"input-definitions":  declared.Get("inputs"),
+				"secret-definitions": declared.Get("secrets"),
 			})
 			if call.InheritSecrets {
 				out["inherit-secrets"] = true
@@ -219,8 +239,14 @@ func (s serialiser) steps(steps []*workflow.Step) (list []object) {
 			out["background"] = true
 		}
 		s.put(out, map[string]*schema.Node{
-			"name": step.Name, "continue-on-error": step.ContinueOnError, "timeout-minutes": step.Timeout, "env": step.Env,
-			"run": step.Run, "shell": step.Shell, "working-directory": step.WorkingDirectory, "with": step.With,
+			"name":              step.Name,
+			"continue-on-error": step.ContinueOnError,
+			"timeout-minutes":   step.Timeout,
+			"env":               step.Env,
+			"run":               step.Run,
+			"shell":             step.Shell,
+			"working-directory": step.WorkingDirectory,
+			"with":              step.With,
 		})
 		list = append(list, out)
 	}

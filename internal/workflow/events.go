@@ -172,7 +172,10 @@ var strictOnType = sync.OnceValue(func() *schema.Type {
 		"watch":                       event("started", ""),
 		"workflow_run":                event("requested completed in_progress", branches+" workflows"),
 		"workflow_call":               workflowCallType(),
-		"schedule":                    schema.ListOf(schema.Struct(fields{"cron": schema.NonEmpty(), "timezone": schema.NonEmpty()}, "cron")),
+		"schedule": schema.ListOf(schema.Struct(fields{
+			"cron":     schema.NonEmpty(),
+			"timezone": schema.NonEmpty(),
+		}, "cron")),
 		"workflow_dispatch": schema.Struct(fields{"inputs": schema.MapOf(schema.Struct(fields{
 			"description": schema.String(),
 			"type":        schema.OneOf("string", "boolean", "number", "choice", "environment"),

@@ -84,7 +84,8 @@ type resolver struct {
 // resolve links the calls of w, which was reached through chain with the given permissions.
 func (r *resolver) resolve(w *Workflow, granted *Permissions, chain []Reference) {
 	for _, job := range w.Jobs {
-		if r.jobs++; r.jobs > r.Limits.Jobs {
+		r.jobs++
+		if r.jobs > r.Limits.Jobs {
 			if r.jobs == r.Limits.Jobs+1 {
 				r.problems.Addf(job.Pos, "The workflow may not contain more than %d jobs", r.Limits.Jobs)
 			}
@@ -108,7 +109,8 @@ func (r *resolver) resolve(w *Workflow, granted *Permissions, chain []Reference)
 }
 
 func (r *resolver) open(call *Call, chain []Reference) *Workflow {
-	target, pos := call.Target, call.Uses.Pos
+	target := call.Target
+	pos := call.Uses.Pos
 	called, seen := r.files[target]
 	switch {
 	case slices.Contains(chain, target):
@@ -204,7 +206,8 @@ func hasKey(mapping *schema.Node, name string) bool {
 
 // checkPermissions enforces that a call can only shrink permissions.
 func (r *resolver) checkPermissions(caller *Job, limit *Permissions) {
-	uses, called := caller.Call.Uses.Text(), caller.Call.Workflow
+	uses := caller.Call.Uses.Text()
+	called := caller.Call.Workflow
 	check := func(who string, wanted *Permissions) {
 		if wanted == nil {
 			return

@@ -100,7 +100,11 @@ func expandMatrix(n *schema.Node, problems *schema.Problems) []Combination {
 		}
 	}
 	if len(legs) > maxLegs {
-		problems.Add(schema.Problem{Pos: n.Pos, Message: fmt.Sprintf("The matrix has more than %d combinations", maxLegs), Hint: "split the job"})
+		problems.Add(schema.Problem{
+			Pos:     n.Pos,
+			Message: fmt.Sprintf("The matrix has more than %d combinations", maxLegs),
+			Hint:    "split the job",
+		})
 	}
 	return legs
 }

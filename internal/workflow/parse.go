@@ -47,14 +47,27 @@ func parse(location Reference, text string, limits schema.Limits) (*Workflow, er
 
 func convertJob(id, n *schema.Node, location Reference, problems *schema.Problems) *Job {
 	job := &Job{
-		ID: id.Text(), Pos: id.Pos, Root: n,
-		Name: n.Get("name"), Needs: n.Get("needs").List(), If: conditionOf(n), Strategy: n.Get("strategy"),
-		Permissions: convertPermissions(n.Get("permissions")), Concurrency: n.Get("concurrency"),
-		RunsOn: n.Get("runs-on"), Container: n.Get("container"), Services: n.Get("services"),
-		Environment: n.Get("environment"), Env: n.Get("env"), Defaults: n.Get("defaults"), Outputs: n.Get("outputs"),
-		ContinueOnError: n.Get("continue-on-error"), Timeout: n.Get("timeout-minutes"),
-		CancelTimeout: n.Get("cancel-timeout-minutes"), Snapshot: n.Get("snapshot"),
-		Steps: ConvertSteps(n.Get("steps"), problems),
+		ID:              id.Text(),
+		Pos:             id.Pos,
+		Root:            n,
+		Name:            n.Get("name"),
+		Needs:           n.Get("needs").List(),
+		If:              conditionOf(n),
+		Strategy:        n.Get("strategy"),
+		Permissions:     convertPermissions(n.Get("permissions")),
+		Concurrency:     n.Get("concurrency"),
+		RunsOn:          n.Get("runs-on"),
+		Container:       n.Get("container"),
+		Services:        n.Get("services"),
+		Environment:     n.Get("environment"),
+		Env:             n.Get("env"),
+		Defaults:        n.Get("defaults"),
+		Outputs:         n.Get("outputs"),
+		ContinueOnError: n.Get("continue-on-error"),
+		Timeout:         n.Get("timeout-minutes"),
+		CancelTimeout:   n.Get("cancel-timeout-minutes"),
+		Snapshot:        n.Get("snapshot"),
+		Steps:           ConvertSteps(n.Get("steps"), problems),
 	}
 	if uses := n.Get("uses"); uses != nil {
 		job.Call = &Call{Uses: uses, Target: callTarget(uses, problems).From(location), With: n.Get("with")}
@@ -144,7 +157,8 @@ func (w *Workflow) order(problems *schema.Problems) {
 	}
 	for next := 0; next < len(w.Order); next++ {
 		for _, i := range dependents[w.Order[next]] {
-			if unmet[i]--; unmet[i] == 0 {
+			unmet[i]--
+			if unmet[i] == 0 {
 				w.Order = append(w.Order, i)
 			}
 		}

@@ -60,7 +60,8 @@ func ParseReference(text string) (Reference, error) {
 }
 
 func cleanPath(p string) string {
-	if p = path.Clean(strings.TrimLeft(p, "/")); p == "." {
+	p = path.Clean(strings.TrimLeft(p, "/"))
+	if p == "." {
 		return ""
 	}
 	return p

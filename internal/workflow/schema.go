@@ -29,11 +29,16 @@ func statusFunctions(jobIDs int) []expr.Signature {
 
 // StepCondition is the type of a step's `if` over the given contexts.
 func StepCondition(contexts string) *schema.Type {
-	return &schema.Type{String: true, Condition: true, Vocabulary: schema.Contexts(contexts, append(statusFunctions(0), HashFiles())...)}
+	return &schema.Type{
+		String:     true,
+		Condition:  true,
+		Vocabulary: schema.Contexts(contexts, append(statusFunctions(0), HashFiles())...),
+	}
 }
 
 var rootType = sync.OnceValue(func() *schema.Type {
-	text, nonEmpty := schema.String(), schema.NonEmpty()
+	text := schema.String()
+	nonEmpty := schema.NonEmpty()
 	inWorkflow := schema.Contexts(workflowContexts)
 	on := text.Or(schema.ListOf(schema.Any())).Or(&schema.Type{Shapes: []schema.Shape{
 		{Fields: fields{"workflow_call": workflowCallType()}, Rest: schema.Any()},
@@ -71,21 +76,29 @@ func merged(common, own fields) fields {
 }
 
 func jobType() *schema.Type {
-	text, nonEmpty := schema.String(), schema.NonEmpty()
+	text := schema.String()
+	nonEmpty := schema.NonEmpty()
 	inLeg := schema.Contexts(legContexts)
 	withSecrets := schema.Contexts(legContexts + " secrets")
 	filters := schema.ListOf(schema.MapOf(schema.Any()))
 	common := fields{
-		"name":        text.With(inLeg),
-		"needs":       nonEmpty.OrList(),
-		"if":          {String: true, Condition: true, Vocabulary: schema.Contexts(needsContexts, statusFunctions(expr.MaxArguments)...)},
+		"name":  text.With(inLeg),
+		"needs": nonEmpty.OrList(),
+		"if": {
+			String:     true,
+			Condition:  true,
+			Vocabulary: schema.Contexts(needsContexts, statusFunctions(expr.MaxArguments)...),
+		},
 		"permissions": permissionsType(),
 		"concurrency": nonEmpty.Or(concurrencyType()).With(inLeg),
 		"cache-mode":  cacheModeType(),
 		"strategy": schema.Struct(fields{
 			"fail-fast":    schema.Bool(),
 			"max-parallel": schema.Number(),
-			"matrix":       {Shapes: []schema.Shape{{Fields: fields{"include": filters, "exclude": filters}, Rest: schema.ListOf(schema.Any())}}},
+			"matrix": {Shapes: []schema.Shape{{
+				Fields: fields{"include": filters, "exclude": filters},
+				Rest:   schema.ListOf(schema.Any()),
+			}}},
 		}).With(schema.Contexts(needsContexts)),
 	}
 	withSteps := schema.Struct(merged(common, fields{
@@ -97,14 +110,20 @@ func jobType() *schema.Type {
 		"services":               schema.MapOf(imageType().Or(containerType(fields{"entrypoint": text, "command": text}))).With(inLeg),
 		"env":                    schema.MapOf(text).With(withSecrets),
 		"environment": text.Or(schema.Struct(fields{
-			"name": text, "url": text.With(schema.Contexts(runnerContexts)), "deployment": schema.Bool(),
+			"name":       text,
+			"url":        text.With(schema.Contexts(runnerContexts)),
+			"deployment": schema.Bool(),
 		}, "name")).With(inLeg),
 		"outputs": schema.MapOf(text.With(schema.Contexts(runnerContexts + " secrets"))),
 		"defaults": schema.Struct(fields{
 			"run": schema.Struct(fields{"shell": nonEmpty, "working-directory": nonEmpty}).With(schema.Contexts(legContexts + " env")),
 		}),
-		"snapshot": nonEmpty.Or(schema.Struct(fields{"image-name": nonEmpty, "version": nonEmpty, "if": text.With(inLeg)}, "image-name")),
-		"steps":    stepsType(),
+		"snapshot": nonEmpty.Or(schema.Struct(fields{
+			"image-name": nonEmpty,
+			"version":    nonEmpty,
+			"if":         text.With(inLeg),
+		}, "image-name")),
+		"steps": stepsType(),
 	}), "runs-on")
 	return withSteps.Or(schema.Struct(merged(common, fields{
 		"uses":    nonEmpty,
@@ -119,7 +138,8 @@ func imageType() *schema.Type {
 }
 
 func containerType(extra fields) *schema.Type {
-	text, nonEmpty := schema.String(), schema.NonEmpty()
+	text := schema.String()
+	nonEmpty := schema.NonEmpty()
 	return schema.Struct(merged(fields{
 		"image":       imageType(),
 		"options":     text,
@@ -133,7 +153,8 @@ func containerType(extra fields) *schema.Type {
 func stepsType() *schema.Type {
 	nonEmpty := schema.NonEmpty()
 	inStep := schema.Contexts(runnerContexts+" secrets", HashFiles())
-	text, texts := schema.String().With(inStep), schema.MapOf(schema.String()).With(inStep)
+	text := schema.String().With(inStep)
+	texts := schema.MapOf(schema.String()).With(inStep)
 	common := fields{"name": text, "id": nonEmpty, "continue-on-error": schema.Bool().With(inStep)}
 	working := merged(common, fields{
 		"if":              StepCondition(runnerContexts),
@@ -146,7 +167,10 @@ func stepsType() *schema.Type {
 	}
 	step := &schema.Type{}
 	step.Shapes = []schema.Shape{
-		{Fields: merged(working, fields{"run": text, "shell": nonEmpty, "working-directory": text}), Required: []string{"run"}},
+		{
+			Fields:   merged(working, fields{"run": text, "shell": nonEmpty, "working-directory": text}),
+			Required: []string{"run"},
+		},
 		{Fields: merged(working, fields{"uses": nonEmpty, "with": texts}), Required: []string{"uses"}},
 		control("wait", nonEmpty.OrList()),
 		control("wait-all", schema.Bool().OrNull()),

@@ -138,9 +138,19 @@ type stepConverter struct {
 
 func (c *stepConverter) step(n *schema.Node) *Step {
 	s := &Step{
-		Pos: n.Pos, Root: n, ID: n.Get("id").Text(), Name: n.Get("name"), ContinueOnError: n.Get("continue-on-error"),
-		If: conditionOf(n), Env: n.Get("env"), Timeout: n.Get("timeout-minutes"), Background: n.Get("background").True(),
-		Run: n.Get("run"), Shell: n.Get("shell"), WorkingDirectory: n.Get("working-directory"), With: n.Get("with"),
+		Pos:              n.Pos,
+		Root:             n,
+		ID:               n.Get("id").Text(),
+		Name:             n.Get("name"),
+		ContinueOnError:  n.Get("continue-on-error"),
+		If:               conditionOf(n),
+		Env:              n.Get("env"),
+		Timeout:          n.Get("timeout-minutes"),
+		Background:       n.Get("background").True(),
+		Run:              n.Get("run"),
+		Shell:            n.Get("shell"),
+		WorkingDirectory: n.Get("working-directory"),
+		With:             n.Get("with"),
 	}
 	for _, kind := range []StepKind{RunStep, UsesStep, WaitStep, WaitAllStep, CancelStep, ParallelStep} {
 		if n.Get(string(kind)) != nil {

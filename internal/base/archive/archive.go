@@ -118,7 +118,8 @@ func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
 		return u.spend(0)
 	}
 	top, name, _ := strings.Cut(strings.TrimPrefix(header.Name, "./"), "/")
-	if u.top = cmp.Or(u.top, top); top != u.top || !filepath.IsLocal(top) {
+	u.top = cmp.Or(u.top, top)
+	if top != u.top || !filepath.IsLocal(top) {
 		return fmt.Errorf("%w: '%s' lies outside its one top folder", ErrUnsafe, header.Name)
 	}
 	switch header.Typeflag {
@@ -156,7 +157,9 @@ func (u *unpacker) addHardLink(name, target string) error {
 }
 
 func (u *unpacker) spend(size int64) error {
-	if u.left.Files, u.left.Bytes = u.left.Files-1, u.left.Bytes-size; u.left.Files < 0 || u.left.Bytes < 0 {
+	u.left.Files = u.left.Files - 1
+	u.left.Bytes = u.left.Bytes - size
+	if u.left.Files < 0 || u.left.Bytes < 0 {
 		return fmt.Errorf("%w: it unpacks to more than %d files or %d MiB", ErrUnsafe, u.limits.Files, u.limits.Bytes>>20)
 	}
 	return nil

@@ -51,7 +51,8 @@ func TestModesAndInnerLinksAreKeptAndOuterLinksDropped(t *testing.T) {
 }
 
 func TestEveryTruncationIsNoticed(t *testing.T) {
-	whole, dir := testenv.Tarball(t, "top/a", "first", "top/b", "second"), t.TempDir()
+	whole := testenv.Tarball(t, "top/a", "first", "top/b", "second")
+	dir := t.TempDir()
 	for size := range whole {
 		if err := archive.UnpackTarGz(bytes.NewReader(whole[:size]), dir, limits); err == nil || errors.Is(err, archive.ErrUnsafe) {
 			t.Fatalf("%d of %d bytes: %v", size, len(whole), err)
@@ -84,7 +85,12 @@ func TestALinkThatLeadsOutThroughAnotherIsDropped(t *testing.T) {
 }
 
 func TestHardLinks(t *testing.T) {
-	for target, want := range map[string]error{"top/a": nil, "top/none": archive.ErrUnsafe, "top/../a": archive.ErrUnsafe, "a": archive.ErrUnsafe} {
+	for target, want := range map[string]error{
+		"top/a":    nil,
+		"top/none": archive.ErrUnsafe,
+		"top/../a": archive.ErrUnsafe,
+		"a":        archive.ErrUnsafe,
+	} {
 		var packed bytes.Buffer
 		zipper := gzip.NewWriter(&packed)
 		writer := tar.NewWriter(zipper)

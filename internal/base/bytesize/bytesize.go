@@ -18,7 +18,8 @@ func (s *Size) Type() string { return "SIZE" }
 
 // Set reads a size. As in Docker, K, M, G and T are powers of 1024 however they are spelt.
 func (s *Size) Set(text string) error {
-	digits, scale := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I"), 1.0
+	digits := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I")
+	scale := 1.0
 	if digits != "" && strings.Contains(units, digits[len(digits)-1:]) {
 		scale = float64(int64(1024) << (10 * strings.Index(units, digits[len(digits)-1:])))
 		digits = digits[:len(digits)-1]
@@ -40,10 +41,12 @@ func (s *Size) String() string {
 
 // Format writes a size for people.
 func Format(bytes int64) string {
-	n, unit := float64(bytes), "B"
+	n := float64(bytes)
+	unit := "B"
 	for _, prefix := range units {
 		if n >= 1024 {
-			n, unit = n/1024, string(prefix)+"iB"
+			n = n / 1024
+			unit = string(prefix) + "iB"
 		}
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", n), ".0") + " " + unit

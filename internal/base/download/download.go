@@ -45,7 +45,10 @@ func DefaultPolicy() Policy {
 
 // Impatient returns the policy for a download that there is a substitute for.
 func (p Policy) Impatient() Policy {
-	p.Attempts, p.Stall, p.Backoff, p.MaxWait = min(p.Attempts, 2), p.Stall/6, p.Backoff/2, p.MaxWait/60
+	p.Attempts = min(p.Attempts, 2)
+	p.Stall = p.Stall / 6
+	p.Backoff = p.Backoff / 2
+	p.MaxWait = p.MaxWait / 60
 	return p
 }
 
@@ -100,7 +103,11 @@ func (u *Unreachable) Error() string {
 
 // client honours the proxy variables. Compression is off so that offsets mean the same on every attempt.
 var client = sync.OnceValue(func() *http.Client {
-	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, IdleConnTimeout: 30 * time.Second}}
+	return &http.Client{Transport: &http.Transport{
+		Proxy:              http.ProxyFromEnvironment,
+		DisableCompression: true,
+		IdleConnTimeout:    30 * time.Second,
+	}}
 })
 
 // Fetch downloads into file, which must be empty.
@@ -117,14 +124,18 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 		if err == nil || refused || final || onDisk || ctx.Err() != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		if failure.Attempts++; !slices.Contains(failure.Reasons, describe(err)) {
+		failure.Attempts++
+		if !slices.Contains(failure.Reasons, describe(err)) {
 			failure.Reasons = append(failure.Reasons, describe(err))
 		}
 		if t.size > furthest && t.validator != "" {
-			furthest, fruitless = t.size, 0
+			furthest = t.size
+			fruitless = 0
 		}
 		if fruitless >= p.Attempts || wait > p.MaxWait {
-			failure.Answered, failure.Throttled, failure.Last = t.answered, wait > 0, err
+			failure.Answered = t.answered
+			failure.Throttled = wait > 0
+			failure.Last = err
 			return failure
 		}
 		wait = max(wait, p.Pause(fruitless))
@@ -145,7 +156,10 @@ func (p Policy) Text(ctx context.Context, request Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
+	defer func() {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}()
 	if err := p.Fetch(ctx, request, file); err != nil {
 		return "", err
 	}
@@ -159,7 +173,8 @@ func Redact(address string) string {
 	if err != nil {
 		return "an invalid URL"
 	}
-	parsed.User, parsed.RawQuery = nil, ""
+	parsed.User = nil
+	parsed.RawQuery = ""
 	return parsed.String()
 }
 
@@ -218,8 +233,10 @@ func (t *transfer) attempt(ctx context.Context) (time.Duration, error) {
 	if err := t.receive(response, watchdog); err != nil {
 		return 0, cmp.Or(context.Cause(ctx), err)
 	}
-	if watchdog.Stop(); t.Accept != nil {
-		if _, err = t.file.Seek(0, io.SeekStart); err == nil {
+	watchdog.Stop()
+	if t.Accept != nil {
+		_, err = t.file.Seek(0, io.SeekStart)
+		if err == nil {
 			err = t.Accept(t.file)
 		}
 		t.validator = ""
@@ -232,7 +249,9 @@ func (t *transfer) judge(response *http.Response) (time.Duration, error) {
 	status := response.StatusCode
 	switch {
 	case status == http.StatusOK:
-		if t.size, t.validator = 0, response.Header.Get("ETag"); strings.HasPrefix(t.validator, "W/") {
+		t.size = 0
+		t.validator = response.Header.Get("ETag")
+		if strings.HasPrefix(t.validator, "W/") {
 			t.validator = ""
 		}
 		return 0, nil
@@ -256,7 +275,8 @@ func (t *transfer) judge(response *http.Response) (time.Duration, error) {
 
 // rateLimit follows https://docs.github.com/rest/using-the-rest-api/rate-limits-for-the-rest-api#exceeding-the-rate-limit.
 func rateLimit(response *http.Response) (wait time.Duration, limited bool) {
-	header, status := response.Header, response.StatusCode
+	header := response.Header
+	status := response.StatusCode
 	if status != http.StatusForbidden && status != http.StatusTooManyRequests && status < http.StatusInternalServerError {
 		return 0, false
 	}
@@ -289,7 +309,8 @@ func (t *transfer) receive(response *http.Response, watchdog *time.Timer) error 
 		if _, err := t.file.WriteAt(buffer[:n], t.size); err != nil {
 			return err
 		}
-		switch t.size += int64(n); {
+		t.size += int64(n)
+		switch {
 		case t.size > t.Limit:
 			return tooLarge
 		case errors.Is(readErr, io.EOF):

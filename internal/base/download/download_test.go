@@ -16,7 +16,9 @@ import (
 func fetch(t *testing.T, answer func(n int, w http.ResponseWriter, r *http.Request)) (text string, requests int, err error) {
 	t.Helper()
 	var count atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { answer(int(count.Add(1)), w, r) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer(int(count.Add(1)), w, r)
+	}))
 	defer server.Close()
 	policy := download.Policy{Attempts: 3, Stall: time.Minute, Backoff: time.Millisecond, MaxWait: 10 * time.Second}
 	text, err = policy.Text(t.Context(), download.Request{URL: server.URL + "/file?token=s3cret", Limit: 100})
@@ -27,7 +29,8 @@ func fetch(t *testing.T, answer func(n int, w http.ResponseWriter, r *http.Reque
 }
 
 func TestWhichAnswersAreTriedAgain(t *testing.T) {
-	soon, late := fmt.Sprint(time.Now().Unix()), fmt.Sprint(time.Now().Add(time.Hour).Unix())
+	soon := fmt.Sprint(time.Now().Unix())
+	late := fmt.Sprint(time.Now().Add(time.Hour).Unix())
 	for _, c := range []struct {
 		status   int
 		header   http.Header
@@ -76,7 +79,8 @@ func TestAConnectionThatKeepsBreakingStillGetsThere(t *testing.T) {
 		from := 0
 		w.Header().Set("ETag", `"1"`)
 		_, scanErr := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &from)
-		if w.Header().Set("Content-Length", fmt.Sprint(len(content)-from)); scanErr == nil {
+		w.Header().Set("Content-Length", fmt.Sprint(len(content)-from))
+		if scanErr == nil {
 			w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-11/12", from))
 			w.WriteHeader(http.StatusPartialContent)
 		}
@@ -89,7 +93,8 @@ func TestAConnectionThatKeepsBreakingStillGetsThere(t *testing.T) {
 
 func TestAFileThatChangedStartsAgain(t *testing.T) {
 	text, _, err := fetch(t, func(n int, w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set("ETag", fmt.Sprintf(`"%d"`, n)); n > 1 {
+		w.Header().Set("ETag", fmt.Sprintf(`"%d"`, n))
+		if n > 1 {
 			http.ServeContent(w, r, "", time.Time{}, strings.NewReader("new"))
 			return
 		}
@@ -102,7 +107,9 @@ func TestAFileThatChangedStartsAgain(t *testing.T) {
 }
 
 func TestTooLarge(t *testing.T) {
-	_, requests, err := fetch(t, func(_ int, w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Repeat("x", 100_000)) })
+	_, requests, err := fetch(t, func(_ int, w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, strings.Repeat("x", 100_000))
+	})
 	if requests != 1 || err == nil || !strings.Contains(err.Error(), "larger than the limit") {
 		t.Errorf("%d requests: %v", requests, err)
 	}

@@ -27,8 +27,10 @@ func TakeCensus(dir, original string, earlier *Census) (*Census, error) {
 			return err
 		}
 		s, err := stampOf(path)
-		if s.path = path[len(dir):]; err == nil && (earlier.has(s) || looksCopied(path, original+s.path)) {
-			c.stamps[maphash.Comparable(c.seed, s)], c.newest = true, max(c.newest, s.changed)
+		s.path = path[len(dir):]
+		if err == nil && (earlier.has(s) || looksCopied(path, original+s.path)) {
+			c.stamps[maphash.Comparable(c.seed, s)] = true
+			c.newest = max(c.newest, s.changed)
 		}
 		return err
 	})
@@ -110,8 +112,11 @@ func Complete(ctx context.Context, from, to string) error {
 		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 			return err
 		}
-		source, target, has := filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name()), unmatched[entry.Name()]
-		switch delete(unmatched, entry.Name()); {
+		source := filepath.Join(from, entry.Name())
+		target := filepath.Join(to, entry.Name())
+		has := unmatched[entry.Name()]
+		delete(unmatched, entry.Name())
+		switch {
 		case entry.IsDir() && has:
 			err = Complete(ctx, source, target)
 		case entry.IsDir():

@@ -26,7 +26,8 @@ func Copy(ctx context.Context, from, to string) error {
 			return err
 		}
 		for _, entry := range entries {
-			source, target := filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())
+			source := filepath.Join(from, entry.Name())
+			target := filepath.Join(to, entry.Name())
 			if !entry.IsDir() {
 				err = CopyFile(source, target)
 			} else if task := func() error { return copyFolder(source, target) }; !group.TryGo(task) {
@@ -58,8 +59,10 @@ func CopyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	if err = create(from, to, info); errors.Is(err, fs.ErrExist) {
-		if err = Remove(to); err == nil {
+	err = create(from, to, info)
+	if errors.Is(err, fs.ErrExist) {
+		err = Remove(to)
+		if err == nil {
 			err = create(from, to, info)
 		}
 	}
@@ -72,7 +75,8 @@ func create(from, to string, info fs.FileInfo) error {
 		if err != nil {
 			return err
 		}
-		if err = os.Symlink(target, to); MayNotLink(err) { // git then writes the target as a file too
+		err = os.Symlink(target, to)
+		if MayNotLink(err) { // git then writes the target as a file too
 			return os.WriteFile(to, []byte(filepath.ToSlash(target)), 0o666)
 		}
 		return err

@@ -32,7 +32,8 @@ func Install(ctx context.Context, dir, marker string, fill func(scratch *os.File
 	if err != nil {
 		return err
 	}
-	if err = Remove(staging); err == nil {
+	err = Remove(staging)
+	if err == nil {
 		err = fill(scratch, staging)
 	}
 	if err == nil {
@@ -54,7 +55,8 @@ func WriteAtomically(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = cmp.Or(err, file.Close()); err == nil {
+	err = cmp.Or(err, file.Close())
+	if err == nil {
 		return os.Rename(file.Name(), path)
 	}
 	return errors.Join(err, os.Remove(file.Name()))

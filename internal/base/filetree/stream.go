@@ -28,7 +28,13 @@ func packEntry(writer *tar.Writer, path, name string) error {
 		return err
 	}
 	target, _ := os.Readlink(path)
-	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX, Linkname: target}
+	header := &tar.Header{
+		Name:     name,
+		Mode:     int64(info.Mode().Perm()),
+		ModTime:  info.ModTime(),
+		Format:   tar.FormatPAX,
+		Linkname: target,
+	}
 	switch {
 	case info.IsDir():
 		header.Typeflag = tar.TypeDir
@@ -43,7 +49,8 @@ func packEntry(writer *tar.Writer, path, name string) error {
 	}
 	defer file.Close()
 	header.Size = info.Size()
-	if err = writer.WriteHeader(header); err == nil {
+	err = writer.WriteHeader(header)
+	if err == nil {
 		_, err = io.Copy(writer, file)
 	}
 	return err
@@ -54,7 +61,8 @@ func Unpack(from io.Reader, dir string) error {
 	err := makeFolder(dir)
 	for reader := tar.NewReader(from); err == nil; {
 		var header *tar.Header
-		if header, err = reader.Next(); errors.Is(err, io.EOF) {
+		header, err = reader.Next()
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
 			err = unpackEntry(header, reader, filepath.Join(dir, header.Name))

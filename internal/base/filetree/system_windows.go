@@ -28,7 +28,9 @@ func stampOf(string) (stamp, error) { return stamp{}, errors.ErrUnsupported }
 
 // IsFull reports whether a write failed for lack of room.
 func IsFull(err error) bool {
-	return slices.ContainsFunc([]error{syscall.ENOSPC, windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}, func(full error) bool { return errors.Is(err, full) })
+	return slices.ContainsFunc([]error{syscall.ENOSPC, windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}, func(full error) bool {
+		return errors.Is(err, full)
+	})
 }
 
 // MayNotLink reports whether a symbolic link failed for lack of the privilege, which ordinary users do not have.

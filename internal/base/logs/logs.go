@@ -111,7 +111,8 @@ type Tail struct {
 // Add takes lines that each end in LF.
 func (t *Tail) Add(lines []byte) {
 	if len(lines) > tailSize {
-		t.kept, lines = t.kept[:0], lastLines(lines)
+		t.kept = t.kept[:0]
+		lines = lastLines(lines)
 	} else if len(t.kept) > 2*tailSize {
 		t.kept = append(t.kept[:0], lastLines(t.kept)...)
 	}

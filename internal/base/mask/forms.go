@@ -43,7 +43,8 @@ func escapedForms(value string) []string {
 	for _, entity := range [][2]string{{"<", "&lt;"}, {">", "&gt;"}, {`"`, "&quot;"}, {"'", "&apos;"}} {
 		xml = strings.ReplaceAll(xml, entity[0], entity[1])
 	}
-	inJSON, inURL := quoted.String()[1:quoted.Len()-2], strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+	inJSON := quoted.String()[1 : quoted.Len()-2]
+	inURL := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
 	escaped := []string{
 		value,
 		inJSON,

@@ -54,7 +54,8 @@ func (x *index) add(pattern []byte) {
 	}
 	for i := linked; i < len(x.anchors); i++ {
 		last := x.chain(x.anchors[i].key)
-		x.anchors[i].next, *last = *last, int32(i+1)
+		x.anchors[i].next = *last
+		*last = int32(i + 1)
 	}
 }
 

@@ -40,7 +40,8 @@ func (l *Lines) Write(p []byte) (int, error) {
 			block = l.partial
 		}
 		l.Emit(block)
-		l.partial, p = l.partial[:0], p[end:]
+		l.partial = l.partial[:0]
+		p = p[end:]
 	}
 	l.partial = append(l.partial, p...)
 	for l.splitLongLine() {
@@ -61,7 +62,8 @@ func (l *Lines) splitLongLine() bool {
 	}
 	for _, s := range l.Masker.spans(l.partial) {
 		if s.start < cut && cut < s.end {
-			if cut = s.start; cut == 0 {
+			cut = s.start
+			if cut == 0 {
 				cut = s.end
 			}
 		}

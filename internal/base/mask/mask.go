@@ -117,9 +117,11 @@ func (m *Masker) Bytes(text []byte) []byte {
 	if len(spans) == 0 {
 		return text
 	}
-	out, done := make([]byte, 0, len(text)), 0
+	out := make([]byte, 0, len(text))
+	done := 0
 	for _, s := range spans {
-		out, done = append(append(out, text[done:s.start]...), Replacement...), s.end
+		out = append(append(out, text[done:s.start]...), Replacement...)
+		done = s.end
 	}
 	return append(out, text[done:]...)
 }

@@ -108,7 +108,8 @@ func TestDerivedForms(t *testing.T) {
 func TestWrappedBase64ShowsAtMostAFewBytesAtEachEnd(t *testing.T) {
 	testenv.Property(t, func(t *rapid.T) {
 		secret := rapid.StringMatching(`[a-z0-9_]{20,150}`).Draw(t, "secret")
-		prefix, width := strings.Repeat("~", rapid.IntRange(0, 80).Draw(t, "prefix")), rapid.SampledFrom([]int{64, 76}).Draw(t, "width")
+		prefix := strings.Repeat("~", rapid.IntRange(0, 80).Draw(t, "prefix"))
+		width := rapid.SampledFrom([]int{64, 76}).Draw(t, "width")
 		var m mask.Masker
 		m.Add(secret)
 		shown := 0
@@ -137,7 +138,8 @@ func FuzzStream(f *testing.F) {
 		if whole := stream(&m, text, len(text)+1); got != whole {
 			t.Errorf("in pieces %q, but whole %q", got, whole)
 		}
-		if secret = strings.TrimSpace(secret); secret != "" && !strings.Contains(secret, "*") && strings.Contains(got, secret) {
+		secret = strings.TrimSpace(secret)
+		if secret != "" && !strings.Contains(secret, "*") && strings.Contains(got, secret) {
 			t.Errorf("%q shows in %q", secret, got)
 		}
 	})

@@ -39,7 +39,8 @@ func (h *Hub[K]) Watch(key K) (signal Signal, stop func()) {
 	return signal, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.watchers[key] = slices.DeleteFunc(h.watchers[key], func(other Signal) bool { return other == signal }); len(h.watchers[key]) == 0 {
+		h.watchers[key] = slices.DeleteFunc(h.watchers[key], func(other Signal) bool { return other == signal })
+		if len(h.watchers[key]) == 0 {
 			delete(h.watchers, key)
 		}
 	}

@@ -10,19 +10,23 @@ import (
 func Split(line string) ([]string, error) {
 	var words []string
 	var word strings.Builder
-	quoted, started := false, false
+	quoted := false
+	started := false
 	for i := 0; i < len(line); i++ {
 		switch c := line[i]; {
 		case c == '\\' && strings.HasPrefix(line[i+1:], `"`):
 			word.WriteByte('"')
-			i, started = i+1, true
+			i = i + 1
+			started = true
 		case c == '"':
-			quoted, started = !quoted, true
+			quoted = !quoted
+			started = true
 		case quoted || !strings.ContainsRune(" \t\r\n", rune(c)):
 			word.WriteByte(c)
 			started = true
 		case started:
-			words, started = append(words, word.String()), false
+			words = append(words, word.String())
+			started = false
 			word.Reset()
 		}
 	}
@@ -39,7 +43,8 @@ func Split(line string) ([]string, error) {
 func Join(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; word == "" || strings.ContainsAny(word, " \t\r\n\"'$&;|<>()*?#~`") {
+		quoted[i] = word
+		if word == "" || strings.ContainsAny(word, " \t\r\n\"'$&;|<>()*?#~`") {
 			quoted[i] = `"` + strings.ReplaceAll(word, `"`, `\"`) + `"`
 		}
 	}

@@ -23,7 +23,8 @@ func Closest(word string, candidates []string) string {
 		return ""
 	}
 	typed := strings.ToLower(word)
-	best, bestDistance := "", min(len(word)/3, 3)+1
+	best := ""
+	bestDistance := min(len(word)/3, 3) + 1
 	for _, candidate := range candidates {
 		if candidate == word || len(candidate) > maxWord {
 			continue
@@ -33,7 +34,8 @@ func Closest(word string, candidates []string) string {
 			d = min(d, 2) // "timeout" for "timeout-minutes"
 		}
 		if d < bestDistance {
-			best, bestDistance = candidate, d
+			best = candidate
+			bestDistance = d
 		}
 	}
 	return best
@@ -46,7 +48,8 @@ func distance(a, b string) int {
 		current[j] = j
 	}
 	for i := 1; i <= len(a); i++ {
-		older, previous = previous, current
+		older = previous
+		previous = current
 		current[0] = i
 		for j := 1; j <= len(b); j++ {
 			substitution := previous[j-1]

@@ -25,7 +25,9 @@ func Read(path string, limit int) (string, error) {
 }
 
 // Decode returns the text in r, without its byte order mark.
-func Decode(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+func Decode(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
 
 // Prefix returns at most limit bytes of the text in r, without its byte order mark.
 func Prefix(r io.Reader, limit int) (string, error) {

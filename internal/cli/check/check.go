@@ -60,7 +60,8 @@ func filesUnder(dir string) (files []string, err error) {
 	isRepository := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ".github" })
 	holdsWorkflows := filepath.Base(absolute) == "workflows" && filepath.Base(filepath.Dir(absolute)) == ".github"
 	for _, entry := range entries {
-		name, path := entry.Name(), filepath.Join(dir, entry.Name())
+		name := entry.Name()
+		path := filepath.Join(dir, entry.Name())
 		switch {
 		case !entry.IsDir():
 			if action.IsManifestFile(name) || isPolicy(filepath.Join(absolute, name)) || holdsWorkflows && workflow.IsWorkflowFile(name) {
@@ -68,7 +69,8 @@ func filesUnder(dir string) (files []string, err error) {
 			}
 		case name == ".github", !isRepository && name != ".git" && name != "node_modules":
 			inner, innerErr := filesUnder(path)
-			files, err = append(files, inner...), cmp.Or(err, innerErr)
+			files = append(files, inner...)
+			err = cmp.Or(err, innerErr)
 		}
 	}
 	return files, err
@@ -86,7 +88,8 @@ func Run(files []string) ([]Diagnostic, error) {
 		if err != nil {
 			return nil, err
 		}
-		if repositories[i] = (&repository{Project: p}); i > 0 && repositories[i-1].Root == p.Root {
+		repositories[i] = (&repository{Project: p})
+		if i > 0 && repositories[i-1].Root == p.Root {
 			repositories[i] = repositories[i-1]
 		}
 	}
@@ -124,7 +127,8 @@ func (r *repository) action(dir string) (*action.Manifest, error) {
 }
 
 func (r *repository) check(file string) (_ []Diagnostic, err error) {
-	p, l := r.Project, linter{repository: r}
+	p := r.Project
+	l := linter{repository: r}
 	switch base := filepath.Base(file); {
 	case base == path.Base(policy.File) && p.Name(file) == policy.File:
 		err = l.policyFile(p)
@@ -132,7 +136,8 @@ func (r *repository) check(file string) (_ []Diagnostic, err error) {
 		err = l.actionFile(file, p.Name(file))
 	default:
 		var w *workflow.Workflow
-		if w, l.warnings, err = p.Load(file); err == nil {
+		w, l.warnings, err = p.Load(file)
+		if err == nil {
 			l.workflow(w)
 		}
 	}
@@ -141,7 +146,10 @@ func (r *repository) check(file string) (_ []Diagnostic, err error) {
 		return nil, err
 	}
 	var diagnostics []Diagnostic
-	for severity, list := range map[result.Severity]schema.Problems{result.Error: append(l.mistakes, problems.Causes()...), result.Warning: l.warnings} {
+	for severity, list := range map[result.Severity]schema.Problems{
+		result.Error:   append(l.mistakes, problems.Causes()...),
+		result.Warning: l.warnings,
+	} {
 		for _, problem := range list {
 			diagnostics = append(diagnostics, Diagnostic{p.Locate(problem.Pos), severity, problem.Text()})
 		}

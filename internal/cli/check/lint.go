@@ -112,7 +112,9 @@ func (l *linter) references(n *schema.Node, members known) {
 		for _, path := range e.Expr.References() {
 			for i := 1; i < len(path) && path[i] != "*"; i++ {
 				names, complete := members[strings.ToLower(strings.Join(path[:i], "."))]
-				if complete && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, path[i]) }) {
+				if complete && !slices.ContainsFunc(names, func(name string) bool {
+					return strings.EqualFold(name, path[i])
+				}) {
 					l.warn(e.Pos, suggest.Hint(path[i], names), "'%s' is not defined here, and is always empty", strings.Join(path[:i+1], "."))
 					break
 				}

@@ -9,7 +9,9 @@ import (
 	"strings"
 )
 
-func isPolicy(path string) bool { return strings.HasSuffix(filepath.ToSlash(path), "/"+policy.File) }
+func isPolicy(path string) bool {
+	return strings.HasSuffix(filepath.ToSlash(path), "/"+policy.File)
+}
 
 // policyFile warns of a rule for a job that no workflow has, which would silently limit nothing.
 func (l *linter) policyFile(p *project.Project) error {

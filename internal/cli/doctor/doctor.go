@@ -47,7 +47,8 @@ func Examine(ctx context.Context, home, agent string) []Check {
 	engine, arch := checkEngine(ctx)
 	agentCheck := checkAgent(agent, arch)
 	if runtime.GOOS == "windows" {
-		engine, agentCheck = Check{"engine", Absent, "Baton on Windows runs no containers", "run such jobs under WSL"}, Check{"agent", OK, "only containers need one", ""}
+		engine = Check{"engine", Absent, "Baton on Windows runs no containers", "run such jobs under WSL"}
+		agentCheck = Check{"agent", OK, "only containers need one", ""}
 	}
 	return []Check{checkGit(ctx), checkNode(ctx, home), engine, agentCheck, checkCgroups(), checkDevices(ctx), checkDisk(home), checkShell()}
 }
@@ -69,9 +70,11 @@ func checkGit(ctx context.Context) Check {
 
 // checkShell looks for the shell of steps that name none.
 func checkShell() Check {
-	preferred, other := "bash", "sh"
+	preferred := "bash"
+	other := "sh"
 	if runtime.GOOS == "windows" {
-		preferred, other = "pwsh", "powershell"
+		preferred = "pwsh"
+		other = "powershell"
 	}
 	for _, name := range []string{preferred, other} {
 		if path, err := exec.LookPath(name); err == nil {
@@ -159,7 +162,8 @@ func checkDisk(home string) Check {
 	}
 	check := Check{"disk", OK, fmt.Sprintf("%s free in %s", bytesize.Format(free), home), ""}
 	if free < least {
-		check.Status, check.Advice = Broken, "free some space ('baton cache prune'), or set BATON_HOME to a larger disk"
+		check.Status = Broken
+		check.Advice = "free some space ('baton cache prune'), or set BATON_HOME to a larger disk"
 	}
 	return check
 }

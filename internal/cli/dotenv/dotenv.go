@@ -27,7 +27,8 @@ func Parse(file, text string) (map[string]string, error) {
 			if problem != "" {
 				return nil, fmt.Errorf("%s:%d:%d: %s", file, number, start+1, problem)
 			}
-			values[name], consumed = value, start+size
+			values[name] = value
+			consumed = start + size
 		}
 		number += strings.Count(text[:consumed], "\n") + 1
 		text = strings.TrimPrefix(text[consumed:], "\n")

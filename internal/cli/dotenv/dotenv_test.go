@@ -18,8 +18,10 @@ func TestParse(t *testing.T) {
 
 func TestErrorsNameTheLineAndNotItsText(t *testing.T) {
 	for text, want := range map[string]string{
-		"A='1\n2'\ns3cret\n": "f:3:1: expected NAME=value", "A=\"s3cret\n": "f:1:3: the value's quote is never closed",
-		"A=\"s3\"cret": "f:1:3: there is text after", "A: s3cret": "f:1:1: expected NAME=value",
+		"A='1\n2'\ns3cret\n": "f:3:1: expected NAME=value",
+		"A=\"s3cret\n":       "f:1:3: the value's quote is never closed",
+		"A=\"s3\"cret":       "f:1:3: there is text after",
+		"A: s3cret":          "f:1:1: expected NAME=value",
 	} {
 		if _, err := dotenv.Parse("f", text); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "s3") {
 			t.Errorf("%q gives %v", text, err)

@@ -92,10 +92,12 @@ func findLogs(files fs.FS) (jobs []*logsOf, err error) {
 			return fs.SkipDir
 		case entry.Type().IsRegular() && (extension == ".txt" || extension == ".log") && entry.Name() != "system.txt":
 			info, err := entry.Info()
-			if all = append(all, name); err != nil || len(all) > maxFiles {
+			all = append(all, name)
+			if err != nil || len(all) > maxFiles {
 				return cmp.Or(err, fmt.Errorf("it has more than %d logs", maxFiles))
 			}
-			if size += min(info.Size(), MaxInput+1); size > MaxInput || info.Size() < 0 {
+			size += min(info.Size(), MaxInput+1)
+			if size > MaxInput || info.Size() < 0 {
 				return errTooLarge
 			}
 		}
@@ -107,19 +109,22 @@ func findLogs(files fs.FS) (jobs []*logsOf, err error) {
 	if len(all) == 0 {
 		return nil, errNoLogs
 	}
-	numbered, byName := regexp.MustCompile(`^-?(\d+)_(.+)`), map[string]*logsOf{}
+	numbered := regexp.MustCompile(`^-?(\d+)_(.+)`)
+	byName := map[string]*logsOf{}
 	// Whoever packs the folder again puts one more around it.
 	top := path.Dir(slices.MinFunc(all, func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") }))
 	onlySteps := slices.Contains(all, path.Join(top, "1_Set up job.txt"))
 	for _, name := range all {
-		title, p := strings.TrimSuffix(path.Base(name), path.Ext(name)), piece{path: name}
+		title := strings.TrimSuffix(path.Base(name), path.Ext(name))
+		p := piece{path: name}
 		m := numbered.FindStringSubmatch(title)
 		if m != nil {
 			p.number, _ = strconv.Atoi(m[1]) // it only orders the steps
 			title = m[2]
 		}
 		if m != nil && (path.Dir(name) != top || onlySteps) {
-			p.step, title = title, path.Base(path.Dir(name))
+			p.step = title
+			title = path.Base(path.Dir(name))
 		}
 		if byName[title] == nil {
 			byName[title] = &logsOf{name: title}

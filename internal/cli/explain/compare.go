@@ -62,7 +62,10 @@ func (r Reader) explain(records []*diagnose.Record) report.Explanation {
 		}
 	}
 	if unmatched != nil {
-		notice := report.Notice{Summary: "The baseline has no job of this name, so there was nothing to compare with.", Jobs: unmatched}
+		notice := report.Notice{
+			Summary: "The baseline has no job of this name, so there was nothing to compare with.",
+			Jobs:    unmatched,
+		}
 		explanation.Notices = append(explanation.Notices, notice)
 	}
 	return explanation

@@ -196,14 +196,31 @@ func TestAnArchiveInEachOfItsLayouts(t *testing.T) {
 	const end = "Cleaning up orphan processes"
 	test := step("pytest || echo 'No space left on device'", "FAILED a.py::test_a - assert 0", "##[error]Process completed with exit code 1.")
 	upload := step("actions/upload-artifact@v4", "##[error]No files were found with the provided path: dist")
-	red, green := stamped(append(append(test, upload...), end)...), stamped(append(step("pytest", "E   OSError: No space left on device", "3 passed in 1s"), end)...)
+	red := stamped(append(append(test, upload...), end)...)
+	green := stamped(append(step("pytest", "E   OSError: No space left on device", "3 passed in 1s"), end)...)
 	lost := stamped(step("make", "c++: fatal error: Killed signal terminated program cc1plus", "##[error]The runner has received a shutdown signal.", "##[error]The operation was canceled.")...)
 	for layout, files := range map[string]map[string]string{
-		"jobs":   {"0_t (a, 1).txt": red, "1_t (a, 2).txt": red, "2_t (b, 1).txt": green, "3_build.txt": lost, "t (a, 1)/system.txt": "x"},
-		"packed": {"logs/0_t (a, 1).txt": red, "logs/1_t (a, 2).txt": red, "logs/2_t (b, 1).txt": green, "logs/3_build.txt": lost, "__MACOSX/logs/._0_t.txt": "x"},
+		"jobs": {
+			"0_t (a, 1).txt":      red,
+			"1_t (a, 2).txt":      red,
+			"2_t (b, 1).txt":      green,
+			"3_build.txt":         lost,
+			"t (a, 1)/system.txt": "x",
+		},
+		"packed": {
+			"logs/0_t (a, 1).txt":     red,
+			"logs/1_t (a, 2).txt":     red,
+			"logs/2_t (b, 1).txt":     green,
+			"logs/3_build.txt":        lost,
+			"__MACOSX/logs/._0_t.txt": "x",
+		},
 		"steps": {
-			"0_t (a, 1).txt": red, "t (a, 1)/2_Test.txt": stamped(test...), "t (a, 1)/10_Upload.txt": stamped(upload...),
-			"t (a, 2)/2_Test.txt": stamped(test...), "t (b, 1)/2_Test.txt": green, "3_build.txt": lost,
+			"0_t (a, 1).txt":         red,
+			"t (a, 1)/2_Test.txt":    stamped(test...),
+			"t (a, 1)/10_Upload.txt": stamped(upload...),
+			"t (a, 2)/2_Test.txt":    stamped(test...),
+			"t (b, 1)/2_Test.txt":    green,
+			"3_build.txt":            lost,
 		},
 	} {
 		var packed bytes.Buffer
@@ -213,7 +230,8 @@ func TestAnArchiveInEachOfItsLayouts(t *testing.T) {
 			_, _ = file.Write([]byte(content))
 		}
 		_ = archive.Close()
-		e, name := explainText(t, packed.String()), map[bool]string{false: "Run pytest || echo 'No space left on device'", true: "Test"}[layout == "steps"]
+		e := explainText(t, packed.String())
+		name := map[bool]string{false: "Run pytest || echo 'No space left on device'", true: "Test"}[layout == "steps"]
 		expect(t, e, "2× code: Step '"+name+"' failed with exit code 1: a.py::test_a failed: assert 0",
 			"1× out-of-memory (likely): Step 'Run make': A process ran out of memory: c++: fatal error: Killed signal terminated program cc1plus")
 		if e.Findings[0].Legs != "both legs with a" {

@@ -149,7 +149,11 @@ func (r Reader) text(name string, text io.Reader) (none report.Explanation, err 
 
 // Report explains one of Baton's own runs.
 func Report(r report.Report) report.Explanation {
-	return report.Explanation{Findings: diagnose.Redacted(r.Findings), Notices: append([]report.Notice{}, r.Notices...), Recognised: true}
+	return report.Explanation{
+		Findings:   diagnose.Redacted(r.Findings),
+		Notices:    append([]report.Notice{}, r.Notices...),
+		Recognised: true,
+	}
 }
 
 func junit(name string, text io.Reader) (report.Explanation, error) {
@@ -161,7 +165,10 @@ func junit(name string, text io.Reader) (report.Explanation, error) {
 	}
 	explanation := diagnose.Explain([]*diagnose.Record{diagnose.RecordOfTests(name, failed)}, nil)
 	if err != nil {
-		explanation.Notices = append(explanation.Notices, report.Notice{Summary: "The report is cut short or damaged, so more tests may have failed.", Jobs: []string{}})
+		explanation.Notices = append(explanation.Notices, report.Notice{
+			Summary: "The report is cut short or damaged, so more tests may have failed.",
+			Jobs:    []string{},
+		})
 	}
 	return explanation, nil
 }
@@ -172,7 +179,10 @@ func readArchive[T any](input io.Reader, asFolder folderReader[T]) (none T, err 
 	if err != nil {
 		return none, err
 	}
-	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
+	defer func() {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}()
 	size, copyErr := io.Copy(file, input)
 	files, err := zip.NewReader(file, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // nothing is unpacked
@@ -190,7 +200,8 @@ type limited struct {
 
 func (l *limited) Read(p []byte) (int, error) {
 	n, err := l.Reader.Read(p)
-	if l.left -= int64(n); l.left < 0 {
+	l.left -= int64(n)
+	if l.left < 0 {
 		return n, l.over
 	}
 	return n, err

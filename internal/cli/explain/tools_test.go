@@ -24,7 +24,8 @@ func failing(t *testing.T, command string, files map[string]string) (dir, output
 	dir = t.TempDir()
 	testenv.WriteFiles(t, dir, files)
 	cmd := exec.CommandContext(t.Context(), "sh", "-c", command)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "LC_ALL=C", "no_proxy=*", "NO_PROXY=*", "CI=", "GOFLAGS=", "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_TERMINAL_PROMPT=0")
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "LC_ALL=C", "no_proxy=*", "NO_PROXY=*", "CI=", "GOFLAGS=", "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_TERMINAL_PROMPT=0")
 	out, err := cmd.CombinedOutput()
 	if err == nil {
 		t.Fatalf("it passed:\n%s", out)
@@ -33,14 +34,17 @@ func failing(t *testing.T, command string, files map[string]string) (dir, output
 }
 
 var (
-	goFiles = map[string]string{"go.mod": "module demo\ngo 1.24", "a_test.go": `package demo
+	goFiles = map[string]string{
+		"go.mod": "module demo\ngo 1.24",
+		"a_test.go": `package demo
 import "testing"
 func TestFine(t *testing.T) { t.Log("connection reset by peer") }
 func TestSum(t *testing.T) {
 	t.Run("small", func(t *testing.T) {})
 	t.Run("large one", func(t *testing.T) { t.Log("adding"); t.Errorf("got %d", 3) })
 }
-func TestCrash(t *testing.T) { var m map[int]int; m[0] = 1 }`}
+func TestCrash(t *testing.T) { var m map[int]int; m[0] = 1 }`,
+	}
 	pythonFiles = map[string]string{"test_a.py": `import pytest
 def test_fine(): print("OSError: No space left on device")
 class TestModel:
@@ -59,11 +63,17 @@ func TestRealRunsGiveTheRightTestOrLine(t *testing.T) {
 		files map[string]string
 		want  []string
 	}{
-		"go test":                     {goFiles, goTests},
-		"go test -v":                  {goFiles, goTests},
-		"go test -json":               {goFiles, goTests},
-		"go test -timeout 1s":         {map[string]string{"go.mod": "module demo", "a_test.go": "package demo\nimport (\"testing\"; \"time\")\nfunc TestHang(t *testing.T) { time.Sleep(time.Hour) }"}, []string{"TestHang panic: test timed out after 1s"}},
-		"go test ./...":               {map[string]string{"go.mod": "module demo", "a_test.go": "package demo\nfunc f() { g() }"}, []string{" ./a_test.go:2:12: undefined: g"}},
+		"go test":       {goFiles, goTests},
+		"go test -v":    {goFiles, goTests},
+		"go test -json": {goFiles, goTests},
+		"go test -timeout 1s": {map[string]string{
+			"go.mod":    "module demo",
+			"a_test.go": "package demo\nimport (\"testing\"; \"time\")\nfunc TestHang(t *testing.T) { time.Sleep(time.Hour) }",
+		}, []string{"TestHang panic: test timed out after 1s"}},
+		"go test ./...": {map[string]string{
+			"go.mod":    "module demo",
+			"a_test.go": "package demo\nfunc f() { g() }",
+		}, []string{" ./a_test.go:2:12: undefined: g"}},
 		"pytest":                      {pythonFiles, pyTests},
 		"pytest -v --color=yes":       {pythonFiles, pyTests},
 		"pytest -q":                   {map[string]string{"test_b.py": "import absent_module"}, []string{"test_b.py ModuleNotFoundError: No module named 'absent_module'"}},
@@ -122,10 +132,19 @@ func TestRealToolsAgainstRealFaults(t *testing.T) {
 		npm = "npm view --fetch-retries=0 --no-update-notifier --cache=. --registry=URL%s demo"
 	)
 	for command, want := range map[string]string{
-		"git clone URL/429/a": "rate-limit", "git clone URL/503/a": "server-error", "git clone URL/403/a": "permission", "git clone URL/401/a": "permission", "git clone URL/cut/a": "reset",
-		fmt.Sprintf(pip, "/cut"): "reset", fmt.Sprintf(npm, "/cut"): "reset", fmt.Sprintf(npm, "/429"): "rate-limit", fmt.Sprintf(npm, "/503"): "server-error",
-		"python3 -c 'import urllib.request as u; u.urlopen(\"URL/cut\")'": "reset", "python3 -c 'bytearray(1 << 60)'": "memory",
-		"node --max-old-space-size=16 -e 'for (const a = [];;) a.push({})'": "memory", "gcc -S -xc -o /dev/full /dev/null": "disk",
+		"git clone URL/429/a":    "rate-limit",
+		"git clone URL/503/a":    "server-error",
+		"git clone URL/403/a":    "permission",
+		"git clone URL/401/a":    "permission",
+		"git clone URL/cut/a":    "reset",
+		fmt.Sprintf(pip, "/cut"): "reset",
+		fmt.Sprintf(npm, "/cut"): "reset",
+		fmt.Sprintf(npm, "/429"): "rate-limit",
+		fmt.Sprintf(npm, "/503"): "server-error",
+		"python3 -c 'import urllib.request as u; u.urlopen(\"URL/cut\")'":   "reset",
+		"python3 -c 'bytearray(1 << 60)'":                                   "memory",
+		"node --max-old-space-size=16 -e 'for (const a = [];;) a.push({})'": "memory",
+		"gcc -S -xc -o /dev/full /dev/null":                                 "disk",
 	} {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()

@@ -63,7 +63,8 @@ func (m *liveModel) wait() tea.Msg {
 func (m *liveModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
-		m.Style.width, m.height = msg.Width, msg.Height
+		m.Style.width = msg.Width
+		m.height = msg.Height
 	case tea.KeyPressMsg:
 		switch msg.String() {
 		case "ctrl+c", "ctrl+\\":
@@ -72,7 +73,8 @@ func (m *liveModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			return m, tea.Suspend
 		}
 	case tick:
-		if m.over = bool(msg); m.over {
+		m.over = bool(msg)
+		if m.over {
 			return m, tea.Quit
 		}
 		return m, m.wait

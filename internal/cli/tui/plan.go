@@ -21,14 +21,27 @@ func planTree(p *report.Plan, w report.PlannedWorkflow) *planNode {
 		if job.Workflow != w.Path {
 			continue
 		}
-		parent, outerName := root, ""
+		parent := root
+		outerName := ""
 		for _, caller := range job.Callers {
 			if n := len(parent.children); n == 0 || parent.children[n-1].key != caller.Key {
-				parent.children = append(parent.children, &planNode{id: caller.ID, key: caller.Key, label: strings.TrimPrefix(caller.Name, outerName), needs: caller.Needs})
+				parent.children = append(parent.children, &planNode{
+					id:    caller.ID,
+					key:   caller.Key,
+					label: strings.TrimPrefix(caller.Name, outerName),
+					needs: caller.Needs,
+				})
 			}
-			parent, outerName = parent.children[len(parent.children)-1], caller.Name+" / "
+			parent = parent.children[len(parent.children)-1]
+			outerName = caller.Name + " / "
 		}
-		parent.children = append(parent.children, &planNode{id: job.ID, key: job.Key, label: strings.TrimPrefix(job.Name, outerName), needs: job.Needs, job: &p.Jobs[i]})
+		parent.children = append(parent.children, &planNode{
+			id:    job.ID,
+			key:   job.Key,
+			label: strings.TrimPrefix(job.Name, outerName),
+			needs: job.Needs,
+			job:   &p.Jobs[i],
+		})
 	}
 	return root
 }
@@ -61,9 +74,11 @@ func (s Style) Plan(p *report.Plan) string {
 
 func (s Style) drawBranches(out *strings.Builder, parent *planNode, indent string) {
 	for i, n := range parent.children {
-		branch, below := "├─", "│  "
+		branch := "├─"
+		below := "│  "
 		if i == len(parent.children)-1 {
-			branch, below = "└─", "   "
+			branch = "└─"
+			below = "   "
 		}
 		var notes []string
 		switch job := n.job; {
@@ -116,7 +131,8 @@ func (m *mermaid) node(n *planNode, indent string) string {
 		return name
 	}
 	fmt.Fprintf(m, "%ssubgraph %s[\"%s\"]\n", indent, name, label)
-	names, jobs := map[string]string{}, groupLegs(n)
+	names := map[string]string{}
+	jobs := groupLegs(n)
 	for _, job := range jobs {
 		names[strings.ToLower(job.id)] = m.node(job, indent+"  ")
 	}

@@ -107,7 +107,8 @@ func (s *Stream) next() (item, bool) {
 		return item{}, false
 	}
 	next := s.todo[0]
-	if s.todo = s.todo[1:]; next.cursor != nil {
+	s.todo = s.todo[1:]
+	if next.cursor != nil {
 		next.cursor.queued = false
 	}
 	return next, true

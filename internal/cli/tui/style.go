@@ -46,7 +46,13 @@ func (s Style) tint(conclusion result.Conclusion, text string) string {
 }
 
 func (s Style) mark(conclusion result.Conclusion) string {
-	marks := map[result.Conclusion]string{result.Success: "✓", result.Failure: "✗", result.Cancelled: "⊘", result.Skipped: "-", "": "●"}
+	marks := map[result.Conclusion]string{
+		result.Success:   "✓",
+		result.Failure:   "✗",
+		result.Cancelled: "⊘",
+		result.Skipped:   "-",
+		"":               "●",
+	}
 	return s.tint(conclusion, marks[conclusion])
 }
 

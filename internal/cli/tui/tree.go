@@ -40,7 +40,8 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 			rows = append(rows, row{title, rankTitle})
 		}
 		running := isRunning(job)
-		mark, rank := s.mark(job.Conclusion), rankQuietJob
+		mark := s.mark(job.Conclusion)
+		rank := rankQuietJob
 		switch {
 		case running:
 			rank = rankRunningJob
@@ -123,7 +124,8 @@ func (s Style) line(mark, name string, notes ...string) string {
 			after += "  " + s.faint(logs.OneLine(note))
 		}
 	}
-	if name = logs.OneLine(name); s.width > 0 {
+	name = logs.OneLine(name)
+	if s.width > 0 {
 		name = ansi.Truncate(name, max(s.width-ansi.StringWidth(mark+" "+after), shortestName), "…")
 	}
 	return mark + " " + name + after
@@ -162,7 +164,11 @@ func tally(jobs []report.Job) string {
 			counts["running"]++
 		default:
 			counts[map[result.Conclusion]string{
-				result.Success: "succeeded", result.Failure: "failed", result.Cancelled: "cancelled", result.Skipped: "skipped", "": "waiting",
+				result.Success:   "succeeded",
+				result.Failure:   "failed",
+				result.Cancelled: "cancelled",
+				result.Skipped:   "skipped",
+				"":               "waiting",
 			}[job.Conclusion]]++
 		}
 	}

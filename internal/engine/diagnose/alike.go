@@ -38,7 +38,8 @@ func traitsOf(fault *result.Fault) (traits []string) {
 		traits = append(traits, "test "+test.Name)
 	}
 	for _, e := range fault.Errors {
-		if traits = append(traits, "error "+number().ReplaceAllString(e.Message, "0")); e.Location != "" {
+		traits = append(traits, "error "+number().ReplaceAllString(e.Message, "0"))
+		if e.Location != "" {
 			traits = append(traits, "at "+e.Location)
 		}
 	}
@@ -55,7 +56,8 @@ func partition(group []int, jobs []report.Job) (parts [][]int) {
 	}
 	partOf := map[string]int{}
 	for _, job := range group {
-		traits, part := traitsOf(jobs[job].Fault), len(parts)
+		traits := traitsOf(jobs[job].Fault)
+		part := len(parts)
 		for _, trait := range traits {
 			if known, ok := partOf[trait]; ok {
 				part = min(part, known)
@@ -73,7 +75,9 @@ func partition(group []int, jobs []report.Job) (parts [][]int) {
 		return [][]int{group} // So many different guesses say more about the guessing than about the jobs.
 	}
 	ofTests := func(part []int) bool { return len(jobs[part[0]].Fault.Tests) > 0 }
-	if shards := slices.DeleteFunc(slices.Clone(parts), func(part []int) bool { return !ofTests(part) }); len(shards) > maxTestFindings {
+	if shards := slices.DeleteFunc(slices.Clone(parts), func(part []int) bool {
+		return !ofTests(part)
+	}); len(shards) > maxTestFindings {
 		return append([][]int{slices.Sorted(slices.Values(slices.Concat(shards...)))}, slices.DeleteFunc(parts, ofTests)...)
 	}
 	return parts

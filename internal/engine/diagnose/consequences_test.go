@@ -19,7 +19,14 @@ func TestEachSignMatchesItsExample(t *testing.T) {
 
 // failedJob is a job of a workflow whose step exited with 1. Its first line is quoted, though nothing proves it.
 func failedJob(key string, lines ...string) report.Job {
-	fault := &result.Fault{Cause: result.CauseCode, Message: result.ExitMessage(1), ExitCode: new(1), Step: key, Evidence: lines, Likely: true}
+	fault := &result.Fault{
+		Cause:    result.CauseCode,
+		Message:  result.ExitMessage(1),
+		ExitCode: new(1),
+		Step:     key,
+		Evidence: lines,
+		Likely:   true,
+	}
 	if len(lines) > 0 {
 		fault.Errors = []result.Problem{{Message: lines[0]}}
 	}
@@ -103,14 +110,27 @@ func TestAJobWithAReasonOfItsOwnStaysAFinding(t *testing.T) {
 		"says nothing":      {reporter(), false},
 		"complains":         {reporter("a: failure", "rm: cannot remove 'x'"), false},
 		"speaks of its own": {reporter("a: failure", "coverage 61 is below 80"), false},
-		"other exit code":   {changedJob(reporter("a: failure"), func(j *report.Job) { j.Fault.ExitCode = new(22) }), false},
-		"reads no result":   {changedJob(reporter("a: failure"), func(j *report.Job) { j.Reliance.Jobs = nil }), false},
-		"failed test":       {changedJob(reporter("a: failure"), func(j *report.Job) { j.Fault.Tests = []result.Problem{{Name: "t"}} }), false},
-		"compiler's error":  {changedJob(reporter("a: failure"), func(j *report.Job) { j.Fault.Likely, j.Fault.Errors[0].Location = false, "a.c:1" }), false},
-		"lost runner":       {changedJob(gateOn("g", "a"), func(j *report.Job) { j.Fault = &result.Fault{Cause: result.CauseRunnerLost} }), false},
-		"killed":            {changedJob(gateOn("g", "a"), func(j *report.Job) { j.Fault.Cause = result.CauseOutOfMemory }), false},
-		"lacks jq":          {changedJob(gateOn("g", "a"), func(j *report.Job) { j.Fault.ExitCode = new(127) }), false},
-		"crashes":           {changedJob(gateOn("g", "a"), func(j *report.Job) { j.Fault.Evidence = []string{"KeyError: 'b'"} }), false},
+		"other exit code": {changedJob(reporter("a: failure"), func(j *report.Job) {
+			j.Fault.ExitCode = new(22)
+		}), false},
+		"reads no result": {changedJob(reporter("a: failure"), func(j *report.Job) { j.Reliance.Jobs = nil }), false},
+		"failed test": {changedJob(reporter("a: failure"), func(j *report.Job) {
+			j.Fault.Tests = []result.Problem{{Name: "t"}}
+		}), false},
+		"compiler's error": {changedJob(reporter("a: failure"), func(j *report.Job) {
+			j.Fault.Likely = false
+			j.Fault.Errors[0].Location = "a.c:1"
+		}), false},
+		"lost runner": {changedJob(gateOn("g", "a"), func(j *report.Job) {
+			j.Fault = &result.Fault{Cause: result.CauseRunnerLost}
+		}), false},
+		"killed": {changedJob(gateOn("g", "a"), func(j *report.Job) {
+			j.Fault.Cause = result.CauseOutOfMemory
+		}), false},
+		"lacks jq": {changedJob(gateOn("g", "a"), func(j *report.Job) { j.Fault.ExitCode = new(127) }), false},
+		"crashes": {changedJob(gateOn("g", "a"), func(j *report.Job) {
+			j.Fault.Evidence = []string{"KeyError: 'b'"}
+		}), false},
 	} {
 		if got := foldsOf(failedJob("a"), c.job); (got == "[a] [g]") != c.folded {
 			t.Errorf("%s: got %s", name, got)

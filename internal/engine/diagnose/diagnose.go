@@ -17,14 +17,16 @@ import (
 func Findings(jobs []report.Job) []report.Finding {
 	var groups [][]int
 	origins := originsOf(jobs)
-	positions, families := map[likeness]int{}, map[string][]int{}
+	positions := map[likeness]int{}
+	families := map[string][]int{}
 	for i, job := range jobs {
 		if !isBroken(job) || origins[i] != nil {
 			continue
 		}
 		key := likenessOf(job.Fault)
 		if _, seen := positions[key]; !seen {
-			positions[key], groups = len(groups), append(groups, nil)
+			positions[key] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[positions[key]] = append(groups[positions[key]], i)
 	}
@@ -65,8 +67,15 @@ func findingOf(job report.Job) report.Finding {
 	if fault.Cause == result.CauseCancelled {
 		return finding
 	}
-	finding.Step, finding.Location, finding.ExitCode, finding.Advice, finding.Log = fault.Step, fault.Location, fault.ExitCode, fault.Advice, job.Log
-	finding.Evidence, finding.Errors, finding.LogLine, finding.Common = fault.Evidence, slices.Clone(fault.Errors), fault.LogLine, Flatten(job.Matrix)
+	finding.Step = fault.Step
+	finding.Location = fault.Location
+	finding.ExitCode = fault.ExitCode
+	finding.Advice = fault.Advice
+	finding.Log = job.Log
+	finding.Evidence = fault.Evidence
+	finding.Errors = slices.Clone(fault.Errors)
+	finding.LogLine = fault.LogLine
+	finding.Common = Flatten(job.Matrix)
 	finding.Changes = slices.Clone(fault.Changes)
 	finding.Annotations = job.Reasons()
 	return finding
@@ -76,14 +85,17 @@ func join(finding *report.Finding, job report.Job) {
 	matrix := Flatten(job.Matrix)
 	maps.DeleteFunc(finding.Common, func(key, value string) bool { return matrix[key] != value })
 	for _, test := range job.Fault.Tests {
-		if len(finding.Tests) < maxTests && !slices.ContainsFunc(finding.Tests, func(known result.Problem) bool { return known.Name == test.Name }) {
+		if len(finding.Tests) < maxTests && !slices.ContainsFunc(finding.Tests, func(known result.Problem) bool {
+			return known.Name == test.Name
+		}) {
 			if finding.Jobs != nil {
 				test.LogLine = 0 // which is of another log
 			}
 			finding.Tests = append(finding.Tests, test)
 		}
 	}
-	finding.Jobs, finding.TestCount = append(finding.Jobs, job.Name), max(finding.TestCount, job.Fault.TestCount, len(finding.Tests))
+	finding.Jobs = append(finding.Jobs, job.Name)
+	finding.TestCount = max(finding.TestCount, job.Fault.TestCount, len(finding.Tests))
 }
 
 // Redacted is for findings that were stored, and may be from a Baton that did not redact them.
@@ -130,7 +142,8 @@ func urgency(cause result.Cause) int {
 
 // Notices lists what did not fail a job, each thing once.
 func Notices(jobs []report.Job) []report.Notice {
-	notices, positions := []report.Notice{}, map[string]int{}
+	notices := []report.Notice{}
+	positions := map[string]int{}
 	for _, job := range jobs {
 		summaries := slices.Clip(job.Notices)
 		if job.Tolerated {
@@ -139,7 +152,8 @@ func Notices(jobs []report.Job) []report.Notice {
 		for _, summary := range summaries {
 			i, seen := positions[summary]
 			if !seen {
-				i, positions[summary] = len(notices), len(notices)
+				i = len(notices)
+				positions[summary] = len(notices)
 				notices = append(notices, report.Notice{Summary: Redact(summary)})
 			}
 			notices[i].Jobs = append(notices[i].Jobs, job.Name)
@@ -156,7 +170,8 @@ func oldNode(jobs []report.Job) (notice report.Notice) {
 	var actions []string
 	for _, job := range jobs {
 		if job.OldNodeActions != nil {
-			actions, notice.Jobs = append(actions, job.OldNodeActions...), append(notice.Jobs, job.Name)
+			actions = append(actions, job.OldNodeActions...)
+			notice.Jobs = append(notice.Jobs, job.Name)
 		}
 	}
 	slices.Sort(actions)

@@ -50,10 +50,14 @@ func Exhausted(fault *result.Fault, last report.Readings) {
 	switch {
 	case fault.Cause != result.CauseRunnerLost || last.MemoryTotal == 0:
 	case last.MemoryAvailable < last.MemoryTotal/scarceMemory:
-		fault.Cause, fault.Likely, fault.Advice = result.CauseOutOfMemory, true, "give the job a memory limit, so that it dies and not the runner"
+		fault.Cause = result.CauseOutOfMemory
+		fault.Likely = true
+		fault.Advice = "give the job a memory limit, so that it dies and not the runner"
 		fault.Message += ", after its free memory fell to " + bytesize.Format(last.MemoryAvailable)
 	case last.DiskFree < scarceDisk:
-		fault.Cause, fault.Likely, fault.Advice = result.CauseDiskFull, true, "free some space on the runner"
+		fault.Cause = result.CauseDiskFull
+		fault.Likely = true
+		fault.Advice = "free some space on the runner"
 		fault.Message += ", after its disk filled"
 	}
 }

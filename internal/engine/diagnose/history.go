@@ -76,7 +76,8 @@ func flaky(outcomes []Outcome) []Flaky {
 			passed[[3]string{o.Workflow, o.Job, o.Commit}] = true
 		}
 	}
-	found, counted := map[Flaky]Flaky{}, map[Flaky]bool{}
+	found := map[Flaky]Flaky{}
+	counted := map[Flaky]bool{}
 	for _, o := range outcomes {
 		if !o.mayBeChance() || !passed[[3]string{o.Workflow, o.Job, o.Commit}] {
 			continue
@@ -86,12 +87,15 @@ func flaky(outcomes []Outcome) []Flaky {
 		}
 		for _, test := range o.Tests {
 			key := Flaky{Workflow: o.Workflow, Job: o.Job, Test: Redact(test)}
-			entry, onCommit := cmp.Or(found[key], key), key
-			if onCommit.LastCommit = o.Commit; !counted[onCommit] {
+			entry := cmp.Or(found[key], key)
+			onCommit := key
+			onCommit.LastCommit = o.Commit
+			if !counted[onCommit] {
 				counted[onCommit] = true
 				entry.Commits++
 			}
-			entry.LastCommit, entry.LastRun = o.Commit, o.Run
+			entry.LastCommit = o.Commit
+			entry.LastRun = o.Run
 			found[key] = entry
 		}
 	}
@@ -103,7 +107,8 @@ func flaky(outcomes []Outcome) []Flaky {
 // suspects needs a runner to have failed three times and in most of its tries, and four times as often as the others did on the same jobs.
 func suspects(outcomes []Outcome) []Suspect {
 	type tally struct{ failed, tries int }
-	byJob, byRunner := map[[2]string]tally{}, map[string]map[[2]string]tally{}
+	byJob := map[[2]string]tally{}
+	byRunner := map[string]map[[2]string]tally{}
 	for _, o := range outcomes {
 		if o.Cause == result.CauseCancelled || o.mayFollow() {
 			continue
@@ -113,7 +118,8 @@ func suspects(outcomes []Outcome) []Suspect {
 		}
 		for _, counts := range []map[[2]string]tally{byJob, byRunner[o.Runner]} {
 			t := counts[[2]string{o.Workflow, o.Job}]
-			if t.tries++; o.Cause != "" {
+			t.tries++
+			if o.Cause != "" {
 				t.failed++
 			}
 			counts[[2]string{o.Workflow, o.Job}] = t
@@ -136,7 +142,9 @@ func suspects(outcomes []Outcome) []Suspect {
 
 // Recall says what the outcomes of a workflow's runs, this one's included, add to a finding of the run.
 func Recall(finding report.Finding, run int64, outcomes []Outcome) (history report.History) {
-	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o Outcome) bool { return !slices.Contains(finding.Jobs, o.Job) })
+	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o Outcome) bool {
+		return !slices.Contains(finding.Jobs, o.Job)
+	})
 	var now Outcome
 	for _, o := range outcomes {
 		if o.Run == run && o.Job == finding.Jobs[0] && o.Cause != "" {
@@ -161,7 +169,8 @@ func Recall(finding report.Finding, run int64, outcomes []Outcome) (history repo
 		case o.ownFailure():
 			first = o.Commit
 		case o.Cause == "" && o.Commit != first:
-			history.LastPassed, history.FirstFailed = o.Commit, first
+			history.LastPassed = o.Commit
+			history.FirstFailed = first
 			return history
 		}
 	}

@@ -23,22 +23,26 @@ func Explain(records []*Record, own []Signature) report.Explanation {
 	var jobs []report.Job
 	for _, r := range records {
 		job := r.judge(families[stemOf(r.Name)])
-		jobs, explanation.Errors = append(jobs, job), explanation.Errors+r.errors
+		jobs = append(jobs, job)
+		explanation.Errors = explanation.Errors + r.errors
 		explanation.Recognised = explanation.Recognised || job.Conclusion != "" || job.Notices != nil || job.OldNodeActions != nil
 	}
-	explanation.Findings, explanation.Notices = Findings(jobs), Notices(jobs)
+	explanation.Findings = Findings(jobs)
+	explanation.Notices = Notices(jobs)
 	return explanation
 }
 
 func (r *Record) judge(family []*Record) report.Job {
 	job := report.Job{ID: stemOf(r.Name), Name: r.Name, Matrix: matrixOf(r.Name), Log: r.Log}
 	var culprit *failure
-	if job.Conclusion = r.Conclusion; r.Conclusion != result.Success && r.Conclusion != result.Skipped {
+	job.Conclusion = r.Conclusion
+	if r.Conclusion != result.Success && r.Conclusion != result.Skipped {
 		culprit = r.culprit(family)
 		job.Fault = r.fault(culprit, family)
 	}
 	if fault := job.Fault; fault != nil {
-		if fault.Step = cmp.Or(r.FailedStep, fault.Step); fault.Cause == result.CauseCancelled {
+		fault.Step = cmp.Or(r.FailedStep, fault.Step)
+		if fault.Cause == result.CauseCancelled {
 			job.Conclusion = result.Cancelled
 			return job // whatever else went wrong followed from that
 		}
@@ -49,7 +53,8 @@ func (r *Record) judge(family []*Record) report.Job {
 	}
 	after := false
 	for _, f := range r.failures {
-		if after = after || f == culprit; !after && f.ExitCode != nil {
+		after = after || f == culprit
+		if !after && f.ExitCode != nil {
 			job.Notices = append(job.Notices, fmt.Sprintf("%s failed with exit code %d, and the job went on", cmp.Or(stepName(f.Step), "An earlier step"), *f.ExitCode))
 		} else if !after {
 			job.Notices = append(job.Notices, "An error did not fail the job: "+f.messages[0].text)
@@ -68,10 +73,16 @@ func stepName(name string) string {
 
 // culprit picks the step that failed the job from among those that were tolerated before it, and those that cleaned up after it.
 func (r *Record) culprit(family []*Record) *failure {
-	candidates := slices.DeleteFunc(slices.Clone(r.failures), func(f *failure) bool { return f != r.failures[0] && strings.HasPrefix(f.Step, "Post ") })
-	if first := slices.IndexFunc(candidates, func(f *failure) bool { return f.ExitCode != nil }); first >= 0 && r.FailedAt.IsZero() {
+	candidates := slices.DeleteFunc(slices.Clone(r.failures), func(f *failure) bool {
+		return f != r.failures[0] && strings.HasPrefix(f.Step, "Post ")
+	})
+	if first := slices.IndexFunc(candidates, func(f *failure) bool {
+		return f.ExitCode != nil
+	}); first >= 0 && r.FailedAt.IsZero() {
 		// A later error without an exit code is mostly an action's complaint that the failed step left it no files.
-		candidates = append(candidates[:first], slices.DeleteFunc(candidates[first:], func(f *failure) bool { return f.ExitCode == nil })...)
+		candidates = append(candidates[:first], slices.DeleteFunc(candidates[first:], func(f *failure) bool {
+			return f.ExitCode == nil
+		})...)
 	}
 	if len(candidates) < 2 {
 		return append(candidates, nil)[0]
@@ -145,13 +156,22 @@ func (r *Record) fault(culprit *failure, family []*Record) *result.Fault {
 	case culprit != nil:
 		return &culprit.Fault
 	case r.hookFailed:
-		return &result.Fault{Cause: result.CauseExecutor, Message: "The runner's container hook failed, and did not say why", Advice: "look at the events of the job's pod", Likely: true}
+		return &result.Fault{
+			Cause:   result.CauseExecutor,
+			Message: "The runner's container hook failed, and did not say why",
+			Advice:  "look at the events of the job's pod",
+			Likely:  true,
+		}
 	case r.endedWell() && r.Conclusion == "":
 	case r.end != nil && r.end.explained:
 		r.end.Message = cmp.Or(r.end.Message, unexplained)
 		return &r.end.Fault
 	case r.Conclusion == result.Failure:
-		return &result.Fault{Cause: result.CauseCode, Message: "It failed, and nothing that could be read says why", Likely: true}
+		return &result.Fault{
+			Cause:   result.CauseCode,
+			Message: "It failed, and nothing that could be read says why",
+			Likely:  true,
+		}
 	}
 	return nil
 }

@@ -36,7 +36,8 @@ type testFailure struct {
 // With an error, they are those before it: a run that was killed leaves half a report.
 func ReadJUnit(report io.Reader) (failed []result.Problem, err error) {
 	decoder := xml.NewDecoder(report)
-	decoder.Strict, decoder.CharsetReader = false, func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+	decoder.Strict = false
+	decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
 	for {
 		token, err := decoder.Token()
 		if errors.Is(err, io.EOF) {
@@ -59,7 +60,11 @@ func ReadJUnit(report io.Reader) (failed []result.Problem, err error) {
 func (c testCase) problem(f testFailure) result.Problem {
 	text := strings.TrimSpace(f.Text)
 	message, _, _ := strings.Cut(cmp.Or(strings.TrimSpace(f.Message), text), "\n")
-	p := result.Problem{Name: c.Name, Message: strings.Clone(message[:min(len(message), logline.MaxLength)]), Location: strings.TrimSuffix(c.File+":"+c.Line, ":")}
+	p := result.Problem{
+		Name:     c.Name,
+		Message:  strings.Clone(message[:min(len(message), logline.MaxLength)]),
+		Location: strings.TrimSuffix(c.File+":"+c.Line, ":"),
+	}
 	if c.Class != "" && !strings.HasPrefix(c.Name, c.Class) {
 		p.Name = c.Class + "." + c.Name
 	}
@@ -73,7 +78,8 @@ func RecordOfTests(name string, failed []result.Problem) *Record {
 	r := &Record{Name: name, Conclusion: result.Success}
 	if len(failed) > 0 {
 		o := output{reported: failed}
-		r.Conclusion, r.failures = result.Failure, []*failure{{}}
+		r.Conclusion = result.Failure
+		r.failures = []*failure{{}}
 		r.failures[0].read(&o, nil, true)
 	}
 	return r

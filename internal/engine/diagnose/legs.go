@@ -21,7 +21,8 @@ func stemOf(name string) string { return values().ReplaceAllString(name, "") }
 
 // matrixOf reads a leg's values back from its name.
 func matrixOf(name string) *expr.Object {
-	matrix, position := expr.NewObject(), 0
+	matrix := expr.NewObject()
+	position := 0
 	for _, m := range values().FindAllStringSubmatch(name, -1) {
 		for item := range strings.SplitSeq(m[1], ", ") {
 			position++

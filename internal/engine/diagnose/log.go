@@ -62,7 +62,8 @@ func (l *Log) readLine(text []byte, number int64) {
 		stamp, text = l.cutNames(text)
 	}
 	if step, rest := logline.CutStep(text); step >= 0 && len(stamp) == len("2006-01-02T15:04:05.000000Z") && (l.numbered || number == 1) {
-		l.numbered, text = true, rest
+		l.numbered = true
+		text = rest
 	}
 	switch {
 	case logline.HasPrefix(text, "##["):
@@ -103,11 +104,13 @@ func (l *Log) cutNames(text []byte) (stamp, rest []byte) {
 		l.endJob()
 		i := slices.IndexFunc(l.records, func(r *Record) bool { return r.Name == string(names.Job) })
 		if i < 0 {
-			i, l.records = len(l.records), append(l.records, &Record{Name: string(names.Job)})
+			i = len(l.records)
+			l.records = append(l.records, &Record{Name: string(names.Job)})
 		}
 		l.record = l.records[i]
 	}
-	if l.named = string(names.Step) != "UNKNOWN STEP"; l.named && string(names.Step) != l.step {
+	l.named = string(names.Step) != "UNKNOWN STEP"
+	if l.named && string(names.Step) != l.step {
 		l.beginStep(string(names.Step))
 	}
 	return names.Stamp, rest
@@ -115,11 +118,13 @@ func (l *Log) cutNames(text []byte) (stamp, rest []byte) {
 
 func (l *Log) readMarked(stamp, text []byte, number int64) {
 	marker, rest := logline.CutMarker(text)
-	switch l.inScript = false; string(marker) {
+	l.inScript = false
+	switch string(marker) {
 	case "step":
 		l.beginStep(string(rest))
 	case "group":
-		if l.inScript = logline.HasPrefix(rest, "Run ") && !l.numbered; l.inScript && !l.named {
+		l.inScript = logline.HasPrefix(rest, "Run ") && !l.numbered
+		if l.inScript && !l.named {
 			l.beginStep(string(rest))
 		}
 	case "error":
@@ -139,7 +144,8 @@ func (l *Log) addError(stamp, text []byte, number int64) {
 		return
 	}
 	f.at, _ = time.Parse(time.RFC3339, string(stamp)) // a line may have none
-	if l.open = f; f.ExitCode == nil {
+	l.open = f
+	if f.ExitCode == nil {
 		l.output.annotate(text, number)
 	} else if !f.examined {
 		l.output.brief = len(l.record.failures) == maxFailures
@@ -156,7 +162,9 @@ func (l *Log) beginStep(name string) {
 	if stopped := l.record.interrupted || len(l.record.verdicts) > 0; stopped && l.record.end == nil {
 		l.readEnd()
 	}
-	l.step, l.open, l.inScript = name, nil, false
+	l.step = name
+	l.open = nil
+	l.inScript = false
 	l.output.reset()
 }
 

@@ -11,7 +11,9 @@ import (
 func needed(jobs []report.Job, job report.Job, needs []string) []int {
 	var found []int
 	for i, other := range jobs {
-		if other.Workflow == job.Workflow && slices.ContainsFunc(needs, func(need string) bool { return isNeed(job.Key, need, other.Key) }) {
+		if other.Workflow == job.Workflow && slices.ContainsFunc(needs, func(need string) bool {
+			return isNeed(job.Key, need, other.Key)
+		}) {
 			found = append(found, i)
 		}
 	}

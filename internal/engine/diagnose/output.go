@@ -63,7 +63,8 @@ func goTestOutput(text []byte) []byte {
 // annotate adds a line that the step wrote with ::error::, or that a problem matcher marked.
 func (o *output) annotate(text []byte, number int64) {
 	o.add(text, number)
-	if text = bytes.TrimSpace(logline.Unwrap(text)); len(text) > 0 && len(o.annotated) < maxAnnotated {
+	text = bytes.TrimSpace(logline.Unwrap(text))
+	if len(text) > 0 && len(o.annotated) < maxAnnotated {
 		o.annotated = append(o.annotated, rank.Line{Text: string(text), Number: number, AfterGap: true})
 	}
 }
@@ -86,7 +87,9 @@ func (o *output) rank(passed *baseline.Sketch) reading {
 		}
 	}
 	for _, a := range o.annotated {
-		if i, kept := slices.BinarySearchFunc(lines, a.Number, func(l rank.Line, number int64) int { return cmp.Compare(l.Number, number) }); !kept {
+		if i, kept := slices.BinarySearchFunc(lines, a.Number, func(l rank.Line, number int64) int {
+			return cmp.Compare(l.Number, number)
+		}); !kept {
 			lines = slices.Insert(lines, i, a)
 		}
 	}

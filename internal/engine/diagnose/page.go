@@ -28,7 +28,8 @@ type annotation struct {
 func ReadPage(text string) []*Record {
 	var lines []string
 	for l := range strings.Lines(strings.ReplaceAll(text, "\r", "\n")) {
-		if l = strings.TrimSpace(strings.ReplaceAll(l, "\u00a0", " ")); l != "" && l != "Show more" && l != "Show less" {
+		l = strings.TrimSpace(strings.ReplaceAll(l, "\u00a0", " "))
+		if l != "" && l != "Show more" && l != "Show less" {
 			lines = append(lines, l)
 		}
 	}
@@ -50,7 +51,9 @@ func ReadPage(text string) []*Record {
 	}
 	header := strings.Join(lines[:start], "\n")
 	ofRun := strings.Contains(header, "Triggered via") || strings.Contains(header, "Total duration")
-	if !ofRun && (slices.ContainsFunc(annotations, func(a annotation) bool { return runnersStep().MatchString(a.heading) }) || isBackwards(annotations)) {
+	if !ofRun && (slices.ContainsFunc(annotations, func(a annotation) bool {
+		return runnersStep().MatchString(a.heading)
+	}) || isBackwards(annotations)) {
 		return recordOfSteps(annotations)
 	}
 	return recordsOfJobs(annotations, append(statusLine().FindStringSubmatch(header), "", "")[1])
@@ -63,9 +66,11 @@ func isBackwards(annotations []annotation) bool {
 
 // split finds up to count annotations. A browser either puts a line with "|" around each, or nothing between them.
 func split(lines []string, count int) (all []annotation) {
-	barred, paired := lines[0] == "|", len(lines) == 2*count
+	barred := lines[0] == "|"
+	paired := len(lines) == 2*count
 	if end := slices.Index(lines, "Artifacts"); end == 2*count && !barred {
-		lines, paired = lines[:end], true
+		lines = lines[:end]
+		paired = true
 	}
 	stems := map[string]bool{}
 	for i, l := range lines {

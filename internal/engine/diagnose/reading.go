@@ -31,7 +31,9 @@ type reading struct {
 
 // indexOf returns the index of the line with a number or, if that was not kept, of the next.
 func (r *reading) indexOf(number int64) int {
-	i, _ := slices.BinarySearchFunc(r.lines, number, func(c rank.Candidate, number int64) int { return cmp.Compare(c.Number, number) })
+	i, _ := slices.BinarySearchFunc(r.lines, number, func(c rank.Candidate, number int64) int {
+		return cmp.Compare(c.Number, number)
+	})
 	return i
 }
 
@@ -147,13 +149,15 @@ func (r *reading) explainByLine(fault *result.Fault, best int, knownToFail bool)
 	if signature != nil && knownToFail && at >= best && best != r.marked && r.survived(at, signature) {
 		fault.Advice = "an earlier line, which the step seems to have survived, says: " + signature.Summary
 		signature = nil
-		if best = r.bestOf(min(at+1, len(r.lines)-1), len(r.lines), isWorthQuoting); best < 0 {
+		best = r.bestOf(min(at+1, len(r.lines)-1), len(r.lines), isWorthQuoting)
+		if best < 0 {
 			r.showEnd(fault)
 			return false
 		}
 	}
 	if signature == nil && !knownToFail && len(r.lines) == 1 {
-		at, signature = 0, recognise(r.lines[0].Text)
+		at = 0
+		signature = recognise(r.lines[0].Text)
 	}
 	if signature != nil && signature.Cause != result.CauseCode && signature.Cause != result.CauseCancelled {
 		signature.name(fault)

@@ -110,7 +110,8 @@ func (r *Record) warn(m message) {
 // Under container hooks one failed step gives three: the hook's, with the true exit code; the runner's
 // "Process completed", with the hook's; and "Executing the custom container implementation failed".
 func (r *Record) addError(m message) *failure {
-	if r.errors++; r.errors > maxRead && (r.errors > 100*maxRead || !isRunnersError([]byte(m.text))) {
+	r.errors++
+	if r.errors > maxRead && (r.errors > 100*maxRead || !isRunnersError([]byte(m.text))) {
 		return nil
 	}
 	text := strings.TrimPrefix(strings.TrimSpace(m.text), "Error: ")
@@ -136,9 +137,11 @@ func (r *Record) addError(m message) *failure {
 	}
 	switch {
 	case hook != nil:
-		f.ExitCode, f.hooked = new(atoi(hook[1])), true
+		f.ExitCode = new(atoi(hook[1]))
+		f.hooked = true
 	case exit != nil:
-		f.ExitCode, f.closed = cmp.Or(f.ExitCode, new(atoi(exit[1]))), true
+		f.ExitCode = cmp.Or(f.ExitCode, new(atoi(exit[1])))
+		f.closed = true
 		if f.hooked || len(f.messages) > 0 {
 			return f
 		}
@@ -151,7 +154,8 @@ func (r *Record) addError(m message) *failure {
 
 // read takes what a step's output shows.
 func (f *failure) read(o *output, own []Signature, knownToFail bool) {
-	f.Cause, f.examined = result.CauseCode, true
+	f.Cause = result.CauseCode
+	f.examined = true
 	f.explained = o.explain(&f.Fault, own, knownToFail)
 }
 
@@ -168,13 +172,17 @@ func (f *failure) settle(own []Signature) {
 	if f.Signature != "" {
 		return
 	}
-	if f.Message = unexplained; f.ExitCode != nil {
+	f.Message = unexplained
+	if f.ExitCode != nil {
 		f.Message = result.ExitMessage(*f.ExitCode)
 	}
 	// SIGKILL seldom comes from anything else.
 	if f.ExitCode != nil && *f.ExitCode == 137 && len(f.Tests) == 0 {
-		f.Cause, f.Likely, f.Signature = result.CauseOutOfMemory, true, killedSignature
-		f.Message, f.Advice = "The process was killed, as the kernel does when memory runs out", "run fewer workers at once, or use a machine with more memory"
+		f.Cause = result.CauseOutOfMemory
+		f.Likely = true
+		f.Signature = killedSignature
+		f.Message = "The process was killed, as the kernel does when memory runs out"
+		f.Advice = "run fewer workers at once, or use a machine with more memory"
 	}
 }
 

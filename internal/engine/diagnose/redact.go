@@ -59,11 +59,13 @@ func Redact(text string) string {
 			kept = max(kept, match[i])
 		}
 		out.WriteString(text[last:kept] + hidden)
-		if last = match[1]; text[last-1] == '@' {
+		last = match[1]
+		if text[last-1] == '@' {
 			last--
 		}
 	}
-	if text = out.String() + text[last:]; len(text) > maxWidth {
+	text = out.String() + text[last:]
+	if len(text) > maxWidth {
 		return strings.ToValidUTF8(text[:maxWidth], "") + "..."
 	}
 	return text

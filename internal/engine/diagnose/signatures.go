@@ -45,7 +45,13 @@ var builtIn = sync.OnceValue(func() (all []*Signature) {
 			p.pairs = pairsIn(p.parts...)
 			all[len(all)-1].phrases = append(all[len(all)-1].phrases, p)
 		} else if fields := strings.Split(line, " | "); len(fields) == 4 && line[0] != '#' {
-			all = append(all, &Signature{Name: fields[0][2:], Cause: result.Cause(fields[1]), Summary: fields[2], Advice: fields[3], platform: line[0] == '!'})
+			all = append(all, &Signature{
+				Name:     fields[0][2:],
+				Cause:    result.Cause(fields[1]),
+				Summary:  fields[2],
+				Advice:   fields[3],
+				platform: line[0] == '!',
+			})
 		}
 	}
 	return all
@@ -75,7 +81,8 @@ func (p *phrase) matches(text string) bool {
 	}
 	for _, part := range p.parts {
 		_, rest, found := strings.Cut(text, part)
-		if text = rest; !found {
+		text = rest
+		if !found {
 			return false
 		}
 	}
@@ -98,8 +105,12 @@ func recognise(line string) *Signature {
 
 // name puts the signature's cause on a fault. That is only likely, since a job can print what it likes.
 func (s *Signature) name(fault *result.Fault) {
-	fault.Cause, fault.Message, fault.Advice, fault.Signature = s.Cause, s.Summary, s.Advice, s.Name
-	fault.Likely, fault.Retry = s.Cause != result.CauseCode, s.Retry
+	fault.Cause = s.Cause
+	fault.Message = s.Summary
+	fault.Advice = s.Advice
+	fault.Signature = s.Name
+	fault.Likely = s.Cause != result.CauseCode
+	fault.Retry = s.Retry
 }
 
 // pattern compiles on first use, so that commands that diagnose nothing do not pay for it.

@@ -77,7 +77,12 @@ func (d Demand) Matches(o Offer) bool {
 // ShareOf returns what the job would take of a runner.
 func (d Demand) ShareOf(o Offer) Share {
 	memory := cmp.Or(d.Memory, o.JobMemory)
-	return Share{Slots: 1, Memory: min(memory, cmp.Or(o.JobMemory, memory)), GPUs: *cmp.Or(d.GPUs, &o.JobGPUs), TPUs: d.TPUs}
+	return Share{
+		Slots:  1,
+		Memory: min(memory, cmp.Or(o.JobMemory, memory)),
+		GPUs:   *cmp.Or(d.GPUs, &o.JobGPUs),
+		TPUs:   d.TPUs,
+	}
 }
 
 // Suits reports whether the runner could take the job if it had no other.

@@ -7,11 +7,21 @@ import (
 )
 
 func runner(id int64, used matching.Share, obstacle string, labels ...string) matching.Runner {
-	return matching.Runner{ID: id, Used: used, Obstacle: obstacle, Offer: matching.Offer{Labels: labels, Group: "default", Share: matching.Share{Slots: 2, Memory: 16 << 30, GPUs: 2}}}
+	return matching.Runner{
+		ID:       id,
+		Used:     used,
+		Obstacle: obstacle,
+		Offer: matching.Offer{
+			Labels: labels,
+			Group:  "default",
+			Share:  matching.Share{Slots: 2, Memory: 16 << 30, GPUs: 2},
+		},
+	}
 }
 
 func TestWhyAJobWaits(t *testing.T) {
-	full, half := matching.Share{Slots: 2}, matching.Share{Slots: 1, Memory: 12 << 30}
+	full := matching.Share{Slots: 2}
+	half := matching.Share{Slots: 1, Memory: 12 << 30}
 	fleet := []matching.Runner{runner(1, full, "", "a", "busy"), runner(2, full, "", "b", "busy", "mixed"), runner(3, half, "", "mixed"), runner(4, matching.Share{}, "offline", "mixed")}
 	for _, c := range []struct {
 		matching.Demand
@@ -23,7 +33,11 @@ func TestWhyAJobWaits(t *testing.T) {
 		{matching.Demand{Labels: []string{"mixd"}, Group: "default"}, "no runner in the group 'default' has the label 'mixd'; did you mean 'mixed'?", true},
 		{matching.Demand{Labels: []string{"mixed"}, Memory: 4 << 30}, "one is free, and takes jobs in their turn", false},
 		{matching.Demand{Labels: []string{"mixed"}, Memory: 8 << 30}, "none of the 3 runners that can take it is free: 1 busy, 1 offline, 1 short of free memory or devices", false},
-		{matching.Demand{Labels: []string{"mixed"}, Memory: 32 << 30, TPUs: 1}, "no runner with its labels has 32 GiB of memory and a TPU", true},
+		{matching.Demand{
+			Labels: []string{"mixed"},
+			Memory: 32 << 30,
+			TPUs:   1,
+		}, "no runner with its labels has 32 GiB of memory and a TPU", true},
 		{matching.Demand{Labels: []string{"a"}, Exclude: []int64{1}}, "it needs another runner than the one whose disk was full", false},
 	} {
 		if reason, lasting := c.Why(fleet); reason != c.reason || lasting != c.lasting {
@@ -34,19 +48,23 @@ func TestWhyAJobWaits(t *testing.T) {
 
 func TestARunnersLimitCapsAJobButNotItsRetry(t *testing.T) {
 	capped := runner(1, matching.Share{}, "")
-	capped.JobMemory, capped.JobGPUs = 4<<30, 1
+	capped.JobMemory = 4 << 30
+	capped.JobGPUs = 1
 	d := matching.Demand{Memory: 64 << 30}
 	if got := d.ShareOf(capped.Offer); got != (matching.Share{Slots: 1, Memory: 4 << 30, GPUs: 1}) || !d.Suits(capped) {
 		t.Error(got)
 	}
-	if d.Uncapped = true; d.Suits(capped) {
+	d.Uncapped = true
+	if d.Suits(capped) {
 		t.Error("a retry would get no more memory than before")
 	}
 }
 
 func TestARetryGoesElsewhereAndAcceleratorsAreSpared(t *testing.T) {
 	runners := []matching.Runner{runner(1, matching.Share{}, ""), runner(2, matching.Share{}, ""), runner(3, matching.Share{Slots: 1}, ""), runner(4, matching.Share{}, "")}
-	runners[0].GPUs, runners[2].GPUs, runners[3].GPUs = 0, 0, 0
+	runners[0].GPUs = 0
+	runners[2].GPUs = 0
+	runners[3].GPUs = 0
 	slices.SortFunc(runners, matching.Demand{Avoid: []int64{1}}.Prefer)
 	if order := []int64{runners[0].ID, runners[1].ID, runners[2].ID, runners[3].ID}; !slices.Equal(order, []int64{4, 3, 2, 1}) {
 		t.Error(order)

@@ -52,8 +52,11 @@ func (d Demand) unmatched(runners []Runner) string {
 	var known []string
 	where := ""
 	if d.Group != "" {
-		runners = slices.DeleteFunc(slices.Clone(runners), func(r Runner) bool { return !strings.EqualFold(r.Group, d.Group) })
-		if where = fmt.Sprintf(" in the group '%s'", d.Group); len(runners) == 0 {
+		runners = slices.DeleteFunc(slices.Clone(runners), func(r Runner) bool {
+			return !strings.EqualFold(r.Group, d.Group)
+		})
+		where = fmt.Sprintf(" in the group '%s'", d.Group)
+		if len(runners) == 0 {
 			return "there is no runner" + where
 		}
 	}

@@ -25,7 +25,9 @@ func (p *Planner) decide(action Action, place *Place) {
 func (p *Planner) advanceLeg(place *Place) {
 	leg := place.Leg
 	if leg.Cancellation != "" && leg.Status != Active && leg.Status != Completed {
-		leg.Status, leg.Conclusion, leg.Fault = Completed, result.Cancelled, CancelFault(leg.Cancellation)
+		leg.Status = Completed
+		leg.Conclusion = result.Cancelled
+		leg.Fault = CancelFault(leg.Cancellation)
 		leg.Jobs = nil // which only a reopened call has at this point
 	}
 	if leg.Status == Admitted {
@@ -68,7 +70,8 @@ func (p *Planner) launch(place *Place) {
 		leg.Requested++
 		p.decisions = append(p.decisions, Decision{Acquire, place, group})
 	case place.called != nil:
-		if leg.Status = Active; leg.Jobs != nil {
+		leg.Status = Active
+		if leg.Jobs != nil {
 			return // it was reopened
 		}
 		for _, definition := range place.called.Jobs {
@@ -98,7 +101,8 @@ func (p *Planner) applySelection() {
 	if len(p.run.Selection.Jobs) == 0 {
 		return
 	}
-	w, jobs := p.root.called, p.run.Root.Jobs
+	w := p.root.called
+	jobs := p.run.Root.Jobs
 	wanted := make([]bool, len(jobs))
 	for _, id := range p.run.Selection.Jobs {
 		if i := w.JobIndex(id); i >= 0 {
@@ -107,7 +111,8 @@ func (p *Planner) applySelection() {
 	}
 	for _, i := range slices.Backward(w.Order) {
 		if !wanted[i] {
-			jobs[i].Unselected, jobs[i].Result = true, result.Skipped
+			jobs[i].Unselected = true
+			jobs[i].Result = result.Skipped
 			continue
 		}
 		for _, need := range w.Jobs[i].Needs {
@@ -125,12 +130,14 @@ func (p *Planner) advanceCall(call *Place) {
 		if job.Result == "" && (job.Legs != nil || call.needsMet(i)) {
 			p.advanceJob(call.inner(i))
 		}
-		combined, open = worse(combined, job.Result), open || job.Result == ""
+		combined = worse(combined, job.Result)
+		open = open || job.Result == ""
 	}
 	if open {
 		return
 	}
-	call.Leg.Status, call.Leg.Conclusion = Completed, combined
+	call.Leg.Status = Completed
+	call.Leg.Conclusion = combined
 	if call.Leg.Cancellation != "" && combined != result.Failure {
 		call.Leg.Conclusion = result.Cancelled
 	}
@@ -140,7 +147,9 @@ func (p *Planner) advanceCall(call *Place) {
 }
 
 func (p *Place) needsMet(i int) bool {
-	return !slices.ContainsFunc(p.called.Jobs[i].Needs, func(need *schema.Node) bool { return p.job(need.Text()).Result == "" })
+	return !slices.ContainsFunc(p.called.Jobs[i].Needs, func(need *schema.Node) bool {
+		return p.job(need.Text()).Result == ""
+	})
 }
 
 // job returns a job of the call by id.
@@ -192,7 +201,8 @@ func (p *Planner) advanceJob(place *Place) {
 
 // advanceLegs reports whether a leg ended, which may cancel others or make room for one.
 func (p *Planner) advanceLegs(place *Place) (ended bool) {
-	job, busy := place.Job, 0
+	job := place.Job
+	busy := 0
 	for _, leg := range job.Legs {
 		if leg.Announced {
 			continue

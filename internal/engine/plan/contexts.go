@@ -18,7 +18,8 @@ type scope struct {
 func (s scope) Context(name string) expr.Value { return s.contexts.Get(name) }
 
 func (s scope) Call(name string, args []expr.Value) (expr.Value, error) {
-	cancelled, ancestors := s.place.Caller.Leg.Cancellation != "", s.place.Job.Ancestors
+	cancelled := s.place.Caller.Leg.Cancellation != ""
+	ancestors := s.place.Job.Ancestors
 	if len(args) > 0 {
 		ancestors = Ancestry{}
 	}
@@ -71,7 +72,8 @@ func (p *Planner) jobScope(place *Place) scope {
 
 // context is the job's entry in `needs` or `jobs`.
 func (j *Job) context() expr.Value {
-	conclusion, outputs := expr.String(string(j.Result)), j.Outputs
+	conclusion := expr.String(string(j.Result))
+	outputs := j.Outputs
 	if j.Result == undecided {
 		conclusion = expr.Unknown()
 	}

@@ -10,8 +10,14 @@ import (
 func (p *Planner) Describe(place *Place) report.Job {
 	leg := place.Leg
 	job := report.Job{
-		Key: leg.Key, Name: leg.Name, Workflow: p.root.called.Location.Path, Title: p.run.Title,
-		Matrix: place.Matrices(), Environment: leg.Environment, Reason: leg.Reason, Tolerated: leg.ContinueOnError && leg.Broken(),
+		Key:         leg.Key,
+		Name:        leg.Name,
+		Workflow:    p.root.called.Location.Path,
+		Title:       p.run.Title,
+		Matrix:      place.Matrices(),
+		Environment: leg.Environment,
+		Reason:      leg.Reason,
+		Tolerated:   leg.ContinueOnError && leg.Broken(),
 	}
 	if place.Job != nil {
 		job.ID = place.Job.ID

@@ -36,7 +36,8 @@ func (p *Planner) expand(place *Place) {
 	if !wanted || err != nil {
 		leg := p.placeholder(place)
 		if p.settle(leg, err) {
-			leg.Conclusion, job.Outputs = undecided, expr.Unknown()
+			leg.Conclusion = undecided
+			job.Outputs = expr.Unknown()
 		} else if err == nil {
 			leg.skip(place.skipReason())
 		}
@@ -67,9 +68,15 @@ func (p *Planner) expand(place *Place) {
 func (p *Planner) settle(l *Leg, err error) (deferred bool) {
 	switch {
 	case errors.Is(err, expr.ErrUnknown):
-		l.Status, l.Conclusion, l.Deferred, l.Reason = Completed, result.Success, true, "it depends on an output"
+		l.Status = Completed
+		l.Conclusion = result.Success
+		l.Deferred = true
+		l.Reason = "it depends on an output"
 	case errors.Is(err, workflow.ErrUnavailable) && p.supplied != nil:
-		l.Status, l.Conclusion, l.Deferred, l.Reason = Completed, result.Success, true, "its workflow has not been fetched"
+		l.Status = Completed
+		l.Conclusion = result.Success
+		l.Deferred = true
+		l.Reason = "its workflow has not been fetched"
 	case err != nil:
 		l.fail(err)
 	}
@@ -179,7 +186,9 @@ func (p *Planner) bestName(place *Place, combination workflow.Combination) strin
 
 // prepare evaluates what must be known of a leg before it starts.
 func (p *Planner) prepare(place *Place, combination workflow.Combination) error {
-	leg, definition, scope := place.Leg, place.Definition, p.legScope(place)
+	leg := place.Leg
+	definition := place.Definition
+	scope := p.legScope(place)
 	name, nameErr := p.name(place, combination)
 	leg.Name = place.qualify(name)
 	var shapeErr error
@@ -216,7 +225,8 @@ func (l *Leg) locate(definition *workflow.Job, scope expr.Scope) error {
 	if err != nil {
 		return err
 	}
-	l.Labels, l.RunnerGroup = append(runsOn.Texts(), runsOn.Get("labels").Texts()...), runsOn.Get("group").Text()
+	l.Labels = append(runsOn.Texts(), runsOn.Get("labels").Texts()...)
+	l.RunnerGroup = runsOn.Get("group").Text()
 	if l.Labels == nil && l.RunnerGroup == "" {
 		return schema.Problems{{Pos: runsOn.Pos, Message: "'runs-on' names no label and no group"}}
 	}
@@ -231,7 +241,8 @@ func (l *Leg) limit(definition *workflow.Job, scope expr.Scope) error {
 	tolerant, tolerantErr := definition.ContinueOnError.Eval(scope)
 	timeout, timeoutErr := definition.Timeout.Eval(scope)
 	cancelTimeout, cancelErr := definition.CancelTimeout.Eval(scope)
-	l.Environment, l.ContinueOnError = environment.Text(), tolerant.True()
+	l.Environment = environment.Text()
+	l.ContinueOnError = tolerant.True()
 	l.TimeoutMinutes = minutes(timeout, defaultTimeout)
 	l.CancelTimeoutMinutes = max(minutes(cancelTimeout, defaultCancelTimeout), minCancelTimeout)
 	return cmp.Or(environmentErr, tolerantErr, timeoutErr, cancelErr)
@@ -251,9 +262,11 @@ func (p *Planner) callInputs(call *workflow.Call, scope expr.Scope) (*expr.Objec
 	}
 	inputs := expr.NewObject()
 	for _, input := range call.Workflow.Event("workflow_call").Inputs {
-		source, sourceScope := given[strings.ToLower(input.Name)], scope
+		source := given[strings.ToLower(input.Name)]
+		sourceScope := scope
 		if source == nil {
-			source, sourceScope = input.Default, p.workflowScope(inputs)
+			source = input.Default
+			sourceScope = p.workflowScope(inputs)
 		}
 		switch evaluated, err := source.Eval(sourceScope); {
 		case errors.Is(err, expr.ErrUnknown):

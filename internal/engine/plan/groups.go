@@ -30,9 +30,11 @@ func (g Groups) Acquire(m Member, c workflow.Concurrency) (held bool, displaced 
 	case c.Queue && len(line) > maxQueued:
 		return false, []Member{m}
 	case c.CancelInProgress:
-		displaced, line = slices.Clone(line), line[:1]
+		displaced = slices.Clone(line)
+		line = line[:1]
 	case !c.Queue:
-		displaced, line = slices.Clone(line[1:]), line[:1]
+		displaced = slices.Clone(line[1:])
+		line = line[:1]
 	}
 	g[name] = append(line, m)
 	return len(line) == 0, displaced

@@ -19,7 +19,10 @@ func load(t rapid.TB, files map[string]string, name string) *workflow.Workflow {
 		}
 		return workflow.File{}, os.ErrNotExist
 	}
-	w, err := workflow.Loader{Read: read, Limits: workflow.DefaultLimits()}.Load(".github/workflows/"+name, files[".github/workflows/"+name])
+	w, err := workflow.Loader{
+		Read:   read,
+		Limits: workflow.DefaultLimits(),
+	}.Load(".github/workflows/"+name, files[".github/workflows/"+name])
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +67,10 @@ func TestPreview(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			files := map[string]string{".github/workflows/w.yml": "on: push\njobs:\n  " + c.jobs, ".github/workflows/called.yml": called}
+			files := map[string]string{
+				".github/workflows/w.yml":      "on: push\njobs:\n  " + c.jobs,
+				".github/workflows/called.yml": called,
+			}
 			planner, err := plan.New(load(t, files, "w.yml"), plan.Request{})
 			if err != nil {
 				t.Fatal(err)
@@ -86,7 +92,8 @@ func TestPreview(t *testing.T) {
 }
 
 func TestAFullQueueTurnsTheNewcomerAway(t *testing.T) {
-	groups, queue := plan.Groups{}, workflow.Concurrency{Group: "g", Queue: true}
+	groups := plan.Groups{}
+	queue := workflow.Concurrency{Group: "g", Queue: true}
 	for run := range 102 {
 		held, displaced := groups.Acquire(plan.Member{Run: run}, queue)
 		if held != (run == 0) || (len(displaced) > 0) != (run == 101) {

@@ -51,7 +51,14 @@ type Planner struct {
 // New starts a run. Its error is a schema.Problems.
 func New(w *workflow.Workflow, request Request) (*Planner, error) {
 	root := &Leg{Status: Admitted, Inputs: request.Inputs}
-	run := &Run{Version: stateVersion, Title: w.Name, Github: request.Github, Vars: request.Vars, Selection: request.Selection, Root: root}
+	run := &Run{
+		Version:   stateVersion,
+		Title:     w.Name,
+		Github:    request.Github,
+		Vars:      request.Vars,
+		Selection: request.Selection,
+		Root:      root,
+	}
 	p, err := Resume(w, run)
 	if err != nil {
 		return nil, err
@@ -133,7 +140,10 @@ func (p *Planner) Refuse(key string, cause result.Cause, message string) {
 func (p *Planner) Finish(key string, outcome result.Job) {
 	place := p.places[key]
 	if leg := place.Leg; leg.Status == Active {
-		leg.Status, leg.Conclusion, leg.Fault, leg.Refused = Completed, outcome.Conclusion, outcome.Fault, outcome.Refused
+		leg.Status = Completed
+		leg.Conclusion = outcome.Conclusion
+		leg.Fault = outcome.Fault
+		leg.Refused = outcome.Refused
 		place.Job.mergeOutputs(expr.ObjectOf(outcome.Outputs).Value())
 	}
 }
@@ -156,7 +166,10 @@ func (j *Job) mergeOutputs(outputs expr.Value) {
 
 // fail ends a leg for a mistake in its workflow.
 func (l *Leg) fail(err error) {
-	l.Status, l.Conclusion, l.Fault, l.Rejected = Completed, result.Failure, ConfigFault(err), true
+	l.Status = Completed
+	l.Conclusion = result.Failure
+	l.Fault = ConfigFault(err)
+	l.Rejected = true
 }
 
 // ConfigFault describes an error from parsing or evaluating a file, unless it has a cause already.
@@ -166,13 +179,17 @@ func ConfigFault(err error) *result.Fault {
 	}
 	fault := &result.Fault{Cause: result.CauseConfig, Message: err.Error()}
 	if problems, ok := errors.AsType[schema.Problems](err); ok {
-		fault.Message, fault.Advice, fault.Location = problems[0].Message, problems[0].Hint, problems[0].Pos.String()
+		fault.Message = problems[0].Message
+		fault.Advice = problems[0].Hint
+		fault.Location = problems[0].Pos.String()
 	}
 	return fault
 }
 
 func (l *Leg) skip(reason string) {
-	l.Status, l.Conclusion, l.Reason = Completed, result.Skipped, reason
+	l.Status = Completed
+	l.Conclusion = result.Skipped
+	l.Reason = reason
 }
 
 // need adds the group of a `concurrency` key to those that the leg must hold.

@@ -66,7 +66,14 @@ func TestAnyGraphEndsAndNoJobStartsBeforeItsNeeds(t *testing.T) {
 		for level := range 3 {
 			files[fmt.Sprintf(".github/workflows/%d.yml", level)] = drawWorkflow(t, level, 3)
 		}
-		w := &world{T: t, workflow: load(t, files, "0.yml"), groups: plan.Groups{}, running: map[string][]string{}, started: map[string]bool{}, ended: map[string]bool{}}
+		w := &world{
+			T:        t,
+			workflow: load(t, files, "0.yml"),
+			groups:   plan.Groups{},
+			running:  map[string][]string{},
+			started:  map[string]bool{},
+			ended:    map[string]bool{},
+		}
 		var err error
 		if w.planner, err = plan.New(w.workflow, plan.Request{}); err != nil {
 			t.Fatal(err)
@@ -98,12 +105,14 @@ func (w *world) rerun() {
 		return
 	}
 	w.restartQuietly()
-	w.started, w.ended = map[string]bool{}, map[string]bool{}
+	w.started = map[string]bool{}
+	w.ended = map[string]bool{}
 	for place := range w.planner.Legs() {
 		if leg := place.Leg; leg.CutShort() {
 			w.Fatalf("%s was not reopened", leg.Key)
 		} else if leg.Status == plan.Completed {
-			w.started[leg.Key], w.ended[leg.Key] = true, true
+			w.started[leg.Key] = true
+			w.ended[leg.Key] = true
 		}
 	}
 	w.play()
@@ -121,7 +130,10 @@ func (w *world) step() {
 	default:
 		key := rapid.SampledFrom(slices.Sorted(maps.Keys(w.running))).Draw(w.T, "finishes")
 		conclusions := []result.Conclusion{result.Success, result.Success, result.Success, result.Failure, result.Cancelled}
-		w.planner.Finish(key, result.Job{Conclusion: rapid.SampledFrom(conclusions).Draw(w.T, "conclusion"), Outputs: map[string]string{"from": key}})
+		w.planner.Finish(key, result.Job{
+			Conclusion: rapid.SampledFrom(conclusions).Draw(w.T, "conclusion"),
+			Outputs:    map[string]string{"from": key},
+		})
 		delete(w.running, key)
 	}
 }
@@ -196,7 +208,8 @@ func (w *world) start(place *plan.Place) {
 	if w.started[key] {
 		w.Fatalf("%s started twice", key)
 	}
-	w.started[key], w.running[key] = true, nil
+	w.started[key] = true
+	w.running[key] = nil
 	for at := place; at.Job != nil; at = at.Caller {
 		scope := strings.TrimPrefix(at.Caller.Leg.Key+"/", "/")
 		for _, need := range at.Definition.Needs {
@@ -213,7 +226,9 @@ func (w *world) start(place *plan.Place) {
 func (w *world) checkLimits(key string, at *plan.Place) {
 	busy := 0
 	for _, leg := range at.Job.Legs {
-		if slices.ContainsFunc(slices.Collect(maps.Keys(w.running)), func(other string) bool { return within(other, leg.Key) }) {
+		if slices.ContainsFunc(slices.Collect(maps.Keys(w.running)), func(other string) bool {
+			return within(other, leg.Key)
+		}) {
 			busy++
 		}
 	}

@@ -32,14 +32,17 @@ func (p *Place) reopenJobs(wanted func(*Leg) bool) (reopened bool) {
 	for _, i := range p.called.Order {
 		inner := p.inner(i)
 		job := inner.Job
-		afresh := slices.ContainsFunc(inner.Definition.Needs, func(need *schema.Node) bool { return p.job(need.Text()).Result == "" })
+		afresh := slices.ContainsFunc(inner.Definition.Needs, func(need *schema.Node) bool {
+			return p.job(need.Text()).Result == ""
+		})
 		for _, leg := range job.Legs {
 			switch place := inner.with(leg); {
 			case place.IsJob() && wanted(leg) && (leg.Rejected || leg.Conclusion == result.Skipped):
 				afresh = true // it was never prepared
 			case place.IsJob() && wanted(leg), !place.IsJob() && place.reopenJobs(wanted):
 				leg.rewind(Pending)
-				job.Result, job.Reconsidered = "", false
+				job.Result = ""
+				job.Reconsidered = false
 			}
 		}
 		if afresh && !job.Unselected {
@@ -53,6 +56,13 @@ func (p *Place) reopenJobs(wanted func(*Leg) bool) (reopened bool) {
 }
 
 func (l *Leg) rewind(status Status) {
-	l.Status, l.Requested, l.Cancellation, l.Stopping = status, 0, "", false
-	l.Conclusion, l.Fault, l.Refused, l.Rejected, l.Announced = "", nil, false, false, false
+	l.Status = status
+	l.Requested = 0
+	l.Cancellation = ""
+	l.Stopping = false
+	l.Conclusion = ""
+	l.Fault = nil
+	l.Refused = false
+	l.Rejected = false
+	l.Announced = false
 }

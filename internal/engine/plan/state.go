@@ -187,9 +187,15 @@ func (p *Place) show(yield func(*Place) bool) bool {
 		return false
 	}
 	for i, job := range p.Leg.Jobs {
-		inner, legs := p.inner(i), job.Legs
+		inner := p.inner(i)
+		legs := job.Legs
 		if legs == nil && !job.Unselected {
-			legs = []*Leg{{Key: inner.key(), Name: inner.qualify(cmp.Or(inner.Definition.Name.Text(), job.ID)), Status: Pending, Reason: "waiting for the jobs that it needs"}}
+			legs = []*Leg{{
+				Key:    inner.key(),
+				Name:   inner.qualify(cmp.Or(inner.Definition.Name.Text(), job.ID)),
+				Status: Pending,
+				Reason: "waiting for the jobs that it needs",
+			}}
 		}
 		for _, leg := range legs {
 			if !inner.with(leg).show(yield) {

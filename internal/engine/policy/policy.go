@@ -91,11 +91,23 @@ func Parse(file, text string) (Policy, error) {
 	}
 	number := schema.Number()
 	rule := schema.Struct(schema.Fields{
-		"memory": schema.String(), "cpus": number, "gpus": number, "tpus": number, "retries": number,
-		"retry-deployments": schema.Bool(), "retry-memory": schema.String(), "queue-timeout-minutes": number, "priority": number,
+		"memory":                schema.String(),
+		"cpus":                  number,
+		"gpus":                  number,
+		"tpus":                  number,
+		"retries":               number,
+		"retry-deployments":     schema.Bool(),
+		"retry-memory":          schema.String(),
+		"queue-timeout-minutes": number,
+		"priority":              number,
 	}).OrNull()
 	rules := schema.MapOf(rule).OrNull()
-	root, problems := schema.Conform(raw, schema.Struct(schema.Fields{"defaults": rule, "labels": rules, "jobs": rules, "signatures": signaturesType()}).OrNull())
+	root, problems := schema.Conform(raw, schema.Struct(schema.Fields{
+		"defaults":   rule,
+		"labels":     rules,
+		"jobs":       rules,
+		"signatures": signaturesType(),
+	}).OrNull())
 	if len(problems) > 0 {
 		return Policy{}, problems
 	}
@@ -104,7 +116,8 @@ func Parse(file, text string) (Policy, error) {
 		p.labels[strings.ToLower(label.Text())] = convert(rule, &problems)
 	}
 	for id, rule := range root.Get("jobs").Entries() {
-		p.jobs[strings.ToLower(id.Text())], p.JobKeys = convert(rule, &problems), append(p.JobKeys, id)
+		p.jobs[strings.ToLower(id.Text())] = convert(rule, &problems)
+		p.JobKeys = append(p.JobKeys, id)
 	}
 	p.Signatures = convertSignatures(root.Get("signatures"), &problems)
 	return p, problems.Err()
@@ -114,13 +127,18 @@ func convert(rule *schema.Node, problems *schema.Problems) (r Rule) {
 	memory := func(key string) int64 {
 		var size bytesize.Size
 		if given := rule.Get(key); given != nil && (size.Set(given.Text()) != nil || size < MinMemory) {
-			problems.Add(schema.Problem{Pos: given.Pos, Message: "'" + given.Text() + "' is no memory limit", Hint: "write at least 6M, with a unit, as in 16G"})
+			problems.Add(schema.Problem{
+				Pos:     given.Pos,
+				Message: "'" + given.Text() + "' is no memory limit",
+				Hint:    "write at least 6M, with a unit, as in 16G",
+			})
 		}
 		return int64(size)
 	}
 	r.Memory, r.RetryMemory = memory("memory"), memory("retry-memory")
 	if cpus := rule.Get("cpus"); cpus != nil {
-		if r.CPUs = cpus.Value().Number(); !(r.CPUs >= MinCPUs && r.CPUs <= math.MaxInt16) {
+		r.CPUs = cpus.Value().Number()
+		if !(r.CPUs >= MinCPUs && r.CPUs <= math.MaxInt16) {
 			problems.Addf(cpus.Pos, "'cpus' must be from %v to %d", MinCPUs, math.MaxInt16)
 		}
 	}
@@ -142,7 +160,8 @@ func convert(rule *schema.Node, problems *schema.Problems) (r Rule) {
 	}
 	if given := rule.Get("queue-timeout-minutes"); given != nil {
 		minutes := given.Value().Number()
-		if r.QueueTimeout = time.Duration(min(minutes, math.MaxInt16) * float64(time.Minute)); !(minutes > 0) {
+		r.QueueTimeout = time.Duration(min(minutes, math.MaxInt16) * float64(time.Minute))
+		if !(minutes > 0) {
 			problems.Addf(given.Pos, "'queue-timeout-minutes' must be above 0")
 		}
 	}

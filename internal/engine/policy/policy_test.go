@@ -20,7 +20,12 @@ jobs:
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := p.For("LINT", []string{"big", "small"}).Resources, (policy.Resources{Memory: 60 << 30, CPUs: 16, GPUs: new(0), TPUs: new(4)}); !reflect.DeepEqual(got, want) {
+	if got, want := p.For("LINT", []string{"big", "small"}).Resources, (policy.Resources{
+		Memory: 60 << 30,
+		CPUs:   16,
+		GPUs:   new(0),
+		TPUs:   new(4),
+	}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 	if got, want := p.For("empty", []string{"other"}).Resources, (policy.Resources{Memory: 8 << 30, GPUs: new(1)}); !reflect.DeepEqual(got, want) {

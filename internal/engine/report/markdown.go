@@ -39,7 +39,9 @@ func (f Finding) Label() string {
 
 // code makes any text a code span, in which nothing is markup, a link or a mention.
 func code(text string) string {
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r)
+	}), " ")
 	fence := "`"
 	for strings.Contains(text, fence) {
 		fence += "`"
@@ -126,7 +128,8 @@ func (f Finding) markdown() string {
 	item("History", prose(strings.Join(f.History.Lines(), "; ")))
 	item("Advice", prose(f.Advice))
 	if len(f.Evidence) > 0 {
-		lines, fence := strings.Join(f.Evidence, "\n"), "```"
+		lines := strings.Join(f.Evidence, "\n")
+		fence := "```"
 		for strings.Contains(lines, fence) {
 			fence += "`"
 		}

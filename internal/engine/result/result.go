@@ -111,7 +111,9 @@ func (p Problem) Detail() string {
 }
 
 // ExitMessage is GitHub's line for a step that exits with a code other than 0.
-func ExitMessage(code int) string { return fmt.Sprintf("Process completed with exit code %d.", code) }
+func ExitMessage(code int) string {
+	return fmt.Sprintf("Process completed with exit code %d.", code)
+}
 
 // Job is the outcome of one attempt at a job. All its text is masked.
 type Job struct {

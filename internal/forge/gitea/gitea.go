@@ -43,12 +43,22 @@ func (f Forge) Receive(header http.Header, body []byte) (forge.Delivery, error) 
 		return forge.Delivery{}, err
 	}
 	event := header.Get("X-Gitea-Event")
-	if state, ok := map[string]string{"pull_request_approved": "approved", "pull_request_rejected": "changes_requested", "pull_request_comment": "commented"}[event]; ok {
+	if state, ok := map[string]string{
+		"pull_request_approved": "approved",
+		"pull_request_rejected": "changes_requested",
+		"pull_request_comment":  "commented",
+	}[event]; ok {
 		event = "pull_request_review"
 		review := payload.Get("review").Object().Clone()
 		payload.Set("review", review.SetString("state", state).Set("body", review.Get("content")).Value())
 	}
-	actions := map[string]string{"synchronized": "synchronize", "label_updated": "labeled", "label_cleared": "unlabeled", "reviewed": "submitted", "updated": "edited"}
+	actions := map[string]string{
+		"synchronized":  "synchronize",
+		"label_updated": "labeled",
+		"label_cleared": "unlabeled",
+		"reviewed":      "submitted",
+		"updated":       "edited",
+	}
 	if action, ok := actions[payload.Get("action").String()]; ok {
 		payload.SetString("action", action)
 	}
@@ -114,7 +124,8 @@ func (f Forge) ChangedFiles(ctx context.Context, repository string, number int) 
 		files, more, err = f.get(ctx, repository, fmt.Sprintf("/pulls/%d/files?limit=%d&page=%d", number, perPage, page))
 		for _, file := range files.Items() {
 			name := file.At("filename").String()
-			if paths = append(paths, name); cmp.Or(file.At("previous_filename").String(), name) != name {
+			paths = append(paths, name)
+			if cmp.Or(file.At("previous_filename").String(), name) != name {
 				paths = append(paths, file.At("previous_filename").String())
 			}
 		}
@@ -143,7 +154,12 @@ func (f Forge) Probe(ctx context.Context) error {
 // Publish implements forge.Forge.
 func (f Forge) Publish(ctx context.Context, c forge.Check) (int64, error) {
 	const maxText = 255
-	status := map[string]string{"state": c.Status(), "context": forge.Clip(c.Name, maxText), "description": forge.Clip(c.Title, maxText), "target_url": c.URL}
+	status := map[string]string{
+		"state":       c.Status(),
+		"context":     forge.Clip(c.Name, maxText),
+		"description": forge.Clip(c.Title, maxText),
+		"target_url":  c.URL,
+	}
 	_, err := f.call(ctx, http.MethodPost, c.Repository, "/statuses/"+c.Commit, status, &struct{}{})
 	return 0, err
 }

@@ -39,7 +39,9 @@ func newApp(s *site, credentials forge.Credentials) (*app, error) {
 		return nil, errors.New("the App's private key is not the RSA key, in PKCS #1, that GitHub made")
 	}
 	a := &app{site: s, key: key, tokens: map[string]forge.Token{}}
-	s.bot, s.appID, s.token = credentials.Slug+"[bot]", credentials.AppID, a.ownToken
+	s.bot = credentials.Slug + "[bot]"
+	s.appID = credentials.AppID
+	s.token = a.ownToken
 	return a, nil
 }
 
@@ -65,7 +67,9 @@ func (a *app) asApp(ask func(*github.Client) error) error {
 	}
 	now := time.Now()
 	token, err := jwt.Signed(signer).Claims(jwt.Claims{
-		Issuer: strconv.FormatInt(a.appID, 10), IssuedAt: jwt.NewNumericDate(now.Add(-time.Minute)), Expiry: jwt.NewNumericDate(now.Add(8 * time.Minute)),
+		Issuer:   strconv.FormatInt(a.appID, 10),
+		IssuedAt: jwt.NewNumericDate(now.Add(-time.Minute)),
+		Expiry:   jwt.NewNumericDate(now.Add(8 * time.Minute)),
 	}).Serialize()
 	if err != nil {
 		return err
@@ -81,7 +85,11 @@ func (a *app) ownToken(ctx context.Context, repository, stale string) (string, e
 	if token.Text != stale && time.Until(token.Expires) > leastLeft {
 		return token.Text, nil
 	}
-	token, err := a.JobToken(ctx, repository, map[string]string{"checks": "write", "contents": "read", "pull-requests": "read"})
+	token, err := a.JobToken(ctx, repository, map[string]string{
+		"checks":        "write",
+		"contents":      "read",
+		"pull-requests": "read",
+	})
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tokens[repository] = token

@@ -29,7 +29,10 @@ func (s statuses) Publish(ctx context.Context, c forge.Check) (int64, error) {
 	description := strings.Map(func(r rune) rune { return min(r, 0xFFFD) }, c.Title)
 	return 0, s.in(ctx, c.Repository, func(client *github.Client, owner, name string) error {
 		_, _, err := client.Repositories.CreateStatus(ctx, owner, name, c.Commit, github.RepoStatus{
-			State: new(c.Status()), Context: new(forge.Clip(c.Name, maxTitle)), TargetURL: &c.URL, Description: new(forge.Clip(description, maxDescription)),
+			State:       new(c.Status()),
+			Context:     new(forge.Clip(c.Name, maxTitle)),
+			TargetURL:   &c.URL,
+			Description: new(forge.Clip(description, maxDescription)),
 		})
 		return err
 	})
@@ -42,7 +45,8 @@ func (a *app) Publish(ctx context.Context, c forge.Check) (int64, error) {
 		c.InDoubt = true // for the second go, after a token has expired
 		for first := true; err == nil && (first || sent < len(c.Annotations)); first = false {
 			batch := c.Annotations[min(sent, len(c.Annotations)):min(sent+annotationsPerRequest, len(c.Annotations))]
-			err, sent = sendCheck(ctx, client, owner, name, &c, batch), sent+len(batch)
+			err = sendCheck(ctx, client, owner, name, &c, batch)
+			sent = sent + len(batch)
 		}
 		return err
 	})
@@ -57,7 +61,12 @@ func (a *app) recall(ctx context.Context, client *github.Client, owner, name str
 	if !c.InDoubt || c.RemoteID != 0 && len(c.Annotations) == 0 {
 		return 0, nil
 	}
-	alike := &github.ListCheckRunsOptions{CheckName: new(forge.Clip(c.Name, maxTitle)), AppID: &a.appID, Filter: new("all"), ListOptions: github.ListOptions{PerPage: perPage}}
+	alike := &github.ListCheckRunsOptions{
+		CheckName:   new(forge.Clip(c.Name, maxTitle)),
+		AppID:       &a.appID,
+		Filter:      new("all"),
+		ListOptions: github.ListOptions{PerPage: perPage},
+	}
 	for run, err := range client.Checks.ListCheckRunsForRefIter(ctx, owner, name, c.Commit, alike) {
 		if err != nil {
 			return 0, err
@@ -77,14 +86,26 @@ func sendCheck(ctx context.Context, client *github.Client, owner, name string, c
 		return &github.Timestamp{Time: at.UTC().Truncate(time.Second)}
 	}
 	run := github.CreateCheckRunOptions{
-		Name: forge.Clip(c.Name, maxTitle), HeadSHA: c.Commit, DetailsURL: &c.URL, ExternalID: &c.ID, Status: new(string(c.State)), StartedAt: stamp(c.Started),
-		Output: &github.CheckRunOutput{Title: new(forge.Clip(c.Title, maxTitle)), Summary: new(forge.Clip(c.Summary, maxText))},
+		Name:       forge.Clip(c.Name, maxTitle),
+		HeadSHA:    c.Commit,
+		DetailsURL: &c.URL,
+		ExternalID: &c.ID,
+		Status:     new(string(c.State)),
+		StartedAt:  stamp(c.Started),
+		Output: &github.CheckRunOutput{
+			Title:   new(forge.Clip(c.Title, maxTitle)),
+			Summary: new(forge.Clip(c.Summary, maxText)),
+		},
 	}
 	if c.State != forge.Queued && c.State != forge.InProgress {
 		run.Status, run.Conclusion, run.CompletedAt = new("completed"), new(string(c.State)), stamp(cmp.Or(c.Ended, time.Now()))
 	}
 	if c.State == forge.Unapproved {
-		run.Actions = []*github.CheckRunAction{{Label: "Approve and run", Description: "Let this commit use the runners", Identifier: approveButton}}
+		run.Actions = []*github.CheckRunAction{{
+			Label:       "Approve and run",
+			Description: "Let this commit use the runners",
+			Identifier:  approveButton,
+		}}
 	}
 	for _, annotation := range annotations {
 		run.Output.Annotations = append(run.Output.Annotations, annotationOf(annotation))
@@ -106,16 +127,21 @@ func sendCheck(ctx context.Context, client *github.Client, owner, name string, c
 
 // annotationOf puts one without a file under .github, as GitHub Actions does.
 func annotationOf(a result.Annotation) *github.CheckRunAnnotation {
-	line, level := max(a.Line, 1), map[result.Severity]string{result.Error: "failure", result.Warning: "warning"}[a.Severity]
+	line := max(a.Line, 1)
+	level := map[result.Severity]string{result.Error: "failure", result.Warning: "warning"}[a.Severity]
 	out := &github.CheckRunAnnotation{
-		Path: new(cmp.Or(a.File, ".github")), StartLine: &line, EndLine: new(max(a.EndLine, line)),
-		AnnotationLevel: new(cmp.Or(level, "notice")), Message: new(forge.Clip(cmp.Or(strings.TrimSpace(a.Message), a.Title, "(no message)"), maxText)),
+		Path:            new(cmp.Or(a.File, ".github")),
+		StartLine:       &line,
+		EndLine:         new(max(a.EndLine, line)),
+		AnnotationLevel: new(cmp.Or(level, "notice")),
+		Message:         new(forge.Clip(cmp.Or(strings.TrimSpace(a.Message), a.Title, "(no message)"), maxText)),
 	}
 	if a.Title != "" {
 		out.Title = new(forge.Clip(a.Title, maxTitle))
 	}
 	if *out.EndLine == line && a.Column > 0 { // columns are refused across lines
-		out.StartColumn, out.EndColumn = &a.Column, new(max(a.EndColumn, a.Column))
+		out.StartColumn = &a.Column
+		out.EndColumn = new(max(a.EndColumn, a.Column))
 	}
 	return out
 }

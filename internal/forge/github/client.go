@@ -79,7 +79,10 @@ func (s *site) in(ctx context.Context, repository string, ask func(client *githu
 // refusalOf follows GitHub's advice: wait for Retry-After, or else for the reset, or else a minute.
 func refusalOf(err error) error {
 	limited := func(wait time.Duration) error {
-		return &forge.Error{Status: http.StatusTooManyRequests, RetryAt: time.Now().Add(min(max(wait, time.Second), time.Hour))}
+		return &forge.Error{
+			Status:  http.StatusTooManyRequests,
+			RetryAt: time.Now().Add(min(max(wait, time.Second), time.Hour)),
+		}
 	}
 	if primary, ok := errors.AsType[*github.RateLimitError](err); ok {
 		return limited(time.Until(primary.Rate.Reset.Time) + time.Second)

@@ -27,8 +27,13 @@ func (m Manifest) Form(address *url.URL, organization, state string) (action, ma
 	const events = "check_run check_suite create delete deployment deployment_status discussion discussion_comment fork gollum issue_comment issues label merge_group " +
 		"milestone page_build public pull_request pull_request_review pull_request_review_comment push registry_package release repository_dispatch status watch"
 	text, _ := json.Marshal(map[string]any{ // plain data
-		"name": m.Name, "url": m.Homepage, "redirect_url": m.Redirect, "public": false, "hook_attributes": map[string]string{"url": m.Webhook},
-		"default_permissions": permissions, "default_events": strings.Fields(events),
+		"name":                m.Name,
+		"url":                 m.Homepage,
+		"redirect_url":        m.Redirect,
+		"public":              false,
+		"hook_attributes":     map[string]string{"url": m.Webhook},
+		"default_permissions": permissions,
+		"default_events":      strings.Fields(events),
 	})
 	page := address.JoinPath("settings/apps/new")
 	if organization != "" {
@@ -43,7 +48,12 @@ func Convert(ctx context.Context, address *url.URL, code string) (credentials fo
 	s := site{root: APIRoot(address) + "/"}
 	err = s.bearing("", func(client *github.Client) error {
 		made, _, err := client.Apps.CompleteAppManifest(ctx, url.PathEscape(code))
-		credentials = forge.Credentials{AppID: made.GetID(), PrivateKey: made.GetPEM(), Slug: made.GetSlug(), WebhookSecret: made.GetWebhookSecret()}
+		credentials = forge.Credentials{
+			AppID:         made.GetID(),
+			PrivateKey:    made.GetPEM(),
+			Slug:          made.GetSlug(),
+			WebhookSecret: made.GetWebhookSecret(),
+		}
 		install = made.GetHTMLURL() + "/installations/new"
 		return err
 	})

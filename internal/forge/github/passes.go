@@ -175,7 +175,8 @@ func (f *passFinder) among(ctx context.Context, route, name string, counts func(
 	jobs, asked := f.jobs[route]
 	if !asked {
 		var err error
-		if jobs, err = pages(ctx, f.reader, route, func(page jobsPage) []job { return page.Jobs }); err != nil {
+		jobs, err = pages(ctx, f.reader, route, func(page jobsPage) []job { return page.Jobs })
+		if err != nil {
 			return nil, fmt.Errorf("list the jobs of an earlier run: %w", err)
 		}
 		f.jobs[route] = jobs

@@ -18,9 +18,14 @@ func (s *site) Merge(ctx context.Context, repository string, number int) (merge 
 		if err != nil {
 			return err
 		}
-		merge = forge.Merge{Head: pull.GetHead().GetSHA(), Ref: fmt.Sprintf("refs/pull/%d/merge", number), Conflict: pull.Mergeable != nil && !*pull.Mergeable}
+		merge = forge.Merge{
+			Head:     pull.GetHead().GetSHA(),
+			Ref:      fmt.Sprintf("refs/pull/%d/merge", number),
+			Conflict: pull.Mergeable != nil && !*pull.Mergeable,
+		}
 		if pull.GetState() == "closed" { // it will get no merge commit any more
-			merge.Commit, merge.Conflict = merge.Head, false
+			merge.Commit = merge.Head
+			merge.Conflict = false
 		} else if pull.GetMergeable() {
 			merge.Commit = pull.GetMergeCommitSHA()
 		}
@@ -36,7 +41,8 @@ func (s *site) ChangedFiles(ctx context.Context, repository string, number int) 
 			if err != nil || len(paths) >= forge.MaxChangedFiles {
 				return err
 			}
-			if paths = append(paths, file.GetFilename()); file.GetPreviousFilename() != "" {
+			paths = append(paths, file.GetFilename())
+			if file.GetPreviousFilename() != "" {
 				paths = append(paths, file.GetPreviousFilename())
 			}
 		}

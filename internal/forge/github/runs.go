@@ -51,7 +51,10 @@ func ParseRun(address string) (Run, error) {
 		n, _ := strconv.ParseInt(digits, 10, 64) // an absent one is 0
 		return n
 	}
-	return Run{&url.URL{Scheme: parsed.Scheme, Host: strings.TrimPrefix(strings.ToLower(parsed.Host), "www.")}, m[1], number(m[2]), number(m[3]), number(m[4])}, nil
+	return Run{&url.URL{
+		Scheme: parsed.Scheme,
+		Host:   strings.TrimPrefix(strings.ToLower(parsed.Host), "www."),
+	}, m[1], number(m[2]), number(m[3]), number(m[4])}, nil
 }
 
 // APIRoot returns where the REST API of a GitHub is.
@@ -155,7 +158,8 @@ func (r *Reader) jobs(ctx context.Context) ([]job, error) {
 		return jobs, err
 	}
 	var run job // whose conclusion and page it shares
-	if err = r.get(ctx, route, &run); run.Conclusion == "failure" || run.Conclusion == "startup_failure" {
+	err = r.get(ctx, route, &run)
+	if run.Conclusion == "failure" || run.Conclusion == "startup_failure" {
 		return []job{{Name: run.Name, Conclusion: "startup_failure", Page: run.Page}}, err
 	}
 	return nil, err
@@ -172,7 +176,8 @@ func (r *Reader) Read(ctx context.Context) ([]*diagnose.Record, error) {
 	r.passes = r.newPassFinder(ctx)
 	records := make([]*diagnose.Record, len(jobs))
 	for i, j := range jobs {
-		if records[i] = recordOf(j); j.Conclusion == "" {
+		records[i] = recordOf(j)
+		if j.Conclusion == "" {
 			r.notice("The run has not ended.")
 		}
 	}
@@ -198,15 +203,24 @@ func (r *Reader) notice(text string) {
 }
 
 func recordOf(j job) *diagnose.Record {
-	record := &diagnose.Record{Name: j.Name, Log: j.Page, Conclusion: cmp.Or(map[string]result.Conclusion{
-		"success": result.Success, "failure": result.Failure, "timed_out": result.Failure, "startup_failure": result.Failure, "cancelled": result.Cancelled,
-	}[j.Conclusion], result.Skipped)}
+	record := &diagnose.Record{
+		Name: j.Name,
+		Log:  j.Page,
+		Conclusion: cmp.Or(map[string]result.Conclusion{
+			"success":         result.Success,
+			"failure":         result.Failure,
+			"timed_out":       result.Failure,
+			"startup_failure": result.Failure,
+			"cancelled":       result.Cancelled,
+		}[j.Conclusion], result.Skipped),
+	}
 	if j.Conclusion == "startup_failure" {
 		record.Annotate(result.Error, "", "Invalid workflow file, by all signs: the run failed with no job. Its page says where.")
 	}
 	for _, step := range slices.Backward(j.Steps) {
 		if step.Conclusion == "failure" {
-			record.FailedStep, record.FailedAt = step.Name, step.Completed
+			record.FailedStep = step.Name
+			record.FailedAt = step.Completed
 		}
 	}
 	return record
@@ -235,11 +249,16 @@ func (r *Reader) fill(ctx context.Context, j job, record *diagnose.Record) error
 	if err != nil {
 		return err
 	}
-	annotations, err := pages(ctx, r, fmt.Sprintf("/check-runs/%s/annotations", path.Base(cmp.Or(j.CheckRun, strconv.FormatInt(j.ID, 10)))), func(page []annotation) []annotation { return page })
+	annotations, err := pages(ctx, r, fmt.Sprintf("/check-runs/%s/annotations", path.Base(cmp.Or(j.CheckRun, strconv.FormatInt(j.ID, 10)))), func(page []annotation) []annotation {
+		return page
+	})
 	// GitHub promises no order. Each has its line in its step's log, and for those of one step that is enough.
 	slices.SortStableFunc(annotations, func(a, b annotation) int { return a.lineInLog() - b.lineInLog() })
 	for _, a := range annotations {
-		record.Annotate(map[string]result.Severity{"failure": result.Error, "warning": result.Warning}[a.Level], "", a.Message)
+		record.Annotate(map[string]result.Severity{
+			"failure": result.Error,
+			"warning": result.Warning,
+		}[a.Level], "", a.Message)
 	}
 	return unless(err, "Some annotations are not there; the token needs 'checks: read'.")
 }
@@ -253,7 +272,8 @@ func (r *Reader) readLog(ctx context.Context, j job, record *diagnose.Record) er
 	defer file.remove()
 	if record.Conclusion == result.Failure {
 		var problem string
-		if record.Passed, problem = r.passes.sketch(ctx, j); problem != "" {
+		record.Passed, problem = r.passes.sketch(ctx, j)
+		if problem != "" {
 			r.notice(problem)
 		}
 	}

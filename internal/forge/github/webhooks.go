@@ -23,11 +23,13 @@ func (s *site) Receive(header http.Header, body []byte) (forge.Delivery, error) 
 
 func (s *site) delivery(id, event string, body []byte) (forge.Delivery, error) {
 	payload, err := forge.ParsePayload(body)
-	d, at := forge.Delivery{ID: id, Event: event, Payload: payload}, payload.Value().At
+	d := forge.Delivery{ID: id, Event: event, Payload: payload}
+	at := payload.Value().At
 	// As on GitHub, a job's token can start runs in this one way.
 	d.Own = s.bot != "" && at("sender", "login").String() == s.bot && event != "repository_dispatch"
 	if (event == "check_run" || event == "check_suite") && s.appID != 0 && at(event, "app", "id").String() == strconv.FormatInt(s.appID, 10) {
-		switch d.Event = ""; at("action").String() {
+		d.Event = ""
+		switch at("action").String() {
 		case "rerequested":
 			d.Event = forge.RerunEvent
 		case "requested_action":

@@ -44,8 +44,14 @@ func TestParseAssignments(t *testing.T) {
 func TestParseDeclaration(t *testing.T) {
 	digest := "sha256:" + strings.Repeat("a", 64)
 	for line, want := range map[string]command.Declaration{
-		"dist/a.whl": {Path: "dist/a.whl"}, "FILE://a@" + digest: {Path: "a@" + digest}, "a@sha256:abc": {Path: "a@sha256:abc"},
-		"oci://r/a@" + digest: {Image: "r/a", Digest: digest}, "oci://r/a:1": {}, "s3://a": {}, "a=b": {}, "file://": {},
+		"dist/a.whl":          {Path: "dist/a.whl"},
+		"FILE://a@" + digest:  {Path: "a@" + digest},
+		"a@sha256:abc":        {Path: "a@sha256:abc"},
+		"oci://r/a@" + digest: {Image: "r/a", Digest: digest},
+		"oci://r/a:1":         {},
+		"s3://a":              {},
+		"a=b":                 {},
+		"file://":             {},
 	} {
 		if got, err := command.ParseDeclaration(line); got != want || (err != nil) != (want == command.Declaration{}) {
 			t.Errorf("%q gives %+v, %v", line, got, err)

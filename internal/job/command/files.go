@@ -17,8 +17,10 @@ func ParseAssignments(text string) ([]Assignment, error) {
 	var assignments []Assignment
 	lines := strings.Split(text, "\n")
 	for i := 0; i < len(lines); i++ {
-		line, number := lines[i], i+1
-		equals, heredoc := strings.Index(line, "="), strings.Index(line, "<<")
+		line := lines[i]
+		number := i + 1
+		equals := strings.Index(line, "=")
+		heredoc := strings.Index(line, "<<")
 		switch {
 		case line == "":
 		case equals == 0 || heredoc == 0:

@@ -133,7 +133,8 @@ func (s *Scanner) Scan(active []*Matcher, line string) (*Match, error) {
 		}
 		if match != nil {
 			s.progress = map[*Matcher][]*Match{m: s.progress[m]}
-			match.Severity, match.FromPath = cmp.Or(match.Severity, m.Severity), cmp.Or(match.FromPath, m.FromPath)
+			match.Severity = cmp.Or(match.Severity, m.Severity)
+			match.FromPath = cmp.Or(match.FromPath, m.FromPath)
 			return match, dropped
 		}
 	}
@@ -148,7 +149,8 @@ func (s *Scanner) advance(m *Matcher, line string) (*Match, error) {
 	if s.progress == nil {
 		s.progress = map[*Matcher][]*Match{}
 	}
-	before, after := s.progress[m], make([]*Match, last)
+	before := s.progress[m]
+	after := make([]*Match, last)
 	s.progress[m] = after
 	for i := last; i >= 0; i-- {
 		sofar := &Match{}

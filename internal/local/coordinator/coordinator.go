@@ -152,7 +152,8 @@ func (c *Coordinator) apply(member plan.Member, decision plan.Decision) {
 func (c *Coordinator) enqueue(member plan.Member, place *plan.Place) {
 	l := &lease{coordinator: c, member: member}
 	l.cancelled, l.cancel = context.WithCancelCause(context.Background())
-	c.leases[member], c.queue = l, append(c.queue, l)
+	c.leases[member] = l
+	c.queue = append(c.queue, l)
 	c.open++
 	if err := l.specify(place); err != nil {
 		c.withdraw(l, result.Job{Conclusion: result.Failure, Fault: plan.ConfigFault(err)})
@@ -177,7 +178,8 @@ func (c *Coordinator) withdraw(l *lease, outcome result.Job) {
 
 func (c *Coordinator) complete(l *lease, outcome result.Job) {
 	l.cancel(nil)
-	l.outcome, l.spec = outcome, nil
+	l.outcome = outcome
+	l.spec = nil
 	c.open--
 	c.Runs[l.member.Run].Planner.Finish(l.member.Key, outcome)
 }

@@ -41,10 +41,15 @@ func (l *lease) specify(place *plan.Place) error {
 	secrets, err := planner.Secrets(place, c.Secrets)
 	l.name = c.label(l.member.Run, place)
 	l.spec = &job.Spec{
-		ID: len(c.leases), Workflow: place.Workflow, Job: place.Definition, Leg: *place.Leg,
-		Contexts: planner.Contexts(place), Secrets: secrets, CacheModes: place.CacheModes(),
-		PassKey: job.PassKey(c.Runs[l.member.Run].Workflow.Location.Path, place),
-		Masks:   job.Masks(c.Secrets), // a host job can come across a secret that was not passed to it
+		ID:         len(c.leases),
+		Workflow:   place.Workflow,
+		Job:        place.Definition,
+		Leg:        *place.Leg,
+		Contexts:   planner.Contexts(place),
+		Secrets:    secrets,
+		CacheModes: place.CacheModes(),
+		PassKey:    job.PassKey(c.Runs[l.member.Run].Workflow.Location.Path, place),
+		Masks:      job.Masks(c.Secrets), // a host job can come across a secret that was not passed to it
 	}
 	return err
 }
@@ -53,7 +58,8 @@ func (l *lease) claim() {
 	slug := strings.Trim(unsafeInFileName().ReplaceAllString(l.name, "-"), "-")
 	l.logPath = filepath.Join(l.coordinator.LogDir, fmt.Sprintf("%d-%.80s.log", l.spec.ID, slug))
 	l.openLog = sync.OnceValues(func() (*logs.File, error) { return logs.Create(l.logPath, logs.MaxSize) })
-	l.claimed, l.outcome.Started = true, time.Now()
+	l.claimed = true
+	l.outcome.Started = time.Now()
 }
 
 func (l *lease) Spec() *job.Spec { return l.spec }

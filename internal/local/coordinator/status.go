@@ -24,7 +24,8 @@ func (c *Coordinator) Jobs() []report.Job {
 
 // label is a job's name in the log, after its workflow's if another workflow has a job that is called the same.
 func (c *Coordinator) label(index int, place *plan.Place) string {
-	own, top := c.Runs[index].Workflow, place
+	own := c.Runs[index].Workflow
+	top := place
 	if place.Job == nil {
 		return own.Name
 	}
@@ -33,7 +34,9 @@ func (c *Coordinator) label(index int, place *plan.Place) string {
 	}
 	written := func(j *workflow.Job) string { return cmp.Or(j.Name.Text(), j.ID) }
 	for _, run := range c.Runs {
-		if run.Workflow != own && slices.ContainsFunc(run.Workflow.Jobs, func(j *workflow.Job) bool { return written(j) == written(top.Definition) }) {
+		if run.Workflow != own && slices.ContainsFunc(run.Workflow.Jobs, func(j *workflow.Job) bool {
+			return written(j) == written(top.Definition)
+		}) {
 			return own.Name + ": " + place.Leg.Name
 		}
 	}
@@ -41,11 +44,14 @@ func (c *Coordinator) label(index int, place *plan.Place) string {
 }
 
 func (c *Coordinator) describe(index int, place *plan.Place) report.Job {
-	leg, job := place.Leg, c.Runs[index].Planner.Describe(place)
+	leg := place.Leg
+	job := c.Runs[index].Planner.Describe(place)
 	l := c.leases[plan.Member{Run: index, Key: leg.Key}]
 	switch {
 	case l != nil && l.claimed:
-		job.Job, job.Attempts, job.Log = l.outcome, 1, l.logPath
+		job.Job = l.outcome
+		job.Attempts = 1
+		job.Log = l.logPath
 	case leg.Status == plan.Active:
 		job.Reason = "waiting for a free slot"
 	case leg.Fault != nil:
@@ -53,7 +59,8 @@ func (c *Coordinator) describe(index int, place *plan.Place) report.Job {
 		fault.Message = c.masker.String(fault.Message)
 		job.Fault = &fault
 	}
-	job.Conclusion, job.Steps = leg.Conclusion, append([]result.Step{}, job.Steps...)
+	job.Conclusion = leg.Conclusion
+	job.Steps = append([]result.Step{}, job.Steps...)
 	if job.Fault != nil {
 		job.Cause = &job.Fault.Cause
 	}

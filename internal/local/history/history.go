@@ -60,7 +60,8 @@ func Begin(home string) (*Run, error) {
 	r := &Run{Home: home, Number: slices.Max(append(Numbers(home), 0))}
 	for err = fs.ErrExist; errors.Is(err, fs.ErrExist); {
 		r.Number++
-		r.Dir, r.WorkDir = Dir(home, r.Number), workDir(home, r.Number)
+		r.Dir = Dir(home, r.Number)
+		r.WorkDir = workDir(home, r.Number)
 		err = os.Mkdir(r.Dir, 0o700)
 	}
 	if err != nil {
@@ -73,7 +74,9 @@ func Begin(home string) (*Run, error) {
 }
 
 // Dir returns the folder of a run's logs and report.
-func Dir(home string, number int) string { return filepath.Join(home, "runs", strconv.Itoa(number)) }
+func Dir(home string, number int) string {
+	return filepath.Join(home, "runs", strconv.Itoa(number))
+}
 
 func workDir(home string, number int) string {
 	return filepath.Join(home, "work", strconv.Itoa(number))
@@ -133,7 +136,8 @@ func (r *Run) prune(total int64) error {
 		if err != nil {
 			size = sizeOf(dir)
 		}
-		if total += size; (i+1 >= MaxRuns || total > MaxBytes) && !inProgress(r.Home, number) {
+		total += size
+		if (i+1 >= MaxRuns || total > MaxBytes) && !inProgress(r.Home, number) {
 			errs = append(errs, filetree.Remove(dir))
 		}
 	}

@@ -17,7 +17,9 @@ func complete(t *testing.T, home string, logSize int64) {
 		t.Fatal(err)
 	}
 	log := filepath.Join(run.Dir, "job.log")
-	if err := cmp.Or(os.WriteFile(log, nil, 0o600), os.Truncate(log, logSize), run.Tidy(func(string) error { return errors.New("a live run was taken for a dead one") }), run.End()); err != nil {
+	if err := cmp.Or(os.WriteFile(log, nil, 0o600), os.Truncate(log, logSize), run.Tidy(func(string) error {
+		return errors.New("a live run was taken for a dead one")
+	}), run.End()); err != nil {
 		t.Fatal(err)
 	}
 }

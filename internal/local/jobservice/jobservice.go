@@ -89,16 +89,24 @@ func (s *Services) Grant(spec *job.Spec) (job.Grant, error) {
 	github := spec.Contexts.Get("github")
 	access := cache.AccessOf(github, spec.CacheModes)
 	holder := jobtoken.Job{
-		Repository: strings.ToLower(s.StorageKey(github.At("server_url").String(), github.At("repository").String())), RunNumber: int64(github.At("run_number").Number()),
-		RunKey: s.salt + "-" + github.At("run_id").String(), JobKey: fmt.Sprintf("%s-job-%d", s.salt, spec.ID),
-		CacheReads: access.Reads, CacheWrite: access.Write,
+		Repository: strings.ToLower(s.StorageKey(github.At("server_url").String(), github.At("repository").String())),
+		RunNumber:  int64(github.At("run_number").Number()),
+		RunKey:     s.salt + "-" + github.At("run_id").String(),
+		JobKey:     fmt.Sprintf("%s-job-%d", s.salt, spec.ID),
+		CacheReads: access.Reads,
+		CacheWrite: access.Write,
 	}
 	address, err := s.listen()
 	if err != nil {
 		return job.Grant{}, err
 	}
 	token, err := s.authority.Issue(holder)
-	return job.Grant{Address: address, Token: token, CacheMode: access.Mode, Revoke: func() error { return s.revoke(holder.JobKey) }}, err
+	return job.Grant{
+		Address:   address,
+		Token:     token,
+		CacheMode: access.Mode,
+		Revoke:    func() error { return s.revoke(holder.JobKey) },
+	}, err
 }
 
 func (s *Services) revoke(jobKey string) error {
@@ -136,7 +144,8 @@ func (s *Services) open(ctx context.Context) (*http.ServeMux, error) {
 	if err = cmp.Or(err, storage.Artifacts.Sweep(ctx, time.Now())); err != nil {
 		return nil, errors.Join(err, storage.Close())
 	}
-	s.storage, s.routes = storage, http.NewServeMux()
+	s.storage = storage
+	s.routes = http.NewServeMux()
 	artifact.Service{Store: storage.Artifacts, Authority: s.authority, Retention: s.Retention}.Register(s.routes)
 	cache.Service{Store: storage.Caches, Authority: s.authority, Quota: s.CacheQuota}.Register(s.routes)
 	return s.routes, nil

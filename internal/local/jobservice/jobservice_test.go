@@ -24,7 +24,15 @@ type bed struct {
 
 func newBed(t *testing.T) *bed {
 	byName := func(_, name string) string { return name }
-	b := &bed{T: t, Services: jobservice.New(jobservice.Config{Home: t.TempDir(), Retention: time.Hour, CacheQuota: 10, StorageKey: byName})}
+	b := &bed{
+		T: t,
+		Services: jobservice.New(jobservice.Config{
+			Home:       t.TempDir(),
+			Retention:  time.Hour,
+			CacheQuota: 10,
+			StorageKey: byName,
+		}),
+	}
 	t.Cleanup(func() {
 		if err := b.Close(); err != nil {
 			t.Error(err)
@@ -99,7 +107,8 @@ func (c *client) finds(want, key string, restoreKeys ...string) {
 
 func TestATokenReachesOnlyItsOwnRunsArtifacts(t *testing.T) {
 	b := newBed(t)
-	owner, stranger := b.job("acme/secret", "1", "push", "heads/main"), b.job("other/repo", "2", "push", "heads/main")
+	owner := b.job("acme/secret", "1", "push", "heads/main")
+	stranger := b.job("other/repo", "2", "push", "heads/main")
 	const name = `"name":"model"`
 	upload := owner.call(200, "ArtifactService/CreateArtifact", name, "signed_upload_url")
 	owner.send(201, "PUT", upload, "weights")
@@ -129,7 +138,8 @@ func TestATokenReachesOnlyItsOwnRunsArtifacts(t *testing.T) {
 
 func TestEveryRouteNeedsTheTokenOfARunningJob(t *testing.T) {
 	b := newBed(t)
-	ended, foreign := b.job("a/b", "1", "push", "heads/main"), newBed(t).job("a/b", "1", "push", "heads/main")
+	ended := b.job("a/b", "1", "push", "heads/main")
+	foreign := newBed(t).job("a/b", "1", "push", "heads/main")
 	upload := ended.call(200, "ArtifactService/CreateArtifact", `"name":"unfinished"`, "signed_upload_url")
 	ended.send(201, "PUT", upload, "data")
 	if err := ended.Revoke(); err != nil {
@@ -153,7 +163,8 @@ func TestEveryRouteNeedsTheTokenOfARunningJob(t *testing.T) {
 
 func TestBadRequestsAreNamed(t *testing.T) {
 	b := newBed(t)
-	c, other := b.job("a/b", "1", "push", "heads/main"), b.job("a/b", "2", "pull_request", "pull/1/merge")
+	c := b.job("a/b", "1", "push", "heads/main")
+	other := b.job("a/b", "2", "pull_request", "pull/1/merge")
 	c.call(400, "ArtifactService/CreateArtifact", `"name":"../x"`, "")
 	c.call(400, "ArtifactService/CreateArtifact", `oops`, "")
 	c.call(413, "ArtifactService/CreateArtifact", `"name":"`+strings.Repeat("x", 1<<20)+`"`, "")
@@ -170,7 +181,8 @@ func TestBadRequestsAreNamed(t *testing.T) {
 
 func TestCacheMatchingAndEviction(t *testing.T) {
 	b := newBed(t)
-	main, branch := b.job("a/b", "1", "push", "heads/main"), b.job("a/b", "2", "push", "heads/dev")
+	main := b.job("a/b", "1", "push", "heads/main")
+	branch := b.job("a/b", "2", "push", "heads/dev")
 	main.save("pip", "11")
 	main.save("pip-old", "22")
 	main.save("pip-new", "33")
@@ -212,7 +224,12 @@ func TestCacheModesAreEnforced(t *testing.T) {
 		if denied := strings.HasPrefix(job.call(200, "CacheService/CreateCacheEntry", members, "message"), "cache write denied:"); denied == strings.HasPrefix(c.want, "write") {
 			t.Errorf("%+v: write denied: %t", c, denied)
 		}
-		job.call(map[string]int{"read": 200, "write": 200, "write-only": 403, "none": 403}[c.want], "CacheService/GetCacheEntryDownloadURL", members, "")
+		job.call(map[string]int{
+			"read":       200,
+			"write":      200,
+			"write-only": 403,
+			"none":       403,
+		}[c.want], "CacheService/GetCacheEntryDownloadURL", members, "")
 	}
 }
 

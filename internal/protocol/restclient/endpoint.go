@@ -39,7 +39,8 @@ func FromEnvironment() (e Endpoint, err error) {
 			return e, fmt.Errorf("BATON_TOKEN_FILE: %w", err)
 		}
 	}
-	switch e.Token = strings.TrimSpace(e.Token); {
+	e.Token = strings.TrimSpace(e.Token)
+	switch {
 	case e.Token == "":
 		return e, errors.New("set BATON_TOKEN to a token of the server, or BATON_TOKEN_FILE to a file with one; the first is the file admin-token in its data folder")
 	case strings.ContainsFunc(e.Token, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }):
@@ -47,8 +48,12 @@ func FromEnvironment() (e Endpoint, err error) {
 	}
 	dialer := &net.Dialer{Timeout: 10 * time.Second}
 	e.Transport = &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, TLSClientConfig: &tls.Config{},
-		TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         dialer.DialContext,
+		TLSClientConfig:     &tls.Config{},
+		TLSHandshakeTimeout: 10 * time.Second,
+		MaxIdleConnsPerHost: 16,
+		IdleConnTimeout:     time.Minute,
 	}
 	server := strings.TrimRight(strings.TrimSpace(cmp.Or(os.Getenv("BATON_SERVER"), "http://"+DefaultAddress)), "/")
 	if socket, ok := strings.CutPrefix(server, "unix://"); ok {

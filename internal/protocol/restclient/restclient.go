@@ -49,7 +49,10 @@ func (e Endpoint) unreachable(err error) error {
 		err = wrapped.Err
 	}
 	advice := Misconfigured(err)
-	return &Error{Message: fmt.Sprintf("cannot reach the server at %s: %v; %s", e.URL, err, cmp.Or(advice, "is it running, and is BATON_SERVER right?")), Passing: advice == ""}
+	return &Error{
+		Message: fmt.Sprintf("cannot reach the server at %s: %v; %s", e.URL, err, cmp.Or(advice, "is it running, and is BATON_SERVER right?")),
+		Passing: advice == "",
+	}
 }
 
 // send returns an answer with a status below 400, whose body the caller must close.
@@ -89,7 +92,10 @@ func (e Endpoint) decode(response *http.Response, out any) error {
 	if err != nil {
 		return e.unreachable(err)
 	} else if json.Unmarshal(text, out) != nil {
-		return &Error{Status: response.StatusCode, Message: e.URL + " does not answer as a Baton server does; is BATON_SERVER right?"}
+		return &Error{
+			Status:  response.StatusCode,
+			Message: e.URL + " does not answer as a Baton server does; is BATON_SERVER right?",
+		}
 	}
 	return nil
 }
@@ -133,7 +139,8 @@ func List[T any](ctx context.Context, e Endpoint, path, name string, query url.V
 		if err == nil {
 			err = json.Unmarshal(members[name], &things)
 		}
-		if all = append(all, things...); limit > 0 && len(all) >= limit {
+		all = append(all, things...)
+		if limit > 0 && len(all) >= limit {
 			return all[:limit], err
 		} else if len(things) < perPage {
 			return all, err

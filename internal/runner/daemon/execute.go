@@ -34,14 +34,32 @@ func (r *Runner) execute(l *lease) (outcome result.Job, release func() error) {
 	}
 	l.Log(0, fmt.Appendf(nil, "Runner: %s\n", r.Name))
 	placement := r.Placement
-	placement.OS, placement.Chosen = host.OS(), true
+	placement.OS = host.OS()
+	placement.Chosen = true
 	machine := runner.Runner{
 		Placement: placement,
-		Allowance: runner.Allowance{Policy: policy.Fixed(l.task.Resources, l.task.Signatures), Flags: r.Limits, Devices: r.pool, GPUsInOptions: dockeropts.GPUsAskedFor, Counted: r.cluster != nil},
-		Machine:   job.Machine{Name: r.Name, Executor: fenced{sandboxes, &r.fence}, Source: supply, Actions: supply, Node: r.node, Services: supply, Passes: passes{l}},
+		Allowance: runner.Allowance{
+			Policy:        policy.Fixed(l.task.Resources, l.task.Signatures),
+			Flags:         r.Limits,
+			Devices:       r.pool,
+			GPUsInOptions: dockeropts.GPUsAskedFor,
+			Counted:       r.cluster != nil,
+		},
+		Machine: job.Machine{
+			Name:     r.Name,
+			Executor: fenced{sandboxes, &r.fence},
+			Source:   supply,
+			Actions:  supply,
+			Node:     r.node,
+			Services: supply,
+			Passes:   passes{l},
+		},
 	}
 	if err := r.hook(l, "job-started", r.StartedHook); err != nil {
-		outcome = l.fail(&result.Fault{Cause: result.CauseExecutor, Message: fmt.Sprintf("On the runner '%s', %v", r.Name, err)})
+		outcome = l.fail(&result.Fault{
+			Cause:   result.CauseExecutor,
+			Message: fmt.Sprintf("On the runner '%s', %v", r.Name, err),
+		})
 	} else {
 		outcome = machine.Run(l.ctx, l)
 	}
@@ -79,11 +97,22 @@ func (r *Runner) specify(l *lease) error {
 		return fmt.Errorf("the workflow has no job '%s'", task.Job)
 	}
 	l.spec = &job.Spec{
-		ID: int(task.JobID), Workflow: w, Job: w.Job(task.Job), Leg: task.Leg, Contexts: task.Contexts, Secrets: task.Secrets, Masks: []string{task.Token, task.IdentityToken},
-		Exact: true, IdentityToken: task.IdentityToken, IdentityPath: rpc.IdentityPath,
+		ID:            int(task.JobID),
+		Workflow:      w,
+		Job:           w.Job(task.Job),
+		Leg:           task.Leg,
+		Contexts:      task.Contexts,
+		Secrets:       task.Secrets,
+		Masks:         []string{task.Token, task.IdentityToken},
+		Exact:         true,
+		IdentityToken: task.IdentityToken,
+		IdentityPath:  rpc.IdentityPath,
 	}
 	if token := task.ForgeToken; token != nil {
-		l.spec.Secrets, l.spec.ForgeToken = task.Secrets.Clone().Merge(token.Secrets), &job.ForgeToken{StandIn: token.StandIn, Current: r.forgeToken(l).current}
+		l.spec.Secrets, l.spec.ForgeToken = task.Secrets.Clone().Merge(token.Secrets), &job.ForgeToken{
+			StandIn: token.StandIn,
+			Current: r.forgeToken(l).current,
+		}
 	}
 	return os.Mkdir(l.dir, 0o777)
 }

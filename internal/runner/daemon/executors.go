@@ -23,7 +23,8 @@ func (r *Runner) executorFor(l *lease, supply *supply) sandbox.Executor {
 		return hookclient.Executor{Executor: base, Hook: r.Hook, RunnerName: r.Name, Agent: r.Docker.Agent, Env: r.Env}
 	}
 	config := r.Docker
-	config.Env, config.Borrowed = r.Env, supply.borrowed
+	config.Env = r.Env
+	config.Borrowed = supply.borrowed
 	return docker.New(config, base)
 }
 
@@ -33,7 +34,10 @@ func (r *Runner) joinCluster(ctx context.Context) (err error) {
 		return nil
 	}
 	config := *r.Kubernetes
-	config.Runner, config.Agent, config.Env, config.ToolsDir = r.Name, r.Docker.Agent, r.Env, r.path("for-pods")
+	config.Runner = r.Name
+	config.Agent = r.Docker.Agent
+	config.Env = r.Env
+	config.ToolsDir = r.path("for-pods")
 	if r.cluster, err = kube.Connect(config); err != nil {
 		return err
 	} else if err = cmp.Or(r.cluster.Sweep(ctx, false), r.cluster.Check(ctx)); err != nil {
@@ -44,7 +48,9 @@ func (r *Runner) joinCluster(ctx context.Context) (err error) {
 
 func (r *Runner) sweepCluster() {
 	if r.cluster != nil && notify.Sleep(r.lifetime, time.Minute) {
-		notify.Signal(nil).Loop(r.lifetime, r.Log, "deleting abandoned pods", time.Minute, func(ctx context.Context) error { return r.cluster.Sweep(ctx, false) })
+		notify.Signal(nil).Loop(r.lifetime, r.Log, "deleting abandoned pods", time.Minute, func(ctx context.Context) error {
+			return r.cluster.Sweep(ctx, false)
+		})
 	}
 }
 

@@ -29,7 +29,8 @@ type fence struct {
 
 // start returns once the watchdog of an earlier runner, if any, has finished with the folder.
 func (f *fence) start(ctx context.Context, command []string, jobs string) error {
-	if f.argv = append(slices.Clip(command), jobs); !host.CanSuspend {
+	f.argv = append(slices.Clip(command), jobs)
+	if !host.CanSuspend {
 		return nil
 	}
 	return f.spawn(context.WithoutCancel(ctx))
@@ -37,12 +38,15 @@ func (f *fence) start(ctx context.Context, command []string, jobs string) error 
 
 func (f *fence) spawn(ctx context.Context) (err error) {
 	f.watchdog = exec.CommandContext(ctx, f.argv[0], f.argv[1:]...)
-	f.watchdog.Stderr, f.watchdog.SysProcAttr = os.Stderr, host.Apart()
+	f.watchdog.Stderr = os.Stderr
+	f.watchdog.SysProcAttr = host.Apart()
 	ready, outErr := f.watchdog.StdoutPipe()
-	if f.input, err = f.watchdog.StdinPipe(); cmp.Or(outErr, err) != nil {
+	f.input, err = f.watchdog.StdinPipe()
+	if cmp.Or(outErr, err) != nil {
 		return cmp.Or(outErr, err)
 	}
-	if err = f.watchdog.Start(); err == nil {
+	err = f.watchdog.Start()
+	if err == nil {
 		_, err = bufio.NewReader(ready).ReadString('\n')
 	}
 	return err
@@ -63,7 +67,8 @@ func (f *fence) extend(until time.Time) (err error) {
 	}
 	if host.CanSuspend && tell() != nil {
 		f.close()
-		if err = f.spawn(context.Background()); err == nil {
+		err = f.spawn(context.Background())
+		if err == nil {
 			err = tell()
 		}
 	}

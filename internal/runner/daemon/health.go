@@ -52,7 +52,8 @@ func (r *Runner) readings() *rpc.Readings {
 	}
 	if group := cgroup.Self(); group != nil { // as in a container
 		if limit := group.MemoryLimit(); limit > 0 && limit < readings.MemoryTotal {
-			readings.MemoryTotal, readings.MemoryAvailable = limit, max(limit-group.MemoryInUse(), 0)
+			readings.MemoryTotal = limit
+			readings.MemoryAvailable = max(limit-group.MemoryInUse(), 0)
 		}
 	}
 	return readings
@@ -91,7 +92,8 @@ type lastBytes []byte
 
 func (b *lastBytes) Write(p []byte) (int, error) {
 	const kept = 256 << 10
-	if *b = append(*b, p...); len(*b) > 2*kept {
+	*b = append(*b, p...)
+	if len(*b) > 2*kept {
 		*b = bytes.Clone((*b)[len(*b)-kept:])
 	}
 	return len(p), nil
@@ -103,7 +105,11 @@ func runProgram(ctx context.Context, argv []string, dir string, env []string, ti
 	defer done()
 	var output lastBytes
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, env, &output, &output, time.Second
+	cmd.Dir = dir
+	cmd.Env = env
+	cmd.Stdout = &output
+	cmd.Stderr = &output
+	cmd.WaitDelay = time.Second
 	host.KeepQuotes(cmd)
 	err := cmd.Run()
 	text := strings.TrimSpace(logs.Plain(string(output)))

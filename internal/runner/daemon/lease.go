@@ -63,7 +63,8 @@ func (l *lease) Replay(to io.Writer) {
 	for offset, last := int64(0), false; !last; {
 		lines, end, err := l.spool.read(offset)
 		_, _ = to.Write(lines)
-		offset, last = offset+int64(len(lines)), end || err != nil
+		offset = offset + int64(len(lines))
+		last = end || err != nil
 	}
 }
 
@@ -74,14 +75,16 @@ func (l *lease) Step(step result.Step) {
 		l.state.Steps = append(l.state.Steps, result.Step{Number: len(l.state.Steps) + 1})
 	}
 	step.Summary = "" // it comes with the result
-	l.state.Steps[step.Number-1], l.version = step, l.version+1
+	l.state.Steps[step.Number-1] = step
+	l.version = l.version + 1
 	l.news.Raise()
 }
 
 func (l *lease) Waiting(reason string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.state.Waiting, l.version = reason, l.version+1
+	l.state.Waiting = reason
+	l.version = l.version + 1
 	l.news.Raise()
 }
 
@@ -89,7 +92,9 @@ func (l *lease) finish(outcome result.Job, unhealthy string) {
 	_ = l.log.Close() // a spool does not fail
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.state, l.version, l.unhealthy = outcome, l.version+1, unhealthy
+	l.state = outcome
+	l.version = l.version + 1
+	l.unhealthy = unhealthy
 	close(l.ended)
 	l.news.Raise()
 }
@@ -115,7 +120,11 @@ func (r *Runner) leases() []*lease {
 func (r *Runner) accept(assignment *rpc.Assignment) {
 	l := &lease{id: assignment.Lease, news: notify.NewSignal(), ended: make(chan struct{})}
 	if err := json.Unmarshal(assignment.Task, &l.task); err != nil {
-		l.task.Fault = &result.Fault{Cause: result.CauseExecutor, Message: fmt.Sprintf("The runner '%s' cannot read the job", r.Name), Advice: "give it the server's version of Baton"}
+		l.task.Fault = &result.Fault{
+			Cause:   result.CauseExecutor,
+			Message: fmt.Sprintf("The runner '%s' cannot read the job", r.Name),
+			Advice:  "give it the server's version of Baton",
+		}
 	}
 	l.cancelled, l.cancel = context.WithCancelCause(context.Background())
 	l.ctx, l.kill = context.WithCancelCause(r.lifetime)
@@ -127,7 +136,9 @@ func (r *Runner) accept(assignment *rpc.Assignment) {
 	for l.folder = 1; r.folders[l.folder]; l.folder++ { //nolint:revive // it only counts
 	}
 	l.dir = r.path(jobsFolder, strconv.Itoa(l.folder))
-	r.held[l.id], r.folders[l.folder], r.leaving = l, true, r.leaving || r.Ephemeral
+	r.held[l.id] = l
+	r.folders[l.folder] = true
+	r.leaving = r.leaving || r.Ephemeral
 	r.working.Go(func() { r.carry(l) })
 }
 
@@ -141,7 +152,8 @@ func (r *Runner) carry(l *lease) {
 		r.revoke([]*lease{l}) // before a poll without it can lift the fence
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if delete(r.held, l.id); len(r.held) == 0 && (r.leaving || r.orphaned) {
+		delete(r.held, l.id)
+		if len(r.held) == 0 && (r.leaving || r.orphaned) {
 			r.changed.Raise()
 		}
 	})
@@ -195,5 +207,8 @@ func (l *lease) hasEnded() bool {
 // fail is the result of a job that did not get as far as its steps.
 func (l *lease) fail(fault *result.Fault) result.Job {
 	l.Log(0, []byte(logs.ErrorMarker+logs.OneLine(fault.Message)+"\n"))
-	return result.Job{Conclusion: cmp.Or(map[result.Cause]result.Conclusion{result.CauseCancelled: result.Cancelled}[fault.Cause], result.Failure), Fault: fault}
+	return result.Job{
+		Conclusion: cmp.Or(map[result.Cause]result.Conclusion{result.CauseCancelled: result.Cancelled}[fault.Cause], result.Failure),
+		Fault:      fault,
+	}
 }

@@ -33,7 +33,8 @@ func startRelay(ctx context.Context, endpoint restclient.Endpoint) (*relay, erro
 	if err != nil {
 		return nil, err
 	}
-	transport, quiet := endpoint.Transport.Clone(), log.New(io.Discard, "", 0)
+	transport := endpoint.Transport.Clone()
+	quiet := log.New(io.Discard, "", 0)
 	type waiter struct{}
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		// A dial outlives its request, but should not wait for longer than that does.
@@ -45,7 +46,8 @@ func startRelay(ctx context.Context, endpoint restclient.Endpoint) (*relay, erro
 		}
 	}
 	proxy := &httputil.ReverseProxy{
-		Transport: transport, ErrorLog: quiet,
+		Transport: transport,
+		ErrorLog:  quiet,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out = r.Out.WithContext(context.WithValue(r.In.Context(), waiter{}, r.In.Context()))
 			r.SetURL(target)
@@ -59,7 +61,10 @@ func startRelay(ctx context.Context, endpoint restclient.Endpoint) (*relay, erro
 	for _, prefix := range []string{"/twirp/", "/_apis/", "/blobs/", "/source/"} {
 		routes.Handle(prefix, proxy)
 	}
-	r := &relay{address: listener.Addr().String(), server: http.Server{Handler: routes, ReadHeaderTimeout: time.Minute, ErrorLog: quiet}}
+	r := &relay{
+		address: listener.Addr().String(),
+		server:  http.Server{Handler: routes, ReadHeaderTimeout: time.Minute, ErrorLog: quiet},
+	}
 	r.serving.Go(func() { _ = r.server.Serve(listener) }) // it ends with close
 	return r, nil
 }

@@ -173,7 +173,8 @@ func (r *Runner) occupy(ctx context.Context) (lock *os.File, err error) {
 		if time.Since(began) > time.Second {
 			announce()
 		}
-		if lock, err = filelock.Try(r.path("lock")); !errors.Is(err, filelock.ErrHeld) {
+		lock, err = filelock.Try(r.path("lock"))
+		if !errors.Is(err, filelock.ErrHeld) {
 			break
 		} else if !r.Successor {
 			return nil, fmt.Errorf("another runner works in %s; give this one another --work-dir", r.WorkDir)

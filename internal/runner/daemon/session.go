@@ -78,19 +78,34 @@ func (r *Runner) serve(ctx context.Context) (session int64, err error) {
 }
 
 func (r *Runner) offer(ctx context.Context) *rpc.RegisterRequest {
-	gpus, tpus, memory := len(r.Devices[devices.GPU]), len(r.Devices[devices.TPU]), r.readings().MemoryTotal
+	gpus := len(r.Devices[devices.GPU])
+	tpus := len(r.Devices[devices.TPU])
+	memory := r.readings().MemoryTotal
 	if r.cluster != nil { // whose scheduler knows what there is
 		const mostInANode = 16
-		gpus, tpus, memory = mostInANode*r.Slots, mostInANode*r.Slots, 0
+		gpus = mostInANode * r.Slots
+		tpus = mostInANode * r.Slots
+		memory = 0
 	} else if gpus == 0 {
 		cards, err := devices.Discover(ctx)
-		if gpus = len(cards); err != nil {
+		gpus = len(cards)
+		if err != nil {
 			r.Log.Warn("no GPUs are offered", "error", err)
 		}
 	}
 	return &rpc.RegisterRequest{
-		Name: r.Name, Version: r.Version, Os: host.OS(), Labels: r.Labels, Group: r.Group, Slots: int32(r.Slots), Ephemeral: r.Ephemeral,
-		Memory: memory, Gpus: int32(gpus), Tpus: int32(tpus), JobMemory: r.Limits.Memory, JobGpus: int32(*cmp.Or(r.Limits.GPUs, new(0))),
+		Name:      r.Name,
+		Version:   r.Version,
+		Os:        host.OS(),
+		Labels:    r.Labels,
+		Group:     r.Group,
+		Slots:     int32(r.Slots),
+		Ephemeral: r.Ephemeral,
+		Memory:    memory,
+		Gpus:      int32(gpus),
+		Tpus:      int32(tpus),
+		JobMemory: r.Limits.Memory,
+		JobGpus:   int32(*cmp.Or(r.Limits.GPUs, new(0))),
 	}
 }
 
@@ -125,7 +140,8 @@ func (r *Runner) register(ctx context.Context, offer *rpc.RegisterRequest) (*rpc
 // poll renews the leases and takes jobs, until the runner is to stop or its session is over.
 func (r *Runner) poll(ctx context.Context, session int64, term time.Duration) error {
 	for failures := 0; ctx.Err() == nil; {
-		request, sent := r.pollRequest(session), time.Now()
+		request := r.pollRequest(session)
+		sent := time.Now()
 		request.Hurry = request.Hurry || failures > 0
 		answer, err := r.pollOnce(ctx, request, term/2)
 		switch {
@@ -133,7 +149,8 @@ func (r *Runner) poll(ctx context.Context, session int64, term time.Duration) er
 			if failures > 0 {
 				r.Log.Info("the server is back")
 			}
-			failures, term = 0, time.Duration(answer.LeaseMilliseconds)*time.Millisecond
+			failures = 0
+			term = time.Duration(answer.LeaseMilliseconds) * time.Millisecond
 			// The last sixth of a lease is for stopping its job.
 			r.obey(answer, sent.Add(term-term/6))
 			if request.Leaving && r.unwanted() {
@@ -147,7 +164,8 @@ func (r *Runner) poll(ctx context.Context, session int64, term time.Duration) er
 		case r.unwanted():
 			return nil
 		default:
-			if failures++; failures == 1 && ctx.Err() == nil {
+			failures++
+			if failures == 1 && ctx.Err() == nil {
 				r.Log.Warn("cannot reach the server; trying on", "error", messageOf(err))
 			}
 			r.Endpoint.Transport.CloseIdleConnections() // which may be as dead as this one
@@ -166,10 +184,15 @@ func (r *Runner) pollRequest(session int64) *rpc.PollRequest {
 	default:
 	}
 	for id, l := range r.held {
-		request.Held = append(request.Held, &rpc.Held{Lease: id, Stopping: l.cancelled.Err() != nil, Killed: l.ctx.Err() != nil})
+		request.Held = append(request.Held, &rpc.Held{
+			Lease:    id,
+			Stopping: l.cancelled.Err() != nil,
+			Killed:   l.ctx.Err() != nil,
+		})
 	}
 	r.leaving = r.leaving || r.orphaned && len(r.held) == 0
-	request.Unhealthy, request.Leaving = strings.ToValidUTF8(cmp.Or(r.unhealthy, r.Health.diskProblem(request.Readings)), "?"), r.leaving
+	request.Unhealthy = strings.ToValidUTF8(cmp.Or(r.unhealthy, r.Health.diskProblem(request.Readings)), "?")
+	request.Leaving = r.leaving
 	request.Hurry = r.leaving && len(r.held) == 0 || r.fence.lapsed() > 0
 	return request
 }
@@ -210,7 +233,8 @@ func (r *Runner) obey(answer *rpc.PollResponse, until time.Time) {
 	}
 	for _, stop := range answer.Stops {
 		if l := r.lease(stop.Lease); l != nil {
-			if l.cancel(plan.CancelFault(stop.Reason)); stop.AtOnce {
+			l.cancel(plan.CancelFault(stop.Reason))
+			if stop.AtOnce {
 				l.kill(plan.CancelFault(stop.Reason))
 			}
 		}

@@ -54,7 +54,8 @@ func (s *spool) Write(lines []byte) (int, error) {
 			s.filed += int64(len(lines))
 		}
 	}
-	if s.size += int64(len(lines)); s.filed < s.size {
+	s.size += int64(len(lines))
+	if s.filed < s.size {
 		s.overflow = append(s.overflow, lines...)
 	}
 	return len(lines), nil

@@ -58,7 +58,12 @@ func (s *supply) wait() {
 
 // Grant implements job.Services. The server revokes the token, when the lease ends.
 func (s *supply) Grant(*job.Spec) (job.Grant, error) {
-	return job.Grant{Address: s.relay.address, Token: s.lease.task.Token, CacheMode: s.lease.task.CacheMode, Revoke: func() error { return nil }}, nil
+	return job.Grant{
+		Address:   s.relay.address,
+		Token:     s.lease.task.Token,
+		CacheMode: s.lease.task.CacheMode,
+		Revoke:    func() error { return nil },
+	}, nil
 }
 
 // Checkout implements job.Source.
@@ -85,7 +90,8 @@ func (s *supply) takeSnapshot(ctx context.Context) (*git.Snapshot, error) {
 	}
 	var err error
 	for failures := range s.Docker.Policy.Attempts {
-		if err = s.mirror().Fetch(ctx, s.upstream(), s.fact("sha")); err == nil || isFull(err) || !notify.Sleep(ctx, pause(2*failures)) {
+		err = s.mirror().Fetch(ctx, s.upstream(), s.fact("sha"))
+		if err == nil || isFull(err) || !notify.Sleep(ctx, pause(2*failures)) {
 			break
 		}
 	}
@@ -96,7 +102,10 @@ func (s *supply) takeSnapshot(ctx context.Context) (*git.Snapshot, error) {
 	case isFull(err):
 		return nil, fmt.Errorf("fetching the repository: %w", syscall.ENOSPC)
 	default:
-		return nil, &result.Fault{Cause: result.CauseNetwork, Message: "Cannot fetch the repository from the server: " + err.Error()}
+		return nil, &result.Fault{
+			Cause:   result.CauseNetwork,
+			Message: "Cannot fetch the repository from the server: " + err.Error(),
+		}
 	}
 	repository, err := s.mirror().At(ctx, s.fact("ref"), s.fact("sha"), s.lease.task.Origin)
 	if err == nil {
@@ -121,15 +130,26 @@ func (s *supply) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched
 		return job.Fetched{}, err
 	}
 	name := strings.ToLower(ref.Repository) + "/" + resolved.Commit
-	fetched := job.Fetched{Dir: s.path("actions", filepath.FromSlash(name)), Commit: resolved.Commit, Notice: resolved.Notice}
+	fetched := job.Fetched{
+		Dir:    s.path("actions", filepath.FromSlash(name)),
+		Commit: resolved.Commit,
+		Notice: resolved.Notice,
+	}
 	err = filetree.Install(ctx, fetched.Dir, "", func(scratch *os.File, staging string) error {
 		return s.Docker.Policy.Fetch(ctx, download.Request{
-			URL: "http://" + s.relay.address + rpc.ActionsPath + name, Authorization: "Bearer " + s.lease.task.Token, Limit: maxAction,
-			Accept: func(file *os.File) error { return cmp.Or(filetree.Remove(staging), filetree.Unpack(file, staging)) },
+			URL:           "http://" + s.relay.address + rpc.ActionsPath + name,
+			Authorization: "Bearer " + s.lease.task.Token,
+			Limit:         maxAction,
+			Accept: func(file *os.File) error {
+				return cmp.Or(filetree.Remove(staging), filetree.Unpack(file, staging))
+			},
 		}, scratch)
 	})
 	if err != nil && ctx.Err() == nil && !isFull(err) {
-		err = &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s from the server: %v", ref, err)}
+		err = &result.Fault{
+			Cause:   result.CauseNetwork,
+			Message: fmt.Sprintf("Cannot fetch %s from the server: %v", ref, err),
+		}
 	}
 	return fetched, err
 }
@@ -137,7 +157,11 @@ func (s *supply) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched
 // resolve waits out an absent server, as the job would have to anyway.
 func (s *supply) resolve(ctx context.Context, ref workflow.Reference) (*rpc.ResolveActionResponse, error) {
 	for failures := 0; ; failures++ {
-		resolved, err := s.server.ResolveAction(ctx, &rpc.ResolveActionRequest{Lease: s.lease.id, Repository: ref.Repository, Ref: ref.Ref})
+		resolved, err := s.server.ResolveAction(ctx, &rpc.ResolveActionRequest{
+			Lease:      s.lease.id,
+			Repository: ref.Repository,
+			Ref:        ref.Ref,
+		})
 		switch {
 		case err == nil && len(resolved.Fault) > 0:
 			fault := &result.Fault{}

@@ -36,11 +36,15 @@ func (t *forgeToken) current(ctx context.Context) (string, error) {
 		ctx, done := context.WithTimeout(ctx, tokenWait)
 		defer done()
 		answer, err := t.ask(ctx)
-		if t.err, t.renew = nil, now.Add(tokenPause); err != nil || answer.Token == "" {
+		t.err = nil
+		t.renew = now.Add(tokenPause)
+		if err != nil || answer.Token == "" {
 			t.err = cmp.Or(err, errors.New(answer.GetProblem()))
 		} else {
 			life := time.Duration(answer.Milliseconds) * time.Millisecond
-			t.text, t.renew, t.expires = answer.Token, now.Add(min(tokenAge, life/6)), now.Add(life)
+			t.text = answer.Token
+			t.renew = now.Add(min(tokenAge, life/6))
+			t.expires = now.Add(life)
 		}
 	}
 	if time.Now().Before(t.expires) {

@@ -52,7 +52,9 @@ func (r *Runner) upload(l *lease) {
 			return
 		case err == nil:
 			caughtUp = complete && answer.LogSize == offset+int64(len(request.Log))
-			if offset, failures = answer.LogSize, 0; caughtUp {
+			offset = answer.LogSize
+			failures = 0
+			if caughtUp {
 				sent = version
 			}
 			l.spool.acknowledge(offset)
@@ -60,7 +62,8 @@ func (r *Runner) upload(l *lease) {
 			if code == connect.CodeInvalidArgument {
 				broken = err
 			}
-			failures, caughtUp = failures+1, false
+			failures = failures + 1
+			caughtUp = false
 			notify.Sleep(ctx, pause(failures))
 		}
 	}
@@ -87,12 +90,15 @@ func (r *Runner) report(ctx context.Context, request *rpc.ReportRequest) (*rpc.R
 // nextReport has the job's state if that is newer than the version sent, and all the log before it fits.
 func (l *lease) nextReport(offset int64, sent int) (request *rpc.ReportRequest, version int, complete bool, err error) {
 	l.mu.Lock()
-	state, version, unhealthy := l.state, l.version, l.unhealthy
+	state := l.state
+	version = l.version
+	unhealthy := l.unhealthy
 	state.Steps = slices.Clone(state.Steps)
 	sketch := l.sketch
 	l.mu.Unlock()
 	request = &rpc.ReportRequest{Lease: l.id, LogOffset: offset, Unhealthy: strings.ToValidUTF8(unhealthy, "?")}
-	if request.Log, complete, err = l.spool.read(offset); err == nil && version != sent && (complete || state.Conclusion == "") {
+	request.Log, complete, err = l.spool.read(offset)
+	if err == nil && version != sent && (complete || state.Conclusion == "") {
 		request.Job, err = json.Marshal(state)
 	}
 	if request.Job != nil && state.Conclusion == result.Success {
@@ -110,7 +116,10 @@ func (l *lease) nextReport(offset int64, sent int) (request *rpc.ReportRequest, 
 
 // brokenReport ends a job whose log or result cannot be delivered, so that it does not hold its lease for ever.
 func (r *Runner) brokenReport(l *lease, offset int64, reason error) *rpc.ReportRequest {
-	fault := &result.Fault{Cause: result.CauseExecutor, Message: fmt.Sprintf("The runner '%s' cannot report the job: %v", r.Name, reason)}
+	fault := &result.Fault{
+		Cause:   result.CauseExecutor,
+		Message: fmt.Sprintf("The runner '%s' cannot report the job: %v", r.Name, reason),
+	}
 	l.kill(fault)
 	l.spool.discard()
 	<-l.ended
@@ -137,7 +146,8 @@ func (r *Runner) uploadLeftover(ctx context.Context, path string) {
 			return
 		}
 		request.LogOffset = answer.LogSize
-		if request.Log, _, _ = s.read(answer.LogSize); len(request.Log) == 0 { // as at a last line that was cut short
+		request.Log, _, _ = s.read(answer.LogSize)
+		if len(request.Log) == 0 { // as at a last line that was cut short
 			return
 		}
 	}

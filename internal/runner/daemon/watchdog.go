@@ -44,7 +44,8 @@ func Watch(ctx context.Context, jobs string, deadlines io.Reader, ready io.Write
 				host.EndStrays(jobs)
 				return eachFolder(jobs, endStrays)
 			}
-			if lapse = time.After(left); left > 0 {
+			lapse = time.After(left)
+			if left > 0 {
 				w.resume()
 			}
 		}

@@ -35,7 +35,10 @@ func volumes(mounts []hookclient.Mount) (list []string) {
 func words(line string) ([]string, error) {
 	split, err := shellwords.Split(line)
 	if err != nil {
-		return nil, &result.Fault{Cause: result.CauseConfig, Message: "In a container's options or arguments, " + err.Error()}
+		return nil, &result.Fault{
+			Cause:   result.CauseConfig,
+			Message: "In a container's options or arguments, " + err.Error(),
+		}
 	}
 	return split, nil
 }
@@ -46,8 +49,16 @@ func containerOf(c hookclient.Container) (sandbox.Container, error) {
 	options, optionsErr := words(c.CreateOptions)
 	args, err := words(strings.Join(c.EntryPointArgs, " "))
 	return sandbox.Container{
-		Name: c.ContextName, Image: c.Image, Username: login.Username, Password: login.Password, Ports: c.Ports, Volumes: volumes(c.UserMounts),
-		Options: options, SecretEnv: entries(c.Env), Entrypoint: c.EntryPoint, Command: args,
+		Name:       c.ContextName,
+		Image:      c.Image,
+		Username:   login.Username,
+		Password:   login.Password,
+		Ports:      c.Ports,
+		Volumes:    volumes(c.UserMounts),
+		Options:    options,
+		SecretEnv:  entries(c.Env),
+		Entrypoint: c.EntryPoint,
+		Command:    args,
 	}, cmp.Or(optionsErr, err)
 }
 
@@ -59,22 +70,29 @@ func containersOf(args hookclient.Args) (wanted sandbox.Containers, err error) {
 	}
 	for _, described := range args.Services {
 		service, serviceErr := containerOf(described)
-		wanted.Services, err = append(wanted.Services, service), cmp.Or(err, serviceErr)
+		wanted.Services = append(wanted.Services, service)
+		err = cmp.Or(err, serviceErr)
 	}
 	return wanted, err
 }
 
 // begin opens the sandbox and, if the command is a step, runs it.
 func (k *Keeper) begin(c *conversation) (code int, err error) {
-	own, mounts := *cmp.Or(c.Args.Job, c.Args.Container, &hookclient.Container{}), map[string]string{}
+	own := *cmp.Or(c.Args.Job, c.Args.Container, &hookclient.Container{})
+	mounts := map[string]string{}
 	for _, m := range own.SystemMounts {
 		mounts[m.Target] = m.Source
 	}
 	tell := func(text string) { k.current.Load().print(text) }
 	k.sandbox, err = k.executor.Open(c.interrupted, sandbox.Request{
-		Repository: path.Base(cmp.Or(own.WorkingDirectory, "job")), Resources: k.Resources, Labels: k.Labels, Mounts: mounts, Lifetime: k.lifetime,
+		Repository: path.Base(cmp.Or(own.WorkingDirectory, "job")),
+		Resources:  k.Resources,
+		Labels:     k.Labels,
+		Mounts:     mounts,
+		Lifetime:   k.lifetime,
 		Containers: func(sandbox.Layout) (sandbox.Containers, error) { return containersOf(c.Args) },
-		Log:        tell, Notice: func(text string) { tell(Annotation("warning", text)) },
+		Log:        tell,
+		Notice:     func(text string) { tell(Annotation("warning", text)) },
 		Waiting: func(reason string) {
 			tell(map[bool]string{true: "The job's pod has a node.", false: "Waiting: " + reason}[reason == ""])
 		},
@@ -92,7 +110,8 @@ func (k *Keeper) begin(c *conversation) (code int, err error) {
 	response := hookclient.Response{State: json.RawMessage(`{"keeper": "baton"}`)}
 	if layout.Container != nil {
 		_, absent := fs.Stat(k.sandbox.FS("/etc"), "alpine-release")
-		response.Context.Container, response.IsAlpine = new(runningOf(*layout.Container)), absent == nil
+		response.Context.Container = new(runningOf(*layout.Container))
+		response.IsAlpine = absent == nil
 	}
 	for _, service := range c.Args.Services {
 		response.Context.Services = append(response.Context.Services, runningOf(layout.Services[service.ContextName]))
@@ -113,7 +132,13 @@ func (k *Keeper) commandOf(c *conversation) (sandbox.Command, error) {
 	step := c.Args.Container
 	described, err := containerOf(*step)
 	process := sandbox.Command{
-		Program: step.EntryPoint, Args: described.Command, Dir: cmp.Or(step.WorkingDirectory, "/"), Env: described.SecretEnv, Path: step.PrependPath, Stdout: stream{to: c}, Stderr: stream{to: c, stderr: true},
+		Program: step.EntryPoint,
+		Args:    described.Command,
+		Dir:     cmp.Or(step.WorkingDirectory, "/"),
+		Env:     described.SecretEnv,
+		Path:    step.PrependPath,
+		Stdout:  stream{to: c},
+		Stderr:  stream{to: c, stderr: true},
 	}
 	if c.Command == hookclient.RunScriptStep {
 		if k.sandbox.Layout().Container == nil {
@@ -122,7 +147,12 @@ func (k *Keeper) commandOf(c *conversation) (sandbox.Command, error) {
 		return process, err
 	}
 	process.Env = append([]string{"CI=true", "GITHUB_ACTIONS=true"}, process.Env...)
-	process.Action = &sandbox.Action{Image: step.Image, Dockerfile: step.Dockerfile, Mounts: map[string]string{}, Options: described.Options}
+	process.Action = &sandbox.Action{
+		Image:      step.Image,
+		Dockerfile: step.Dockerfile,
+		Mounts:     map[string]string{},
+		Options:    described.Options,
+	}
 	for _, volume := range described.Volumes {
 		process.Action.Options = append(process.Action.Options, "--volume="+volume)
 	}
@@ -141,7 +171,10 @@ func (k *Keeper) step(c *conversation) (int, error) {
 	}
 	process, err := k.sandbox.Start(c.interrupted, command)
 	if errors.Is(err, sandbox.ErrNotFound) {
-		return 127, &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf("The container has no program '%s'", command.Program)}
+		return 127, &result.Fault{
+			Cause:   result.CauseConfig,
+			Message: fmt.Sprintf("The container has no program '%s'", command.Program),
+		}
 	} else if err != nil {
 		return 1, err
 	}

@@ -89,7 +89,8 @@ func startKeeper(ctx context.Context, dir string, argv []string) (net.Conn, erro
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), argv[0], argv[1:]...)
-	cmd.Stderr, cmd.SysProcAttr = log, host.Apart()
+	cmd.Stderr = log
+	cmd.SysProcAttr = host.Apart()
 	// By these, a runner would take it for a step's process and end it before it has cleaned up.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "RUNNER_TRACKING_ID=") || strings.HasPrefix(entry, "RUNNER_WORKSPACE=")
@@ -114,7 +115,9 @@ func startKeeper(ctx context.Context, dir string, argv []string) (net.Conn, erro
 
 func converse(conn net.Conn, request hookclient.Request, signals <-chan sandbox.Signal) (int, error) {
 	defer conn.Close()
-	encoder, decoder, over := json.NewEncoder(conn), gob.NewDecoder(conn), make(chan struct{})
+	encoder := json.NewEncoder(conn)
+	decoder := gob.NewDecoder(conn)
+	over := make(chan struct{})
 	defer close(over)
 	err := encoder.Encode(request)
 	go func() { // it ends with the conversation
@@ -133,7 +136,8 @@ func converse(conn net.Conn, request hookclient.Request, signals <-chan sandbox.
 			break
 		}
 		_, _ = os.Stdout.Write(m.Stdout)
-		if _, _ = os.Stderr.Write(m.Stderr); !m.Done {
+		_, _ = os.Stderr.Write(m.Stderr)
+		if !m.Done {
 			continue
 		} else if m.Response != nil && request.ResponseFile != "" {
 			return m.Code, os.WriteFile(request.ResponseFile, m.Response, 0o666)

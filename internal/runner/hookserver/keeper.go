@@ -70,7 +70,8 @@ func (k *Keeper) Serve(ctx context.Context, dir string) error {
 		case c.Command == hookclient.CleanupJob:
 			last = c
 		case c.Command == hookclient.PrepareJob, k.sandbox == nil: // a step that comes without a job has a keeper to itself
-			if c.outcome(k.begin(c)); c.Command != hookclient.PrepareJob || c.final.Code != 0 {
+			c.outcome(k.begin(c))
+			if c.Command != hookclient.PrepareJob || c.final.Code != 0 {
 				last = c
 			} else {
 				c.end()
@@ -88,7 +89,8 @@ func (k *Keeper) Serve(ctx context.Context, dir string) error {
 	if k.sandbox != nil {
 		err = k.sandbox.Close()
 	}
-	if err = errors.Join(err, k.executor.Close()); last != nil {
+	err = errors.Join(err, k.executor.Close())
+	if last != nil {
 		if err != nil {
 			last.outcome(1, err)
 		}
@@ -111,7 +113,12 @@ type conversation struct {
 }
 
 func (k *Keeper) listen(conn net.Conn) *conversation {
-	c := &conversation{conn: conn, signals: make(chan sandbox.Signal, 8), encoder: gob.NewEncoder(conn), final: message{Done: true}}
+	c := &conversation{
+		conn:    conn,
+		signals: make(chan sandbox.Signal, 8),
+		encoder: gob.NewEncoder(conn),
+		final:   message{Done: true},
+	}
 	decoder := json.NewDecoder(conn)
 	err := decoder.Decode(&c.Request)
 	var interrupt context.CancelCauseFunc
@@ -146,11 +153,13 @@ func Annotation(level, text string) string {
 
 // outcome names a failure once. A step's own needs no word: GitHub's runner prints the exit code.
 func (c *conversation) outcome(code int, err error) {
-	if c.final.Code = code; err == nil {
+	c.final.Code = code
+	if err == nil {
 		return
 	}
 	fault := job.Classify(err)
-	if c.final.Code = cmp.Or(max(code, 0), 1); fault.Cause == result.CauseCancelled {
+	c.final.Code = cmp.Or(max(code, 0), 1)
+	if fault.Cause == result.CauseCancelled {
 		return
 	}
 	for _, line := range fault.Evidence {

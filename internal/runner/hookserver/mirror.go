@@ -78,7 +78,8 @@ func (m *mirror) sendChanges(ctx context.Context, source, target string) error {
 		if err != nil || m.known[path.Join(target, name)] == stamp(info) {
 			return err
 		}
-		if m.known[path.Join(target, name)] = stamp(info); staging == "" {
+		m.known[path.Join(target, name)] = stamp(info)
+		if staging == "" {
 			if staging, err = os.MkdirTemp("", "baton-hook-"); err != nil {
 				return err
 			}
@@ -126,7 +127,8 @@ func (m *mirror) fetchFile(files fs.FS, root *os.Root, name string, entry fs.Dir
 	}
 	m.known["fetched "+name] = stamp(info)
 	data, err := fs.ReadFile(files, name)
-	if err = cmp.Or(err, root.MkdirAll(path.Dir(name), 0o777)); err == nil {
+	err = cmp.Or(err, root.MkdirAll(path.Dir(name), 0o777))
+	if err == nil {
 		err = root.WriteFile(name, data, 0o666)
 	}
 	if written, statErr := root.Stat(name); statErr == nil { // so that it is not sent back

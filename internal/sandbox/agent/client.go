@@ -53,7 +53,9 @@ func Connect(ctx context.Context, link Link, layout sandbox.Layout) (*Client, er
 	c := &Client{link: link}
 	c.lifetime, c.stop = context.WithCancel(context.Background())
 	c.transport = &http.Transport{
-		Protocols: unencryptedHTTP2(), MaxConnsPerHost: 1, HTTP2: &http.HTTP2Config{SendPingTimeout: 20 * time.Second, PingTimeout: patience},
+		Protocols:       unencryptedHTTP2(),
+		MaxConnsPerHost: 1,
+		HTTP2:           &http.HTTP2Config{SendPingTimeout: 20 * time.Second, PingTimeout: patience},
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
 			conn, err := link.Dial(c.lifetime)
 			if err == nil {
@@ -115,7 +117,8 @@ func exchange[Out any](ctx context.Context, c *Client, path string, body func() 
 		case response != nil && response.StatusCode == http.StatusUnauthorized:
 			return answer.Out, errors.New("the agent refuses this token")
 		case failingSince.IsZero() || path == pathPoll && time.Since(began) > time.Second: // it had been connected, and waiting
-			failingSince, wait = time.Now(), time.Millisecond
+			failingSince = time.Now()
+			wait = time.Millisecond
 		case time.Since(failingSince) > patience/2 && c.link.Paused != nil && c.link.Paused(ctx):
 			failingSince = time.Now()
 		case time.Since(failingSince) > patience:
@@ -242,7 +245,8 @@ func (p *remoteProcess) follow(events []event, stdout, stderr io.WriteCloser) {
 			}
 		}
 		var err error
-		if events, err = call[[]event](p.client.lifetime, p.client, pathPoll, pollRequest{p.id, next}); err != nil {
+		events, err = call[[]event](p.client.lifetime, p.client, pathPoll, pollRequest{p.id, next})
+		if err != nil {
 			events = []event{{Exit: &sandbox.Exit{Code: -1, Err: err}, Drained: true}}
 		}
 	}

@@ -56,7 +56,8 @@ type remoteFile struct {
 func (f *remoteFile) fetch() (err error) {
 	c := f.files.client
 	f.unread, err = call[[]byte](c.lifetime, c, pathRead, fileRequest{Path: path.Join(f.files.dir, f.name), Offset: f.next})
-	f.next, f.last = f.next+int64(len(f.unread)), len(f.unread) < readSize
+	f.next = f.next + int64(len(f.unread))
+	f.last = len(f.unread) < readSize
 	return err
 }
 

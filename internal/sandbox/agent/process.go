@@ -50,14 +50,17 @@ func (s *server) start(ctx context.Context, c command) ([]event, error) {
 	s.mu.Unlock()
 	if !repeated {
 		local := c.local()
-		local.Stdout, local.Stderr = stream{p, false}, stream{p, true}
+		local.Stdout = stream{p, false}
+		local.Stderr = stream{p, true}
 		s.listen(ctx, c.Service)
-		if p.Process, p.err = s.opened().Start(context.WithoutCancel(ctx), local); p.err == nil {
+		p.Process, p.err = s.opened().Start(context.WithoutCancel(ctx), local)
+		if p.err == nil {
 			go p.follow(s.opened(), slices.Collect(maps.Keys(c.Files))) // it ends with the process
 		}
 		p.started.Done()
 	}
-	if p.started.Wait(); p.err != nil {
+	p.started.Wait()
+	if p.err != nil {
 		return nil, p.err
 	}
 	p.mu.Lock()
@@ -105,7 +108,8 @@ func (p *process) add(e event) {
 	for p.backlog > maxBacklog && !p.released {
 		p.changed.Wait()
 	}
-	p.events, p.backlog = append(p.events, e), p.backlog+len(e.Stdout)+len(e.Stderr)
+	p.events = append(p.events, e)
+	p.backlog = p.backlog + len(e.Stdout) + len(e.Stderr)
 	p.changed.Broadcast()
 }
 
@@ -168,10 +172,13 @@ func (s *server) poll(ctx context.Context, in pollRequest) ([]event, error) {
 func (p *process) gather(ctx context.Context, from int64) (batch []event) {
 	briefly, done := context.WithTimeout(ctx, gathering)
 	defer done()
-	p.await(briefly, func() bool { return p.backlog >= batchSize || len(p.events) > 0 && p.events[len(p.events)-1].Drained })
+	p.await(briefly, func() bool {
+		return p.backlog >= batchSize || len(p.events) > 0 && p.events[len(p.events)-1].Drained
+	})
 	for size := 0; len(batch) < len(p.events) && size < batchSize && p.first == from; {
 		e := p.events[len(batch)]
-		batch, size = append(batch, e), size+len(e.Stdout)+len(e.Stderr)
+		batch = append(batch, e)
+		size = size + len(e.Stdout) + len(e.Stderr)
 	}
 	return batch
 }

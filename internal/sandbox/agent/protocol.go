@@ -49,7 +49,15 @@ type command struct {
 }
 
 func (c command) local() sandbox.Command {
-	return sandbox.Command{Program: c.Program, Args: c.Args, Dir: c.Dir, Env: c.Env, Path: c.Path, Service: c.Service, Files: c.Files}
+	return sandbox.Command{
+		Program: c.Program,
+		Args:    c.Args,
+		Dir:     c.Dir,
+		Env:     c.Env,
+		Path:    c.Path,
+		Service: c.Service,
+		Files:   c.Files,
+	}
 }
 
 // pollRequest asks for a process's events from one on, and so acknowledges those before it.

@@ -56,7 +56,8 @@ func Serve(listener net.Listener, digest string) error {
 	}))
 	var connections int
 	httpServer := http.Server{
-		Protocols: unencryptedHTTP2(), ReadHeaderTimeout: time.Minute,
+		Protocols:         unencryptedHTTP2(),
+		ReadHeaderTimeout: time.Minute,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if subtle.ConstantTimeCompare([]byte(Digest(r.Header.Get("Authorization"))), []byte(digest)) != 1 {
 				w.WriteHeader(http.StatusUnauthorized)
@@ -71,7 +72,8 @@ func Serve(listener net.Listener, digest string) error {
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if connections += map[http.ConnState]int{http.StateNew: 1, http.StateClosed: -1}[state]; connections == 0 {
+			connections += map[http.ConnState]int{http.StateNew: 1, http.StateClosed: -1}[state]
+			if connections == 0 {
 				alone.Reset(abandonedAfter)
 			} else {
 				alone.Stop()
@@ -126,7 +128,9 @@ func (s *server) routes() *http.ServeMux {
 	mux.Handle(pathWrite, handle(func(_ context.Context, files map[string][]byte) (bool, error) {
 		return true, s.opened().WriteFiles(files)
 	}))
-	mux.Handle(pathSizes, handle(func(_ context.Context, paths []string) ([]int64, error) { return s.opened().Sizes(paths...) }))
+	mux.Handle(pathSizes, handle(func(_ context.Context, paths []string) ([]int64, error) {
+		return s.opened().Sizes(paths...)
+	}))
 	mux.Handle(pathEmpty, handle(func(_ context.Context, dir string) (bool, error) { return true, s.opened().Empty(dir) }))
 	mux.Handle(pathArch, handle(func(context.Context, bool) (string, error) { return host.Arch(), nil }))
 	mux.HandleFunc(pathUnpack, func(w http.ResponseWriter, r *http.Request) {

@@ -66,7 +66,14 @@ func runStep(ctx context.Context, path string) error {
 	var process sandbox.Process
 	out.Lock()
 	if err == nil {
-		process, err = box.Start(ctx, sandbox.Command{Program: step.Program, Args: step.Args, Dir: step.Dir, Service: step.Service, Stdout: &out, Stderr: stderrKeptOpen{}})
+		process, err = box.Start(ctx, sandbox.Command{
+			Program: step.Program,
+			Args:    step.Args,
+			Dir:     step.Dir,
+			Service: step.Service,
+			Stdout:  &out,
+			Stderr:  stderrKeptOpen{},
+		})
 	}
 	if err != nil {
 		return tell(Report{Failure: err.Error(), NotFound: errors.Is(err, sandbox.ErrNotFound)})
@@ -75,7 +82,10 @@ func runStep(ctx context.Context, path string) error {
 	for out.Unlock(); ; {
 		select {
 		case received := <-signals:
-			process.Signal(map[os.Signal]sandbox.Signal{syscall.SIGTERM: sandbox.Terminate, syscall.SIGHUP: sandbox.Kill}[received])
+			process.Signal(map[os.Signal]sandbox.Signal{
+				syscall.SIGTERM: sandbox.Terminate,
+				syscall.SIGHUP:  sandbox.Kill,
+			}[received])
 		case exit := <-process.Exited():
 			last := Report{Exit: &exit, Held: !sandbox.AwaitOutput(process, 5*lastWords, &out.Mutex)}
 			exit.Err = nil // which is only ever that of waiting

@@ -45,7 +45,8 @@ func (s *server) accept(w http.ResponseWriter, r *http.Request) {
 		}()
 		for buffer := make([]byte, 128<<10); flusher.Flush() == nil; {
 			n, err := conn.Read(buffer)
-			if _, _ = w.Write(buffer[:n]); err != nil {
+			_, _ = w.Write(buffer[:n])
+			if err != nil {
 				return
 			}
 		}
@@ -83,6 +84,7 @@ func (c *Client) carry(address string, fromContainer io.ReadCloser, toContainer 
 		_ = toContainer.Close()
 	})
 	_, _ = io.Copy(conn, fromContainer)
-	_, _ = conn.Close(), toContainer.Close()
+	_ = conn.Close()
+	_ = toContainer.Close()
 	answering.Wait()
 }

@@ -50,7 +50,8 @@ func Find(root string) *Group {
 	folders := map[string]string{}
 	for line := range strings.Lines(string(mounts)) {
 		before, after, _ := strings.Cut(line, " - ")
-		mount, source := strings.Fields(before), strings.Fields(after)
+		mount := strings.Fields(before)
+		source := strings.Fields(after)
 		if len(mount) < 5 || len(source) < 3 || !strings.HasPrefix(source[0], "cgroup") {
 			continue
 		}
@@ -137,9 +138,11 @@ func (g *Group) delegate(cpu bool) error {
 func (g *Group) limit(memory int64, cpus float64) (err error) {
 	quota := max(int64(cpus*cpuPeriod), 1000)
 	if memory > 0 && g.v2 {
-		err, _ = write(g.memory, "memory.max", memory), write(g.memory, "memory.swap.max", 0)
+		err = write(g.memory, "memory.max", memory)
+		_ = write(g.memory, "memory.swap.max", 0)
 	} else if memory > 0 {
-		err, _ = write(g.memory, "memory.limit_in_bytes", memory), write(g.memory, "memory.memsw.limit_in_bytes", memory)
+		err = write(g.memory, "memory.limit_in_bytes", memory)
+		_ = write(g.memory, "memory.memsw.limit_in_bytes", memory)
 	}
 	if cpus > 0 && g.v2 {
 		err = cmp.Or(err, write(g.cpu, "cpu.max", fmt.Sprint(quota, " ", cpuPeriod)))
@@ -231,7 +234,9 @@ func (g *Group) read(v1File, v2File, key string) int64 {
 }
 
 // MemoryKills counts the processes of the group that the kernel has killed for memory.
-func (g *Group) MemoryKills() int64 { return g.read("memory.oom_control", "memory.events", "oom_kill") }
+func (g *Group) MemoryKills() int64 {
+	return g.read("memory.oom_control", "memory.events", "oom_kill")
+}
 
 // MemoryLimit returns the group's own limit, or 0.
 func (g *Group) MemoryLimit() int64 {

@@ -13,7 +13,8 @@ import (
 
 // A folder stands in for version 2's file system, so this shows which files are used and not what the kernel does.
 func TestVersion2InALaidOutFolder(t *testing.T) {
-	root, pid := t.TempDir(), strconv.Itoa(os.Getpid())
+	root := t.TempDir()
+	pid := strconv.Itoa(os.Getpid())
 	const scope = "sys/fs/cgroup/user.slice/run.scope/"
 	testenv.WriteFiles(t, root, map[string]string{
 		"proc/self/cgroup":     "0::/user.slice/run.scope\n",
@@ -28,8 +29,12 @@ func TestVersion2InALaidOutFolder(t *testing.T) {
 		t.Fatal(err)
 	}
 	for file, want := range map[string]string{
-		"baton/cgroup.procs": pid, "cgroup.subtree_control": "+memory +cpu", "job/cgroup.procs": "4242",
-		"job/memory.max": "1073741824", "job/memory.swap.max": "0", "job/cpu.max": "150000 100000",
+		"baton/cgroup.procs":     pid,
+		"cgroup.subtree_control": "+memory +cpu",
+		"job/cgroup.procs":       "4242",
+		"job/memory.max":         "1073741824",
+		"job/memory.swap.max":    "0",
+		"job/cpu.max":            "150000 100000",
 	} {
 		if got, err := os.ReadFile(filepath.Join(root, scope, file)); string(got) != want {
 			t.Errorf("%s holds %q, want %q (%v)", file, got, want, err)
@@ -37,7 +42,8 @@ func TestVersion2InALaidOutFolder(t *testing.T) {
 	}
 	testenv.WriteFiles(t, filepath.Join(root, scope, "job"), map[string]string{
 		"memory.events": "low 0\nhigh 0\nmax 31\noom 5\noom_kill 2\noom_group_kill 0\n",
-		"memory.stat":   "anon 1000\nfile 50000\nshmem 200\nanon_thp 7\n", "memory.peak": "60000\n",
+		"memory.stat":   "anon 1000\nfile 50000\nshmem 200\nanon_thp 7\n",
+		"memory.peak":   "60000\n",
 	})
 	got := [...]int64{int64(job.Version()), job.MemoryKills(), job.MemoryInUse(), job.MemoryPeak(), job.MemoryLimit()}
 	if want := [...]int64{2, 2, 1200, 60000, 1 << 30}; got != want {

@@ -46,7 +46,11 @@ type Pool struct {
 // NewPool keeps its locks in dir. GPUs that are not declared are looked for when first needed.
 func NewPool(dir string, declared map[Kind][]string, ready func()) *Pool {
 	return &Pool{
-		dir: dir, declared: declared, ready: ready, turn: make(chan struct{}, 1), withheld: map[Kind][]*os.File{},
+		dir:      dir,
+		declared: declared,
+		ready:    ready,
+		turn:     make(chan struct{}, 1),
+		withheld: map[Kind][]*os.File{},
 		discovered: sync.OnceValues(func() ([]string, error) {
 			gpus, err := Discover(context.Background())
 			var ids []string
@@ -112,10 +116,12 @@ func (p *Pool) try(counts map[Kind]int) (*Allotment, error) {
 }
 
 func (a *Allotment) take(kind Kind, count int) (err error) {
-	if a.IDs[kind] = []string{}; count == 0 {
+	a.IDs[kind] = []string{}
+	if count == 0 {
 		return nil
 	}
-	p, ids := a.pool, a.pool.declared[kind]
+	p := a.pool
+	ids := a.pool.declared[kind]
 	if ids == nil && kind == GPU {
 		if ids, err = p.discovered(); err != nil {
 			return err
@@ -144,7 +150,9 @@ func (a *Allotment) take(kind Kind, count int) (err error) {
 		} else if err != nil {
 			return err
 		}
-		if a.IDs[kind], a.locks[kind] = append(a.IDs[kind], id), append(a.locks[kind], lock); len(a.IDs[kind]) == count {
+		a.IDs[kind] = append(a.IDs[kind], id)
+		a.locks[kind] = append(a.locks[kind], lock)
+		if len(a.IDs[kind]) == count {
 			return nil
 		}
 	}

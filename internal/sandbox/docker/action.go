@@ -49,7 +49,9 @@ func (s *dockerSandbox) startAction(ctx context.Context, command sandbox.Command
 	if err != nil {
 		return nil, err
 	}
-	command.Program, command.Args, command.Action = words[0], words[1:], nil
+	command.Program = words[0]
+	command.Args = words[1:]
+	command.Action = nil
 	process, err := b.Start(ctx, command)
 	if err != nil {
 		return nil, errors.Join(err, s.remove(b.id))

@@ -43,13 +43,20 @@ type box struct {
 }
 
 func (s *dockerSandbox) startBox(ctx context.Context, c *blueprint, layout sandbox.Layout) (*box, error) {
-	e, resources := s.owner, s.request.Resources
+	e := s.owner
+	resources := s.request.Resources
 	engine, engineErr := e.engine()
 	words, err := e.agentFor(ctx, c.image, s.request.Log)
 	if err = cmp.Or(engineErr, err); err != nil {
 		return nil, err
 	}
-	b := &box{owner: e, engine: engine, image: c.image, agent: words, env: slices.Concat([]string{"HOME=" + homeMount}, e.Env, c.Config.Env)}
+	b := &box{
+		owner:  e,
+		engine: engine,
+		image:  c.image,
+		agent:  words,
+		env:    slices.Concat([]string{"HOME=" + homeMount}, e.Env, c.Config.Env),
+	}
 	b.env = append(b.env, sandbox.Resources{TPUs: resources.TPUs}.DeviceEnv()...)
 	// The container's runtime reads some variables, such as NVIDIA's.
 	c.Config.Env = slices.DeleteFunc(c.Config.Env, func(entry string) bool { return !strings.HasPrefix(entry, "NVIDIA_") })
@@ -60,7 +67,9 @@ func (s *dockerSandbox) startBox(ctx context.Context, c *blueprint, layout sandb
 	}
 	c.limit(resources)
 	c.mount(e.toolsDir(), toolsMount, true)
-	if e.Socket != "" && !slices.ContainsFunc(c.Host.Binds, func(bind string) bool { return strings.Contains(bind, ":"+socketMount) }) {
+	if e.Socket != "" && !slices.ContainsFunc(c.Host.Binds, func(bind string) bool {
+		return strings.Contains(bind, ":"+socketMount)
+	}) {
 		c.mount(e.Socket, socketMount, false)
 	}
 	if e.Borrowed != nil {
@@ -70,13 +79,15 @@ func (s *dockerSandbox) startBox(ctx context.Context, c *blueprint, layout sandb
 	}
 	token := rand.Text()
 	digest := agent.Digest(token)
-	c.Config.Entrypoint, c.Config.Cmd = words, []string{agent.ModeServe, digest}
+	c.Config.Entrypoint = words
+	c.Config.Cmd = []string{agent.ModeServe, digest}
 	c.Config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // the image's is for its own command
 	if b.id, err = s.run(ctx, c); err != nil {
 		return nil, err
 	}
 	dial := func(ctx context.Context) (net.Conn, error) { return b.dial(ctx, digest) }
-	if b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone, Paused: b.paused}, layout); err != nil {
+	b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone, Paused: b.paused}, layout)
+	if err != nil {
 		return nil, err
 	}
 	if lifetime := s.request.Lifetime; lifetime != nil { // an agent that does not answer must not hold up a kill
@@ -89,12 +100,18 @@ func (s *dockerSandbox) startBox(ctx context.Context, c *blueprint, layout sandb
 }
 
 func (b *box) exec(ctx context.Context, options client.ExecCreateOptions, args ...string) (client.HijackedResponse, string, error) {
-	options.Cmd, options.AttachStdout, options.AttachStderr, options.WorkingDir = slices.Concat(b.agent, args), true, true, "/"
+	options.Cmd = slices.Concat(b.agent, args)
+	options.AttachStdout = true
+	options.AttachStderr = true
+	options.WorkingDir = "/"
 	created, err := b.engine.ExecCreate(ctx, b.id, options)
 	if err != nil {
 		return client.HijackedResponse{}, "", err
 	}
-	attached, err := b.engine.ExecAttach(ctx, created.ID, client.ExecAttachOptions{TTY: options.TTY, ConsoleSize: options.ConsoleSize})
+	attached, err := b.engine.ExecAttach(ctx, created.ID, client.ExecAttachOptions{
+		TTY:         options.TTY,
+		ConsoleSize: options.ConsoleSize,
+	})
 	return attached.HijackedResponse, created.ID, err
 }
 
@@ -118,7 +135,9 @@ type execConn struct {
 }
 
 func (c execConn) Read(p []byte) (int, error) { return c.stdout.Read(p) }
-func (c execConn) Close() error               { return errors.Join(c.Conn.Close(), c.stdout.Close()) }
+func (c execConn) Close() error {
+	return errors.Join(c.Conn.Close(), c.stdout.Close())
+}
 
 // gone asks the engine why the agent does not answer.
 func (b *box) gone(ctx context.Context) error {
@@ -130,7 +149,8 @@ func (b *box) gone(ctx context.Context) error {
 	case err != nil || found.State.Running:
 		return nil //nolint:nilerr // an engine that is away may come back
 	case found.State.OOMKilled && (!b.survivedKill.Load() || b.endedByMemory(ctx, found.State.FinishedAt)):
-		fault.Cause, fault.Message = result.CauseOutOfMemory, "The kernel killed the whole container for memory"
+		fault.Cause = result.CauseOutOfMemory
+		fault.Message = "The kernel killed the whole container for memory"
 		if limit := found.HostConfig.Memory; limit > 0 {
 			fault.Message += ", at its limit of " + bytesize.Format(limit)
 		}
@@ -145,13 +165,15 @@ func (b *box) gone(ctx context.Context) error {
 func (b *box) endedByMemory(ctx context.Context, finished string) (killed bool) {
 	end, _ := time.Parse(time.RFC3339Nano, finished)
 	seen := b.engine.Events(ctx, client.EventsListOptions{
-		Since: end.Add(-time.Second).Format(time.RFC3339Nano), Until: time.Now().Format(time.RFC3339Nano),
+		Since:   end.Add(-time.Second).Format(time.RFC3339Nano),
+		Until:   time.Now().Format(time.RFC3339Nano),
 		Filters: client.Filters{}.Add("container", b.id).Add("event", "oom", "kill"),
 	})
 	for signalled := false; ; {
 		select {
 		case event := <-seen.Messages:
-			killed, signalled = killed || event.Action == "oom", signalled || event.Action == "kill"
+			killed = killed || event.Action == "oom"
+			signalled = signalled || event.Action == "kill"
 		case <-seen.Err:
 			return killed && !signalled
 		}

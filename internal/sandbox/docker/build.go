@@ -39,7 +39,12 @@ func (e *Executor) build(ctx context.Context, dockerfile string, log func(string
 		}
 		log("Building the action's " + base)
 		options := client.ImageBuildOptions{
-			Tags: []string{tag}, Dockerfile: base, PullParent: e.Pull && !e.Offline, Remove: true, ForceRemove: true, AuthConfigs: buildLogins(e.lifetime, dockerfile),
+			Tags:        []string{tag},
+			Dockerfile:  base,
+			PullParent:  e.Pull && !e.Offline,
+			Remove:      true,
+			ForceRemove: true,
+			AuthConfigs: buildLogins(e.lifetime, dockerfile),
 		}
 		if err := e.runBuild(dir, options, skip, log); err != nil {
 			return image{}, err
@@ -73,7 +78,8 @@ func tagFor(dir, dockerfile string, skip func(string) bool) (string, error) {
 			return err
 		}
 		target, _ := os.Readlink(filepath.Join(dir, name))
-		if fmt.Fprintln(hash, name, info.Mode(), target); !info.Mode().IsRegular() {
+		fmt.Fprintln(hash, name, info.Mode(), target)
+		if !info.Mode().IsRegular() {
 			return nil
 		}
 		file, err := os.Open(filepath.Join(dir, name))
@@ -110,9 +116,14 @@ func (e *Executor) runBuild(dir string, options client.ImageBuildOptions, skip f
 		case err != nil:
 			return engineFault("The build broke off", err)
 		case message.Error != nil:
-			fault := &result.Fault{Cause: result.CauseCode, Message: fmt.Sprintf("Building the action's %s failed: %s", options.Dockerfile, message.Error.Message), Evidence: last}
+			fault := &result.Fault{
+				Cause:    result.CauseCode,
+				Message:  fmt.Sprintf("Building the action's %s failed: %s", options.Dockerfile, message.Error.Message),
+				Evidence: last,
+			}
 			if pulling := len(last) > 0 && strings.Contains(last[len(last)-1], " : FROM "); pulling && sandbox.IsPullRefused(fault.Message) {
-				fault.Cause, fault.Advice = result.CauseConfig, "check the base image's name; a private one needs docker login"
+				fault.Cause = result.CauseConfig
+				fault.Advice = "check the base image's name; a private one needs docker login"
 			} else if pulling {
 				fault.Cause = result.CauseNetwork
 			}

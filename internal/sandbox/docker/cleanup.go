@@ -25,7 +25,9 @@ const (
 	usedFile = "images"
 )
 
-func (e *Executor) labels() map[string]string { return map[string]string{ownerLabel: e.host.WorkDir} }
+func (e *Executor) labels() map[string]string {
+	return map[string]string{ownerLabel: e.host.WorkDir}
+}
 
 // noteUse is written before anything is made, for whoever must clean up after this run.
 func (e *Executor) noteUse(imageID string) {
@@ -99,7 +101,9 @@ func ownedBy(workDir string) client.Filters {
 
 // EndStrays removes the containers and networks of the run in workDir.
 func (e *Executor) EndStrays(workDir string) error {
-	used, err := e.eachContainer(workDir, func(_ context.Context, _ *client.Client, c container.Summary) error { return e.removeContainer(c.ID) })
+	used, err := e.eachContainer(workDir, func(_ context.Context, _ *client.Client, c container.Summary) error {
+		return e.removeContainer(c.ID)
+	})
 	if !used {
 		return err
 	}
@@ -164,14 +168,17 @@ func (e *Executor) wipe(imageID, dir string) error {
 	if err != nil {
 		return err
 	}
-	c.Config.Cmd, c.Config.User, c.Host.NetworkMode = []string{agent.ModeWipe, workMount}, "0", "none"
+	c.Config.Cmd = []string{agent.ModeWipe, workMount}
+	c.Config.User = "0"
+	c.Host.NetworkMode = "none"
 	c.mount(dir, workMount, false)
 	c.mount(e.toolsDir(), toolsMount, true)
 	id, err := e.create(ctx, c)
 	if err != nil {
 		return err
 	}
-	if err = e.start(ctx, id); err == nil {
+	err = e.start(ctx, id)
+	if err == nil {
 		ended := engine.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
 		select {
 		case <-ended.Result:

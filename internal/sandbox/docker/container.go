@@ -28,7 +28,12 @@ type blueprint struct {
 }
 
 func (c *blueprint) mount(source, target string, readOnly bool) {
-	c.Host.Mounts = append(c.Host.Mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly})
+	c.Host.Mounts = append(c.Host.Mounts, mount.Mount{
+		Type:     mount.TypeBind,
+		Source:   source,
+		Target:   target,
+		ReadOnly: readOnly,
+	})
 }
 
 // describe turns a workflow's container into a blueprint, and gets its image.
@@ -59,7 +64,8 @@ func (c *blueprint) limit(resources sandbox.Resources) {
 		}
 		return min(a, b)
 	}
-	if c.Host.Memory = lower(c.Host.Memory, resources.Memory); resources.Memory > 0 || c.Host.MemorySwap == 0 {
+	c.Host.Memory = lower(c.Host.Memory, resources.Memory)
+	if resources.Memory > 0 || c.Host.MemorySwap == 0 {
 		c.Host.MemorySwap = c.Host.Memory // no swap, as on the host
 	}
 	c.Host.NanoCPUs = lower(c.Host.NanoCPUs, int64(resources.CPUs*1e9))
@@ -71,7 +77,8 @@ func (c *blueprint) limit(resources sandbox.Resources) {
 	case resources.GPUs != nil: // CUDA's images ask for all by default
 		c.Config.Env = append(c.Config.Env, "NVIDIA_VISIBLE_DEVICES=void")
 	case c.GPUs != 0:
-		if request.DeviceIDs = c.GPUIDs; c.GPUIDs == nil {
+		request.DeviceIDs = c.GPUIDs
+		if c.GPUIDs == nil {
 			request.Count = c.GPUs
 		}
 		c.Host.DeviceRequests = []container.DeviceRequest{request}
@@ -79,7 +86,11 @@ func (c *blueprint) limit(resources sandbox.Resources) {
 	for _, id := range resources.TPUs {
 		for _, device := range []string{"/dev/accel" + id, "/dev/vfio/" + id, "/dev/vfio/vfio"} {
 			if _, err := os.Stat(device); err == nil {
-				c.Host.Devices = append(c.Host.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rwm"})
+				c.Host.Devices = append(c.Host.Devices, container.DeviceMapping{
+					PathOnHost:        device,
+					PathInContainer:   device,
+					CgroupPermissions: "rwm",
+				})
 			}
 		}
 	}
@@ -110,7 +121,8 @@ func (s *dockerSandbox) run(ctx context.Context, c *blueprint) (string, error) {
 func engineFault(what string, err error) error {
 	fault := &result.Fault{Cause: result.CauseExecutor, Message: what + ": " + engineText(err)}
 	if strings.Contains(fault.Message, "no space left on device") { // the API carries no more than the text
-		fault.Cause, fault.Advice = result.CauseDiskFull, "free some space; 'docker system df' shows what the engine holds"
+		fault.Cause = result.CauseDiskFull
+		fault.Advice = "free some space; 'docker system df' shows what the engine holds"
 	}
 	return fault
 }
@@ -123,7 +135,8 @@ func (e *Executor) create(ctx context.Context, c *blueprint) (string, error) {
 	e.noteUse(c.image.id)
 	labels := e.labels()
 	maps.Insert(labels, maps.All(c.Config.Labels))
-	c.Config.Image, c.Config.Labels = c.image.id, labels
+	c.Config.Image = c.image.id
+	c.Config.Labels = labels
 	creation := client.ContainerCreateOptions{Name: c.Name, Config: &c.Config, HostConfig: &c.Host}
 	if c.Host.NetworkMode != "" && c.Host.NetworkMode.IsUserDefined() {
 		creation.NetworkingConfig = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{string(c.Host.NetworkMode): {Aliases: c.Aliases}}}
@@ -154,7 +167,11 @@ func (e *Executor) inspect(ctx context.Context, id string) (container.InspectRes
 func (e *Executor) lastLines(ctx context.Context, id string) []string {
 	var text strings.Builder
 	if engine, err := e.engine(); err == nil {
-		if stream, err := engine.ContainerLogs(ctx, id, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: "12"}); err == nil {
+		if stream, err := engine.ContainerLogs(ctx, id, client.ContainerLogsOptions{
+			ShowStdout: true,
+			ShowStderr: true,
+			Tail:       "12",
+		}); err == nil {
 			defer stream.Close()
 			_, _ = stdcopy.StdCopy(&text, &text, stream) // what came is better than nothing
 		}

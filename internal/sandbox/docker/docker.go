@@ -84,7 +84,8 @@ func Connect(ctx context.Context) (*client.Client, error) {
 		advice = "add yourself to the group 'docker', or use a rootless engine"
 	}
 	return nil, &result.Fault{
-		Cause: result.CauseExecutor, Advice: advice,
+		Cause:   result.CauseExecutor,
+		Advice:  advice,
 		Message: "Cannot reach a Docker engine at " + download.Redact(cmp.Or(os.Getenv("DOCKER_HOST"), client.DefaultDockerHost)),
 	}
 }
@@ -118,7 +119,12 @@ func (e *Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.S
 
 // mistake is a fault in how a workflow describes a container.
 func mistake(location, advice, format string, args ...any) error {
-	return &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf(format, args...), Advice: advice, Location: location}
+	return &result.Fault{
+		Cause:    result.CauseConfig,
+		Message:  fmt.Sprintf(format, args...),
+		Advice:   advice,
+		Location: location,
+	}
 }
 
 // engineText is an engine's error without the words that every one has.

@@ -14,7 +14,8 @@ import (
 )
 
 func TestSuite(t *testing.T) {
-	image, agent := testenv.Image(t), testenv.BuildBaton(t)
+	image := testenv.Image(t)
+	agent := testenv.BuildBaton(t)
 	for _, user := range []string{"root", "nobody"} {
 		t.Run(user, func(t *testing.T) {
 			t.Parallel()

@@ -41,7 +41,10 @@ func (e *Executor) lookUp(ctx context.Context, name string) (image, error) {
 		described.digest = found.RepoDigests[0]
 	}
 	if config := found.Config; config != nil {
-		if described.entrypoint, described.command, described.user = config.Entrypoint, config.Cmd, config.User; config.Healthcheck != nil {
+		described.entrypoint = config.Entrypoint
+		described.command = config.Cmd
+		described.user = config.User
+		if config.Healthcheck != nil {
 			described.healthTest = config.Healthcheck.Test
 		}
 	}
@@ -64,7 +67,11 @@ func (e *Executor) pull(ctx context.Context, key pullKey, log func(string)) (ima
 		case err != nil && !cerrdefs.IsNotFound(err), suits && (!e.Pull || e.Offline):
 			return present, err
 		case e.Offline:
-			return image{}, &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("The engine lacks the image %s, and Baton is offline", key.name), Advice: "pull it while online"}
+			return image{}, &result.Fault{
+				Cause:   result.CauseNetwork,
+				Message: fmt.Sprintf("The engine lacks the image %s, and Baton is offline", key.name),
+				Advice:  "pull it while online",
+			}
 		}
 		if err := e.pullPatiently(key, reference.Domain(named), log); err != nil {
 			return image{}, err
@@ -90,7 +97,11 @@ func (e *Executor) pullPatiently(key pullKey, registry string, log func(string))
 		case strings.Contains(err.Error(), "no space left on device"), client.IsErrConnectionFailed(err):
 			return engineFault(what, err)
 		case attempt >= e.Policy.Attempts:
-			return &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("%s in %d attempts: %s", what, attempt, engineText(err)), Advice: "check the engine's network and proxy settings"}
+			return &result.Fault{
+				Cause:   result.CauseNetwork,
+				Message: fmt.Sprintf("%s in %d attempts: %s", what, attempt, engineText(err)),
+				Advice:  "check the engine's network and proxy settings",
+			}
 		}
 		select {
 		case <-e.lifetime.Done():
@@ -115,7 +126,8 @@ func (e *Executor) pullOnce(name string, options client.ImagePullOptions, log fu
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer response.Close()
-	received, reported := map[string]int64{}, time.Now()
+	received := map[string]int64{}
+	reported := time.Now()
 	for message, err := range response.JSONMessages(ctx) {
 		watchdog.Reset(stall)
 		switch {

@@ -68,7 +68,8 @@ func (s *dockerSandbox) open(ctx context.Context, wanted sandbox.Containers) (er
 			return err
 		}
 	}
-	if s.hostSandbox, err = s.owner.host.OpenIn(s.root, s.onHost, s.request); err == nil {
+	s.hostSandbox, err = s.owner.host.OpenIn(s.root, s.onHost, s.request)
+	if err == nil {
 		s.place = s.hostSandbox
 	}
 	return err
@@ -138,7 +139,8 @@ func (s *dockerSandbox) startJobContainer(ctx context.Context, wanted sandbox.Co
 		return err
 	}
 	layout.Container = &sandbox.Running{ID: b.id, Network: cmp.Or(string(c.Host.NetworkMode), "bridge")}
-	s.place, s.layout = b, layout
+	s.place = b
+	s.layout = layout
 	return b.shareToolCache(ctx)
 }
 
@@ -185,7 +187,8 @@ func (s *dockerSandbox) remove(id string) error {
 func (s *dockerSandbox) Close() error {
 	// Services and Docker actions have the host's files mounted, so they go before the host's sandbox does.
 	s.mu.Lock()
-	containers, boxes := slices.Clone(s.containers), s.boxes
+	containers := slices.Clone(s.containers)
+	boxes := s.boxes
 	s.mu.Unlock()
 	s.reportDeadServices()
 	var removals errgroup.Group

@@ -24,7 +24,9 @@ func (s *dockerSandbox) startService(ctx context.Context, wanted sandbox.Contain
 	if err != nil {
 		return sandbox.Running{}, err
 	}
-	c.Aliases, c.Config.Env, c.Config.Cmd = append(c.Aliases, wanted.Name), append(c.Config.Env, wanted.Env...), wanted.Command
+	c.Aliases = append(c.Aliases, wanted.Name)
+	c.Config.Env = append(c.Config.Env, wanted.Env...)
+	c.Config.Cmd = wanted.Command
 	if wanted.Entrypoint != "" {
 		c.Config.Entrypoint = []string{wanted.Entrypoint}
 	}
@@ -87,7 +89,8 @@ func (s *dockerSandbox) hideEnv(ctx context.Context, c *blueprint, env []string)
 	launcher := slices.Concat(words, []string{agent.ModeExec, secretsMount})
 
 	if c.Config.Entrypoint == nil {
-		if c.Config.Entrypoint = c.image.entrypoint; len(c.Config.Cmd) == 0 {
+		c.Config.Entrypoint = c.image.entrypoint
+		if len(c.Config.Cmd) == 0 {
 			c.Config.Cmd = c.image.command
 		}
 	}
@@ -117,7 +120,8 @@ func (s *dockerSandbox) awaitHealth(ctx context.Context, id string, wanted sandb
 		case state.Health == nil || state.Running && state.Health.Status == container.Healthy:
 			return found, nil
 		case state.OOMKilled && !state.Running:
-			fault.Cause, fault.Message = result.CauseOutOfMemory, fmt.Sprintf("The kernel killed the service '%s' for memory", wanted.Name)
+			fault.Cause = result.CauseOutOfMemory
+			fault.Message = fmt.Sprintf("The kernel killed the service '%s' for memory", wanted.Name)
 		case !state.Running:
 			fault.Message = fmt.Sprintf("The service '%s' exited with code %d before it was healthy", wanted.Name, state.ExitCode)
 		case state.Health.Status != container.Starting:

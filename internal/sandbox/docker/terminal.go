@@ -38,7 +38,10 @@ func (b *box) Interact(ctx context.Context, command sandbox.Command) error {
 		defer func() { _ = term.Restore(terminal, state) }()
 	}
 	if width, height, err := term.GetSize(terminal); err == nil {
-		_, _ = b.engine.ExecResize(ctx, id, client.ExecResizeOptions{Width: uint(width), Height: uint(height)}) // the shell works at any size
+		_, _ = b.engine.ExecResize(ctx, id, client.ExecResizeOptions{
+			Width:  uint(width),
+			Height: uint(height),
+		}) // the shell works at any size
 	}
 	var typing sync.WaitGroup
 	typing.Go(func() { _, _ = io.Copy(attached.Conn, keys) })

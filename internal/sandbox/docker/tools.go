@@ -12,7 +12,9 @@ func (e *Executor) toolsDir() string { return filepath.Join(e.host.WorkDir, "too
 
 // bundleOf places a program, with the libraries that it needs, in the folder that containers mount.
 func (e *Executor) bundleOf(ctx context.Context, program, name string) (inject.Bundle, error) {
-	return e.bundles.Do(ctx, program, func() (inject.Bundle, error) { return inject.Place(e.lifetime, program, name, e.toolsDir()) })
+	return e.bundles.Do(ctx, program, func() (inject.Bundle, error) {
+		return inject.Place(e.lifetime, program, name, e.toolsDir())
+	})
 }
 
 // agentFor returns the words that start `baton agent` in an image.

@@ -56,7 +56,11 @@ func (c *Options) Read(wanted sandbox.Container) error {
 		words = append(words, "--volume="+volume)
 	}
 	if err := c.apply(words); err != nil {
-		return &result.Fault{Cause: result.CauseConfig, Location: wanted.Location, Message: "The container's options cannot be honoured: " + err.Error()}
+		return &result.Fault{
+			Cause:    result.CauseConfig,
+			Location: wanted.Location,
+			Message:  "The container's options cannot be honoured: " + err.Error(),
+		}
 	}
 	return nil
 }
@@ -77,7 +81,8 @@ func joinLists(words []string) (joined []string) {
 
 func (c *Options) setEntrypoint(text string) error {
 	list, isList := strings.CutPrefix(text, "[")
-	if c.Config.Entrypoint = []string{text}; !isList {
+	c.Config.Entrypoint = []string{text}
+	if !isList {
 		return nil
 	} else if !strings.HasSuffix(list, "]") {
 		return errors.New("its list is not closed")
@@ -161,7 +166,8 @@ func (c *Options) defineResources(flags *pflag.FlagSet) {
 	flags.Var((*bytesize.Size)(&host.MemoryReservation), "memory-reservation", "")
 	flags.Var((*bytesize.Size)(&host.ShmSize), "shm-size", "")
 	flags.Func("memory-swap", "", func(text string) error {
-		if host.MemorySwap = -1; text == "-1" {
+		host.MemorySwap = -1
+		if text == "-1" {
 			return nil
 		}
 		return (*bytesize.Size)(&host.MemorySwap).Set(text)
@@ -191,7 +197,11 @@ func (c *Options) defineResources(flags *pflag.FlagSet) {
 	flags.Func("gpus", "", c.setGPUs)
 	flags.Func("device", "", func(text string) error {
 		parts := append(strings.Split(text, ":"), "", "")
-		host.Devices = append(host.Devices, container.DeviceMapping{PathOnHost: parts[0], PathInContainer: cmp.Or(parts[1], parts[0]), CgroupPermissions: cmp.Or(parts[2], "rwm")})
+		host.Devices = append(host.Devices, container.DeviceMapping{
+			PathOnHost:        parts[0],
+			PathInContainer:   cmp.Or(parts[1], parts[0]),
+			CgroupPermissions: cmp.Or(parts[2], "rwm"),
+		})
 		return nil
 	})
 }
@@ -205,7 +215,8 @@ func (c *Options) setGPUs(text string) (err error) {
 		c.GPUIDs = strings.Split(ids, ",")
 		c.GPUs = len(c.GPUIDs)
 	default:
-		if c.GPUs, err = strconv.Atoi(strings.TrimPrefix(text, "count=")); err != nil || c.GPUs < 0 {
+		c.GPUs, err = strconv.Atoi(strings.TrimPrefix(text, "count="))
+		if err != nil || c.GPUs < 0 {
 			return errors.New("expected all, a number or device=IDS")
 		}
 	}
@@ -241,7 +252,8 @@ func (c *Options) publish(text string) error {
 		return errors.New("expected [[ADDRESS:]HOST:]CONTAINER[/udp], with single ports")
 	}
 	if c.Host.PortBindings == nil {
-		c.Host.PortBindings, c.Config.ExposedPorts = network.PortMap{}, network.PortSet{}
+		c.Host.PortBindings = network.PortMap{}
+		c.Config.ExposedPorts = network.PortSet{}
 	}
 	c.Config.ExposedPorts[port] = struct{}{}
 	c.Host.PortBindings[port] = append(c.Host.PortBindings[port], network.PortBinding{HostIP: address, HostPort: parts[1]})

@@ -61,8 +61,12 @@ func (c *caller) call(ctx context.Context, command string, args Args, stdout, st
 	line, _ := json.Marshal(Request{command, file.Name(), args, c.State}) // plain data
 	c.mu.Unlock()
 	cmd := exec.CommandContext(ctx, c.Argv[0], c.Argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdin = c.Dir, slices.Concat(c.environ, c.Env), bytes.NewReader(append(line, '\n'))
-	cmd.SysProcAttr, cmd.WaitDelay, cmd.Cancel = host.Apart(), 5*time.Second, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.Dir = c.Dir
+	cmd.Env = slices.Concat(c.environ, c.Env)
+	cmd.Stdin = bytes.NewReader(append(line, '\n'))
+	cmd.SysProcAttr = host.Apart()
+	cmd.WaitDelay = 5 * time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if err := cmp.Or(file.Close(), runWhole(cmd, stdout, stderr)); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return response, err
 	}
@@ -89,7 +93,8 @@ func (c *caller) chat(ctx context.Context, command string, args Args, log func(s
 		}
 	}}
 	response, err := c.call(ctx, command, args, out, out)
-	if out.flush(); err != nil {
+	out.flush()
+	if err != nil {
 		return response, voice.fault(command, err)
 	}
 	return response, nil
@@ -108,7 +113,10 @@ func (v *voice) hears(line string) bool {
 }
 
 func (v *voice) fault(command string, err error) *result.Fault {
-	fault := &result.Fault{Cause: result.CauseExecutor, Message: fmt.Sprintf("The container hook failed in %s: %v", command, cmp.Or(err, errors.New("it did not run the step to its end")))}
+	fault := &result.Fault{
+		Cause:   result.CauseExecutor,
+		Message: fmt.Sprintf("The container hook failed in %s: %v", command, cmp.Or(err, errors.New("it did not run the step to its end"))),
+	}
 	if len(v.errors) > 0 {
 		fault.Message = fmt.Sprintf("The container hook failed in %s: %.1000s", command, v.errors[len(v.errors)-1])
 	}

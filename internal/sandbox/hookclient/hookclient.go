@@ -37,11 +37,22 @@ type Executor struct {
 // Open calls the hook only if the job has a container or a service.
 func (e Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.Sandbox, error) {
 	onHost, root, err := e.Prepare(request.Repository)
-	onHost.Event, onHost.Home = filepath.Join(onHost.Temp, "_github_workflow"), filepath.Join(onHost.Temp, "_github_home")
-	s := &hookSandbox{owner: e, request: request, root: root, onHost: onHost, layout: onHost, adopted: map[string][]string{}, caller: &caller{
-		Argv: e.Hook, Dir: e.WorkDir, environ: slices.Concat(os.Environ(), e.Environ), // a hook's settings are among those that steps do not get
-		Env: []string{"RUNNER_NAME=" + e.RunnerName, "RUNNER_TEMP=" + onHost.Temp, "RUNNER_WORKSPACE=" + filepath.Dir(onHost.Workspace), "GITHUB_WORKSPACE=" + onHost.Workspace},
-	}}
+	onHost.Event = filepath.Join(onHost.Temp, "_github_workflow")
+	onHost.Home = filepath.Join(onHost.Temp, "_github_home")
+	s := &hookSandbox{
+		owner:   e,
+		request: request,
+		root:    root,
+		onHost:  onHost,
+		layout:  onHost,
+		adopted: map[string][]string{},
+		caller: &caller{
+			Argv:    e.Hook,
+			Dir:     e.WorkDir,
+			environ: slices.Concat(os.Environ(), e.Environ), // a hook's settings are among those that steps do not get
+			Env:     []string{"RUNNER_NAME=" + e.RunnerName, "RUNNER_TEMP=" + onHost.Temp, "RUNNER_WORKSPACE=" + filepath.Dir(onHost.Workspace), "GITHUB_WORKSPACE=" + onHost.Workspace},
+		},
+	}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	var wanted sandbox.Containers
 	if err == nil {
@@ -58,7 +69,11 @@ func (e Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.Sa
 
 func (s *hookSandbox) open(ctx context.Context, wanted sandbox.Containers) (err error) {
 	if wanted.Job == nil && strings.EqualFold(os.Getenv("ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER"), "true") {
-		return &result.Fault{Cause: result.CauseConfig, Message: "This runner takes only jobs that have a container", Advice: "give the job a 'container'"}
+		return &result.Fault{
+			Cause:   result.CauseConfig,
+			Message: "This runner takes only jobs that have a container",
+			Advice:  "give the job a 'container'",
+		}
 	}
 	for _, dir := range []string{s.onHost.Workspace, s.onHost.Actions, s.onHost.Event, s.onHost.Home, filepath.Join(s.onHost.Temp, "_runner_file_commands"), s.externals()} {
 		err = cmp.Or(err, os.MkdirAll(dir, 0o777))
@@ -66,7 +81,8 @@ func (s *hookSandbox) open(ctx context.Context, wanted sandbox.Containers) (err 
 	if err != nil {
 		return err
 	}
-	if s.local, err = s.owner.OpenIn(s.root, s.onHost, s.hostRequest(wanted)); err != nil || wanted.Job == nil && len(wanted.Services) == 0 {
+	s.local, err = s.owner.OpenIn(s.root, s.onHost, s.hostRequest(wanted))
+	if err != nil || wanted.Job == nil && len(wanted.Services) == 0 {
 		return err
 	}
 	var args Args
@@ -107,9 +123,12 @@ func (s *hookSandbox) describeJob(ctx context.Context, wanted sandbox.Container)
 		return nil, err
 	}
 	bundle, err := inject.Place(ctx, program, "baton", filepath.Join(s.root, toolsFolder))
-	s.agent, s.layout = bundle.Agent(sandbox.WorkMount+"/"+toolsFolder), sandbox.ContainerLayout(s.request.Repository, host.Arch())
+	s.agent = bundle.Agent(sandbox.WorkMount + "/" + toolsFolder)
+	s.layout = sandbox.ContainerLayout(s.request.Repository, host.Arch())
 	// Every hook keeps the temporary folder up to date, and not every one /github.
-	s.layout.Event, s.layout.ToolCache, s.layout.Detached = s.layout.Temp+"/_github_workflow", sandbox.WorkMount+"/_tool", true
+	s.layout.Event = s.layout.Temp + "/_github_workflow"
+	s.layout.ToolCache = sandbox.WorkMount + "/_tool"
+	s.layout.Detached = true
 	if limits := s.request.Resources; limits.Memory > 0 {
 		wanted.Options = append(slices.Clip(wanted.Options), fmt.Sprint("--memory=", limits.Memory), fmt.Sprint("--memory-swap=", limits.Memory))
 	}
@@ -117,7 +136,9 @@ func (s *hookSandbox) describeJob(ctx context.Context, wanted sandbox.Container)
 		wanted.Options = append(slices.Clip(wanted.Options), fmt.Sprint("--cpus=", cpus))
 	}
 	job := describe(wanted)
-	job.EntryPoint, job.EntryPointArgs, job.WorkingDirectory = "tail", []string{"-f", "/dev/null"}, s.layout.Workspace
+	job.EntryPoint = "tail"
+	job.EntryPointArgs = []string{"-f", "/dev/null"}
+	job.WorkingDirectory = s.layout.Workspace
 	job.SystemMounts = []Mount{
 		{s.root, sandbox.WorkMount, false}, {s.externals(), sandbox.ExternalsMount, true}, {s.onHost.Home, sandbox.HomeMount, false}, {s.onHost.Event, sandbox.EventMount, false},
 	}
@@ -129,12 +150,20 @@ func (s *hookSandbox) describeJob(ctx context.Context, wanted sandbox.Container)
 
 func describe(wanted sandbox.Container) Container {
 	c := Container{
-		ContextName: wanted.Name, Image: wanted.Image, EntryPoint: wanted.Entrypoint, EntryPointArgs: cutAtSpaces(wanted.Command), CreateOptions: shellwords.Join(wanted.Options),
-		Env: variables(wanted.Env, wanted.SecretEnv), Ports: wanted.Ports, SystemMounts: []Mount{}, UserMounts: []Mount{},
+		ContextName:    wanted.Name,
+		Image:          wanted.Image,
+		EntryPoint:     wanted.Entrypoint,
+		EntryPointArgs: cutAtSpaces(wanted.Command),
+		CreateOptions:  shellwords.Join(wanted.Options),
+		Env:            variables(wanted.Env, wanted.SecretEnv),
+		Ports:          wanted.Ports,
+		SystemMounts:   []Mount{},
+		UserMounts:     []Mount{},
 	}
 	if wanted.Password != "" {
 		server, _, _ := strings.Cut(wanted.Image, "/")
-		if c.Registry = (&Registry{wanted.Username, wanted.Password, server}); !strings.ContainsAny(server, ".:") || !strings.Contains(wanted.Image, "/") {
+		c.Registry = (&Registry{wanted.Username, wanted.Password, server})
+		if !strings.ContainsAny(server, ".:") || !strings.Contains(wanted.Image, "/") {
 			c.Registry.Server = "" // Docker Hub
 		}
 	}

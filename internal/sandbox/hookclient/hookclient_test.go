@@ -14,12 +14,15 @@ import (
 
 // runSuite drives Baton's own hook, and so tests both ends of the protocol.
 func runSuite(t *testing.T, image string, flags []string, except ...string) {
-	baton, home := testenv.BuildBaton(t), t.TempDir()
+	baton := testenv.BuildBaton(t)
+	home := t.TempDir()
 	sandboxtest.Run(t, func(t *testing.T) sandbox.Sandbox {
 		t.Parallel()
 		e := hookclient.Executor{
-			Executor: &host.Executor{WorkDir: t.TempDir(), Environ: append(os.Environ(), "BATON_HOME="+home)},
-			Hook:     append([]string{baton, "hook"}, flags...), RunnerName: t.Name(), Agent: baton,
+			Executor:   &host.Executor{WorkDir: t.TempDir(), Environ: append(os.Environ(), "BATON_HOME="+home)},
+			Hook:       append([]string{baton, "hook"}, flags...),
+			RunnerName: t.Name(),
+			Agent:      baton,
 		}
 		box, err := e.Open(t.Context(), sandboxtest.Request(t, image))
 		if err != nil {

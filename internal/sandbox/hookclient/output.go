@@ -15,7 +15,8 @@ func runWhole(cmd *exec.Cmd, stdout, stderr io.Writer) error {
 		return err
 	}
 	defer finish()
-	if cmd.Stdout = pipe; stderr != stdout {
+	cmd.Stdout = pipe
+	if stderr != stdout {
 		if pipe, finish, err = outlet(stderr, cmd.WaitDelay); err != nil {
 			return err
 		}
@@ -38,7 +39,9 @@ func outlet(to io.Writer, patience time.Duration) (pipe *os.File, finish func(),
 	}()
 	return pipe, func() {
 		defer from.Close()
-		if _, _ = pipe.Close(), from.SetReadDeadline(time.Now().Add(patience)); <-copied == nil {
+		_ = pipe.Close()
+		_ = from.SetReadDeadline(time.Now().Add(patience))
+		if <-copied == nil {
 			return
 		}
 		const largestPipe = 1 << 20
@@ -57,7 +60,8 @@ type lines struct {
 
 func (l *lines) Write(p []byte) (int, error) {
 	for piece := range bytes.Lines(p) {
-		if l.pending = append(l.pending, piece...); piece[len(piece)-1] == '\n' || len(l.pending) > 1<<20 {
+		l.pending = append(l.pending, piece...)
+		if piece[len(piece)-1] == '\n' || len(l.pending) > 1<<20 {
 			l.flush()
 		}
 	}

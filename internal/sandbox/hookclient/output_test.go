@@ -9,7 +9,8 @@ import (
 )
 
 func TestASlowLogLosesNoneOfAHooksOutput(t *testing.T) {
-	cmd, got := exec.CommandContext(t.Context(), "sh", "-c", "echo first; sleep 0.05; echo last"), ""
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", "echo first; sleep 0.05; echo last")
+	got := ""
 	cmd.WaitDelay = time.Millisecond
 	log := &lines{each: func(line string) {
 		time.Sleep(300 * time.Millisecond)

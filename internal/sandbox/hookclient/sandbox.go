@@ -63,8 +63,11 @@ func (s *hookSandbox) WriteFiles(files map[string][]byte) (err error) {
 	for name, data := range files {
 		// The container's user need not be the runner's.
 		err = cmp.Or(err, s.local.WriteFiles(map[string][]byte{s.hostPath(name): data}))
-		if _ = os.Chmod(s.hostPath(name), 0o666); s.copied && err == nil && !strings.HasPrefix(name, s.layout.Temp+"/") {
-			err = s.send(s.lifetime, filepath.Dir(s.hostPath(name)), path.Dir(name), func(other string) bool { return other != path.Base(name) })
+		_ = os.Chmod(s.hostPath(name), 0o666)
+		if s.copied && err == nil && !strings.HasPrefix(name, s.layout.Temp+"/") {
+			err = s.send(s.lifetime, filepath.Dir(s.hostPath(name)), path.Dir(name), func(other string) bool {
+				return other != path.Base(name)
+			})
 		}
 	}
 	return err
@@ -91,7 +94,8 @@ func (s *hookSandbox) send(ctx context.Context, from, dir string, skip func(stri
 	if err != nil {
 		return err
 	}
-	if err = cmp.Or(filetree.Pack(file, from, skip), file.Chmod(0o644), file.Close()); err == nil {
+	err = cmp.Or(filetree.Pack(file, from, skip), file.Chmod(0o644), file.Close())
+	if err == nil {
 		err = s.chore(ctx, agent.ModeUnpack, path.Join(s.layout.Temp, filepath.Base(file.Name())), dir)
 	}
 	return cmp.Or(err, os.Remove(file.Name()))
@@ -112,7 +116,8 @@ func (s *hookSandbox) Adopt(ctx context.Context, program string) ([]string, erro
 	s.adopting.Lock()
 	defer s.adopting.Unlock()
 	if _, tried := s.adopted[program]; !tried {
-		dir, inside := filepath.Join(s.root, toolsFolder), sandbox.WorkMount+"/"+toolsFolder
+		dir := filepath.Join(s.root, toolsFolder)
+		inside := sandbox.WorkMount + "/" + toolsFolder
 		bundle, err := inject.Place(ctx, program, "node", dir)
 		if err == nil && s.copied {
 			err = s.send(ctx, filepath.Join(dir, bundle.Folder), path.Join(inside, bundle.Folder), nil)
@@ -155,7 +160,10 @@ func (s *hookSandbox) reroute(ctx context.Context, command *sandbox.Command) err
 	defer s.bridging.Unlock()
 	if s.bridge == nil {
 		addresses, err := net.InterfaceAddrs()
-		i := slices.IndexFunc(addresses, func(a net.Addr) bool { own, ok := a.(*net.IPNet); return ok && own.IP.IsGlobalUnicast() })
+		i := slices.IndexFunc(addresses, func(a net.Addr) bool {
+			own, ok := a.(*net.IPNet)
+			return ok && own.IP.IsGlobalUnicast()
+		})
 		if i < 0 {
 			return cmp.Or(err, errors.New("this machine has no address at which a container could reach the artifact and cache services"))
 		}
@@ -179,10 +187,12 @@ func (s *hookSandbox) Close() (err error) {
 		_ = s.chore(ctx, agent.ModeWipe, sandbox.WorkMount) // what is left is reported when the folder goes
 		done()
 	}
-	if s.stop(); s.bridge != nil {
+	s.stop()
+	if s.bridge != nil {
 		_ = s.bridge.Close() // nobody is left to serve
 	}
-	if s.working.Wait(); s.prepared {
+	s.working.Wait()
+	if s.prepared {
 		err = s.cleanUp()
 	}
 	if s.local == nil {

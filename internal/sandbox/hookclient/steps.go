@@ -51,18 +51,26 @@ func (p *process) stream(to io.Writer) *lines {
 }
 
 func (p *process) end(command sandbox.Command) {
-	_, _ = command.Stdout.Close(), command.Stderr.Close()
+	_ = command.Stdout.Close()
+	_ = command.Stderr.Close()
 	close(p.drained)
 }
 
 func (s *hookSandbox) agentCall(args ...string) Args {
-	return Args{Container: &Container{EntryPoint: s.agent[0], EntryPointArgs: cutAtSpaces(slices.Concat(s.agent[1:], args)), WorkingDirectory: "/", Env: map[string]string{}}}
+	return Args{Container: &Container{
+		EntryPoint:       s.agent[0],
+		EntryPointArgs:   cutAtSpaces(slices.Concat(s.agent[1:], args)),
+		WorkingDirectory: "/",
+		Env:              map[string]string{},
+	}}
 }
 
 // chore runs a mode of the agent in the job's container.
 func (s *hookSandbox) chore(ctx context.Context, args ...string) error {
 	var said []string
-	_, err := s.chat(ctx, RunScriptStep, s.agentCall(args...), func(line string) { said = append(said[max(len(said)-5, 0):], strings.TrimSpace(line)) })
+	_, err := s.chat(ctx, RunScriptStep, s.agentCall(args...), func(line string) {
+		said = append(said[max(len(said)-5, 0):], strings.TrimSpace(line))
+	})
 	if fault, ok := errors.AsType[*result.Fault](err); ok {
 		fault.Evidence = said
 	}
@@ -89,24 +97,38 @@ func (r *reports) read(line string) {
 		if r.last == (agent.Report{}) {
 			r.started <- next
 		}
-		r.last, r.running = next, next.PID != 0
+		r.last = next
+		r.running = next.PID != 0
 	}
 }
 
 func (s *hookSandbox) startStep(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
-	id, p := rand.Text(), newProcess()
-	r := &reports{mark: "\x1ebaton-" + id, started: make(chan agent.Report, 1), pass: func(text string) { p.write(command.Stdout, text) }}
-	text, _ := json.Marshal(agent.Step{Mark: r.mark, Program: command.Program, Args: command.Args, Dir: command.Dir, Service: command.Service}) // plain data
+	id := rand.Text()
+	p := newProcess()
+	r := &reports{
+		mark:    "\x1ebaton-" + id,
+		started: make(chan agent.Report, 1),
+		pass:    func(text string) { p.write(command.Stdout, text) },
+	}
+	text, _ := json.Marshal(agent.Step{
+		Mark:    r.mark,
+		Program: command.Program,
+		Args:    command.Args,
+		Dir:     command.Dir,
+		Service: command.Service,
+	}) // plain data
 	file := filepath.Join(s.onHost.Temp, id+".json")
 	if err := os.WriteFile(file, text, 0o644); err != nil {
 		return nil, err
 	}
 	args := s.agentCall(agent.ModeStep, path.Join(s.layout.Temp, id+".json"))
-	args.Env, args.PrependPath = variables(command.Env), command.Path
+	args.Env = variables(command.Env)
+	args.PrependPath = command.Path
 	calling, hangUp := context.WithCancel(s.lifetime)
 	s.working.Go(func() {
 		defer hangUp()
-		stdout, stderr := &lines{each: r.read}, p.stream(command.Stderr)
+		stdout := &lines{each: r.read}
+		stderr := p.stream(command.Stderr)
 		_, err := s.call(calling, RunScriptStep, args, stdout, stderr)
 		stdout.flush()
 		stderr.flush()
@@ -135,7 +157,9 @@ func (s *hookSandbox) startStep(ctx context.Context, command sandbox.Command) (s
 			if signal == sandbox.Kill {
 				time.AfterFunc(10*time.Second, hangUp) // in case it does not get through
 			}
-			s.working.Go(func() { _ = s.chore(calling, agent.ModeSignal, agent.StepSignal(signal), strconv.Itoa(first.PID)) }) // it may have ended
+			s.working.Go(func() {
+				_ = s.chore(calling, agent.ModeSignal, agent.StepSignal(signal), strconv.Itoa(first.PID))
+			}) // it may have ended
 		}
 	}
 	return p, nil
@@ -144,7 +168,12 @@ func (s *hookSandbox) startStep(ctx context.Context, command sandbox.Command) (s
 // startAction has no agent, since only the hook knows the image's entrypoint. So it takes the exit code from the hook's words.
 func (s *hookSandbox) startAction(command sandbox.Command) sandbox.Process {
 	step := &Container{
-		Image: command.Action.Image, EntryPoint: command.Program, EntryPointArgs: cutAtSpaces(command.Args), WorkingDirectory: command.Dir, Env: variables(command.Env), UserMounts: []Mount{},
+		Image:            command.Action.Image,
+		EntryPoint:       command.Program,
+		EntryPointArgs:   cutAtSpaces(command.Args),
+		WorkingDirectory: command.Dir,
+		Env:              variables(command.Env),
+		UserMounts:       []Mount{},
 	}
 	if step.Image == "" {
 		step.Dockerfile = s.hostPath(command.Action.Dockerfile)
@@ -159,15 +188,20 @@ func (s *hookSandbox) startAction(command sandbox.Command) sandbox.Process {
 		defer hangUp()
 		// The hook's errors are those that nothing of the step's follows.
 		var held []string
-		stdout, stderr := &lines{each: func(line string) {
-			if held = append(held, line); !new(voice).hears(line) || len(held) > 100 {
-				p.write(command.Stdout, strings.Join(slices.DeleteFunc(held, func(line string) bool { return strings.HasPrefix(line, "[command]") }), ""))
+		stdout := &lines{each: func(line string) {
+			held = append(held, line)
+			if !new(voice).hears(line) || len(held) > 100 {
+				p.write(command.Stdout, strings.Join(slices.DeleteFunc(held, func(line string) bool {
+					return strings.HasPrefix(line, "[command]")
+				}), ""))
 				held = nil
 			}
-		}}, p.stream(command.Stderr)
+		}}
+		stderr := p.stream(command.Stderr)
 		_, err := s.call(calling, RunContainerStep, Args{Container: step}, stdout, stderr)
 		stdout.flush()
-		if stderr.flush(); err == nil {
+		stderr.flush()
+		if err == nil {
 			p.write(command.Stdout, strings.Join(held, ""))
 		}
 		p.end(command)

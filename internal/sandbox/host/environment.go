@@ -49,7 +49,8 @@ func (e *environment) set(entry string) {
 		e.entries[i] = entry
 		return
 	}
-	e.positions[nameOf(entry)], e.entries = len(e.entries), append(e.entries, entry)
+	e.positions[nameOf(entry)] = len(e.entries)
+	e.entries = append(e.entries, entry)
 }
 
 func (e *environment) get(name string) string {
@@ -79,7 +80,9 @@ func (e *environment) keepToGPUs(own []string) {
 // bypassProxy adds an address's host to the exceptions, if a proxy is set at all.
 func (e *environment) bypassProxy(address string) {
 	host, _, _ := strings.Cut(address, ":")
-	proxied := slices.ContainsFunc([]string{"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, func(name string) bool { return e.get(name) != "" })
+	proxied := slices.ContainsFunc([]string{"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}, func(name string) bool {
+		return e.get(name) != ""
+	})
 	if others := cmp.Or(e.get("no_proxy"), e.get("NO_PROXY")); proxied && host != "" && others != "*" {
 		e.set("no_proxy=" + strings.TrimPrefix(others+","+host, ","))
 		e.set("NO_PROXY=" + e.get("no_proxy"))

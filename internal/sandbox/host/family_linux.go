@@ -117,7 +117,8 @@ func (f *family) spawn(fork func() (int, error)) (int, error) {
 	pid, err := fork()
 	if err == nil {
 		f.mu.Lock()
-		f.steps[pid], f.sessions[pid] = f, true
+		f.steps[pid] = f
+		f.sessions[pid] = true
 		f.mu.Unlock()
 	}
 	return pid, err

@@ -72,7 +72,8 @@ type family struct {
 
 func newFamily(_, _ string) (*family, error) {
 	// cmd reads scripts, and programs write, in the console's code page. GitHub's runner sets it too. There may be no console.
-	_, _ = windows.SetConsoleCP(utf8CodePage), windows.SetConsoleOutputCP(utf8CodePage)
+	_ = windows.SetConsoleCP(utf8CodePage)
+	_ = windows.SetConsoleOutputCP(utf8CodePage)
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
@@ -88,7 +89,8 @@ func (f *family) limitMemory(bytes int64) error {
 	// A crash must not wait for someone to close its dialog.
 	limits := &windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION{JobMemoryLimit: uintptr(bytes)}
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | windows.JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION
-	if f.memory = bytes; bytes > 0 {
+	f.memory = bytes
+	if bytes > 0 {
 		limits.BasicLimitInformation.LimitFlags |= windows.JOB_OBJECT_LIMIT_JOB_MEMORY
 	}
 	return setOn(f.job, windows.JobObjectExtendedLimitInformation, limits)
@@ -97,7 +99,8 @@ func (f *family) limitMemory(bytes int64) error {
 func (s *hostSandbox) confine(_ string, limits sandbox.Resources) (err error) {
 	f := s.family
 	if limits.Memory > 0 {
-		if f.port, err = windows.CreateIoCompletionPort(windows.InvalidHandle, 0, 0, 1); err == nil {
+		f.port, err = windows.CreateIoCompletionPort(windows.InvalidHandle, 0, 0, 1)
+		if err == nil {
 			err = errors.Join(f.limitMemory(limits.Memory), setOn(f.job, windows.JobObjectAssociateCompletionPortInformation, &completionPort{port: f.port}))
 		}
 	}
@@ -144,7 +147,8 @@ func (f *family) whileOpen(use func()) {
 
 func (f *family) end() (err error) {
 	f.whileOpen(func() {
-		f.ended, err = true, windows.TerminateJobObject(windows.Handle(f.job), killedCode)
+		f.ended = true
+		err = windows.TerminateJobObject(windows.Handle(f.job), killedCode)
 		// They take a moment to go, and until then their files cannot be removed.
 		for deadline := time.Now().Add(5 * time.Second); readOf[accounting](f.job, windows.JobObjectBasicAccountingInformation).active > 0 && time.Now().Before(deadline); {
 			time.Sleep(5 * time.Millisecond)

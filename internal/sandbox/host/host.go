@@ -78,8 +78,14 @@ func (e *Executor) Prepare(repository string) (layout sandbox.Layout, root strin
 	root = filepath.Join(e.WorkDir, strconv.FormatInt(e.opened.Add(1), 10))
 	temp := filepath.Join(root, "_temp")
 	return sandbox.Layout{
-		OS: OS(), Arch: Arch(), Workspace: filepath.Join(root, repository, repository), Actions: filepath.Join(root, "_actions"),
-		Temp: temp, Event: temp, Home: filepath.Join(root, "_home"), ToolCache: e.ToolCache,
+		OS:        OS(),
+		Arch:      Arch(),
+		Workspace: filepath.Join(root, repository, repository),
+		Actions:   filepath.Join(root, "_actions"),
+		Temp:      temp,
+		Event:     temp,
+		Home:      filepath.Join(root, "_home"),
+		ToolCache: e.ToolCache,
 	}, root, cmp.Or(os.Mkdir(root, 0o777), os.Mkdir(temp, 0o777))
 }
 
@@ -100,7 +106,9 @@ func (e *Executor) OpenIn(root string, layout sandbox.Layout, request sandbox.Re
 	if err != nil {
 		return nil, err
 	}
-	s.owner, s.root, s.gpus = e, root, request.Resources.GPUs
+	s.owner = e
+	s.root = root
+	s.gpus = request.Resources.GPUs
 	if limits := request.Resources; limits.Memory > 0 || limits.CPUs > 0 {
 		if err := s.confine(groupName(e.WorkDir)+filepath.Base(root), limits); err != nil {
 			request.Notice(fmt.Sprintf("Memory and CPU were measured but not limited: %v. See 'baton doctor'.", err))
@@ -119,7 +127,8 @@ func Here(layout sandbox.Layout) (sandbox.Sandbox, error) {
 	_ = os.MkdirAll(layout.Temp, 0o777) // where free disk is measured; the first write says what is wrong
 	s, err := newSandbox("/", layout, os.Environ())
 	if err == nil {
-		s.group, s.shared = cgroup.Self(), true
+		s.group = cgroup.Self()
+		s.shared = true
 	}
 	return s, err
 }
@@ -236,7 +245,11 @@ func (s *hostSandbox) Interact(ctx context.Context, command sandbox.Command) err
 	env = append(env, mark)
 	defer endMarked(mark)
 	cmd := exec.CommandContext(ctx, program, command.Args...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Dir, env, os.Stdin, os.Stdout, os.Stderr
+	cmd.Dir = command.Dir
+	cmd.Env = env
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {
 		return err
 	}

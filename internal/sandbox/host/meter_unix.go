@@ -76,7 +76,8 @@ func (m *meter) finish(exit *sandbox.Exit, used *unix.Rusage) {
 	m.timer = nil
 	// The kernel's peak is that of the largest single process, and on Linux never less than that of the one that forked it.
 	var own unix.Rusage
-	if _ = unix.Getrusage(unix.RUSAGE_SELF, &own); used.Maxrss <= own.Maxrss {
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &own)
+	if used.Maxrss <= own.Maxrss {
 		used.Maxrss = 0
 	}
 	m.note(max(used.Maxrss*rusageUnit, m.group.MemoryInUse()))
@@ -93,7 +94,8 @@ func (m *meter) finish(exit *sandbox.Exit, used *unix.Rusage) {
 	if exit.MemoryKills > 0 {
 		m.usage.PeakMemory = max(m.usage.PeakMemory, m.group.MemoryPeak())
 	}
-	if exit.Usage = m.usage; m.usage.FreeDisk == 1<<62 {
+	exit.Usage = m.usage
+	if m.usage.FreeDisk == 1<<62 {
 		exit.Usage.FreeDisk = -1
 	}
 }
@@ -109,14 +111,24 @@ type series struct {
 }
 
 func (s *series) note(now time.Time, memory int64, cpu func() float64) {
-	if s.peak, s.current = max(s.peak, memory), memory; now.Sub(s.last) >= s.period {
+	s.peak = max(s.peak, memory)
+	s.current = memory
+	if now.Sub(s.last) >= s.period {
 		s.add(now, cpu())
 	}
 }
 
 func (s *series) add(now time.Time, cpu float64) {
-	s.samples = append(s.samples, result.Sample{At: now.UTC().Truncate(time.Millisecond), Memory: max(s.peak, s.current), CPUSeconds: math.Round(max(cpu-s.cpu, 0)*100) / 100})
-	if s.last, s.cpu, s.peak = now, max(s.cpu, cpu), 0; len(s.samples) > result.MaxSamples {
-		s.samples, s.period = result.Thin(s.samples), 2*s.period
+	s.samples = append(s.samples, result.Sample{
+		At:         now.UTC().Truncate(time.Millisecond),
+		Memory:     max(s.peak, s.current),
+		CPUSeconds: math.Round(max(cpu-s.cpu, 0)*100) / 100,
+	})
+	s.last = now
+	s.cpu = max(s.cpu, cpu)
+	s.peak = 0
+	if len(s.samples) > result.MaxSamples {
+		s.samples = result.Thin(s.samples)
+		s.period = 2 * s.period
 	}
 }

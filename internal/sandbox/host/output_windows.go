@@ -55,7 +55,8 @@ func (o *output) pass(count uint32, buffer []byte) {
 func (o *output) end() {
 	if !o.ended {
 		o.ended = true
-		_, _ = o.to.Close(), windows.CloseHandle(o.pipe)
+		_ = o.to.Close()
+		_ = windows.CloseHandle(o.pipe)
 	}
 }
 
@@ -64,14 +65,17 @@ func (o *output) end() {
 func relay(stdout, stderr *output, abandoned *atomic.Bool) {
 	defer stderr.end()
 	defer stdout.end()
-	buffer, pause := make([]byte, 64<<10), time.Duration(0)
+	buffer := make([]byte, 64<<10)
+	pause := time.Duration(0)
 	for last := false; !last && (!stdout.ended || !stderr.ended); {
 		time.Sleep(pause)
 		last = abandoned.Load()
-		later, earlier := stderr.waiting(), stdout.waiting()
+		later := stderr.waiting()
+		earlier := stdout.waiting()
 		stdout.pass(earlier, buffer)
 		stderr.pass(later, buffer)
-		if pause = min(pause+time.Millisecond, 20*time.Millisecond); earlier+later > 0 {
+		pause = min(pause+time.Millisecond, 20*time.Millisecond)
+		if earlier+later > 0 {
 			pause = 0
 		}
 	}

@@ -48,7 +48,10 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 	meter := s.newMeter()
 	pid, err := s.family.spawn(func() (int, error) {
 		return s.fork(program, append([]string{command.Program}, command.Args...), &syscall.ProcAttr{
-			Dir: command.Dir, Env: env, Files: []uintptr{stdin.Fd(), uintptr(stdout[1]), uintptr(stderr[1])}, Sys: processAttributes(),
+			Dir:   command.Dir,
+			Env:   env,
+			Files: []uintptr{stdin.Fd(), uintptr(stdout[1]), uintptr(stderr[1])},
+			Sys:   processAttributes(),
 		})
 	})
 	if err != nil {
@@ -107,7 +110,8 @@ func (s *stream) read(buffer []byte) []byte {
 
 func (s *stream) end() {
 	if s.fd >= 0 {
-		_, _ = unix.Close(s.fd), s.to.Close()
+		_ = unix.Close(s.fd)
+		_ = s.to.Close()
 		s.fd = -1
 	}
 }

@@ -29,7 +29,10 @@ type windowsProcess struct {
 // start holds the process until it is in the job's Job Object, so that nothing that it starts can slip out.
 func (s *hostSandbox) start(program string, command sandbox.Command, env []string) (sandbox.Process, error) {
 	cmd := &exec.Cmd{
-		Path: program, Args: append([]string{program}, command.Args...), Dir: command.Dir, Env: env,
+		Path:        program,
+		Args:        append([]string{program}, command.Args...),
+		Dir:         command.Dir,
+		Env:         env,
 		SysProcAttr: &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_SUSPENDED},
 	}
 	KeepQuotes(cmd)
@@ -43,7 +46,8 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 		return nil, errors.Join(err, windows.CloseHandle(stdout.pipe))
 	}
 	defer stderrEnd.Close()
-	cmd.Stdout, cmd.Stderr = stdoutEnd, stderrEnd
+	cmd.Stdout = stdoutEnd
+	cmd.Stderr = stderrEnd
 	refusals := s.family.countRefusals()
 	job, err := s.family.spawn(cmd)
 	if err != nil {
@@ -56,7 +60,12 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 	})
 	go func() { // its owner waits on Exited
 		state, err := cmd.Process.Wait()
-		p.exited <- sandbox.Exit{Code: state.ExitCode(), Err: err, Usage: s.usageOf(job), MemoryRefused: s.family.countRefusals() > refusals}
+		p.exited <- sandbox.Exit{
+			Code:          state.ExitCode(),
+			Err:           err,
+			Usage:         s.usageOf(job),
+			MemoryRefused: s.family.countRefusals() > refusals,
+		}
 	}()
 	return p, nil
 }
@@ -103,7 +112,9 @@ func (s *hostSandbox) usageOf(job jobObject) result.Usage {
 // Signal sends Ctrl-Break, the only console event that can be aimed at one group.
 func (p windowsProcess) Signal(signal sandbox.Signal) {
 	if signal == sandbox.Kill {
-		p.family.whileOpen(func() { _ = windows.TerminateJobObject(windows.Handle(p.job), killedCode) }) // they may have ended
+		p.family.whileOpen(func() {
+			_ = windows.TerminateJobObject(windows.Handle(p.job), killedCode)
+		}) // they may have ended
 	} else {
 		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(p.pid))
 	}

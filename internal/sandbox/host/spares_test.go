@@ -27,7 +27,8 @@ func describeTree(t *testing.T, dir string) map[string]string {
 			return err
 		}
 		name := path[len(dir):]
-		if tree[name] = info.Mode().String(); info.Mode().IsRegular() {
+		tree[name] = info.Mode().String()
+		if info.Mode().IsRegular() {
 			content, err := os.ReadFile(path)
 			tree[name] += fmt.Sprint(info.ModTime(), string(content))
 			return err
@@ -43,7 +44,8 @@ func describeTree(t *testing.T, dir string) map[string]string {
 }
 
 func largeTree(t *testing.T) string {
-	dir, files := t.TempDir(), map[string]string{"top": "top", "a/same": "from a", "b/same": "from b"}
+	dir := t.TempDir()
+	files := map[string]string{"top": "top", "a/same": "from a", "b/same": "from b"}
 	for i := range 1000 {
 		files[fmt.Sprintf("d%d/f%d", i%10, i)] = fmt.Sprint("file ", i)
 	}
@@ -64,7 +66,9 @@ func checkOut(t *testing.T, e *host.Executor, source string) (sandbox.Sandbox, s
 }
 
 func TestAContainerThatOutlivesItsJobCannotReachTheNext(t *testing.T) {
-	image, source, e := testenv.Image(t), largeTree(t), &host.Executor{WorkDir: t.TempDir(), ReuseCopies: true}
+	image := testenv.Image(t)
+	source := largeTree(t)
+	e := &host.Executor{WorkDir: t.TempDir(), ReuseCopies: true}
 	docker := func(args ...string) string {
 		out, err := exec.CommandContext(context.WithoutCancel(t.Context()), "docker", args...).Output()
 		if err != nil {
@@ -87,7 +91,8 @@ func TestAContainerThatOutlivesItsJobCannotReachTheNext(t *testing.T) {
 }
 
 func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
-	source, outside := largeTree(t), t.TempDir()
+	source := largeTree(t)
+	outside := t.TempDir()
 	testenv.WriteFiles(t, outside, map[string]string{"repo/mine": "the user's"})
 	shell := func(dir, script string) {
 		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script, "sh", outside)
@@ -97,7 +102,8 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 		}
 	}
 	shell(source, "ln -s top link; touch -r a/same b/same")
-	want, outsideWas := describeTree(t, source), describeTree(t, outside)
+	want := describeTree(t, source)
+	outsideWas := describeTree(t, outside)
 
 	e := &host.Executor{WorkDir: t.TempDir(), ReuseCopies: true}
 	var earlier fs.FileInfo

@@ -70,7 +70,13 @@ func (b Bundle) Agent(root string) []string { return append(b.carried(root), "ag
 // Try returns the words that start a bundle of Node in a container, or nil.
 func (b Bundle) Try(ctx context.Context, root string, start func(context.Context, sandbox.Command) (sandbox.Process, error)) []string {
 	for _, words := range slices.CompactFunc([][]string{b.plain(root), b.carried(root)}, slices.Equal) {
-		process, err := start(ctx, sandbox.Command{Program: words[0], Args: append(slices.Clone(words[1:]), "-e", ""), Dir: "/", Stdout: sandbox.Discard{}, Stderr: sandbox.Discard{}})
+		process, err := start(ctx, sandbox.Command{
+			Program: words[0],
+			Args:    append(slices.Clone(words[1:]), "-e", ""),
+			Dir:     "/",
+			Stdout:  sandbox.Discard{},
+			Stderr:  sandbox.Discard{},
+		})
 		if err == nil && (<-process.Exited()).Code == 0 {
 			return words
 		}
@@ -109,7 +115,15 @@ func readELF(program string) (arch, loader string, err error) {
 			loader = string(bytes.TrimRight(name, "\x00"))
 		}
 	}
-	names := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64", elf.EM_ARM: "arm", elf.EM_386: "386", elf.EM_PPC64: "ppc64le", elf.EM_S390: "s390x", elf.EM_RISCV: "riscv64"}
+	names := map[elf.Machine]string{
+		elf.EM_X86_64:  "amd64",
+		elf.EM_AARCH64: "arm64",
+		elf.EM_ARM:     "arm",
+		elf.EM_386:     "386",
+		elf.EM_PPC64:   "ppc64le",
+		elf.EM_S390:    "s390x",
+		elf.EM_RISCV:   "riscv64",
+	}
 	return names[file.Machine], loader, nil
 }
 

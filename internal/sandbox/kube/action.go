@@ -39,7 +39,12 @@ func (s *podSandbox) startAction(ctx context.Context, command sandbox.Command) (
 	}
 	s.mu.Lock()
 	s.actions++
-	p := &action{podSandbox: s, container: fmt.Sprint("action-", s.actions), exited: make(chan sandbox.Exit, 1), drained: make(chan struct{})}
+	p := &action{
+		podSandbox: s,
+		container:  fmt.Sprint("action-", s.actions),
+		exited:     make(chan sandbox.Exit, 1),
+		drained:    make(chan struct{}),
+	}
 	s.mu.Unlock()
 	if err := p.add(ctx, command); err != nil {
 		return nil, refused(err)
@@ -69,20 +74,34 @@ type action struct {
 // add keeps arguments out of the pod's spec too, by having the kubelet take them from variables.
 func (p *action) add(ctx context.Context, command sandbox.Command) error {
 	pod := p.pod.look()
-	job := pod.Spec.Containers[slices.IndexFunc(pod.Spec.Containers, func(c core.Container) bool { return c.Name == jobContainer })]
+	job := pod.Spec.Containers[slices.IndexFunc(pod.Spec.Containers, func(c core.Container) bool {
+		return c.Name == jobContainer
+	})]
 	// Among the job's processes it is not the first, which no signal would end.
-	added := core.EphemeralContainer{TargetContainerName: jobContainer, EphemeralContainerCommon: core.EphemeralContainerCommon{
-		Name: p.container, Image: command.Action.Image, WorkingDir: command.Dir, SecurityContext: job.SecurityContext,
-		VolumeMounts: slices.DeleteFunc(slices.Clone(job.VolumeMounts), func(m core.VolumeMount) bool { return m.SubPath+m.SubPathExpr != "" }),
-	}}
+	added := core.EphemeralContainer{
+		TargetContainerName: jobContainer,
+		EphemeralContainerCommon: core.EphemeralContainerCommon{
+			Name:            p.container,
+			Image:           command.Action.Image,
+			WorkingDir:      command.Dir,
+			SecurityContext: job.SecurityContext,
+			VolumeMounts: slices.DeleteFunc(slices.Clone(job.VolumeMounts), func(m core.VolumeMount) bool {
+				return m.SubPath+m.SubPathExpr != ""
+			}),
+		},
+	}
 	if command.Program != "" {
 		added.Command = literal([]string{command.Program})
 	}
 	for i, arg := range command.Args {
 		name := fmt.Sprint("BATON_ARGUMENT_", i)
-		command.Env, added.Args = append(command.Env, name+"="+arg), append(added.Args, "$("+name+")")
+		command.Env = append(command.Env, name+"="+arg)
+		added.Args = append(added.Args, "$("+name+")")
 	}
-	secret := &core.Secret{ObjectMeta: meta.ObjectMeta{Name: p.name + "-" + p.container, OwnerReferences: p.ownedByPod()}, Data: map[string][]byte{}}
+	secret := &core.Secret{
+		ObjectMeta: meta.ObjectMeta{Name: p.name + "-" + p.container, OwnerReferences: p.ownedByPod()},
+		Data:       map[string][]byte{},
+	}
 	added.Env = secretEnv(secret.Name, secret.Data, command.Env)
 	if err := p.createSecret(ctx, secret); err != nil {
 		return err
@@ -106,20 +125,23 @@ func (p *action) follow(command sandbox.Command) {
 	})
 	for sent, failures := int64(0), 0; reading.Err() == nil && failures < 20; {
 		n, err := p.read(reading, sent, command.Stdout)
-		if sent += n; err != nil && !p.pod.look().away {
+		sent += n
+		if err != nil && !p.pod.look().away {
 			failures++
 		}
 		// A stream also ends cleanly when the API server stops.
 		waiting, done := context.WithTimeout(reading, 3*time.Second)
 		over := err == nil && p.pod.until(waiting, p.hasEnded) == nil
-		if done(); over {
+		done()
+		if over {
 			break
 		}
 		notify.Sleep(reading, time.Second/2)
 	}
 	exit.Err = p.pod.until(p.lifetime, func(seen sighting) (bool, error) {
 		if ended := seen.container(p.container).State.Terminated; ended != nil && seen.ending() == nil {
-			exit.Code, exit.MemoryKills = int(ended.ExitCode), map[bool]int64{true: 1}[ended.Reason == "OOMKilled"]
+			exit.Code = int(ended.ExitCode)
+			exit.MemoryKills = map[bool]int64{true: 1}[ended.Reason == "OOMKilled"]
 			return true, nil
 		}
 		return false, p.gone(p.lifetime)

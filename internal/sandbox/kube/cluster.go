@@ -81,8 +81,13 @@ func Connect(config Config) (*Cluster, error) {
 	if err := cmp.Or(namespaceErr, core.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	access.APIPath, access.GroupVersion, access.NegotiatedSerializer = "/api", &core.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
-	access.UserAgent, access.QPS, access.Burst, access.WarningHandler = "baton", 100, 200, rest.NoWarnings{}
+	access.APIPath = "/api"
+	access.GroupVersion = &core.SchemeGroupVersion
+	access.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	access.UserAgent = "baton"
+	access.QPS = 100
+	access.Burst = 200
+	access.WarningHandler = rest.NoWarnings{}
 	c := &Cluster{Config: config, access: access, codec: runtime.NewParameterCodec(scheme)}
 	c.Namespace = cmp.Or(c.Namespace, own)
 	c.client, err = rest.RESTClientFor(access)
@@ -199,7 +204,11 @@ func (c *Cluster) logs(pod string, wanted *core.PodLogOptions) *rest.Request {
 func (c *Cluster) lastLines(pod, container string) []string {
 	ctx, done := context.WithTimeout(context.Background(), requestTimeout/4)
 	defer done()
-	text, err := c.logs(pod, &core.PodLogOptions{Container: container, TailLines: new(int64(12)), LimitBytes: new(int64(16 << 10))}).DoRaw(ctx)
+	text, err := c.logs(pod, &core.PodLogOptions{
+		Container:  container,
+		TailLines:  new(int64(12)),
+		LimitBytes: new(int64(16 << 10)),
+	}).DoRaw(ctx)
 	if err != nil {
 		return nil
 	}

@@ -13,7 +13,12 @@ import (
 
 func TestSuiteOnKubernetes(t *testing.T) {
 	namespace := testenv.NewNamespace(t)
-	cluster, err := kube.Connect(kube.Config{Namespace: namespace.Name, Agent: testenv.BuildBaton(t), PendingTimeout: 2 * time.Minute, ToolsDir: t.TempDir()})
+	cluster, err := kube.Connect(kube.Config{
+		Namespace:      namespace.Name,
+		Agent:          testenv.BuildBaton(t),
+		PendingTimeout: 2 * time.Minute,
+		ToolsDir:       t.TempDir(),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,28 +14,38 @@ import (
 // ending returns why nothing more can run in the pod, or nil.
 func (s sighting) ending() *result.Fault {
 	fault := &result.Fault{Cause: result.CauseRunnerLost, SandboxLost: true}
-	disruption, job := s.condition(core.DisruptionTarget), s.container(jobContainer).State.Terminated
+	disruption := s.condition(core.DisruptionTarget)
+	job := s.container(jobContainer).State.Terminated
 	// An eviction that is called off leaves its condition behind for a while.
 	disrupted := disruption.Status == core.ConditionTrue && (s.DeletionTimestamp != nil || s.deleted || job != nil)
 	switch said := strings.TrimSuffix(strings.TrimSpace(cmp.Or(s.Status.Message, disruption.Message)), "."); {
 	case s.Status.Reason == "Evicted" && (strings.Contains(said, "ephemeral") || strings.Contains(said, "EmptyDir")):
-		fault.Cause, fault.Message, fault.Advice = result.CauseDiskFull, "The job's pod was evicted: "+said, "raise ephemeral-storage in its template, or have it write less"
+		fault.Cause = result.CauseDiskFull
+		fault.Message = "The job's pod was evicted: " + said
+		fault.Advice = "raise ephemeral-storage in its template, or have it write less"
 	case s.Status.Reason == "Evicted":
 		fault.Message = "The job's pod was evicted: " + said
 	case disrupted:
-		how := map[string]string{"PreemptionByScheduler": "was preempted", "DeletionByTaintManager": "lost its node", "DeletionByPodGC": "lost its node"}[disruption.Reason]
+		how := map[string]string{
+			"PreemptionByScheduler":  "was preempted",
+			"DeletionByTaintManager": "lost its node",
+			"DeletionByPodGC":        "lost its node",
+		}[disruption.Reason]
 		fault.Message = fmt.Sprintf("The job's pod %s: %s", cmp.Or(how, "was evicted"), said)
 	case s.deleted || s.DeletionTimestamp != nil:
 		fault.Message = "The job's pod was deleted"
 	case job != nil && job.Reason == "OOMKilled":
-		fault.Cause, fault.Message, fault.Advice = result.CauseOutOfMemory, "The kernel killed the whole container for memory", "raise the job's memory limit, or have it use less"
+		fault.Cause = result.CauseOutOfMemory
+		fault.Message = "The kernel killed the whole container for memory"
+		fault.Advice = "raise the job's memory limit, or have it use less"
 		if most := s.Spec.Containers[len(s.Spec.Containers)-1].Resources.Limits.Memory(); most.Sign() > 0 {
 			fault.Message += ", at its limit of " + bytesize.Format(most.Value())
 		}
 	case s.Status.Phase == core.PodFailed && s.Status.Reason != "": // as when the kubelet refuses it, or its node shuts down
 		fault.Message = fmt.Sprintf("The job's pod failed (%s): %s", s.Status.Reason, said)
 	case job != nil:
-		fault.Cause, fault.Message = result.CauseExecutor, fmt.Sprintf("The job's container stopped, with exit code %d", job.ExitCode)
+		fault.Cause = result.CauseExecutor
+		fault.Message = fmt.Sprintf("The job's container stopped, with exit code %d", job.ExitCode)
 	case s.nodeIsLost():
 		fault.Message = "The job's pod lost its node, which has stopped answering"
 	default:
@@ -56,7 +66,8 @@ func (s sighting) nodeIsLost() bool {
 func startFault(c core.ContainerStatus, location string) *result.Fault {
 	state := *cmp.Or(c.State.Waiting, &core.ContainerStateWaiting{})
 	if ended := c.State.Terminated; ended != nil && (ended.Reason == "StartError" || ended.Reason == "ContainerCannotRun") {
-		state.Reason, state.Message = "RunContainerError", ended.Message
+		state.Reason = "RunContainerError"
+		state.Message = ended.Message
 	}
 	// The runtime's own words come last.
 	said := state.Message
@@ -75,9 +86,11 @@ func startFault(c core.ContainerStatus, location string) *result.Fault {
 		case strings.Contains(said, "QPS exceeded"): // the kubelet's own queue
 			return nil
 		case strings.Contains(said, "no space left on device"):
-			fault.Cause, fault.Advice = result.CauseDiskFull, "give the nodes larger disks"
+			fault.Cause = result.CauseDiskFull
+			fault.Advice = "give the nodes larger disks"
 		case !sandbox.IsPullRefused(said):
-			fault.Cause, fault.Advice = result.CauseNetwork, "check the nodes' way to the registry"
+			fault.Cause = result.CauseNetwork
+			fault.Advice = "check the nodes' way to the registry"
 		}
 		return fault
 	case "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError", "CreateContainerError", "RunContainerError":

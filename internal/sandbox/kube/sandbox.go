@@ -65,7 +65,13 @@ type podSandbox struct {
 
 // Open returns when the agent answers and the services are healthy.
 func (e Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.Sandbox, error) {
-	s := &podSandbox{cluster: e.Cluster, dir: e.Dir, request: request, adopted: map[string][]string{}, layout: sandbox.ContainerLayout(request.Repository, inject.RunnerArch(runtime.GOARCH))}
+	s := &podSandbox{
+		cluster: e.Cluster,
+		dir:     e.Dir,
+		request: request,
+		adopted: map[string][]string{},
+		layout:  sandbox.ContainerLayout(request.Repository, inject.RunnerArch(runtime.GOARCH)),
+	}
 	s.name = "baton-" + strings.TrimPrefix(dnsLabel(request.Repository)+"-", "-") + strings.ToLower(rand.Text()[:10])
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	wanted, err := request.Containers(s.layout)
@@ -84,7 +90,9 @@ func (s *podSandbox) open(ctx context.Context, wanted sandbox.Containers) error 
 		return err
 	}
 	token := rand.Text()
-	s.digest, s.services, s.env = agent.Digest(token), d.services, slices.Concat([]string{"HOME=" + sandbox.HomeMount}, s.cluster.Env, d.jobEnv)
+	s.digest = agent.Digest(token)
+	s.services = d.services
+	s.env = slices.Concat([]string{"HOME=" + sandbox.HomeMount}, s.cluster.Env, d.jobEnv)
 	s.giveAgent(d)
 	if d.mountsWork {
 		d.makeWorkspace(s.layout.Workspace)
@@ -95,7 +103,12 @@ func (s *podSandbox) open(ctx context.Context, wanted sandbox.Containers) error 
 	if err := s.start(ctx, d); err != nil {
 		return err
 	}
-	link := agent.Link{Token: token, Dial: s.dial, Gone: s.gone, Paused: func(context.Context) bool { return s.pod.look().away }}
+	link := agent.Link{
+		Token:  token,
+		Dial:   s.dial,
+		Gone:   s.gone,
+		Paused: func(context.Context) bool { return s.pod.look().away },
+	}
 	if s.Client, err = agent.Connect(ctx, link, s.layout); err != nil {
 		return err
 	}
@@ -106,7 +119,8 @@ func (s *podSandbox) open(ctx context.Context, wanted sandbox.Containers) error 
 	if s.layout.Arch, err = s.Arch(ctx); err != nil {
 		return err
 	}
-	if s.layout.Detached = true; wanted.Job != nil {
+	s.layout.Detached = true
+	if wanted.Job != nil {
 		s.layout.Container = &sandbox.Running{ID: s.name}
 	}
 	return cmp.Or(s.leaveNote(), s.connectServices(ctx, d))
@@ -125,7 +139,8 @@ func (s *podSandbox) start(ctx context.Context, d *draft) error {
 	}
 	if err != nil && starting.Err() != nil && s.pod.look().Pod != nil || errors.Is(err, context.DeadlineExceeded) {
 		return &result.Fault{
-			Cause: result.CauseTimeout, Advice: "see the pod's template, or raise the runner's --pending-timeout",
+			Cause:   result.CauseTimeout,
+			Advice:  "see the pod's template, or raise the runner's --pending-timeout",
 			Message: strings.TrimSuffix(fmt.Sprintf("The job could not start in %v: %s", s.cluster.PendingTimeout, cmp.Or(s.reason, s.lastEvent)), ": "),
 		}
 	}
@@ -164,7 +179,8 @@ func (s *podSandbox) gone(context.Context) error {
 func (s *podSandbox) Layout() sandbox.Layout { return s.layout }
 
 func (s *podSandbox) Start(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
-	if command.Env = slices.Concat(s.env, command.Env); command.Action != nil {
+	command.Env = slices.Concat(s.env, command.Env)
+	if command.Action != nil {
 		return s.startAction(ctx, command)
 	}
 	return s.Client.Start(ctx, command)
@@ -172,7 +188,14 @@ func (s *podSandbox) Start(ctx context.Context, command sandbox.Command) (sandbo
 
 // chore starts a mode of the agent in the job's container.
 func (s *podSandbox) chore(ctx context.Context, service string, stdout io.WriteCloser, args ...string) (sandbox.Process, error) {
-	return s.Client.Start(ctx, sandbox.Command{Program: s.agent[0], Args: slices.Concat(s.agent[1:], args), Dir: "/", Service: service, Stdout: stdout, Stderr: sandbox.Discard{}})
+	return s.Client.Start(ctx, sandbox.Command{
+		Program: s.agent[0],
+		Args:    slices.Concat(s.agent[1:], args),
+		Dir:     "/",
+		Service: service,
+		Stdout:  stdout,
+		Stderr:  sandbox.Discard{},
+	})
 }
 
 func (s *podSandbox) Adopt(ctx context.Context, program string) ([]string, error) {

@@ -34,14 +34,16 @@ func (s *podSandbox) connectServices(ctx context.Context, d *draft) error {
 
 func (s *podSandbox) awaitHealth(ctx context.Context, one service, began time.Time, location string) error {
 	return s.pod.until(ctx, func(seen sighting) (bool, error) {
-		status, fault := seen.container(one.container), &result.Fault{Cause: result.CauseConfig, Location: location}
+		status := seen.container(one.container)
+		fault := &result.Fault{Cause: result.CauseConfig, Location: location}
 		switch ended := status.State.Terminated; {
 		case seen.ending() != nil:
 			return false, seen.ending()
 		case one.patience == 0 || status.Ready:
 			return true, nil
 		case ended != nil && ended.Reason == "OOMKilled":
-			fault.Cause, fault.Message = result.CauseOutOfMemory, fmt.Sprintf("The kernel killed the service '%s' for memory", one.name)
+			fault.Cause = result.CauseOutOfMemory
+			fault.Message = fmt.Sprintf("The kernel killed the service '%s' for memory", one.name)
 		case ended != nil:
 			fault.Message = fmt.Sprintf("The service '%s' exited with code %d before it was healthy", one.name, ended.ExitCode)
 		case time.Since(began) > one.patience && !seen.away:

@@ -32,7 +32,12 @@ const (
 func runnerMark(name string) string { return fmt.Sprintf("%.10x", sha256.Sum256([]byte(name))) }
 
 func mistake(location, advice, format string, args ...any) *result.Fault {
-	return &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf(format, args...), Advice: advice, Location: location}
+	return &result.Fault{
+		Cause:    result.CauseConfig,
+		Message:  fmt.Sprintf(format, args...),
+		Advice:   advice,
+		Location: location,
+	}
 }
 
 // draft is a pod about to be created.
@@ -63,8 +68,17 @@ type service struct {
 
 func (c *Cluster) draft(name string, request sandbox.Request, wanted sandbox.Containers) (*draft, error) {
 	template := c.Templates.of(request.Labels)
-	d := &draft{Pod: &core.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, notice: request.Notice, values: map[string][]byte{}, logins: map[string]map[string]string{}, locations: map[string]string{}}
-	d.Name, d.Namespace, d.GenerateName, d.OwnerReferences = name, "", "", c.owner()
+	d := &draft{
+		Pod:       &core.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec},
+		notice:    request.Notice,
+		values:    map[string][]byte{},
+		logins:    map[string]map[string]string{},
+		locations: map[string]string{},
+	}
+	d.Name = name
+	d.Namespace = ""
+	d.GenerateName = ""
+	d.OwnerReferences = c.owner()
 	meta.SetMetaDataLabel(&d.ObjectMeta, runnerLabel, runnerMark(c.Runner))
 	meta.SetMetaDataLabel(&d.ObjectMeta, "app.kubernetes.io/managed-by", "baton")
 	meta.SetMetaDataAnnotation(&d.ObjectMeta, runnerLabel, c.Runner)
@@ -72,7 +86,8 @@ func (c *Cluster) draft(name string, request sandbox.Request, wanted sandbox.Con
 	spec := &d.Spec
 	// A job gets the namespace's credentials and addresses only if its template says so.
 	spec.AutomountServiceAccountToken = cmp.Or(spec.AutomountServiceAccountToken, new(spec.ServiceAccountName != ""))
-	spec.EnableServiceLinks, spec.TerminationGracePeriodSeconds = cmp.Or(spec.EnableServiceLinks, new(false)), cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(1)))
+	spec.EnableServiceLinks = cmp.Or(spec.EnableServiceLinks, new(false))
+	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(1)))
 	spec.RestartPolicy = core.RestartPolicyNever
 
 	job := core.Container{Name: jobContainer}
@@ -109,9 +124,15 @@ func (d *draft) describeJob(job *core.Container, wanted sandbox.Container, resou
 }
 
 func (d *draft) addService(wanted sandbox.Container, job *core.Container) error {
-	c := core.Container{Name: fmt.Sprintf("service-%d-%s", len(d.services)+1, dnsLabel(wanted.Name)), Args: literal(wanted.Command)}
+	c := core.Container{
+		Name: fmt.Sprintf("service-%d-%s", len(d.services)+1, dnsLabel(wanted.Name)),
+		Args: literal(wanted.Command),
+	}
 	if job.SecurityContext != nil { // what a namespace's policy demands, it demands of every container
-		c.SecurityContext = &core.SecurityContext{AllowPrivilegeEscalation: job.SecurityContext.AllowPrivilegeEscalation, SeccompProfile: job.SecurityContext.SeccompProfile}
+		c.SecurityContext = &core.SecurityContext{
+			AllowPrivilegeEscalation: job.SecurityContext.AllowPrivilegeEscalation,
+			SeccompProfile:           job.SecurityContext.SeccompProfile,
+		}
 		if restricted := job.SecurityContext.Capabilities; restricted != nil && c.SecurityContext.AllowPrivilegeEscalation != nil {
 			c.SecurityContext.Capabilities = &core.Capabilities{Drop: slices.Clone(restricted.Drop)}
 		}
@@ -120,12 +141,19 @@ func (d *draft) addService(wanted sandbox.Container, job *core.Container) error 
 	if err != nil {
 		return err
 	}
-	if c.Command, c.WorkingDir = literal(read.Config.Entrypoint), read.Config.WorkingDir; wanted.Entrypoint != "" {
+	c.Command = literal(read.Config.Entrypoint)
+	c.WorkingDir = read.Config.WorkingDir
+	if wanted.Entrypoint != "" {
 		c.Command = literal([]string{wanted.Entrypoint})
 	}
 	c.Env = secretEnv(d.Name, d.values, slices.Concat(read.Config.Env, wanted.Env, wanted.SecretEnv))
 	takeDevices(&c, job)
-	s := service{name: wanted.Name, container: c.Name, aliases: append(read.Aliases, wanted.Name), ports: map[string]string{}}
+	s := service{
+		name:      wanted.Name,
+		container: c.Name,
+		aliases:   append(read.Aliases, wanted.Name),
+		ports:     map[string]string{},
+	}
 	if read.Config.Hostname != "" {
 		s.aliases = append(s.aliases, read.Config.Hostname)
 	}
@@ -133,10 +161,13 @@ func (d *draft) addService(wanted sandbox.Container, job *core.Container) error 
 		s.ports[fmt.Sprint(port.Num())] = cmp.Or(strings.TrimPrefix(bindings[0].HostPort, "0"), fmt.Sprint(port.Num()))
 	}
 	s.patience = probe(&c, read)
-	if names := slices.DeleteFunc(slices.Clone(s.aliases), func(name string) bool { return dnsLabel(name) != name }); len(names) > 0 {
+	if names := slices.DeleteFunc(slices.Clone(s.aliases), func(name string) bool {
+		return dnsLabel(name) != name
+	}); len(names) > 0 {
 		d.Spec.HostAliases = append(d.Spec.HostAliases, core.HostAlias{IP: "127.0.0.1", Hostnames: names})
 	}
-	d.services, d.Spec.Containers = append(d.services, s), append(d.Spec.Containers, c)
+	d.services = append(d.services, s)
+	d.Spec.Containers = append(d.Spec.Containers, c)
 	return nil
 }
 
@@ -162,14 +193,21 @@ func secretEnv(secret string, values map[string][]byte, entries []string) (env [
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		key := fmt.Sprint("value-", len(values))
 		values[key] = []byte(byName[name])
-		env = append(env, core.EnvVar{Name: name, ValueFrom: &core.EnvVarSource{SecretKeyRef: &core.SecretKeySelector{LocalObjectReference: core.LocalObjectReference{Name: secret}, Key: key}}})
+		env = append(env, core.EnvVar{
+			Name: name,
+			ValueFrom: &core.EnvVarSource{SecretKeyRef: &core.SecretKeySelector{
+				LocalObjectReference: core.LocalObjectReference{Name: secret},
+				Key:                  key,
+			}},
+		})
 	}
 	return env
 }
 
 // describe does what the job's container and a service have in common.
 func (d *draft) describe(c *core.Container, wanted sandbox.Container) (read dockeropts.Options, err error) {
-	c.Image, d.locations[c.Name] = wanted.Image, wanted.Location
+	c.Image = wanted.Image
+	d.locations[c.Name] = wanted.Location
 	named, err := reference.ParseNormalizedNamed(wanted.Image)
 	if err != nil {
 		return read, mistake(wanted.Location, "", "'%s' is not the name of an image: %v", wanted.Image, err)
@@ -192,7 +230,12 @@ func (d *draft) mount(c *core.Container, source, target string, readOnly bool, e
 	switch inside, isWork := strings.CutPrefix(source, sandbox.WorkMount+"/"); {
 	case isWork:
 		d.mountsWork = true
-		c.VolumeMounts = append(c.VolumeMounts, core.VolumeMount{Name: fmt.Sprintf("baton-%.6x", sha256.Sum256([]byte(jobContainer+":"+sandbox.WorkMount))), SubPath: inside, MountPath: target, ReadOnly: readOnly})
+		c.VolumeMounts = append(c.VolumeMounts, core.VolumeMount{
+			Name:      fmt.Sprintf("baton-%.6x", sha256.Sum256([]byte(jobContainer+":"+sandbox.WorkMount))),
+			SubPath:   inside,
+			MountPath: target,
+			ReadOnly:  readOnly,
+		})
 		return
 	case path.IsAbs(source):
 		volume.HostPath = &core.HostPathVolumeSource{Path: source}
@@ -209,7 +252,8 @@ func (d *draft) mount(c *core.Container, source, target string, readOnly bool, e
 func (d *draft) secret() *core.Secret {
 	secret := &core.Secret{ObjectMeta: meta.ObjectMeta{Name: d.Name, OwnerReferences: d.OwnerReferences}, Data: d.values}
 	if len(d.logins) > 0 {
-		secret.Type, d.Spec.ImagePullSecrets = core.SecretTypeDockerConfigJson, append(d.Spec.ImagePullSecrets, core.LocalObjectReference{Name: d.Name})
+		secret.Type = core.SecretTypeDockerConfigJson
+		d.Spec.ImagePullSecrets = append(d.Spec.ImagePullSecrets, core.LocalObjectReference{Name: d.Name})
 		secret.Data[core.DockerConfigJsonKey], _ = json.Marshal(map[string]map[string]map[string]string{"auths": d.logins}) // plain data
 	}
 	if len(secret.Data) == 0 {

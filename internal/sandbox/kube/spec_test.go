@@ -56,14 +56,22 @@ func expectPod(t *testing.T, template string, wanted sandbox.Containers, parts .
 }
 
 func TestATemplateAndMaxTextsOptionsMakeOnePod(t *testing.T) {
-	job := &sandbox.Container{Image: "maxtext", Options: strings.Fields("--tpu=4 --entrypoint=[tail, -f] --memory 16g --ipc host --privileged"), Username: "ada", Password: "hunter22"}
+	job := &sandbox.Container{
+		Image:    "maxtext",
+		Options:  strings.Fields("--tpu=4 --entrypoint=[tail, -f] --memory 16g --ipc host --privileged"),
+		Username: "ada",
+		Password: "hunter22",
+	}
 	expectPod(t, "{spec: {nodeSelector: {pool: v6e}, containers: [{name: job, resources: {limits: {google.com/tpu: 8, memory: 8Gi}}}]}}", sandbox.Containers{Job: job},
 		"pool: v6e", `google.com/tpu: "4"`, "memory: 8Gi", "privileged: true", "mountPath: /dev/shm", "imagePullSecrets:\n  - name: pod\n", "notices:\n")
 }
 
 func TestOptionsForAWholePod(t *testing.T) {
 	wanted := sandbox.Containers{
-		Job:      &sandbox.Container{Image: "x", Options: strings.Fields("--runtime runc --platform linux/x86_64 --hostname ci.local")},
+		Job: &sandbox.Container{
+			Image:   "x",
+			Options: strings.Fields("--runtime runc --platform linux/x86_64 --hostname ci.local"),
+		},
 		Services: []sandbox.Container{{Name: "db", Image: "x", Options: []string{"--hostname", "primary"}}},
 	}
 	expectPod(t, "{}", wanted, "runtimeClassName: runc\n", "kubernetes.io/arch: amd64\n", "hostname: ci\n", "- primary\n")

@@ -40,7 +40,9 @@ const receiveFile = `[ "$(uname -m)" = "$0" ] || { uname -m; exit 3; }
 mkdir -p "${1%/*}" && cat > "$1" && [ $(wc -c < "$1") -eq "$2" ] && chmod 755 "$1" && printf %s "$3" > ` + readyFile
 
 // machines has what uname says for each architecture.
-func machines() map[string]string { return map[string]string{"amd64": "x86_64", "arm64": "aarch64"} }
+func machines() map[string]string {
+	return map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
+}
 
 // archOf takes either name of an architecture to Go's, which is also that of Kubernetes.
 func archOf(machine string) string {
@@ -55,9 +57,12 @@ func archOf(machine string) string {
 // giveAgent has the job's container become the agent.
 func (s *podSandbox) giveAgent(d *draft) {
 	job := d.job()
-	job.Command, job.Args, job.WorkingDir = literal([]string{"sh", "-c", awaitAgent, s.digest}), nil, "/"
+	job.Command = literal([]string{"sh", "-c", awaitAgent, s.digest})
+	job.Args = nil
+	job.WorkingDir = "/"
 	if image := s.cluster.AgentImage; image != "" {
-		s.agent, s.hasAgent = []string{sandbox.ToolsMount + "/baton", "agent"}, true
+		s.agent = []string{sandbox.ToolsMount + "/baton", "agent"}
+		s.hasAgent = true
 		job.Command = slices.Concat(s.agent, []string{agent.ModeServe, s.digest})
 		d.addInit("agent", image, sandbox.ToolsMount, "baton", "agent", agent.ModeInstall, s.agent[0])
 	}
@@ -74,9 +79,17 @@ func (d *draft) makeWorkspace(dir string) {
 func (d *draft) addInit(name, image, mount string, command ...string) {
 	job := d.job()
 	d.Spec.InitContainers = append(d.Spec.InitContainers, core.Container{
-		Name: name, Image: image, Command: literal(command), SecurityContext: job.SecurityContext,
-		VolumeMounts: slices.DeleteFunc(slices.Clone(job.VolumeMounts), func(m core.VolumeMount) bool { return m.MountPath != mount }),
-		Resources:    core.ResourceRequirements{Requests: computeOf(job.Resources.Requests), Limits: computeOf(job.Resources.Limits)}, // a quota may demand them
+		Name:            name,
+		Image:           image,
+		Command:         literal(command),
+		SecurityContext: job.SecurityContext,
+		VolumeMounts: slices.DeleteFunc(slices.Clone(job.VolumeMounts), func(m core.VolumeMount) bool {
+			return m.MountPath != mount
+		}),
+		Resources: core.ResourceRequirements{
+			Requests: computeOf(job.Resources.Requests),
+			Limits:   computeOf(job.Resources.Limits),
+		}, // a quota may demand them
 	})
 }
 
@@ -91,7 +104,8 @@ func computeOf(all core.ResourceList) (compute core.ResourceList) {
 
 // createPod makes the Secret first, since a kubelet that misses it waits long to look again.
 func (s *podSandbox) createPod(ctx context.Context, d *draft) error {
-	secret, created := d.secret(), &core.Pod{}
+	secret := d.secret()
+	created := &core.Pod{}
 	if secret != nil {
 		if err := s.createSecret(ctx, secret); err != nil {
 			return refused(err)
@@ -100,7 +114,8 @@ func (s *podSandbox) createPod(ctx context.Context, d *draft) error {
 	err := s.cluster.create(ctx, "pods", d.Pod, created, s.name)
 	for apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
 		_, quota, _ := strings.Cut(err.Error(), "exceeded quota: ")
-		if s.wait("the namespace has no room in the quota " + quota); !notify.Sleep(ctx, 2*time.Second) {
+		s.wait("the namespace has no room in the quota " + quota)
+		if !notify.Sleep(ctx, 2*time.Second) {
 			return context.Cause(ctx)
 		}
 		err = s.cluster.create(ctx, "pods", d.Pod, created, s.name)
@@ -141,7 +156,11 @@ func refused(err error) error {
 	case err == nil:
 		return nil
 	case lacksRight(err):
-		return &result.Fault{Cause: result.CauseExecutor, Message: "The cluster refuses the runner: " + err.Error(), Advice: "give it the role that docs/kubernetes.md lists"}
+		return &result.Fault{
+			Cause:   result.CauseExecutor,
+			Message: "The cluster refuses the runner: " + err.Error(),
+			Advice:  "give it the role that docs/kubernetes.md lists",
+		}
 	case isAway(err):
 		return &result.Fault{Cause: result.CauseExecutor, Message: "Cannot reach the cluster: " + err.Error()}
 	}
@@ -158,7 +177,9 @@ func (s *podSandbox) wait(reason string) {
 
 // awaitContainers returns once they have all started.
 func (s *podSandbox) awaitContainers(ctx context.Context, d *draft) error {
-	told, nextLook, knocked := map[string]bool{}, time.Now().Add(5*time.Second), s.hasAgent
+	told := map[string]bool{}
+	nextLook := time.Now().Add(5 * time.Second)
+	knocked := s.hasAgent
 	return s.pod.until(ctx, func(seen sighting) (bool, error) {
 		s.wait(seen.queued())
 		started := len(seen.Status.ContainerStatuses) > 0
@@ -176,7 +197,8 @@ func (s *podSandbox) awaitContainers(ctx context.Context, d *draft) error {
 			return false, fault
 		}
 		if !started && seen.Spec.NodeName != "" && !knocked {
-			knocked, s.hasAgent = true, s.sendAgentEarly(ctx)
+			knocked = true
+			s.hasAgent = s.sendAgentEarly(ctx)
 			return s.hasAgent && len(d.Spec.Containers) == 1, nil
 		}
 		if !started && seen.Spec.NodeName != "" && time.Now().After(nextLook) {
@@ -194,7 +216,8 @@ func (s *podSandbox) tellEvents(ctx context.Context, told map[string]bool) {
 	_ = do(ctx, s.cluster.request(http.MethodGet, "events", "").VersionedParams(only, s.cluster.codec), &events) // they only adorn the wait
 	for _, e := range events.Items {
 		if (e.Reason == "Pulling" || e.Type == core.EventTypeWarning && e.Reason != "FailedScheduling") && !told[e.Message] {
-			told[e.Message], s.lastEvent = true, e.Message
+			told[e.Message] = true
+			s.lastEvent = e.Message
 			s.request.Log(e.Message)
 		}
 	}
@@ -214,13 +237,15 @@ func (s *podSandbox) sendAgentEarly(ctx context.Context) bool {
 
 // sendAgent guesses the node's architecture, since asking would cost each job a round trip.
 func (s *podSandbox) sendAgent(ctx context.Context) error {
-	arch, failures := runtime.GOARCH, 0
+	arch := runtime.GOARCH
+	failures := 0
 	for {
 		var machine lockedBuffer
 		err := s.sendBundle(ctx, arch, &machine)
 		_, named := errors.AsType[*result.Fault](err)
 		exit, exited := errors.AsType[exec.CodeExitError](err)
-		switch failures++; {
+		failures++
+		switch {
 		case err == nil || named || ctx.Err() != nil:
 			return err
 		case s.pod.look().ending() != nil:
@@ -230,7 +255,10 @@ func (s *podSandbox) sendAgent(ctx context.Context) error {
 		case exited && exit.Code > 125 && exit.Code < 128:
 			return mistake("", "give the runner an --agent-image", "The job's image lacks what it takes to receive Baton's agent: %v", err)
 		case failures > 10 && !s.pod.look().away:
-			return &result.Fault{Cause: result.CauseExecutor, Message: "Cannot send the agent to the job's pod: " + err.Error()}
+			return &result.Fault{
+				Cause:   result.CauseExecutor,
+				Message: "Cannot send the agent to the job's pod: " + err.Error(),
+			}
 		default:
 			notify.Sleep(ctx, time.Second/2)
 		}
@@ -245,7 +273,8 @@ func (s *podSandbox) sendBundle(ctx context.Context, arch string, machine io.Wri
 	bundle, bundleErr := s.cluster.bundle(ctx, program, "baton")
 	dir := filepath.Join(s.cluster.ToolsDir, bundle.Folder)
 	entries, err := os.ReadDir(dir)
-	s.agent, err = bundle.Agent(sandbox.ToolsMount), cmp.Or(bundleErr, err)
+	s.agent = bundle.Agent(sandbox.ToolsMount)
+	err = cmp.Or(bundleErr, err)
 	for i := 0; i < len(entries) && err == nil; i++ {
 		ready := map[bool]string{true: strings.Join(s.agent, " ") + "\n"}[i == len(entries)-1]
 		err = s.sendFile(ctx, filepath.Join(dir, entries[i].Name()), machine, cmp.Or(machines()[arch], arch), path.Join(sandbox.ToolsMount, bundle.Folder, entries[i].Name()), ready)

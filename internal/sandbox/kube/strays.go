@@ -82,7 +82,12 @@ func (dir Stray) signal(name string) error {
 // owner has the cluster delete a runner's pods with the runner's own, where the downward API names that.
 func (c *Cluster) owner() []meta.OwnerReference {
 	if uid := os.Getenv("BATON_POD_UID"); uid != "" && os.Getenv("BATON_POD_NAMESPACE") == c.Namespace {
-		return []meta.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: os.Getenv("BATON_POD_NAME"), UID: types.UID(uid)}}
+		return []meta.OwnerReference{{
+			APIVersion: "v1",
+			Kind:       "Pod",
+			Name:       os.Getenv("BATON_POD_NAME"),
+			UID:        types.UID(uid),
+		}}
 	}
 	return nil
 }

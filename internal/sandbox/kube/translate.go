@@ -36,7 +36,8 @@ func (d *draft) translate(c *core.Container, read dockeropts.Options, location s
 	if err := d.translateUser(c, read); err != nil {
 		return mistake(location, "a pod knows users and groups only by their numbers", "The container's options cannot be honoured: %v", err)
 	}
-	host, spec := read.Host, &d.Spec
+	host := read.Host
+	spec := &d.Spec
 	limit(c, sandbox.Resources{Memory: host.Memory, CPUs: float64(host.NanoCPUs) / 1e9})
 	if host.MemoryReservation > 0 {
 		set(&c.Resources.Requests, core.ResourceMemory, *resource.NewQuantity(host.MemoryReservation, resource.BinarySI))
@@ -62,7 +63,10 @@ func (d *draft) translate(c *core.Container, read dockeropts.Options, location s
 	}
 	for _, pair := range host.ExtraHosts {
 		name, address, _ := strings.Cut(strings.Replace(pair, "=", ":", 1), ":")
-		spec.HostAliases = append(spec.HostAliases, core.HostAlias{IP: strings.Replace(address, "host-gateway", "127.0.0.1", 1), Hostnames: []string{name}})
+		spec.HostAliases = append(spec.HostAliases, core.HostAlias{
+			IP:        strings.Replace(address, "host-gateway", "127.0.0.1", 1),
+			Hostnames: []string{name},
+		})
 	}
 	d.translateStorage(c, read)
 	return nil
@@ -71,7 +75,11 @@ func (d *draft) translate(c *core.Container, read dockeropts.Options, location s
 func (d *draft) translateUser(c *core.Container, read dockeropts.Options) (err error) {
 	security := cmp.Or(c.SecurityContext, &core.SecurityContext{})
 	number := func(name string) *int64 {
-		id, parseErr := strconv.ParseInt(cmp.Or(map[string]string{"root": "0", "nobody": "65534", "nogroup": "65534"}[name], name), 10, 32)
+		id, parseErr := strconv.ParseInt(cmp.Or(map[string]string{
+			"root":    "0",
+			"nobody":  "65534",
+			"nogroup": "65534",
+		}[name], name), 10, 32)
 		if parseErr != nil {
 			err = fmt.Errorf("'%s' is no number", name)
 		}
@@ -95,9 +103,13 @@ func (d *draft) translateUser(c *core.Container, read dockeropts.Options) (err e
 		security.ReadOnlyRootFilesystem = new(true)
 	}
 	capabilities := cmp.Or(security.Capabilities, &core.Capabilities{})
-	for list, names := range map[*[]core.Capability][]string{&capabilities.Add: read.Host.CapAdd, &capabilities.Drop: read.Host.CapDrop} {
+	for list, names := range map[*[]core.Capability][]string{
+		&capabilities.Add:  read.Host.CapAdd,
+		&capabilities.Drop: read.Host.CapDrop,
+	} {
 		for _, name := range names {
-			security.Capabilities, *list = capabilities, append(*list, core.Capability(strings.TrimPrefix(strings.ToUpper(name), "CAP_")))
+			security.Capabilities = capabilities
+			*list = append(*list, core.Capability(strings.TrimPrefix(strings.ToUpper(name), "CAP_")))
 		}
 	}
 	c.SecurityContext = security
@@ -135,10 +147,12 @@ func set(list *core.ResourceList, name core.ResourceName, amount resource.Quanti
 // limit sets the numbers of devices. For memory and CPUs, the lower of two limits holds.
 func limit(c *core.Container, wanted sandbox.Resources) {
 	for name, amount := range map[core.ResourceName]*resource.Quantity{
-		core.ResourceMemory: resource.NewQuantity(wanted.Memory, resource.BinarySI), core.ResourceCPU: resource.NewMilliQuantity(int64(wanted.CPUs*1000), resource.DecimalSI),
+		core.ResourceMemory: resource.NewQuantity(wanted.Memory, resource.BinarySI),
+		core.ResourceCPU:    resource.NewMilliQuantity(int64(wanted.CPUs*1000), resource.DecimalSI),
 	} {
 		if known, limited := c.Resources.Limits[name]; amount.Sign() > 0 && (!limited || amount.Cmp(known) < 0) {
-			if set(&c.Resources.Limits, name, *amount); amount.Cmp(c.Resources.Requests[name]) < 0 {
+			set(&c.Resources.Limits, name, *amount)
+			if amount.Cmp(c.Resources.Requests[name]) < 0 {
 				delete(c.Resources.Requests, name)
 			}
 		}
@@ -148,7 +162,8 @@ func limit(c *core.Container, wanted sandbox.Resources) {
 			continue
 		}
 		delete(c.Resources.Requests, name) // which must equal the limit, and so may be left out
-		if delete(c.Resources.Limits, name); *count > 0 {
+		delete(c.Resources.Limits, name)
+		if *count > 0 {
 			set(&c.Resources.Limits, name, *resource.NewQuantity(int64(*count), resource.DecimalSI))
 		}
 	}
@@ -157,7 +172,8 @@ func limit(c *core.Container, wanted sandbox.Resources) {
 // takeDevices has a service's accelerators come out of the job's, since a node has one set for the two.
 func takeDevices(service, job *core.Container) {
 	left := func(name core.ResourceName) *int {
-		taken, held := service.Resources.Limits[name], job.Resources.Limits[name]
+		taken := service.Resources.Limits[name]
+		held := job.Resources.Limits[name]
 		return new(int(held.Value() - taken.Value()))
 	}
 	limit(job, sandbox.Resources{GPUCount: left(gpus), TPUCount: left(tpus)})
@@ -172,8 +188,9 @@ func probe(c *core.Container, read dockeropts.Options) time.Duration {
 	const usual = 30 * time.Second
 	timeout := cmp.Or(health.Timeout, usual)
 	c.ReadinessProbe = &core.Probe{
-		ProbeHandler:  core.ProbeHandler{Exec: &core.ExecAction{Command: literal([]string{"/bin/sh", "-c", health.Test[1]})}},
-		PeriodSeconds: 1, TimeoutSeconds: int32(max(timeout/time.Second, 1)),
+		ProbeHandler:   core.ProbeHandler{Exec: &core.ExecAction{Command: literal([]string{"/bin/sh", "-c", health.Test[1]})}},
+		PeriodSeconds:  1,
+		TimeoutSeconds: int32(max(timeout/time.Second, 1)),
 	}
 	return health.StartPeriod + time.Duration(cmp.Or(health.Retries, 3))*cmp.Or(health.Interval, usual) + timeout
 }

@@ -52,7 +52,8 @@ func (w *watcher) follow(ctx context.Context, c *Cluster, name string) {
 		only := &meta.ListOptions{FieldSelector: "metadata.name=" + name}
 		err := do(ctx, c.request(http.MethodGet, "pods", "").VersionedParams(only, c.codec), &pods)
 		w.note(func(s *sighting) {
-			if s.away = err != nil; len(pods.Items) > 0 {
+			s.away = err != nil
+			if len(pods.Items) > 0 {
 				s.Pod = &pods.Items[0]
 			}
 			s.deleted = len(pods.Items) == 0 && (err == nil || apierrors.IsNotFound(err))
@@ -60,11 +61,16 @@ func (w *watcher) follow(ctx context.Context, c *Cluster, name string) {
 		if len(pods.Items) == 0 {
 			continue
 		}
-		only.Watch, only.ResourceVersion, only.TimeoutSeconds = true, pods.ResourceVersion, new(int64(300))
+		only.Watch = true
+		only.ResourceVersion = pods.ResourceVersion
+		only.TimeoutSeconds = new(int64(300))
 		if stream, err := c.request(http.MethodGet, "pods", "").VersionedParams(only, c.codec).Watch(ctx); err == nil {
 			for event := range stream.ResultChan() {
 				if pod, ok := event.Object.(*core.Pod); ok {
-					w.note(func(s *sighting) { s.Pod, s.deleted = pod, event.Type == watch.Deleted })
+					w.note(func(s *sighting) {
+						s.Pod = pod
+						s.deleted = event.Type == watch.Deleted
+					})
 				}
 			}
 			stream.Stop()

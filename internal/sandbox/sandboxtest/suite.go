@@ -17,16 +17,27 @@ import (
 // Request is for a job that has one container.
 func Request(t *testing.T, image string, options ...string) sandbox.Request {
 	log := func(text string) { t.Log(text) }
-	return sandbox.Request{Repository: "repo", Log: log, Notice: log, Waiting: log, Containers: func(sandbox.Layout) (sandbox.Containers, error) {
-		return sandbox.Containers{Job: &sandbox.Container{Image: image, Options: options}}, nil
-	}}
+	return sandbox.Request{
+		Repository: "repo",
+		Log:        log,
+		Notice:     log,
+		Waiting:    log,
+		Containers: func(sandbox.Layout) (sandbox.Containers, error) {
+			return sandbox.Containers{Job: &sandbox.Container{Image: image, Options: options}}, nil
+		},
+	}
 }
 
 // Run tests the sandboxes that open makes, which need sh. It leaves out the tests named.
 func Run(t *testing.T, open func(*testing.T) sandbox.Sandbox, except ...string) {
 	for name, test := range map[string]func(box){
-		"exit code and streams": testExit, "samples": testSamples, "environment": testEnvironment, "missing program": testMissingProgram,
-		"files": testFiles, "signals": testSignals, "children end with the sandbox": testChildren,
+		"exit code and streams":         testExit,
+		"samples":                       testSamples,
+		"environment":                   testEnvironment,
+		"missing program":               testMissingProgram,
+		"files":                         testFiles,
+		"signals":                       testSignals,
+		"children end with the sandbox": testChildren,
 	} {
 		if slices.Contains(except, name) {
 			continue
@@ -57,7 +68,8 @@ type capture struct {
 }
 
 func (c *capture) Write(p []byte) (int, error) {
-	if c.Buffer.Write(p); bytes.Equal(c.Bytes(), []byte("ready\n")) {
+	c.Buffer.Write(p)
+	if bytes.Equal(c.Bytes(), []byte("ready\n")) {
 		close(c.ready)
 	}
 	return len(p), nil
@@ -67,8 +79,13 @@ func (*capture) Close() error { return nil }
 
 func (b box) start(script string, command sandbox.Command) (process sandbox.Process, stdout, stderr *capture) {
 	b.Helper()
-	stdout, stderr = &capture{ready: make(chan struct{})}, &capture{}
-	command.Program, command.Args, command.Dir, command.Stdout, command.Stderr = "sh", []string{"-c", script}, b.Layout().Workspace, stdout, stderr
+	stdout = &capture{ready: make(chan struct{})}
+	stderr = &capture{}
+	command.Program = "sh"
+	command.Args = []string{"-c", script}
+	command.Dir = b.Layout().Workspace
+	command.Stdout = stdout
+	command.Stderr = stderr
 	process, err := b.Start(b.Context(), command)
 	if err != nil {
 		b.Fatal(err)
@@ -97,7 +114,8 @@ func testExit(b box) {
 
 func testSamples(b box) {
 	process, _, _ := b.start("(i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done); sleep 2.5", sandbox.Command{})
-	exit, cpu := <-process.Exited(), 0.0
+	exit := <-process.Exited()
+	cpu := 0.0
 	for _, sample := range exit.Samples[:max(len(exit.Samples)-1, 0)] { // the last has the kernel's own sum
 		cpu += sample.CPUSeconds
 	}
@@ -107,19 +125,29 @@ func testSamples(b box) {
 }
 
 func testEnvironment(b box) {
-	command := sandbox.Command{Env: []string{"A=first", "A=two\nlines"}, Path: []string{"/new", "/newer"}, Files: map[string][]byte{path.Join(b.Layout().Temp, "given"): []byte("file")}}
+	command := sandbox.Command{
+		Env:   []string{"A=first", "A=two\nlines"},
+		Path:  []string{"/new", "/newer"},
+		Files: map[string][]byte{path.Join(b.Layout().Temp, "given"): []byte("file")},
+	}
 	b.expect(`echo "$A"; echo "$PATH" | cut -d: -f1,2; pwd; cat `+b.Layout().Temp+"/given", command, "two\nlines\n/new:/newer\n"+b.Layout().Workspace+"\nfile")
 }
 
 func testMissingProgram(b box) {
-	_, err := b.Start(b.Context(), sandbox.Command{Program: "no-such-program", Dir: b.Layout().Workspace, Stdout: &capture{}, Stderr: &capture{}})
+	_, err := b.Start(b.Context(), sandbox.Command{
+		Program: "no-such-program",
+		Dir:     b.Layout().Workspace,
+		Stdout:  &capture{},
+		Stderr:  &capture{},
+	})
 	if !errors.Is(err, sandbox.ErrNotFound) {
 		b.Errorf("got %v", err)
 	}
 }
 
 func testFiles(b box) {
-	from, workspace := b.TempDir(), b.Layout().Workspace
+	from := b.TempDir()
+	workspace := b.Layout().Workspace
 	testenv.WriteFiles(b, from, map[string]string{"a/b": "copied\n"})
 	if err := errors.Join(b.CopyIn(b.Context(), from, path.Join(workspace, "in")), b.WriteFiles(map[string][]byte{path.Join(workspace, "x", "y"): []byte("written\n")})); err != nil {
 		b.Fatal(err)
@@ -142,7 +170,8 @@ func testSignals(b box) {
 	<-stdout.ready
 	process.Signal(sandbox.Interrupt)
 	exit := <-process.Exited()
-	if <-process.Drained(); exit.Code != 3 || stdout.String() != "ready\ntrapped\n" {
+	<-process.Drained()
+	if exit.Code != 3 || stdout.String() != "ready\ntrapped\n" {
 		b.Errorf("%+v, printed %q", exit, stdout)
 	}
 	process, _, _ = b.start("sleep 600", sandbox.Command{})

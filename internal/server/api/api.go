@@ -45,9 +45,12 @@ func (a *API) Handler() http.Handler {
 			a.Pages.ServeHTTP(w, r)
 			return
 		}
-		a.serve(w, r, Route{Role: access.Read, handle: func(*call) error {
-			return usererr.NotFound.Errorf("there is no route %.20s %.200s", r.Method, r.URL.Path)
-		}})
+		a.serve(w, r, Route{
+			Role: access.Read,
+			handle: func(*call) error {
+				return usererr.NotFound.Errorf("there is no route %.20s %.200s", r.Method, r.URL.Path)
+			},
+		})
 	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
 		if err := a.DB.PingContext(r.Context()); err != nil {
@@ -93,7 +96,8 @@ func (a *API) authorize(r *http.Request, role access.Role) (access.Token, error)
 func (a *API) serve(w http.ResponseWriter, r *http.Request, route Route) {
 	c := &call{API: a, w: w, r: r, ctx: r.Context(), route: route, target: r.URL.Path}
 	var err error
-	if c.token, err = a.authorize(r, route.Role); err == nil && r.PathValue("repo") != "" {
+	c.token, err = a.authorize(r, route.Role)
+	if err == nil && r.PathValue("repo") != "" {
 		c.repository, err = repos.RepositoryNamed(c.ctx, a.DB, r.PathValue("owner")+"/"+r.PathValue("repo"))
 	}
 	if err == nil {
@@ -114,7 +118,13 @@ func (c *call) audit(allowed bool) {
 	}
 	address, _, _ := net.SplitHostPort(c.r.RemoteAddr)
 	target := strings.TrimPrefix(strings.TrimPrefix(c.target, v1), "/api/v3")
-	entry := access.Entry{Actor: c.token.Name, Action: c.route.Action, Target: fmt.Sprintf("%.500s", logs.OneLine(target)), Address: address, Allowed: allowed}
+	entry := access.Entry{
+		Actor:   c.token.Name,
+		Action:  c.route.Action,
+		Target:  fmt.Sprintf("%.500s", logs.OneLine(target)),
+		Address: address,
+		Allowed: allowed,
+	}
 	if err := c.Access.Record(context.WithoutCancel(c.ctx), entry); err != nil {
 		c.Log.Error("writing the audit log failed", "actor", entry.Actor, "action", entry.Action, "error", err)
 	}
@@ -129,8 +139,13 @@ type Problem struct {
 // StatusOf returns the HTTP status of an error.
 func StatusOf(err error) int {
 	return cmp.Or(map[usererr.Kind]int{
-		usererr.Malformed: http.StatusBadRequest, usererr.Invalid: http.StatusUnprocessableEntity, usererr.TooLarge: http.StatusRequestEntityTooLarge,
-		usererr.Unauthenticated: http.StatusUnauthorized, usererr.Forbidden: http.StatusForbidden, usererr.NotFound: http.StatusNotFound, usererr.Conflict: http.StatusConflict,
+		usererr.Malformed:       http.StatusBadRequest,
+		usererr.Invalid:         http.StatusUnprocessableEntity,
+		usererr.TooLarge:        http.StatusRequestEntityTooLarge,
+		usererr.Unauthenticated: http.StatusUnauthorized,
+		usererr.Forbidden:       http.StatusForbidden,
+		usererr.NotFound:        http.StatusNotFound,
+		usererr.Conflict:        http.StatusConflict,
 	}[usererr.KindOf(err)], http.StatusInternalServerError)
 }
 

@@ -71,7 +71,8 @@ func (c *call) read(into any) error {
 	if strings.Contains(c.route.Pattern, v1) {
 		decoder.DisallowUnknownFields()
 	}
-	if err = decoder.Decode(into); err == nil && decoder.More() {
+	err = decoder.Decode(into)
+	if err == nil && decoder.More() {
 		err = errors.New("there is more after its end")
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -87,7 +88,8 @@ func (c *call) reply(status int, body any, err error) error {
 	if err != nil {
 		return err
 	}
-	if c.audit(true); body == nil {
+	c.audit(true)
+	if body == nil {
 		c.w.WriteHeader(status)
 	} else {
 		toolkit.WriteJSON(c.w, status, body)
@@ -131,7 +133,8 @@ func list[T any](c *call, name string, fetch func(database.Page) ([]T, int, erro
 		return err
 	}
 	things, total, err := fetch(page)
-	current, last := page.Offset/page.Limit+1, (total+page.Limit-1)/page.Limit
+	current := page.Offset/page.Limit + 1
+	last := (total + page.Limit - 1) / page.Limit
 	var links []string
 	link := func(relation string, number int) {
 		query := c.r.URL.Query()

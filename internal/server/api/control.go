@@ -40,7 +40,12 @@ func (c *call) rerun(run store.Run, wanted func(*plan.Leg) bool, err error) erro
 	if err = cmp.Or(err, c.read(&in)); err != nil {
 		return err
 	}
-	return c.reply(http.StatusCreated, struct{}{}, c.Repeat(c.ctx, c.repository, run, scheduler.Rerun{RunID: run.ID, Actor: c.token.Name, Wanted: wanted, Debug: in.Debug}))
+	return c.reply(http.StatusCreated, struct{}{}, c.Repeat(c.ctx, c.repository, run, scheduler.Rerun{
+		RunID:  run.ID,
+		Actor:  c.token.Name,
+		Wanted: wanted,
+		Debug:  in.Debug,
+	}))
 }
 
 func (c *call) rerunAll() error {
@@ -78,7 +83,8 @@ func (c *call) listPending() error {
 func (c *call) review() error {
 	var in githubjson.Review
 	run, environments, err := c.awaited()
-	switch err = cmp.Or(err, c.read(&in)); {
+	err = cmp.Or(err, c.read(&in))
+	switch {
 	case err != nil:
 		return err
 	case in.State != "approved" && in.State != "rejected" || len(in.EnvironmentIDs) == 0 || len(in.Comment) > maxComment:
@@ -90,7 +96,12 @@ func (c *call) review() error {
 		if i < 0 {
 			return usererr.Invalid.Errorf("no job of run %d waits for environment %d", run.ID, id)
 		}
-		reviews = append(reviews, store.Review{Environment: environments[i].Name, Approved: in.State == "approved", Actor: c.token.Name, Comment: in.Comment})
+		reviews = append(reviews, store.Review{
+			Environment: environments[i].Name,
+			Approved:    in.State == "approved",
+			Actor:       c.token.Name,
+			Comment:     in.Comment,
+		})
 		c.target += " (" + in.State + " " + environments[i].Name + ")"
 	}
 	// GitHub answers with the deployments that it made. Baton makes none.

@@ -81,11 +81,13 @@ func (c *call) writeLog(w io.Writer, leases []store.Lease, each func(step int) (
 		for line := range bytes.Lines(block) {
 			// A file of a zip cannot be taken up again, so a background step's lines stay where they were printed.
 			if each != nil && logs.StepOf(line) > step {
-				if step, err = logs.StepOf(line), flush(); err == nil {
+				step, err = logs.StepOf(line), flush()
+				if err == nil {
 					w, err = each(step)
 				}
 			}
-			if out = logs.AppendWithoutStep(out, line); err != nil {
+			out = logs.AppendWithoutStep(out, line)
+			if err != nil {
 				return err
 			}
 		}
@@ -102,7 +104,8 @@ func fileName(name string) string {
 		}
 		return r
 	}, name)))
-	if name = strings.TrimSpace(string(utf16.Decode(units[:min(len(units), maxUnits)]))); strings.Trim(name, ".") == "" {
+	name = strings.TrimSpace(string(utf16.Decode(units[:min(len(units), maxUnits)])))
+	if strings.Trim(name, ".") == "" {
 		return "job"
 	}
 	return name
@@ -128,15 +131,21 @@ func (c *call) downloadRunLogs() error {
 	c.w.Header().Set("Content-Type", "application/zip")
 	archive := zip.NewWriter(c.w)
 	create := func(format string, args ...any) (io.Writer, error) {
-		return archive.CreateHeader(&zip.FileHeader{Name: fmt.Sprintf(format, args...), Method: zip.Deflate, Modified: run.Updated.Time})
+		return archive.CreateHeader(&zip.FileHeader{
+			Name:     fmt.Sprintf(format, args...),
+			Method:   zip.Deflate,
+			Modified: run.Updated.Time,
+		})
 	}
 	for i, job := range jobs {
-		tries, name := leases[job.OriginID], fileName(job.Facts.Name)
+		tries := leases[job.OriginID]
+		name := fileName(job.Facts.Name)
 		if len(tries) == 0 || err != nil {
 			continue
 		}
 		var whole io.Writer
-		if whole, err = create("%d_%s.txt", i, strings.Map(portable, name)); err == nil {
+		whole, err = create("%d_%s.txt", i, strings.Map(portable, name))
+		if err == nil {
 			err = c.writeLog(whole, tries, nil)
 		}
 		if steps := tries[len(tries)-1].Result.Steps; err == nil && c.byStep() {
@@ -171,13 +180,15 @@ func (c *call) readLog() error {
 	attempt, attemptErr := c.number("attempt")
 	offset, offsetErr := c.number("offset")
 	leases, err := job.Attempts(c.ctx, c.DB)
-	switch err = cmp.Or(jobErr, attemptErr, offsetErr, err); {
+	err = cmp.Or(jobErr, attemptErr, offsetErr, err)
+	switch {
 	case err != nil:
 		return err
 	case attempt > len(leases):
 		return usererr.NotFound.Errorf("job %d has had %d attempts", job.ID, len(leases))
 	}
-	if c.w.Header().Set("Content-Type", plainText); len(leases) == 0 {
+	c.w.Header().Set("Content-Type", plainText)
+	if len(leases) == 0 {
 		return nil
 	}
 	return c.stream(c.Logs.Read(c.ctx, leases[cmp.Or(attempt, len(leases))-1].Log(), int64(offset), func(block []byte) error {

@@ -73,7 +73,9 @@ func (c *call) setEnvironment() error {
 	tokens, err := c.Access.Tokens(c.ctx)
 	err = cmp.Or(err, c.read(&rules))
 	for _, reviewer := range rules.Reviewers {
-		if !slices.ContainsFunc(tokens, func(t access.Token) bool { return strings.EqualFold(t.Name, reviewer) && t.Role.Allows(access.Write) }) {
+		if !slices.ContainsFunc(tokens, func(t access.Token) bool {
+			return strings.EqualFold(t.Name, reviewer) && t.Role.Allows(access.Write)
+		}) {
 			err = cmp.Or(err, usererr.Invalid.Errorf("no token that may write is called '%.100s'; make it first, with 'baton token create'", reviewer))
 		}
 	}

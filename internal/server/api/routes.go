@@ -120,7 +120,8 @@ func Routes() []Route {
 	}
 	for _, scope := range []string{v1 + "/owners/{owner}", v1Repo, v1Repo + "/environments/{environment}"} {
 		for _, kind := range []secrets.Kind{secrets.Secrets, secrets.Variables} {
-			path, thing := scope+"/"+string(kind), strings.TrimSuffix(string(kind), "s")
+			path := scope + "/" + string(kind)
+			thing := strings.TrimSuffix(string(kind), "s")
 			routes = append(routes,
 				Route{"GET " + path, admin, "", withScope(kind, (*call).listValues)},
 				Route{"PUT " + path + "/{name}", admin, thing + ".set", withScope(kind, (*call).setValue)},

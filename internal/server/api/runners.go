@@ -24,7 +24,9 @@ type runnerService struct{ *API }
 
 // registerRunners checks a request's token and size before anything reads its body.
 func (a *API) registerRunners(mux *http.ServeMux) {
-	server, calls, failures := connect.NewServer(), http.NewServeMux(), connecthttp.NewErrorWriter()
+	server := connect.NewServer()
+	calls := http.NewServeMux()
+	failures := connecthttp.NewErrorWriter()
 	rpc.RegisterRunnerServiceHandler(server, runnerService{a})
 	connecthttp.Mount(calls, server, connecthttp.WithReadMaxBytes(rpc.MaxMessage), connecthttp.WithCompressMinBytes(64<<10))
 	mux.HandleFunc("/"+rpc.RunnerServiceName+"/", func(w http.ResponseWriter, r *http.Request) {
@@ -47,8 +49,12 @@ func (a *API) rpcError(ctx context.Context, err error) error {
 		return connect.NewError(connect.CodeFailedPrecondition, err.Error())
 	}
 	code, known := map[usererr.Kind]connect.Code{
-		usererr.Malformed: connect.CodeInvalidArgument, usererr.Invalid: connect.CodeInvalidArgument, usererr.TooLarge: connect.CodeInvalidArgument,
-		usererr.Unauthenticated: connect.CodeUnauthenticated, usererr.Forbidden: connect.CodePermissionDenied, usererr.Conflict: connect.CodeAlreadyExists,
+		usererr.Malformed:       connect.CodeInvalidArgument,
+		usererr.Invalid:         connect.CodeInvalidArgument,
+		usererr.TooLarge:        connect.CodeInvalidArgument,
+		usererr.Unauthenticated: connect.CodeUnauthenticated,
+		usererr.Forbidden:       connect.CodePermissionDenied,
+		usererr.Conflict:        connect.CodeAlreadyExists,
 	}[usererr.KindOf(err)]
 	if !known {
 		code = connect.CodeUnavailable
@@ -92,7 +98,10 @@ func (s runnerService) ResolveAction(ctx context.Context, in *rpc.ResolveActionR
 	if err != nil && ctx.Err() == nil && usererr.KindOf(err) == usererr.None && !errors.Is(err, scheduler.ErrOver) {
 		fault, named := errors.AsType[*result.Fault](err)
 		if !named { // a runner would otherwise ask for ever
-			fault = &result.Fault{Cause: result.CauseNetwork, Message: "Cannot fetch " + in.Repository + ": " + s.public(ctx, "ResolveAction", err)}
+			fault = &result.Fault{
+				Cause:   result.CauseNetwork,
+				Message: "Cannot fetch " + in.Repository + ": " + s.public(ctx, "ResolveAction", err),
+			}
 		}
 		out.Fault, err = json.Marshal(fault)
 	}
@@ -119,7 +128,8 @@ func (s runnerService) ForgeToken(ctx context.Context, in *rpc.ForgeTokenRequest
 	if token, err := s.Forges.JobToken(asking, repository, lease.ID, permissions); err != nil {
 		out.Problem = strings.ToValidUTF8("GitHub made none: "+err.Error(), "?")
 	} else {
-		out.Token, out.Milliseconds = token.Text, time.Until(token.Expires).Milliseconds()
+		out.Token = token.Text
+		out.Milliseconds = time.Until(token.Expires).Milliseconds()
 	}
 	return out, nil
 }

@@ -66,7 +66,8 @@ func (c *call) runFilter(workflow string) (filter database.Filter, err error) {
 	}
 	if workflow != "" {
 		w, err := c.repository.Workflow(c.ctx, c.DB, workflow)
-		if filter.Add("workflow_id = ?", w.ID); err != nil {
+		filter.Add("workflow_id = ?", w.ID)
+		if err != nil {
 			return filter, err
 		}
 	}
@@ -220,7 +221,9 @@ func (c *call) viewRun() error {
 }
 
 func (c *call) listQueue() error {
-	return list(c, "jobs", func(page database.Page) ([]query.Waiting, int, error) { return query.Queue(c.ctx, c.Scheduler, page) })
+	return list(c, "jobs", func(page database.Page) ([]query.Waiting, int, error) {
+		return query.Queue(c.ctx, c.Scheduler, page)
+	})
 }
 
 func (c *call) listFlaky() error {

@@ -45,7 +45,9 @@ func (c *call) stock(l store.Lease) error {
 	}
 	run, err := store.RunByID(c.ctx, c.DB, l.RunID)
 	if run.Pull != nil {
-		defer func() { _ = c.Have(c.ctx, l.RepositoryID, run.Pull.HeadSHA) }() // few jobs ask for it, and a deleted fork may have taken it along
+		defer func() {
+			_ = c.Have(c.ctx, l.RepositoryID, run.Pull.HeadSHA)
+		}() // few jobs ask for it, and a deleted fork may have taken it along
 	}
 	return cmp.Or(err, c.Mirrored(c.ctx, l.RepositoryID), c.Have(c.ctx, l.RepositoryID, run.Head.ID))
 }

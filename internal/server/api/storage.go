@@ -26,7 +26,8 @@ func (c *call) listArtifacts() error {
 	filter := c.ownArtifacts()
 	if c.r.PathValue("run") != "" {
 		run, err := c.run()
-		if filter.Add("run_key = ?", store.RunKey(run.ID)); err != nil {
+		filter.Add("run_key = ?", store.RunKey(run.ID))
+		if err != nil {
 			return err
 		}
 	}

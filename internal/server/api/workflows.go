@@ -53,12 +53,14 @@ func (c *call) dispatch() error {
 	}
 	given := map[string]string{}
 	for name, value := range in.Inputs {
-		if given[name] = value.String(); !value.IsScalar() || strings.Contains(given[name], "\x00") {
+		given[name] = value.String()
+		if !value.IsScalar() || strings.Contains(given[name], "\x00") {
 			return usererr.Invalid.Errorf("the input '%.100s' must be text, a number or a boolean", name)
 		}
 	}
 	id, err := c.Dispatch(c.ctx, c.repository.ID, c.r.PathValue("workflow"), in.Ref, c.token.Name, given)
-	if c.target += fmt.Sprintf(" (run %d)", id); !in.Details {
+	c.target += fmt.Sprintf(" (run %d)", id)
+	if !in.Details {
 		return c.done(err)
 	}
 	return c.ok(c.site().Dispatched(c.repository.Name, id), err)

@@ -34,7 +34,8 @@ func Write(ctx context.Context, dir string, withKey bool, to io.Writer) error {
 	}
 	defer lock.Close()
 	staging := filepath.Join(dir, "backup")
-	if err = filetree.Remove(staging); err == nil {
+	err = filetree.Remove(staging)
+	if err == nil {
 		err = stage(ctx, dir, filepath.Join(staging, "baton"), withKey)
 	}
 	if err == nil {
@@ -79,7 +80,8 @@ func link(from, to string) error {
 		case entry.IsDir():
 			err = os.MkdirAll(target, 0o700)
 		case !blob.IsPartial(entry.Name()):
-			if err = os.Link(path, target); err != nil && !errors.Is(err, fs.ErrExist) { // as across file systems
+			err = os.Link(path, target)
+			if err != nil && !errors.Is(err, fs.ErrExist) { // as across file systems
 				err = filetree.CopyFile(path, target)
 			}
 		}

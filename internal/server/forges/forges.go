@@ -89,7 +89,8 @@ func (p *Pool) OpenByID(ctx context.Context, id int64) (forge.Forge, error) {
 func (p *Pool) API(ctx context.Context, id int64) (string, error) {
 	f, findErr := repos.ForgeByID(ctx, p.DB, id)
 	address, err := url.Parse(f.URL)
-	if err = cmp.Or(findErr, err); err != nil || f.Kind == repos.Gitea {
+	err = cmp.Or(findErr, err)
+	if err != nil || f.Kind == repos.Gitea {
 		return f.URL + "/api/v1", err
 	}
 	return github.APIRoot(address), nil
@@ -124,7 +125,8 @@ func locate(name, text string) (*url.URL, error) {
 
 // Set makes or changes a connection. If that has no webhook secret, it makes one and returns it.
 func (p *Pool) Set(ctx context.Context, name string, s Settings) (f repos.Forge, newSecret string, err error) {
-	if f, err = repos.ForgeNamed(ctx, p.DB, name); err != nil && usererr.KindOf(err) != usererr.NotFound {
+	f, err = repos.ForgeNamed(ctx, p.DB, name)
+	if err != nil && usererr.KindOf(err) != usererr.NotFound {
 		return f, "", err
 	}
 	c, _ := p.credentials(f) // a new one has none
@@ -136,9 +138,14 @@ func (p *Pool) Set(ctx context.Context, name string, s Settings) (f repos.Forge,
 	if f.ID != 0 && (address.String() != f.URL || kind != f.Kind) {
 		return f, "", usererr.Conflict.Errorf("'%s' is a %s at %s, and stays that; give the new one another name, or first run 'baton forge remove %[1]s'", f.Name, f.Kind, f.URL)
 	}
-	f.Name, f.Kind, f.URL = strings.ToLower(name), kind, address.String()
-	c.Token, c.AppID, c.PrivateKey = cmp.Or(strings.TrimSpace(s.Token), c.Token), cmp.Or(s.AppID, c.AppID), cmp.Or(s.PrivateKey, c.PrivateKey)
-	if c.WebhookSecret = cmp.Or(strings.TrimSpace(s.WebhookSecret), c.WebhookSecret); c.WebhookSecret == "" {
+	f.Name = strings.ToLower(name)
+	f.Kind = kind
+	f.URL = address.String()
+	c.Token = cmp.Or(strings.TrimSpace(s.Token), c.Token)
+	c.AppID = cmp.Or(s.AppID, c.AppID)
+	c.PrivateKey = cmp.Or(s.PrivateKey, c.PrivateKey)
+	c.WebhookSecret = cmp.Or(strings.TrimSpace(s.WebhookSecret), c.WebhookSecret)
+	if c.WebhookSecret == "" {
 		newSecret = rand.Text()
 		c.WebhookSecret = newSecret
 	}
@@ -183,8 +190,10 @@ func (p *Pool) save(ctx context.Context, f *repos.Forge, c forge.Credentials) er
 			tx.Exec(`UPDATE checks SET due_at = $2 WHERE forge_id = $1 AND due_at > $2`, f.ID, database.At(time.Now()))
 			return nil
 		}
-		f.ID, f.Created = tx.Next("forges"), database.At(time.Now())
-		if f.CaughtUp = f.Created; !tx.Change(`INSERT INTO forges (id, name, kind, url, credentials, caught_up_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $6) ON CONFLICT DO NOTHING`,
+		f.ID = tx.Next("forges")
+		f.Created = database.At(time.Now())
+		f.CaughtUp = f.Created
+		if !tx.Change(`INSERT INTO forges (id, name, kind, url, credentials, caught_up_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $6) ON CONFLICT DO NOTHING`,
 			f.ID, f.Name, f.Kind, f.URL, f.Credentials, f.Created) {
 			return errTaken(f.Name)
 		}

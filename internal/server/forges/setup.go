@@ -68,7 +68,12 @@ func (p *Pool) SetupForm(ctx context.Context, site, state string) (action, manif
 	if err != nil {
 		return "", "", err
 	}
-	app := github.Manifest{Name: strings.TrimSpace("Baton " + s.Organization), Homepage: site, Webhook: site + WebhookPath(s.Name), Redirect: site + SetupPath}
+	app := github.Manifest{
+		Name:     strings.TrimSpace("Baton " + s.Organization),
+		Homepage: site,
+		Webhook:  site + WebhookPath(s.Name),
+		Redirect: site + SetupPath,
+	}
 	action, manifest = app.Form(address, s.Organization, state)
 	return action, manifest, nil
 }
@@ -83,5 +88,9 @@ func (p *Pool) FinishSetup(ctx context.Context, state, code string) (install str
 	if err != nil {
 		return "", usererr.Invalid.Errorf("GitHub did not hand over the App: %v", err)
 	}
-	return install, p.save(context.WithoutCancel(ctx), &repos.Forge{Name: s.Name, Kind: repos.GitHubApp, URL: s.URL}, credentials)
+	return install, p.save(context.WithoutCancel(ctx), &repos.Forge{
+		Name: s.Name,
+		Kind: repos.GitHubApp,
+		URL:  s.URL,
+	}, credentials)
 }

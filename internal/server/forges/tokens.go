@@ -51,7 +51,8 @@ func (p *Pool) RevokeSpent(ctx context.Context, forgeID int64) error {
 		if r.expires.After(time.Now()) {
 			app, appErr := p.app(ctx, forgeID)
 			token, err := p.Vault.Unseal(tokenLabel, r.sealed)
-			if err = cmp.Or(appErr, err); err == nil {
+			err = cmp.Or(appErr, err)
+			if err == nil {
 				err = app.Revoke(ctx, token)
 			}
 			if err != nil && forge.StatusOf(err)/100 != 4 { // asking again would not change a refusal

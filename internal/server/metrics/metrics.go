@@ -37,7 +37,11 @@ func New(db database.DB) *Metrics {
 	m := &Metrics{db: db, registry: prometheus.NewRegistry(), labelSets: map[string]bool{}}
 	histogram := func(name, help string) *prometheus.HistogramVec {
 		buckets := []float64{0.1, 1, 5, 15, 60, 300, 900, 1800, 3600, 2 * 3600, 6 * 3600, 24 * 3600}
-		return promauto.With(m.registry).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, []string{"labels"})
+		return promauto.With(m.registry).NewHistogramVec(prometheus.HistogramOpts{
+			Name:    name,
+			Help:    help,
+			Buckets: buckets,
+		}, []string{"labels"})
 	}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(m.registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -109,8 +113,11 @@ func (m *Metrics) gauges(out chan<- prometheus.Metric) {
 		job   store.Job
 		count int
 	}
-	ctx, queued := context.Background(), map[string]int{}
-	lines, err := database.Rows(ctx, m.db, func(l *line) []any { return []any{database.JSON(&l.job.Demand), &l.count} }, `SELECT demand, COUNT(*) FROM jobs WHERE status = 'queued' GROUP BY demand`)
+	ctx := context.Background()
+	queued := map[string]int{}
+	lines, err := database.Rows(ctx, m.db, func(l *line) []any {
+		return []any{database.JSON(&l.job.Demand), &l.count}
+	}, `SELECT demand, COUNT(*) FROM jobs WHERE status = 'queued' GROUP BY demand`)
 	for _, l := range lines {
 		queued[m.labelSet(l.job.Demand.Labels)] += l.count
 	}

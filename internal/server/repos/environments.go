@@ -39,14 +39,20 @@ type Environment struct {
 
 // Admits returns why a ref may not deploy, or "".
 func (r Rules) Admits(ref string) (objection string) {
-	what, patterns := "branch", r.Branches
+	what := "branch"
+	patterns := r.Branches
 	name, isBranch := strings.CutPrefix(ref, "refs/heads/")
 	if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
-		what, name, patterns = "tag", tag, r.Tags
+		what = "tag"
+		name = tag
+		patterns = r.Tags
 	} else if !isBranch {
-		what, patterns = "ref", nil
+		what = "ref"
+		patterns = nil
 	}
-	if len(r.Branches)+len(r.Tags) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) }) {
+	if len(r.Branches)+len(r.Tags) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+		return doublestar.MatchUnvalidated(pattern, name)
+	}) {
 		return ""
 	}
 	return fmt.Sprintf("The %s '%s' is not allowed to deploy", what, name)
@@ -55,7 +61,9 @@ func (r Rules) Admits(ref string) (objection string) {
 // MayReview returns why someone may not review a run that starter began, or "".
 func (r Rules) MayReview(reviewer, starter string) (objection string) {
 	switch {
-	case len(r.Reviewers) > 0 && !slices.ContainsFunc(r.Reviewers, func(name string) bool { return strings.EqualFold(name, reviewer) }):
+	case len(r.Reviewers) > 0 && !slices.ContainsFunc(r.Reviewers, func(name string) bool {
+		return strings.EqualFold(name, reviewer)
+	}):
 		return "its reviewers are " + strings.Join(r.Reviewers, ", ")
 	case r.PreventSelfReview && strings.EqualFold(reviewer, starter):
 		return "whoever started the run may not review it"

@@ -105,7 +105,9 @@ func (r Repository) Delete(tx *database.Tx) {
 
 // Refs returns the commit of each branch and tag, as last acted on.
 func (r Repository) Refs(ctx context.Context, q database.Querier) (map[string]string, error) {
-	pairs, err := database.Rows(ctx, q, func(pair *[2]string) []any { return []any{&pair[0], &pair[1]} }, `SELECT name, commit_id FROM refs WHERE repository_id = $1`, r.ID)
+	pairs, err := database.Rows(ctx, q, func(pair *[2]string) []any {
+		return []any{&pair[0], &pair[1]}
+	}, `SELECT name, commit_id FROM refs WHERE repository_id = $1`, r.ID)
 	refs := make(map[string]string, len(pairs))
 	for _, pair := range pairs {
 		refs[pair[0]] = pair[1]

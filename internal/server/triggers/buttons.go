@@ -67,9 +67,13 @@ func (in *Intake) rerunChecks(ctx context.Context, r repos.Repository, d Deliver
 			legs = append(legs, jobs[i].Leg)
 		}
 	}
-	request := scheduler.Rerun{RunID: run.ID, Actor: actor, Guard: func(tx *database.Tx) bool {
-		return !slices.ContainsFunc(alike, func(other Delivery) bool { return !other.finish(tx, "done for "+actor) })
-	}}
+	request := scheduler.Rerun{
+		RunID: run.ID,
+		Actor: actor,
+		Guard: func(tx *database.Tx) bool {
+			return !slices.ContainsFunc(alike, func(other Delivery) bool { return !other.finish(tx, "done for "+actor) })
+		},
+	}
 	if legs != nil && !slices.Contains(legs, "") { // which stands for the whole file
 		request.Wanted = func(leg *plan.Leg) bool { return slices.Contains(legs, leg.Key) }
 	}

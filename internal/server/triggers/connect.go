@@ -34,7 +34,8 @@ func (in *Intake) connect(ctx context.Context, name string, s Settings) (c conne
 	if err != nil {
 		return c, err
 	}
-	if c.facts, err = site.Repository(ctx, name); err == nil && c.Kind != repos.GitHubApp {
+	c.facts, err = site.Repository(ctx, name)
+	if err == nil && c.Kind != repos.GitHubApp {
 		c.pulls, err = site.OpenPulls(ctx, name, time.Time{})
 	}
 	if known := c.facts.Get("full_name").String(); err == nil && !strings.EqualFold(known, name) {

@@ -49,7 +49,14 @@ func (in *Intake) Dispatch(ctx context.Context, repositoryID int64, name, ref, a
 	if err != nil || w.Disabled {
 		return 0, cmp.Or(err, usererr.Invalid.Errorf("%s is disabled", w.Path))
 	}
-	o := occasion{repository: repository, name: "workflow_dispatch", actor: actor, only: w.Path, notices: notices, payload: expr.NewObject().SetString("workflow", w.Path)}
+	o := occasion{
+		repository: repository,
+		name:       "workflow_dispatch",
+		actor:      actor,
+		only:       w.Path,
+		notices:    notices,
+		payload:    expr.NewObject().SetString("workflow", w.Path),
+	}
 	if err := in.locate(ctx, &o, ref); err != nil {
 		return 0, err
 	}
@@ -105,14 +112,16 @@ func (in *Intake) WorkflowText(ctx context.Context, repository repos.Repository,
 func (in *Intake) locate(ctx context.Context, o *occasion, name string) (err error) {
 	var commit string
 	for _, o.ref = range []string{name, "refs/heads/" + name, "refs/tags/" + name} {
-		if commit, err = o.repository.Tip(ctx, in.DB, o.ref); commit != "" || err != nil {
+		commit, err = o.repository.Tip(ctx, in.DB, o.ref)
+		if commit != "" || err != nil {
 			break
 		}
 	}
 	if commit == "" {
 		return cmp.Or(err, usererr.Invalid.Errorf("%s has no branch or tag '%.200s'", o.repository.Name, name))
 	}
-	if o.tree, err = in.tree(ctx, o.repository.ID, commit); err == nil {
+	o.tree, err = in.tree(ctx, o.repository.ID, commit)
+	if err == nil {
 		o.trunk, err = in.trunk(ctx, o.repository)
 	}
 	return err
@@ -165,7 +174,8 @@ func (in *Intake) Repeat(ctx context.Context, repository repos.Repository, run s
 		return err
 	}
 	var mistake error
-	if request.Policy, request.Unreadable = trunk.policy(); request.Wanted == nil || in.Incomplete(ctx, run.ID) {
+	request.Policy, request.Unreadable = trunk.policy()
+	if request.Wanted == nil || in.Incomplete(ctx, run.ID) {
 		t, err := in.tree(ctx, repository.ID, run.Head.ID)
 		if err != nil {
 			return err

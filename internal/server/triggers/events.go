@@ -80,7 +80,8 @@ func (in *Intake) place(ctx context.Context, o *occasion, d Delivery) (err error
 	commit := ""
 	switch d.Event {
 	case "push":
-		if o.ref, commit = text("ref"), text("after"); strings.Trim(commit, "0") == "" {
+		o.ref, commit = text("ref"), text("after")
+		if strings.Trim(commit, "0") == "" {
 			return outcome("the ref was deleted")
 		}
 	case "merge_group":
@@ -88,11 +89,13 @@ func (in *Intake) place(ctx context.Context, o *occasion, d Delivery) (err error
 	case "create":
 		o.ref, commit = refOf(d), text("sha") // which only Gitea gives
 	case "release":
-		if o.ref = "refs/tags/" + text("release", "tag_name"); d.at("release", "draft").Truthy() && text("action") != "unpublished" {
+		o.ref = "refs/tags/" + text("release", "tag_name")
+		if d.at("release", "draft").Truthy() && text("action") != "unpublished" {
 			return outcome("the release is a draft")
 		}
 	case "deployment", "deployment_status":
-		if commit = text("deployment", "sha"); text("deployment_status", "state") == "inactive" {
+		commit = text("deployment", "sha")
+		if text("deployment_status", "state") == "inactive" {
 			return outcome("'inactive' starts no workflow")
 		} else if in.locate(ctx, o, text("deployment", "ref")) != nil {
 			o.ref = "" // it is of a commit
@@ -101,11 +104,13 @@ func (in *Intake) place(ctx context.Context, o *occasion, d Delivery) (err error
 		return nil
 	}
 	if commit == "" {
-		if commit, err = o.repository.Tip(ctx, in.DB, o.ref); commit == "" {
+		commit, err = o.repository.Tip(ctx, in.DB, o.ref)
+		if commit == "" {
 			return cmp.Or(err, error(outcome("the repository has no "+o.ref)))
 		}
 	}
-	if o.tree, err = in.tree(ctx, o.repository.ID, commit); errors.Is(err, git.ErrNoCommit) {
+	o.tree, err = in.tree(ctx, o.repository.ID, commit)
+	if errors.Is(err, git.ErrNoCommit) {
 		return outcome(fmt.Sprintf("%.40s is no commit", commit))
 	} else if err != nil || d.Event != "push" {
 		return err

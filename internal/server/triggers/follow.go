@@ -18,7 +18,9 @@ type runEvent struct {
 
 // followRuns starts the workflows that listen for workflow_run.
 func (in *Intake) followRuns(ctx context.Context) error {
-	events, err := database.Rows(ctx, in.DB, func(e *runEvent) []any { return []any{&e.id, &e.action, database.JSON(&e.run)} }, `SELECT id, action, run FROM run_events ORDER BY id`)
+	events, err := database.Rows(ctx, in.DB, func(e *runEvent) []any {
+		return []any{&e.id, &e.action, database.JSON(&e.run)}
+	}, `SELECT id, action, run FROM run_events ORDER BY id`)
 	for _, e := range events {
 		err = errors.Join(err, in.follow(ctx, e))
 	}
@@ -35,11 +37,16 @@ func (in *Intake) follow(ctx context.Context, e runEvent) error {
 		return err
 	}
 	run := in.Site.Run(repository, e.run)
-	if run.Repository.ID = int64(factsOf(repository).Get("id").Number()); !run.HeadRepository.Fork { // actions/checkout compares them with the payload's own
+	run.Repository.ID = int64(factsOf(repository).Get("id").Number())
+	if !run.HeadRepository.Fork { // actions/checkout compares them with the payload's own
 		run.HeadRepository.ID = run.Repository.ID
 	}
 	payload := expr.NewObject().SetString("action", e.action).Set("workflow_run", asValue(run)).
-		Set("workflow", asValue(in.Site.Workflow(repository, repos.Workflow{ID: e.run.WorkflowID, Name: e.run.Name, Path: e.run.Path})))
+		Set("workflow", asValue(in.Site.Workflow(repository, repos.Workflow{
+			ID:   e.run.WorkflowID,
+			Name: e.run.Name,
+			Path: e.run.Path,
+		})))
 	o := onTrunk(repository, trunk, "workflow_run", e.run.TriggeringActor, payload)
 	o.depth = e.run.Depth + 1
 	starts, err := in.starts(ctx, o)

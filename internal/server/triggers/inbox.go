@@ -99,9 +99,16 @@ func (in *Intake) Receive(ctx context.Context, f repos.Forge, header http.Header
 
 // keep knows a replay by its digest, since a signature does not cover the id. One from the forge's own record has no digest.
 func (in *Intake) keep(ctx context.Context, f repos.Forge, received forge.Delivery, digest string) (said string, err error) {
-	d := Delivery{GUID: received.ID, Event: received.Event, payload: received.Payload, digest: digest, Due: database.At(time.Now())}
+	d := Delivery{
+		GUID:    received.ID,
+		Event:   received.Event,
+		payload: received.Payload,
+		digest:  digest,
+		Due:     database.At(time.Now()),
+	}
 	r, err := repos.RepositoryNamed(ctx, in.DB, d.at("repository", "full_name").String())
-	switch d.subject = subjectOf(d); {
+	d.subject = subjectOf(d)
+	switch {
 	case err != nil && usererr.KindOf(err) != usererr.NotFound:
 		return "", err
 	case r.ForgeID != f.ID:
@@ -109,14 +116,16 @@ func (in *Intake) keep(ctx context.Context, f repos.Forge, received forge.Delive
 	case !isTrigger(d.Event) || received.Own && d.subject == "":
 		return "ignored: it starts no workflow", nil
 	case received.Own: // it is kept so that polling does not take it for one that was missed
-		d.Event, d.payload = ownEvent, nil
+		d.Event = ownEvent
+		d.payload = nil
 	case d.Event == forge.RerunEvent:
 		d.Due = database.At(d.Due.Add(gathering))
 	}
 	err = in.DB.Write(ctx, func(tx *database.Tx) error {
 		known, knownErr := database.Value[bool](ctx, tx, `SELECT TRUE FROM deliveries WHERE guid = $1`, d.GUID)
 		replayed, err := database.Value[bool](ctx, tx, `SELECT TRUE FROM deliveries WHERE digest = $1 LIMIT 1`, cmp.Or(digest, "none"))
-		switch said = "stored"; {
+		said = "stored"
+		switch {
 		case known:
 			said = "ignored: it has come before"
 		case replayed: // if it is genuine, GitHub records this as a failure, and catching up fetches it
@@ -170,7 +179,8 @@ func (in *Intake) handleNext(ctx context.Context, repositoryID int64) (more bool
 	if err == nil || ctx.Err() != nil {
 		return err == nil, err
 	}
-	failure, text := err, forge.Clip(logs.OneLine(err.Error()), 500)
+	failure := err
+	text := forge.Clip(logs.OneLine(err.Error()), 500)
 	err = in.DB.Write(ctx, func(tx *database.Tx) error {
 		if _, final := errors.AsType[outcome](failure); final {
 			d.finish(tx, text)
@@ -206,6 +216,8 @@ func (in *Intake) start(ctx context.Context, r repos.Repository, d Delivery, occ
 	if remark != "" {
 		text = strings.TrimSuffix(remark+"; "+text, "; no workflow listens for it")
 	}
-	_, err = in.Start(ctx, r, func(tx *database.Tx) bool { return d.finish(tx, forge.Clip(text, 500)) && !d.doubled(ctx, tx, r) }, starts)
+	_, err = in.Start(ctx, r, func(tx *database.Tx) bool {
+		return d.finish(tx, forge.Clip(text, 500)) && !d.doubled(ctx, tx, r)
+	}, starts)
 	return err
 }

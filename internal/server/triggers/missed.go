@@ -62,7 +62,8 @@ func (in *Intake) catchUpWithForges(ctx context.Context) error {
 func (in *Intake) catchUpWith(ctx context.Context, f repos.Forge, since time.Time) error {
 	site, siteErr := in.Forges.Open(f)
 	repositories, err := f.Repositories(ctx, in.DB)
-	if err = cmp.Or(siteErr, err); err != nil || len(repositories) == 0 {
+	err = cmp.Or(siteErr, err)
+	if err != nil || len(repositories) == 0 {
 		return err
 	}
 	if app, ok := site.(forge.App); ok {
@@ -79,7 +80,9 @@ func (in *Intake) catchUpWith(ctx context.Context, f repos.Forge, since time.Tim
 	}
 	for _, r := range repositories {
 		pulls, pullsErr := site.OpenPulls(ctx, r.Name, since)
-		err = errors.Join(err, pullsErr, in.DB.Write(ctx, func(tx *database.Tx) error { return in.notePulls(ctx, tx, r, pulls, true) }))
+		err = errors.Join(err, pullsErr, in.DB.Write(ctx, func(tx *database.Tx) error {
+			return in.notePulls(ctx, tx, r, pulls, true)
+		}))
 	}
 	return err
 }
@@ -97,7 +100,8 @@ func (in *Intake) notePulls(ctx context.Context, tx *database.Tx, r repos.Reposi
 			return err
 		}
 		if !news {
-			d.Due, d.payload = database.Time{}, nil
+			d.Due = database.Time{}
+			d.payload = nil
 		} else if older {
 			payload.SetString("action", "synchronize")
 		}

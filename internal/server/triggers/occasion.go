@@ -37,7 +37,15 @@ type occasion struct {
 
 // onTrunk returns an event that belongs to no ref of its own, and so to the default branch.
 func onTrunk(repository repos.Repository, trunk *tree, name, actor string, payload *expr.Object) occasion {
-	return occasion{repository: repository, name: name, ref: repository.DefaultRef(), actor: actor, tree: trunk, trunk: trunk, payload: payload}
+	return occasion{
+		repository: repository,
+		name:       name,
+		ref:        repository.DefaultRef(),
+		actor:      actor,
+		tree:       trunk,
+		trunk:      trunk,
+		payload:    payload,
+	}
 }
 
 // isDependabots reports whether GitHub would give it no more trust than a fork. Polling knows only a commit's author, who stays Dependabot after a squash.
@@ -67,9 +75,18 @@ func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.St
 	o.untrusted = o.untrusted || o.isDependabots()
 	known, err := o.repository.Workflows(ctx, in.DB)
 	local := &event.Local{
-		Name: o.name, Actor: o.actor, Server: serverOf(o.repository), Delivered: o.delivered, RetentionDays: in.ArtifactRetention,
-		Repository: &git.Repository{Name: o.repository.Name, Ref: o.ref, DefaultBranch: o.repository.DefaultBranch, Head: o.tree.head},
-		Given:      o.payload.Clone(),
+		Name:          o.name,
+		Actor:         o.actor,
+		Server:        serverOf(o.repository),
+		Delivered:     o.delivered,
+		RetentionDays: in.ArtifactRetention,
+		Repository: &git.Repository{
+			Name:          o.repository.Name,
+			Ref:           o.ref,
+			DefaultBranch: o.repository.DefaultBranch,
+			Head:          o.tree.head,
+		},
+		Given: o.payload.Clone(),
 	}
 	if !o.delivered {
 		local.Given.Set("repository", factsOf(o.repository).Value())
@@ -78,11 +95,24 @@ func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.St
 		local.API, err = in.Forges.API(ctx, o.repository.ForgeID)
 	}
 	for _, c := range o.tree.workflows() {
-		start := scheduler.Start{Mistake: c.mistake, Run: store.Run{
-			Path: c.path, Event: o.name, Ref: o.ref, Head: o.tree.head, Actor: o.actor, Depth: o.depth, Notices: slices.Clone(o.notices),
-			Pull: o.pull, Untrusted: o.untrusted, Unapproved: o.unapproved,
-		}}
-		switch disabled := slices.ContainsFunc(known, func(w repos.Workflow) bool { return w.Path == c.path && w.Disabled }); {
+		start := scheduler.Start{
+			Mistake: c.mistake,
+			Run: store.Run{
+				Path:       c.path,
+				Event:      o.name,
+				Ref:        o.ref,
+				Head:       o.tree.head,
+				Actor:      o.actor,
+				Depth:      o.depth,
+				Notices:    slices.Clone(o.notices),
+				Pull:       o.pull,
+				Untrusted:  o.untrusted,
+				Unapproved: o.unapproved,
+			},
+		}
+		switch disabled := slices.ContainsFunc(known, func(w repos.Workflow) bool {
+			return w.Path == c.path && w.Disabled
+		}); {
 		case disabled || o.only != "" && o.only != c.path:
 		case c.mistake != nil:
 			if o.name == "push" || o.name == "pull_request" && o.trunk.listens(c.path, o.name) {
@@ -97,7 +127,8 @@ func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.St
 				if o.untrusted {
 					start.Github.SetString("secret_source", "None")
 				}
-				if start.Definition, start.Mistake = in.define(ctx, o.repository.ID, o.tree, o.trunk, c.path, &start.Run.Notices); start.Workflow == nil {
+				start.Definition, start.Mistake = in.define(ctx, o.repository.ID, o.tree, o.trunk, c.path, &start.Run.Notices)
+				if start.Workflow == nil {
 					start.Workflow = c.workflow // for its name
 				}
 				starts = append(starts, start)
@@ -113,7 +144,8 @@ func (in *Intake) starts(ctx context.Context, o occasion) (starts []scheduler.St
 func (in *Intake) startsOfAll(ctx context.Context, occasions []occasion) (starts []scheduler.Start, err error) {
 	for _, o := range occasions {
 		more, err := in.starts(ctx, o)
-		if starts = append(starts, more...); err != nil {
+		starts = append(starts, more...)
+		if err != nil {
 			return nil, err
 		}
 	}

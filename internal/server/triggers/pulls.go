@@ -20,10 +20,16 @@ const mergePatience = 11
 var errMerging = errors.New("the merge commit is not ready")
 
 func pullOf(described expr.Value) *store.Pull {
-	head, base := described.At("head"), described.At("base")
+	head := described.At("head")
+	base := described.At("base")
 	return &store.Pull{
-		Number: int(described.At("number").Number()), Base: base.At("ref").String(), BaseSHA: base.At("sha").String(),
-		Branch: head.At("ref").String(), HeadSHA: head.At("sha").String(), HeadRepository: head.At("repo", "full_name").String(), HeadRepositoryID: int64(head.At("repo", "id").Number()),
+		Number:           int(described.At("number").Number()),
+		Base:             base.At("ref").String(),
+		BaseSHA:          base.At("sha").String(),
+		Branch:           head.At("ref").String(),
+		HeadSHA:          head.At("sha").String(),
+		HeadRepository:   head.At("repo", "full_name").String(),
+		HeadRepositoryID: int64(head.At("repo", "id").Number()),
 		// A deleted fork has no id. Gitea lets a stranger push a pull request to refs/ of the repository itself.
 		Fork: !head.At("repo", "id").Truthy() || head.At("repo", "id").Number() != base.At("repo", "id").Number() || strings.HasPrefix(head.At("ref").String(), "refs/"),
 	}
@@ -36,7 +42,8 @@ func (in *Intake) pulled(ctx context.Context, o occasion, d Delivery) (occasions
 		return nil, "", err
 	}
 	described := d.at("pull_request")
-	o.pull, o.failure = pullOf(described), new(error)
+	o.pull = pullOf(described)
+	o.failure = new(error)
 	if !git.IsCommitID(o.pull.HeadSHA) {
 		return nil, "", outcome("it names no pull request")
 	} else if o.pull.Fork && o.repository.Forks == repos.IgnoreForks {
@@ -60,7 +67,8 @@ func (in *Intake) pulled(ctx context.Context, o occasion, d Delivery) (occasions
 	}
 	head, headErr := in.tree(ctx, o.repository.ID, o.pull.HeadSHA) // which pull_request_target may ask for, too
 	o.untrusted = o.pull.Fork
-	if remark, err = in.merge(ctx, site, &o, d); err != nil || remark != "" {
+	remark, err = in.merge(ctx, site, &o, d)
+	if err != nil || remark != "" {
 		return occasions, remark, err
 	}
 	if !merged && headErr == nil && d.Event == "pull_request" && skipMarker().MatchString(head.head.Message) {
@@ -92,11 +100,13 @@ func (in *Intake) merge(ctx context.Context, site forge.Forge, o *occasion, d De
 		return "it has a merge conflict, so there is nothing to test", nil
 	default:
 		if merge.Commit != "" {
-			if o.tree, err = in.tree(ctx, o.repository.ID, merge.Commit); err != nil || in.Depot.Mirror(o.repository.ID).Merges(ctx, merge.Commit, merge.Head) {
+			o.tree, err = in.tree(ctx, o.repository.ID, merge.Commit)
+			if err != nil || in.Depot.Mirror(o.repository.ID).Merges(ctx, merge.Commit, merge.Head) {
 				return "", err
 			}
 		}
-		if why = fmt.Sprintf("The forge made no merge commit in %v", time.Since(d.Received.Time).Round(time.Minute)); d.tries < mergePatience {
+		why = fmt.Sprintf("The forge made no merge commit in %v", time.Since(d.Received.Time).Round(time.Minute))
+		if d.tries < mergePatience {
 			return "", errMerging
 		}
 	}

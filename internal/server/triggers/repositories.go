@@ -70,7 +70,8 @@ func splitURL(text string) (clean, credentials string, err error) {
 		if !strings.HasPrefix(parsed.Scheme, "http") && hasPassword {
 			return "", "", usererr.Invalid.Errorf("only an http(s) URL can have a password")
 		} else if strings.HasPrefix(parsed.Scheme, "http") {
-			credentials, parsed.User = strings.TrimSuffix(parsed.User.Username()+":"+password, ":"), nil
+			credentials = strings.TrimSuffix(parsed.User.Username()+":"+password, ":")
+			parsed.User = nil
 		}
 		return parsed.String(), credentials, nil
 	}
@@ -79,7 +80,11 @@ func splitURL(text string) (clean, credentials string, err error) {
 
 func (in *Intake) apply(r *repos.Repository, s Settings, c connection) error {
 	if s.Forge != nil {
-		if r.Forge, r.ForgeID, r.ForgeURL, r.Facts = c.Name, c.ID, c.URL, c.facts; r.URL == "" {
+		r.Forge = c.Name
+		r.ForgeID = c.ID
+		r.ForgeURL = c.URL
+		r.Facts = c.facts
+		if r.URL == "" {
 			r.URL = c.URL + "/" + r.Name + ".git"
 		}
 	}
@@ -94,7 +99,8 @@ func (in *Intake) apply(r *repos.Repository, s Settings, c connection) error {
 		r.URL = clean
 	}
 	if s.Credentials != nil {
-		if r.Credentials = strings.TrimSpace(*s.Credentials); r.Credentials != "" && !strings.HasPrefix(r.URL, "http") {
+		r.Credentials = strings.TrimSpace(*s.Credentials)
+		if r.Credentials != "" && !strings.HasPrefix(r.URL, "http") {
 			return usererr.Invalid.Errorf("credentials are for an http(s) URL; for ssh, give the server's user a key")
 		} else if r.Credentials != "" {
 			r.Credentials = in.Vault.Seal(credentialsLabel(*r), r.Credentials)
@@ -106,8 +112,10 @@ func (in *Intake) apply(r *repos.Repository, s Settings, c connection) error {
 	if s.PollSeconds != nil {
 		r.PollSeconds = int(*s.PollSeconds)
 	}
-	r.SharesActions, r.Public = *cmp.Or(s.SharesActions, &r.SharesActions), cmp.Or(*cmp.Or(s.Public, &r.Public), repos.PublicNothing)
-	r.Forks, r.DefaultPermissions = cmp.Or(*cmp.Or(s.Forks, &r.Forks), repos.ApproveForks), cmp.Or(*cmp.Or(s.DefaultPermissions, &r.DefaultPermissions), "read")
+	r.SharesActions = *cmp.Or(s.SharesActions, &r.SharesActions)
+	r.Public = cmp.Or(*cmp.Or(s.Public, &r.Public), repos.PublicNothing)
+	r.Forks = cmp.Or(*cmp.Or(s.Forks, &r.Forks), repos.ApproveForks)
+	r.DefaultPermissions = cmp.Or(*cmp.Or(s.DefaultPermissions, &r.DefaultPermissions), "read")
 	switch {
 	case !slices.Contains(repos.Exposures(), r.Public):
 		return usererr.Invalid.Errorf("'public' is nothing, runs or logs")
@@ -121,7 +129,12 @@ func (in *Intake) apply(r *repos.Repository, s Settings, c connection) error {
 
 // Add mirrors a repository. What it holds already starts no runs.
 func (in *Intake) Add(ctx context.Context, s Settings) (repos.Repository, error) {
-	r := repos.Repository{Name: s.Name, DefaultBranch: "main", PollSeconds: int(DefaultPoll.Seconds()), Created: database.At(time.Now())}
+	r := repos.Repository{
+		Name:          s.Name,
+		DefaultBranch: "main",
+		PollSeconds:   int(DefaultPoll.Seconds()),
+		Created:       database.At(time.Now()),
+	}
 	if !git.ValidName(s.Name) || len(s.Name) > 200 || s.URL == nil && *cmp.Or(s.Forge, new("")) == "" {
 		return r, usererr.Invalid.Errorf("a repository needs a url or a forge, and a name of the form OWNER/NAME in letters, digits, '.', '-' and '_'")
 	}
@@ -180,7 +193,8 @@ func (in *Intake) Set(ctx context.Context, r repos.Repository, s Settings) (repo
 		return r, err
 	}
 	err = in.DB.Write(ctx, func(tx *database.Tx) error {
-		if r, err = repos.RepositoryByID(ctx, tx, r.ID); err == nil {
+		r, err = repos.RepositoryByID(ctx, tx, r.ID)
+		if err == nil {
 			err = in.apply(&r, s, c)
 		}
 		r.Update(tx)

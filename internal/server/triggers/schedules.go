@@ -45,13 +45,16 @@ func index(ctx context.Context, tx *database.Tx, r repos.Repository, trunk *tree
 		}
 		id, noteErr := r.NoteWorkflow(ctx, tx, c.path, name)
 		tx.Exec(`UPDATE workflows SET present = TRUE, name = $2, follows_runs = $3 WHERE id = $1`, id, name, c.mistake == nil && c.workflow.Event("workflow_run") != nil)
-		if err = cmp.Or(err, noteErr); c.mistake != nil || c.workflow.Event("schedule") == nil {
+		err = cmp.Or(err, noteErr)
+		if c.mistake != nil || c.workflow.Event("schedule") == nil {
 			continue
 		}
 		for _, entry := range c.workflow.Event("schedule").Config.List() {
 			t := tick{workflow: id, cron: entry.Get("cron").Text(), zone: entry.Get("timezone").Text()}
 			tx.Exec(`INSERT INTO schedules (workflow_id, cron, zone, due_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, id, t.cron, t.zone, t.next(now))
-			stale = slices.DeleteFunc(stale, func(old tick) bool { return old.workflow == id && old.cron == t.cron && old.zone == t.zone })
+			stale = slices.DeleteFunc(stale, func(old tick) bool {
+				return old.workflow == id && old.cron == t.cron && old.zone == t.zone
+			})
 		}
 	}
 	for _, t := range stale {
@@ -72,7 +75,9 @@ func (in *Intake) fireSchedules(ctx context.Context) error {
 func (in *Intake) fire(ctx context.Context, t tick) error {
 	var repositoryID int64
 	var file string
-	found, err := database.Rows(ctx, in.DB, func(*struct{}) []any { return []any{&repositoryID, &file} }, `SELECT repository_id, path FROM workflows WHERE id = $1`, t.workflow)
+	found, err := database.Rows(ctx, in.DB, func(*struct{}) []any {
+		return []any{&repositoryID, &file}
+	}, `SELECT repository_id, path FROM workflows WHERE id = $1`, t.workflow)
 	if len(found) == 0 {
 		return err
 	}
@@ -86,7 +91,8 @@ func (in *Intake) fire(ctx context.Context, t tick) error {
 	}
 	o := onTrunk(repository, trunk, "schedule", cmp.Or(trunk.head.Author(), "baton"), expr.NewObject().SetString("schedule", t.cron))
 	now := time.Now()
-	if o.only = file; now.Sub(t.due.Time) > time.Minute {
+	o.only = file
+	if now.Sub(t.due.Time) > time.Minute {
 		o.notices = []string{fmt.Sprintf("This run was due at %s, when the server could not start it. It also stands for any ticks since.", t.due.Format(time.RFC3339))}
 	}
 	starts, err := in.starts(ctx, o)

@@ -46,11 +46,14 @@ func (in *Intake) syncer(id int64) *syncer {
 }
 
 func (in *Intake) beginSync(id int64) <-chan error {
-	s, asked, done := in.syncer(id), time.Now(), make(chan error, 1)
+	s := in.syncer(id)
+	asked := time.Now()
+	done := make(chan error, 1)
 	count := func(change int) {
 		in.mu.Lock()
 		defer in.mu.Unlock()
-		s.waiting, s.ended = s.waiting+change, time.Now()
+		s.waiting = s.waiting + change
+		s.ended = time.Now()
 	}
 	count(1)
 	in.working.Go(func() {
@@ -126,7 +129,8 @@ func (in *Intake) fetch(ctx context.Context, repository *repos.Repository, known
 	if mirror := in.Depot.Mirror(repository.ID); known == nil || !maps.Equal(refs, known) || !mirror.Exists() {
 		fetching, stop := context.WithTimeout(ctx, fetchTimeout)
 		defer stop()
-		if err = mirror.Fetch(fetching, upstream); err == nil {
+		err = mirror.Fetch(fetching, upstream)
+		if err == nil {
 			refs, err = mirror.Refs(ctx)
 		}
 	}
@@ -178,7 +182,11 @@ func (in *Intake) push(ctx context.Context, repository repos.Repository, trunk *
 	if repository.ForgeID != 0 {
 		return in.DB.Write(ctx, func(tx *database.Tx) error {
 			if repository.MoveRef(tx, ref, before, after) {
-				d := in.standIn("push", expr.ObjectOf(map[string]string{"ref": ref, "before": before, "after": cmp.Or(after, git.NoCommit)}))
+				d := in.standIn("push", expr.ObjectOf(map[string]string{
+					"ref":    ref,
+					"before": before,
+					"after":  cmp.Or(after, git.NoCommit),
+				}))
 				d.supersede(tx, repository)
 				d.insert(tx, repository)
 			}
@@ -187,17 +195,22 @@ func (in *Intake) push(ctx context.Context, repository repos.Repository, trunk *
 	}
 	occasions, movedErr := in.moved(ctx, repository, trunk, ref, before, after)
 	starts, err := in.startsOfAll(ctx, occasions)
-	if err = cmp.Or(movedErr, err); err == nil {
-		_, err = in.Start(ctx, repository, func(tx *database.Tx) bool { return repository.MoveRef(tx, ref, before, after) }, starts)
+	err = cmp.Or(movedErr, err)
+	if err == nil {
+		_, err = in.Start(ctx, repository, func(tx *database.Tx) bool {
+			return repository.MoveRef(tx, ref, before, after)
+		}, starts)
 	}
 	return err
 }
 
 // moved returns the events that GitHub would send for a ref's move.
 func (in *Intake) moved(ctx context.Context, repository repos.Repository, trunk *tree, ref, before, after string) ([]occasion, error) {
-	kind, name := "branch", strings.TrimPrefix(ref, "refs/heads/")
+	kind := "branch"
+	name := strings.TrimPrefix(ref, "refs/heads/")
 	if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
-		kind, name = "tag", tag
+		kind = "tag"
+		name = tag
 	}
 	named := expr.NewObject().SetString("ref", name).SetString("ref_type", kind)
 	var occasions []occasion
@@ -208,7 +221,15 @@ func (in *Intake) moved(ctx context.Context, repository repos.Repository, trunk 
 	case after == "":
 		occasions = append(occasions, onTrunk(repository, trunk, "delete", "baton", named))
 	default:
-		o := occasion{repository: repository, name: "create", ref: ref, actor: cmp.Or(t.head.Author(), "baton"), tree: t, trunk: trunk, payload: named}
+		o := occasion{
+			repository: repository,
+			name:       "create",
+			ref:        ref,
+			actor:      cmp.Or(t.head.Author(), "baton"),
+			tree:       t,
+			trunk:      trunk,
+			payload:    named,
+		}
 		if before == "" {
 			occasions = append(occasions, o)
 		}
@@ -221,10 +242,13 @@ func (in *Intake) moved(ctx context.Context, repository repos.Repository, trunk 
 
 // pushed makes a push of an occasion. A new branch is compared with where it left the default one.
 func (in *Intake) pushed(ctx context.Context, o occasion, before string) occasion {
-	mirror, after := in.Depot.Mirror(o.repository.ID), o.tree.head.ID
-	base, span := before, before+".."+after
+	mirror := in.Depot.Mirror(o.repository.ID)
+	after := o.tree.head.ID
+	base := before
+	span := before + ".." + after
 	if before == "" {
-		base, span = cmp.Or(o.trunk.head.ID, git.NoCommit), o.trunk.head.ID+"..."+after
+		base = cmp.Or(o.trunk.head.ID, git.NoCommit)
+		span = o.trunk.head.ID + "..." + after
 	}
 	if before == "" && o.ref == o.repository.DefaultRef() {
 		base, span = git.NoCommit, git.NoCommit // which cannot be compared, and so passes every path filter
@@ -234,7 +258,8 @@ func (in *Intake) pushed(ctx context.Context, o occasion, before string) occasio
 	for _, commit := range commits {
 		listed = append(listed, githubjson.CommitOf(commit))
 	}
-	o.name, o.changes = "push", sync.OnceValues(func() ([]string, bool) { return mirror.ChangedFiles(ctx, span) })
+	o.name = "push"
+	o.changes = sync.OnceValues(func() ([]string, bool) { return mirror.ChangedFiles(ctx, span) })
 	o.payload = expr.NewObject().SetString("before", cmp.Or(before, git.NoCommit)).Set("created", expr.Bool(before == "")).
 		Set("forced", expr.Bool(before != "" && !mirror.Contains(ctx, after, before))).Set("commits", asValue(listed))
 	return o

@@ -58,7 +58,10 @@ func (in *Intake) tree(ctx context.Context, repository int64, commit string) (*t
 	t.workflows = sync.OnceValue(func() (all []candidate) {
 		for _, name := range slices.Sorted(maps.Keys(t.texts)) {
 			if path.Dir(name) == project.WorkflowDir && workflow.IsWorkflowFile(name) {
-				w, err := workflow.Parse(workflow.Reference{Place: workflow.InSameRepository, Path: name}, workflow.File{Text: t.texts[name]})
+				w, err := workflow.Parse(workflow.Reference{
+					Place: workflow.InSameRepository,
+					Path:  name,
+				}, workflow.File{Text: t.texts[name]})
 				all = append(all, candidate{name, w, err})
 			}
 		}
@@ -112,7 +115,9 @@ func (in *Intake) fill(ctx context.Context, repositoryID int64, commits ...strin
 
 // listens reports whether one of the tree's files is a workflow for an event.
 func (t *tree) listens(path, event string) bool {
-	return slices.ContainsFunc(t.workflows(), func(c candidate) bool { return c.path == path && c.mistake == nil && c.workflow.Event(event) != nil })
+	return slices.ContainsFunc(t.workflows(), func(c candidate) bool {
+		return c.path == path && c.mistake == nil && c.workflow.Event(event) != nil
+	})
 }
 
 // trunk reads the default branch, as last acted on.

@@ -46,22 +46,34 @@ func requestOf(action string, form url.Values) (apiRequest, bool) {
 		added.Credentials = &credentials
 	}
 	request, known := map[string]apiRequest{
-		"dispatch":     {http.MethodPost, actions + "/workflows" + segment("workflow") + "/dispatches", githubjson.Dispatch[string]{Ref: strings.TrimSpace(form.Get("ref")), Inputs: inputs, Details: true}},
+		"dispatch": {http.MethodPost, actions + "/workflows" + segment("workflow") + "/dispatches", githubjson.Dispatch[string]{
+			Ref:     strings.TrimSpace(form.Get("ref")),
+			Inputs:  inputs,
+			Details: true,
+		}},
 		"approve":      {http.MethodPost, run + "/approve", nil},
 		"cancel":       {http.MethodPost, run + "/cancel", nil},
 		"rerun":        {http.MethodPost, run + "/rerun", nil},
 		"rerun-failed": {http.MethodPost, run + "/rerun-failed-jobs", nil},
 		"rerun-job":    {http.MethodPost, actions + "/jobs" + segment("job") + "/rerun", nil},
-		"review":       {http.MethodPost, run + "/pending_deployments", githubjson.Review{EnvironmentIDs: []int64{environment}, State: form.Get("state"), Comment: text("comment")}},
-		"drain":        {http.MethodPost, v1 + "/runners" + segment("runner") + "/drain", nil},
-		"resume":       {http.MethodPost, v1 + "/runners" + segment("runner") + "/resume", nil},
-		"add":          {http.MethodPost, v1 + "/repos", added},
-		"publish":      {http.MethodPatch, v1 + repository, triggers.Settings{Public: new(repos.Exposure(form.Get("public")))}},
-		"remove":       {http.MethodDelete, v1 + repository, nil},
-		"set":          {http.MethodPut, value, api.Value{Value: new(text("value"))}},
-		"unset":        {http.MethodDelete, value, nil},
-		"token":        {http.MethodPost, v1 + "/tokens", api.NewToken{Name: strings.TrimSpace(form.Get("name")), Role: access.Role(form.Get("role")), Lifetime: uint32(days) * 24 * 60 * 60}},
-		"revoke":       {http.MethodDelete, v1 + "/tokens" + segment("token"), nil},
+		"review": {http.MethodPost, run + "/pending_deployments", githubjson.Review{
+			EnvironmentIDs: []int64{environment},
+			State:          form.Get("state"),
+			Comment:        text("comment"),
+		}},
+		"drain":   {http.MethodPost, v1 + "/runners" + segment("runner") + "/drain", nil},
+		"resume":  {http.MethodPost, v1 + "/runners" + segment("runner") + "/resume", nil},
+		"add":     {http.MethodPost, v1 + "/repos", added},
+		"publish": {http.MethodPatch, v1 + repository, triggers.Settings{Public: new(repos.Exposure(form.Get("public")))}},
+		"remove":  {http.MethodDelete, v1 + repository, nil},
+		"set":     {http.MethodPut, value, api.Value{Value: new(text("value"))}},
+		"unset":   {http.MethodDelete, value, nil},
+		"token": {http.MethodPost, v1 + "/tokens", api.NewToken{
+			Name:     strings.TrimSpace(form.Get("name")),
+			Role:     access.Role(form.Get("role")),
+			Lifetime: uint32(days) * 24 * 60 * 60,
+		}},
+		"revoke": {http.MethodDelete, v1 + "/tokens" + segment("token"), nil},
 	}[action]
 	return request, known
 }
@@ -89,7 +101,8 @@ func (s Server) do(p *page) error {
 	if err := p.r.ParseForm(); err != nil {
 		return usererr.TooLarge.Errorf("the form is over 1 MiB, or did not arrive whole")
 	}
-	action, form := p.r.PathValue("action"), p.r.PostForm
+	action := p.r.PathValue("action")
+	form := p.r.PostForm
 	wanted, known := requestOf(action, form)
 	if !known {
 		return usererr.NotFound.Errorf("there is no such form")

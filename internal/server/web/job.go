@@ -57,15 +57,19 @@ func (j *shownJob) target(p *page) (line int64, marked bool, err error) {
 	switch {
 	case p.number("step") > 0:
 		step := fmt.Appendf(nil, "Z %d ", p.number("step"))
-		err = j.scan(p.ctx, 1, func(block []byte) bool { return bytes.Contains(block, step) }, func(number int64, text []byte) bool {
+		err = j.scan(p.ctx, 1, func(block []byte) bool {
+			return bytes.Contains(block, step)
+		}, func(number int64, text []byte) bool {
 			line = number
 			return !bytes.HasSuffix(text[:len(text)-len(logs.Text(text))], step)
 		})
 		return line, true, err
 	case p.number("line") > 0:
-		line, marked = p.number("line"), true
+		line = p.number("line")
+		marked = true
 	case j.Fault != nil && j.Fault.LogLine > 0 && p.query("line") != "end":
-		line, marked = j.Fault.LogLine, true
+		line = j.Fault.LogLine
+		marked = true
 	case j.hasErrorLine() && p.query("line") != "end" && !j.growing:
 		line, err = j.errorLine(p)
 		return line, true, err

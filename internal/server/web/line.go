@@ -36,16 +36,21 @@ var (
 
 func parseLine(number int64, stored []byte) logLine {
 	text := strings.TrimRight(string(logs.Text(stored)), "\r\n")
-	if text = text[strings.LastIndexByte(text, '\r')+1:]; len(text) > maxShownLine {
+	text = text[strings.LastIndexByte(text, '\r')+1:]
+	if len(text) > maxShownLine {
 		text = strings.ToValidUTF8(text[:maxShownLine], "") + " … (the download has the rest)"
 	}
-	line := logLine{number: number, clock: string(stored[min(len("2006-01-02T"), len(stored)):min(len("2006-01-02T15:04:05"), len(stored))])}
+	line := logLine{
+		number: number,
+		clock:  string(stored[min(len("2006-01-02T"), len(stored)):min(len("2006-01-02T15:04:05"), len(stored))]),
+	}
 	if _, rest, ok := bytes.Cut(stored, []byte(" ")); ok {
 		step, _, _ := bytes.Cut(rest, []byte(" "))
 		line.step = string(step)
 	}
 	if m := marker().FindStringSubmatch(text); m != nil {
-		line.kind, text = m[1], text[len(m[0]):]
+		line.kind = m[1]
+		text = text[len(m[0]):]
 	}
 	var now look
 	start := 0

@@ -81,12 +81,24 @@ func (l Local) read(number int) (*shownRun, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	row := store.Run{ID: int64(number), Number: int64(number), Attempt: 1, Title: r.Event, Event: r.Event, Status: store.Completed, Conclusion: r.Conclusion, Started: database.At(r.Started), Updated: database.At(r.Ended)}
+	row := store.Run{
+		ID:         int64(number),
+		Number:     int64(number),
+		Attempt:    1,
+		Title:      r.Event,
+		Event:      r.Event,
+		Status:     store.Completed,
+		Conclusion: r.Conclusion,
+		Started:    database.At(r.Started),
+		Updated:    database.At(r.Ended),
+	}
 	several := slices.ContainsFunc(r.Jobs, func(job report.Job) bool { return job.Workflow != r.Jobs[0].Workflow })
 	for i := range r.Jobs {
 		job := &r.Jobs[i]
-		if job.JobID = int64(i + 1); !several {
-			row.Title, row.Path = job.Title, job.Workflow
+		job.JobID = int64(i + 1)
+		if !several {
+			row.Title = job.Title
+			row.Path = job.Workflow
 			continue
 		}
 		prefix := path.Base(job.Workflow) + "/" // so that each workflow is a group
@@ -95,7 +107,12 @@ func (l Local) read(number int) (*shownRun, error) {
 			job.Needs[k] = prefix + job.Needs[k]
 		}
 	}
-	return &shownRun{Run: query.Run{Run: row, Findings: r.Findings, Notices: r.Notices, Jobs: r.Jobs}, url: fmt.Sprint("/runs/", number), attempts: 1, withLogs: true}, nil
+	return &shownRun{
+		Run:      query.Run{Run: row, Findings: r.Findings, Notices: r.Notices, Jobs: r.Jobs},
+		url:      fmt.Sprint("/runs/", number),
+		attempts: 1,
+		withLogs: true,
+	}, nil
 }
 
 func (l Local) job(p *page) (*shownJob, error) {
@@ -107,7 +124,8 @@ func (l Local) job(p *page) (*shownJob, error) {
 	if job.Log == "" {
 		return job, nil
 	}
-	job.try, job.log = 1, func(_ context.Context, _ int64, emit func(int64, []byte) error) error {
+	job.try = 1
+	job.log = func(_ context.Context, _ int64, emit func(int64, []byte) error) error {
 		file, err := os.Open(job.Log)
 		if err != nil {
 			return usererr.NotFound.Errorf("the job's log is gone")

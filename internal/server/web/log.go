@@ -71,16 +71,19 @@ func (j *shownJob) lastLine(ctx context.Context) (last int64, err error) {
 func (j *shownJob) window(ctx context.Context, from, to int64) (lines []logLine, err error) {
 	size := 0
 	err = j.scan(ctx, from, nil, func(number int64, line []byte) bool {
-		lines, size = append(lines, parseLine(number, line)), size+min(len(line), maxShownLine)
+		lines = append(lines, parseLine(number, line))
+		size = size + min(len(line), maxShownLine)
 		return number < to && (size < windowBytes || to < math.MaxInt64) && len(lines) < windowLines
 	})
 	return lines, err
 }
 
 func showLines(p *page, job *shownJob) error {
-	from, to := p.number("from"), int64(math.MaxInt64)
+	from := p.number("from")
+	to := int64(math.MaxInt64)
 	if before := p.number("before"); before > 0 {
-		from, to = before-windowLines, before-1
+		from = before - windowLines
+		to = before - 1
 	}
 	var skipErr error
 	if step := p.query("skip"); step != "" && to == math.MaxInt64 {
@@ -168,7 +171,8 @@ func follow(p *page, from source, job *shownJob) error {
 	var err error
 	var lines []logLine
 	for next, idle := max(p.number("from"), 1), 0; err == nil; job, err = from.job(p) {
-		switch lines, err = job.window(p.ctx, next, math.MaxInt64); {
+		lines, err = job.window(p.ctx, next, math.MaxInt64)
+		switch {
 		case err != nil:
 		case len(lines) > 0:
 			var html strings.Builder
@@ -179,7 +183,8 @@ func follow(p *page, from source, job *shownJob) error {
 			fmt.Fprint(p.w, "event: end\ndata:\n\n")
 			return nil
 		default:
-			if idle++; idle%keepAlive == 1 {
+			idle++
+			if idle%keepAlive == 1 {
 				fmt.Fprint(p.w, ":\n\n")
 			}
 		}

@@ -38,7 +38,9 @@ func gridsOf(jobs []report.Job) (grids []grid) {
 
 // gridOf leaves out the keys that do not vary. Those with the shortest values head the columns, as far as they fit.
 func gridOf(name string, legs []*report.Job) grid {
-	values, distinct, longest := make([]map[string]string, len(legs)), map[string]map[string]bool{}, map[string]int{}
+	values := make([]map[string]string, len(legs))
+	distinct := map[string]map[string]bool{}
+	longest := map[string]int{}
 	for i, leg := range legs {
 		values[i] = diagnose.Flatten(leg.Matrix)
 		for key := range values[i] {
@@ -47,7 +49,8 @@ func gridOf(name string, legs []*report.Job) grid {
 	}
 	for key := range distinct {
 		for _, v := range values {
-			distinct[key][v[key]], longest[key] = true, max(longest[key], len(v[key]))
+			distinct[key][v[key]] = true
+			longest[key] = max(longest[key], len(v[key]))
 		}
 	}
 	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(distinct)), func(key string) bool { return len(distinct[key]) < 2 })
@@ -56,12 +59,18 @@ func gridOf(name string, legs []*report.Job) grid {
 	columns := 1
 	for i, key := range keys {
 		if wider := columns * len(distinct[key]); wider <= maxColumns && 2*i < max(len(keys)-1, 1) {
-			across, columns = append(across, key), wider
+			across = append(across, key)
+			columns = wider
 		} else {
 			down = append(down, key)
 		}
 	}
-	g := grid{name: name, rowKeys: strings.Join(down, ", "), columnKeys: strings.Join(across, ", "), cells: map[[2]string][]*report.Job{}}
+	g := grid{
+		name:       name,
+		rowKeys:    strings.Join(down, ", "),
+		columnKeys: strings.Join(across, ", "),
+		cells:      map[[2]string][]*report.Job{},
+	}
 	for i, leg := range legs {
 		cell := [2]string{heading(&g.rows, down, values[i]), heading(&g.columns, across, values[i])}
 		g.cells[cell] = append(g.cells[cell], leg)

@@ -40,7 +40,8 @@ func (s Server) insights(p *page) error {
 			continue
 		}
 		found, flakyErr := query.Flaky(p.ctx, s.DB, r.ID, time.Now().AddDate(0, 0, -insightDays))
-		if err = cmp.Or(err, flakyErr); len(found.Flaky)+len(found.Runners) > 0 {
+		err = cmp.Or(err, flakyErr)
+		if len(found.Flaky)+len(found.Runners) > 0 {
 			unstable = append(unstable, instability{r.Name, found})
 		}
 	}
@@ -51,11 +52,13 @@ func (s Server) insights(p *page) error {
 // totals sums up the period, with the hours that the infrastructure cost.
 func totals(insights query.Insights) (all query.Day, lost query.Loss) {
 	for _, d := range insights.Days {
-		all.Passed, all.Failed = all.Passed+d.Passed, all.Failed+d.Failed
+		all.Passed = all.Passed + d.Passed
+		all.Failed = all.Failed + d.Failed
 	}
 	for _, l := range insights.Losses {
 		if l.Cause != result.CauseCode && l.Cause != result.CauseConfig && l.Cause != result.CauseTimeout {
-			lost.MachineHours, lost.AcceleratorHours = lost.MachineHours+l.MachineHours, lost.AcceleratorHours+l.AcceleratorHours
+			lost.MachineHours = lost.MachineHours + l.MachineHours
+			lost.AcceleratorHours = lost.AcceleratorHours + l.AcceleratorHours
 		}
 	}
 	return all, lost
@@ -89,7 +92,8 @@ func (s Server) settings(p *page) error {
 	}
 	var secretsErr, variablesErr error
 	if len(all) > 0 {
-		if v.scope = all[0].Name; slices.Contains(v.scopes, p.query("scope")) {
+		v.scope = all[0].Name
+		if slices.Contains(v.scopes, p.query("scope")) {
 			v.scope = p.query("scope")
 		}
 		scope := secrets.Of(v.scope)

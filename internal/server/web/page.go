@@ -125,7 +125,12 @@ func (s site) guarded() http.Handler {
 	const maxForm = 1 << 20
 	next := http.MaxBytesHandler(http.NewCrossOriginProtection().Handler(s), maxForm)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for name, value := range map[string]string{"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Cache-Control": "no-store"} {
+		for name, value := range map[string]string{
+			"Content-Security-Policy": policy,
+			"X-Content-Type-Options":  "nosniff",
+			"Referrer-Policy":         "same-origin",
+			"Cache-Control":           "no-store",
+		} {
 			w.Header().Set(name, value)
 		}
 		next.ServeHTTP(w, r)

@@ -44,7 +44,8 @@ type claims struct {
 func (p *Provider) roleOf(c claims) (role access.Role) {
 	for _, g := range p.Grants {
 		group, isGroup := strings.CutPrefix(g.Who, "group:")
-		address, who := strings.ToLower(c.Email), strings.ToLower(g.Who)
+		address := strings.ToLower(c.Email)
+		who := strings.ToLower(g.Who)
 		granted := isGroup && slices.Contains(c.Groups, group) || !isGroup && c.Verified && (address == who || who[0] == '@' && strings.HasSuffix(address, who))
 		if granted && !role.Allows(g.Role) {
 			role = g.Role
@@ -60,8 +61,11 @@ func (s Server) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, e
 		return nil, nil, err
 	}
 	return provider, &oauth2.Config{
-		ClientID: s.Provider.ClientID, ClientSecret: s.Provider.ClientSecret, Endpoint: provider.Endpoint(),
-		RedirectURL: string(s.Site) + "/-/oidc/callback", Scopes: append([]string{oidc.ScopeOpenID}, s.Provider.Scopes...),
+		ClientID:     s.Provider.ClientID,
+		ClientSecret: s.Provider.ClientSecret,
+		Endpoint:     provider.Endpoint(),
+		RedirectURL:  string(s.Site) + "/-/oidc/callback",
+		Scopes:       append([]string{oidc.ScopeOpenID}, s.Provider.Scopes...),
 	}, nil
 }
 
@@ -72,7 +76,12 @@ func (s Server) startLogin(p *page) error {
 	if err != nil {
 		return err
 	}
-	login := url.Values{"state": {rand.Text()}, "nonce": {rand.Text()}, "verifier": {oauth2.GenerateVerifier()}, "next": {p.query("next")}}
+	login := url.Values{
+		"state":    {rand.Text()},
+		"nonce":    {rand.Text()},
+		"verifier": {oauth2.GenerateVerifier()},
+		"next":     {p.query("next")},
+	}
 	p.setCookie(loginCookie, login.Encode(), 10*time.Minute)
 	return p.redirect(config.AuthCodeURL(login.Get("state"), oidc.Nonce(login.Get("nonce")), oauth2.S256ChallengeOption(login.Get("verifier"))))
 }
@@ -82,7 +91,8 @@ func (s Server) finishLogin(p *page) error {
 	if cookie, _ := p.r.Cookie(loginCookie); cookie != nil {
 		login, _ = url.ParseQuery(cookie.Value) // what is wrong has no state
 	}
-	if p.setCookie(loginCookie, "", -time.Second); login.Get("state") == "" || login.Get("state") != p.query("state") {
+	p.setCookie(loginCookie, "", -time.Second)
+	if login.Get("state") == "" || login.Get("state") != p.query("state") {
 		return usererr.Malformed.Errorf("this sign-in did not start in this browser at %s, or took over 10 minutes; try again", s.Site)
 	} else if p.query("error") != "" {
 		return usererr.Forbidden.Errorf("the provider refused: %.100s", p.query("error"))

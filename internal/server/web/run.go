@@ -26,8 +26,11 @@ type source interface {
 func (s site) routeRuns(run string, from source) {
 	s.route("GET "+run, "", func(p *page) error { return showRun(p, from) })
 	for path, handle := range map[string]func(*page, *shownJob) error{
-		"": showJob, "/lines": showLines, "/search": showMatches, "/log.txt": downloadLog,
-		"/follow": func(p *page, job *shownJob) error { return follow(p, from, job) },
+		"":         showJob,
+		"/lines":   showLines,
+		"/search":  showMatches,
+		"/log.txt": downloadLog,
+		"/follow":  func(p *page, job *shownJob) error { return follow(p, from, job) },
 	} {
 		s.route("GET "+run+"/job/{job}"+path, "", func(p *page) error {
 			job, err := from.job(p)
@@ -63,7 +66,9 @@ func (r *shownRun) attemptURL() string {
 	return fmt.Sprint(r.url, "/attempts/", r.Attempt)
 }
 
-func (r *shownRun) controllable(p *page) bool { return p.may(access.Write) && r.Attempt == r.attempts }
+func (r *shownRun) controllable(p *page) bool {
+	return p.may(access.Write) && r.Attempt == r.attempts
+}
 
 // jobURL is the run's own for a job that is only planned.
 func (r *shownRun) jobURL(job *report.Job) string {
@@ -75,7 +80,8 @@ func (r *shownRun) jobURL(job *report.Job) string {
 
 // failedURL leads to a line of a finding's job, or with 0 to its own error. Names need not be unique, so it takes the job that fits best.
 func (r *shownRun) failedURL(f report.Finding, name string, line int64) string {
-	url, best := r.attemptURL(), 0
+	url := r.attemptURL()
+	best := 0
 	for i, job := range r.Jobs {
 		if job.Name != name || job.Cause == nil || *job.Cause != f.Cause {
 			continue
@@ -87,7 +93,8 @@ func (r *shownRun) failedURL(f report.Finding, name string, line int64) string {
 			fits = 2
 		}
 		if fits > best {
-			url, best = r.jobURL(&r.Jobs[i]), fits
+			url = r.jobURL(&r.Jobs[i])
+			best = fits
 		}
 	}
 	if line == 0 {
@@ -132,7 +139,8 @@ func toggleURL(p *page, n *graph.Node) string {
 
 // labelOf is a node's name without those of its callers.
 func labelOf(n *graph.Node) string {
-	names, depth := strings.Split(n.Jobs[0].Name, " / "), strings.Count(n.Key, "/")
+	names := strings.Split(n.Jobs[0].Name, " / ")
+	depth := strings.Count(n.Key, "/")
 	if below := strings.Count(n.Jobs[0].Key, "/") - depth; !n.Matrix && len(names) > below {
 		return names[len(names)-1-below]
 	}
@@ -169,7 +177,8 @@ func (r *shownRun) remarks() (all []*remark) {
 	known := map[result.Annotation]*remark{}
 	for i, job := range r.Jobs {
 		for _, a := range job.Weighed() {
-			if a.Step = 0; known[a] == nil {
+			a.Step = 0
+			if known[a] == nil {
 				known[a] = &remark{Annotation: a}
 				all = append(all, known[a])
 			}
@@ -177,7 +186,9 @@ func (r *shownRun) remarks() (all []*remark) {
 		}
 	}
 	order := []result.Severity{result.Error, result.Warning, result.Notice}
-	slices.SortStableFunc(all, func(a, b *remark) int { return slices.Index(order, a.Severity) - slices.Index(order, b.Severity) })
+	slices.SortStableFunc(all, func(a, b *remark) int {
+		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
+	})
 	return all
 }
 

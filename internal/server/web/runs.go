@@ -36,7 +36,9 @@ func (s Server) listRuns(p *page) error {
 	all, err := repos.Repositories(p.ctx, s.DB)
 	all = slices.DeleteFunc(all, func(r repos.Repository) bool { return p.exposure(r) == repos.PublicNothing })
 	list.repositories = namesOf(all)
-	switch chosen := slices.IndexFunc(all, func(r repos.Repository) bool { return strings.EqualFold(r.Name, p.query("repository")) }); {
+	switch chosen := slices.IndexFunc(all, func(r repos.Repository) bool {
+		return strings.EqualFold(r.Name, p.query("repository"))
+	}); {
 	case err != nil:
 		return err
 	case chosen >= 0:
@@ -55,7 +57,8 @@ func (s Server) listRuns(p *page) error {
 	if p.number("before") > 0 {
 		filter.Add("id < ?", p.number("before"))
 	}
-	if store.FilterRuns(&filter, p.query); p.query("cause") != "" {
+	store.FilterRuns(&filter, p.query)
+	if p.query("cause") != "" {
 		filter.Add("id IN (SELECT run_id FROM jobs WHERE fault_cause <> '' AND fault_cause = ?) AND EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND run_attempt = attempt AND fault_cause = ?)", p.query("cause"))
 	}
 	runs, runsErr := store.Runs(p.ctx, s.DB, filter, database.Page{Limit: runsPerPage + 1})
@@ -64,7 +67,8 @@ func (s Server) listRuns(p *page) error {
 	}
 	for _, run := range runs {
 		causes, causesErr := database.Column[result.Cause](p.ctx, s.DB, `SELECT DISTINCT fault_cause FROM jobs WHERE run_id = $1 AND run_attempt = $2 AND fault_cause NOT IN ('', 'cancelled') ORDER BY fault_cause`, run.ID, run.Attempt)
-		list.runs, err = append(list.runs, listedRun{run, runURL(run), causes}), cmp.Or(err, causesErr)
+		list.runs = append(list.runs, listedRun{run, runURL(run), causes})
+		err = cmp.Or(err, causesErr)
 	}
 	return p.show(runsPage(p, list), cmp.Or(err, runsErr))
 }
@@ -99,7 +103,8 @@ func (s Server) dispatchForm(p *page) error {
 	workflows, workflowsErr := choice.repository.Workflows(p.ctx, s.DB)
 	for _, w := range workflows {
 		event, eventErr := s.DispatchEvent(p.ctx, choice.repository, w.Path)
-		if err = cmp.Or(err, eventErr); event != nil && !w.Disabled {
+		err = cmp.Or(err, eventErr)
+		if event != nil && !w.Disabled {
 			choice.workflows = append(choice.workflows, dispatchable{w, event})
 		}
 	}

@@ -54,7 +54,9 @@ func (s Server) Handler() http.Handler {
 	return site.guarded()
 }
 
-func runURL(run store.Run) string { return fmt.Sprintf("/%s/actions/runs/%d", run.Repository, run.ID) }
+func runURL(run store.Run) string {
+	return fmt.Sprintf("/%s/actions/runs/%d", run.Repository, run.ID)
+}
 
 // exposure is how much of a repository the viewer may see.
 func (p *page) exposure(r repos.Repository) repos.Exposure {
@@ -87,7 +89,8 @@ func (s Server) run(p *page) (*shownRun, error) {
 		return nil, err
 	}
 	run := &shownRun{url: runURL(latest), attempts: latest.Attempt, withLogs: p.exposure(repository) == repos.PublicLogs}
-	if run.Run, err = query.Of(p.ctx, s.Scheduler, attempt); !run.withLogs {
+	run.Run, err = query.Of(p.ctx, s.Scheduler, attempt)
+	if !run.withLogs {
 		run.withhold()
 		return run, err
 	}
@@ -95,18 +98,28 @@ func (s Server) run(p *page) (*shownRun, error) {
 	own.Add("run_key = ?", store.RunKey(latest.ID))
 	artifacts, _, artifactsErr := s.Artifacts.Find(p.ctx, own, database.Page{})
 	awaited, awaitedErr := query.Awaited(p.ctx, s.DB, attempt)
-	run.artifacts, run.awaited = artifacts, awaited
+	run.artifacts = artifacts
+	run.awaited = awaited
 	return run, cmp.Or(err, artifactsErr, awaitedErr)
 }
 
 // withhold leaves of a run only what no job has written.
 func (r *shownRun) withhold() {
-	r.Notices, r.Reviews = nil, nil
+	r.Notices = nil
+	r.Reviews = nil
 	for i, f := range r.Findings {
-		r.Findings[i] = report.Finding{Cause: f.Cause, Confidence: f.Confidence, Jobs: f.Jobs, Legs: f.Legs, Consequences: f.Consequences, Summary: "Sign in to see why"}
+		r.Findings[i] = report.Finding{
+			Cause:        f.Cause,
+			Confidence:   f.Confidence,
+			Jobs:         f.Jobs,
+			Legs:         f.Legs,
+			Consequences: f.Consequences,
+			Summary:      "Sign in to see why",
+		}
 	}
 	for i, job := range r.Jobs {
-		r.Jobs[i].Job, r.Jobs[i].Reason = result.Job{Conclusion: job.Conclusion, Started: job.Started, Ended: job.Ended}, ""
+		r.Jobs[i].Job = result.Job{Conclusion: job.Conclusion, Started: job.Started, Ended: job.Ended}
+		r.Jobs[i].Reason = ""
 	}
 }
 
@@ -124,13 +137,19 @@ func (s Server) job(p *page) (*shownJob, error) {
 	leases, err := row.Attempts(p.ctx, s.DB)
 	described, jobErr := query.Job(p.ctx, s.Scheduler, attempt, row, leases)
 	around, aroundErr := query.Around(p.ctx, s.Scheduler, attempt, described)
-	job := &shownJob{Job: described, run: &shownRun{Run: around, url: runURL(latest), attempts: latest.Attempt, withLogs: true}}
-	if job.try = min(cmp.Or(int(p.number("try")), len(leases)), len(described.History)); job.try > 0 {
+	job := &shownJob{
+		Job: described,
+		run: &shownRun{Run: around, url: runURL(latest), attempts: latest.Attempt, withLogs: true},
+	}
+	job.try = min(cmp.Or(int(p.number("try")), len(leases)), len(described.History))
+	if job.try > 0 {
 		lease := leases[job.try-1]
-		if job.growing = lease.Ended.IsZero(); job.try < len(leases) {
+		job.growing = lease.Ended.IsZero()
+		if job.try < len(leases) {
 			job.Job.Job = lease.Result
 		} else if !job.growing && job.Conclusion == "" { // it waits for its next try
-			job.Fault, job.Steps = lease.Result.Fault, lease.Result.Steps
+			job.Fault = lease.Result.Fault
+			job.Steps = lease.Result.Steps
 		}
 		job.log = func(ctx context.Context, line int64, emit func(int64, []byte) error) error {
 			offset, number, err := s.Logs.Locate(ctx, lease.Log(), line)

@@ -23,7 +23,8 @@ func (s Server) identify(p *page) (err error) {
 	if text, given := p.bearer(); given {
 		p.viewer, err = s.Access.Authenticate(p.ctx, strings.TrimSpace(text))
 	} else if cookie, _ := p.r.Cookie(sessionCookie); cookie != nil {
-		if p.viewer, err = s.Access.Holder(p.ctx, cookie.Value); usererr.KindOf(err) == usererr.Unauthenticated {
+		p.viewer, err = s.Access.Holder(p.ctx, cookie.Value)
+		if usererr.KindOf(err) == usererr.Unauthenticated {
 			err = nil
 		}
 	}
@@ -39,13 +40,21 @@ func (p *page) bearer() (token string, given bool) {
 // setCookie sets one for the browser's session if lifetime is 0, and removes one if it is negative.
 func (p *page) setCookie(name, value string, lifetime time.Duration) {
 	http.SetCookie(p.w, &http.Cookie{
-		Name: name, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(jobtoken.Origin(p.r), "https:"),
+		Name:     name,
+		Value:    value,
+		Path:     "/",
+		MaxAge:   int(lifetime.Seconds()),
+		HttpOnly: true,
+		SameSite: http.SameSiteLaxMode,
+		Secure:   strings.HasPrefix(jobtoken.Origin(p.r), "https:"),
 	})
 }
 
 // ownPath returns an address that came from a browser, if it is one of this site.
 func ownPath(address string) string {
-	if !strings.HasPrefix(address, "/") || strings.HasPrefix(address, "//") || strings.ContainsFunc(address, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
+	if !strings.HasPrefix(address, "/") || strings.HasPrefix(address, "//") || strings.ContainsFunc(address, func(r rune) bool {
+		return r == '\\' || unicode.IsControl(r)
+	}) {
 		return "/"
 	}
 	return address
@@ -67,7 +76,14 @@ func (s Server) signIn(p *page) error {
 func (s Server) admit(p *page, holder access.Token, lifetime time.Duration, next string) error {
 	key, err := s.Access.Open(p.ctx, holder, lifetime)
 	address, _, _ := net.SplitHostPort(p.r.RemoteAddr)
-	if err = cmp.Or(err, s.Access.Record(p.ctx, access.Entry{Actor: holder.Name, Action: "session.open", Target: string(holder.Role), Address: address, Allowed: true})); err != nil {
+	err = cmp.Or(err, s.Access.Record(p.ctx, access.Entry{
+		Actor:   holder.Name,
+		Action:  "session.open",
+		Target:  string(holder.Role),
+		Address: address,
+		Allowed: true,
+	}))
+	if err != nil {
 		return err
 	}
 	p.setCookie(sessionCookie, key, lifetime)

@@ -38,12 +38,14 @@ func (r reading) cores() float64 { return r.CPUSeconds / max(r.At.Sub(r.from).Se
 // readings has one for each step that was too short for samples.
 func (j *shownJob) readings() (all []reading) {
 	for _, step := range j.Steps {
-		samples, from := step.Samples, step.Started
+		samples := step.Samples
+		from := step.Started
 		if samples == nil && !step.Ended.IsZero() {
 			samples = []result.Sample{{At: step.Ended, Memory: step.Usage.PeakMemory, CPUSeconds: step.Usage.CPUSeconds}}
 		}
 		for _, sample := range samples {
-			all, from = append(all, reading{sample, step.Name, from}), sample.At
+			all = append(all, reading{sample, step.Name, from})
+			from = sample.At
 		}
 	}
 	return all

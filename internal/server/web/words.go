@@ -32,7 +32,12 @@ const (
 )
 
 func stateOf(conclusion result.Conclusion, started bool) state {
-	ended := map[result.Conclusion]state{result.Success: passed, result.Failure: failed, result.Cancelled: cancelled, result.Skipped: skipped}[conclusion]
+	ended := map[result.Conclusion]state{
+		result.Success:   passed,
+		result.Failure:   failed,
+		result.Cancelled: cancelled,
+		result.Skipped:   skipped,
+	}[conclusion]
 	return cmp.Or(ended, map[bool]state{true: running, false: waiting}[started])
 }
 
@@ -53,7 +58,8 @@ func stateOfAll(jobs []*report.Job) state {
 }
 
 func tally(jobs []*report.Job) string {
-	s, n := stateOfAll(jobs), 0
+	s := stateOfAll(jobs)
+	n := 0
 	for _, job := range jobs {
 		if stateOfJob(job) == s {
 			n++

@@ -49,7 +49,9 @@ var refLine = sync.OnceValue(func() *regexp.Regexp {
 // refs asks git rather than the REST API, which allows an anonymous client 60 requests an hour.
 func (o Origin) refs(ctx context.Context, policy download.Policy, repository string) (map[string]string, error) {
 	text, err := policy.Text(ctx, download.Request{
-		URL: o.address(repository + ".git/info/refs?service=git-upload-pack"), Authorization: o.gitAuthorization(), Limit: maxRefList,
+		URL:           o.address(repository + ".git/info/refs?service=git-upload-pack"),
+		Authorization: o.gitAuthorization(),
+		Limit:         maxRefList,
 		Accept: func(file *os.File) error {
 			data, err := io.ReadAll(file)
 			list := string(data)
@@ -80,11 +82,19 @@ func pick(refs map[string]string, ref string) string {
 
 // archive calls fetch for the places where a commit's archive may be. A private repository's is documented only on the API.
 func (o Origin) archive(policy download.Policy, repository, commit string, fetch func(download.Policy, download.Request) error) error {
-	web := download.Request{URL: o.address(fmt.Sprintf("%s/archive/%s.tar.gz", repository, commit)), Authorization: o.gitAuthorization(), Limit: maxArchive}
+	web := download.Request{
+		URL:           o.address(fmt.Sprintf("%s/archive/%s.tar.gz", repository, commit)),
+		Authorization: o.gitAuthorization(),
+		Limit:         maxArchive,
+	}
 	if o.Token == "" {
 		return fetch(policy, web)
 	}
-	api := download.Request{URL: fmt.Sprintf("%s/repos/%s/tarball/%s", github.APIRoot(o.URL), repository, commit), Authorization: "Bearer " + o.Token, Limit: maxArchive}
+	api := download.Request{
+		URL:           fmt.Sprintf("%s/repos/%s/tarball/%s", github.APIRoot(o.URL), repository, commit),
+		Authorization: "Bearer " + o.Token,
+		Limit:         maxArchive,
+	}
 
 	// The API's rate limit does not bind the other URL, so it is waited out only if that one refuses.
 	hasty := policy
@@ -94,7 +104,8 @@ func (o Origin) archive(policy download.Policy, repository, commit string, fetch
 	if worthAnother := isRefusal(err) || gaveUp && failure.Answered; !worthAnother {
 		return err
 	}
-	if err = fetch(policy, web); gaveUp && isRefusal(err) {
+	err = fetch(policy, web)
+	if gaveUp && isRefusal(err) {
 		return fetch(policy, api)
 	}
 	return err

@@ -91,12 +91,16 @@ var (
 
 // Fetch implements job.Actions for a reference to another repository. Its error is a *result.Fault, or one of the disk's.
 func (s *Store) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
-	ref.Path, ref.Repository = "", strings.ToLower(ref.Repository)
+	ref.Path = ""
+	ref.Repository = strings.ToLower(ref.Repository)
 	if dir := cmp.Or(s.Local[ref.String()], s.Local[ref.Repository]); dir != "" {
 		return job.Fetched{Dir: dir}, nil
 	}
 	if !repositoryName().MatchString(ref.Repository) {
-		return job.Fetched{}, &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf("'%s' is not the name of a repository", ref.Repository)}
+		return job.Fetched{}, &result.Fault{
+			Cause:   result.CauseConfig,
+			Message: fmt.Sprintf("'%s' is not the name of a repository", ref.Repository),
+		}
 	}
 	return s.fetches.Do(ctx, ref, func() (job.Fetched, error) {
 		fetched, err := s.fetch(ref)
@@ -209,9 +213,11 @@ func (s *Store) explain(ref workflow.Reference, err error) error {
 	case down:
 		fault.Advice = "check the network and the proxy variables, or name a mirror with --actions-origin"
 	case refused && s.Origin.Token == "":
-		fault.Cause, fault.Advice = result.CauseConfig, "check its name; a private repository needs a token, such as -s GITHUB_TOKEN"
+		fault.Cause = result.CauseConfig
+		fault.Advice = "check its name; a private repository needs a token, such as -s GITHUB_TOKEN"
 	case refused:
-		fault.Cause, fault.Advice = result.CauseConfig, "check its name, and that the token is valid and can read it"
+		fault.Cause = result.CauseConfig
+		fault.Advice = "check its name, and that the token is valid and can read it"
 	case unusable:
 		fault.Cause = result.CauseConfig
 	default:

@@ -25,7 +25,8 @@ type bed struct {
 
 // newBed lets fault answer a request first.
 func newBed(t *testing.T, fault func(b *bed, w http.ResponseWriter, path string) bool) *bed {
-	b, tarball := &bed{T: t}, testenv.Tarball(t, "top/action.yml", "")
+	b := &bed{T: t}
+	tarball := testenv.Tarball(t, "top/action.yml", "")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case fault(b, w, r.URL.Path):
@@ -37,7 +38,11 @@ func newBed(t *testing.T, fault func(b *bed, w http.ResponseWriter, path string)
 	}))
 	t.Cleanup(server.Close)
 	address, _ := url.Parse(server.URL)
-	b.config = Config{Dir: t.TempDir(), Origin: Origin{URL: address}, Policy: download.Policy{Attempts: 3, Stall: time.Minute, MaxWait: time.Minute}}
+	b.config = Config{
+		Dir:    t.TempDir(),
+		Origin: Origin{URL: address},
+		Policy: download.Policy{Attempts: 3, Stall: time.Minute, MaxWait: time.Minute},
+	}
 	return b
 }
 

@@ -84,11 +84,15 @@ func overlay(base, top *expr.Object) *expr.Object {
 }
 
 func (l *Local) derive(on *workflow.Event) *expr.Object {
-	checkout, ref := l.Repository, cmp.Or(l.Ref, l.Repository.Ref)
+	checkout := l.Repository
+	ref := cmp.Or(l.Ref, l.Repository.Ref)
 	owner, name, _ := strings.Cut(l.repositoryName(), "/")
 	user := expr.ObjectOf(texts{"login": l.actor(), "type": "User"}).Value()
 	repository := expr.ObjectOf(texts{
-		"name": name, "full_name": l.repositoryName(), "default_branch": checkout.DefaultBranch, "html_url": l.serverURL() + "/" + l.repositoryName(),
+		"name":           name,
+		"full_name":      l.repositoryName(),
+		"default_branch": checkout.DefaultBranch,
+		"html_url":       l.serverURL() + "/" + l.repositoryName(),
 	}).Set("owner", expr.ObjectOf(texts{"login": owner}).Value()).Set("fork", expr.Bool(false)).Value()
 	payload := expr.NewObject().Set("repository", repository).Set("sender", user)
 	// With nothing else to go by, the activity is one that the workflow listens for.
@@ -96,7 +100,11 @@ func (l *Local) derive(on *workflow.Event) *expr.Object {
 		payload.SetString("action", types[max(slices.Index(types, "opened"), 0)])
 	}
 	side := func(branch, commit string) expr.Value {
-		return expr.ObjectOf(texts{"ref": branch, "sha": commit, "label": owner + ":" + branch}).Set("repo", repository).Value()
+		return expr.ObjectOf(texts{
+			"ref":   branch,
+			"sha":   commit,
+			"label": owner + ":" + branch,
+		}).Set("repo", repository).Value()
 	}
 	switch l.Name {
 	case "push":
@@ -114,7 +122,10 @@ func (l *Local) derive(on *workflow.Event) *expr.Object {
 			Set("head", side(shortRef(ref), checkout.Head.ID)).Set("base", side(base, cmp.Or(checkout.BranchTip(base), git.NoCommit))).Value())
 	case "merge_group":
 		payload.Set("merge_group", expr.ObjectOf(texts{
-			"head_ref": ref, "head_sha": checkout.Head.ID, "base_ref": "refs/heads/" + checkout.DefaultBranch, "base_sha": checkout.BranchTip(checkout.DefaultBranch),
+			"head_ref": ref,
+			"head_sha": checkout.Head.ID,
+			"base_ref": "refs/heads/" + checkout.DefaultBranch,
+			"base_sha": checkout.BranchTip(checkout.DefaultBranch),
 		}).Value())
 	case "release":
 		payload.Set("release", expr.ObjectOf(texts{"tag_name": shortRef(ref), "name": shortRef(ref)}).Value())
@@ -127,7 +138,11 @@ func (l *Local) derive(on *workflow.Event) *expr.Object {
 	case "workflow_run":
 		upstream := append(on.Config.Get("workflows").Texts(), "")[0]
 		payload.Set("workflow_run", expr.ObjectOf(texts{
-			"name": upstream, "head_branch": shortRef(ref), "head_sha": checkout.Head.ID, "status": "completed", "conclusion": "success",
+			"name":        upstream,
+			"head_branch": shortRef(ref),
+			"head_sha":    checkout.Head.ID,
+			"status":      "completed",
+			"conclusion":  "success",
 		}).Value())
 	}
 	return payload
@@ -136,7 +151,12 @@ func (l *Local) derive(on *workflow.Event) *expr.Object {
 func (l *Local) headCommit() expr.Value {
 	head := l.Repository.Head
 	author := expr.ObjectOf(texts{"name": head.AuthorName, "email": head.AuthorEmail}).Value()
-	return expr.ObjectOf(texts{"id": head.ID, "tree_id": head.Tree, "message": head.Message, "timestamp": head.Time}).Set("author", author).Value()
+	return expr.ObjectOf(texts{
+		"id":        head.ID,
+		"tree_id":   head.Tree,
+		"message":   head.Message,
+		"timestamp": head.Time,
+	}).Set("author", author).Value()
 }
 
 func (l *Local) ref(payload expr.Value) string {
@@ -176,7 +196,8 @@ func (l *Local) changedFiles(ctx context.Context, payload expr.Value) ([]string,
 func (l *Local) Context(e trigger.Event, w *workflow.Workflow, runNumber, runID int) *expr.Object {
 	repository := l.repositoryName()
 	owner, _, _ := strings.Cut(repository, "/")
-	sha, refType := l.Repository.Head.ID, "branch"
+	sha := l.Repository.Head.ID
+	refType := "branch"
 	if l.Name == "push" && !l.Delivered {
 		sha = e.Payload.At("after").String()
 	}
@@ -185,10 +206,12 @@ func (l *Local) Context(e trigger.Event, w *workflow.Workflow, runNumber, runID 
 	}
 	api, graphql := "https://api.github.com", "https://api.github.com/graphql"
 	if l.serverURL() != "https://github.com" {
-		api, graphql = l.serverURL()+"/api/v3", l.serverURL()+"/api/graphql"
+		api = l.serverURL() + "/api/v3"
+		graphql = l.serverURL() + "/api/graphql"
 	}
 	if l.API != "" {
-		api, graphql = l.API, map[bool]string{true: strings.TrimSuffix(l.API, "/v3") + "/graphql"}[!strings.HasSuffix(l.API, "/v1")]
+		api = l.API
+		graphql = map[bool]string{true: strings.TrimSuffix(l.API, "/v3") + "/graphql"}[!strings.HasSuffix(l.API, "/v1")]
 	}
 	var pull expr.Value
 	if l.Name == "pull_request" || l.Name == "pull_request_target" {
@@ -196,14 +219,32 @@ func (l *Local) Context(e trigger.Event, w *workflow.Workflow, runNumber, runID 
 	}
 	id := func(path ...string) string { return cmp.Or(e.Payload.At(path...).String(), "0") }
 	return expr.ObjectOf(texts{
-		"event_name": l.Name, "ref": e.Ref, "ref_name": shortRef(e.Ref), "ref_type": refType, "sha": sha,
-		"head_ref": pull.At("head", "ref").String(), "base_ref": pull.At("base", "ref").String(),
-		"repository": repository, "repository_owner": owner, "repositoryUrl": "git" + strings.TrimLeft(l.serverURL(), "htps") + "/" + repository + ".git",
-		"repository_id": id("repository", "id"), "repository_owner_id": id("repository", "owner", "id"),
-		"actor": l.actor(), "triggering_actor": l.actor(), "actor_id": id("sender", "id"),
-		"workflow": w.Name, "workflow_ref": repository + "/" + w.Location.Path + "@" + e.Ref, "workflow_sha": sha,
-		"run_id": strconv.Itoa(runID), "run_number": strconv.Itoa(runNumber), "run_attempt": "1", "retention_days": strconv.Itoa(l.RetentionDays),
-		"server_url": l.serverURL(), "api_url": api, "graphql_url": graphql, "secret_source": "Actions",
+		"event_name":          l.Name,
+		"ref":                 e.Ref,
+		"ref_name":            shortRef(e.Ref),
+		"ref_type":            refType,
+		"sha":                 sha,
+		"head_ref":            pull.At("head", "ref").String(),
+		"base_ref":            pull.At("base", "ref").String(),
+		"repository":          repository,
+		"repository_owner":    owner,
+		"repositoryUrl":       "git" + strings.TrimLeft(l.serverURL(), "htps") + "/" + repository + ".git",
+		"repository_id":       id("repository", "id"),
+		"repository_owner_id": id("repository", "owner", "id"),
+		"actor":               l.actor(),
+		"triggering_actor":    l.actor(),
+		"actor_id":            id("sender", "id"),
+		"workflow":            w.Name,
+		"workflow_ref":        repository + "/" + w.Location.Path + "@" + e.Ref,
+		"workflow_sha":        sha,
+		"run_id":              strconv.Itoa(runID),
+		"run_number":          strconv.Itoa(runNumber),
+		"run_attempt":         "1",
+		"retention_days":      strconv.Itoa(l.RetentionDays),
+		"server_url":          l.serverURL(),
+		"api_url":             api,
+		"graphql_url":         graphql,
+		"secret_source":       "Actions",
 	}).Set("ref_protected", expr.Bool(false)).Set("event", e.Payload)
 }
 

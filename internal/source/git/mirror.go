@@ -161,20 +161,31 @@ func (m Mirror) ChangedFiles(ctx context.Context, commits string) ([]string, boo
 func (m Mirror) Serve(ctx context.Context, protocol string, request io.Reader, answer io.Writer) error {
 	args := []string{"-c", "uploadpack.allowAnySHA1InWant=true", "upload-pack", "--stateless-rpc", "."}
 	if request == nil {
-		if args = append(args, "--advertise-refs"); !strings.Contains(protocol, "version=2") {
+		args = append(args, "--advertise-refs")
+		if !strings.Contains(protocol, "version=2") {
 			fmt.Fprint(answer, "001e# service=git-upload-pack\n0000")
 		}
 	}
 	cmd := command(ctx, string(m), []string{"GIT_PROTOCOL=" + protocol}, args...)
-	cmd.Stdin, cmd.Stdout = request, answer
+	cmd.Stdin = request
+	cmd.Stdout = answer
 	return cmd.Run()
 }
 
 // At returns the repository as a run sees it: with ref at the commit, and its branches on origin.
 func (m Mirror) At(ctx context.Context, ref, commit, origin string) (*Repository, error) {
 	r := &Repository{
-		Root: string(m), Remote: origin, Ref: ref, Head: Commit{ID: commit}, top: string(m), gitDir: string(m), commonDir: string(m),
-		objectFormat: "sha1", onBranch: strings.HasPrefix(ref, "refs/heads/"), mirrored: true, refs: map[string]string{},
+		Root:         string(m),
+		Remote:       origin,
+		Ref:          ref,
+		Head:         Commit{ID: commit},
+		top:          string(m),
+		gitDir:       string(m),
+		commonDir:    string(m),
+		objectFormat: "sha1",
+		onBranch:     strings.HasPrefix(ref, "refs/heads/"),
+		mirrored:     true,
+		refs:         map[string]string{},
 	}
 	out, err := git(ctx, string(m), "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
 	for line := range strings.Lines(out) {

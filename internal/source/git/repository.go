@@ -70,8 +70,15 @@ func (c Commit) Author() string { return safeName(c.AuthorName) }
 // Open describes the folder root.
 func Open(ctx context.Context, root string) (*Repository, error) {
 	r := &Repository{
-		Root: root, top: root, Name: "local/" + safeName(filepath.Base(root)), Ref: "refs/heads/main", DefaultBranch: "main",
-		Head: Commit{ID: NoCommit}, Before: NoCommit, objectFormat: "sha1", onBranch: true,
+		Root:          root,
+		top:           root,
+		Name:          "local/" + safeName(filepath.Base(root)),
+		Ref:           "refs/heads/main",
+		DefaultBranch: "main",
+		Head:          Commit{ID: NoCommit},
+		Before:        NoCommit,
+		objectFormat:  "sha1",
+		onBranch:      true,
 	}
 	// In a repository, each of these fails only when what it asks for does not exist.
 	var config, commit, refs string
@@ -94,7 +101,10 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 			return r, nil // the repository around it has nothing to do with it
 		}
 	}
-	r.gitDir, r.commonDir, r.prefix, r.objectFormat = fields[0], fields[1], fields[2], fields[3]
+	r.gitDir = fields[0]
+	r.commonDir = fields[1]
+	r.prefix = fields[2]
+	r.objectFormat = fields[3]
 	r.top = filepath.Join(root, strings.Repeat("../", strings.Count(r.prefix, "/")))
 	if !filepath.IsAbs(r.commonDir) {
 		r.commonDir = filepath.Join(root, r.commonDir)
@@ -108,7 +118,9 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 	if branch == "" { // none, or one with no commit yet
 		branch, _ = git(ctx, root, "symbolic-ref", "--quiet", "HEAD")
 	}
-	if r.Ref, r.onBranch = branch, branch != ""; !r.onBranch {
+	r.Ref = branch
+	r.onBranch = branch != ""
+	if !r.onBranch {
 		tags, _ := git(ctx, root, "for-each-ref", "--count=1", "--points-at=HEAD", "--format=%(refname)", "refs/tags")
 		r.Ref = cmp.Or(tags, "refs/heads/detached")
 	}
@@ -130,10 +142,12 @@ func currentBranch(refs string) string {
 }
 
 func (r *Repository) readConfig(out string) {
-	values, anyRemote := map[string]string{}, ""
+	values := map[string]string{}
+	anyRemote := ""
 	for _, entry := range splitNul(out) {
 		key, value, _ := strings.Cut(entry, "\n")
-		if values[key] = value; strings.HasPrefix(key, "remote.") {
+		values[key] = value
+		if strings.HasPrefix(key, "remote.") {
 			anyRemote = cmp.Or(anyRemote, value)
 		}
 	}
@@ -185,7 +199,9 @@ func parseRemote(remote string) (clean, name string) {
 		if parsed.Scheme != "ssh" {
 			parsed.User = nil
 		}
-		remote, host, path = parsed.String(), parsed.Host, parsed.Path
+		remote = parsed.String()
+		host = parsed.Host
+		path = parsed.Path
 	}
 	segments := strings.Split(strings.TrimSuffix(strings.Trim(path, "/"), ".git"), "/")
 	if len(host) < 2 || strings.Contains(host, "/") || len(segments) < 2 {
@@ -220,7 +236,8 @@ func (r *Repository) readRefs(out string) {
 		case f[0] == "refs/remotes/origin/HEAD":
 			remoteDefault = strings.TrimPrefix(f[3], "refs/remotes/origin/")
 		case f[0] == r.Ref:
-			r.refs[f[0]], upstream = f[1], f[2]
+			r.refs[f[0]] = f[1]
+			upstream = f[2]
 		default:
 			r.refs[f[0]] = f[1]
 		}
@@ -231,7 +248,8 @@ func (r *Repository) readRefs(out string) {
 	}
 	r.Before = cmp.Or(r.Head.Parent, NoCommit)
 	if pushed := r.refs[upstream]; pushed != "" {
-		if r.upstream = pushed; pushed != r.Head.ID {
+		r.upstream = pushed
+		if pushed != r.Head.ID {
 			r.Before = pushed
 		}
 	}

@@ -56,18 +56,24 @@ func (s *Snapshot) Checkout(ctx context.Context, request job.CheckoutRequest) (j
 
 func (s *Snapshot) maker(request job.CheckoutRequest) func() (job.Checkout, error) {
 	return func() (checkout job.Checkout, err error) {
-		if checkout.Of = "the working tree"; s.repository.mirrored {
+		checkout.Of = "the working tree"
+		if s.repository.mirrored {
 			checkout.Of = s.repository.Ref
 		}
 		checkout.Dir = filepath.Join(s.dir, strconv.FormatInt(s.made.Add(1), 10))
-		if err = s.build(s.lifetime, request, checkout.Dir); err == nil {
+		err = s.build(s.lifetime, request, checkout.Dir)
+		if err == nil {
 			checkout.Commit, err = git(s.lifetime, checkout.Dir, "rev-parse", "HEAD")
 		}
 		if err == nil && request.Standalone {
 			err = s.repository.detach(s.lifetime, checkout, request.Depth)
 		}
 		if errors.Is(err, exec.ErrNotFound) {
-			err = &result.Fault{Cause: result.CauseConfig, Message: "Checking out needs git, which is not on PATH", Advice: "install git"}
+			err = &result.Fault{
+				Cause:   result.CauseConfig,
+				Message: "Checking out needs git, which is not on PATH",
+				Advice:  "install git",
+			}
 		}
 		return checkout, err
 	}
@@ -85,7 +91,8 @@ func (s *Snapshot) build(ctx context.Context, request job.CheckoutRequest, dir s
 		return s.repository.copyTo(ctx, dir, s.exclude)
 	default:
 		var plain job.Checkout
-		if plain, err = s.Checkout(ctx, job.CheckoutRequest{}); err == nil {
+		plain, err = s.Checkout(ctx, job.CheckoutRequest{})
+		if err == nil {
 			err = filetree.Copy(ctx, plain.Dir, dir)
 		}
 	}
@@ -98,7 +105,8 @@ func (s *Snapshot) build(ctx context.Context, request job.CheckoutRequest, dir s
 			args = append(args, strings.TrimSpace(line))
 		}
 		// git takes a copied file with another time for a changed one, and would leave it in place.
-		if _, err = git(ctx, dir, "update-index", "-q", "--ignore-submodules", "--refresh"); err == nil {
+		_, err = git(ctx, dir, "update-index", "-q", "--ignore-submodules", "--refresh")
+		if err == nil {
 			_, err = git(ctx, dir, slices.DeleteFunc(args, func(arg string) bool { return arg == "" })...)
 		}
 	}
@@ -121,7 +129,11 @@ func (r *Repository) checkOutMirrored(ctx context.Context, request job.CheckoutR
 	}
 	if request.Submodules {
 		if _, err := run(ctx, command(ctx, dir, []string{"GIT_TERMINAL_PROMPT=0"}, "submodule", "update", "--quiet", "--init", "--recursive")); err != nil {
-			return &result.Fault{Cause: result.CauseNetwork, Message: "Cannot fetch the submodules: " + err.Error(), Advice: "check that the runner can read their URLs"}
+			return &result.Fault{
+				Cause:   result.CauseNetwork,
+				Message: "Cannot fetch the submodules: " + err.Error(),
+				Advice:  "check that the runner can read their URLs",
+			}
 		}
 	}
 	return nil
@@ -274,7 +286,8 @@ func (r *Repository) copySubmodules(ctx context.Context, dir string) error {
 		return err
 	}
 	for _, name := range names {
-		from, to := filepath.Join(r.Root, name), filepath.Join(dir, name)
+		from := filepath.Join(r.Root, name)
+		to := filepath.Join(dir, name)
 		if _, err := os.Lstat(filepath.Join(from, ".git")); err != nil {
 			return &result.Fault{
 				Cause:   result.CauseConfig,

@@ -21,7 +21,8 @@ func (m Mirror) Read(ctx context.Context, commit string, paths ...string) (map[s
 	var names, ids []string
 	for _, entry := range splitNul(listing) {
 		if facts, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(facts, "100") { // a regular file
-			names, ids = append(names, name), append(ids, strings.Fields(facts)[2])
+			names = append(names, name)
+			ids = append(ids, strings.Fields(facts)[2])
 		}
 	}
 	if err != nil || names == nil {
@@ -33,7 +34,8 @@ func (m Mirror) Read(ctx context.Context, commit string, paths ...string) (map[s
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return nil, err
 	}
-	files, contents := map[string]string{}, bufio.NewReader(out)
+	files := map[string]string{}
+	contents := bufio.NewReader(out)
 	for _, name := range names {
 		var size int64
 		if _, err = fmt.Fscanln(contents, &size); err != nil {

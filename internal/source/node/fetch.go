@@ -53,17 +53,23 @@ func (f *Finder) fetch(major int, hasSubstitute bool) (string, error) {
 	if f.Offline {
 		return "", errOffline
 	}
-	mirror, policy := strings.TrimSuffix(f.Mirror, "/"), f.Policy
+	mirror := strings.TrimSuffix(f.Mirror, "/")
+	policy := f.Policy
 	if hasSubstitute {
 		policy = policy.Impatient()
 	}
-	sums, err := policy.Text(f.lifetime, download.Request{URL: fmt.Sprintf("%s/latest-v%d.x/SHASUMS256.txt", mirror, major), Limit: 1 << 20})
+	sums, err := policy.Text(f.lifetime, download.Request{
+		URL:   fmt.Sprintf("%s/latest-v%d.x/SHASUMS256.txt", mirror, major),
+		Limit: 1 << 20,
+	})
 	if err != nil {
 		return "", err
 	}
-	platform, extension := runtime.GOOS+"-"+arch(), ".tar.gz"
+	platform := runtime.GOOS + "-" + arch()
+	extension := ".tar.gz"
 	if runtime.GOOS == "windows" {
-		platform, extension = "win-"+arch(), ".zip"
+		platform = "win-" + arch()
+		extension = ".zip"
 	}
 	line := regexp.MustCompile(fmt.Sprintf(`(?m)^([0-9a-f]{64})  (node-v(%d\.\d+\.\d+)-%s)%s$`, major, platform, regexp.QuoteMeta(extension))).FindStringSubmatch(sums)
 	if line == nil {

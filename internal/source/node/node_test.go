@@ -73,7 +73,8 @@ func TestTheRightVersionOnPathNeedsNoDownload(t *testing.T) {
 
 func TestADownloadIsKeptInTheToolCache(t *testing.T) {
 	install(t, "20.0.0")
-	toolCache, server := t.TempDir(), mirror(t, true)
+	toolCache := t.TempDir()
+	server := mirror(t, true)
 	for range 2 {
 		if got, err := find(t, toolCache, server.URL); got != (job.Program{Path: filepath.Join(toolCache, "node/24.1.2", arch(), "bin/node")}) || err != nil {
 			t.Error(got, err)
@@ -83,7 +84,8 @@ func TestADownloadIsKeptInTheToolCache(t *testing.T) {
 }
 
 func TestAWrongChecksumFallsBackOnTheNewestPresent(t *testing.T) {
-	programs, toolCache := install(t, "18.20.0", "22.1.0", "20.9.0"), t.TempDir()
+	programs := install(t, "18.20.0", "22.1.0", "20.9.0")
+	toolCache := t.TempDir()
 	got, err := find(t, toolCache, mirror(t, false).URL)
 	if got.Path != programs[1] || !strings.Contains(got.Notice, "ran on Node 22.1.0: the archive does not match its checksum") || err != nil {
 		t.Error(got, err)
@@ -108,9 +110,14 @@ func TestAHalfWrittenFolderIsReplaced(t *testing.T) {
 
 func TestAFailedDownloadHasItsOwnCause(t *testing.T) {
 	install(t)
-	empty, down := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})), mirror(t, true)
+	empty := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	down := mirror(t, true)
 	defer empty.Close()
-	causes := map[string]result.Cause{mirror(t, false).URL: result.CauseConfig, empty.URL: result.CauseConfig, down.URL: result.CauseNetwork}
+	causes := map[string]result.Cause{
+		mirror(t, false).URL: result.CauseConfig,
+		empty.URL:            result.CauseConfig,
+		down.URL:             result.CauseNetwork,
+	}
 	down.Close()
 	for address, want := range causes {
 		_, err := find(t, t.TempDir(), address)

@@ -14,7 +14,11 @@ const MisnamedPolicy = ".github/baton.yaml"
 
 // ErrMisnamedPolicy is for a repository that has MisnamedPolicy in place of the right file.
 func ErrMisnamedPolicy() error {
-	return schema.Problems{{Pos: schema.Pos{File: MisnamedPolicy, Line: 1, Col: 1}, Message: "Baton reads only " + policy.File, Hint: "rename this file"}}
+	return schema.Problems{{
+		Pos:     schema.Pos{File: MisnamedPolicy, Line: 1, Col: 1},
+		Message: "Baton reads only " + policy.File,
+		Hint:    "rename this file",
+	}}
 }
 
 // Policy reads the project's baton.yml, if it has one. A mistake in it gives schema.Problems.

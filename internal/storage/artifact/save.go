@@ -29,7 +29,10 @@ func (s Store) Save(ctx context.Context, a Artifact, target string) error {
 	}
 	defer content.Close()
 	if a.packed {
-		err = archive.UnpackZip(content, content.Size(), target, archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles})
+		err = archive.UnpackZip(content, content.Size(), target, archive.Limits{
+			Bytes: maxUnpackedBytes,
+			Files: maxUnpackedFiles,
+		})
 	} else {
 		err = writeFile(target, content.Section())
 	}

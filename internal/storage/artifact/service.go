@@ -45,7 +45,9 @@ func (s Service) Register(mux *http.ServeMux) {
 
 func (s Service) blobs() toolkit.Blobs {
 	return toolkit.Blobs{
-		Kind: kind, Store: s.Blobs, Authority: s.Authority,
+		Kind:      kind,
+		Store:     s.Blobs,
+		Authority: s.Authority,
 		Uploading: func(ctx context.Context, id int64) (bool, error) {
 			found, err := s.where(ctx, `id = $1 AND complete = 0`, id)
 			return len(found) > 0, err
@@ -127,7 +129,9 @@ func validName(name string) bool {
 }
 
 func (s Service) create(call toolkit.Call, in request) (response, error) {
-	ctx, job, now := call.Context(), call.Job, time.Now()
+	ctx := call.Context()
+	job := call.Job
+	now := time.Now()
 	mimeType, _, err := mime.ParseMediaType(cmp.Or(in.MIMEType, ZipType))
 	if err != nil || !validName(in.Name) {
 		return response{}, toolkit.Errorf(http.StatusBadRequest, `an artifact needs a valid type, and a name of up to %d bytes without " : < > | * ? \ /`, maxNameLength)

@@ -52,7 +52,8 @@ func (d Durable) Put(_ context.Context, key string, r io.Reader) (int64, error) 
 	for folder := key; err == nil && folder != "." && runtime.GOOS != "windows"; {
 		folder = path.Dir(folder)
 		var dir *os.File
-		if dir, err = os.Open(filepath.Join(string(d.Disk), folder)); err == nil {
+		dir, err = os.Open(filepath.Join(string(d.Disk), folder))
+		if err == nil {
 			err = cmp.Or(dir.Sync(), dir.Close())
 		}
 	}

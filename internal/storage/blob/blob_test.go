@@ -37,7 +37,8 @@ func TestSuite(t *testing.T) {
 }
 
 func testFailedPut(t *testing.T, blobs blob.Store) {
-	ctx, large := t.Context(), strings.Repeat("0123456789", 1_800_000)
+	ctx := t.Context()
+	large := strings.Repeat("0123456789", 1_800_000)
 	if size, err := blobs.Put(ctx, "a/b", strings.NewReader(large)); size != int64(len(large)) || err != nil {
 		t.Fatal(size, err)
 	}
@@ -77,7 +78,8 @@ func testFolders(t *testing.T, blobs blob.Store) {
 }
 
 func testObjects(t *testing.T, blobs blob.Store) {
-	ctx, object := t.Context(), blob.Object{Store: blobs, Folder: "o"}
+	ctx := t.Context()
+	object := blob.Object{Store: blobs, Folder: "o"}
 	testenv.Property(t, func(t *rapid.T) {
 		parts := rapid.SliceOfN(rapid.StringMatching(`[a-z]{0,9}`), 0, 4).Draw(t, "parts")
 		var names []string

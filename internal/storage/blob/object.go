@@ -43,7 +43,8 @@ func (o Object) Assemble(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	parts, end := []part{}, int64(0)
+	parts := []part{}
+	end := int64(0)
 	for i, name := range names {
 		size, stored := sizes[name]
 		if !stored {
@@ -108,7 +109,8 @@ func (r *Reader) ReadAt(p []byte, offset int64) (total int, err error) {
 		}
 		var n int
 		n, err = io.ReadFull(r.current, p[total:total+int(min(int64(len(p)-total), r.end-at))])
-		total, r.position = total+n, at+int64(n)
+		total = total + n
+		r.position = at + int64(n)
 	}
 	if errors.Is(err, io.EOF) { // a part is shorter than its manifest says
 		err = io.ErrUnexpectedEOF
@@ -127,7 +129,9 @@ func (r *Reader) moveTo(offset int64) error {
 	if err != nil {
 		return err
 	}
-	r.current, r.position, r.end = next, offset, r.parts[i].End
+	r.current = next
+	r.position = offset
+	r.end = r.parts[i].End
 	_, err = next.Seek(offset-start, io.SeekStart)
 	return cmp.Or(err, closeErr)
 }
@@ -135,7 +139,8 @@ func (r *Reader) moveTo(offset int64) error {
 // Close releases the open part.
 func (r *Reader) Close() error {
 	current := r.current
-	if r.current = nil; current == nil {
+	r.current = nil
+	if current == nil {
 		return nil
 	}
 	return current.Close()

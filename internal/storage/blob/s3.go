@@ -35,11 +35,16 @@ func OpenS3(address string) (S3, error) {
 	endpoint, err := url.Parse(cmp.Or(query.Get("endpoint"), "https://s3.amazonaws.com"))
 	region := query.Get("region")
 	query.Del("endpoint")
-	if query.Del("region"); err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" || len(query) > 0 {
+	query.Del("region")
+	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" || len(query) > 0 {
 		return S3{}, errors.New("an S3 URL takes only region=NAME and endpoint=URL, as in s3://ci?endpoint=https://storage.example.com")
 	}
 	chain := credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{}})
-	client, err := minio.New(endpoint.Host, &minio.Options{Creds: chain, Secure: endpoint.Scheme == "https", Region: region})
+	client, err := minio.New(endpoint.Host, &minio.Options{
+		Creds:  chain,
+		Secure: endpoint.Scheme == "https",
+		Region: region,
+	})
 	return S3{client, parsed.Host, strings.Trim(parsed.Path, "/")}, err
 }
 
@@ -79,7 +84,8 @@ func (s S3) Put(ctx context.Context, key string, r io.Reader) (int64, error) {
 	}
 	var body io.Reader = bytes.NewReader(start.Bytes())
 	if size == partSize {
-		body, size = strict{io.MultiReader(body, r)}, -1
+		body = strict{io.MultiReader(body, r)}
+		size = -1
 	}
 	stored, err := s.client.PutObject(ctx, s.bucket, name, body, size, minio.PutObjectOptions{PartSize: partSize})
 	return stored.Size, err
@@ -95,7 +101,8 @@ func (s S3) Open(ctx context.Context, key string) (io.ReadSeekCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = object.Stat(); err == nil {
+	_, err = object.Stat()
+	if err == nil {
 		return object, nil
 	} else if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
 		err = &fs.PathError{Op: "open", Path: key, Err: fs.ErrNotExist}
@@ -126,7 +133,10 @@ func (s S3) DeleteAll(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
-	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: name + "/", Recursive: true}) {
+	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{
+		Prefix:    name + "/",
+		Recursive: true,
+	}) {
 		if object.Err != nil {
 			return object.Err
 		} else if err := s.client.RemoveObject(ctx, s.bucket, object.Key, minio.RemoveObjectOptions{}); err != nil {

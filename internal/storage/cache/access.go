@@ -24,7 +24,8 @@ type Access struct {
 // AccessOf works out a job's access from its github context, and from the `cache-mode` of
 // each workflow from the outermost to its own; "" stands for one that sets none.
 func AccessOf(github expr.Value, modes []string) Access {
-	event, ref := github.At("event_name").String(), github.At("ref").String()
+	event := github.At("event_name").String()
+	ref := github.At("ref").String()
 	trunk := "refs/heads/" + github.At("event", "repository", "default_branch").String()
 	access := Access{Reads: []string{ref}, Write: ref}
 	if base := github.At("base_ref").String(); base != "" {
@@ -34,10 +35,12 @@ func AccessOf(github expr.Value, modes []string) Access {
 
 	// Only these events may write where every branch reads, unless the workflow says otherwise.
 	trusted := []string{"push", "workflow_dispatch", "workflow_call", "repository_dispatch", "delete", "registry_package", "page_build", "schedule"}
-	reads, writes := true, ref != trunk || slices.Contains(trusted, event)
+	reads := true
+	writes := ref != trunk || slices.Contains(trusted, event)
 	if event == "pull_request_target" {
 		// Its ref is the base branch, and GitHub would let it write there. Here it gets a scope of its own.
-		access.Write, writes = "refs/pull/"+github.At("event", "pull_request", "number").String()+"/target", false
+		access.Write = "refs/pull/" + github.At("event", "pull_request", "number").String() + "/target"
+		writes = false
 		access.Reads = slices.Insert(access.Reads, 0, access.Write)
 	}
 	declared := false
@@ -48,7 +51,12 @@ func AccessOf(github expr.Value, modes []string) Access {
 			declared = true
 		}
 	}
-	access.Mode = map[[2]bool]string{{false, false}: modeNone, {true, false}: modeRead, {true, true}: modeWrite, {false, true}: modeWriteOnly}[[2]bool{reads, writes}]
+	access.Mode = map[[2]bool]string{
+		{false, false}: modeNone,
+		{true, false}:  modeRead,
+		{true, true}:   modeWrite,
+		{false, true}:  modeWriteOnly,
+	}[[2]bool{reads, writes}]
 	if !reads {
 		access.Reads = nil
 	}

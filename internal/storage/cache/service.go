@@ -36,7 +36,9 @@ func (s Service) Register(mux *http.ServeMux) {
 
 func (s Service) blobs() toolkit.Blobs {
 	return toolkit.Blobs{
-		Kind: kind, Store: s.Blobs, Authority: s.Authority,
+		Kind:      kind,
+		Store:     s.Blobs,
+		Authority: s.Authority,
 		Uploading: func(ctx context.Context, id int64) (bool, error) {
 			found, err := s.where(ctx, `id = $1 AND complete = 0`, id)
 			return len(found) > 0, err
@@ -82,7 +84,8 @@ func (s Service) checkSize(size int64) error {
 
 // reserve starts an upload into the job's own scope, the only one that it can write.
 func (s Service) reserve(call toolkit.Call, key, version string, size int64) (int64, error) {
-	ctx, job := call.Context(), call.Job
+	ctx := call.Context()
+	job := call.Job
 	if job.CacheWrite == "" {
 		return 0, toolkit.Errorf(http.StatusForbidden, "cache write denied: the job's event or cache-mode does not allow it")
 	}

@@ -86,10 +86,13 @@ func (s Store) Prune(ctx context.Context, repository string, usedBefore time.Tim
 		return nil, err
 	}
 	entries, err := s.List(ctx, repository)
-	removed, used := []Entry{}, map[string]int64{}
+	removed := []Entry{}
+	used := map[string]int64{}
 	for _, e := range entries {
-		if used[e.Repository] += e.Size; used[e.Repository] > quota || e.Used.Before(usedBefore) {
-			removed, err = append(removed, e), errors.Join(err, s.Delete(ctx, e.ID))
+		used[e.Repository] += e.Size
+		if used[e.Repository] > quota || e.Used.Before(usedBefore) {
+			removed = append(removed, e)
+			err = errors.Join(err, s.Delete(ctx, e.ID))
 		}
 	}
 	return removed, err

@@ -54,7 +54,8 @@ func (s Service) listV1(w http.ResponseWriter, call toolkit.Call) error {
 	}
 	for _, e := range found {
 		if slices.Contains(call.Job.CacheReads, e.Scope) {
-			list.Count, list.Entries = list.Count+1, append(list.Entries, entryV1{e.Key, e.Version, e.Scope, e.Created.Time, ""})
+			list.Count = list.Count + 1
+			list.Entries = append(list.Entries, entryV1{e.Key, e.Version, e.Scope, e.Created.Time, ""})
 		}
 	}
 	toolkit.WriteJSON(w, http.StatusOK, list)
@@ -115,7 +116,8 @@ func (s Service) commitV1(call toolkit.Call, in requestV1) (responseV1, error) {
 	if err != nil {
 		return responseV1{}, err
 	}
-	names, offset := slices.Sorted(maps.Keys(sizes)), int64(0)
+	names := slices.Sorted(maps.Keys(sizes))
+	offset := int64(0)
 	for _, name := range names {
 		if name != partAt(offset) {
 			return responseV1{}, fmt.Errorf("%w: no part starts at byte %d", blob.ErrIncomplete, offset)

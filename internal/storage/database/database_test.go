@@ -82,7 +82,8 @@ func testTurns(t *testing.T, open opener) {
 }
 
 func testText(t *testing.T, open opener) {
-	db, names := open.must(t), []string{"B", "a b", "a.c", "ab", "z\x00\xff"}
+	db := open.must(t)
+	names := []string{"B", "a b", "a.c", "ab", "z\x00\xff"}
 	for _, name := range names {
 		if _, err := db.Change(t.Context(), `INSERT INTO settings (name, value) VALUES ($1, '')`, name); err != nil {
 			t.Fatal(err)
@@ -105,7 +106,8 @@ func testReopening(t *testing.T, open opener) {
 		if want == 2 {
 			_, err = db.ExecContext(ctx, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`)
 		}
-		if err = errors.Join(err, db.Close()); id != want || err != nil {
+		err = errors.Join(err, db.Close())
+		if id != want || err != nil {
 			t.Fatal(id, err)
 		}
 	}
@@ -146,7 +148,8 @@ func testBatches(t *testing.T, open opener) {
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
-	ctx, path := t.Context(), filepath.Join(t.TempDir(), "db")
+	ctx := t.Context()
+	path := filepath.Join(t.TempDir(), "db")
 	old, err := sql.Open("sqlite", path)
 	if err != nil {
 		t.Fatal(err)

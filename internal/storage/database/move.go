@@ -36,7 +36,8 @@ func (db DB) CopyTo(ctx context.Context, target DB) (rows int64, err error) {
 		}
 		for _, table := range tables {
 			copied, err := db.copyTable(ctx, tx, table)
-			if rows += copied; err != nil {
+			rows += copied
+			if err != nil {
 				return fmt.Errorf("copying %s: %w", table, err)
 			}
 		}
@@ -65,7 +66,8 @@ func (db DB) copyTable(ctx context.Context, to pgx.Tx, table string) (int64, err
 }
 
 func scanForPostgres(rows *sql.Rows, types []*sql.ColumnType) ([]any, error) {
-	values, places := make([]any, len(types)), make([]any, len(types))
+	values := make([]any, len(types))
+	places := make([]any, len(types))
 	for i := range values {
 		places[i] = &values[i]
 	}

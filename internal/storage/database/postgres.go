@@ -57,7 +57,8 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 	pool.SetMaxIdleConns(postgresConnections)
 	files, filesErr := collated()
 	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
-	if err = cmp.Or(filesErr, err); err == nil {
+	err = cmp.Or(filesErr, err)
+	if err == nil {
 		err = migrate(ctx, goose.DialectPostgres, pool, files, goose.WithSessionLocker(locker))
 	}
 	if err != nil {
@@ -168,7 +169,8 @@ func (db DB) Listen(ctx context.Context, hear func(word string)) error {
 	defer conn.Close(context.WithoutCancel(ctx))
 	for _, err = conn.Exec(ctx, "LISTEN "+channel); err == nil; {
 		var heard *pgconn.Notification
-		if heard, err = conn.WaitForNotification(ctx); err == nil && !strings.HasPrefix(heard.Payload, p.self) {
+		heard, err = conn.WaitForNotification(ctx)
+		if err == nil && !strings.HasPrefix(heard.Payload, p.self) {
 			for _, word := range strings.Fields(heard.Payload) {
 				hear(word)
 			}

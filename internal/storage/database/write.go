@@ -18,9 +18,11 @@ const maxBatch = 64
 // during a commit share the next one, so that a slow disk costs time but not throughput.
 // Work may run on another goroutine, and must not call Write.
 func (db DB) Write(ctx context.Context, work func(*Tx) error) error {
-	w, mine := db.writer, &pending{ctx: ctx, work: work, done: make(chan struct{}), lead: make(chan struct{})}
+	w := db.writer
+	mine := &pending{ctx: ctx, work: work, done: make(chan struct{}), lead: make(chan struct{})}
 	w.mu.Lock()
-	if w.queue = append(w.queue, mine); len(w.queue) == 1 {
+	w.queue = append(w.queue, mine)
+	if len(w.queue) == 1 {
 		close(mine.lead)
 	}
 	w.mu.Unlock()
@@ -70,10 +72,12 @@ func (w *writer) lead() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, p := range batch {
-		p.err, batch[i] = cmp.Or(p.err, err), nil
+		p.err = cmp.Or(p.err, err)
+		batch[i] = nil
 		close(p.done)
 	}
-	if w.queue = w.queue[len(batch):]; len(w.queue) > 0 {
+	w.queue = w.queue[len(batch):]
+	if len(w.queue) > 0 {
 		close(w.queue[0].lead)
 	}
 }
@@ -82,7 +86,8 @@ func (w *writer) begin() (frame *Tx) {
 	frame = &Tx{writer: w}
 	if w.conn == nil {
 		w.statements = map[string]*sql.Stmt{}
-		if w.conn, frame.err = w.pool.Conn(context.Background()); frame.err != nil {
+		w.conn, frame.err = w.pool.Conn(context.Background())
+		if frame.err != nil {
 			return frame
 		}
 	}
@@ -103,7 +108,8 @@ func (w *writer) commit(batch []*pending) error {
 	var announced []string
 	for _, p := range batch {
 		frame.Exec(`SAVEPOINT work`)
-		if p.err = cmp.Or(frame.err, context.Cause(p.ctx)); p.err == nil {
+		p.err = cmp.Or(frame.err, context.Cause(p.ctx))
+		if p.err == nil {
 			p.tx.writer = w
 			p.err = p.run()
 		}
@@ -163,7 +169,8 @@ type Tx struct {
 func (tx *Tx) prepare(query string) *sql.Stmt {
 	statement := tx.writer.statements[query]
 	if statement == nil && tx.err == nil {
-		if statement, tx.err = tx.writer.conn.PrepareContext(context.Background(), query); tx.err == nil {
+		statement, tx.err = tx.writer.conn.PrepareContext(context.Background(), query)
+		if tx.err == nil {
 			tx.writer.statements[query] = statement
 		}
 	}

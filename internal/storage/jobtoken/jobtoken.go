@@ -91,8 +91,13 @@ func (a *Authority) Issue(job Job) (string, error) {
 		a.issued.Store(job.JobKey, true)
 	}
 	return jwt.Signed(signer).Claims(claims{
-		Claims: jwt.Claims{NotBefore: jwt.NewNumericDate(now.Add(-time.Minute)), Expiry: jwt.NewNumericDate(now.Add(lifetime))},
-		Job:    job, Scopes: "Actions.Results:" + job.RunKey + ":" + job.JobKey, Access: string(encoded),
+		Claims: jwt.Claims{
+			NotBefore: jwt.NewNumericDate(now.Add(-time.Minute)),
+			Expiry:    jwt.NewNumericDate(now.Add(lifetime)),
+		},
+		Job:    job,
+		Scopes: "Actions.Results:" + job.RunKey + ":" + job.JobKey,
+		Access: string(encoded),
 	}).Serialize()
 }
 

@@ -65,7 +65,9 @@ func (b Blobs) signed(right jobtoken.Right, serve func(http.ResponseWriter, *htt
 }
 
 func (b Blobs) upload(w http.ResponseWriter, r *http.Request, id int64) error {
-	ctx, query, object := r.Context(), r.URL.Query(), Object(b.Store, b.Kind, id)
+	ctx := r.Context()
+	query := r.URL.Query()
+	object := Object(b.Store, b.Kind, id)
 	if uploading, err := b.Uploading(ctx, id); err != nil {
 		return err
 	} else if !uploading {
@@ -81,7 +83,8 @@ func (b Blobs) upload(w http.ResponseWriter, r *http.Request, id int64) error {
 	case query.Get("comp") == "blocklist":
 		err = commitBlocks(ctx, object, http.MaxBytesReader(w, r.Body, maxBlockList))
 	case query.Get("comp") == "":
-		if _, err = object.PutPart(ctx, "whole", body); err == nil {
+		_, err = object.PutPart(ctx, "whole", body)
+		if err == nil {
 			err = object.Assemble(ctx, []string{"whole"})
 		}
 	default:

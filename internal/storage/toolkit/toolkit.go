@@ -49,8 +49,12 @@ func WriteError(w http.ResponseWriter, err error) {
 		status = http.StatusInsufficientStorage // which clients do not retry
 	}
 	code := cmp.Or(map[int]string{
-		http.StatusBadRequest: "invalid_argument", http.StatusUnauthorized: "unauthenticated", http.StatusForbidden: "permission_denied",
-		http.StatusNotFound: "not_found", http.StatusConflict: "already_exists", http.StatusRequestEntityTooLarge: "invalid_argument",
+		http.StatusBadRequest:            "invalid_argument",
+		http.StatusUnauthorized:          "unauthenticated",
+		http.StatusForbidden:             "permission_denied",
+		http.StatusNotFound:              "not_found",
+		http.StatusConflict:              "already_exists",
+		http.StatusRequestEntityTooLarge: "invalid_argument",
 	}[status], "internal")
 	WriteJSON(w, status, map[string]string{"code": code, "msg": err.Error(), "message": err.Error()})
 }

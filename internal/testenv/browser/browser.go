@@ -31,7 +31,10 @@ func New(tb testing.TB) *Browser {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*"))
 	allocated, release := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, stop := chromedp.NewContext(allocated)
-	tb.Cleanup(func() { stop(); release() })
+	tb.Cleanup(func() {
+		stop()
+		release()
+	})
 	if err := chromedp.Do(ctx); err != nil {
 		tb.Fatal(err)
 	}
@@ -54,7 +57,10 @@ func (b *Browser) Do(actions ...chromedp.Action[chromedp.Void]) {
 func (b *Browser) Resize(width, height int64) { b.Do(chromedp.EmulateViewport(width, height)) }
 
 // Open loads a page.
-func (b *Browser) Open(url string) { b.Helper(); b.Do(chromedp.Navigate(url)) }
+func (b *Browser) Open(url string) {
+	b.Helper()
+	b.Do(chromedp.Navigate(url))
+}
 
 // SignIn uses the form of the sign-in page, which must be open.
 func (b *Browser) SignIn(token string) {
@@ -142,7 +148,8 @@ func (b *Browser) Inspect(name string) {
 		}
 		if dir := os.Getenv("BATON_TEST_SHOTS"); dir != "" && err == nil {
 			var picture []byte
-			if picture, err = chromedp.Run(b.ctx, chromedp.FullScreenshot(100)); err == nil {
+			picture, err = chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+			if err == nil {
 				err = os.WriteFile(filepath.Join(dir, name+"-"+look.name+".png"), picture, 0o600)
 			}
 		}

@@ -86,8 +86,10 @@ func (c *Cluster) Serve(flags ...string) {
 	c.Server = c.Start("server", nil, slices.Concat([]string{"serve", "--data", c.Data, "--listen", c.listen, "--local-runner=false", "--retry-delay", "10ms"}, c.flags)...)
 	address := c.Server.Await(`msg=serving .*url=(\S+)`)[1]
 	token, _ := os.ReadFile(filepath.Join(c.Data, "admin-token"))
-	if _, c.listen, _ = strings.Cut(address, "://"); c.URL != address {
-		c.URL, c.Token = address, cmp.Or(strings.TrimSpace(string(token)), c.Token)
+	_, c.listen, _ = strings.Cut(address, "://")
+	if c.URL != address {
+		c.URL = address
+		c.Token = cmp.Or(strings.TrimSpace(string(token)), c.Token)
 	}
 }
 
@@ -95,7 +97,9 @@ func (c *Cluster) Serve(flags ...string) {
 func (c *Cluster) Sibling(name string) *Cluster {
 	c.Helper()
 	other := c.As(c.Token)
-	other.Data, other.listen, other.flags = filepath.Join(c.Root, name), Loopback()+":0", slices.Clone(c.flags)
+	other.Data = filepath.Join(c.Root, name)
+	other.listen = Loopback() + ":0"
+	other.flags = slices.Clone(c.flags)
 	other.Serve("--secret-key-file", filepath.Join(c.Data, "secret-key"))
 	return other
 }
@@ -103,7 +107,8 @@ func (c *Cluster) Sibling(name string) *Cluster {
 // Command returns one that acts as the administrator.
 func (c *Cluster) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(c.Baton, args...) //nolint:noctx // Start's clean-up ends what lasts
-	cmd.Dir, cmd.Env = c.Root, append(slices.Clip(c.Env), "BATON_SERVER="+c.URL, "BATON_TOKEN="+c.Token)
+	cmd.Dir = c.Root
+	cmd.Env = append(slices.Clip(c.Env), "BATON_SERVER="+c.URL, "BATON_TOKEN="+c.Token)
 	return cmd
 }
 
@@ -138,7 +143,8 @@ func (c *Cluster) Feed(input string, args ...string) string {
 	c.Helper()
 	var diagnostics strings.Builder
 	cmd := c.Command(args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &diagnostics
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stderr = &diagnostics
 	out, err := cmd.Output()
 	if err != nil {
 		c.Fatalf("baton %s: %v\n%s%s", strings.Join(args, " "), err, out, &diagnostics)
@@ -198,7 +204,9 @@ func (c *Cluster) Start(name string, env []string, args ...string) *Daemon {
 	}
 	defer file.Close()
 	d := &Daemon{Cmd: c.Command(args...), cluster: c, log: file.Name(), ended: make(chan struct{})}
-	d.Env, d.Stdout, d.Stderr = append(d.Env, env...), file, file
+	d.Env = append(d.Env, env...)
+	d.Stdout = file
+	d.Stderr = file
 	if err := d.Start(); err != nil {
 		c.Fatal(err)
 	}
@@ -232,7 +240,8 @@ func (d *Daemon) Await(pattern string) (match []string) {
 	compiled := regexp.MustCompile(pattern)
 	d.cluster.Until("the output has "+pattern, func() bool {
 		ended := d.Ended()
-		if match = compiled.FindStringSubmatch(d.Output()); match == nil && ended {
+		match = compiled.FindStringSubmatch(d.Output())
+		if match == nil && ended {
 			d.cluster.Fatalf("%s ended without saying %s", d, pattern)
 		}
 		return match != nil

@@ -82,6 +82,10 @@ func (p *Puppet) Take() Leased {
 
 // Succeed ends a job, with the lines as its whole log.
 func (p *Puppet) Succeed(lease int64, lines ...byte) error {
-	_, err := p.Report(p.cluster.Context(), &rpc.ReportRequest{Lease: lease, Log: lines, Job: []byte(`{"conclusion": "success", "steps": [{"number": 1, "name": "work", "conclusion": "success"}]}`)})
+	_, err := p.Report(p.cluster.Context(), &rpc.ReportRequest{
+		Lease: lease,
+		Log:   lines,
+		Job:   []byte(`{"conclusion": "success", "steps": [{"number": 1, "name": "work", "conclusion": "success"}]}`),
+	})
 	return err
 }

@@ -45,7 +45,8 @@ func (c *Cluster) Add(name, workflow string, files map[string]string, flags ...s
 func (r *Repository) Git(args ...string) string {
 	r.Helper()
 	cmd := exec.CommandContext(r.Context(), "git", args...)
-	cmd.Dir, cmd.Env = r.Dir, r.Env
+	cmd.Dir = r.Dir
+	cmd.Env = r.Env
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		r.Fatalf("git %s: %s", args[0], out)
@@ -82,7 +83,8 @@ func (r *Repository) Runs() []store.Run {
 
 // TryDispatch starts the workflow on main, with inputs of the form NAME=VALUE.
 func (r *Repository) TryDispatch(inputs ...string) (int64, error) {
-	in, out := githubjson.Dispatch[string]{Ref: "main", Inputs: map[string]string{}, Details: true}, githubjson.Dispatched{}
+	in := githubjson.Dispatch[string]{Ref: "main", Inputs: map[string]string{}, Details: true}
+	out := githubjson.Dispatched{}
 	for _, input := range inputs {
 		name, value, _ := strings.Cut(input, "=")
 		in.Inputs[name] = value
@@ -138,7 +140,9 @@ func (c *Cluster) Succeeds(id int64) query.Run {
 func (c *Cluster) Waits(id int64, reason string) {
 	c.Helper()
 	c.Until(fmt.Sprintf("a job of run %d says: %s", id, reason), func() bool {
-		return slices.ContainsFunc(c.View(id).Jobs, func(job report.Job) bool { return strings.Contains(job.Reason, reason) })
+		return slices.ContainsFunc(c.View(id).Jobs, func(job report.Job) bool {
+			return strings.Contains(job.Reason, reason)
+		})
 	})
 }
 
@@ -186,7 +190,8 @@ func (c *Cluster) Request(method, path, body string, headers ...string) Answer {
 	if err != nil {
 		c.Fatal(err)
 	}
-	if request.Header.Set("Content-Type", "application/json"); c.Token != "" {
+	request.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	if len(body) > 1<<20 { // as curl does, so that a refusal does not come while the body is being sent

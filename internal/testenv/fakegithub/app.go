@@ -41,7 +41,9 @@ func (h *Hub) isApp(text string) bool {
 
 // allows returns the status that refuses a token, or 0.
 func (s *State) allows(text, scope, level string) int {
-	i := slices.IndexFunc(s.Tokens, func(t *Token) bool { return t.Text == text && !t.Revoked && time.Now().Before(t.Expires) })
+	i := slices.IndexFunc(s.Tokens, func(t *Token) bool {
+		return t.Text == text && !t.Revoked && time.Now().Before(t.Expires)
+	})
 	switch {
 	case text == PlainToken && scope != "checks":
 	case text != PlainToken && i < 0:
@@ -57,7 +59,9 @@ func (h *Hub) routeApp(mux *http.ServeMux) {
 		return Object{"id": AppID, "slug": "baton-acme", "html_url": h.URL + "/github-apps/baton-acme"}
 	}
 	h.route(mux, "GET /app", "app", func(request) (int, any) { return http.StatusOK, app() })
-	h.route(mux, "GET /repos/"+Repository+"/installation", "app", func(r request) (int, any) { return http.StatusOK, Object{"id": 9, "permissions": r.Installed} })
+	h.route(mux, "GET /repos/"+Repository+"/installation", "app", func(r request) (int, any) {
+		return http.StatusOK, Object{"id": 9, "permissions": r.Installed}
+	})
 	h.route(mux, "POST /app/installations/9/access_tokens", "app", makeToken)
 	h.route(mux, "DELETE /installation/token", "metadata:read", func(r request) (int, any) {
 		r.Tokens[slices.IndexFunc(r.Tokens, func(t *Token) bool { return t.Text == r.token })].Revoked = true
@@ -95,7 +99,8 @@ func makeToken(r request) (int, any) {
 	if wanted, _ := r.body["permissions"].(Object); len(wanted) > 0 {
 		token.Permissions = map[string]string{}
 		for scope, level := range wanted {
-			if token.Permissions[scope] = fmt.Sprint(level); level != r.Installed[scope] && (level != "read" || r.Installed[scope] != "write") {
+			token.Permissions[scope] = fmt.Sprint(level)
+			if level != r.Installed[scope] && (level != "read" || r.Installed[scope] != "write") {
 				return problem(http.StatusUnprocessableEntity, "The permissions requested are not granted to this installation.")
 			}
 		}
@@ -117,6 +122,13 @@ func (h *Hub) register(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	code := rand.Text()
-	h.With(func(s *State) { s.code, s.Webhook, s.Installed = code, manifest.Hook.URL, manifest.Permissions })
-	http.Redirect(w, r, manifest.Redirect+"?"+url.Values{"code": {code}, "state": {r.URL.Query().Get("state")}}.Encode(), http.StatusFound)
+	h.With(func(s *State) {
+		s.code = code
+		s.Webhook = manifest.Hook.URL
+		s.Installed = manifest.Permissions
+	})
+	http.Redirect(w, r, manifest.Redirect+"?"+url.Values{
+		"code":  {code},
+		"state": {r.URL.Query().Get("state")},
+	}.Encode(), http.StatusFound)
 }

@@ -90,19 +90,39 @@ func New(tb testing.TB, dir string) *Hub {
 	if err = cmp.Or(keyErr, err); err != nil {
 		tb.Fatal(err)
 	}
-	h := &Hub{tb: tb, Dir: dir, key: key, state: State{
-		TokenLife: time.Hour, Pulls: map[int]*Pull{},
-		Installed: map[string]string{"metadata": "read", "checks": "write", "contents": "write", "pull_requests": "write", "issues": "write", "packages": "read"},
-	}}
+	h := &Hub{
+		tb:  tb,
+		Dir: dir,
+		key: key,
+		state: State{
+			TokenLife: time.Hour,
+			Pulls:     map[int]*Pull{},
+			Installed: map[string]string{
+				"metadata":      "read",
+				"checks":        "write",
+				"contents":      "write",
+				"pull_requests": "write",
+				"issues":        "write",
+				"packages":      "read",
+			},
+		},
+	}
 	mux := http.NewServeMux()
 	h.routeApp(mux)
 	h.routeRepository(mux)
 	const prefix = "/" + Repository + ".git"
-	backend := &cgi.Handler{Path: git, Args: []string{"-c", "http.receivepack=true", "http-backend"}, Root: prefix, Env: []string{"GIT_PROJECT_ROOT=" + dir + "/.git", "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{
+		Path: git,
+		Args: []string{"-c", "http.receivepack=true", "http-backend"},
+		Root: prefix,
+		Env:  []string{"GIT_PROJECT_ROOT=" + dir + "/.git", "GIT_HTTP_EXPORT_ALL=1"},
+	}
 	mux.HandleFunc(prefix+"/", func(w http.ResponseWriter, r *http.Request) {
 		_, token, _ := r.BasicAuth()
-		level, allowed := map[bool]string{false: "read", true: "write"}[strings.Contains(r.URL.String(), "receive-pack")], false
-		if h.With(func(s *State) { allowed = s.allows(token, "contents", level) == 0 }); !allowed {
+		level := map[bool]string{false: "read", true: "write"}[strings.Contains(r.URL.String(), "receive-pack")]
+		allowed := false
+		h.With(func(s *State) { allowed = s.allows(token, "contents", level) == 0 })
+		if !allowed {
 			http.Error(w, "no", http.StatusForbidden)
 			return
 		}
@@ -133,7 +153,10 @@ type request struct {
 func problem(status int, message string) (int, any) { return status, Object{"message": message} }
 
 func invalid(field string) (int, any) {
-	return http.StatusUnprocessableEntity, Object{"message": "Validation Failed", "errors": []Object{{"field": field, "code": "invalid"}}}
+	return http.StatusUnprocessableEntity, Object{
+		"message": "Validation Failed",
+		"errors":  []Object{{"field": field, "code": "invalid"}},
+	}
 }
 
 // route needs a token with "SCOPE:LEVEL", or an App's with "app", or with "" nothing.
@@ -141,7 +164,12 @@ func (h *Hub) route(mux *http.ServeMux, pattern, needs string, answer func(reque
 	mux.HandleFunc(strings.Replace(pattern, " ", " /api/v3", 1), func(w http.ResponseWriter, r *http.Request) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		in := request{Request: r, State: &h.state, token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), header: w.Header()}
+		in := request{
+			Request: r,
+			State:   &h.state,
+			token:   strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
+			header:  w.Header(),
+		}
 		_ = json.NewDecoder(r.Body).Decode(&in.body) // many have none
 		status, body := h.serve(in, needs, answer)
 		w.Header().Set("Content-Type", "application/json")
@@ -151,7 +179,8 @@ func (h *Hub) route(mux *http.ServeMux, pattern, needs string, answer func(reque
 }
 
 func (h *Hub) serve(r request, needs string, answer func(request) (int, any)) (int, any) {
-	trouble, now := None, time.Now()
+	trouble := None
+	now := time.Now()
 	if r.Trouble != nil {
 		trouble = r.Trouble(r.Request)
 	}
@@ -169,12 +198,22 @@ func (h *Hub) serve(r request, needs string, answer func(request) (int, any)) (i
 		return problem(http.StatusServiceUnavailable, "Service Unavailable")
 	case trouble == PrimaryLimit:
 		r.limitedUntil = now.Truncate(time.Second).Add(time.Second)
-		maps.Copy(r.header, http.Header{"X-Ratelimit-Limit": {"5000"}, "X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {fmt.Sprint(r.limitedUntil.Unix())}})
-		return http.StatusForbidden, Object{"message": "API rate limit exceeded for installation ID 9", "documentation_url": docs}
+		maps.Copy(r.header, http.Header{
+			"X-Ratelimit-Limit":     {"5000"},
+			"X-Ratelimit-Remaining": {"0"},
+			"X-Ratelimit-Reset":     {fmt.Sprint(r.limitedUntil.Unix())},
+		})
+		return http.StatusForbidden, Object{
+			"message":           "API rate limit exceeded for installation ID 9",
+			"documentation_url": docs,
+		}
 	case trouble == SecondaryLimit:
 		r.limitedUntil = now.Add(time.Second)
 		r.header.Set("Retry-After", "1")
-		return http.StatusTooManyRequests, Object{"message": "You have exceeded a secondary rate limit.", "documentation_url": docs + "#about-secondary-rate-limits"}
+		return http.StatusTooManyRequests, Object{
+			"message":           "You have exceeded a secondary rate limit.",
+			"documentation_url": docs + "#about-secondary-rate-limits",
+		}
 	case needs == "app" && !h.isApp(r.token):
 		return problem(http.StatusUnauthorized, "A JSON web token could not be decoded")
 	case level != "" && r.allows(r.token, scope, level) != 0:
@@ -193,7 +232,8 @@ func page[T any](r request, parameter string, all []T) []T {
 	query := r.URL.Query()
 	size, _ := strconv.Atoi(cmp.Or(query.Get("per_page"), "30"))
 	number, _ := strconv.Atoi(strings.TrimPrefix(cmp.Or(query.Get(parameter), "1"), "v1_"))
-	if size = min(size, 100); number*size < len(all) {
+	size = min(size, 100)
+	if number*size < len(all) {
 		query.Set(parameter, fmt.Sprint(map[string]string{"cursor": "v1_"}[parameter], number+1))
 		r.header.Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.Path, query.Encode()))
 	}
@@ -223,7 +263,13 @@ func (h *Hub) Post(w Webhook) int {
 	if err != nil {
 		h.tb.Fatal(err)
 	}
-	r.Close, r.Header = true, http.Header{"Content-Type": {"application/json"}, "X-Github-Delivery": {w.ID}, "X-Github-Event": {w.Event}, "X-Hub-Signature-256": {w.Signature}}
+	r.Close = true
+	r.Header = http.Header{
+		"Content-Type":        {"application/json"},
+		"X-Github-Delivery":   {w.ID},
+		"X-Github-Event":      {w.Event},
+		"X-Hub-Signature-256": {w.Signature},
+	}
 	answer, err := http.DefaultClient.Do(r)
 	if err != nil {
 		return 0
@@ -238,8 +284,13 @@ func (h *Hub) Send(event, sender string, payload Object) Webhook {
 	status := h.Post(w)
 	h.With(func(s *State) {
 		s.deliveries = slices.Insert(s.deliveries, 0, Object{
-			"id": len(s.deliveries) + 1, "guid": w.ID, "event": event, "action": payload["action"], "status_code": status,
-			"delivered_at": time.Now().Format(time.RFC3339), "request": Object{"payload": json.RawMessage(w.Body)},
+			"id":           len(s.deliveries) + 1,
+			"guid":         w.ID,
+			"event":        event,
+			"action":       payload["action"],
+			"status_code":  status,
+			"delivered_at": time.Now().Format(time.RFC3339),
+			"request":      Object{"payload": json.RawMessage(w.Body)},
 		})
 	})
 	return w

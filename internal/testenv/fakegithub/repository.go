@@ -50,7 +50,14 @@ type Annotation struct {
 }
 
 func (h *Hub) repository() Object {
-	return Object{"id": RepositoryID, "name": "models", "full_name": Repository, "default_branch": "main", "visibility": "internal", "owner": Object{"login": "acme", "id": 42}}
+	return Object{
+		"id":             RepositoryID,
+		"name":           "models",
+		"full_name":      Repository,
+		"default_branch": "main",
+		"visibility":     "internal",
+		"owner":          Object{"login": "acme", "id": 42},
+	}
 }
 
 // Describe returns a pull request as a payload has it.
@@ -60,8 +67,13 @@ func (h *Hub) Describe(p Pull) Object {
 		head = Object{"id": 666, "full_name": "mallory/models"}
 	}
 	return Object{
-		"number": p.Number, "state": "open", "user": Object{"login": "mallory"}, "updated_at": time.Now().Format(time.RFC3339), "mergeable": nil,
-		"head": Object{"ref": p.Branch, "sha": p.Head, "repo": head}, "base": Object{"ref": "main", "repo": h.repository()},
+		"number":     p.Number,
+		"state":      "open",
+		"user":       Object{"login": "mallory"},
+		"updated_at": time.Now().Format(time.RFC3339),
+		"mergeable":  nil,
+		"head":       Object{"ref": p.Branch, "sha": p.Head, "repo": head},
+		"base":       Object{"ref": "main", "repo": h.repository()},
 	}
 }
 
@@ -86,7 +98,8 @@ func (h *Hub) routeRepository(mux *http.ServeMux) {
 	h.route(mux, "GET"+repo+"/pulls/{number}", "pull_requests:read", func(r request) (int, any) {
 		p := pull(r)
 		described := h.Describe(*p)
-		if p.Unready--; p.Unready < 0 {
+		p.Unready--
+		if p.Unready < 0 {
 			described["mergeable"], described["merge_commit_sha"] = !p.Conflicting, p.Merge
 		}
 		return http.StatusOK, described
@@ -132,7 +145,8 @@ func (h *Hub) routeRepository(mux *http.ServeMux) {
 // update returns the field that GitHub would refuse, if any.
 func (c *Check) update(body Object) string {
 	next := *c
-	next.Output.Summary, next.Actions = nil, slices.Clone(c.Actions)
+	next.Output.Summary = nil
+	next.Actions = slices.Clone(c.Actions)
 	text, _ := json.Marshal(body) // it came as JSON
 	switch err := json.Unmarshal(text, &next); {
 	case err != nil || next.Name == "" || len(next.Commit) != 40:
@@ -153,7 +167,8 @@ func (c *Check) update(body Object) string {
 			return "actions"
 		}
 	}
-	next.Annotations, next.Output.Annotations = append(next.Annotations, next.Output.Annotations...), nil
+	next.Annotations = append(next.Annotations, next.Output.Annotations...)
+	next.Output.Annotations = nil
 	next.Output.Count = len(next.Annotations)
 	*c = next
 	return ""

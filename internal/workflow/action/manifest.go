@@ -121,7 +121,9 @@ func Parse(file, text string) (*Manifest, error) {
 		Entry:     [...]string{entry("pre", "pre-entrypoint"), entry("main", "entrypoint"), entry("post", "post-entrypoint")},
 		Condition: [...]*schema.Node{Pre: cmp.Or(runs.Get("pre-if"), always), Post: cmp.Or(runs.Get("post-if"), always)},
 		Steps:     workflow.ConvertSteps(runs.Get("steps"), &problems),
-		Image:     runs.Get("image").Text(), Args: runs.Get("args"), Env: runs.Get("env"),
+		Image:     runs.Get("image").Text(),
+		Args:      runs.Get("args"),
+		Env:       runs.Get("env"),
 	}
 	for name, input := range root.Get("inputs").Entries() {
 		m.Inputs = append(m.Inputs, Input{name.Text(), input.Get("default"), input.Get("deprecationMessage").Text()})
@@ -148,9 +150,11 @@ func checkRuns(runs *schema.Node, using string, problems *schema.Problems) {
 var rootType = sync.OnceValue(func() *schema.Type {
 	const stepContexts = "github inputs strategy matrix steps job runner env"
 	type fields = schema.Fields
-	text, nonEmpty := schema.String(), schema.NonEmpty()
+	text := schema.String()
+	nonEmpty := schema.NonEmpty()
 	inStep := schema.Contexts(stepContexts, workflow.HashFiles())
-	stepText, stepTexts := text.With(inStep), schema.MapOf(text).With(inStep)
+	stepText := text.With(inStep)
+	stepTexts := schema.MapOf(text).With(inStep)
 	step := func(own fields, required ...string) *schema.Type {
 		own["name"], own["id"], own["if"], own["env"] = stepText, nonEmpty, workflow.StepCondition(stepContexts), stepTexts
 		own["continue-on-error"] = schema.Bool().With(inStep)
@@ -167,14 +171,28 @@ var rootType = sync.OnceValue(func() *schema.Type {
 		"inputs": schema.MapOf(open(fields{
 			"default": text.With(schema.Contexts("github strategy matrix job runner", workflow.HashFiles())),
 		})),
-		"outputs": schema.MapOf(schema.Struct(fields{"description": text, "value": text.With(schema.Contexts(stepContexts))})),
+		"outputs": schema.MapOf(schema.Struct(fields{
+			"description": text,
+			"value":       text.With(schema.Contexts(stepContexts)),
+		})),
 		"runs": schema.Struct(fields{
-			"using": nonEmpty,
-			"main":  nonEmpty, "pre": nonEmpty, "post": nonEmpty, "pre-if": stageCondition, "post-if": stageCondition,
-			"image": nonEmpty, "entrypoint": nonEmpty, "pre-entrypoint": nonEmpty, "post-entrypoint": nonEmpty,
-			"args": schema.ListOf(text.With(schema.Contexts("inputs"))),
-			"env":  schema.MapOf(text).With(schema.Contexts("inputs")),
-			"steps": schema.ListOf(step(fields{"run": stepText, "shell": stepText, "working-directory": stepText}, "run", "shell").
+			"using":           nonEmpty,
+			"main":            nonEmpty,
+			"pre":             nonEmpty,
+			"post":            nonEmpty,
+			"pre-if":          stageCondition,
+			"post-if":         stageCondition,
+			"image":           nonEmpty,
+			"entrypoint":      nonEmpty,
+			"pre-entrypoint":  nonEmpty,
+			"post-entrypoint": nonEmpty,
+			"args":            schema.ListOf(text.With(schema.Contexts("inputs"))),
+			"env":             schema.MapOf(text).With(schema.Contexts("inputs")),
+			"steps": schema.ListOf(step(fields{
+				"run":               stepText,
+				"shell":             stepText,
+				"working-directory": stepText,
+			}, "run", "shell").
 				Or(step(fields{"uses": nonEmpty, "with": stepTexts}, "uses"))),
 		}, "using"),
 	}, "runs")

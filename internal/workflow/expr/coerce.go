@@ -69,7 +69,8 @@ func compare(a, b Value) (int, bool) {
 	if a.kind == KindString && b.kind == KindString {
 		return strings.Compare(fold(a.text), fold(b.text)), true
 	}
-	x, y := a.Number(), b.Number()
+	x := a.Number()
+	y := b.Number()
 	return cmp.Compare(x, y), !math.IsNaN(x) && !math.IsNaN(y)
 }
 
@@ -135,7 +136,8 @@ func equalFold(a, b string) bool {
 		if x != y && foldRune(x) != foldRune(y) {
 			return false
 		}
-		a, b = a[xSize:], b[ySize:]
+		a = a[xSize:]
+		b = b[ySize:]
 	}
 	return a == b
 }

@@ -30,8 +30,13 @@ func parse(t *testing.T, source string) *expr.Expr {
 
 func TestNumbersPrintWithFifteenDigits(t *testing.T) {
 	for n, want := range map[float64]string{
-		3.10: "3.1", 100000: "100000", 1e15: "1E+15", 999999999999999: "999999999999999",
-		0.0001: "0.0001", 0.00001: "1E-05", 1345678912345678912: "1.34567891234568E+18",
+		3.10:                "3.1",
+		100000:              "100000",
+		1e15:                "1E+15",
+		999999999999999:     "999999999999999",
+		0.0001:              "0.0001",
+		0.00001:             "1E-05",
+		1345678912345678912: "1.34567891234568E+18",
 	} {
 		if got := expr.Number(n).String(); got != want {
 			t.Errorf("%v prints as %s, want %s", n, got, want)
@@ -75,7 +80,8 @@ func TestReferences(t *testing.T) {
 }
 
 func TestLargeObjectsIgnoreCaseLikeSmallOnes(t *testing.T) {
-	object, exact := expr.NewObject(), expr.NewCaseSensitiveObject()
+	object := expr.NewObject()
+	exact := expr.NewCaseSensitiveObject()
 	for i := range 40 {
 		object.Set(fmt.Sprint("Key", i), expr.Number(float64(i)))
 		exact.Set(fmt.Sprint("Key", i), expr.Number(float64(i)))

@@ -59,7 +59,8 @@ func (ev *evaluator) call(n *node) (Value, error) {
 }
 
 func (ev *evaluator) spend(characters int) error {
-	if ev.memory -= 2 * characters; ev.memory < 0 {
+	ev.memory -= 2 * characters
+	if ev.memory < 0 {
 		return errMemory
 	}
 	return nil
@@ -136,7 +137,8 @@ func (ev *evaluator) format(args []*node) (Value, error) {
 			if err != nil {
 				return Value{}, err
 			}
-			piece, evaluated[argument] = v.String(), v.String()
+			piece = v.String()
+			evaluated[argument] = v.String()
 		}
 		if err := ev.spend(len(piece)); err != nil {
 			return Value{}, err

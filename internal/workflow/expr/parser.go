@@ -98,7 +98,8 @@ type parser struct {
 
 func (p *parser) advance() token {
 	if p.err == nil {
-		p.last, p.next = p.next, nextToken(p.source, p.next)
+		p.last = p.next
+		p.next = nextToken(p.source, p.next)
 	}
 	return p.last
 }
@@ -154,10 +155,12 @@ func branch(op operator, name string, args ...*node) *node {
 // add flattens chains of && and ||, which GitHub does not count as nesting.
 func (n *node) add(arg *node) {
 	if arg.op == n.op && (n.op == opAnd || n.op == opOr) {
-		n.args, n.height = append(n.args, arg.args...), max(n.height, arg.height)
+		n.args = append(n.args, arg.args...)
+		n.height = max(n.height, arg.height)
 		return
 	}
-	n.args, n.height = append(n.args, arg), max(n.height, arg.height+1)
+	n.args = append(n.args, arg)
+	n.height = max(n.height, arg.height+1)
 }
 
 func (p *parser) or() *node  { return p.chain(opOr, "||", p.and) }

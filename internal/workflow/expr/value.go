@@ -156,7 +156,8 @@ func (o *Object) Set(key string, v Value) *Object {
 		o.values[i] = v
 		return o
 	}
-	o.keys, o.values = append(o.keys, key), append(o.values, v)
+	o.keys = append(o.keys, key)
+	o.values = append(o.values, v)
 	if len(o.keys) > maxScannedKeys {
 		if o.positions == nil {
 			o.positions = make(map[string]int, 2*len(o.keys))

@@ -62,7 +62,11 @@ func (c *checker) scalar(raw *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 	n, parsed := c.expressions(raw, vocabulary)
 	switch {
 	case n.Kind == Insert:
-		c.problems.Add(Problem{Pos: n.Pos, Message: "The directive 'insert' is not allowed in this context", Hint: "use it as the key of a mapping"})
+		c.problems.Add(Problem{
+			Pos:     n.Pos,
+			Message: "The directive 'insert' is not allowed in this context",
+			Hint:    "use it as the key of a mapping",
+		})
 		return raw
 	case t.Condition && parsed:
 		return c.condition(n, t, vocabulary)
@@ -106,13 +110,18 @@ func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 	var computedKey, refusedKey bool
 	for rawKey, value := range n.Entries() {
 		if rawKey.Kind != Scalar {
-			c.problems.Add(Problem{Pos: rawKey.Pos, Message: "A key must be text", Hint: "an expression is written ${{ ... }}"})
+			c.problems.Add(Problem{
+				Pos:     rawKey.Pos,
+				Message: "A key must be text",
+				Hint:    "an expression is written ${{ ... }}",
+			})
 			refusedKey = true
 			continue
 		}
 		key, parsed := c.expressions(rawKey, vocabulary)
 		if key.Kind != Scalar || !parsed {
-			key.expected, computedKey = String(), true
+			key.expected = String()
+			computedKey = true
 			out.Pairs = append(out.Pairs, Pair{key, c.value(value, Any(), vocabulary)})
 			continue
 		}
@@ -123,7 +132,8 @@ func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 		}
 		seen[strings.ToLower(name)] = true
 		var valueType *Type
-		if valueType, shapes = narrow(shapes, name); valueType == nil {
+		valueType, shapes = narrow(shapes, name)
+		if valueType == nil {
 			c.problems.Add(Problem{Pos: key.Pos, Message: unexpected(name), Hint: keyHint(name, shapes, all)})
 			refusedKey = true
 			continue

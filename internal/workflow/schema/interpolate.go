@@ -71,7 +71,8 @@ func splitExpressions(s string) (texts, sources []string, closed bool) {
 		if !found {
 			return texts, sources, true
 		}
-		end, quoted := -1, false
+		end := -1
+		quoted := false
 		for i := 0; i < len(rest) && end < 0; i++ {
 			if rest[i] == '\'' {
 				quoted = !quoted
@@ -82,7 +83,8 @@ func splitExpressions(s string) (texts, sources []string, closed bool) {
 		if end < 0 {
 			return nil, nil, false
 		}
-		sources, s = append(sources, strings.TrimSpace(rest[:end])), rest[end+2:]
+		sources = append(sources, strings.TrimSpace(rest[:end]))
+		s = rest[end+2:]
 	}
 }
 
@@ -120,7 +122,8 @@ func (c *checker) condition(n *Node, t *Type, vocabulary expr.Vocabulary) *Node 
 			return Implied("success", n.Pos)
 		}
 		var problem *Problem
-		if out.Expr, problem = parseExpression(n.Text(), vocabulary); problem != nil {
+		out.Expr, problem = parseExpression(n.Text(), vocabulary)
+		if problem != nil {
 			problem.Pos = n.Pos
 			c.problems.Add(*problem)
 			return n

@@ -55,7 +55,11 @@ func ReadYAML(file, text string, limits Limits) (*Node, error) {
 		return nil, Problems{{Pos: start, Message: EmptyFile}}
 	case len(documents) > 1:
 		second := Pos{file, documents[1].Line, documents[1].Column}
-		return nil, Problems{{Pos: second, Message: "Expected one YAML document, but a second starts here", Hint: "remove the '---' line"}}
+		return nil, Problems{{
+			Pos:     second,
+			Message: "Expected one YAML document, but a second starts here",
+			Hint:    "remove the '---' line",
+		}}
 	}
 	b := builder{file: file, maxDepth: limits.Depth, anchored: map[*yaml.Node]built{}}
 	root := b.build(documents[0].Content[0], 0)
@@ -73,7 +77,8 @@ func loadDocuments(text string) ([]yaml.Node, error) {
 			return documents, err
 		}
 		lines := strings.Split(text, "\n")
-		row, column := loadErr.Mark.Line-1, loadErr.Mark.Column-1
+		row := loadErr.Mark.Line - 1
+		column := loadErr.Mark.Column - 1
 		if row >= len(lines) || column >= utf8.RuneCountInString(lines[row]) {
 			return nil, err
 		}
@@ -95,21 +100,26 @@ func syntaxProblem(file, text string, err error) Problem {
 	}
 	p := Problem{Pos: Pos{file, loadErr.Mark.Line, loadErr.Mark.Column}, Message: "Invalid YAML: " + loadErr.Message}
 	if p.Pos.Line == 0 { // the library gives no position for a bad character
-		p.Pos, p.Hint = firstBadCharacter(file, text), "save the file as plain UTF-8 text"
+		p.Pos = firstBadCharacter(file, text)
+		p.Hint = "save the file as plain UTF-8 text"
 		return p
 	}
 	if context := loadErr.ContextMark; context.Line != 0 && context.Line != p.Pos.Line {
 		p.Message += fmt.Sprintf(" (%s that starts on line %d)", loadErr.ContextMsg, context.Line)
 	}
-	line, before := "", ""
+	line := ""
+	before := ""
 	if lines := strings.Split(text, "\n"); p.Pos.Line <= len(lines) {
-		line, before = lines[p.Pos.Line-1], lines[max(p.Pos.Line-2, 0)]
+		line = lines[p.Pos.Line-1]
+		before = lines[max(p.Pos.Line-2, 0)]
 	}
 	switch indent := strings.TrimLeft(line, " "); {
 	case strings.HasPrefix(indent, "\t"):
-		p.Message, p.Hint = "Invalid YAML: this line is indented with a tab", "indent with spaces"
+		p.Message = "Invalid YAML: this line is indented with a tab"
+		p.Hint = "indent with spaces"
 	case strings.HasPrefix(indent, "\u00a0"):
-		p.Message, p.Hint = "Invalid YAML: this line is indented with a no-break space", "indent with plain spaces"
+		p.Message = "Invalid YAML: this line is indented with a no-break space"
+		p.Hint = "indent with plain spaces"
 	case strings.Contains(before+line, gluedKey):
 		p.Hint = gluedKeyHint
 	case strings.Contains(loadErr.ContextMsg, "alias"), strings.HasPrefix(loadErr.Message, "unknown anchor"):
@@ -127,7 +137,8 @@ func firstBadCharacter(file, text string) Pos {
 	for _, r := range text {
 		switch {
 		case r == '\n':
-			pos.Line, pos.Col = pos.Line+1, 1
+			pos.Line = pos.Line + 1
+			pos.Col = 1
 		case r == utf8.RuneError, unicode.IsControl(r) && !unicode.IsSpace(r):
 			return pos
 		default:
@@ -157,7 +168,8 @@ func (b *builder) build(y *yaml.Node, depth int) built {
 	switch y.Kind {
 	case yaml.AliasNode:
 		var complete bool
-		if result, complete = b.anchored[y.Alias]; !complete {
+		result, complete = b.anchored[y.Alias]
+		if !complete {
 			b.problems.Addf(pos, "The alias '%s' is inside the value that it names", y.Value)
 		}
 	case yaml.ScalarNode:
@@ -166,7 +178,11 @@ func (b *builder) build(y *yaml.Node, depth int) built {
 		result = b.collection(y, pos, depth)
 	}
 	if depth+result.height > b.maxDepth && len(b.problems) == 0 {
-		b.problems.Add(Problem{Pos: pos, Message: "Maximum object depth exceeded", Hint: fmt.Sprintf("nest at most %d levels", b.maxDepth)})
+		b.problems.Add(Problem{
+			Pos:     pos,
+			Message: "Maximum object depth exceeded",
+			Hint:    fmt.Sprintf("nest at most %d levels", b.maxDepth),
+		})
 	}
 	if y.Anchor != "" {
 		b.anchored[y] = result
@@ -201,7 +217,8 @@ func (b *builder) collection(y *yaml.Node, pos Pos, depth int) built {
 		result.node.Items = children
 		return result
 	}
-	result.node.Kind, result.node.Pairs = Mapping, make([]Pair, len(children)/2)
+	result.node.Kind = Mapping
+	result.node.Pairs = make([]Pair, len(children)/2)
 	for i := range result.node.Pairs {
 		result.node.Pairs[i] = Pair{children[2*i], children[2*i+1]}
 	}
@@ -221,12 +238,19 @@ func (b *builder) scalar(y *yaml.Node, pos Pos) expr.Value {
 		return expr.String(y.Value)
 	}
 	kind, known := map[string]expr.Kind{
-		"!!null": expr.KindNull, "!!bool": expr.KindBool, "!!int": expr.KindNumber, "!!float": expr.KindNumber,
+		"!!null":  expr.KindNull,
+		"!!bool":  expr.KindBool,
+		"!!int":   expr.KindNumber,
+		"!!float": expr.KindNumber,
 	}[y.ShortTag()]
 	v := plainScalar(y.Value)
 	switch {
 	case !known:
-		b.problems.Add(Problem{Pos: pos, Message: fmt.Sprintf("Unexpected tag '%s'", y.LongTag()), Hint: "quote text that starts with '!'"})
+		b.problems.Add(Problem{
+			Pos:     pos,
+			Message: fmt.Sprintf("Unexpected tag '%s'", y.LongTag()),
+			Hint:    "quote text that starts with '!'",
+		})
 	case style != "":
 		b.problems.Addf(pos, "The scalar style '%s' on line %d and column %d is not valid with the tag '%s'", style, pos.Line, pos.Col, y.LongTag())
 	case v.Kind() != kind:

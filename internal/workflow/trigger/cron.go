@@ -59,7 +59,8 @@ func sundayAsZero(field string) string {
 // daylight saving skips fires when the gap ends, and one that it repeats fires once.
 func (s Schedule) Next(t time.Time) time.Time {
 	for wall := wallClock(t.In(s.zone)); ; {
-		if wall = s.onWallClock.Next(wall); wall.IsZero() {
+		wall = s.onWallClock.Next(wall)
+		if wall.IsZero() {
 			return wall
 		}
 		if tick := s.firstInstant(wall); tick.After(t) {

@@ -32,7 +32,8 @@ func Inputs(on *workflow.Event, given map[string]string, scope expr.Scope) (*exp
 	if size > maxInputCharacters {
 		return nil, fmt.Errorf("%s: the inputs are longer than %d characters in all", on.Pos, maxInputCharacters)
 	}
-	values, inputs := expr.ObjectOf(given), expr.NewObject()
+	values := expr.ObjectOf(given)
+	inputs := expr.NewObject()
 	for _, input := range on.Inputs {
 		value, ok := values.Lookup(input.Name)
 		if !ok {

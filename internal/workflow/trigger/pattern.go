@@ -27,15 +27,18 @@ func compilePattern(text string) (p pattern, err error) {
 func translatePattern(text string) (string, error) {
 	rest := strings.TrimPrefix(text, "!")
 	var out strings.Builder
-	quantifiable, segmentStart := false, true
+	quantifiable := false
+	segmentStart := true
 	for rest != "" {
 		var piece string
-		size, single := 1, false
+		size := 1
+		single := false
 		switch c := rest[0]; {
 		case strings.HasPrefix(rest, "**/") && segmentStart:
 			piece, size = "(?:.*/)?", 3 // also no folder at all
 		case strings.HasPrefix(rest, "**"):
-			piece, size = ".*", 2
+			piece = ".*"
+			size = 2
 		case c == '*':
 			piece = "[^/]*"
 		case c == '?' || c == '+':
@@ -48,15 +51,21 @@ func translatePattern(text string) (string, error) {
 			if size < 3 {
 				return "", errors.New("'[' must start a class such as [0-9]")
 			}
-			piece, single = "["+regexp.QuoteMeta(rest[1:size-1])+"]", true
+			piece = "[" + regexp.QuoteMeta(rest[1:size-1]) + "]"
+			single = true
 		case c == '\\' && len(rest) > 1:
-			piece, size, single = regexp.QuoteMeta(rest[1:2]), 2, true
+			piece = regexp.QuoteMeta(rest[1:2])
+			size = 2
+			single = true
 		default:
 			_, size = utf8.DecodeRuneInString(rest)
-			piece, single = regexp.QuoteMeta(rest[:size]), true
+			piece = regexp.QuoteMeta(rest[:size])
+			single = true
 		}
 		out.WriteString(piece)
-		quantifiable, segmentStart, rest = single, rest[size-1] == '/', rest[size:]
+		quantifiable = single
+		segmentStart = rest[size-1] == '/'
+		rest = rest[size:]
 	}
 	translated := "(?s)^" + out.String() + "$"
 	if _, err := syntax.Parse(translated, syntax.Perl); err != nil {

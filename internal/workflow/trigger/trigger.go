@@ -26,14 +26,16 @@ type Event struct {
 
 // Match reports whether the event passes the trigger's filters, and if not, why.
 func Match(on *workflow.Event, event Event) (reason string, ok bool) {
-	if reason = refusal(on, event); reason == "" {
+	reason = refusal(on, event)
+	if reason == "" {
 		reason = pathRefusal(on.Config, event)
 	}
 	return reason, reason == ""
 }
 
 func refusal(on *workflow.Event, event Event) string {
-	config, payload := on.Config, event.Payload
+	config := on.Config
+	payload := event.Payload
 	if types, action := ActivityTypes(on), payload.At("action").String(); types != nil && !slices.Contains(types, action) {
 		return fmt.Sprintf("activity type '%s' is not one of %s", action, strings.Join(types, ", "))
 	}
@@ -71,10 +73,15 @@ func hasFilter(config *schema.Node, key string) bool {
 }
 
 func pushRefusal(config *schema.Node, ref string) string {
-	key, other, what := "branches", "tags", "branch"
+	key := "branches"
+	other := "tags"
+	what := "branch"
 	name := strings.TrimPrefix(ref, "refs/heads/")
 	if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
-		key, other, what, name = "tags", "branches", "tag", tag
+		key = "tags"
+		other = "branches"
+		what = "tag"
+		name = tag
 	}
 	if !hasFilter(config, key) && hasFilter(config, other) {
 		return fmt.Sprintf("it runs for %s only, and '%s' is a %s", other, name, what)
@@ -99,7 +106,8 @@ func pathRefusal(config *schema.Node, event Event) string {
 	}
 	files, known := event.ChangedFiles()
 	files = files[:min(len(files), maxChangedFiles)]
-	wanted, ignored := compileFilter(config.Get("paths").Texts()), compileFilter(config.Get("paths-ignore").Texts())
+	wanted := compileFilter(config.Get("paths").Texts())
+	ignored := compileFilter(config.Get("paths-ignore").Texts())
 	switch {
 	case !known:
 	case wanted != nil && !slices.ContainsFunc(files, wanted.matches):

@@ -12,11 +12,19 @@ import (
 // Validate returns what GitHub would refuse under a workflow's `on`, and what it would ignore.
 func Validate(w *workflow.Workflow) (errs, warnings schema.Problems) {
 	if len(w.Events) == 0 {
-		errs.Add(schema.Problem{Pos: w.Root.Pos, Message: "No event triggers defined in 'on'", Hint: "add 'on: push', for example"})
+		errs.Add(schema.Problem{
+			Pos:     w.Root.Pos,
+			Message: "No event triggers defined in 'on'",
+			Hint:    "add 'on: push', for example",
+		})
 	}
 	for _, on := range w.Events {
 		if !slices.Contains(workflow.EventNames(), on.Name) {
-			errs.Add(schema.Problem{Pos: on.Pos, Message: fmt.Sprintf("'%s' is not a valid event name", on.Name), Hint: suggest.Hint(on.Name, workflow.EventNames())})
+			errs.Add(schema.Problem{
+				Pos:     on.Pos,
+				Message: fmt.Sprintf("'%s' is not a valid event name", on.Name),
+				Hint:    suggest.Hint(on.Name, workflow.EventNames()),
+			})
 		}
 		if on.Name == "workflow_dispatch" && len(on.Inputs) > maxInputs {
 			errs.Addf(on.Inputs[maxInputs].Pos, "workflow_dispatch may have at most %d inputs", maxInputs)
@@ -37,7 +45,8 @@ func Validate(w *workflow.Workflow) (errs, warnings schema.Problems) {
 }
 
 func validateFilter(on *workflow.Event, key string, errs *schema.Problems) {
-	wanted, ignored := on.Config.Get(key), on.Config.Get(key+"-ignore")
+	wanted := on.Config.Get(key)
+	ignored := on.Config.Get(key + "-ignore")
 	if wanted != nil && ignored != nil {
 		errs.Add(schema.Problem{
 			Pos:     ignored.Pos,

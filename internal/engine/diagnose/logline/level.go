@@ -34,7 +34,8 @@ func CutLevel(text []byte) (level Level, body []byte) {
 	}
 	if rest, isNpm := bytes.CutPrefix(text, []byte("npm ")); isNpm {
 		label, message, _ := bytes.Cut(rest, []byte(" "))
-		if level = levelOf(bytes.TrimSuffix(label, []byte("!"))); level != Unlabelled {
+		level = levelOf(bytes.TrimSuffix(label, []byte("!")))
+		if level != Unlabelled {
 			return level, message
 		}
 	}
@@ -46,8 +47,10 @@ func CutLevel(text []byte) (level Level, body []byte) {
 	for end < min(len(text), len("[CRITICAL]")) && isLetter(text[end]) {
 		end++
 	}
-	word, rest := text[start:end], text[end:]
-	if level = levelOf(word); len(word) == 1 {
+	word := text[start:end]
+	rest := text[end:]
+	level = levelOf(word)
+	if len(word) == 1 {
 		level = levelOfLetter(word[0])
 	}
 	if level == Unlabelled {

@@ -53,8 +53,17 @@ func TestLevels(t *testing.T) {
 		}
 	}
 	for line, want := range map[string]Level{
-		"npm ERR! no": Error, "npm warn old": Warning, "error: no": Error, "error[E0425]: no": Error, "W: no": Warning, "INFO no": Info,
-		"fatal: no": Fatal, "Error while reading": Unlabelled, "errors: 0": Unlabelled, "I am here": Unlabelled, "npm test": Unlabelled,
+		"npm ERR! no":         Error,
+		"npm warn old":        Warning,
+		"error: no":           Error,
+		"error[E0425]: no":    Error,
+		"W: no":               Warning,
+		"INFO no":             Info,
+		"fatal: no":           Fatal,
+		"Error while reading": Unlabelled,
+		"errors: 0":           Unlabelled,
+		"I am here":           Unlabelled,
+		"npm test":            Unlabelled,
 	} {
 		if got, _ := CutLevel([]byte(line)); got != want {
 			t.Errorf("%q has the level %d, not %d", line, got, want)
@@ -75,7 +84,11 @@ func TestAShapeIgnoresTimesIdsAndCounters(t *testing.T) {
 			t.Errorf("%q and %q differ", a, b)
 		}
 	}
-	for a, b := range map[string]string{"Failures: 0, Errors: 0": "Failures: 2, Errors: 0", "test_a PASSED": "test_a FAILED", "no such file: a": "no such file: b"} {
+	for a, b := range map[string]string{
+		"Failures: 0, Errors: 0": "Failures: 2, Errors: 0",
+		"test_a PASSED":          "test_a FAILED",
+		"no such file: a":        "no such file: b",
+	} {
 		if same(a, b) {
 			t.Errorf("%q and %q are the same", a, b)
 		}

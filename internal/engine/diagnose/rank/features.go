@@ -27,12 +27,16 @@ func cue(cues Cues, prior float64) Feature {
 }
 
 func flag(name string, prior float64, holds func(*Candidate) bool) Feature {
-	return Feature{Name: name, Prior: prior, value: func(c *Candidate) float64 {
-		if holds(c) {
-			return 1
-		}
-		return 0
-	}}
+	return Feature{
+		Name:  name,
+		Prior: prior,
+		value: func(c *Candidate) float64 {
+			if holds(c) {
+				return 1
+			}
+			return 0
+		},
+	}
 }
 
 // count makes a feature that grows ever more slowly with a number.
@@ -73,13 +77,17 @@ var Features = sync.OnceValue(func() []Feature {
 		cue(Progress, -1.5),
 		cue(CleanUp, -3),
 		flag("signature", 2, func(c *Candidate) bool { return c.Signature }),
-		flag("diagnostic", 2, func(c *Candidate) bool { return c.Diagnostic && !c.context.outlived && !c.context.inCleanUp }),
+		flag("diagnostic", 2, func(c *Candidate) bool {
+			return c.Diagnostic && !c.context.outlived && !c.context.inCleanUp
+		}),
 		flag("of-test", 2, func(c *Candidate) bool { return c.OfTest }),
 		flag("in-last-pass", -7, func(c *Candidate) bool { return c.InLastPass }),
 		flag("info", -1, func(c *Candidate) bool { return c.Level == logline.Info }),
 		flag("error", 0.5, func(c *Candidate) bool { return c.Level == logline.Error }),
 		flag("fatal", 1, func(c *Candidate) bool { return c.Level == logline.Fatal }),
-		flag("quiet", -1.5, func(c *Candidate) bool { return !c.Alarms() && !c.context.underHeading && !c.context.underVerdict }),
+		flag("quiet", -1.5, func(c *Candidate) bool {
+			return !c.Alarms() && !c.context.underHeading && !c.context.underVerdict
+		}),
 		flag("no-words", -4, func(c *Candidate) bool { return c.Words == 0 }),
 		flag("few-words", -1, func(c *Candidate) bool { return c.Words <= 2 && !c.Cues.Any(Exception|Crash) }),
 		flag("long", -1, func(c *Candidate) bool { return len(c.Text) > longLine }),

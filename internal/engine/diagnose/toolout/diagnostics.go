@@ -63,42 +63,57 @@ var diagnostics = []diagnostic{
 		pattern: pattern(`^error(?P<message>\[E\d+\]: .+)`),
 		example: "error[E0425]: cannot find value `x` in this scope",
 	}},
-	{doubtful: true, form: form{
-		reason:  "Before Rust 1.73, a panic gave the message and then the place.",
-		hint:    " panicked at '",
-		pattern: pattern(`^thread '.+?' panicked at '(?P<message>.+)', (?P<place>\S+:\d+):\d+$`),
-		example: "thread 'main' panicked at 'no sum', src/main.rs:2:5",
-	}},
-	{doubtful: true, form: form{
-		reason:  "A Rust program that panics gives the place, and the message on the next line.",
-		hint:    " panicked at ",
-		pattern: pattern(`^thread '.+?'(?: \(\d+\))? panicked at (?P<place>[^\s']+:\d+):\d+:$`),
-		example: "thread 'main' panicked at src/main.rs:2:5:",
-	}},
-	{needsLabel: true, form: form{
-		reason:  "Maven puts javac's line and column in brackets.",
-		hint:    ":[",
-		pattern: pattern(`^(?P<place>\S+:)\[(?P<place>\d+)(?:,\d+)?\] (?:error: )?(?P<message>.+)`),
-		example: "/w/src/A.java:[71,65] cannot find symbol",
-	}},
-	{needsLabel: true, form: form{
-		reason:  "sbt and Maven's checkers leave the label to their logger.",
-		hint:    ": ",
-		pattern: pattern(`^(?P<place>\S+\.(?:scala|java|kt)(?::\d+)+): (?P<message>.+)`),
-		example: "/w/src/A.scala:10:8: not found: value x",
-	}},
+	{
+		doubtful: true,
+		form: form{
+			reason:  "Before Rust 1.73, a panic gave the message and then the place.",
+			hint:    " panicked at '",
+			pattern: pattern(`^thread '.+?' panicked at '(?P<message>.+)', (?P<place>\S+:\d+):\d+$`),
+			example: "thread 'main' panicked at 'no sum', src/main.rs:2:5",
+		},
+	},
+	{
+		doubtful: true,
+		form: form{
+			reason:  "A Rust program that panics gives the place, and the message on the next line.",
+			hint:    " panicked at ",
+			pattern: pattern(`^thread '.+?'(?: \(\d+\))? panicked at (?P<place>[^\s']+:\d+):\d+:$`),
+			example: "thread 'main' panicked at src/main.rs:2:5:",
+		},
+	},
+	{
+		needsLabel: true,
+		form: form{
+			reason:  "Maven puts javac's line and column in brackets.",
+			hint:    ":[",
+			pattern: pattern(`^(?P<place>\S+:)\[(?P<place>\d+)(?:,\d+)?\] (?:error: )?(?P<message>.+)`),
+			example: "/w/src/A.java:[71,65] cannot find symbol",
+		},
+	},
+	{
+		needsLabel: true,
+		form: form{
+			reason:  "sbt and Maven's checkers leave the label to their logger.",
+			hint:    ": ",
+			pattern: pattern(`^(?P<place>\S+\.(?:scala|java|kt)(?::\d+)+): (?P<message>.+)`),
+			example: "/w/src/A.scala:10:8: not found: value x",
+		},
+	},
 	{form: form{
 		reason:  "Kotlin's label is a letter.",
 		hint:    "e: ",
 		pattern: pattern(`^e: (?:file://)?(?P<place>\S+\.kts?:\d+:\d+):? (?P<message>.+)`),
 		example: "e: file:///w/A.kt:3:5 Unresolved reference: x",
 	}},
-	{doubtful: true, form: form{
-		reason:  "CMake gives the place, and the message on the next lines.",
-		hint:    "CMake Error ",
-		pattern: pattern(`^CMake Error (?:at|in) (?P<place>.+?)(?: \(\w+\))?:$`),
-		example: "CMake Error at CMakeLists.txt:4 (find_package):",
-	}},
+	{
+		doubtful: true,
+		form: form{
+			reason:  "CMake gives the place, and the message on the next lines.",
+			hint:    "CMake Error ",
+			pattern: pattern(`^CMake Error (?:at|in) (?P<place>.+?)(?: \(\w+\))?:$`),
+			example: "CMake Error at CMakeLists.txt:4 (find_package):",
+		},
+	},
 	{form: form{
 		reason:  "GNU ld gives the file and the section.",
 		hint:    "undefined reference to ",

@@ -85,16 +85,45 @@ func CommitOf(c git.Commit) Commit {
 func (s Site) Run(repository repos.Repository, r store.Run) Run {
 	url := s.api(repository.Name, "/actions/runs/%d", r.ID)
 	run := Run{
-		ID: r.ID, Name: r.Name, DisplayTitle: r.Title, Path: r.Path, WorkflowID: r.WorkflowID, Number: r.Number, Attempt: r.Attempt, Event: r.Event,
-		Status: r.Status, Conclusion: orNull(r.Conclusion), HeadBranch: r.Branch(), HeadSHA: r.HeadSHA(), HeadCommit: CommitOf(r.Head),
-		Actor: user(r.Actor), TriggeringActor: user(r.TriggeringActor), Repository: s.Repository(repository), HeadRepository: s.Repository(repository),
-		PullRequests: []Pull{}, Created: stored(r.Created), Started: stored(r.Started), Updated: stored(r.Updated),
-		URL: url, HTMLURL: s.RunPage(r), JobsURL: url + "/jobs", LogsURL: url + "/logs", ArtifactsURL: url + "/artifacts",
-		CancelURL: url + "/cancel", RerunURL: url + "/rerun", WorkflowURL: s.api(repository.Name, "/actions/workflows/%d", r.WorkflowID),
+		ID:              r.ID,
+		Name:            r.Name,
+		DisplayTitle:    r.Title,
+		Path:            r.Path,
+		WorkflowID:      r.WorkflowID,
+		Number:          r.Number,
+		Attempt:         r.Attempt,
+		Event:           r.Event,
+		Status:          r.Status,
+		Conclusion:      orNull(r.Conclusion),
+		HeadBranch:      r.Branch(),
+		HeadSHA:         r.HeadSHA(),
+		HeadCommit:      CommitOf(r.Head),
+		Actor:           user(r.Actor),
+		TriggeringActor: user(r.TriggeringActor),
+		Repository:      s.Repository(repository),
+		HeadRepository:  s.Repository(repository),
+		PullRequests:    []Pull{},
+		Created:         stored(r.Created),
+		Started:         stored(r.Started),
+		Updated:         stored(r.Updated),
+		URL:             url,
+		HTMLURL:         s.RunPage(r),
+		JobsURL:         url + "/jobs",
+		LogsURL:         url + "/logs",
+		ArtifactsURL:    url + "/artifacts",
+		CancelURL:       url + "/cancel",
+		RerunURL:        url + "/rerun",
+		WorkflowURL:     s.api(repository.Name, "/actions/workflows/%d", r.WorkflowID),
 	}
 	if p := r.Pull; p != nil && p.Fork { // as on GitHub, it then lists no pull request
 		owner, name, _ := strings.Cut(p.HeadRepository, "/")
-		run.HeadRepository = Repository{ID: p.HeadRepositoryID, Name: name, FullName: p.HeadRepository, Owner: user(owner), Fork: true}
+		run.HeadRepository = Repository{
+			ID:       p.HeadRepositoryID,
+			Name:     name,
+			FullName: p.HeadRepository,
+			Owner:    user(owner),
+			Fork:     true,
+		}
 		if strings.EqualFold(p.HeadRepository, repository.Name) { // a stranger's push to Gitea must not pass for a branch
 			run.HeadRepository = Repository{Fork: true}
 		}
@@ -143,10 +172,23 @@ type Step struct {
 // Job describes one by the last of its leases.
 func (s Site) Job(r store.Run, j store.Job, leases []store.Lease) Job {
 	job := Job{
-		ID: j.ID, RunID: r.ID, RunAttempt: j.RunAttempt, Name: j.Facts.Name, WorkflowName: r.Name, HeadBranch: r.Branch(), HeadSHA: r.HeadSHA(),
-		Status: j.Status, Conclusion: orNull(j.Conclusion), Created: stored(j.Created), Started: stored(j.Created), Completed: stored(j.Completed),
-		Steps: []Step{}, Labels: append([]string{}, j.Facts.Labels...), URL: s.api(r.Repository, "/actions/jobs/%d", j.ID),
-		HTMLURL: s.page(r.Repository, "/actions/runs/%d/job/%d", r.ID, j.ID), RunURL: s.api(r.Repository, "/actions/runs/%d", r.ID),
+		ID:           j.ID,
+		RunID:        r.ID,
+		RunAttempt:   j.RunAttempt,
+		Name:         j.Facts.Name,
+		WorkflowName: r.Name,
+		HeadBranch:   r.Branch(),
+		HeadSHA:      r.HeadSHA(),
+		Status:       j.Status,
+		Conclusion:   orNull(j.Conclusion),
+		Created:      stored(j.Created),
+		Started:      stored(j.Created),
+		Completed:    stored(j.Completed),
+		Steps:        []Step{},
+		Labels:       append([]string{}, j.Facts.Labels...),
+		URL:          s.api(r.Repository, "/actions/jobs/%d", j.ID),
+		HTMLURL:      s.page(r.Repository, "/actions/runs/%d/job/%d", r.ID, j.ID),
+		RunURL:       s.api(r.Repository, "/actions/runs/%d", r.ID),
 	}
 	if j.Status == store.Delayed {
 		job.Status = store.Queued
@@ -155,7 +197,9 @@ func (s Site) Job(r store.Run, j store.Job, leases []store.Lease) Job {
 		return job
 	}
 	last := leases[len(leases)-1]
-	job.Started, job.RunnerID, job.RunnerName = stored(last.Started), &last.RunnerID, &last.RunnerName
+	job.Started = stored(last.Started)
+	job.RunnerID = &last.RunnerID
+	job.RunnerName = &last.RunnerName
 	for _, step := range last.Result.Steps {
 		status := store.Completed
 		if step.Conclusion == "" {
@@ -201,7 +245,15 @@ type Label struct {
 
 // RunnerOf describes one.
 func RunnerOf(s store.Standing) Runner {
-	runner := Runner{ID: s.ID, Name: s.Name, OS: s.OS, Status: "online", Busy: s.Used.Slots > 0, Ephemeral: s.Ephemeral, Labels: []Label{}}
+	runner := Runner{
+		ID:        s.ID,
+		Name:      s.Name,
+		OS:        s.OS,
+		Status:    "online",
+		Busy:      s.Used.Slots > 0,
+		Ephemeral: s.Ephemeral,
+		Labels:    []Label{},
+	}
 	if s.State == store.Offline {
 		runner.Status = store.Offline
 	}

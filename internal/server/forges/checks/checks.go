@@ -75,7 +75,8 @@ func (o Outbox) drain(ctx context.Context, forgeID int64) error {
 			})
 		}
 		var e *entry
-		if e, err = o.take(ctx, f); e == nil {
+		e, err = o.take(ctx, f)
+		if e == nil {
 			break
 		}
 		err = o.send(ctx, &f, *e)
@@ -87,7 +88,9 @@ func (o Outbox) drain(ctx context.Context, forgeID int64) error {
 func (o Outbox) take(ctx context.Context, f repos.Forge) (taken *entry, err error) {
 	now := time.Now()
 	next := func(q database.Querier) ([]entry, error) {
-		return database.Rows(ctx, q, func(e *entry) []any { return []any{&e.run, &e.job, &e.remote, &e.version, &e.tries, &e.name} }, `
+		return database.Rows(ctx, q, func(e *entry) []any {
+			return []any{&e.run, &e.job, &e.remote, &e.version, &e.tries, &e.name}
+		}, `
 			SELECT run_id, job_id, remote_id, version, tries, name FROM checks WHERE forge_id = $1 AND due_at <= $2
 			AND (SELECT next_write_at FROM forges WHERE id = $1) <= $2 ORDER BY due_at, job_id DESC LIMIT 1`, f.ID, database.At(now))
 	}
@@ -127,7 +130,8 @@ func (o Outbox) send(ctx context.Context, f *repos.Forge, e entry) error {
 		var due database.Time
 		tries := 0
 		if failure != nil {
-			failure, tries = fmt.Errorf("%s: %w", check.Repository, failure), e.tries+1
+			failure = fmt.Errorf("%s: %w", check.Repository, failure)
+			tries = e.tries + 1
 			if forge.StatusOf(failure) != http.StatusUnprocessableEntity && tries < maxTries { // the same request would only be refused again
 				due = database.At(forge.Backoff(failure, e.tries))
 			}

@@ -23,7 +23,14 @@ func (o Outbox) describe(ctx context.Context, f repos.Forge, e entry) (c forge.C
 	if err != nil {
 		return c, err
 	}
-	c = forge.Check{Repository: run.Repository, Commit: run.HeadSHA(), ID: fmt.Sprint(e.run, "/", e.job), RemoteID: e.remote, InDoubt: e.tries > 0, URL: o.Site.RunPage(run)}
+	c = forge.Check{
+		Repository: run.Repository,
+		Commit:     run.HeadSHA(),
+		ID:         fmt.Sprint(e.run, "/", e.job),
+		RemoteID:   e.remote,
+		InDoubt:    e.tries > 0,
+		URL:        o.Site.RunPage(run),
+	}
 	if e.job == 0 {
 		describeApproval(&c, run)
 	} else if err := o.describeJob(ctx, &c, run, e.job); err != nil {
@@ -67,11 +74,14 @@ func describeApproval(c *forge.Check, run store.Run) {
 	c.Name = run.Name + " (approval)"
 	switch {
 	case !run.Unapproved:
-		c.State, c.Title = forge.State(result.Success), "Approved by "+run.ApprovedBy
+		c.State = forge.State(result.Success)
+		c.Title = "Approved by " + run.ApprovedBy
 	case run.Status == store.Completed:
-		c.State, c.Title = forge.State(result.Cancelled), "It was not approved"
+		c.State = forge.State(result.Cancelled)
+		c.Title = "It was not approved"
 	default:
-		c.State, c.Title = forge.Unapproved, "Waiting for a maintainer's approval"
+		c.State = forge.Unapproved
+		c.Title = "Waiting for a maintainer's approval"
 		c.Summary = "This pull request is from a fork. Read its changes first: once approved, they run on your runners.\n"
 	}
 }
@@ -80,20 +90,26 @@ func (o Outbox) describeJob(ctx context.Context, c *forge.Check, run store.Run, 
 	row, rowErr := store.JobByID(ctx, o.DB, id)
 	leases, leasesErr := row.Attempts(ctx, o.DB)
 	job, err := query.Job(ctx, o.Scheduler, run, row, leases)
-	c.Name, c.URL, c.Started, c.Ended = job.Name, fmt.Sprint(c.URL, "/job/", id), job.Started, job.Ended
+	c.Name = job.Name
+	c.URL = fmt.Sprint(c.URL, "/job/", id)
+	c.Started = job.Started
+	c.Ended = job.Ended
 	recurs, recursErr := database.Value[bool](ctx, o.DB, `SELECT TRUE FROM jobs WHERE run_id = $1 AND run_attempt = $2 AND leg = $3 LIMIT 1`, run.ID, run.Attempt, row.Leg)
 	switch {
 	case !recurs && run.Status == store.Completed:
-		c.State, c.Title = forge.State(result.Skipped), fmt.Sprintf("Attempt %d has no such job", run.Attempt)
+		c.State = forge.State(result.Skipped)
+		c.Title = fmt.Sprintf("Attempt %d has no such job", run.Attempt)
 	case row.Status == store.InProgress:
-		c.State, c.Title = forge.InProgress, "Running"
+		c.State = forge.InProgress
+		c.Title = "Running"
 	case row.Status == store.Completed:
 		conclude(c, job)
 		if err == nil {
 			err = o.referToOrigins(ctx, c, run, row, job)
 		}
 	default:
-		c.State, c.Title = forge.Queued, map[store.Status]string{store.Queued: "Queued"}[row.Status]
+		c.State = forge.Queued
+		c.Title = map[store.Status]string{store.Queued: "Queued"}[row.Status]
 		c.Title = cmp.Or(c.Title, strings.Replace(job.Reason, "waiting", "Waiting", 1), "Queued")
 	}
 	return cmp.Or(rowErr, leasesErr, recursErr, err)
@@ -101,8 +117,13 @@ func (o Outbox) describeJob(ctx context.Context, c *forge.Check, run store.Run, 
 
 func conclude(c *forge.Check, job report.Job) {
 	jobs := []report.Job{job}
-	explained := report.Explanation{Findings: diagnose.Redacted(diagnose.Findings(jobs)), Notices: diagnose.Notices(jobs), Recognised: true}
-	c.State, c.Annotations = forge.State(job.Conclusion), query.Annotations(job)
+	explained := report.Explanation{
+		Findings:   diagnose.Redacted(diagnose.Findings(jobs)),
+		Notices:    diagnose.Notices(jobs),
+		Recognised: true,
+	}
+	c.State = forge.State(job.Conclusion)
+	c.Annotations = query.Annotations(job)
 	switch {
 	case len(explained.Findings) > 0:
 		c.Title = logs.OneLine(explained.Findings[0].Label() + ": " + explained.Findings[0].Summary)
@@ -111,7 +132,8 @@ func conclude(c *forge.Check, job report.Job) {
 	case job.Fault != nil: // which continue-on-error has kept from being a finding
 		c.Title = logs.OneLine(job.Fault.Message)
 	case plan.SkippedByCancellation(job.Reason): // as skipped, it would satisfy a required check
-		c.State, c.Title = forge.State(result.Cancelled), "Not run: "+logs.OneLine(job.Reason)
+		c.State = forge.State(result.Cancelled)
+		c.Title = "Not run: " + logs.OneLine(job.Reason)
 	default:
 		c.Title = strings.TrimSuffix("Skipped: "+logs.OneLine(job.Reason), ": ")
 	}

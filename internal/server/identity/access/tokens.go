@@ -50,7 +50,9 @@ type Token struct {
 type Store struct{ DB database.DB }
 
 func tokens(ctx context.Context, q database.Querier, condition string, args ...any) ([]Token, error) {
-	return database.Rows(ctx, q, func(t *Token) []any { return []any{&t.ID, &t.Name, &t.Role, &t.Created, &t.Expires, &t.Revoked} },
+	return database.Rows(ctx, q, func(t *Token) []any {
+		return []any{&t.ID, &t.Name, &t.Role, &t.Created, &t.Expires, &t.Revoked}
+	},
 		`SELECT id, name, role, created_at, expires_at, revoked_at FROM tokens WHERE `+condition, args...)
 }
 
@@ -71,12 +73,14 @@ func (s Store) Create(ctx context.Context, name string, role Role, lifetime time
 	case name != "" && !validName().MatchString(name):
 		return token, "", usererr.Invalid.Errorf("a token's name starts with a letter, and has up to 64 letters, digits, '.', '-' and '_'")
 	}
-	token, text = Token{Name: name, Role: role, Created: database.At(time.Now())}, Prefix+rand.Text()
+	token = Token{Name: name, Role: role, Created: database.At(time.Now())}
+	text = Prefix + rand.Text()
 	if lifetime > 0 {
 		token.Expires = database.At(time.Now().Add(lifetime))
 	}
 	err = s.DB.Write(ctx, func(tx *database.Tx) error {
-		if token.ID = tx.Next("tokens"); name == "" {
+		token.ID = tx.Next("tokens")
+		if name == "" {
 			token.Name = fmt.Sprintf("%s-%d", role, token.ID)
 		}
 		if !tx.Change(`INSERT INTO tokens (id, name, role, digest, created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
@@ -90,7 +94,8 @@ func (s Store) Create(ctx context.Context, name string, role Role, lifetime time
 
 // Replace makes a token in place of any that has the name.
 func (s Store) Replace(ctx context.Context, name string, role Role) (text string, err error) {
-	if err = s.Revoke(ctx, name); err == nil || usererr.KindOf(err) == usererr.NotFound {
+	err = s.Revoke(ctx, name)
+	if err == nil || usererr.KindOf(err) == usererr.NotFound {
 		_, text, err = s.Create(ctx, name, role, 0)
 	}
 	return text, err

@@ -33,7 +33,9 @@ func (i Issuer) private(k Key) (*rsa.PrivateKey, error) {
 }
 
 func (i Issuer) stored(ctx context.Context) ([]Key, error) {
-	return database.Rows(ctx, i.DB, func(k *Key) []any { return []any{&k.ID, &k.SignsFrom, &k.sealed} }, `SELECT id, signs_from, key FROM signing_keys ORDER BY signs_from DESC, id`)
+	return database.Rows(ctx, i.DB, func(k *Key) []any {
+		return []any{&k.ID, &k.SignsFrom, &k.sealed}
+	}, `SELECT id, signs_from, key FROM signing_keys ORDER BY signs_from DESC, id`)
 }
 
 // Keys lists them, the newest first. The first one is made when it is first needed.
@@ -42,7 +44,9 @@ func (i Issuer) Keys(ctx context.Context) ([]Key, error) {
 	if len(keys) > 0 || err != nil {
 		return keys, err
 	}
-	if err := i.add(ctx, time.Time{}, func(tx *database.Tx) bool { return !tx.Change(`UPDATE signing_keys SET id = id`) }); err != nil {
+	if err := i.add(ctx, time.Time{}, func(tx *database.Tx) bool {
+		return !tx.Change(`UPDATE signing_keys SET id = id`)
+	}); err != nil {
 		return nil, err
 	}
 	return i.stored(ctx)

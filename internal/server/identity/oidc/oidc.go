@@ -50,8 +50,11 @@ type Job struct {
 func (j Job) claims() map[string]string {
 	fact := func(path ...string) string { return j.Github.At(path...).String() }
 	claims := map[string]string{
-		"aud": fact("server_url") + "/" + fact("repository_owner"), "check_run_id": strconv.FormatInt(j.ID, 10), "runner_environment": "self-hosted",
-		"job_workflow_ref": j.WorkflowRef, "job_workflow_sha": j.WorkflowSHA,
+		"aud":                   fact("server_url") + "/" + fact("repository_owner"),
+		"check_run_id":          strconv.FormatInt(j.ID, 10),
+		"runner_environment":    "self-hosted",
+		"job_workflow_ref":      j.WorkflowRef,
+		"job_workflow_sha":      j.WorkflowSHA,
 		"repository_visibility": cmp.Or(fact("event", "repository", "visibility"), map[string]string{"false": "public"}[fact("event", "repository", "private")], "private"),
 	}
 	for name := range strings.FieldsSeq("actor actor_id base_ref event_name head_ref ref ref_protected ref_type repository repository_id repository_owner " +
@@ -83,7 +86,11 @@ func Grant(v *secrets.Vault, j Job) string {
 // Register adds the routes. Discovery and the key set need no token.
 func (i Issuer) Register(mux *http.ServeMux) {
 	route, _, _ := strings.Cut(rpc.IdentityPath, "?")
-	for path, answer := range map[string]func(*http.Request) (any, error){"/.well-known/openid-configuration": i.discovery, keySetPath: i.keySet, route: i.token} {
+	for path, answer := range map[string]func(*http.Request) (any, error){
+		"/.well-known/openid-configuration": i.discovery,
+		keySetPath:                          i.keySet,
+		route:                               i.token,
+	} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 			if body, err := answer(r); err != nil {
 				toolkit.WriteError(w, err)
@@ -97,8 +104,13 @@ func (i Issuer) Register(mux *http.ServeMux) {
 func (i Issuer) discovery(*http.Request) (any, error) {
 	claims := append(slices.Sorted(maps.Keys(Job{Environment: "any"}.claims())), "exp", "iat", "iss", "jti", "nbf")
 	return map[string]any{
-		"issuer": i.URL, "jwks_uri": i.URL + keySetPath, "claims_supported": claims, "scopes_supported": []string{"openid"},
-		"response_types_supported": []string{"id_token"}, "subject_types_supported": []string{"public"}, "id_token_signing_alg_values_supported": []string{"RS256"},
+		"issuer":                                i.URL,
+		"jwks_uri":                              i.URL + keySetPath,
+		"claims_supported":                      claims,
+		"scopes_supported":                      []string{"openid"},
+		"response_types_supported":              []string{"id_token"},
+		"subject_types_supported":               []string{"public"},
+		"id_token_signing_alg_values_supported": []string{"RS256"},
 	}, nil
 }
 
@@ -110,7 +122,12 @@ func (i Issuer) keySet(r *http.Request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		set.Keys = append(set.Keys, jose.JSONWebKey{Key: private.Public(), KeyID: k.ID, Algorithm: string(jose.RS256), Use: "sig"})
+		set.Keys = append(set.Keys, jose.JSONWebKey{
+			Key:       private.Public(),
+			KeyID:     k.ID,
+			Algorithm: string(jose.RS256),
+			Use:       "sig",
+		})
 	}
 	return set, err
 }
@@ -148,11 +165,20 @@ func (i Issuer) sign(ctx context.Context, claims map[string]string, now time.Tim
 	if err != nil {
 		return "", err
 	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: jose.JSONWebKey{Key: private, KeyID: keys[0].ID}}, (&jose.SignerOptions{}).WithType("JWT"))
+	signer, err := jose.NewSigner(jose.SigningKey{
+		Algorithm: jose.RS256,
+		Key:       jose.JSONWebKey{Key: private, KeyID: keys[0].ID},
+	}, (&jose.SignerOptions{}).WithType("JWT"))
 	if err != nil {
 		return "", err
 	}
-	payload := map[string]any{"iss": i.URL, "jti": rand.Text(), "iat": now.Unix(), "nbf": now.Add(-lifetime).Unix(), "exp": now.Add(lifetime).Unix()}
+	payload := map[string]any{
+		"iss": i.URL,
+		"jti": rand.Text(),
+		"iat": now.Unix(),
+		"nbf": now.Add(-lifetime).Unix(),
+		"exp": now.Add(lifetime).Unix(),
+	}
 	for name, value := range claims {
 		payload[name] = value
 	}

@@ -59,7 +59,8 @@ type Vault struct {
 
 // Open checks the key against the database. If it is another, forget removes what the old one sealed.
 func Open(ctx context.Context, db database.DB, key Key, forget bool) (*Vault, error) {
-	sealing, check := key.Derive("sealing"), key.Derive("check")
+	sealing := key.Derive("sealing")
+	check := key.Derive("check")
 	block, err := aes.NewCipher(sealing[:])
 	if err != nil {
 		return nil, err
@@ -74,7 +75,8 @@ func Open(ctx context.Context, db database.DB, key Key, forget bool) (*Vault, er
 		if !tx.Change(`INSERT INTO settings (name, value) VALUES ('key_check', $1) ON CONFLICT (name) DO UPDATE SET value = $1 WHERE settings.value <> $1`, hex.EncodeToString(check[:])) {
 			return nil
 		}
-		secrets, credentials := tx.Change(`DELETE FROM secrets`), tx.Change(`UPDATE repositories SET credentials = '' WHERE credentials <> ''`)
+		secrets := tx.Change(`DELETE FROM secrets`)
+		credentials := tx.Change(`UPDATE repositories SET credentials = '' WHERE credentials <> ''`)
 		forges := tx.Change(`UPDATE forges SET credentials = '' WHERE credentials <> ''`)
 		tx.Exec(`DELETE FROM signing_keys`) // others are made
 		tx.Exec(`DELETE FROM job_tokens`)

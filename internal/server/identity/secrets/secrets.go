@@ -74,7 +74,8 @@ func (v *Vault) Set(ctx context.Context, kind Kind, scope Scope, name, value str
 	if err := Check(name, value); err != nil {
 		return err
 	}
-	if name = strings.ToUpper(name); kind == Secrets {
+	name = strings.ToUpper(name)
+	if kind == Secrets {
 		value = v.Seal(label(scope, name), value)
 	}
 	return v.db.Write(ctx, func(tx *database.Tx) error {

@@ -71,11 +71,17 @@ func (d Depot) Fetch(ctx context.Context, user int64, ref workflow.Reference) (j
 func (d Depot) export(ctx context.Context, holder repos.Repository, ref string) (job.Fetched, error) {
 	mirror := d.Mirror(holder.ID)
 	if err := d.Refresh(ctx, holder.ID); err != nil {
-		return job.Fetched{}, &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s: %v", holder.Name, err)}
+		return job.Fetched{}, &result.Fault{
+			Cause:   result.CauseNetwork,
+			Message: fmt.Sprintf("Cannot fetch %s: %v", holder.Name, err),
+		}
 	}
 	commit, err := mirror.Commit(ctx, ref)
 	if errors.Is(err, git.ErrNoCommit) {
-		return job.Fetched{}, &result.Fault{Cause: result.CauseConfig, Message: fmt.Sprintf("%s has no tag, branch or commit '%s'", holder.Name, ref)}
+		return job.Fetched{}, &result.Fault{
+			Cause:   result.CauseConfig,
+			Message: fmt.Sprintf("%s has no tag, branch or commit '%s'", holder.Name, ref),
+		}
 	}
 	fetched := job.Fetched{Dir: filepath.Join(d.exports(holder.ID), commit.ID), Commit: commit.ID}
 	if err == nil {
@@ -97,7 +103,11 @@ func (d Depot) Resolve(ctx context.Context, l store.Lease, repository, ref strin
 	if found, err := pinned(); found || err != nil {
 		return commit, notice, err
 	}
-	fetched, err := d.Fetch(ctx, l.RepositoryID, workflow.Reference{Place: workflow.InRepository, Repository: repository, Ref: ref})
+	fetched, err := d.Fetch(ctx, l.RepositoryID, workflow.Reference{
+		Place:      workflow.InRepository,
+		Repository: repository,
+		Ref:        ref,
+	})
 	if err == nil {
 		_, err = d.DB.Change(ctx, `INSERT INTO pins (run_id, repository, ref, commit_id, notice) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
 			l.RunID, repository, ref, fetched.Commit, fetched.Notice)
@@ -114,6 +124,10 @@ func (d Depot) Pinned(ctx context.Context, l store.Lease, repository, commit str
 	if _, err := database.First(refs, err, usererr.Forbidden.Errorf("this job's run does not use that action")); err != nil {
 		return "", err
 	}
-	fetched, err := d.Fetch(ctx, l.RepositoryID, workflow.Reference{Place: workflow.InRepository, Repository: repository, Ref: commit})
+	fetched, err := d.Fetch(ctx, l.RepositoryID, workflow.Reference{
+		Place:      workflow.InRepository,
+		Repository: repository,
+		Ref:        commit,
+	})
 	return fetched.Dir, err
 }

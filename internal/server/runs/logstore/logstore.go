@@ -80,7 +80,9 @@ func (s Store) Pack(ctx context.Context, l Log, size int64, ended bool) error {
 	}
 	whole := part{start: tail[0].start}
 	for _, p := range tail {
-		whole.end, whole.lines, whole.content = p.end, whole.lines+p.lines, append(whole.content, p.content...)
+		whole.end = p.end
+		whole.lines = whole.lines + p.lines
+		whole.content = append(whole.content, p.content...)
 	}
 	if _, err := s.Blobs.Put(ctx, l.key(whole), bytes.NewReader(encoder().EncodeAll(whole.content, nil))); err != nil {
 		return err
@@ -119,10 +121,13 @@ func (s Store) Read(ctx context.Context, l Log, offset int64, emit func(block []
 
 // Locate returns the offset and the number of a line at or shortly before one, or before the end.
 func (s Store) Locate(ctx context.Context, l Log, line int64) (offset, number int64, err error) {
-	parts, err := database.Rows(ctx, s.DB, func(p *part) []any { return []any{&p.start, &p.lines} }, `SELECT start_at, lines FROM log_parts WHERE lease_id = $1 ORDER BY end_at`, l.Lease)
+	parts, err := database.Rows(ctx, s.DB, func(p *part) []any {
+		return []any{&p.start, &p.lines}
+	}, `SELECT start_at, lines FROM log_parts WHERE lease_id = $1 ORDER BY end_at`, l.Lease)
 	number = 1
 	for i, p := range parts {
-		if offset = p.start; number+p.lines > line || i == len(parts)-1 {
+		offset = p.start
+		if number+p.lines > line || i == len(parts)-1 {
 			break
 		}
 		number += p.lines

@@ -40,13 +40,17 @@ func Reckon(ctx context.Context, q database.Querier, repository int64, days int,
 		cause                      result.Cause
 		share                      matching.Share
 	}
-	runs, runsErr := database.Rows(ctx, q, func(s *sum) []any { return []any{&s.day, &s.passed, &s.failed, &s.milliseconds} }, `
+	runs, runsErr := database.Rows(ctx, q, func(s *sum) []any {
+		return []any{&s.day, &s.passed, &s.failed, &s.milliseconds}
+	}, `
 		SELECT (updated_at - $1) / 86400000, COUNT(*) FILTER (WHERE conclusion = 'success'), COUNT(*) FILTER (WHERE conclusion = 'failure'), AVG(updated_at - started_at)
 		FROM runs WHERE status = 'completed' AND conclusion IN ('success', 'failure') AND updated_at >= $1 AND $2 IN (0, repository_id) GROUP BY 1`, since, repository)
 	waits, waitsErr := database.Rows(ctx, q, func(s *sum) []any { return []any{&s.day, &s.milliseconds} }, `
 		SELECT (started_at - $1) / 86400000, AVG(started_at - queued_at) FROM leases JOIN jobs ON jobs.id = job_id
 		WHERE started_at >= $1 AND started_at >= queued_at AND $2 IN (0, repository_id) GROUP BY 1`, since, repository)
-	losses, err := database.Rows(ctx, q, func(s *sum) []any { return []any{&s.cause, database.JSON(&s.share), &s.tries, &s.milliseconds} }, `
+	losses, err := database.Rows(ctx, q, func(s *sum) []any {
+		return []any{&s.cause, database.JSON(&s.share), &s.tries, &s.milliseconds}
+	}, `
 		SELECT cause, share, COUNT(*), SUM(ended_at - started_at) FROM leases
 		WHERE started_at >= $1 AND ended_at IS NOT NULL AND cause NOT IN ('', 'cancelled') AND $2 IN (0, repository_id) GROUP BY cause, share ORDER BY cause`, since, repository)
 
@@ -56,7 +60,9 @@ func Reckon(ctx context.Context, q database.Querier, repository int64, days int,
 	}
 	for _, s := range runs {
 		d := &insights.Days[min(s.day, days-1)]
-		d.Passed, d.Failed, d.Duration = s.passed, s.failed, time.Duration(s.milliseconds)*time.Millisecond
+		d.Passed = s.passed
+		d.Failed = s.failed
+		d.Duration = time.Duration(s.milliseconds) * time.Millisecond
 	}
 	for _, s := range waits {
 		insights.Days[min(s.day, days-1)].Queued = time.Duration(s.milliseconds) * time.Millisecond
@@ -65,8 +71,11 @@ func Reckon(ctx context.Context, q database.Querier, repository int64, days int,
 		if i == 0 || s.cause != losses[i-1].cause {
 			insights.Losses = append(insights.Losses, Loss{Cause: s.cause})
 		}
-		l, hours := &insights.Losses[len(insights.Losses)-1], s.milliseconds/float64(time.Hour.Milliseconds())
-		l.Tries, l.MachineHours, l.AcceleratorHours = l.Tries+s.tries, l.MachineHours+hours, l.AcceleratorHours+hours*float64(s.share.GPUs+s.share.TPUs)
+		l := &insights.Losses[len(insights.Losses)-1]
+		hours := s.milliseconds / float64(time.Hour.Milliseconds())
+		l.Tries = l.Tries + s.tries
+		l.MachineHours = l.MachineHours + hours
+		l.AcceleratorHours = l.AcceleratorHours + hours*float64(s.share.GPUs+s.share.TPUs)
 	}
 	return insights, cmp.Or(runsErr, waitsErr, err)
 }

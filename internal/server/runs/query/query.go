@@ -32,7 +32,13 @@ type Run struct {
 
 // Report returns the run in the form of a local one.
 func (r Run) Report() *report.Report {
-	done := &report.Report{Conclusion: r.Conclusion, Started: r.Started.Time, Findings: r.Findings, Notices: r.Notices, Jobs: r.Jobs}
+	done := &report.Report{
+		Conclusion: r.Conclusion,
+		Started:    r.Started.Time,
+		Findings:   r.Findings,
+		Notices:    r.Notices,
+		Jobs:       r.Jobs,
+	}
 	if r.Status == store.Completed {
 		done.Ended = r.Updated.Time
 	}
@@ -50,10 +56,15 @@ type reader struct {
 }
 
 func newReader(ctx context.Context, s *scheduler.Scheduler) *reader {
-	return &reader{Scheduler: s, ctx: ctx, reasons: map[string]string{}, fleet: sync.OnceValues(func() ([]matching.Runner, error) {
-		fleet, err := store.ReadFleet(ctx, s.DB, time.Now())
-		return fleet.Offers(), err
-	})}
+	return &reader{
+		Scheduler: s,
+		ctx:       ctx,
+		reasons:   map[string]string{},
+		fleet: sync.OnceValues(func() ([]matching.Runner, error) {
+			fleet, err := store.ReadFleet(ctx, s.DB, time.Now())
+			return fleet.Offers(), err
+		}),
+	}
 }
 
 // Of describes an attempt.
@@ -61,13 +72,15 @@ func Of(ctx context.Context, s *scheduler.Scheduler, attempt store.Run) (Run, er
 	rows, jobsErr := attempt.Jobs(ctx, s.DB)
 	leases, leasesErr := attempt.Attempts(ctx, s.DB)
 	reviews, err := attempt.Reviews(ctx, s.DB)
-	r, run := newReader(ctx, s), Run{Run: attempt, Reviews: reviews, Jobs: []report.Job{}}
+	r := newReader(ctx, s)
+	run := Run{Run: attempt, Reviews: reviews, Jobs: []report.Job{}}
 	if err = cmp.Or(jobsErr, leasesErr, err); err != nil {
 		return run, err
 	}
 	positions := map[string]string{}
 	for _, row := range rows {
-		run.Jobs, positions[row.Leg] = append(run.Jobs, r.job(attempt, row, leases[row.OriginID])), row.Position
+		run.Jobs = append(run.Jobs, r.job(attempt, row, leases[row.OriginID]))
+		positions[row.Leg] = row.Position
 	}
 	if attempt.Status != store.Completed {
 		planner, err := s.ReadPlan(ctx, attempt.ID)
@@ -76,15 +89,19 @@ func Of(ctx context.Context, s *scheduler.Scheduler, attempt store.Run) (Run, er
 		}
 		for place := range planner.Legs() {
 			if _, stored := positions[place.Leg.Key]; !stored && place.Leg.Status != plan.Completed && place.Leg.Status != plan.Active {
-				run.Jobs, positions[place.Leg.Key] = append(run.Jobs, r.planned(attempt, planner, place)), place.Position()
+				run.Jobs = append(run.Jobs, r.planned(attempt, planner, place))
+				positions[place.Leg.Key] = place.Position()
 			}
 		}
-		slices.SortStableFunc(run.Jobs, func(a, b report.Job) int { return cmp.Compare(positions[a.Key], positions[b.Key]) })
+		slices.SortStableFunc(run.Jobs, func(a, b report.Job) int {
+			return cmp.Compare(positions[a.Key], positions[b.Key])
+		})
 	}
 	if err := addReliance(ctx, s, run); err != nil {
 		return run, err
 	}
-	run.Findings, run.Notices = diagnose.Findings(run.Jobs), diagnose.Notices(run.Jobs)
+	run.Findings = diagnose.Findings(run.Jobs)
+	run.Notices = diagnose.Notices(run.Jobs)
 	for _, notice := range attempt.Notices {
 		run.Notices = append(run.Notices, report.Notice{Summary: notice, Jobs: []string{}})
 	}
@@ -96,7 +113,9 @@ func Awaited(ctx context.Context, q database.Querier, attempt store.Run) ([]repo
 	jobs, jobsErr := store.Jobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND status = 'waiting'`, attempt.ID, attempt.Attempt)
 	all, err := repos.Repository{ID: attempt.RepositoryID}.Environments(ctx, q)
 	return slices.DeleteFunc(all, func(e repos.Environment) bool {
-		return !slices.ContainsFunc(jobs, func(job store.Job) bool { return strings.EqualFold(job.Facts.Environment, e.Name) })
+		return !slices.ContainsFunc(jobs, func(job store.Job) bool {
+			return strings.EqualFold(job.Facts.Environment, e.Name)
+		})
 	}), cmp.Or(jobsErr, err)
 }
 
@@ -110,23 +129,44 @@ func Job(ctx context.Context, s *scheduler.Scheduler, attempt store.Run, row sto
 func (r *reader) job(run store.Run, row store.Job, leases []store.Lease) report.Job {
 	facts := row.Facts
 	job := report.Job{
-		ID: facts.ID, Key: row.Leg, Name: facts.Name, Workflow: run.Path, Title: run.Title, Matrix: facts.Matrix, Environment: facts.Environment,
-		Tolerated: facts.Tolerated, Reason: cmp.Or(facts.Reason, r.reason(row)), Needs: facts.Needs, Queued: row.Created.Time, JobID: row.ID, Attempts: len(leases),
+		ID:          facts.ID,
+		Key:         row.Leg,
+		Name:        facts.Name,
+		Workflow:    run.Path,
+		Title:       run.Title,
+		Matrix:      facts.Matrix,
+		Environment: facts.Environment,
+		Tolerated:   facts.Tolerated,
+		Reason:      cmp.Or(facts.Reason, r.reason(row)),
+		Needs:       facts.Needs,
+		Queued:      row.Created.Time,
+		JobID:       row.ID,
+		Attempts:    len(leases),
 	}
 	for _, l := range leases {
 		job.History = append(job.History, report.Attempt{
-			Runner: l.RunnerName, Conclusion: l.Result.Conclusion, Fault: l.Result.Fault, Started: l.Started.Time, Ended: l.Ended.Time, LogSize: l.LogSize, Readings: l.Readings,
+			Runner:     l.RunnerName,
+			Conclusion: l.Result.Conclusion,
+			Fault:      l.Result.Fault,
+			Started:    l.Started.Time,
+			Ended:      l.Ended.Time,
+			LogSize:    l.LogSize,
+			Readings:   l.Readings,
 		})
 		if row.Status == store.InProgress || row.Status == store.Completed {
-			job.Job, job.Log = l.Result, fmt.Sprintf("baton logs %d --job %d", run.ID, row.ID)
+			job.Job = l.Result
+			job.Log = fmt.Sprintf("baton logs %d --job %d", run.ID, row.ID)
 			job.Started = l.Started.Time // by the server's clock, as the run's is
 			if row.Status == store.InProgress && l.Ended.IsZero() && l.Result.Waiting != "" {
 				job.Reason = "waiting: " + l.Result.Waiting
 			}
 		}
 	}
-	job.Conclusion, job.Fault, job.Ended = row.Conclusion, row.Fault, row.Completed.Time
-	job.Steps, job.Notices = append([]result.Step{}, job.Steps...), slices.Concat(facts.Notices, job.Notices)
+	job.Conclusion = row.Conclusion
+	job.Fault = row.Fault
+	job.Ended = row.Completed.Time
+	job.Steps = append([]result.Step{}, job.Steps...)
+	job.Notices = slices.Concat(facts.Notices, job.Notices)
 	if job.Fault != nil {
 		job.Cause = &job.Fault.Cause
 	}
@@ -145,7 +185,8 @@ func (r *reader) reason(row store.Job) string {
 		if r.reasons[text] == "" {
 			fleet, err := r.fleet()
 			reason, _ := row.Demand.Why(fleet)
-			r.reasons[text], r.err = "waiting for a runner: "+reason, cmp.Or(r.err, err)
+			r.reasons[text] = "waiting for a runner: " + reason
+			r.err = cmp.Or(r.err, err)
 		}
 		return r.reasons[text]
 	default:
@@ -156,7 +197,8 @@ func (r *reader) reason(row store.Job) string {
 // planned describes a leg about which nothing has been decided.
 func (r *reader) planned(run store.Run, planner *plan.Planner, place *plan.Place) report.Job {
 	job := planner.Describe(place)
-	if job.Steps = []result.Step{}; run.Unapproved {
+	job.Steps = []result.Step{}
+	if run.Unapproved {
 		job.Reason = fmt.Sprintf("waiting for approval, since it is from a fork; 'baton runs approve %d' gives it", run.ID)
 	} else if place.Leg.Status == plan.Blocked {
 		job.Reason = r.blocked(run.RepositoryID, place.Leg.Awaited())
@@ -167,7 +209,8 @@ func (r *reader) planned(run store.Run, planner *plan.Planner, place *plan.Place
 func (r *reader) blocked(repository int64, group string) string {
 	reason := fmt.Sprintf("waiting for concurrency group '%s'", group)
 	line, err := scheduler.Line(r.ctx, r.DB, repository, group)
-	if r.err = cmp.Or(r.err, err); len(line) > 0 {
+	r.err = cmp.Or(r.err, err)
+	if len(line) > 0 {
 		reason += fmt.Sprintf(", which is held by run %d", line[0].Run)
 	}
 	return reason

@@ -41,7 +41,10 @@ func Queue(ctx context.Context, s *scheduler.Scheduler, page database.Page) ([]W
 		}
 		rows, jobErr := store.Jobs(ctx, s.DB, `id = $1`, w.JobID)
 		for _, row := range rows {
-			queue[i].Name, queue[i].Labels, queue[i].Reason, queue[i].Since = row.Facts.Name, row.Facts.Labels, r.reason(row), row.Created
+			queue[i].Name = row.Facts.Name
+			queue[i].Labels = row.Facts.Labels
+			queue[i].Reason = r.reason(row)
+			queue[i].Since = row.Created
 		}
 		err = cmp.Or(err, jobErr)
 	}

@@ -68,7 +68,8 @@ func (c *change) adopt(row store.Run, p *livePlan) *run {
 	p.revision = row.Revision
 	c.plans.Add(row.ID, p)
 	r := &run{Run: row, livePlan: p, finished: map[string]bool{}}
-	c.byID[row.ID], c.edited = r, append(c.edited, r)
+	c.byID[row.ID] = r
+	c.edited = append(c.edited, r)
 	return r
 }
 
@@ -101,10 +102,12 @@ func (c *change) save(r *run) error {
 	waiting, err := database.Value[bool](c.ctx, c.tx, `SELECT EXISTS (SELECT 1 FROM jobs WHERE run_id = $1 AND status = 'waiting')`, r.ID)
 	switch {
 	case r.planner.Done():
-		if r.Conclusion = r.planner.Conclusion(); r.CancelledBy != "" {
+		r.Conclusion = r.planner.Conclusion()
+		if r.CancelledBy != "" {
 			r.Conclusion = result.Cancelled
 		}
-		if c.plans.Remove(r.ID); r.Unapproved {
+		c.plans.Remove(r.ID)
+		if r.Unapproved {
 			c.markCheck(r.Run, 0)
 		}
 		c.conclude(&r.Run)
@@ -127,7 +130,8 @@ func (c *change) save(r *run) error {
 }
 
 func (c *change) conclude(r *store.Run) {
-	r.Status, r.Updated = store.Completed, c.now
+	r.Status = store.Completed
+	r.Updated = c.now
 	c.announce(*r, "completed")
 	c.retireChecks(*r)
 	c.tx.Afterwards(func() {

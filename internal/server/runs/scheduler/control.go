@@ -24,8 +24,11 @@ func (s *Scheduler) Cancel(ctx context.Context, runID int64, actor string, force
 		if err != nil {
 			return err
 		}
-		r.CancelledBy, r.Halted, r.replanned = cmp.Or(r.CancelledBy, actor), r.Halted || force, true
-		if r.planner.Cancel("", "by "+actor); !force {
+		r.CancelledBy = cmp.Or(r.CancelledBy, actor)
+		r.Halted = r.Halted || force
+		r.replanned = true
+		r.planner.Cancel("", "by "+actor)
+		if !force {
 			return nil
 		}
 		jobs, err := store.Jobs(ctx, c.tx, `run_id = $1 AND run_attempt = $2 AND status <> 'completed'`, r.ID, r.Attempt)
@@ -63,8 +66,15 @@ func (s *Scheduler) Rerun(ctx context.Context, request Rerun) error {
 			return usererr.Conflict.Errorf("a run may have %d attempts", maxAttempts)
 		}
 		row := earlier
-		row.Attempt, row.TriggeringActor, row.Started, row.Notices = row.Attempt+1, request.Actor, c.now, nil
-		row.Status, row.Conclusion, row.CancelledBy, row.Halted, row.Begun = store.Queued, "", "", false, false
+		row.Attempt = row.Attempt + 1
+		row.TriggeringActor = request.Actor
+		row.Started = c.now
+		row.Notices = nil
+		row.Status = store.Queued
+		row.Conclusion = ""
+		row.CancelledBy = ""
+		row.Halted = false
+		row.Begun = false
 		c.approve(&row, request.Actor)
 		p, err := c.replanned(row, request)
 		if err != nil {
@@ -86,9 +96,11 @@ func (c *change) replanned(row store.Run, request Rerun) (*livePlan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, state := &livePlan{bundle: stored.bundle}, &stored.state
+	p := &livePlan{bundle: stored.bundle}
+	state := &stored.state
 	state.Github.SetString("run_attempt", strconv.Itoa(row.Attempt)).SetString("triggering_actor", row.TriggeringActor)
-	if state.Vars, err = c.Vault.Values(c.ctx, c.tx, secrets.Variables, secrets.Around(row.Repository)...); err != nil {
+	state.Vars, err = c.Vault.Values(c.ctx, c.tx, secrets.Variables, secrets.Around(row.Repository)...)
+	if err != nil {
 		return nil, err
 	}
 	if request.Debug {
@@ -103,7 +115,11 @@ func (c *change) replanned(row store.Run, request Rerun) (*livePlan, error) {
 		}
 	}
 	if request.Wanted == nil || state.Root.Status != plan.Completed { // as when it never began
-		p.planner, err = plan.New(p.bundle.workflow, plan.Request{Github: state.Github, Inputs: state.Root.Inputs, Vars: state.Vars})
+		p.planner, err = plan.New(p.bundle.workflow, plan.Request{
+			Github: state.Github,
+			Inputs: state.Root.Inputs,
+			Vars:   state.Vars,
+		})
 	} else if p.planner, err = plan.Resume(p.bundle.workflow, state); err == nil && !p.planner.Reopen(request.Wanted) {
 		return nil, usererr.Conflict.Errorf("run %d has no job that failed or was cancelled, or not the one named", row.ID)
 	}
@@ -128,7 +144,8 @@ func (c *change) carryOver(earlier store.Run, r *run) error {
 	jobs, err := earlier.Jobs(c.ctx, c.tx)
 	for _, job := range jobs {
 		if kept[job.Leg] {
-			job.ID, job.RunAttempt = 0, r.Attempt
+			job.ID = 0
+			job.RunAttempt = r.Attempt
 			job.Save(c.tx)
 		}
 	}

@@ -17,7 +17,8 @@ type grace struct{ lastLook, until time.Time }
 // holds is called at each look at the clock, and reports whether runners still have time to get back in touch.
 // It goes by the wall clock, as deadlines do, so that a machine's sleep or a step of the clock counts as an absence.
 func (g *grace) holds(now time.Time, lease time.Duration) bool {
-	if now = now.Round(0); now.Sub(g.lastLook).Abs() > lease/4 {
+	now = now.Round(0)
+	if now.Sub(g.lastLook).Abs() > lease/4 {
 		g.until = now.Add(lease)
 	}
 	g.lastLook = now
@@ -80,9 +81,12 @@ func (c *change) jobDue(id int64) error {
 			return err
 		}
 		reason, lasting := job.Demand.Why(fleet.Offers())
-		fault.Message, fault.Location, fault.Advice = fmt.Sprintf("No runner took the job in %v: %s", job.Facts.QueueTimeout, reason), job.Facts.RunsOn, "add runners; 'baton runners' lists them"
+		fault.Message = fmt.Sprintf("No runner took the job in %v: %s", job.Facts.QueueTimeout, reason)
+		fault.Location = job.Facts.RunsOn
+		fault.Advice = "add runners; 'baton runners' lists them"
 		if lasting {
-			fault.Cause, fault.Advice = result.CauseConfig, "ask for what a runner has, or add one that has this; 'baton runners' lists them"
+			fault.Cause = result.CauseConfig
+			fault.Advice = "ask for what a runner has, or add one that has this; 'baton runners' lists them"
 		}
 	}
 	c.finish(r, job, result.Job{Conclusion: result.Failure, Fault: fault, Refused: true})
@@ -90,7 +94,9 @@ func (c *change) jobDue(id int64) error {
 }
 
 func (c *change) memberDue(id int64) error {
-	members, err := database.Rows(c.ctx, c.tx, func(m *plan.Member) []any { return []any{&m.Run, &m.Key} }, `SELECT run_id, leg FROM group_members WHERE id = $1 AND deadline <= $2`, id, c.now)
+	members, err := database.Rows(c.ctx, c.tx, func(m *plan.Member) []any {
+		return []any{&m.Run, &m.Key}
+	}, `SELECT run_id, leg FROM group_members WHERE id = $1 AND deadline <= $2`, id, c.now)
 	if len(members) == 0 {
 		return err
 	}

@@ -51,14 +51,30 @@ func (c *change) jobOf(r *run, place *plan.Place) (store.Job, error) {
 	described := r.planner.Describe(place)
 	rule := r.policy.For(described.ID, leg.Labels)
 	job := store.Job{
-		RunID: r.ID, RunAttempt: r.Attempt, Leg: leg.Key, Position: place.Position(), Status: store.Pending, Created: c.now,
+		RunID:      r.ID,
+		RunAttempt: r.Attempt,
+		Leg:        leg.Key,
+		Position:   place.Position(),
+		Status:     store.Pending,
+		Created:    c.now,
 		Facts: store.Facts{
-			ID: described.ID, Name: described.Name, Matrix: described.Matrix, Needs: described.Needs, Labels: leg.Labels, Group: leg.RunnerGroup, Environment: leg.Environment,
+			ID:           described.ID,
+			Name:         described.Name,
+			Matrix:       described.Matrix,
+			Needs:        described.Needs,
+			Labels:       leg.Labels,
+			Group:        leg.RunnerGroup,
+			Environment:  leg.Environment,
 			QueueTimeout: c.queueTimeout(rule.QueueTimeout),
 		},
 		Demand: matching.Demand{
-			Repository: r.RepositoryID, Labels: matching.Normalize(leg.Labels), Group: strings.ToLower(leg.RunnerGroup),
-			Memory: rule.Memory, GPUs: rule.GPUs, TPUs: *cmp.Or(rule.TPUs, new(0)), Priority: *cmp.Or(rule.Priority, new(0)),
+			Repository: r.RepositoryID,
+			Labels:     matching.Normalize(leg.Labels),
+			Group:      strings.ToLower(leg.RunnerGroup),
+			Memory:     rule.Memory,
+			GPUs:       rule.GPUs,
+			TPUs:       *cmp.Or(rule.TPUs, new(0)),
+			Priority:   *cmp.Or(rule.Priority, new(0)),
 		},
 	}
 	if place.Definition != nil && place.Definition.RunsOn != nil {
@@ -73,7 +89,9 @@ func (s *Scheduler) queueTimeout(wanted time.Duration) time.Duration {
 }
 
 func (c *change) enqueue(job *store.Job) {
-	job.Status, job.Queued, job.Deadline = store.Queued, c.now, c.after(job.Facts.QueueTimeout)
+	job.Status = store.Queued
+	job.Queued = c.now
+	job.Deadline = c.after(job.Facts.QueueTimeout)
 	c.saveJob(job)
 	c.wake(wakeDispatcher, 0)
 }
@@ -97,7 +115,8 @@ func (c *change) finish(r *run, job *store.Job, outcome result.Job) {
 		return
 	}
 	r.planner.Finish(job.Leg, outcome)
-	r.finished[job.Leg], r.replanned = true, r.replanned || outcome.Conclusion != result.Success
+	r.finished[job.Leg] = true
+	r.replanned = r.replanned || outcome.Conclusion != result.Success
 	c.complete(r, job, r.planner.Place(job.Leg).Leg)
 }
 
@@ -106,8 +125,13 @@ func (c *change) fail(r *run, job *store.Job, fault *result.Fault) {
 }
 
 func (c *change) complete(r *run, job *store.Job, leg *plan.Leg) {
-	job.Status, job.Conclusion, job.Fault, job.Deadline, job.Completed = store.Completed, leg.Conclusion, leg.Fault, database.Time{}, c.now
-	job.Facts.Tolerated, job.Facts.Reason = leg.ContinueOnError && leg.Broken(), leg.Reason
+	job.Status = store.Completed
+	job.Conclusion = leg.Conclusion
+	job.Fault = leg.Fault
+	job.Deadline = database.Time{}
+	job.Completed = c.now
+	job.Facts.Tolerated = leg.ContinueOnError && leg.Broken()
+	job.Facts.Reason = leg.Reason
 	c.saveJob(job)
 	c.tx.Afterwards(func() {
 		c.Metrics.JobEnded(job.Conclusion, job.Fault)

@@ -76,7 +76,9 @@ func (c *change) lines() (lines []*line, err error) {
 			return nil, err
 		}
 		if owners[l.Repository] == nil {
-			standings, err := database.Rows(c.ctx, c.tx, func(s *standing) []any { return []any{&s.priority, &s.lastLease, &s.running} },
+			standings, err := database.Rows(c.ctx, c.tx, func(s *standing) []any {
+				return []any{&s.priority, &s.lastLease, &s.running}
+			},
 				`SELECT priority, last_lease_id, (SELECT COUNT(*) FROM leases WHERE repository_id = $1 AND ended_at IS NULL) FROM repositories WHERE id = $1`, l.Repository)
 			if err != nil {
 				return nil, err
@@ -96,7 +98,8 @@ func choose(d matching.Demand, runners []matching.Runner) (best int, roomy bool)
 		}
 		room := d.HasRoom(r)
 		if best < 0 || room && !roomy || room && d.Prefer(r, runners[best]) < 0 || !room && !roomy && r.ID < runners[best].ID {
-			best, roomy = i, room
+			best = i
+			roomy = room
 		}
 	}
 	return best, roomy
@@ -122,7 +125,8 @@ func (c *change) assign(l *line, runner *matching.Runner) error {
 		return err
 	}
 	row := rows[0]
-	if *runner, _, err = c.load(row); err != nil || runner.Obstacle != "" || !l.Suits(*runner) || !l.HasRoom(*runner) {
+	*runner, _, err = c.load(row)
+	if err != nil || runner.Obstacle != "" || !l.Suits(*runner) || !l.HasRoom(*runner) {
 		return err
 	}
 	job, err := store.JobByID(c.ctx, c.tx, l.first)
@@ -139,8 +143,10 @@ func (c *change) assign(l *line, runner *matching.Runner) error {
 	} else if passed {
 		l.owner.lastLease = c.lease(r, job, row)
 		l.owner.running++
-		if runner.Used = runner.Used.Plus(l.ShareOf(row.Offer)); row.Ephemeral {
-			row.Spent, runner.Obstacle = true, store.Draining
+		runner.Used = runner.Used.Plus(l.ShareOf(row.Offer))
+		if row.Ephemeral {
+			row.Spent = true
+			runner.Obstacle = store.Draining
 			row.Save(c.tx)
 		}
 	}
@@ -156,8 +162,10 @@ func (c *change) lease(r *run, job store.Job, runner store.Runner) (id int64) {
 		INSERT INTO leases (id, job_id, run_id, repository_id, runner_id, runner_name, session, share, started_at, expires_at, readings)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
 		id, job.ID, r.ID, r.RepositoryID, runner.ID, runner.Name, runner.Session, database.JSON(job.Demand.ShareOf(runner.Offer)), c.now, c.after(c.Lease), database.JSON(runner.Readings))
-	if c.markCheck(r.Run, job.ID); !r.Begun {
-		r.Begun, r.Status = true, store.InProgress
+	c.markCheck(r.Run, job.ID)
+	if !r.Begun {
+		r.Begun = true
+		r.Status = store.InProgress
 		c.announce(r.Run, "in_progress")
 	}
 	c.wake(wakeRunner, runner.ID)

@@ -29,7 +29,8 @@ func (c *change) replan(m plan.Member, act func(*plan.Planner)) error {
 }
 
 func (c *change) acquire(r *run, d plan.Decision) error {
-	me, name := plan.Member{Run: int(r.ID), Key: d.Leg.Key}, strings.ToLower(d.Concurrency.Group)
+	me := plan.Member{Run: int(r.ID), Key: d.Leg.Key}
+	name := strings.ToLower(d.Concurrency.Group)
 	line, err := Line(c.ctx, c.tx, r.RepositoryID, name)
 	if err != nil {
 		return err
@@ -52,7 +53,9 @@ func (c *change) acquire(r *run, d plan.Decision) error {
 			c.tx.Next("group_members"), r.RepositoryID, name, r.ID, me.Key, deadline)
 	}
 	for _, m := range displaced {
-		if err := c.replan(m, func(p *plan.Planner) { p.Cancel(m.Key, plan.Displacement(d.Concurrency.Group, m == me)) }); err != nil {
+		if err := c.replan(m, func(p *plan.Planner) {
+			p.Cancel(m.Key, plan.Displacement(d.Concurrency.Group, m == me))
+		}); err != nil {
 			return err
 		}
 	}

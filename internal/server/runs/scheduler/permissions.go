@@ -15,7 +15,8 @@ import (
 
 // permissionsOf returns what a job's tokens may do, by scope. A fork's job can only read, whatever its workflow says.
 func permissionsOf(repository repos.Repository, run store.Run, place *plan.Place) map[string]string {
-	fallback, most := workflow.RestrictedDefault(), workflow.Write
+	fallback := workflow.RestrictedDefault()
+	most := workflow.Write
 	if repository.DefaultPermissions == workflow.Write.String() {
 		fallback = workflow.PermissiveDefault()
 	}
@@ -46,7 +47,14 @@ func (s *Scheduler) Permissions(ctx context.Context, repository repos.Repository
 func (c *change) grantIdentity(task *rpc.Task, l store.Lease, place *plan.Place) {
 	github := task.Contexts.Get("github")
 	ref, commit := place.Workflow.Origin(github)
-	task.IdentityToken = oidc.Grant(c.Vault, oidc.Job{ID: l.JobID, Lease: l.ID, Github: github, Environment: place.Leg.Environment, WorkflowRef: ref, WorkflowSHA: commit})
+	task.IdentityToken = oidc.Grant(c.Vault, oidc.Job{
+		ID:          l.JobID,
+		Lease:       l.ID,
+		Github:      github,
+		Environment: place.Leg.Environment,
+		WorkflowRef: ref,
+		WorkflowSHA: commit,
+	})
 }
 
 // splitOffToken moves the secrets that hold the stand-in for GITHUB_TOKEN to where a runner that knows nothing of it does not look.

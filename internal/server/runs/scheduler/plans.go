@@ -50,20 +50,26 @@ func (s *Scheduler) keepBundle(tx *database.Tx, files project.Bundle, w *workflo
 
 func (s *Scheduler) readPlan(ctx context.Context, q database.Querier, runID int64) (storedPlan, error) {
 	var digest string
-	found, err := database.Rows(ctx, q, func(p *storedPlan) []any { return []any{&digest, &p.policy, database.JSON(&p.state)} }, `SELECT bundle, policy, state FROM plans WHERE run_id = $1`, runID)
+	found, err := database.Rows(ctx, q, func(p *storedPlan) []any {
+		return []any{&digest, &p.policy, database.JSON(&p.state)}
+	}, `SELECT bundle, policy, state FROM plans WHERE run_id = $1`, runID)
 	stored, err := database.First(found, err, usererr.Conflict.Errorf("run %d could not start, so it has nothing to run again; mend its workflow, and start a new one", runID))
 	if err != nil {
 		return stored, err
 	}
-	if stored.bundle, _ = s.bundles.Get(digest); stored.bundle != nil {
+	stored.bundle, _ = s.bundles.Get(digest)
+	if stored.bundle != nil {
 		return stored, nil
 	}
-	bundles, err := database.Rows(ctx, q, func(b *bundle) []any { return []any{&b.digest, database.JSON(&b.Bundle)} }, `SELECT digest, bundle FROM bundles WHERE digest = $1`, digest)
+	bundles, err := database.Rows(ctx, q, func(b *bundle) []any {
+		return []any{&b.digest, database.JSON(&b.Bundle)}
+	}, `SELECT digest, bundle FROM bundles WHERE digest = $1`, digest)
 	b, err := database.First(bundles, err, fmt.Errorf("the workflow of run %d is missing", runID))
 	if err == nil {
 		b.workflow, err = b.Load()
 	}
-	if stored.bundle = &b; err == nil {
+	stored.bundle = &b
+	if err == nil {
 		s.bundles.Add(digest, &b)
 	}
 	return stored, err

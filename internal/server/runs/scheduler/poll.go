@@ -46,7 +46,8 @@ func (s *Scheduler) Poll(ctx context.Context, key string, in *rpc.PollRequest) (
 		}
 		runner, leases, err := c.load(row)
 		if !arrived {
-			if arrived = true; c.ready.arrive(runner) {
+			arrived = true
+			if c.ready.arrive(runner) {
 				c.tx.Afterwards(c.work.Raise)
 			}
 		}
@@ -82,15 +83,22 @@ func (c *change) renew(row *store.Runner, in *rpc.PollRequest) {
 		})
 	}
 	readings := in.GetReadings()
-	row.Readings = report.Readings{MemoryTotal: readings.GetMemoryTotal(), MemoryAvailable: readings.GetMemoryAvailable(), DiskFree: readings.GetDiskFree()}
-	row.Leaving, row.Seen, row.OnlineUntil = row.Leaving || in.Leaving, c.now, c.after(c.Lease)
+	row.Readings = report.Readings{
+		MemoryTotal:     readings.GetMemoryTotal(),
+		MemoryAvailable: readings.GetMemoryAvailable(),
+		DiskFree:        readings.GetDiskFree(),
+	}
+	row.Leaving = row.Leaving || in.Leaving
+	row.Seen = c.now
+	row.OnlineUntil = c.after(c.Lease)
 	row.Save(c.tx)
 	c.tx.Exec(`UPDATE leases SET expires_at = $2, readings = $3 WHERE runner_id = $1 AND ended_at IS NULL`, row.ID, row.OnlineUntil, database.JSON(row.Readings))
 }
 
 // news is the difference between what a runner has and what it knows of.
 func (c *change) news(leases []store.Lease, held []*rpc.Held) (*rpc.PollResponse, error) {
-	out, size := &rpc.PollResponse{LeaseMilliseconds: c.Lease.Milliseconds()}, 0
+	out := &rpc.PollResponse{LeaseMilliseconds: c.Lease.Milliseconds()}
+	size := 0
 	for _, h := range held {
 		if !slices.ContainsFunc(leases, func(l store.Lease) bool { return l.ID == h.Lease }) {
 			out.Revoked = append(out.Revoked, h.Lease)
@@ -105,7 +113,8 @@ func (c *change) news(leases []store.Lease, held []*rpc.Held) (*rpc.PollResponse
 			if err != nil {
 				return nil, err
 			}
-			out.Assignments, size = append(out.Assignments, assignment), size+len(assignment.Task)
+			out.Assignments = append(out.Assignments, assignment)
+			size = size + len(assignment.Task)
 		}
 		if l.StopReason != "" && (!known.Stopping || l.StopAtOnce && !known.Killed) {
 			out.Stops = append(out.Stops, &rpc.Stop{Lease: l.ID, Reason: l.StopReason, AtOnce: l.StopAtOnce})
@@ -165,7 +174,8 @@ func (s *Scheduler) Report(ctx context.Context, key string, in *rpc.ReportReques
 		if logstore.Append(c.tx, l.ID, in.LogOffset, in.Log) {
 			l.LogSize += int64(len(in.Log))
 		}
-		out.LogSize, out.Ended = l.LogSize, outcome.Conclusion != "" && l.LogSize == in.LogOffset+int64(len(in.Log))
+		out.LogSize = l.LogSize
+		out.Ended = outcome.Conclusion != "" && l.LogSize == in.LogOffset+int64(len(in.Log))
 		if out.Ended && outcome.Conclusion == result.Success {
 			if err := c.keepPass(l, in.Sketch); err != nil {
 				return err

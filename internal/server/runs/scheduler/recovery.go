@@ -26,7 +26,9 @@ func (c *change) lose(l store.Lease, how string) error {
 	for i, step := range outcome.Steps {
 		if step.Conclusion == "" && !step.Started.IsZero() {
 			fault.Step = step.Name
-			outcome.Steps[i].Conclusion, outcome.Steps[i].Outcome, outcome.Steps[i].Ended = result.Failure, result.Failure, c.now.Time
+			outcome.Steps[i].Conclusion = result.Failure
+			outcome.Steps[i].Outcome = result.Failure
+			outcome.Steps[i].Ended = c.now.Time
 		}
 	}
 	if last := l.Readings; last.MemoryTotal > 0 {
@@ -36,7 +38,10 @@ func (c *change) lose(l store.Lease, how string) error {
 	note := logs.Stamp(nil, c.now.Time, 0, []byte(logs.ErrorMarker+strings.Join(append([]string{fault.Message}, fault.Evidence...), ". ")+"\n"))
 	logstore.Append(c.tx, l.ID, l.LogSize, note)
 	l.LogSize += int64(len(note))
-	outcome.Conclusion, outcome.Fault, outcome.Started, outcome.Ended = result.Failure, fault, l.Started.Time, c.now.Time
+	outcome.Conclusion = result.Failure
+	outcome.Fault = fault
+	outcome.Started = l.Started.Time
+	outcome.Ended = c.now.Time
 	return c.end(l, outcome, "")
 }
 
@@ -51,8 +56,11 @@ func (c *change) end(l store.Lease, outcome result.Job, unhealthy string) error 
 		return err
 	}
 	if fault := outcome.Fault; fault != nil && (fault.Cause == result.CauseCode || fault.Signature != "") && unhealthy != "" {
-		fault.Likely, fault.Signature, fault.Retry = false, "", false
-		fault.Cause, fault.Message = result.CauseAccelerator, fmt.Sprintf("The job failed on the runner '%s', and then %s", l.RunnerName, unhealthy)
+		fault.Likely = false
+		fault.Signature = ""
+		fault.Retry = false
+		fault.Cause = result.CauseAccelerator
+		fault.Message = fmt.Sprintf("The job failed on the runner '%s', and then %s", l.RunnerName, unhealthy)
 	}
 	l.End(c.tx, c.now, outcome)
 	if err := c.judge(l, outcome.Fault, unhealthy); err != nil {
@@ -73,7 +81,8 @@ func (c *change) end(l store.Lease, outcome result.Job, unhealthy string) error 
 		}
 		diagnose.Exhausted(outcome.Fault, l.Readings)
 	case outcome.Fault.Cause == result.CauseRunnerLost:
-		outcome.Conclusion, outcome.Fault = result.Cancelled, plan.CancelFault(l.StopReason)
+		outcome.Conclusion = result.Cancelled
+		outcome.Fault = plan.CancelFault(l.StopReason)
 	}
 	c.finish(r, &job, outcome)
 	return nil
@@ -81,7 +90,9 @@ func (c *change) end(l store.Lease, outcome result.Job, unhealthy string) error 
 
 // retry follows the table in docs/causes.md. Where it decides against one, it says why in the fault's advice.
 func (c *change) retry(r *run, job *store.Job, l store.Lease, outcome result.Job) (bool, error) {
-	fault, rule, next := outcome.Fault, r.policy.For(job.Facts.ID, job.Facts.Labels), job.Demand
+	fault := outcome.Fault
+	rule := r.policy.For(job.Facts.ID, job.Facts.Labels)
+	next := job.Demand
 	decline := func(why string) (bool, error) {
 		fault.Advice = strings.TrimPrefix(fault.Advice+"; "+why, "; ")
 		return false, nil
@@ -95,12 +106,15 @@ func (c *change) retry(r *run, job *store.Job, l store.Lease, outcome result.Job
 	case result.CauseRunnerLost, result.CauseExecutor, result.CauseNetwork, result.CauseAccelerator:
 		next.Avoid = append(slices.Clip(next.Avoid), l.RunnerID)
 	case result.CauseOutOfMemory:
-		if next.Memory, next.Uncapped = rule.RetryMemory, true; next.Memory <= l.Share.Memory {
+		next.Memory = rule.RetryMemory
+		next.Uncapped = true
+		if next.Memory <= l.Share.Memory {
 			return false, nil
 		}
 		lacking = "no runner can give it its retry-memory"
 	case result.CauseDiskFull:
-		next.Exclude, lacking = append(slices.Clip(next.Exclude), l.RunnerID), "there is no other runner to try it on"
+		next.Exclude = append(slices.Clip(next.Exclude), l.RunnerID)
+		lacking = "there is no other runner to try it on"
 	default:
 		return false, nil
 	}
@@ -113,7 +127,9 @@ func (c *change) retry(r *run, job *store.Job, l store.Lease, outcome result.Job
 	}
 	attempts, err := database.Value[int](c.ctx, c.tx, `SELECT COUNT(*) FROM leases WHERE job_id = $1`, job.ID)
 	// A runner that was lost may have begun a step without saying so.
-	begun := fault.Cause == result.CauseRunnerLost || slices.ContainsFunc(outcome.Steps, func(step result.Step) bool { return !step.Started.IsZero() })
+	begun := fault.Cause == result.CauseRunnerLost || slices.ContainsFunc(outcome.Steps, func(step result.Step) bool {
+		return !step.Started.IsZero()
+	})
 	switch allowed := min(*cmp.Or(rule.Retries, &c.MaxRetries), c.MaxRetries); {
 	case err != nil:
 		return false, err
@@ -124,7 +140,9 @@ func (c *change) retry(r *run, job *store.Job, l store.Lease, outcome result.Job
 	case attempts > allowed:
 		return decline(fmt.Sprintf("it was tried %d times", attempts))
 	}
-	job.Demand, job.Status, job.Deadline = next, store.Delayed, c.after(c.RetryDelay<<min(attempts-1, 8))
+	job.Demand = next
+	job.Status = store.Delayed
+	job.Deadline = c.after(c.RetryDelay << min(attempts-1, 8))
 	job.Facts.Notices = append(job.Facts.Notices, fmt.Sprintf("Retried after %s: %s", fault.Cause, fault.Message))
 	c.saveJob(job)
 	c.tx.Afterwards(func() {
@@ -149,7 +167,11 @@ func (c *change) judge(l store.Lease, fault *result.Fault, unhealthy string) err
 	case fault.Signature != "":
 	case !slices.Contains([]result.Cause{result.CauseRunnerLost, result.CauseExecutor, result.CauseDiskFull, result.CauseAccelerator}, fault.Cause):
 	case !slices.ContainsFunc(row.Strikes, counted):
-		row.Strikes = append(row.Strikes[max(len(row.Strikes)-maxStrikes+1, 0):], store.Strike{At: c.now, JobID: l.JobID, Message: reasonOf(fault.Message)})
+		row.Strikes = append(row.Strikes[max(len(row.Strikes)-maxStrikes+1, 0):], store.Strike{
+			At:      c.now,
+			JobID:   l.JobID,
+			Message: reasonOf(fault.Message),
+		})
 		if len(row.Strikes) == maxStrikes && c.Quarantine > 0 {
 			row.QuarantinedUntil = c.after(c.Quarantine)
 			row.Quarantine = fmt.Sprintf("%d jobs in a row failed for its sake, the last with %s: %s", maxStrikes, fault.Cause, reasonOf(fault.Message))

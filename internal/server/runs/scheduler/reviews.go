@@ -40,14 +40,17 @@ func (c *change) gate(r *run, job *store.Job) (passed bool, err error) {
 		return false, cmp.Or(rulesErr, err)
 	case objection != "":
 		c.fail(r, job, &result.Fault{
-			Cause: result.CauseConfig, Message: fmt.Sprintf("%s to '%s'", objection, name), Advice: "see its rules with 'baton environment list'",
+			Cause:    result.CauseConfig,
+			Message:  fmt.Sprintf("%s to '%s'", objection, name),
+			Advice:   "see its rules with 'baton environment list'",
 			Location: r.planner.Place(job.Leg).Definition.Environment.Pos.String(),
 		})
 	case i >= 0 && !reviews[i].Approved:
 		message := fmt.Sprintf("The deployment to '%s' was rejected by %s: %s", name, reviews[i].Actor, reviews[i].Comment)
 		c.fail(r, job, &result.Fault{Cause: result.CauseCancelled, Message: strings.TrimSuffix(message, ": ")})
 	case i < 0 && rules.RequiresApproval:
-		job.Status, job.Deadline = store.Waiting, c.after(reviewTimeout)
+		job.Status = store.Waiting
+		job.Deadline = c.after(reviewTimeout)
 		c.saveJob(job)
 	default:
 		return true, nil
@@ -69,7 +72,9 @@ func (s *Scheduler) Review(ctx context.Context, runID int64, reviews []store.Rev
 
 func (c *change) review(runID int64, review store.Review) error {
 	jobs, err := store.Jobs(c.ctx, c.tx, `run_id = $1 AND status = 'waiting'`, runID)
-	jobs = slices.DeleteFunc(jobs, func(job store.Job) bool { return !strings.EqualFold(job.Facts.Environment, review.Environment) })
+	jobs = slices.DeleteFunc(jobs, func(job store.Job) bool {
+		return !strings.EqualFold(job.Facts.Environment, review.Environment)
+	})
 	if _, err := database.First(jobs, err, usererr.Conflict.Errorf("no job of run %d waits to deploy to '%.255s'", runID, review.Environment)); err != nil {
 		return err
 	}

@@ -30,9 +30,11 @@ func (p *presence) available(now time.Time) bool {
 func (r *roster) arrive(runner matching.Runner) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p, now := r.present[runner.ID], time.Now()
+	p := r.present[runner.ID]
+	now := time.Now()
 	if p == nil {
-		if p = (&presence{}); r.present == nil {
+		p = (&presence{})
+		if r.present == nil {
 			r.present = map[int64]*presence{}
 		}
 		r.present[runner.ID] = p
@@ -48,7 +50,8 @@ func (r *roster) depart(id int64, answered bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.present[id]
-	if p.polls--; answered {
+	p.polls--
+	if answered {
 		p.until = time.Now().Add(linger)
 	} else {
 		p.until = time.Time{}

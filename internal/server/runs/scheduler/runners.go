@@ -68,11 +68,22 @@ func (s *Scheduler) Register(ctx context.Context, key string, in *rpc.RegisterRe
 			}
 			row = known[0]
 		}
-		row.Name, row.KeyDigest, row.Session, row.Version, row.Ephemeral = in.Name, digest, row.Session+1, in.Version, in.Ephemeral
-		row.Spent, row.Leaving, row.Seen, row.OnlineUntil = false, false, c.now, c.after(c.Lease)
+		row.Name = in.Name
+		row.KeyDigest = digest
+		row.Session = row.Session + 1
+		row.Version = in.Version
+		row.Ephemeral = in.Ephemeral
+		row.Spent = false
+		row.Leaving = false
+		row.Seen = c.now
+		row.OnlineUntil = c.after(c.Lease)
 		row.Offer = matching.Offer{
-			OS: in.Os, Labels: matching.Normalize(in.Labels), Group: cmp.Or(in.Group, "default"), JobMemory: in.JobMemory, JobGPUs: int(in.JobGpus),
-			Share: matching.Share{Slots: int(in.Slots), Memory: in.Memory, GPUs: int(in.Gpus), TPUs: int(in.Tpus)},
+			OS:        in.Os,
+			Labels:    matching.Normalize(in.Labels),
+			Group:     cmp.Or(in.Group, "default"),
+			JobMemory: in.JobMemory,
+			JobGPUs:   int(in.JobGpus),
+			Share:     matching.Share{Slots: int(in.Slots), Memory: in.Memory, GPUs: int(in.Gpus), TPUs: int(in.Tpus)},
 		}
 		row.Save(c.tx)
 		c.tx.Afterwards(func() {
@@ -104,8 +115,10 @@ func (s *Scheduler) Leave(ctx context.Context, key string, session int64) error 
 		if err != nil {
 			return err
 		}
-		row.OnlineUntil, row.Session = database.Time{}, row.Session+1
-		if row.Save(c.tx); row.Ephemeral {
+		row.OnlineUntil = database.Time{}
+		row.Session = row.Session + 1
+		row.Save(c.tx)
+		if row.Ephemeral {
 			c.tx.Exec(`DELETE FROM runners WHERE id = $1`, row.ID)
 		}
 		c.tx.Afterwards(func() { c.Log.Info("runner left", "runner", row.Name) })
@@ -136,7 +149,9 @@ func (s *Scheduler) Drain(ctx context.Context, name, actor string) error {
 // Resume ends a drain, and a quarantine for repeated failures.
 func (s *Scheduler) Resume(ctx context.Context, name string) error {
 	return s.editRunner(ctx, name, func(c *change, row *store.Runner) error {
-		row.DrainedBy, row.Strikes, row.QuarantinedUntil = "", nil, database.Time{}
+		row.DrainedBy = ""
+		row.Strikes = nil
+		row.QuarantinedUntil = database.Time{}
 		row.Save(c.tx)
 		return nil
 	})

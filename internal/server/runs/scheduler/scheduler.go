@@ -31,7 +31,13 @@ type Limits struct {
 
 // DefaultLimits returns the documented defaults.
 func DefaultLimits() Limits {
-	return Limits{Lease: 20 * time.Second, QueueTimeout: 24 * time.Hour, RetryDelay: 5 * time.Second, MaxRetries: 2, Quarantine: 10 * time.Minute}
+	return Limits{
+		Lease:        20 * time.Second,
+		QueueTimeout: 24 * time.Hour,
+		RetryDelay:   5 * time.Second,
+		MaxRetries:   2,
+		Quarantine:   10 * time.Minute,
+	}
 }
 
 // Config is what a scheduler works with.

@@ -58,12 +58,19 @@ func (s *Scheduler) Start(ctx context.Context, repository repos.Repository, guar
 
 func (c *change) start(repository repos.Repository, start *Start, vars *expr.Object) (err error) {
 	row := &start.Run
-	if row.Name = row.Path; start.Workflow != nil {
+	row.Name = row.Path
+	if start.Workflow != nil {
 		row.Name = start.Workflow.Name
 	}
-	row.RepositoryID, row.Repository, row.Created, row.Started = repository.ID, repository.Name, c.now, c.now
+	row.RepositoryID = repository.ID
+	row.Repository = repository.Name
+	row.Created = c.now
+	row.Started = c.now
 	row.ForgeID = repository.ForgeID
-	row.Attempt, row.Title, row.TriggeringActor, row.Status = 1, row.Name, row.Actor, store.Queued
+	row.Attempt = 1
+	row.Title = row.Name
+	row.TriggeringActor = row.Actor
+	row.Status = store.Queued
 	if row.WorkflowID, err = repository.NoteWorkflow(c.ctx, c.tx, row.Path, row.Name); err != nil {
 		return err
 	}
@@ -95,7 +102,8 @@ func (c *change) start(repository repos.Repository, start *Start, vars *expr.Obj
 		return err
 	}
 	c.adopt(*row, &livePlan{planner: planner, bundle: b, policy: rules}).replanned = true
-	if c.announce(*row, "requested"); row.Unapproved {
+	c.announce(*row, "requested")
+	if row.Unapproved {
 		c.markCheck(*row, 0)
 	}
 	return err
@@ -109,8 +117,14 @@ func (d Definition) rules() (policy.Policy, error) {
 // refuse ends a run that cannot start. Its one job stands for the file.
 func (c *change) refuse(row store.Run, fault *result.Fault) {
 	job := store.Job{
-		RunID: row.ID, RunAttempt: row.Attempt, Facts: store.Facts{Name: row.Name},
-		Status: store.Completed, Conclusion: result.Failure, Fault: fault, Created: c.now, Completed: c.now,
+		RunID:      row.ID,
+		RunAttempt: row.Attempt,
+		Facts:      store.Facts{Name: row.Name},
+		Status:     store.Completed,
+		Conclusion: result.Failure,
+		Fault:      fault,
+		Created:    c.now,
+		Completed:  c.now,
 	}
 	job.Save(c.tx)
 	c.markCheck(row, job.ID)

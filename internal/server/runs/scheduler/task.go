@@ -38,9 +38,19 @@ func (c *change) assignment(l store.Lease) (*rpc.Assignment, error) {
 	place := p.planner.Place(queued.Leg)
 	location := place.Workflow.Location
 	task := rpc.Task{
-		JobID: queued.ID, Origin: repository.URL, Job: place.Job.ID, Leg: *place.Leg, Contexts: p.planner.Contexts(place),
-		Workflow:  rpc.Workflow{Repository: location.Repository, Ref: location.Ref, Path: location.Path, File: p.bundle.Files[location.FileName()]},
-		Resources: p.policy.For(place.Job.ID, place.Leg.Labels).Resources, Signatures: p.policy.Signatures,
+		JobID:    queued.ID,
+		Origin:   repository.URL,
+		Job:      place.Job.ID,
+		Leg:      *place.Leg,
+		Contexts: p.planner.Contexts(place),
+		Workflow: rpc.Workflow{
+			Repository: location.Repository,
+			Ref:        location.Ref,
+			Path:       location.Path,
+			File:       p.bundle.Files[location.FileName()],
+		},
+		Resources:  p.policy.For(place.Job.ID, place.Leg.Labels).Resources,
+		Signatures: p.policy.Signatures,
 	}
 	task.Resources.Memory = queued.Demand.Memory // which a retry may have raised
 	if err := c.addValues(&task, repository, row, p.planner, place); err != nil {
@@ -56,15 +66,24 @@ func (c *change) assignment(l store.Lease) (*rpc.Assignment, error) {
 	access := cache.AccessOf(task.Contexts.Get("github"), place.CacheModes())
 	task.CacheMode = access.Mode
 	task.Token, err = c.Authority.Issue(jobtoken.Job{
-		Repository: repository.Key(), RunNumber: row.Number, RunKey: store.RunKey(row.ID), JobKey: store.JobKey(queued.Leg, l.ID), Lineage: store.Lineage(queued.Leg),
-		CacheReads: access.Reads, CacheWrite: access.Write,
+		Repository: repository.Key(),
+		RunNumber:  row.Number,
+		RunKey:     store.RunKey(row.ID),
+		JobKey:     store.JobKey(queued.Leg, l.ID),
+		Lineage:    store.Lineage(queued.Leg),
+		CacheReads: access.Reads,
+		CacheWrite: access.Write,
 	})
 	encoded, encodeErr := json.Marshal(task)
 	if len(encoded) > maxTask { // an answer that no runner could read would hold up all of its jobs
-		encoded, encodeErr = json.Marshal(rpc.Task{JobID: task.JobID, Fault: &result.Fault{
-			Cause: result.CauseConfig, Advice: "pass large data as artifacts",
-			Message: fmt.Sprintf("The job's variables, secrets and the outputs that it needs are over %d MiB together", maxTask>>20),
-		}})
+		encoded, encodeErr = json.Marshal(rpc.Task{
+			JobID: task.JobID,
+			Fault: &result.Fault{
+				Cause:   result.CauseConfig,
+				Advice:  "pass large data as artifacts",
+				Message: fmt.Sprintf("The job's variables, secrets and the outputs that it needs are over %d MiB together", maxTask>>20),
+			},
+		})
 	}
 	return &rpc.Assignment{Lease: l.ID, Task: encoded}, cmp.Or(err, encodeErr)
 }
@@ -98,7 +117,8 @@ func (c *change) addValues(task *rpc.Task, repository repos.Repository, run stor
 		scope := secrets.Environment(repository.Name, name)
 		own, secretsErr := secretsOf(scope)
 		vars, varsErr := c.Vault.Values(c.ctx, c.tx, secrets.Variables, scope)
-		passed, err = passed.Clone().Merge(own), cmp.Or(secretsErr, varsErr)
+		passed = passed.Clone().Merge(own)
+		err = cmp.Or(secretsErr, varsErr)
 		task.Contexts.Set("vars", task.Contexts.Get("vars").Object().Clone().Merge(vars).Value())
 	}
 	task.Secrets = referenced(passed, place.Workflow.Env, place.Definition.Root)
@@ -110,7 +130,8 @@ func masked(fault *result.Fault, secrets *expr.Object) *result.Fault {
 	for _, secret := range job.Masks(secrets) {
 		masker.Add(secret)
 	}
-	fault.Message, fault.Advice = masker.String(fault.Message), masker.String(fault.Advice)
+	fault.Message = masker.String(fault.Message)
+	fault.Advice = masker.String(fault.Advice)
 	return fault
 }
 

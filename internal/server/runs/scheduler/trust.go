@@ -35,7 +35,8 @@ func (s *Scheduler) Approve(ctx context.Context, runID int64, actor string) erro
 
 func (c *change) approve(r *store.Run, actor string) {
 	if r.Unapproved {
-		r.Unapproved, r.ApprovedBy = false, actor
+		r.Unapproved = false
+		r.ApprovedBy = actor
 		c.markCheck(*r, 0)
 	}
 }

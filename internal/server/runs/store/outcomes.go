@@ -12,7 +12,8 @@ import (
 
 // End closes a lease. What history needs of the result is kept apart, since that is large.
 func (l Lease) End(tx *database.Tx, at database.Time, outcome result.Job) {
-	fault, tests := result.Fault{}, []string{}
+	fault := result.Fault{}
+	tests := []string{}
 	if outcome.Fault != nil {
 		fault = *outcome.Fault
 	}
@@ -73,7 +74,9 @@ func Outcomes(ctx context.Context, q database.Querier, filter database.Filter) (
 	return outcomes, nil
 }
 
-func (t try) failedWithNeeds() bool { return t.outcome.Cause == result.CauseCode && len(t.needs) > 0 }
+func (t try) failedWithNeeds() bool {
+	return t.outcome.Cause == result.CauseCode && len(t.needs) > 0
+}
 
 // unsuccessfulJobs returns the jobs that did not succeed in the runs where a job that the filter lets through has failed.
 // Each has only what tells who needs whom, and how it ended.

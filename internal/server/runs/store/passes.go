@@ -31,7 +31,9 @@ func (r Run) LastPass(ctx context.Context, q database.Querier, job string, scope
 	if len(found) == 0 {
 		return nil, nil
 	}
-	best := slices.MinFunc(found, func(a, b pass) int { return slices.Index(scopes, a.scope) - slices.Index(scopes, b.scope) })
+	best := slices.MinFunc(found, func(a, b pass) int {
+		return slices.Index(scopes, a.scope) - slices.Index(scopes, b.scope)
+	})
 	sketch, _ := base64.StdEncoding.DecodeString(best.sketch) // The runner ignores a sketch that is damaged.
 	return sketch, nil
 }

@@ -112,9 +112,12 @@ type Standing struct {
 func (r Runner) Standing(leases []Lease, now time.Time) Standing {
 	s := Standing{Runner: r, State: "idle", JobIDs: []int64{}}
 	for _, l := range leases {
-		s.State, s.Used, s.JobIDs = "busy", s.Used.Plus(l.Share), append(s.JobIDs, l.JobID)
+		s.State = "busy"
+		s.Used = s.Used.Plus(l.Share)
+		s.JobIDs = append(s.JobIDs, l.JobID)
 	}
-	if s.obstacle, s.Reason = r.Obstacle(now); s.obstacle != "" {
+	s.obstacle, s.Reason = r.Obstacle(now)
+	if s.obstacle != "" {
 		s.State = s.obstacle
 	}
 	return s

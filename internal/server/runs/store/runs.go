@@ -157,7 +157,9 @@ func (r Run) At(ctx context.Context, q database.Querier, attempt int) (Run, erro
 	if attempt == 0 || attempt == r.Attempt {
 		return r, nil
 	}
-	found, err := database.Rows(ctx, q, func(r *Run) []any { return []any{database.JSON(r)} }, `SELECT run FROM earlier_attempts WHERE run_id = $1 AND attempt = $2`, r.ID, attempt)
+	found, err := database.Rows(ctx, q, func(r *Run) []any {
+		return []any{database.JSON(r)}
+	}, `SELECT run FROM earlier_attempts WHERE run_id = $1 AND attempt = $2`, r.ID, attempt)
 	return database.First(found, err, usererr.NotFound.Errorf("run %d has no attempt %d; its latest is %d", r.ID, attempt, r.Attempt))
 }
 

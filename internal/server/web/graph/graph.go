@@ -51,7 +51,8 @@ func (e Edge) Path() string {
 	y := e.From.Y + JobHeight/2
 	path := fmt.Sprintf("M%d %d", e.From.X+e.From.Width, y)
 	if e.Lane > 0 {
-		path, y = path+bend(e.From.exit, y, e.Lane), e.Lane
+		path = path + bend(e.From.exit, y, e.Lane)
+		y = e.Lane
 	}
 	return path + bend(e.To.X-gapBeside, y, e.To.Y+JobHeight/2)
 }
@@ -87,10 +88,12 @@ func (n *Node) child(key, id string, job *report.Job) *Node {
 }
 
 func (n *Node) arrange(open func(*Node) bool) {
-	n.Width, n.Height = JobWidth, JobHeight
+	n.Width = JobWidth
+	n.Height = JobHeight
 	header := 0
 	if n.Jobs != nil {
-		n.Open, header = n.Children != nil && open(n), JobHeight-padding
+		n.Open = n.Children != nil && open(n)
+		header = JobHeight - padding
 	}
 	if !n.Open {
 		return
@@ -98,24 +101,31 @@ func (n *Node) arrange(open func(*Node) bool) {
 	for _, child := range n.Children {
 		child.arrange(open)
 	}
-	columns, gap := slices.Collect(slices.Chunk(n.Children, rowsFor(len(n.Children)))), gapBelow
+	columns := slices.Collect(slices.Chunk(n.Children, rowsFor(len(n.Children))))
+	gap := gapBelow
 	if !n.Matrix {
-		columns, gap = n.layers(header+padding), gapBeside
+		columns = n.layers(header + padding)
+		gap = gapBeside
 	}
 	if slices.ContainsFunc(n.Edges, func(e Edge) bool { return e.Lane > 0 }) {
 		header += padding + gapBelow
 	}
 	x := padding
 	for _, column := range columns {
-		y, width := header+padding, 0
+		y := header + padding
+		width := 0
 		for _, child := range column {
-			child.X, child.Y = x, y
-			y, width = y+child.Height+gapBelow, max(width, child.Width)
+			child.X = x
+			child.Y = y
+			y = y + child.Height + gapBelow
+			width = max(width, child.Width)
 		}
 		for _, child := range column {
 			child.exit = x + width
 		}
-		n.Width, n.Height, x = x+width+padding, max(n.Height, y-gapBelow+padding), x+width+gap
+		n.Width = x + width + padding
+		n.Height = max(n.Height, y-gapBelow+padding)
+		x = x + width + gap
 	}
 }
 
@@ -134,7 +144,8 @@ func (n *Node) layers(lane int) (columns [][]*Node) {
 	for _, child := range n.Children {
 		byPath[strings.ToLower(report.PathOf(child.Key))] = child
 	}
-	depth, ancestors := map[*Node]int{}, map[*Node]map[*Node]bool{}
+	depth := map[*Node]int{}
+	ancestors := map[*Node]map[*Node]bool{}
 	var visit func(*Node)
 	visit = func(child *Node) {
 		if ancestors[child] != nil {
@@ -145,7 +156,8 @@ func (n *Node) layers(lane int) (columns [][]*Node) {
 		for _, path := range child.Jobs[0].Needs {
 			if need := byPath[strings.ToLower(path)]; need != nil {
 				visit(need)
-				needed, depth[child] = append(needed, need), max(depth[child], depth[need]+1)
+				needed = append(needed, need)
+				depth[child] = max(depth[child], depth[need]+1)
 				for earlier := range ancestors[need] {
 					ancestors[child][earlier] = true
 				}
@@ -157,7 +169,8 @@ func (n *Node) layers(lane int) (columns [][]*Node) {
 				edge.Lane = lane
 			}
 			if !ancestors[child][need] {
-				n.Edges, ancestors[child][need] = append(n.Edges, edge), true
+				n.Edges = append(n.Edges, edge)
+				ancestors[child][need] = true
 			}
 		}
 	}
@@ -179,7 +192,9 @@ func CriticalPath(jobs []report.Job) (path []*report.Job) {
 				continue
 			}
 			own := strings.ToLower(report.PathOf(job.Key)) + "/"
-			if path == nil || slices.ContainsFunc(path[len(path)-1].Needs, func(need string) bool { return strings.HasPrefix(own, strings.ToLower(need)+"/") }) {
+			if path == nil || slices.ContainsFunc(path[len(path)-1].Needs, func(need string) bool {
+				return strings.HasPrefix(own, strings.ToLower(need)+"/")
+			}) {
 				last = &jobs[i]
 			}
 		}

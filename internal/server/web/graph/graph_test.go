@@ -21,7 +21,8 @@ func draw(t *rapid.T, prefix string, inherited []string, depth int) (jobs []repo
 				needs = append(needs, fmt.Sprint(report.PathOf(prefix), "J", earlier))
 			}
 		}
-		legs, isCall := rapid.SampledFrom([]int{0, 2, 17}[:depth+1]).Draw(t, "legs"), depth > 0 && rapid.Bool().Draw(t, "call")
+		legs := rapid.SampledFrom([]int{0, 2, 17}[:depth+1]).Draw(t, "legs")
+		isCall := depth > 0 && rapid.Bool().Draw(t, "call")
 		for leg := range max(legs, 1) {
 			key := fmt.Sprint(prefix, "j", i)
 			if legs > 0 {
@@ -39,7 +40,8 @@ func draw(t *rapid.T, prefix string, inherited []string, depth int) (jobs []repo
 
 func TestNoBoxesOverlapAndEveryEdgeLeadsRight(t *testing.T) {
 	testenv.Property(t, func(t *rapid.T) {
-		jobs, shown := draw(t, "", nil, 2), 0
+		jobs := draw(t, "", nil, 2)
+		shown := 0
 		box := func(n *graph.Node) image.Rectangle { return image.Rect(n.X, n.Y, n.X+n.Width, n.Y+n.Height) }
 		var check func(*graph.Node)
 		check = func(n *graph.Node) {
@@ -47,7 +49,8 @@ func TestNoBoxesOverlapAndEveryEdgeLeadsRight(t *testing.T) {
 				shown++
 			}
 			for i, child := range n.Children {
-				if check(child); !box(child).In(image.Rect(0, 0, n.Width, n.Height)) {
+				check(child)
+				if !box(child).In(image.Rect(0, 0, n.Width, n.Height)) {
 					t.Fatalf("%s sticks out", child.Key)
 				}
 				for _, other := range n.Children[:i] {
@@ -62,7 +65,8 @@ func TestNoBoxesOverlapAndEveryEdgeLeadsRight(t *testing.T) {
 				}
 			}
 		}
-		if check(graph.Of(jobs, func(*graph.Node) bool { return true })); shown != len(jobs) {
+		check(graph.Of(jobs, func(*graph.Node) bool { return true }))
+		if shown != len(jobs) {
 			t.Fatalf("%d of %d jobs are shown", shown, len(jobs))
 		}
 	})
@@ -71,7 +75,8 @@ func TestNoBoxesOverlapAndEveryEdgeLeadsRight(t *testing.T) {
 func TestImpliedEdgesAndTheCriticalPath(t *testing.T) {
 	job := func(key string, end int64, needs ...string) report.Job {
 		j := report.Job{Key: key, Needs: needs}
-		j.Started, j.Ended = time.Unix(end-1, 0), time.Unix(end, 0)
+		j.Started = time.Unix(end-1, 0)
+		j.Ended = time.Unix(end, 0)
 		return j
 	}
 	jobs := []report.Job{job("a", 1), job("ab", 8), job("call[0]/x", 3, "a"), job("call[1]/x", 5, "a"), job("z", 9, "a", "Call")}
