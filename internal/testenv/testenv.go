@@ -78,3 +78,11 @@ func BuildBaton(tb testing.TB, env ...string) string {
 	built, _ := filepath.Glob(filepath.Join(dir, "baton*")) // with .exe, for Windows
 	return built[0]
 }
+
+// Slow leaves a test out of `go test -short`. It is for one that takes seconds, or starts a server, an engine or a browser.
+func Slow(tb testing.TB) {
+	tb.Helper()
+	if testing.Short() {
+		tb.Skip("too slow for -short")
+	}
+}
