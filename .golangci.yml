@@ -191,6 +191,7 @@ linters:
             - $gostd
             - baton/internal/base/bytesize
             - baton/internal/base/mask
+            - baton/internal/base/pattern
             - baton/internal/base/suggest
             - baton/internal/base/textfile
             - baton/internal/engine

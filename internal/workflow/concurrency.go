@@ -12,24 +12,25 @@ const maxGroupLength = 400
 type Concurrency struct {
 	Group            string `json:"group"`
 	CancelInProgress bool   `json:"cancel_in_progress,omitempty"`
-	// Queue lets many wait in order. Without it a newcomer replaces the one that waits.
+	// Queue lets many runs or jobs wait for the group, in order. Without it, a newcomer replaces the one that waits.
 	Queue bool `json:"queue,omitempty"`
 }
 
-// EvalConcurrency evaluates a `concurrency` key. No group gives nil.
+// EvalConcurrency evaluates a `concurrency` key. It returns nil if the key names no group.
 func EvalConcurrency(n *schema.Node, scope expr.Scope) (*Concurrency, error) {
 	n, err := n.Eval(scope)
 	if err != nil {
 		return nil, err
 	}
 	var problems schema.Problems
-	if c := checkConcurrency(n, &problems); c.Group != "" {
-		return &c, problems.Err()
+	c := checkConcurrency(n, &problems)
+	if c.Group == "" {
+		return nil, nil
 	}
-	return nil, nil
+	return &c, problems.Err()
 }
 
-// checkConcurrency reads as much of the key as is literal.
+// checkConcurrency reads and checks the parts of a `concurrency` key that hold no expression.
 func checkConcurrency(n *schema.Node, problems *schema.Problems) Concurrency {
 	c := Concurrency{
 		Group:            n.Text() + n.Get("group").Text(),

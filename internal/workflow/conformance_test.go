@@ -19,7 +19,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 )
 
-// notJudged are the cases that the suite's README excepts.
+// notJudged are the cases that the suite's README says to leave out.
 var notJudged = []string{
 	"max-result-size.yml", "errors-max-result-size.yml", "errors-reusable-workflow-max-result-size.yml",
 	"is-partial-rerun.yml", "skip-reusable-workflows.yml",
@@ -199,7 +199,8 @@ func (s serialiser) jobs(w *workflow.Workflow, inherited *workflow.Permissions) 
 		if call := job.Call; call != nil {
 			permissions = cmp.Or(call.Workflow.Permissions, permissions)
 			declared := call.Workflow.Event("workflow_call").Config
-			out["type"], out["jobs"] = "reusableWorkflowJob", s.jobs(call.Workflow, permissions)
+			out["type"] = "reusableWorkflowJob"
+			out["jobs"] = s.jobs(call.Workflow, permissions)
 			s.put(out, map[string]*schema.Node{
 				"ref":                call.Uses,
 				"input-values":       call.With,
@@ -225,13 +226,17 @@ func (s serialiser) steps(steps []*workflow.Step) (list []object) {
 		out := object{"id": step.ID}
 		switch step.Kind {
 		case workflow.WaitStep:
-			out["name"], out["wait"] = "Wait", step.Targets
+			out["name"] = "Wait"
+			out["wait"] = step.Targets
 		case workflow.WaitAllStep:
-			out["name"], out["wait-all"] = "Wait for all", true
+			out["name"] = "Wait for all"
+			out["wait-all"] = true
 		case workflow.CancelStep:
-			out["name"], out["cancel"] = "Cancel", step.Targets[0]
+			out["name"] = "Cancel"
+			out["cancel"] = step.Targets[0]
 		case workflow.UsesStep:
-			out["if"], out["uses"] = condition(step.If), step.Uses.String()
+			out["if"] = condition(step.If)
+			out["uses"] = step.Uses.String()
 		default:
 			out["if"] = condition(step.If)
 		}
@@ -307,10 +312,25 @@ func (s serialiser) token(n *schema.Node) any {
 		} else if !s.source {
 			return n.Literal
 		}
-		out = []object{{"type": 7}, {"type": 5, "bool": n.Literal}, {"type": 6, "num": n.Literal}, {"type": 0, "lit": n.Literal}}[n.Literal.Kind()]
+		out = literalToken(n.Literal)
 	}
 	if s.source {
-		out["file"], out["line"], out["col"] = 1, n.Pos.Line, n.Pos.Col
+		out["file"] = 1
+		out["line"] = n.Pos.Line
+		out["col"] = n.Pos.Col
 	}
 	return out
+}
+
+func literalToken(v expr.Value) object {
+	switch v.Kind() {
+	case expr.KindNull:
+		return object{"type": 7}
+	case expr.KindBool:
+		return object{"type": 5, "bool": v}
+	case expr.KindNumber:
+		return object{"type": 6, "num": v}
+	default:
+		return object{"type": 0, "lit": v}
+	}
 }

@@ -62,15 +62,19 @@ func (in *Input) Zero() expr.Value {
 // Accept converts a value passed in a workflow call. Any scalar will do for a
 // string, but nothing is converted to a boolean or a number.
 func (in *Input) Accept(value *schema.Node) (expr.Value, *schema.Problem) {
-	if kind := in.Zero().Kind(); kind == expr.KindString {
+	kind := in.Zero().Kind()
+	if kind == expr.KindString {
 		return expr.String(value.Text()), nil
-	} else if kind == value.Literal.Kind() {
+	}
+	if kind == value.Literal.Kind() {
 		return value.Literal, nil
 	}
+
+	const advice = "text and null are not converted, so use a comparison or fromJSON()"
 	return expr.Value{}, &schema.Problem{
 		Pos:     value.Pos,
 		Message: "Unexpected value '" + value.Text() + "'",
-		Hint:    "input '" + in.Name + "' takes a " + in.Type + "; text and null are not converted, so use a comparison or fromJSON()",
+		Hint:    "input '" + in.Name + "' takes a " + in.Type + "; " + advice,
 	}
 }
 
@@ -99,12 +103,18 @@ func convertEvents(on *schema.Node) []*Event {
 // EventNames lists the events that can trigger a workflow.
 func EventNames() []string { return slices.Clone(strictOnType().OneOf) }
 
-// ActivityTypes lists the values of a payload's `action` for which an event can trigger a workflow. Nil is for any.
+// ActivityTypes lists the values of a payload's `action` for which an event can trigger a workflow.
+// It returns nil if any value can.
 func ActivityTypes(event string) []string {
-	if config := strictOnType().Shapes[0].Fields[event]; config != nil && len(config.Shapes) > 0 && config.Shapes[0].Fields["types"] != nil {
-		return slices.Clone(config.Shapes[0].Fields["types"].OneOf)
+	config := strictOnType().Shapes[0].Fields[event]
+	if config == nil || len(config.Shapes) == 0 {
+		return nil
 	}
-	return nil
+	types := config.Shapes[0].Fields["types"]
+	if types == nil {
+		return nil
+	}
+	return slices.Clone(types.OneOf)
 }
 
 func workflowCallType() *schema.Type {
@@ -131,9 +141,13 @@ var strictOnType = sync.OnceValue(func() *schema.Type {
 		changes      = "created edited deleted"
 		branches     = "branches branches-ignore"
 		paths        = " paths paths-ignore"
-		issueChanges = "opened edited closed reopened assigned unassigned labeled unlabeled locked unlocked milestoned demilestoned"
-		pullChanges  = issueChanges + " synchronize converted_to_draft ready_for_review enqueued dequeued" +
+		issueChanges = "opened edited closed reopened assigned unassigned labeled unlabeled locked unlocked" +
+			" milestoned demilestoned"
+		pullChanges = issueChanges + " synchronize converted_to_draft ready_for_review enqueued dequeued" +
 			" review_requested review_request_removed auto_merge_enabled auto_merge_disabled stacked"
+		issueOnlyChanges  = " deleted transferred pinned unpinned typed untyped field_added field_removed"
+		discussionChanges = changes + " transferred pinned unpinned labeled unlabeled locked unlocked" +
+			" category_changed answered unanswered"
 	)
 	event := func(types, filters string) *schema.Type {
 		keys := fields{}
@@ -149,11 +163,11 @@ var strictOnType = sync.OnceValue(func() *schema.Type {
 		"branch_protection_rule":      event(changes, ""),
 		"check_run":                   event("created completed rerequested requested_action", ""),
 		"check_suite":                 event("completed", ""),
-		"discussion":                  event(changes+" transferred pinned unpinned labeled unlabeled locked unlocked category_changed answered unanswered", ""),
+		"discussion":                  event(discussionChanges, ""),
 		"discussion_comment":          event(changes, ""),
 		"image_version":               event("created ready deleted", "names versions"),
 		"issue_comment":               event(changes, ""),
-		"issues":                      event(issueChanges+" deleted transferred pinned unpinned typed untyped field_added field_removed", ""),
+		"issues":                      event(issueChanges+issueOnlyChanges, ""),
 		"label":                       event(changes, ""),
 		"merge_group":                 event("checks_requested", branches),
 		"milestone":                   event(changes+" opened closed", ""),

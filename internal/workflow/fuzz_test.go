@@ -27,7 +27,10 @@ func located(t *testing.T, err error) {
 func FuzzLoad(f *testing.F) {
 	f.Add(`on: {push: {paths: ['a?', '!**']}, schedule: [cron: '0 0 * * 7'], workflow_call: {inputs: {i: {type: number}}}}
 jobs:
-  a: &a {runs-on: [x, "${{ matrix.v }}"], strategy: {matrix: {v: [1, .5], include: [{w: !!str 2}]}}, steps: [{id: s, run: x, background: true}, wait: s]}
+  a: &a
+    runs-on: [x, "${{ matrix.v }}"]
+    strategy: {matrix: {v: [1, .5], include: [{w: !!str 2}]}}
+    steps: [{id: s, run: x, background: true}, wait: s]
   b: *a
   c: {needs: [a, b], if: always(), uses: $/.github/workflows/c.yml, concurrency: {group: "${{ github.ref }}x"}, secrets: inherit}
   d: {runs-on: {group: g}, env: {"${{ insert }}": "${{ fromJSON('{}') }}"}, steps: [parallel: [uses: a/b@c]]}`)
@@ -53,7 +56,8 @@ jobs:
 }
 
 func FuzzParseAction(f *testing.F) {
-	f.Add("inputs: {a: {default: '${{ github.ref }}'}}\nruns: {using: composite, steps: [{run: x, shell: sh, if: inputs.a}, uses: ./b]}")
+	f.Add(`inputs: {a: {default: '${{ github.ref }}'}}
+runs: {using: composite, steps: [{run: x, shell: sh, if: inputs.a}, uses: ./b]}`)
 	f.Add("runs: {using: node24, main: a.js, post: b.js, post-if: success()}")
 	f.Fuzz(func(t *testing.T, text string) {
 		if _, err := action.Parse("action.yml", text); err != nil {

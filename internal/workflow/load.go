@@ -43,7 +43,8 @@ type Loader struct {
 	Limits Limits
 	// DefaultPermissions apply to a workflow that sets none. Nil assumes the most that they could be.
 	DefaultPermissions *Permissions
-	Memo               *Memo
+	// Memo shares the parsing of called workflows with other Loaders. It may be nil.
+	Memo *Memo
 }
 
 // Load parses the workflow at path in the run's own repository. Its error is a schema.Problems.
@@ -56,7 +57,7 @@ func (l Loader) Load(path, text string) (*Workflow, error) {
 	if granted == nil && w.Event("workflow_call") != nil {
 		granted = &Permissions{Rest: Write} // some caller may grant anything
 	}
-	r := resolver{Loader: l, files: map[Reference]*Workflow{}, unavailable: map[Reference]error{}}
+	r := resolver{loader: l, files: map[Reference]*Workflow{}, unavailable: map[Reference]error{}}
 	r.resolve(w, cmp.Or(granted, PermissiveDefault()), []Reference{w.Location})
 	if len(r.problems) > 0 {
 		return nil, r.problems
@@ -67,27 +68,31 @@ func (l Loader) Load(path, text string) (*Workflow, error) {
 // Parse reads one file, and leaves its calls unresolved.
 func Parse(location Reference, file File) (*Workflow, error) {
 	w, err := parse(location, file.Text, schema.DefaultLimits())
-	if err == nil {
-		w.Commit = file.Commit
+	if err != nil {
+		return nil, err
 	}
-	return w, err
+	w.Commit = file.Commit
+	return w, nil
 }
 
+// resolver links each call of a workflow to the workflow that it calls.
 type resolver struct {
-	Loader
+	loader Loader
+	// files holds every target that was asked for. A target that could not be loaded has nil.
 	files       map[Reference]*Workflow
 	unavailable map[Reference]error
-	jobs        int
-	problems    schema.Problems
+	// jobs counts those of all the workflows, once for each call.
+	jobs     int
+	problems schema.Problems
 }
 
 // resolve links the calls of w, which was reached through chain with the given permissions.
 func (r *resolver) resolve(w *Workflow, granted *Permissions, chain []Reference) {
 	for _, job := range w.Jobs {
 		r.jobs++
-		if r.jobs > r.Limits.Jobs {
-			if r.jobs == r.Limits.Jobs+1 {
-				r.problems.Addf(job.Pos, "The workflow may not contain more than %d jobs", r.Limits.Jobs)
+		if r.jobs > r.loader.Limits.Jobs {
+			if r.jobs == r.loader.Limits.Jobs+1 {
+				r.problems.Addf(job.Pos, "The workflow may not contain more than %d jobs", r.loader.Limits.Jobs)
 			}
 			return
 		}
@@ -108,6 +113,7 @@ func (r *resolver) resolve(w *Workflow, granted *Permissions, chain []Reference)
 	}
 }
 
+// open returns the workflow that a call names, or nil if it cannot be called. Each file is loaded once.
 func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 	target := call.Target
 	pos := call.Uses.Pos
@@ -116,26 +122,34 @@ func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 	case slices.Contains(chain, target):
 		r.problems.Addf(pos, "The workflow '%s' calls itself, directly or through others", target.FileName())
 		return nil
-	case len(chain) > r.Limits.CallDepth:
-		r.problems.Addf(pos, "Nested reusable workflow depth exceeded %d.", r.Limits.CallDepth)
+	case len(chain) > r.loader.Limits.CallDepth:
+		r.problems.Addf(pos, "Nested reusable workflow depth exceeded %d.", r.loader.Limits.CallDepth)
 		return nil
 	case seen:
 		return called
-	case len(r.files) >= r.Limits.CalledFiles:
-		r.problems.Addf(pos, "A workflow may call at most %d different workflow files", r.Limits.CalledFiles)
+	case len(r.files) >= r.loader.Limits.CalledFiles:
+		r.problems.Addf(pos, "A workflow may call at most %d different workflow files", r.loader.Limits.CalledFiles)
 		return nil
 	}
-	r.files[target] = nil
-	file, err := r.Read(target)
+	called = r.load(call)
+	r.files[target] = called
+	return called
+}
+
+// load reads and parses a called workflow. If that fails, it records why and returns nil.
+func (r *resolver) load(call *Call) *Workflow {
+	pos := call.Uses.Pos
+	file, err := r.loader.Read(call.Target)
+	if errors.Is(err, ErrUnavailable) {
+		r.unavailable[call.Target] = err
+		return nil
+	}
 	if err != nil {
-		if errors.Is(err, ErrUnavailable) {
-			r.unavailable[target] = err
-		} else {
-			r.problems.Addf(pos, "Cannot read the called workflow '%s': %v", call.Uses.Text(), err)
-		}
+		r.problems.Addf(pos, "Cannot read the called workflow '%s': %v", call.Uses.Text(), err)
 		return nil
 	}
-	called, err = r.Memo.parse(target, file.Text, r.Limits.File)
+
+	called, err := r.loader.Memo.parse(call.Target, file.Text, r.loader.Limits.File)
 	if problems, ok := errors.AsType[schema.Problems](err); ok {
 		for _, p := range problems {
 			r.problems.Add(p)
@@ -150,7 +164,7 @@ func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 		})
 		return nil
 	}
-	called.Commit, r.files[target] = file.Commit, called
+	called.Commit = file.Commit
 	return called
 }
 

@@ -15,7 +15,7 @@ const (
 	maxProduct = 65536
 )
 
-// Combination is one leg of a matrix.
+// Combination is the values of one leg of a matrix.
 type Combination struct {
 	// Values is the leg's matrix context.
 	Values *expr.Object
@@ -40,6 +40,7 @@ func checkMatrix(n *schema.Node, problems *schema.Problems) {
 	}
 }
 
+// vectorsOf returns the lists of values whose cross product the matrix is, by their keys.
 func vectorsOf(n *schema.Node, problems *schema.Problems) *expr.Object {
 	vectors := expr.NewObject()
 	for key, values := range n.Entries() {
@@ -70,6 +71,7 @@ func expandMatrix(n *schema.Node, problems *schema.Problems) []Combination {
 	if vectors.Len() == 0 && len(inclusions) == 0 {
 		problems.Addf(n.Pos, "Matrix must define at least one vector")
 	}
+
 	product := min(vectors.Len(), 1)
 	for _, values := range vectors.All() {
 		product = min(product*len(values.Items()), maxProduct+1)
@@ -78,13 +80,14 @@ func expandMatrix(n *schema.Node, problems *schema.Problems) []Combination {
 		problems.Addf(n.Pos, "The matrix has more than %d combinations before exclusions; a job may have %d", maxProduct, maxLegs)
 		return nil
 	}
+
 	var legs []Combination
 	for i := 0; i < product && len(legs) <= maxLegs; i++ {
 		values := combination(vectors, product, i)
 		if slices.ContainsFunc(exclusions, func(filter expr.Value) bool { return matches(filter, values.Value()) }) {
 			continue
 		}
-		leg := Combination{values.Clone(), leaves(nil, values.Value())}
+		leg := Combination{Values: values.Clone(), Labels: leaves(nil, values.Value())}
 		for _, include := range inclusions {
 			if matches(include.filter.Value(), values.Value()) {
 				include.matched = true
@@ -93,10 +96,12 @@ func expandMatrix(n *schema.Node, problems *schema.Problems) []Combination {
 		}
 		legs = append(legs, leg)
 	}
+
+	// An inclusion that was added to no leg is a leg of its own.
 	for _, include := range inclusions {
 		if !include.matched {
 			values := include.filter.Merge(include.extra)
-			legs = append(legs, Combination{values, leaves(nil, values.Value())})
+			legs = append(legs, Combination{Values: values, Labels: leaves(nil, values.Value())})
 		}
 	}
 	if len(legs) > maxLegs {
@@ -178,6 +183,7 @@ func matches(filter, v expr.Value) bool {
 	return !filter.IsScalar() || expr.Equal(filter, v)
 }
 
+// leaves appends the scalars in v that are not empty, in order.
 func leaves(labels []string, v expr.Value) []string {
 	for _, member := range v.Object().All() {
 		labels = leaves(labels, member)

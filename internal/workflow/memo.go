@@ -24,21 +24,24 @@ func (m *Memo) parse(location Reference, text string, limits schema.Limits) (*Wo
 	if m == nil || !strings.Contains(text, "workflow_call") {
 		return parse(location, text, limits)
 	}
-	key := memoKey{location, text, limits}
-	m.mu.Lock()
-	if m.parsed == nil {
-		m.parsed = map[memoKey]func() (*Workflow, error){}
-	}
-	if m.parsed[key] == nil {
-		m.parsed[key] = sync.OnceValues(func() (*Workflow, error) { return parse(location, text, limits) })
-	}
-	once := m.parsed[key]
-	m.mu.Unlock()
-	w, err := once()
+	w, err := m.parser(memoKey{location: location, text: text, limits: limits})()
 	if err != nil {
 		return nil, err
 	}
 	return w.withOwnCalls(), nil
+}
+
+// parser returns the function that parses a file once. The caller runs it without the lock, so files parse in parallel.
+func (m *Memo) parser(key memoKey) func() (*Workflow, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.parsed == nil {
+		m.parsed = map[memoKey]func() (*Workflow, error){}
+	}
+	if m.parsed[key] == nil {
+		m.parsed[key] = sync.OnceValues(func() (*Workflow, error) { return parse(key.location, key.text, key.limits) })
+	}
+	return m.parsed[key]
 }
 
 // withOwnCalls copies the parts that resolving writes to.

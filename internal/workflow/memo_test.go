@@ -15,13 +15,15 @@ func TestAMemoSharesTheParsingButNotTheCalls(t *testing.T) {
 			}
 			return File{Text: "on: workflow_call\njobs: {" + leafJob + ": {runs-on: x, steps: [run: a]}}"}, nil
 		}
-		w, err := Loader{Read: read, Limits: DefaultLimits(), Memo: &memo}.Load("top.yml", "on: push\njobs: {a: {uses: ./.github/workflows/middle.yml}}")
+		loader := Loader{Read: read, Limits: DefaultLimits(), Memo: &memo}
+		w, err := loader.Load("top.yml", "on: push\njobs: {a: {uses: ./.github/workflows/middle.yml}}")
 		if err != nil {
 			t.Fatal(err)
 		}
 		return w.Jobs[0].Call.Workflow
 	}
-	first, second := load("one"), load("two")
+	first := load("one")
+	second := load("two")
 	if first.Jobs[0] != second.Jobs[0] {
 		t.Error("the same text was parsed twice")
 	}

@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"baton/internal/base/suggest"
 	"baton/internal/workflow/schema"
 	"cmp"
 	"fmt"
@@ -19,6 +18,7 @@ func parse(location Reference, text string, limits schema.Limits) (*Workflow, er
 	if len(problems) > 0 {
 		return nil, problems
 	}
+
 	w := &Workflow{
 		Location:    location,
 		Root:        root,
@@ -35,6 +35,7 @@ func parse(location Reference, text string, limits schema.Limits) (*Workflow, er
 		_, w.Warnings = schema.Conform(on, strictOnType())
 	}
 	checkConcurrency(w.Concurrency, &problems)
+
 	ids := identifiers{}
 	for id, definition := range root.Get("jobs").Entries() {
 		ids.claim(id, &problems)
@@ -77,6 +78,7 @@ func convertJob(id, n *schema.Node, location Reference, problems *schema.Problem
 			job.Call.InheritSecrets = secrets != nil
 		}
 	}
+
 	checkMatrix(job.Strategy.Get("matrix"), problems)
 	checkConcurrency(job.Concurrency, problems)
 	checkRunnerGroup(job.RunsOn.Get("group"), problems)
@@ -110,15 +112,18 @@ func IsWorkflowFile(name string) bool {
 
 func checkRunnerGroup(group *schema.Node, problems *schema.Problems) {
 	owner, name, qualified := strings.Cut(group.Text(), "/")
+	ownerKinds := []string{"org", "organization", "ent", "enterprise"}
 	switch {
 	case !qualified:
-	case strings.Contains(name, "/") || !slices.Contains([]string{"org", "organization", "ent", "enterprise"}, owner):
-		problems.Addf(group.Pos, "Invalid runs-on group name '%s'. Please use 'organization/' or 'enterprise/' prefix to target a single runner group.", group.Text())
+	case strings.Contains(name, "/") || !slices.Contains(ownerKinds, owner):
+		const advice = "Please use 'organization/' or 'enterprise/' prefix to target a single runner group."
+		problems.Addf(group.Pos, "Invalid runs-on group name '%s'. %s", group.Text(), advice)
 	case name == "":
 		problems.Addf(group.Pos, "Invalid runs-on group name '%s'.", group.Text())
 	}
 }
 
+// checkImage reports a container that is written as a mapping with no image. A computed key may turn out to be the image.
 func checkImage(container *schema.Node, problems *schema.Problems) {
 	for key := range container.Entries() {
 		if key.Kind != schema.Scalar || key.Text() == "image" {
@@ -127,85 +132,5 @@ func checkImage(container *schema.Node, problems *schema.Problems) {
 	}
 	if container.Is(schema.Mapping) {
 		problems.Addf(container.Pos, "Container image cannot be empty")
-	}
-}
-
-// order sorts the jobs by their needs, and reports those that can never start.
-func (w *Workflow) order(problems *schema.Problems) {
-	unmet := make([]int, len(w.Jobs))
-	dependents := make([][]int, len(w.Jobs))
-	var ids []string
-	for i, job := range w.Jobs {
-		ids = append(ids, job.ID)
-		for _, need := range job.Needs {
-			if j := w.JobIndex(need.Text()); j >= 0 {
-				unmet[i]++
-				dependents[j] = append(dependents[j], i)
-			}
-		}
-		if unmet[i] == 0 {
-			w.Order = append(w.Order, i)
-		}
-	}
-	if len(w.Order) == 0 {
-		problems.Add(schema.Problem{
-			Pos:     w.Root.Get("jobs").Pos,
-			Message: "The workflow must contain at least one job with no dependencies.",
-			Hint:    w.cycleHint(0, unmet),
-		})
-		return
-	}
-	for next := 0; next < len(w.Order); next++ {
-		for _, i := range dependents[w.Order[next]] {
-			unmet[i]--
-			if unmet[i] == 0 {
-				w.Order = append(w.Order, i)
-			}
-		}
-	}
-	for i, job := range w.Jobs {
-		for _, need := range job.Needs {
-			if problems.Full() {
-				return
-			}
-			p := schema.Problem{Pos: need.Pos, Message: fmt.Sprintf("Job '%s' depends on ", job.ID)}
-			switch j := w.JobIndex(need.Text()); {
-			case j < 0:
-				p.Message += fmt.Sprintf("unknown job '%s'.", need.Text())
-				p.Hint = suggest.Hint(need.Text(), ids)
-			case unmet[j] > 0:
-				p.Message += fmt.Sprintf("job '%s' which creates a cycle in the dependency graph.", need.Text())
-				p.Hint = w.cycleHint(i, unmet)
-			default:
-				continue
-			}
-			problems.Add(p)
-		}
-	}
-}
-
-// cycleHint follows unmet needs from job i until one repeats.
-func (w *Workflow) cycleHint(i int, unmet []int) string {
-	if len(w.Jobs) == 0 {
-		return ""
-	}
-	var path []string
-	visited := map[int]int{}
-	for {
-		path = append(path, w.Jobs[i].ID)
-		if start, again := visited[i]; again {
-			cycle := path[start:]
-			if len(cycle) > 12 {
-				cycle = slices.Concat(cycle[:10], []string{"..."}, cycle[:1])
-			}
-			return "remove one of the needs in the cycle " + strings.Join(cycle, " -> ")
-		}
-		visited[i] = len(path) - 1
-		for _, need := range w.Jobs[i].Needs {
-			if j := w.JobIndex(need.Text()); j >= 0 && unmet[j] > 0 {
-				i = j
-				break
-			}
-		}
 	}
 }

@@ -23,6 +23,7 @@ const (
 		"issues packages pages pull-requests repository-projects security-events statuses"
 	writeOnlyScopes = "id-token copilot-requests"
 	readOnlyScopes  = "models vulnerability-alerts"
+	allScopes       = readWriteScopes + " " + writeOnlyScopes + " " + readOnlyScopes
 )
 
 // Permissions is what a job's token may do.
@@ -45,15 +46,15 @@ func PermissiveDefault() *Permissions {
 	return &Permissions{Rest: Write, Scopes: map[string]Access{"id-token": NoAccess}}
 }
 
-// RestrictedDefault is the least.
+// RestrictedDefault is the least that a repository's settings can grant to a workflow that sets no permissions.
 func RestrictedDefault() *Permissions {
 	return &Permissions{Scopes: map[string]Access{"contents": Read, "packages": Read}}
 }
 
-// Levels lists the scopes that have any access, with no more than most.
+// Levels returns the level of each scope that has any access. No level is higher than most.
 func (p *Permissions) Levels(most Access) map[string]string {
 	levels := map[string]string{}
-	for scope := range strings.FieldsSeq(readWriteScopes + " " + writeOnlyScopes + " " + readOnlyScopes) {
+	for scope := range strings.FieldsSeq(allScopes) {
 		access := min(p.Of(scope), most)
 		if strings.Contains(readOnlyScopes, scope) {
 			access = min(access, Read)
@@ -65,7 +66,7 @@ func (p *Permissions) Levels(most Access) map[string]string {
 	return levels
 }
 
-// Within returns what both allow.
+// Within returns the permissions that both p and limit allow.
 func (p *Permissions) Within(limit *Permissions) *Permissions {
 	both := &Permissions{Rest: min(p.Rest, limit.Rest), Scopes: map[string]Access{}}
 	for _, scopes := range []map[string]Access{p.Scopes, limit.Scopes} {
@@ -78,7 +79,7 @@ func (p *Permissions) Within(limit *Permissions) *Permissions {
 
 // beyond lists the scopes in which p asks for more than limit, as requested and as allowed.
 func (p *Permissions) beyond(limit *Permissions) (requested, allowed []string) {
-	for scope := range strings.FieldsSeq(readWriteScopes + " " + writeOnlyScopes + " " + readOnlyScopes) {
+	for scope := range strings.FieldsSeq(allScopes) {
 		want := p.Of(scope)
 		if strings.Contains(readOnlyScopes, scope) {
 			want = min(want, Read)

@@ -24,9 +24,9 @@ const (
 // Reference is a parsed `uses`.
 type Reference struct {
 	Place Place
-	// Repository is "owner/repo" and Ref a branch, tag or commit; both only InRepository.
+	// Repository is "owner/repo", and Ref is a branch, a tag or a commit. They are set only for the place InRepository.
 	Repository, Ref string
-	// Path is slash-separated and relative. InImage it is the image.
+	// Path is slash-separated and relative. For the place InImage, it is the image.
 	Path string
 }
 
@@ -39,6 +39,7 @@ func ParseReference(text string) (Reference, error) {
 	if rest, ok := strings.CutPrefix(slashed, "./"); ok {
 		return Reference{Place: InWorkspace, Path: cleanPath(rest)}, nil
 	}
+
 	var r Reference
 	if rest, ok := strings.CutPrefix(slashed, "$/"); ok {
 		if strings.Contains(rest, "@") {
@@ -51,7 +52,12 @@ func ParseReference(text string) (Reference, error) {
 		if len(segments) < 2 || ref == "" || strings.Contains(ref, "@") {
 			return r, fmt.Errorf("Expected format {org}/{repo}[/path]@ref. Actual '%s'", text)
 		}
-		r = Reference{InRepository, segments[0] + "/" + segments[1], ref, cleanPath(path.Join(segments[2:]...))}
+		r = Reference{
+			Place:      InRepository,
+			Repository: segments[0] + "/" + segments[1],
+			Ref:        ref,
+			Path:       cleanPath(path.Join(segments[2:]...)),
+		}
 	}
 	if r.Path == ".." || strings.HasPrefix(r.Path, "../") {
 		return r, fmt.Errorf("The path in '%s' leaves its repository", text)

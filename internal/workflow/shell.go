@@ -1,10 +1,9 @@
 package workflow
 
 import (
-	"regexp"
+	"baton/internal/base/pattern"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // This file finds the commands of a shell script. It is no parser: what it does not understand looks like an unknown command.
@@ -12,37 +11,50 @@ import (
 // quoted stands for a quoted text in a command.
 const quoted = "QUOTED"
 
-// rule is a row of a table of patterns. The tests check that each matches its example.
-type rule struct {
-	pattern func() *regexp.Regexp
-	reason  string
-	example string
-}
-
-// pattern compiles on first use, so that a run in which nothing fails does not pay for it.
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
-func matchesAny(rules []rule, text string) bool {
-	return slices.ContainsFunc(rules, func(r rule) bool { return r.pattern().MatchString(text) })
-}
-
 // notCommands is the syntax whose separators and brackets start no command. Of each match, only the first group is kept.
-var notCommands = []rule{
-	{pattern(`\$\(\([^()]*\)\)|\(\([^()]*\)\)`), "Arithmetic runs nothing.", "((bad++))"},
-	{pattern(`\$\{[^{}]*\}`), "The braces of a variable start no block.", "${result:-none}"},
-	{pattern(`(\[\[)\s(?s:.*?)\s\]\]`), "The operators within a test join no commands.", "[[ a == b || c == d ]]"},
-	{pattern(`(=)\([^()]*\)`), "The members of an array are data.", "jobs=(lint test)"},
-	{pattern(`(;;|\bin\s)\s*\(?[\w*|\- ]+\)`), "The patterns of a case are data.", "in success|skipped)"},
-	{pattern(`([})])[ \t]*>>?[ \t]*[\w$/]+`), "The redirection of a block is no command.", "} >> $GITHUB_OUTPUT"},
-	{pattern(`\d?>&\d|&>`), "A redirection starts no background job.", ">&2"},
+var notCommands = pattern.Table{
+	{
+		Pattern: pattern.Lazy(`\$\(\([^()]*\)\)|\(\([^()]*\)\)`),
+		Reason:  "Arithmetic runs nothing.",
+		Example: "((bad++))",
+	},
+	{
+		Pattern: pattern.Lazy(`\$\{[^{}]*\}`),
+		Reason:  "The braces of a variable start no block.",
+		Example: "${result:-none}",
+	},
+	{
+		Pattern: pattern.Lazy(`(\[\[)\s(?s:.*?)\s\]\]`),
+		Reason:  "The operators within a test join no commands.",
+		Example: "[[ a == b || c == d ]]",
+	},
+	{
+		Pattern: pattern.Lazy(`(=)\([^()]*\)`),
+		Reason:  "The members of an array are data.",
+		Example: "jobs=(lint test)",
+	},
+	{
+		Pattern: pattern.Lazy(`(;;|\bin\s)\s*\(?[\w*|\- ]+\)`),
+		Reason:  "The patterns of a case are data.",
+		Example: "in success|skipped)",
+	},
+	{
+		Pattern: pattern.Lazy(`([})])[ \t]*>>?[ \t]*[\w$/]+`),
+		Reason:  "The redirection of a block is no command.",
+		Example: "} >> $GITHUB_OUTPUT",
+	},
+	{
+		Pattern: pattern.Lazy(`\d?>&\d|&>`),
+		Reason:  "A redirection starts no background job.",
+		Example: ">&2",
+	},
 }
 
 var (
-	hereDocument = pattern(`(?:^|[^<])<<-?\s*['"\\]?(\w+)`)
-	caseHead     = pattern(`\bcase\s+\S+\s+in\s`)
-	assignment   = pattern(`^\w+(?:\[\S*\])?\+?=`)
+	// hereDocument matches the start of a here-document, such as <<-'EOF'. Its group is the delimiter.
+	hereDocument = pattern.Lazy(`(?:^|[^<])<<-?\s*['"\\]?(\w+)`)
+	caseHead     = pattern.Lazy(`\bcase\s+\S+\s+in\s`)
+	assignment   = pattern.Lazy(`^\w+(?:\[\S*\])?\+?=`)
 )
 
 // commandsOf returns the words of each simple command, from the name of its program on.
@@ -51,7 +63,7 @@ func commandsOf(script string) [][]string {
 	outer := scanner.until(0)
 	text := strings.Join(append(scanner.substitutions, outer), "\n")
 	for _, syntax := range notCommands {
-		text = syntax.pattern().ReplaceAllString(text, "${1}")
+		text = syntax.Pattern().ReplaceAllString(text, "${1}")
 	}
 	text = caseHead().ReplaceAllString(text, "")
 

@@ -52,7 +52,7 @@ type Step struct {
 	Members []*Step
 }
 
-// HasOwnID reports whether the file names the step, which puts it in the steps context.
+// HasOwnID reports whether the file gives the step an id, which puts it in the steps context.
 func (s *Step) HasOwnID() bool { return !strings.HasPrefix(s.ID, "__") }
 
 // Flatten yields the steps, with a parallel group's members before the group.
@@ -70,9 +70,10 @@ func Flatten(steps []*Step) iter.Seq[*Step] {
 
 const maxIDLength = 100
 
-// identifiers holds the ids of one scope, in lower case, each with the last suffix made from it.
+// identifiers holds the ids of one scope, in lower case. With each id is the last suffix that generate has added to it.
 type identifiers map[string]int
 
+// claim records an id that the file gives, or reports why it cannot be used.
 func (ids identifiers) claim(id *schema.Node, problems *schema.Problems) {
 	switch text := id.Text(); {
 	case !expr.IsName(text) || len(text) >= maxIDLength:
@@ -87,6 +88,7 @@ func (ids identifiers) claim(id *schema.Node, problems *schema.Problems) {
 	}
 }
 
+// generate returns an unused id for a step that has none, such as "__run" and then "__run_2".
 func (ids identifiers) generate(from string) string {
 	base := "__" + strings.Map(func(r rune) rune {
 		if expr.IsName("_" + string(r)) {
@@ -94,6 +96,7 @@ func (ids identifiers) generate(from string) string {
 		}
 		return '_'
 	}, from)
+
 	id := base[:min(len(base), maxIDLength)]
 	for counter := strings.ToLower(id); ids[strings.ToLower(id)] > 0; {
 		ids[counter]++
@@ -119,6 +122,7 @@ func ConvertSteps(list *schema.Node, problems *schema.Problems) []*Step {
 	return steps
 }
 
+// idSource returns the text from which the step's id is generated.
 func (s *Step) idSource() string {
 	switch {
 	case s.Kind != UsesStep:
@@ -157,11 +161,13 @@ func (c *stepConverter) step(n *schema.Node) *Step {
 			s.Kind = kind
 		}
 	}
+
 	switch value := n.Get(string(s.Kind)); s.Kind {
 	case RunStep:
 	case UsesStep:
 		var err error
-		if s.Uses, err = ParseReference(value.Text()); err != nil {
+		s.Uses, err = ParseReference(value.Text())
+		if err != nil {
 			c.problems.Addf(value.Pos, "%v", err)
 		}
 	case WaitStep, CancelStep:
@@ -178,6 +184,7 @@ func (c *stepConverter) step(n *schema.Node) *Step {
 			s.Members = append(s.Members, c.member(item))
 		}
 	}
+
 	if s.ID != "" {
 		c.ids.claim(n.Get("id"), c.problems)
 	}

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/workflow/schema"
 	"regexp"
 	"slices"
@@ -9,7 +10,7 @@ import (
 
 // Trace is what a part of a step depends on.
 type Trace struct {
-	// Paths are those that it reads in contexts, such as [needs build result].
+	// Paths are the values that it reads from contexts, such as [needs build result].
 	Paths [][]string
 	// Steps are the earlier steps whose results or variables it uses.
 	Steps []*Step
@@ -33,7 +34,7 @@ type tracer struct {
 	found    Trace
 }
 
-// visit reports whether a node is there, and is new.
+// visit marks a node as seen. It reports false if the node is absent or was seen before.
 func (t *tracer) visit(n *schema.Node) bool {
 	if n == nil || t.seen[n] {
 		return false
@@ -52,6 +53,7 @@ func (t *tracer) step(step *Step) {
 	t.work(step)
 }
 
+// work follows what a step does: its expressions, and the variables that its script mentions.
 func (t *tracer) work(step *Step) {
 	for _, n := range []*schema.Node{step.Env, step.Run, step.With} {
 		t.node(n, step)
@@ -75,6 +77,7 @@ func (t *tracer) node(n *schema.Node, user *Step) {
 	}
 }
 
+// follow goes from a variable or a step's result, which user reads, to where it comes from.
 func (t *tracer) follow(context, name string, user *Step) {
 	switch context {
 	case "env":
@@ -89,10 +92,10 @@ func (t *tracer) follow(context, name string, user *Step) {
 	}
 }
 
-// exported is how a script writes a variable for the steps after it.
-var exported = pattern(`(\w+)=.*GITHUB_ENV`)
+// exported matches a line with which a script writes a variable for the steps after it. Its group is the name.
+var exported = pattern.Lazy(`(\w+)=.*GITHUB_ENV`)
 
-// variables follows the wanted ones among those that a step gets from its workflow, its job and the steps before it.
+// variables follows each wanted variable that a step gets from its workflow, its job or the steps before it.
 func (t *tracer) variables(user *Step, wanted func(name string) bool) {
 	for _, env := range []*schema.Node{t.workflow.Env, t.job.Env} {
 		for name, value := range env.Entries() {
@@ -112,10 +115,11 @@ func (t *tracer) variables(user *Step, wanted func(name string) bool) {
 	}
 }
 
+// mentions reports whether a script has the name as a whole word.
 func mentions(script, name string) bool {
 	if !strings.Contains(script, name) {
 		return false
 	}
 	found, err := regexp.MatchString(`\b`+regexp.QuoteMeta(name)+`\b`, script)
-	return found && err == nil
+	return err == nil && found
 }

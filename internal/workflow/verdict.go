@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/workflow/schema"
 	"slices"
 	"strings"
@@ -9,31 +10,63 @@ import (
 // computed stands for an expression in a script.
 const computed = "COMPUTED"
 
-// maxVerdict bounds the scripts that are read. No gate is nearly as long.
+// maxVerdict bounds the size of the scripts that are read, in bytes. No step that only judges is nearly as long.
 const maxVerdict = 32 << 10
 
 // harmless are the programs that only print, compare or reshape the text that they are given.
-const harmless = `: [ [[ awk break cat column continue cut date declare done echo esac exit export false fi for function grep head jq local ` +
-	`printf read readonly return sed set shift sort tee test tr true uniq wc write-error write-host write-output throw`
+const harmless = `: [ [[ awk break cat column continue cut date declare done echo esac exit export false fi for function ` +
+	`grep head jq local printf read readonly return sed set shift sort tee test tr true uniq wc ` +
+	`write-error write-host write-output throw`
 
-// reachesOut are the signs that a harmless program, or a script in another language, depends on more than what the step was given.
-var reachesOut = []rule{
-	{pattern(`(?:\btest|\[|&&|\|\|) +(?:! +)?-[defrsx] `), "It tests a file.", "test -f report.xml"},
-	{pattern(`\b(?:cat|grep|jq|awk|sed|head|wc)\b[^\n|;>]* [\w./-]+\.[a-z]{2,5}(?:[\s;)]|$)`), "It reads a file.", "grep -q PASS out/report.txt"},
-	{pattern(`\b(?:subprocess|urllib|pathlib|(?:requests|socket)\.\w|http\.client|os\.system|os\.path|open\()`), "Python runs a program, or reads something.", "subprocess.run(['make'])"},
-	{pattern(`\b(?:await|require\(|fetch\(|github\.(?:rest|graphql|request|paginate)|exec\.)`), "JavaScript calls a service or a program.", "await github.rest.issues.create()"},
+// reachesOut are the signs that a script depends on more than what its step was given.
+// They apply to harmless programs, and to scripts in other languages.
+var reachesOut = pattern.Table{
+	{
+		Pattern: pattern.Lazy(`(?:\btest|\[|&&|\|\|) +(?:! +)?-[defrsx] `),
+		Reason:  "It tests a file.",
+		Example: "test -f report.xml",
+	},
+	{
+		Pattern: pattern.Lazy(`\b(?:cat|grep|jq|awk|sed|head|wc)\b[^\n|;>]* [\w./-]+\.[a-z]{2,5}(?:[\s;)]|$)`),
+		Reason:  "It reads a file.",
+		Example: "grep -q PASS out/report.txt",
+	},
+	{
+		Pattern: pattern.Lazy(`\b(?:subprocess|urllib|pathlib|(?:requests|socket)\.\w|http\.client|os\.system|os\.path|open\()`),
+		Reason:  "Python runs a program, or reads something.",
+		Example: "subprocess.run(['make'])",
+	},
+	{
+		Pattern: pattern.Lazy(`\b(?:await|require\(|fetch\(|github\.(?:rest|graphql|request|paginate)|exec\.)`),
+		Reason:  "JavaScript calls a service or a program.",
+		Example: "await github.rest.issues.create()",
+	},
 }
 
 var (
-	inlineProgram = pattern(`^(?:python[\d.]*|node) (?:-[ce] |-$|(?:- )?<<)`)
-	function      = pattern(`(?m)^\s*(?:function +([\w-]+)|([\w-]+) *\(\))`)
+	// inlineProgram matches a command that gives Python or Node its program in the script itself, such as `python3 -c`.
+	inlineProgram = pattern.Lazy(`^(?:python[\d.]*|node) (?:-[ce] |-$|(?:- )?<<)`)
+	// function matches the definition of a shell function. One of its two groups is the name.
+	function = pattern.Lazy(`(?m)^\s*(?:function +([\w-]+)|([\w-]+) *\(\))`)
 )
 
 // failingEnds are the last lines with which a script fails in any case.
-var failingEnds = []rule{
-	{pattern(`(?:^|[\n;])\s*(?:exit [1-9]\d*|false);?\s*$`), "The shell's last command fails.", "echo no; exit 1"},
-	{pattern(`(?:^|\n)\s*echo [^\n|&]*&& *exit [1-9]\d*\s*$`), "The echo before it always succeeds.", "echo no && exit 1"},
-	{pattern(`(?:^|\n)(?:core\.setFailed\(|throw )[^\n]*\s*$`), "JavaScript's last statement fails.", "core.setFailed('no')"},
+var failingEnds = pattern.Table{
+	{
+		Pattern: pattern.Lazy(`(?:^|[\n;])\s*(?:exit [1-9]\d*|false);?\s*$`),
+		Reason:  "The shell's last command fails.",
+		Example: "echo no; exit 1",
+	},
+	{
+		Pattern: pattern.Lazy(`(?:^|\n)\s*echo [^\n|&]*&& *exit [1-9]\d*\s*$`),
+		Reason:  "The echo before it always succeeds.",
+		Example: "echo no && exit 1",
+	},
+	{
+		Pattern: pattern.Lazy(`(?:^|\n)(?:core\.setFailed\(|throw )[^\n]*\s*$`),
+		Reason:  "JavaScript's last statement fails.",
+		Example: "core.setFailed('no')",
+	},
 }
 
 // OnlyJudges reports whether the step does nothing but look at the values that it is given, print, and pass or fail.
@@ -63,9 +96,10 @@ func isTestOfResults(script *schema.Node) bool {
 }
 
 // printing matches a statement that prints, and the pipe after it if there is one.
-var printing = pattern(`(?m)(?:^|;)[ \t]*(?:echo|printf) (?:"[^"]*"|'[^']*'|[^;|&\n"'])*\|?`)
+var printing = pattern.Lazy(`(?m)(?:^|;)[ \t]*(?:echo|printf) (?:"[^"]*"|'[^']*'|[^;|&\n"'])*\|?`)
 
-// OnlyPrints reports whether a step's script shows its expressions and some variables, and neither decides by them nor passes them on.
+// OnlyPrints reports whether a step's script does nothing with its expressions and the given variables but print them.
+// Such a script neither decides by them nor passes them on.
 func (s *Step) OnlyPrints(variables []string) bool {
 	script := s.Run.Outline(computed)
 	if s.Kind != RunStep || len(script) > maxVerdict {
@@ -85,11 +119,12 @@ func (s *Step) OnlyPrints(variables []string) bool {
 // AlwaysFails reports whether the step's script ends with the likes of "exit 1", so that it fails whatever else it does.
 func (s *Step) AlwaysFails() bool {
 	script := s.Run.Outline(computed) + s.With.Get("script").Outline(computed)
-	return matchesAny(failingEnds, script) && !strings.Contains(script, "exit 0")
+	return failingEnds.Matches(script) && !strings.Contains(script, "exit 0")
 }
 
+// staysWithin reports whether a script shows no sign of using more than what its step was given.
 func staysWithin(script string) bool {
-	return len(script) <= maxVerdict && !matchesAny(reachesOut, script)
+	return len(script) <= maxVerdict && !reachesOut.Matches(script)
 }
 
 func isInAnotherLanguage(s *Step) bool {

@@ -8,10 +8,8 @@ import (
 )
 
 func TestEachRuleOfScriptsMatchesItsExample(t *testing.T) {
-	for _, r := range slices.Concat(notCommands, reachesOut, failingEnds) {
-		if r.reason == "" || !r.pattern().MatchString(r.example) {
-			t.Errorf("%s does not match %q, or has no reason", r.pattern(), r.example)
-		}
+	if err := slices.Concat(notCommands, reachesOut, failingEnds).Check(); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package workflow parses workflow files into an immutable model. Values that
-// may hold expressions stay template nodes, and are nil when absent.
+// may hold expressions stay schema nodes, and are nil when absent.
 package workflow
 
 import (
@@ -118,8 +118,11 @@ func (w *Workflow) WithCalled() []*Workflow {
 	return all
 }
 
-// Origin names the file and its commit, in a run with the given github context.
+// Origin returns the file's full name, as "owner/repo/path@ref", and its commit, in a run with the given github context.
 func (w *Workflow) Origin(github expr.Value) (ref, commit string) {
 	at := w.Location
-	return cmp.Or(at.Repository, github.At("repository").String()) + "/" + at.Path + "@" + cmp.Or(at.Ref, github.At("ref").String()), cmp.Or(w.Commit, at.Ref, github.At("sha").String())
+	repository := cmp.Or(at.Repository, github.At("repository").String())
+	gitRef := cmp.Or(at.Ref, github.At("ref").String())
+	commit = cmp.Or(w.Commit, at.Ref, github.At("sha").String())
+	return repository + "/" + at.Path + "@" + gitRef, commit
 }

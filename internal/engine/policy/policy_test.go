@@ -20,15 +20,13 @@ jobs:
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := p.For("LINT", []string{"big", "small"}).Resources, (policy.Resources{
-		Memory: 60 << 30,
-		CPUs:   16,
-		GPUs:   new(0),
-		TPUs:   new(4),
-	}); !reflect.DeepEqual(got, want) {
+
+	want := policy.Resources{Memory: 60 << 30, CPUs: 16, GPUs: new(0), TPUs: new(4)}
+	if got := p.For("LINT", []string{"big", "small"}).Resources; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
-	if got, want := p.For("empty", []string{"other"}).Resources, (policy.Resources{Memory: 8 << 30, GPUs: new(1)}); !reflect.DeepEqual(got, want) {
+	want = policy.Resources{Memory: 8 << 30, GPUs: new(1)}
+	if got := p.For("empty", []string{"other"}).Resources; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 }

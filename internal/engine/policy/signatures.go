@@ -6,17 +6,16 @@ import (
 	"baton/internal/workflow/schema"
 	"cmp"
 	"regexp"
-	"slices"
 )
 
 const maxSignatures = 100
 
 func signaturesType() *schema.Type {
 	var causes []string
-	for _, cause := range slices.DeleteFunc(result.Causes(), func(c result.Cause) bool {
-		return c == result.CauseCancelled
-	}) {
-		causes = append(causes, string(cause))
+	for _, cause := range result.Causes() {
+		if cause != result.CauseCancelled {
+			causes = append(causes, string(cause))
+		}
 	}
 	text := schema.NonEmpty()
 	return schema.ListOf(schema.Struct(schema.Fields{
@@ -30,11 +29,13 @@ func signaturesType() *schema.Type {
 	}, "pattern", "cause")).OrNull()
 }
 
-func convertSignatures(list *schema.Node, problems *schema.Problems) (all []diagnose.Signature) {
+func convertSignatures(list *schema.Node, problems *schema.Problems) []diagnose.Signature {
 	if len(list.List()) > maxSignatures {
 		problems.Addf(list.Pos, "There may be %d signatures", maxSignatures)
 		return nil
 	}
+
+	var all []diagnose.Signature
 	for _, item := range list.List() {
 		written := item.Get("pattern")
 		example := item.Get("example")

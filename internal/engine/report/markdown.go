@@ -15,9 +15,6 @@ const (
 
 // Headline says how many causes there are, or why there are none.
 func (e Explanation) Headline() string {
-	count := func(n int, thing string) string {
-		return strings.TrimSuffix(fmt.Sprintf("%d %ss", n, thing), map[bool]string{true: "s"}[n == 1])
-	}
 	switch {
 	case !e.Recognised:
 		return "Nothing in it is recognisable as a failure"
@@ -29,7 +26,15 @@ func (e Explanation) Headline() string {
 	return count(len(e.Findings), "finding")
 }
 
-// Label is the finding's cause, with a word if that is inferred.
+// count writes a number with its noun, as in "1 error" and "2 errors".
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Label returns the finding's cause, followed by "(likely)" if the cause was inferred.
 func (f Finding) Label() string {
 	if f.Confidence == Likely {
 		return string(f.Cause) + " (likely)"
@@ -42,14 +47,20 @@ func code(text string) string {
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r)
 	}), " ")
-	fence := "`"
-	for strings.Contains(text, fence) {
-		fence += "`"
-	}
+	fence := fenceFor(text, "`")
 	if len(fence) > 1 || text == "" {
 		text = " " + text + " "
 	}
 	return fence + text + fence
+}
+
+// fenceFor returns a run of backticks that the text does not hold, and that is at least as long as shortest.
+func fenceFor(text, shortest string) string {
+	fence := shortest
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	return fence
 }
 
 // prose escapes what Markdown or GitHub would act on. A word joiner keeps mentions, references and bare URLs from becoming links.
@@ -71,6 +82,7 @@ func prose(text string) string {
 	return out.String()
 }
 
+// someOf lists the first names as code spans, and counts the rest.
 func someOf(names []string) string {
 	var shown []string
 	for _, name := range names[:min(len(names), shownJobs)] {
@@ -82,18 +94,19 @@ func someOf(names []string) string {
 	return strings.Join(shown, ", ")
 }
 
-// Markdown is for a step summary or a comment.
+// Markdown formats the explanation for a step summary or a comment.
 func (e Explanation) Markdown() string {
 	sections := []string{"## " + e.Headline() + "\n"}
 	for _, f := range e.Findings {
 		sections = append(sections, f.markdown())
 	}
-	for i, n := range e.Notices {
-		if i == 0 {
-			sections = append(sections, "\n### Notices\n\n")
-		}
-		sections = append(sections, strings.TrimSuffix("- "+prose(n.Summary)+" ("+someOf(n.Jobs)+")", " ()")+"\n")
+	if len(e.Notices) > 0 {
+		sections = append(sections, "\n### Notices\n\n")
 	}
+	for _, n := range e.Notices {
+		sections = append(sections, n.markdown())
+	}
+
 	var out strings.Builder
 	for _, section := range sections {
 		if out.Len()+len(section) > maxComment {
@@ -104,6 +117,13 @@ func (e Explanation) Markdown() string {
 	return out.String()
 }
 
+func (n Notice) markdown() string {
+	if len(n.Jobs) == 0 {
+		return "- " + prose(n.Summary) + "\n"
+	}
+	return "- " + prose(n.Summary) + " (" + someOf(n.Jobs) + ")\n"
+}
+
 func (f Finding) markdown() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "\n### %s: %s\n\n", f.Label(), prose(f.Summary))
@@ -112,6 +132,7 @@ func (f Finding) markdown() string {
 			fmt.Fprintf(&out, "- **%s:** %s\n", label, text)
 		}
 	}
+
 	item("Jobs", someOf(f.Jobs))
 	item("Only", prose(f.Legs))
 	if f.Location != "" {
@@ -127,12 +148,10 @@ func (f Finding) markdown() string {
 	item("Changed since the last pass", prose(strings.Join(f.ChangeLines(), "; ")))
 	item("History", prose(strings.Join(f.History.Lines(), "; ")))
 	item("Advice", prose(f.Advice))
+
 	if len(f.Evidence) > 0 {
 		lines := strings.Join(f.Evidence, "\n")
-		fence := "```"
-		for strings.Contains(lines, fence) {
-			fence += "`"
-		}
+		fence := fenceFor(lines, "```")
 		fmt.Fprintf(&out, "\n%stext\n%s\n%s\n", fence, lines, fence)
 	}
 	return out.String()

@@ -2,7 +2,8 @@ package result
 
 import "slices"
 
-// FailedStep returns the number of the step at fault, or 0. Names need not be unique, so it passes over the steps that did not fail the job.
+// FailedStep returns the number of the step at fault, or 0.
+// The names of steps need not be unique, so it passes over the steps that did not fail the job.
 func (j Job) FailedStep() int {
 	if j.Fault == nil {
 		return 0

@@ -2,7 +2,6 @@
 package result
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 )
@@ -35,9 +34,12 @@ const (
 	CauseCancelled   Cause = "cancelled"
 )
 
-// Causes lists them all.
+// Causes lists every cause.
 func Causes() []Cause {
-	return []Cause{CauseCode, CauseConfig, CauseOutOfMemory, CauseDiskFull, CauseRunnerLost, CauseAccelerator, CauseExecutor, CauseNetwork, CauseTimeout, CauseCancelled}
+	return []Cause{
+		CauseCode, CauseConfig, CauseOutOfMemory, CauseDiskFull, CauseRunnerLost,
+		CauseAccelerator, CauseExecutor, CauseNetwork, CauseTimeout, CauseCancelled,
+	}
 }
 
 // PeakClause comes before the peak, at the end of the message of a memory kill.
@@ -54,18 +56,21 @@ type Fault struct {
 	// Location is file:line:col of the step or the value at fault.
 	Location string `json:"location,omitempty"`
 	ExitCode *int   `json:"exit_code,omitempty"`
-	// Evidence holds the lines of output that show it or, failing those, the step's last.
+	// Evidence holds the lines of output that show the fault or, failing those, the step's last lines.
 	Evidence []string `json:"evidence,omitempty"`
-	// LogLine is where that is in the job's log, counting from 1.
+	// LogLine is where the evidence is in the job's log, counting from 1.
 	LogLine int64 `json:"log_line,omitempty"`
-	// Likely marks a cause that was inferred. Signature is the kind of text that named it, and Retry that policy asks for one then.
-	Likely    bool   `json:"likely,omitempty"`
+	// Likely marks a cause that was inferred.
+	Likely bool `json:"likely,omitempty"`
+	// Signature is the kind of text that named the cause.
 	Signature string `json:"signature,omitempty"`
-	Retry     bool   `json:"retry,omitempty"`
-	// Tests are the first of the TestCount that failed, and Errors the first of a compiler's.
+	// Retry says that the policy asks for a retry when that signature matches.
+	Retry bool `json:"retry,omitempty"`
+	// Tests are the first of the tests that failed, and TestCount is how many failed.
 	Tests     []Problem `json:"tests,omitempty"`
 	TestCount int       `json:"test_count,omitempty"`
-	Errors    []Problem `json:"errors,omitempty"`
+	// Errors are the first of a compiler's errors.
+	Errors []Problem `json:"errors,omitempty"`
 	// Changes are what the logs show to be different since the job last passed.
 	Changes []Change `json:"changes,omitempty"`
 	// OfJob marks the cancellation or timeout of the whole job, rather than of one step.
@@ -76,7 +81,7 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Message }
 
-// Texts points at all of the fault that a job could have written, for masking.
+// Texts returns a pointer to each text of the fault that a job could have written, so that it can be masked.
 func (f *Fault) Texts() []*string {
 	texts := []*string{&f.Message, &f.Advice, &f.Step}
 	for i := range f.Evidence {
@@ -93,7 +98,7 @@ func (f *Fault) Texts() []*string {
 	return texts
 }
 
-// Problem is a test that failed, or a compiler's error, which has no name.
+// Problem is a test that failed, or a compiler's error. A compiler's error has no name.
 type Problem struct {
 	Name    string `json:"name,omitempty"`
 	Message string `json:"message,omitempty"`
@@ -102,7 +107,7 @@ type Problem struct {
 	LogLine  int64  `json:"log_line,omitempty"`
 }
 
-// Detail is where and why, as far as those are known.
+// Detail says where the problem is and what it is, as far as those are known.
 func (p Problem) Detail() string {
 	if p.Location == "" || p.Message == "" {
 		return p.Location + p.Message
@@ -115,7 +120,7 @@ func ExitMessage(code int) string {
 	return fmt.Sprintf("Process completed with exit code %d.", code)
 }
 
-// Job is the outcome of one attempt at a job. All its text is masked.
+// Job is the outcome of one try of a job. All its text is masked.
 type Job struct {
 	Conclusion Conclusion `json:"conclusion"`
 	Fault      *Fault     `json:"fault,omitempty"`
@@ -126,7 +131,7 @@ type Job struct {
 	Annotations []Annotation      `json:"annotations,omitempty"`
 	Subjects    []Subject         `json:"subjects,omitempty"`
 	Notices     []string          `json:"notices,omitempty"`
-	// OldNodeActions ask for a version of Node that GitHub has retired.
+	// OldNodeActions are the job's actions that ask for a version of Node that GitHub has retired.
 	OldNodeActions []string `json:"old_node_actions,omitempty"`
 	// Devices are the accelerators that the job was allotted, as "gpu:ID" or "tpu:ID".
 	Devices []string `json:"devices,omitempty"`
@@ -155,50 +160,6 @@ type Step struct {
 	Summary string    `json:"summary,omitempty"`
 	Started time.Time `json:"started_at,omitzero"`
 	Ended   time.Time `json:"completed_at,omitzero"`
-}
-
-// Usage is what a step's processes used. What could not be measured is zero.
-type Usage struct {
-	// PeakMemory and the two after it are in bytes.
-	PeakMemory  int64 `json:"peak_memory"`
-	MemoryLimit int64 `json:"memory_limit,omitempty"`
-	// FreeDisk is the least that was seen free under the workspace.
-	FreeDisk   int64   `json:"free_disk"`
-	CPUSeconds float64 `json:"cpu_seconds"`
-}
-
-// Then returns the usage of u followed by next.
-func (u Usage) Then(next Usage) Usage {
-	if u == (Usage{}) || next == (Usage{}) {
-		return cmp.Or(u, next)
-	}
-	return Usage{max(u.PeakMemory, next.PeakMemory), max(u.MemoryLimit, next.MemoryLimit), min(u.FreeDisk, next.FreeDisk), u.CPUSeconds + next.CPUSeconds}
-}
-
-// Sample is what a step used since the sample before, or its start: its most memory, in bytes, and its time on CPUs.
-type Sample struct {
-	At         time.Time `json:"at"`
-	Memory     int64     `json:"memory"`
-	CPUSeconds float64   `json:"cpu_seconds"`
-}
-
-// MaxSamples bounds those of one step.
-const MaxSamples = 48
-
-// Thin merges neighbours until there are no more than MaxSamples. It loses no peak and no CPU time.
-func Thin(samples []Sample) []Sample {
-	if len(samples) <= MaxSamples {
-		return samples
-	}
-	var merged []Sample
-	for i, s := range samples {
-		if i%2 == 0 {
-			merged = append(merged, s)
-		} else {
-			merged[i/2] = Sample{s.At, max(s.Memory, merged[i/2].Memory), s.CPUSeconds + merged[i/2].CPUSeconds}
-		}
-	}
-	return Thin(merged)
 }
 
 // Severity is the level of an annotation.

@@ -13,7 +13,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Stage is one of the three times at which an action can run.
@@ -77,28 +76,36 @@ func (m *Manifest) Accepts(name string) bool {
 // IsManifestFile reports whether a file of this name describes an action.
 func IsManifestFile(name string) bool { return name == "action.yml" || name == "action.yaml" }
 
-// Load reads the action in a folder, which messages call name. A folder that holds
-// no action gives fs.ErrNotExist; a mistake in the manifest, schema.Problems.
+// Load reads the action in a folder. Messages call the folder by name.
+// If the folder holds no action, the error is fs.ErrNotExist. If the manifest has a mistake, the error is a schema.Problems.
 func Load(folder fs.FS, name string) (*Manifest, error) {
 	for _, base := range []string{"action.yml", "action.yaml"} {
-		file, err := folder.Open(base)
+		text, err := readManifest(folder, base)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
-			return nil, err
 		}
-		text, err := textfile.Prefix(file, schema.ReadLimit)
-		if err = cmp.Or(err, file.Close()); err != nil {
+		if err != nil {
 			return nil, err
 		}
 		return Parse(path.Join(name, base), text)
 	}
+
+	// A Dockerfile alone is an action too.
 	for _, base := range []string{"Dockerfile", "dockerfile"} {
 		if _, err := fs.Stat(folder, base); err == nil {
 			return &Manifest{Using: Docker, Image: base}, nil
 		}
 	}
 	return nil, fs.ErrNotExist
+}
+
+func readManifest(folder fs.FS, base string) (string, error) {
+	file, err := folder.Open(base)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return textfile.Prefix(file, schema.ReadLimit)
 }
 
 // Parse reads a manifest. Its error is a schema.Problems.
@@ -111,23 +118,36 @@ func Parse(file, text string) (*Manifest, error) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
+
 	runs := root.Get("runs")
 	entry := func(script, entrypoint string) string { return runs.Get(script).Text() + runs.Get(entrypoint).Text() }
 	always := schema.Implied("always", runs.Pos)
 	m := &Manifest{
-		Root:      root,
-		Using:     strings.ToLower(runs.Get("using").Text()),
-		Outputs:   root.Get("outputs"),
-		Entry:     [...]string{entry("pre", "pre-entrypoint"), entry("main", "entrypoint"), entry("post", "post-entrypoint")},
-		Condition: [...]*schema.Node{Pre: cmp.Or(runs.Get("pre-if"), always), Post: cmp.Or(runs.Get("post-if"), always)},
-		Steps:     workflow.ConvertSteps(runs.Get("steps"), &problems),
-		Image:     runs.Get("image").Text(),
-		Args:      runs.Get("args"),
-		Env:       runs.Get("env"),
+		Root:    root,
+		Using:   strings.ToLower(runs.Get("using").Text()),
+		Outputs: root.Get("outputs"),
+		Entry: [...]string{
+			Pre:  entry("pre", "pre-entrypoint"),
+			Main: entry("main", "entrypoint"),
+			Post: entry("post", "post-entrypoint"),
+		},
+		Condition: [...]*schema.Node{
+			Pre:  cmp.Or(runs.Get("pre-if"), always),
+			Post: cmp.Or(runs.Get("post-if"), always),
+		},
+		Steps: workflow.ConvertSteps(runs.Get("steps"), &problems),
+		Image: runs.Get("image").Text(),
+		Args:  runs.Get("args"),
+		Env:   runs.Get("env"),
 	}
 	for name, input := range root.Get("inputs").Entries() {
-		m.Inputs = append(m.Inputs, Input{name.Text(), input.Get("default"), input.Get("deprecationMessage").Text()})
+		m.Inputs = append(m.Inputs, Input{
+			Name:        name.Text(),
+			Default:     input.Get("default"),
+			Deprecation: input.Get("deprecationMessage").Text(),
+		})
 	}
+
 	checkRuns(runs, m.Using, &problems)
 	return m, problems.Err()
 }
@@ -142,58 +162,19 @@ func checkRuns(runs *schema.Node, using string, problems *schema.Problems) {
 		})
 		return
 	}
-	if key := cmp.Or(map[string]string{Composite: "steps", Docker: "image"}[using], "main"); runs.Get(key) == nil {
+	if key := requiredKey(using); runs.Get(key) == nil {
 		problems.Addf(runs.Pos, "Required property is missing: %s", key)
 	}
 }
 
-var rootType = sync.OnceValue(func() *schema.Type {
-	const stepContexts = "github inputs strategy matrix steps job runner env"
-	type fields = schema.Fields
-	text := schema.String()
-	nonEmpty := schema.NonEmpty()
-	inStep := schema.Contexts(stepContexts, workflow.HashFiles())
-	stepText := text.With(inStep)
-	stepTexts := schema.MapOf(text).With(inStep)
-	step := func(own fields, required ...string) *schema.Type {
-		own["name"], own["id"], own["if"], own["env"] = stepText, nonEmpty, workflow.StepCondition(stepContexts), stepTexts
-		own["continue-on-error"] = schema.Bool().With(inStep)
-		return schema.Struct(own, required...)
+// requiredKey returns the key under `runs` that says what an action of this kind does.
+func requiredKey(using string) string {
+	switch using {
+	case Composite:
+		return "steps"
+	case Docker:
+		return "image"
+	default:
+		return "main"
 	}
-	stageCondition := workflow.StepCondition(stepContexts + " needs vars")
-	stageCondition.Unguarded = true
-	open := func(known fields, required ...string) *schema.Type {
-		return &schema.Type{Shapes: []schema.Shape{{Fields: known, Required: required, Rest: schema.Any()}}}
-	}
-	return open(fields{
-		"name":        text,
-		"description": text,
-		"inputs": schema.MapOf(open(fields{
-			"default": text.With(schema.Contexts("github strategy matrix job runner", workflow.HashFiles())),
-		})),
-		"outputs": schema.MapOf(schema.Struct(fields{
-			"description": text,
-			"value":       text.With(schema.Contexts(stepContexts)),
-		})),
-		"runs": schema.Struct(fields{
-			"using":           nonEmpty,
-			"main":            nonEmpty,
-			"pre":             nonEmpty,
-			"post":            nonEmpty,
-			"pre-if":          stageCondition,
-			"post-if":         stageCondition,
-			"image":           nonEmpty,
-			"entrypoint":      nonEmpty,
-			"pre-entrypoint":  nonEmpty,
-			"post-entrypoint": nonEmpty,
-			"args":            schema.ListOf(text.With(schema.Contexts("inputs"))),
-			"env":             schema.MapOf(text).With(schema.Contexts("inputs")),
-			"steps": schema.ListOf(step(fields{
-				"run":               stepText,
-				"shell":             stepText,
-				"working-directory": stepText,
-			}, "run", "shell").
-				Or(step(fields{"uses": nonEmpty, "with": stepTexts}, "uses"))),
-		}, "using"),
-	}, "runs")
-})
+}

@@ -21,11 +21,11 @@ type Scope interface {
 	Call(name string, args []Value) (Value, error)
 }
 
-// Contexts is a Scope with no functions of its own.
-type Contexts struct{ *Object }
+// Contexts is a Scope with no functions of its own. Each member of its Object is one context.
+type Contexts struct{ Object *Object }
 
 // Context returns a member of the object.
-func (c Contexts) Context(name string) Value { return c.Get(name) }
+func (c Contexts) Context(name string) Value { return c.Object.Get(name) }
 
 // Call always fails.
 func (Contexts) Call(name string, _ []Value) (Value, error) {
@@ -45,7 +45,8 @@ func (e *Expr) Test(scope Scope, memory int) (bool, error) {
 }
 
 type evaluator struct {
-	scope  Scope
+	scope Scope
+	// memory is how many bytes the evaluation may still produce.
 	memory int
 }
 
@@ -54,10 +55,12 @@ func (ev *evaluator) test(n *node) (bool, error) {
 		v, err := ev.eval(n)
 		return v.Truthy(), err
 	}
+	// One true operand decides an ||, and one false operand decides an &&.
 	decisive := n.op == opOr
 	var undecided error
 	for _, arg := range n.args {
-		switch truth, err := ev.test(arg); {
+		truth, err := ev.test(arg)
+		switch {
 		case err != nil && (undecided != nil || errors.Is(err, ErrUnknown)):
 			undecided = ErrUnknown // a real run might never reach this operand
 		case err != nil:
@@ -89,12 +92,7 @@ func (ev *evaluator) compute(n *node) (Value, error) {
 		truth, err := ev.test(n.args[0])
 		return Bool(!truth), err
 	case opAnd, opOr:
-		for _, arg := range n.args[:len(n.args)-1] {
-			if v, err := ev.eval(arg); err != nil || v.Truthy() == (n.op == opOr) {
-				return v, err
-			}
-		}
-		return ev.eval(n.args[len(n.args)-1])
+		return ev.firstDecisive(n)
 	default:
 		args, err := ev.evalAll(n.args)
 		switch {
@@ -109,17 +107,35 @@ func (ev *evaluator) compute(n *node) (Value, error) {
 	}
 }
 
+// firstDecisive evaluates an && or an ||. The result is the operand that decides it, or else the last one.
+func (ev *evaluator) firstDecisive(n *node) (Value, error) {
+	decisive := n.op == opOr
+	last := len(n.args) - 1
+	for _, arg := range n.args[:last] {
+		v, err := ev.eval(arg)
+		if err != nil {
+			return Value{}, err
+		}
+		if v.Truthy() == decisive {
+			return v, nil
+		}
+	}
+	return ev.eval(n.args[last])
+}
+
 func (ev *evaluator) evalAll(nodes []*node) ([]Value, error) {
 	values := make([]Value, len(nodes))
 	for i, n := range nodes {
-		var err error
-		if values[i], err = ev.eval(n); err != nil {
+		value, err := ev.eval(n)
+		if err != nil {
 			return nil, err
 		}
+		values[i] = value
 	}
 	return values, nil
 }
 
+// relate applies the comparison operator that symbol names.
 func relate(symbol string, a, b Value) bool {
 	order, ordered := compare(a, b)
 	switch symbol {
@@ -137,6 +153,7 @@ func relate(symbol string, a, b Value) bool {
 	return ordered && order > 0 || Equal(a, b)
 }
 
+// index returns v[key]. On the result of a filter, it applies the key to each item.
 func index(v, key Value) Value {
 	if v.array == nil || !v.array.filtered {
 		member, _ := element(v, key)

@@ -106,7 +106,12 @@ func TestStoredValuesKeepEveryDigit(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"a.b[0].* == 'it''s'", "format('{0}{{', toJSON(a))", "!(1 < .5) || case(true, 0xff, null)", "fromJSON('[{}]')[0]"} {
+	for _, seed := range []string{
+		"a.b[0].* == 'it''s'",
+		"format('{0}{{', toJSON(a))",
+		"!(1 < .5) || case(true, 0xff, null)",
+		"fromJSON('[{}]')[0]",
+	} {
 		f.Add(seed)
 	}
 	scope := expr.Contexts{Object: expr.NewObject().Set("a", expr.Array(expr.String("x")))}

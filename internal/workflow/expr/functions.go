@@ -11,15 +11,16 @@ import (
 // MaxArguments is the most that a variadic function takes.
 const MaxArguments = 255
 
+// generalFunctions are the functions that every expression may call.
 var generalFunctions = [...]Signature{
-	{"case", 3, MaxArguments},
-	{"contains", 2, 2},
-	{"endsWith", 2, 2},
-	{"format", 1, MaxArguments},
-	{"fromJSON", 1, 1},
-	{"join", 1, 2},
-	{"startsWith", 2, 2},
-	{"toJSON", 1, 1},
+	{Name: "case", Min: 3, Max: MaxArguments},
+	{Name: "contains", Min: 2, Max: 2},
+	{Name: "endsWith", Min: 2, Max: 2},
+	{Name: "format", Min: 1, Max: MaxArguments},
+	{Name: "fromJSON", Min: 1, Max: 1},
+	{Name: "join", Min: 1, Max: 2},
+	{Name: "startsWith", Min: 2, Max: 2},
+	{Name: "toJSON", Min: 1, Max: 1},
 }
 
 func (ev *evaluator) call(n *node) (Value, error) {
@@ -30,6 +31,7 @@ func (ev *evaluator) call(n *node) (Value, error) {
 	case "format":
 		return ev.format(n.args)
 	}
+
 	args, err := ev.evalAll(n.args)
 	if err != nil {
 		return Value{}, err
@@ -51,13 +53,14 @@ func (ev *evaluator) call(n *node) (Value, error) {
 		if err := e.value(args[0], 0); err != nil {
 			return Value{}, err
 		}
-		return String(e.String()), ev.spend(e.Len())
+		return String(e.out.String()), ev.spend(e.out.Len())
 	case "fromjson":
 		return fromJSON(args[0].String())
 	}
 	return ev.scope.Call(n.name, args)
 }
 
+// spend charges produced text to the evaluation's memory, at two bytes for each character.
 func (ev *evaluator) spend(characters int) error {
 	ev.memory -= 2 * characters
 	if ev.memory < 0 {
@@ -81,9 +84,11 @@ func fromJSON(text string) (Value, error) {
 	return v, nil
 }
 
+// choose implements case(): it returns the value after the first true predicate, or else the last argument.
 func (ev *evaluator) choose(args []*node) (Value, error) {
 	for ; len(args) > 1; args = args[2:] {
-		switch predicate, err := ev.eval(args[0]); {
+		predicate, err := ev.eval(args[0])
+		switch {
 		case err != nil:
 			return Value{}, err
 		case predicate.kind != KindBool:
@@ -119,12 +124,13 @@ func (ev *evaluator) format(args []*node) (Value, error) {
 		return Value{}, err
 	}
 	layout := first.String()
-	evaluated := map[int]string{}
+	evaluated := map[int]string{} // An argument is evaluated once, however often the layout names it.
 	var out strings.Builder
 	for rest := layout; rest != ""; {
 		var piece string
 		var argument int
-		if piece, argument, rest, err = nextPiece(rest); err != nil {
+		piece, argument, rest, err = nextPiece(rest)
+		if err != nil {
 			return Value{}, fmt.Errorf("The following format string is invalid: %s", layout)
 		}
 		if argument >= len(args)-1 {

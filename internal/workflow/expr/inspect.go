@@ -51,7 +51,10 @@ func (n *node) collect(paths *[][]string) {
 
 // Guarded returns `function() && (e)`.
 func (e *Expr) Guarded(function string) *Expr {
-	return &Expr{function + "() && (" + e.source + ")", branch(opAnd, "", branch(opCall, function), e.root)}
+	return &Expr{
+		source: function + "() && (" + e.source + ")",
+		root:   branch(opAnd, "", branch(opCall, function), e.root),
+	}
 }
 
 // Call returns the expression `function()`.

@@ -52,6 +52,7 @@ func decodeValue(decoder *json.Decoder, depth int) (Value, error) {
 }
 
 func decodeCollection(decoder *json.Decoder, isObject bool, depth int) (Value, error) {
+	// The decoder yields an object's keys and values in turn, so items holds both.
 	var items []Value
 	for decoder.More() {
 		item, err := decodeValue(decoder, depth+1)
@@ -76,21 +77,29 @@ func decodeCollection(decoder *json.Decoder, isObject bool, depth int) (Value, e
 // JSON formats v as toJSON does.
 func (v Value) JSON() (string, error) {
 	e := encoder{number: formatNumber, indent: "  ", limit: math.MaxInt}
-	err := e.value(v, 0)
-	return e.String(), err
+	if err := e.value(v, 0); err != nil {
+		return "", err
+	}
+	return e.out.String(), nil
 }
 
 // MarshalJSON keeps key order and every digit.
 func (v Value) MarshalJSON() ([]byte, error) {
 	e := encoder{number: exactNumber, limit: math.MaxInt, unknownAsNull: true}
-	err := e.value(v, 0)
-	return e.Bytes(), err
+	if err := e.value(v, 0); err != nil {
+		return nil, err
+	}
+	return e.out.Bytes(), nil
 }
 
 // UnmarshalJSON is the inverse of MarshalJSON.
-func (v *Value) UnmarshalJSON(data []byte) (err error) {
-	*v, err = ParseJSON(string(data))
-	return err
+func (v *Value) UnmarshalJSON(data []byte) error {
+	parsed, err := ParseJSON(string(data))
+	if err != nil {
+		return err
+	}
+	*v = parsed
+	return nil
 }
 
 // MarshalJSON keeps key order.
@@ -109,7 +118,8 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// exactNumber spells the values that JSON lacks so that they read back alike.
+// exactNumber writes a number with all its digits. It spells NaN and the infinities, which JSON lacks,
+// in a way that reads back as the same number.
 func exactNumber(n float64) string {
 	switch {
 	case math.IsNaN(n):
@@ -126,16 +136,19 @@ func exactNumber(n float64) string {
 	return strconv.FormatFloat(n, 'g', -1, 64)
 }
 
+// encoder writes a Value as JSON.
 type encoder struct {
-	bytes.Buffer
-	number        func(float64) string
-	indent        string
+	out    bytes.Buffer
+	number func(float64) string
+	// indent is empty for output on one line.
+	indent string
+	// limit is the size of output, in bytes, past which the encoder gives up.
 	limit         int
 	unknownAsNull bool
 }
 
 func (e *encoder) value(v Value, depth int) error {
-	if e.Len() > e.limit {
+	if e.out.Len() > e.limit {
 		return errMemory
 	}
 	switch v.kind {
@@ -143,13 +156,13 @@ func (e *encoder) value(v Value, depth int) error {
 		if !e.unknownAsNull {
 			return ErrUnknown
 		}
-		e.WriteString("null")
+		e.out.WriteString("null")
 	case KindNull:
-		e.WriteString("null")
+		e.out.WriteString("null")
 	case KindBool:
-		e.WriteString(v.String())
+		e.out.WriteString(v.String())
 	case KindNumber:
-		e.WriteString(e.number(v.number))
+		e.out.WriteString(e.number(v.number))
 	case KindString:
 		return e.quote(v.text)
 	case KindArray:
@@ -161,19 +174,19 @@ func (e *encoder) value(v Value, depth int) error {
 }
 
 func (e *encoder) collection(brackets string, keys []string, values []Value, depth int) error {
-	e.WriteByte(brackets[0])
+	e.out.WriteByte(brackets[0])
 	for i, item := range values {
 		if i > 0 {
-			e.WriteByte(',')
+			e.out.WriteByte(',')
 		}
 		e.newline(depth + 1)
 		if keys != nil {
 			if err := e.quote(keys[i]); err != nil {
 				return err
 			}
-			e.WriteByte(':')
+			e.out.WriteByte(':')
 			if e.indent != "" {
-				e.WriteByte(' ')
+				e.out.WriteByte(' ')
 			}
 		}
 		if err := e.value(item, depth+1); err != nil {
@@ -183,23 +196,23 @@ func (e *encoder) collection(brackets string, keys []string, values []Value, dep
 	if len(values) > 0 {
 		e.newline(depth)
 	}
-	e.WriteByte(brackets[1])
+	e.out.WriteByte(brackets[1])
 	return nil
 }
 
 func (e *encoder) newline(depth int) {
 	if e.indent != "" {
-		e.WriteByte('\n')
-		e.WriteString(strings.Repeat(e.indent, depth))
+		e.out.WriteByte('\n')
+		e.out.WriteString(strings.Repeat(e.indent, depth))
 	}
 }
 
 func (e *encoder) quote(s string) error {
-	quoter := json.NewEncoder(&e.Buffer)
+	quoter := json.NewEncoder(&e.out)
 	quoter.SetEscapeHTML(false)
 	if err := quoter.Encode(s); err != nil {
 		return err
 	}
-	e.Truncate(e.Len() - 1) // Encode ends with a newline
+	e.out.Truncate(e.out.Len() - 1) // Encode ends with a newline
 	return nil
 }

@@ -152,7 +152,7 @@ func branch(op operator, name string, args ...*node) *node {
 	return n
 }
 
-// add flattens chains of && and ||, which GitHub does not count as nesting.
+// add appends an operand. It flattens chains of && and ||, which GitHub does not count as nesting.
 func (n *node) add(arg *node) {
 	if arg.op == n.op && (n.op == opAnd || n.op == opOr) {
 		n.args = append(n.args, arg.args...)
@@ -261,6 +261,7 @@ func (p *parser) call(name token) *node {
 		p.fail("Unrecognized function", name, suggest.Hint(name.text, names))
 		return &node{}
 	}
+
 	n := branch(opCall, strings.ToLower(name.text))
 	if !p.accept(")") {
 		for more := true; more; more = p.accept(",") {
@@ -268,6 +269,7 @@ func (p *parser) call(name token) *node {
 		}
 		p.expect(")")
 	}
+
 	switch {
 	case len(n.args) < signatures[i].Min:
 		p.fail("Too few parameters supplied", name, "")

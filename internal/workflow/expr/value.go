@@ -95,6 +95,7 @@ type Object struct {
 	exactCase bool
 }
 
+// maxScannedKeys is the size up to which an Object finds a key by a scan and keeps no map.
 const maxScannedKeys = 16
 
 // NewObject returns an empty object whose keys ignore case, as most contexts' do.
@@ -185,7 +186,12 @@ func (o *Object) Clone() *Object {
 	if o == nil {
 		return NewObject()
 	}
-	return &Object{slices.Clone(o.keys), slices.Clone(o.values), maps.Clone(o.positions), o.exactCase}
+	return &Object{
+		keys:      slices.Clone(o.keys),
+		values:    slices.Clone(o.values),
+		positions: maps.Clone(o.positions),
+		exactCase: o.exactCase,
+	}
 }
 
 // All yields the members in order.

@@ -45,6 +45,7 @@ func (c *checker) value(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 	return n
 }
 
+// union returns the contexts and functions of both vocabularies.
 func union(outer, inner expr.Vocabulary) expr.Vocabulary {
 	if inner.Contexts == nil {
 		return outer
@@ -76,10 +77,12 @@ func (c *checker) scalar(raw *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 	case !parsed && vocabulary.Contexts == nil:
 		return n
 	}
+
 	kind := n.Literal.Kind()
-	if t.Any || kind == expr.KindNull && t.Null || kind == expr.KindBool && t.Bool || kind == expr.KindNumber && t.Number {
+	if t.admitsUnconverted(kind) {
 		return n
 	}
+
 	text := n.Text()
 	emptyRefused := t.NonEmpty && (!c.evaluated || !t.MayEvaluateEmpty)
 	if !t.String || text == "" && emptyRefused || t.OneOf != nil && !slices.Contains(t.OneOf, text) {
@@ -95,6 +98,20 @@ func (c *checker) scalar(raw *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 		return n
 	}
 	return &Node{Pos: n.Pos, Literal: expr.String(text)}
+}
+
+// admitsUnconverted reports whether t takes a scalar of this kind as it is, without reading it as a string.
+func (t *Type) admitsUnconverted(kind expr.Kind) bool {
+	switch kind {
+	case expr.KindNull:
+		return t.Any || t.Null
+	case expr.KindBool:
+		return t.Any || t.Bool
+	case expr.KindNumber:
+		return t.Any || t.Number
+	default:
+		return t.Any
+	}
 }
 
 func unexpected(text string) string { return fmt.Sprintf("Unexpected value '%s'", text) }
@@ -118,6 +135,7 @@ func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 			refusedKey = true
 			continue
 		}
+
 		key, parsed := c.expressions(rawKey, vocabulary)
 		if key.Kind != Scalar || !parsed {
 			key.expected = String()
@@ -125,12 +143,14 @@ func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 			out.Pairs = append(out.Pairs, Pair{key, c.value(value, Any(), vocabulary)})
 			continue
 		}
+
 		name := key.Text()
 		if seen[strings.ToLower(name)] {
 			c.problems.Addf(key.Pos, "'%s' is already defined", name)
 			continue
 		}
 		seen[strings.ToLower(name)] = true
+
 		var valueType *Type
 		valueType, shapes = narrow(shapes, name)
 		if valueType == nil {
@@ -143,6 +163,8 @@ func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 		}
 		out.Pairs = append(out.Pairs, Pair{key, c.value(value, valueType, vocabulary)})
 	}
+
+	// A computed key may turn out to be the one that is missing.
 	if !computedKey {
 		c.complete(out, shapes, refusedKey)
 	}
@@ -153,17 +175,18 @@ func (c *checker) mapping(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 func narrow(shapes []Shape, key string) (*Type, []Shape) {
 	lacks := func(s Shape) bool { return s.Fields[key] == nil }
 	switch {
-	case !slices.ContainsFunc(shapes, lacks):
+	case !slices.ContainsFunc(shapes, lacks): // Every shape has the key.
 	case slices.ContainsFunc(shapes, func(s Shape) bool { return !lacks(s) }):
 		shapes = slices.DeleteFunc(slices.Clone(shapes), lacks)
 	case key == "":
 		return nil, shapes
-	default:
+	default: // No shape has the key.
 		return shapes[0].Rest, shapes
 	}
 	return shapes[0].Fields[key], shapes
 }
 
+// keyHint advises on a key that none of the remaining shapes allows.
 func keyHint(key string, remaining, all []Shape) string {
 	if key == "<<" {
 		return "GitHub has no YAML merge keys; alias the whole value"
@@ -183,7 +206,7 @@ func keyHint(key string, remaining, all []Shape) string {
 	return cmp.Or(suggest.Hint(key, keys), "expected one of "+strings.Join(keys, ", "))
 }
 
-// complete reports what a mapping still lacks. After a refused key that is only an echo.
+// complete reports what a mapping still lacks. The caller sets echo after a refused key, which is the likelier mistake.
 func (c *checker) complete(n *Node, shapes []Shape, echo bool) {
 	if len(shapes) == 1 {
 		for _, key := range shapes[0].Required {
@@ -193,6 +216,7 @@ func (c *checker) complete(n *Node, shapes []Shape, echo bool) {
 		}
 		return
 	}
+	// Several shapes remain, so list the keys that would tell them apart.
 	var telling []string
 	for _, shape := range shapes {
 		for key := range shape.Fields {
@@ -202,9 +226,10 @@ func (c *checker) complete(n *Node, shapes []Shape, echo bool) {
 		}
 	}
 	slices.Sort(telling)
+	const ambiguous = "There's not enough info to determine what you meant. Add one of these properties: "
 	c.problems.Add(Problem{
 		Pos:     n.Pos,
-		Message: "There's not enough info to determine what you meant. Add one of these properties: " + strings.Join(telling, ", "),
+		Message: ambiguous + strings.Join(telling, ", "),
 		Echo:    echo,
 	})
 }

@@ -28,10 +28,13 @@ func (n *Node) EvalKey(scope expr.Scope, key string) (*Node, error) {
 		return value.Eval(scope)
 	}
 	out, err := n.Eval(scope)
-	if out.Is(Mapping) {
-		return out.Get(key), err
+	if err != nil {
+		return nil, err
 	}
-	return out, err
+	if out.Is(Mapping) {
+		return out.Get(key), nil
+	}
+	return out, nil
 }
 
 // Test evaluates a condition.
@@ -40,6 +43,7 @@ func (n *Node) Test(scope expr.Scope) (bool, error) {
 	return truth, n.locate(err)
 }
 
+// locate gives an evaluation's error the position of n. It returns nil and expr.ErrUnknown unchanged.
 func (n *Node) locate(err error) error {
 	if err == nil || errors.Is(err, expr.ErrUnknown) {
 		return err
@@ -56,10 +60,13 @@ func (n *Node) substitute(scope expr.Scope) (*Node, error) {
 	switch n.Kind {
 	case Expression:
 		v, err := n.Expr.Eval(scope, maxBytes)
-		if err == nil && holdsUnknown(v) {
-			err = expr.ErrUnknown
+		if err != nil {
+			return nil, n.locate(err)
 		}
-		return FromValue(v, n.Pos), n.locate(err)
+		if holdsUnknown(v) {
+			return nil, expr.ErrUnknown
+		}
+		return FromValue(v, n.Pos), nil
 	case Sequence:
 		for _, item := range n.Items {
 			value, err := item.substitute(scope)

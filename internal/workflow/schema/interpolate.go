@@ -7,6 +7,15 @@ import (
 	"strings"
 )
 
+// These messages are GitHub's.
+const (
+	unclosedExpression = "The expression is not closed. " +
+		"An unescaped ${{ sequence was found, but the closing }} sequence was not found."
+	embeddedInsert = "The directive 'insert' is not allowed in this context. " +
+		"Directives are not supported for expressions that are embedded within a string. " +
+		"Directives are only supported when the entire value is an expression."
+)
+
 // expressions turns a string that holds ${{ }} into an Expression or an Insert.
 // After a problem it returns false and a scalar.
 func (c *checker) expressions(n *Node, vocabulary expr.Vocabulary) (*Node, bool) {
@@ -25,19 +34,20 @@ func (c *checker) expressions(n *Node, vocabulary expr.Vocabulary) (*Node, bool)
 func interpolate(n *Node, vocabulary expr.Vocabulary) (*Node, *Problem) {
 	texts, sources, closed := splitExpressions(n.Text())
 	if !closed {
-		return nil, &Problem{Message: "The expression is not closed. An unescaped ${{ sequence was found, but the closing }} sequence was not found."}
+		return nil, &Problem{Message: unclosedExpression}
 	}
+
 	alone := len(sources) == 1 && texts[0] == "" && texts[1] == ""
-	if alone && strings.HasPrefix(sources[0], "'") {
-		if constant, err := expr.Parse(sources[0], expr.Vocabulary{}); err == nil {
-			if text, ok := constant.StringLiteral(); ok {
-				return &Node{Pos: n.Pos, Literal: expr.String(text)}, nil
-			}
+	if alone {
+		// One quoted string is plain text, so it is allowed even where expressions are not.
+		if text, ok := stringLiteral(sources[0]); ok {
+			return &Node{Pos: n.Pos, Literal: expr.String(text)}, nil
 		}
 	}
 	if vocabulary.Contexts == nil {
 		return nil, &Problem{Message: "A template expression is not allowed in this context"}
 	}
+
 	var parsed *expr.Expr
 	for _, source := range sources {
 		var problem *Problem
@@ -47,8 +57,7 @@ func interpolate(n *Node, vocabulary expr.Vocabulary) (*Node, *Problem) {
 		case source == "insert" && alone:
 			return &Node{Pos: n.Pos, Kind: Insert}, nil
 		case source == "insert":
-			problem = &Problem{Message: "The directive 'insert' is not allowed in this context. Directives are not supported for expressions " +
-				"that are embedded within a string. Directives are only supported when the entire value is an expression."}
+			problem = &Problem{Message: embeddedInsert}
 		default:
 			parsed, problem = parseExpression(source, vocabulary)
 		}
@@ -60,10 +69,25 @@ func interpolate(n *Node, vocabulary expr.Vocabulary) (*Node, *Problem) {
 		return &Node{Pos: n.Pos, Kind: Expression, Expr: parsed}, nil
 	}
 	parsed, problem := parseExpression(formatCall(texts, sources), vocabulary)
-	return &Node{Pos: n.Pos, Kind: Expression, Expr: parsed, Interpolated: true}, problem
+	if problem != nil {
+		return nil, problem
+	}
+	return &Node{Pos: n.Pos, Kind: Expression, Expr: parsed, Interpolated: true}, nil
 }
 
-// splitExpressions returns the expressions in s and the texts around them, one more than expressions.
+// stringLiteral returns the text of an expression that is one quoted string.
+func stringLiteral(source string) (string, bool) {
+	if !strings.HasPrefix(source, "'") {
+		return "", false
+	}
+	constant, err := expr.Parse(source, expr.Vocabulary{})
+	if err != nil {
+		return "", false
+	}
+	return constant.StringLiteral()
+}
+
+// splitExpressions returns the expressions in s and the texts around them. There is one more text than there are expressions.
 func splitExpressions(s string) (texts, sources []string, closed bool) {
 	for {
 		before, rest, found := strings.Cut(s, "${{")
@@ -71,21 +95,26 @@ func splitExpressions(s string) (texts, sources []string, closed bool) {
 		if !found {
 			return texts, sources, true
 		}
-		end := -1
-		quoted := false
-		for i := 0; i < len(rest) && end < 0; i++ {
-			if rest[i] == '\'' {
-				quoted = !quoted
-			} else if !quoted && strings.HasPrefix(rest[i:], "}}") {
-				end = i
-			}
-		}
+		end := closingBraces(rest)
 		if end < 0 {
 			return nil, nil, false
 		}
 		sources = append(sources, strings.TrimSpace(rest[:end]))
-		s = rest[end+2:]
+		s = rest[end+len("}}"):]
 	}
+}
+
+// closingBraces returns the index of the first }} outside a quoted string, or -1.
+func closingBraces(s string) int {
+	quoted := false
+	for i := range len(s) {
+		if s[i] == '\'' {
+			quoted = !quoted
+		} else if !quoted && strings.HasPrefix(s[i:], "}}") {
+			return i
+		}
+	}
+	return -1
 }
 
 // formatCall writes mixed text as GitHub does, so that the same length limit applies.
@@ -115,6 +144,7 @@ func parseExpression(source string, vocabulary expr.Vocabulary) (*expr.Expr, *Pr
 	return parsed, nil
 }
 
+// condition makes an expression of an `if`, and adds the implicit success() unless the expression checks a status itself.
 func (c *checker) condition(n *Node, t *Type, vocabulary expr.Vocabulary) *Node {
 	out := &Node{Pos: n.Pos, Kind: Expression, Expr: n.Expr, Interpolated: n.Interpolated, expected: t}
 	if n.Kind == Scalar {

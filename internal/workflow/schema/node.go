@@ -1,6 +1,5 @@
-// Package schema reads the YAML dialect of workflows and actions: it types
-// scalars, checks a schema, parses ${{ }} and later evaluates it. Every value
-// keeps its position.
+// Package schema checks the YAML of workflows, actions and policies against a schema. It reads a document into nodes,
+// compares them with a Type, parses each ${{ }}, and later evaluates it. Every value keeps its position.
 package schema
 
 import (
@@ -18,6 +17,9 @@ type Pos struct {
 }
 
 func (p Pos) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Col) }
+
+// startOf returns the position of a file's first character.
+func startOf(file string) Pos { return Pos{File: file, Line: 1, Col: 1} }
 
 // Kind is the form of a Node.
 type Kind uint8
@@ -170,7 +172,7 @@ func (n *Node) Reads(context string) bool {
 	return false
 }
 
-// FromValue gives v, and all that is in it, the position pos.
+// FromValue converts a value to a node. That node, and every node in it, has the position pos.
 func FromValue(v expr.Value, pos Pos) *Node {
 	n := &Node{Pos: pos}
 	switch v.Kind() {

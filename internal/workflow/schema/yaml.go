@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
@@ -31,7 +30,7 @@ const (
 const ReadLimit = utf8.UTFMax*MaxCharacters + 1
 
 // DefaultLimits returns GitHub's limits.
-func DefaultLimits() Limits { return Limits{MaxCharacters, MaxDepth} }
+func DefaultLimits() Limits { return Limits{Characters: MaxCharacters, Depth: MaxDepth} }
 
 // EmptyFile is ReadYAML's message for a file with nothing but comments.
 const EmptyFile = "The file is empty"
@@ -39,7 +38,7 @@ const EmptyFile = "The file is empty"
 // ReadYAML turns one YAML document into nodes, with no schema and no expressions.
 // Its error is a Problems.
 func ReadYAML(file, text string, limits Limits) (*Node, error) {
-	start := Pos{file, 1, 1}
+	start := startOf(file)
 	if len(text) > limits.Characters && utf8.RuneCountInString(text) > limits.Characters {
 		return nil, Problems{{
 			Pos:     start,
@@ -47,6 +46,7 @@ func ReadYAML(file, text string, limits Limits) (*Node, error) {
 			Hint:    "move scripts into files, or jobs into called workflows",
 		}}
 	}
+
 	documents, err := loadDocuments(text)
 	switch {
 	case err != nil:
@@ -54,20 +54,22 @@ func ReadYAML(file, text string, limits Limits) (*Node, error) {
 	case len(documents) == 0:
 		return nil, Problems{{Pos: start, Message: EmptyFile}}
 	case len(documents) > 1:
-		second := Pos{file, documents[1].Line, documents[1].Column}
 		return nil, Problems{{
-			Pos:     second,
+			Pos:     positionOf(file, &documents[1]),
 			Message: "Expected one YAML document, but a second starts here",
 			Hint:    "remove the '---' line",
 		}}
 	}
+
 	b := builder{file: file, maxDepth: limits.Depth, anchored: map[*yaml.Node]built{}}
 	root := b.build(documents[0].Content[0], 0)
 	return root.node, b.problems.Err()
 }
 
-// loadDocuments also accepts a comment with no space before it, as in `[a]# why`:
-// GitHub does, though YAML and the library do not. The budget bounds the re-reading.
+func positionOf(file string, y *yaml.Node) Pos { return Pos{File: file, Line: y.Line, Col: y.Column} }
+
+// loadDocuments parses YAML. It also accepts a comment with no space before it, as in `[a]# why`: GitHub does,
+// though YAML and the library do not. It adds each missing space and parses again, within a budget of characters.
 func loadDocuments(text string) ([]yaml.Node, error) {
 	for budget := 2 * MaxCharacters; ; budget -= len(text) {
 		var documents []yaml.Node
@@ -76,6 +78,7 @@ func loadDocuments(text string) ([]yaml.Node, error) {
 		if !ok || budget < 0 || !strings.Contains(loadErr.Message, "comment without preceding whitespace") {
 			return documents, err
 		}
+
 		lines := strings.Split(text, "\n")
 		row := loadErr.Mark.Line - 1
 		column := loadErr.Mark.Column - 1
@@ -85,67 +88,6 @@ func loadDocuments(text string) ([]yaml.Node, error) {
 		lines[row] = string(slices.Insert([]rune(lines[row]), column, ' '))
 		text = strings.Join(lines, "\n")
 	}
-}
-
-// Text pasted from a page can have a no-break space after a key, which YAML reads as part of a word.
-const (
-	gluedKey     = ":\u00a0"
-	gluedKeyHint = "a no-break space follows a ':'; type a plain one"
-)
-
-func syntaxProblem(file, text string, err error) Problem {
-	var loadErr *yaml.LoadError
-	if !errors.As(err, &loadErr) {
-		return Problem{Pos: Pos{file, 1, 1}, Message: "Invalid YAML: " + err.Error()}
-	}
-	p := Problem{Pos: Pos{file, loadErr.Mark.Line, loadErr.Mark.Column}, Message: "Invalid YAML: " + loadErr.Message}
-	if p.Pos.Line == 0 { // the library gives no position for a bad character
-		p.Pos = firstBadCharacter(file, text)
-		p.Hint = "save the file as plain UTF-8 text"
-		return p
-	}
-	if context := loadErr.ContextMark; context.Line != 0 && context.Line != p.Pos.Line {
-		p.Message += fmt.Sprintf(" (%s that starts on line %d)", loadErr.ContextMsg, context.Line)
-	}
-	line := ""
-	before := ""
-	if lines := strings.Split(text, "\n"); p.Pos.Line <= len(lines) {
-		line = lines[p.Pos.Line-1]
-		before = lines[max(p.Pos.Line-2, 0)]
-	}
-	switch indent := strings.TrimLeft(line, " "); {
-	case strings.HasPrefix(indent, "\t"):
-		p.Message = "Invalid YAML: this line is indented with a tab"
-		p.Hint = "indent with spaces"
-	case strings.HasPrefix(indent, "\u00a0"):
-		p.Message = "Invalid YAML: this line is indented with a no-break space"
-		p.Hint = "indent with plain spaces"
-	case strings.Contains(before+line, gluedKey):
-		p.Hint = gluedKeyHint
-	case strings.Contains(loadErr.ContextMsg, "alias"), strings.HasPrefix(loadErr.Message, "unknown anchor"):
-		p.Hint = "quote text that starts with '*'"
-	case strings.HasPrefix(loadErr.Message, "mapping values are not allowed"):
-		p.Hint = "check the indentation, and quote text that contains ': '"
-	case strings.HasPrefix(loadErr.Message, "did not find expected key"), strings.Contains(loadErr.Message, "'-' indicator"):
-		p.Hint = "check the indentation, and quote text that starts with a quote or a bracket"
-	}
-	return p
-}
-
-func firstBadCharacter(file, text string) Pos {
-	pos := Pos{file, 1, 1}
-	for _, r := range text {
-		switch {
-		case r == '\n':
-			pos.Line = pos.Line + 1
-			pos.Col = 1
-		case r == utf8.RuneError, unicode.IsControl(r) && !unicode.IsSpace(r):
-			return pos
-		default:
-			pos.Col++
-		}
-	}
-	return Pos{file, 1, 1}
 }
 
 // built is a node with the cost of expanding it. Aliases share the node and add
@@ -163,7 +105,7 @@ type builder struct {
 }
 
 func (b *builder) build(y *yaml.Node, depth int) built {
-	pos := Pos{b.file, y.Line, y.Column}
+	pos := positionOf(b.file, y)
 	var result built
 	switch y.Kind {
 	case yaml.AliasNode:
@@ -204,7 +146,7 @@ func (b *builder) collection(y *yaml.Node, pos Pos, depth int) built {
 		result.height = max(result.height, child.height+1)
 		if len(b.problems) == 0 && (result.nodes > maxNodes || result.bytes > maxBytes) {
 			b.problems.Add(Problem{
-				Pos:     Pos{b.file, content.Line, content.Column},
+				Pos:     positionOf(b.file, content),
 				Message: "Maximum object size exceeded",
 				Hint:    fmt.Sprintf("with its aliases expanded, a file may hold %d values and %d MiB", maxNodes, maxBytes>>20),
 			})
@@ -213,6 +155,7 @@ func (b *builder) collection(y *yaml.Node, pos Pos, depth int) built {
 			return result
 		}
 	}
+
 	if y.Kind == yaml.SequenceNode {
 		result.node.Items = children
 		return result
@@ -225,7 +168,7 @@ func (b *builder) collection(y *yaml.Node, pos Pos, depth int) built {
 	return result
 }
 
-// scalar applies YAML 1.2's core schema; the library's own typing follows 1.1.
+// scalar gives a scalar its type by YAML 1.2's core schema. The library's own typing follows YAML 1.1.
 func (b *builder) scalar(y *yaml.Node, pos Pos) expr.Value {
 	style := quotingStyle(y.Style)
 	if y.Style&yaml.TaggedStyle == 0 {
@@ -237,12 +180,8 @@ func (b *builder) scalar(y *yaml.Node, pos Pos) expr.Value {
 	if y.ShortTag() == "!!str" {
 		return expr.String(y.Value)
 	}
-	kind, known := map[string]expr.Kind{
-		"!!null":  expr.KindNull,
-		"!!bool":  expr.KindBool,
-		"!!int":   expr.KindNumber,
-		"!!float": expr.KindNumber,
-	}[y.ShortTag()]
+
+	kind, known := kindOfTag(y.ShortTag())
 	v := plainScalar(y.Value)
 	switch {
 	case !known:
@@ -252,11 +191,26 @@ func (b *builder) scalar(y *yaml.Node, pos Pos) expr.Value {
 			Hint:    "quote text that starts with '!'",
 		})
 	case style != "":
-		b.problems.Addf(pos, "The scalar style '%s' on line %d and column %d is not valid with the tag '%s'", style, pos.Line, pos.Col, y.LongTag())
+		const format = "The scalar style '%s' on line %d and column %d is not valid with the tag '%s'"
+		b.problems.Addf(pos, format, style, pos.Line, pos.Col, y.LongTag())
 	case v.Kind() != kind:
-		b.problems.Addf(pos, "The value '%s' on line %d and column %d is invalid for the type '%s'", y.Value, pos.Line, pos.Col, y.LongTag())
+		const format = "The value '%s' on line %d and column %d is invalid for the type '%s'"
+		b.problems.Addf(pos, format, y.Value, pos.Line, pos.Col, y.LongTag())
 	}
 	return v
+}
+
+func kindOfTag(tag string) (kind expr.Kind, known bool) {
+	switch tag {
+	case "!!null":
+		return expr.KindNull, true
+	case "!!bool":
+		return expr.KindBool, true
+	case "!!int", "!!float":
+		return expr.KindNumber, true
+	default:
+		return expr.KindNull, false
+	}
 }
 
 func quotingStyle(style yaml.Style) string {

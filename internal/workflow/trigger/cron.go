@@ -21,6 +21,7 @@ type Schedule struct {
 // ParseSchedule reads five cron fields and an IANA zone, which defaults to UTC.
 func ParseSchedule(spec, zone string) (Schedule, error) {
 	fields := strings.Fields(spec)
+	// The library would read a field with "=" as a time zone.
 	if len(fields) != 5 || strings.Contains(spec, "=") {
 		return Schedule{}, errors.New("expected five fields: minute, hour, day, month and weekday")
 	}
@@ -33,7 +34,7 @@ func ParseSchedule(spec, zone string) (Schedule, error) {
 	if err != nil || zone == "Local" {
 		return Schedule{}, fmt.Errorf("unknown time zone '%s'; use an IANA name such as Europe/Paris", zone)
 	}
-	return Schedule{parsed, location}, nil
+	return Schedule{onWallClock: parsed, zone: location}, nil
 }
 
 // sundayAsZero rewrites weekday 7, which the library refuses.
@@ -47,7 +48,9 @@ func sundayAsZero(field string) string {
 		} else if last == "7" {
 			parts[i] = first + "-6" + strings.TrimPrefix(part, span)
 			start, _ := strconv.Atoi(first)
-			if stride, _ := strconv.Atoi(step); !stepped || stride > 0 && (7-start)%stride == 0 {
+			stride, _ := strconv.Atoi(step)
+			reachesSunday := !stepped || stride > 0 && (7-start)%stride == 0
+			if reachesSunday {
 				parts[i] += ",0"
 			}
 		}
@@ -58,7 +61,8 @@ func sundayAsZero(field string) string {
 // Next returns the first tick after t, or the zero time if there is none. A time that
 // daylight saving skips fires when the gap ends, and one that it repeats fires once.
 func (s Schedule) Next(t time.Time) time.Time {
-	for wall := wallClock(t.In(s.zone)); ; {
+	wall := wallClock(t.In(s.zone))
+	for {
 		wall = s.onWallClock.Next(wall)
 		if wall.IsZero() {
 			return wall
@@ -69,6 +73,7 @@ func (s Schedule) Next(t time.Time) time.Time {
 	}
 }
 
+// wallClock returns the time in UTC that reads as t does on the clocks of its own zone.
 func wallClock(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
@@ -76,7 +81,9 @@ func wallClock(t time.Time) time.Time {
 
 // firstInstant returns the earliest moment at which the zone's clocks have reached wall.
 func (s Schedule) firstInstant(wall time.Time) time.Time {
-	for period := wall.Add(-24 * time.Hour).In(s.zone); ; {
+	// Try each period of constant offset in turn, from one that surely begins early enough.
+	period := wall.Add(-24 * time.Hour).In(s.zone)
+	for {
 		_, offset := period.Zone()
 		start, end := period.ZoneBounds()
 		switch instant := wall.Add(-time.Duration(offset) * time.Second); {

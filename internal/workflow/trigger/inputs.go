@@ -24,7 +24,8 @@ func Inputs(on *workflow.Event, given map[string]string, scope expr.Scope) (*exp
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if on.Input(name) == nil {
-			hint := cmp.Or(suggest.Hint(name, on.InputNames()), "it has: "+cmp.Or(strings.Join(on.InputNames(), ", "), "none"))
+			declared := cmp.Or(strings.Join(on.InputNames(), ", "), "none")
+			hint := cmp.Or(suggest.Hint(name, on.InputNames()), "it has: "+declared)
 			return nil, fmt.Errorf("%s: %s has no input '%s'; %s", on.Pos, on.Name, name, hint)
 		}
 		size += utf8.RuneCountInString(given[name])
@@ -32,6 +33,7 @@ func Inputs(on *workflow.Event, given map[string]string, scope expr.Scope) (*exp
 	if size > maxInputCharacters {
 		return nil, fmt.Errorf("%s: the inputs are longer than %d characters in all", on.Pos, maxInputCharacters)
 	}
+
 	values := expr.ObjectOf(given)
 	inputs := expr.NewObject()
 	for _, input := range on.Inputs {
@@ -55,7 +57,7 @@ func Inputs(on *workflow.Event, given map[string]string, scope expr.Scope) (*exp
 func convertInput(input workflow.Input, text string) (expr.Value, error) {
 	switch {
 	case text == "" && input.Type == "choice" && input.Options != nil && input.Default == nil && !input.Required:
-		return expr.String(input.Options[0]), nil // what GitHub's form selects
+		return expr.String(input.Options[0]), nil // GitHub's form selects the first option.
 	case text == "" && input.Required && input.Default == nil:
 		return expr.Value{}, fmt.Errorf("is required; give it a %s value", input.Type)
 	case text == "":

@@ -14,16 +14,20 @@ type pattern struct {
 	matcher *regexp.Regexp
 }
 
-func compilePattern(text string) (p pattern, err error) {
+func compilePattern(text string) (pattern, error) {
 	translated, err := translatePattern(text)
-	if err == nil {
-		p.negated = strings.HasPrefix(text, "!")
-		p.matcher, err = regexp.Compile(translated)
+	if err != nil {
+		return pattern{}, err
 	}
-	return p, err
+	matcher, err := regexp.Compile(translated)
+	if err != nil {
+		return pattern{}, err
+	}
+	return pattern{negated: strings.HasPrefix(text, "!"), matcher: matcher}, nil
 }
 
-// translatePattern makes a valid regular expression of GitHub's filter syntax, in which ? and + quantify the character before them.
+// translatePattern makes a valid regular expression of a pattern in GitHub's filter syntax.
+// In that syntax, ? and + quantify the character before them.
 func translatePattern(text string) (string, error) {
 	rest := strings.TrimPrefix(text, "!")
 	var out strings.Builder
@@ -32,13 +36,14 @@ func translatePattern(text string) (string, error) {
 	for rest != "" {
 		var piece string
 		size := 1
-		single := false
+		single := false // The piece matches exactly one character.
 		switch c := rest[0]; {
 		case strings.HasPrefix(rest, "**/") && segmentStart:
-			piece, size = "(?:.*/)?", 3 // also no folder at all
+			piece = "(?:.*/)?" // This also matches no folder at all.
+			size = len("**/")
 		case strings.HasPrefix(rest, "**"):
 			piece = ".*"
-			size = 2
+			size = len("**")
 		case c == '*':
 			piece = "[^/]*"
 		case c == '?' || c == '+':
@@ -48,7 +53,7 @@ func translatePattern(text string) (string, error) {
 			piece = rest[:1]
 		case c == '[':
 			size = strings.IndexByte(rest, ']') + 1
-			if size < 3 {
+			if size < len("[a]") {
 				return "", errors.New("'[' must start a class such as [0-9]")
 			}
 			piece = "[" + regexp.QuoteMeta(rest[1:size-1]) + "]"
@@ -67,6 +72,7 @@ func translatePattern(text string) (string, error) {
 		segmentStart = rest[size-1] == '/'
 		rest = rest[size:]
 	}
+
 	translated := "(?s)^" + out.String() + "$"
 	if _, err := syntax.Parse(translated, syntax.Perl); err != nil {
 		return "", errors.New("a range in it is not valid")

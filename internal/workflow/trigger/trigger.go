@@ -19,8 +19,8 @@ type Event struct {
 	Payload expr.Value
 	// Ref is the full name of the branch or tag that was pushed.
 	Ref string
-	// ChangedFiles is asked only by a workflow with a path filter. It reports
-	// false when the changes cannot be told, which passes the filter.
+	// ChangedFiles is called only for a workflow with a path filter.
+	// It reports false when the changes are not known, and the event then passes the filter.
 	ChangedFiles func() ([]string, bool)
 }
 
@@ -33,22 +33,28 @@ func Match(on *workflow.Event, event Event) (reason string, ok bool) {
 	return reason, reason == ""
 }
 
+// refusal says which filter, other than a path filter, the event does not pass. It returns "" if the event passes them all.
 func refusal(on *workflow.Event, event Event) string {
 	config := on.Config
 	payload := event.Payload
-	if types, action := ActivityTypes(on), payload.At("action").String(); types != nil && !slices.Contains(types, action) {
+	types := ActivityTypes(on)
+	action := payload.At("action").String()
+	if types != nil && !slices.Contains(types, action) {
 		return fmt.Sprintf("activity type '%s' is not one of %s", action, strings.Join(types, ", "))
 	}
+
 	switch event.Name {
 	case "push":
 		return pushRefusal(config, event.Ref)
 	case "pull_request", "pull_request_target":
 		return nameRefusal(config, "branches", "base branch", payload.At("pull_request", "base", "ref").String())
 	case "merge_group":
-		return nameRefusal(config, "branches", "base branch", strings.TrimPrefix(payload.At("merge_group", "base_ref").String(), "refs/heads/"))
+		base := strings.TrimPrefix(payload.At("merge_group", "base_ref").String(), "refs/heads/")
+		return nameRefusal(config, "branches", "base branch", base)
 	case "workflow_run":
 		name := payload.At("workflow_run", "name").String()
-		if workflows := config.Get("workflows").Texts(); workflows != nil && !slices.Contains(workflows, name) && !compileFilter(workflows).matches(name) {
+		workflows := config.Get("workflows").Texts()
+		if workflows != nil && !slices.Contains(workflows, name) && !compileFilter(workflows).matches(name) {
 			return fmt.Sprintf("workflow '%s' is not one of %s", name, strings.Join(workflows, ", "))
 		}
 		return nameRefusal(config, "branches", "branch", payload.At("workflow_run", "head_branch").String())
@@ -63,7 +69,7 @@ func ActivityTypes(on *workflow.Event) []string {
 	case types == nil && (on.Name == "pull_request" || on.Name == "pull_request_target"):
 		return []string{"opened", "synchronize", "reopened"}
 	case on.Name == "push" || on.Name == "workflow_dispatch":
-		return nil // they have no activity, and GitHub ignores the key
+		return nil // These events have no activity, and GitHub ignores the key.
 	}
 	return types
 }
@@ -100,16 +106,20 @@ func nameRefusal(config *schema.Node, key, what, name string) string {
 }
 
 func pathRefusal(config *schema.Node, event Event) string {
-	applies := strings.HasPrefix(event.Name, "pull_request") || event.Name == "push" && !strings.HasPrefix(event.Ref, "refs/tags/")
+	isBranchPush := event.Name == "push" && !strings.HasPrefix(event.Ref, "refs/tags/")
+	applies := isBranchPush || strings.HasPrefix(event.Name, "pull_request")
 	if !applies || !hasFilter(config, "paths") {
 		return ""
 	}
 	files, known := event.ChangedFiles()
+	if !known {
+		return ""
+	}
+
 	files = files[:min(len(files), maxChangedFiles)]
 	wanted := compileFilter(config.Get("paths").Texts())
 	ignored := compileFilter(config.Get("paths-ignore").Texts())
 	switch {
-	case !known:
 	case wanted != nil && !slices.ContainsFunc(files, wanted.matches):
 		return "no changed file matches its paths"
 	case wanted == nil && !slices.ContainsFunc(files, func(file string) bool { return !ignored.matches(file) }):

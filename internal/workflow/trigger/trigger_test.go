@@ -53,12 +53,17 @@ func TestMatch(t *testing.T) {
 		{"workflow_run: {workflows: [CI]}", "", `{"workflow_run":{"name":"Docs"}}`, false},
 	} {
 		w, err := workflow.Loader{Limits: workflow.DefaultLimits()}.Load("w.yml", "on: {"+c.on+"}\njobs: {a: {runs-on: x}}")
-		payload, payloadErr := expr.ParseJSON(c.payload)
-		if err != nil || payloadErr != nil {
-			t.Fatal(err, payloadErr)
+		if err != nil {
+			t.Fatal(err)
 		}
+		payload, err := expr.ParseJSON(c.payload)
+		if err != nil {
+			t.Fatal(err)
+		}
+
 		changed := func() ([]string, bool) { return []string{"docs/a.md", "a.go"}, true }
-		if reason, got := Match(w.Events[0], Event{w.Events[0].Name, payload, c.ref, changed}); got != c.want {
+		event := Event{Name: w.Events[0].Name, Payload: payload, Ref: c.ref, ChangedFiles: changed}
+		if reason, got := Match(w.Events[0], event); got != c.want {
 			t.Errorf("%s: %t (%s)", c.on, got, reason)
 		}
 	}
@@ -76,9 +81,12 @@ func TestSchedule(t *testing.T) {
 		{"30 1 * * *", "America/New_York", "2026-11-01T01:10:00-05:00", "2026-11-02T01:30:00-05:00"},
 	} {
 		schedule, err := ParseSchedule(c.spec, c.zone)
-		after, timeErr := time.Parse(time.RFC3339, c.after)
-		if err != nil || timeErr != nil {
-			t.Fatal(err, timeErr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		after, err := time.Parse(time.RFC3339, c.after)
+		if err != nil {
+			t.Fatal(err)
 		}
 		if got := schedule.Next(after).Format(time.RFC3339); got != c.want {
 			t.Errorf("%q in %q after %s: %s, want %s", c.spec, c.zone, c.after, got, c.want)

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// minInterval is the least time that GitHub allows between the ticks of a schedule.
+const minInterval = 5 * time.Minute
+
 // Validate returns what GitHub would refuse under a workflow's `on`, and what it would ignore.
 func Validate(w *workflow.Workflow) (errs, warnings schema.Problems) {
 	if len(w.Events) == 0 {
@@ -36,6 +39,7 @@ func Validate(w *workflow.Workflow) (errs, warnings schema.Problems) {
 			validateFilter(on, key, &errs)
 		}
 	}
+
 	for _, warning := range w.Warnings.Causes() {
 		if !slices.ContainsFunc(errs, func(p schema.Problem) bool { return p.Pos == warning.Pos }) {
 			warnings.Add(warning)
@@ -73,10 +77,11 @@ func validateSchedules(on *workflow.Event, errs, warnings *schema.Problems) {
 			errs.Addf(entry.Pos, "Invalid schedule '%s': %v", spec, err)
 			continue
 		}
+		// The search starts at a fixed date, so that the verdict does not depend on the clock.
 		first := schedule.Next(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC).Add(-time.Second))
 		if first.IsZero() {
 			warnings.Addf(entry.Pos, "The schedule '%s' never fires", spec)
-		} else if schedule.Next(first).Sub(first) < 5*time.Minute {
+		} else if schedule.Next(first).Sub(first) < minInterval {
 			warnings.Addf(entry.Pos, "The schedule '%s' fires more often than GitHub's limit of once in 5 minutes", spec)
 		}
 	}

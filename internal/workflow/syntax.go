@@ -22,7 +22,7 @@ func HashFiles() expr.Signature {
 	return expr.Signature{Name: "hashFiles", Min: 1, Max: expr.MaxArguments}
 }
 
-// statusFunctions lists the status checks. In a job's condition two of them take job ids.
+// statusFunctions lists the status checks. In a job's condition, success() and failure() take up to jobIDs arguments.
 func statusFunctions(jobIDs int) []expr.Signature {
 	return []expr.Signature{{Name: "always"}, {Name: "cancelled"}, {Name: "success", Max: jobIDs}, {Name: "failure", Max: jobIDs}}
 }
@@ -36,9 +36,9 @@ func StepCondition(contexts string) *schema.Type {
 	}
 }
 
+// rootType returns the schema of a whole workflow file.
 var rootType = sync.OnceValue(func() *schema.Type {
 	text := schema.String()
-	nonEmpty := schema.NonEmpty()
 	inWorkflow := schema.Contexts(workflowContexts)
 	on := text.Or(schema.ListOf(schema.Any())).Or(&schema.Type{Shapes: []schema.Shape{
 		{Fields: fields{"workflow_call": workflowCallType()}, Rest: schema.Any()},
@@ -48,7 +48,7 @@ var rootType = sync.OnceValue(func() *schema.Type {
 		"name":        text,
 		"description": text,
 		"run-name":    text.With(inWorkflow),
-		"defaults":    schema.Struct(fields{"run": schema.Struct(fields{"shell": nonEmpty, "working-directory": nonEmpty})}),
+		"defaults":    schema.Struct(fields{"run": runDefaultsType()}),
 		"env":         schema.MapOf(text).With(schema.Contexts(workflowContexts + " secrets")),
 		"permissions": permissionsType(),
 		"concurrency": text.Or(concurrencyType()).With(inWorkflow),
@@ -56,6 +56,10 @@ var rootType = sync.OnceValue(func() *schema.Type {
 		"jobs":        schema.MapOf(jobType()),
 	}, "jobs")
 })
+
+func runDefaultsType() *schema.Type {
+	return schema.Struct(fields{"shell": schema.NonEmpty(), "working-directory": schema.NonEmpty()})
+}
 
 func cacheModeType() *schema.Type { return schema.OneOf("read", "write", "write-only", "none") }
 
@@ -101,13 +105,16 @@ func jobType() *schema.Type {
 			}}},
 		}).With(schema.Contexts(needsContexts)),
 	}
+
+	runnerGroup := schema.Struct(fields{"group": nonEmpty, "labels": nonEmpty.OrList()})
+	service := imageType().Or(containerType(fields{"entrypoint": text, "command": text}))
 	withSteps := schema.Struct(merged(common, fields{
-		"runs-on":                nonEmpty.OrList().Or(schema.Struct(fields{"group": nonEmpty, "labels": nonEmpty.OrList()})).With(inLeg),
+		"runs-on":                nonEmpty.OrList().Or(runnerGroup).With(inLeg),
 		"timeout-minutes":        schema.Number().With(inLeg),
 		"cancel-timeout-minutes": schema.Number().With(inLeg),
 		"continue-on-error":      schema.Bool().With(inLeg),
 		"container":              text.Or(containerType(nil)).With(inLeg),
-		"services":               schema.MapOf(imageType().Or(containerType(fields{"entrypoint": text, "command": text}))).With(inLeg),
+		"services":               schema.MapOf(service).With(inLeg),
 		"env":                    schema.MapOf(text).With(withSecrets),
 		"environment": text.Or(schema.Struct(fields{
 			"name":       text,
@@ -116,7 +123,7 @@ func jobType() *schema.Type {
 		}, "name")).With(inLeg),
 		"outputs": schema.MapOf(text.With(schema.Contexts(runnerContexts + " secrets"))),
 		"defaults": schema.Struct(fields{
-			"run": schema.Struct(fields{"shell": nonEmpty, "working-directory": nonEmpty}).With(schema.Contexts(legContexts + " env")),
+			"run": runDefaultsType().With(schema.Contexts(legContexts + " env")),
 		}),
 		"snapshot": nonEmpty.Or(schema.Struct(fields{
 			"image-name": nonEmpty,
@@ -125,14 +132,15 @@ func jobType() *schema.Type {
 		}, "image-name")),
 		"steps": stepsType(),
 	}), "runs-on")
-	return withSteps.Or(schema.Struct(merged(common, fields{
+	withCall := schema.Struct(merged(common, fields{
 		"uses":    nonEmpty,
 		"with":    schema.MapOf(anyScalar().With(inLeg)),
 		"secrets": schema.OneOf("inherit").Or(schema.MapOf(anyScalar().With(withSecrets))),
-	}), "uses"))
+	}), "uses")
+	return withSteps.Or(withCall)
 }
 
-// imageType lets an expression switch a container off by giving no image.
+// imageType is the type of a container's image. An expression may switch the container off by giving no image.
 func imageType() *schema.Type {
 	return &schema.Type{String: true, NonEmpty: true, MayEvaluateEmpty: true}
 }
