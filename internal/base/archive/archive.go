@@ -20,6 +20,15 @@ import (
 // ErrUnsafe marks an archive that is whole, but empty, too large or reaches outside its folder.
 var ErrUnsafe = errors.New("the archive is refused")
 
+const (
+	// maxPadding bounds what may follow the end of a tar archive. Programs pad it to a whole record.
+	maxPadding = 1 << 20
+	// hugeSize is past any limit, and far enough from the end of int64 to be subtracted from one.
+	hugeSize       = 1 << 62
+	mebibyte       = 1 << 20
+	executableBits = 0o111
+)
+
 // Limits bounds what an archive unpacks to.
 type Limits struct {
 	Bytes int64
@@ -37,20 +46,28 @@ func UnpackTarGz(from io.Reader, dir string, limits Limits) error {
 		return err
 	}
 	defer u.root.Close()
-	for entries := tar.NewReader(unzipped); ; {
+
+	entries := tar.NewReader(unzipped)
+	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if err := u.addTarEntry(header, entries); err != nil {
 			return err
 		}
 	}
+
 	// Only gzip's trailer tells a whole archive from one that was cut between two files.
-	if _, err := io.CopyN(io.Discard, unzipped, 1<<20); !errors.Is(err, io.EOF) {
-		return cmp.Or(err, fmt.Errorf("%w: there is data after its end", ErrUnsafe))
+	_, err = io.CopyN(io.Discard, unzipped, maxPadding)
+	if err == nil {
+		return fmt.Errorf("%w: there is data after its end", ErrUnsafe)
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
 	}
 	if !u.hasFile {
 		return fmt.Errorf("%w: it holds no files", ErrUnsafe)
@@ -66,11 +83,11 @@ func (u *unpacker) dropStrayLinks() error {
 			strays = append(strays, name)
 		}
 	}
-	var err error
+	var failures []error
 	for _, name := range strays {
-		err = cmp.Or(err, u.root.Remove(name))
+		failures = append(failures, u.root.Remove(name))
 	}
-	return err
+	return errors.Join(failures...)
 }
 
 // UnpackZip unpacks a zip file into dir.
@@ -85,24 +102,35 @@ func UnpackZip(from io.ReaderAt, size int64, dir string, limits Limits) error {
 	}
 	defer u.root.Close()
 	for _, entry := range entries.File {
-		content, err := entry.Open()
-		if err != nil {
-			return err
-		}
-		// As in GitHub's client, a link arrives as a file that holds its target.
-		if err := cmp.Or(u.add(entry.Name, entry.Mode()&^fs.ModeSymlink, int64(min(entry.UncompressedSize64, 1<<62)), content), content.Close()); err != nil {
+		if err := u.addZipEntry(entry); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (u *unpacker) addZipEntry(entry *zip.File) error {
+	content, err := entry.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	// As in GitHub's client, a link arrives as a file that holds its target.
+	mode := entry.Mode() &^ fs.ModeSymlink
+	return u.add(entry.Name, mode, int64(min(entry.UncompressedSize64, hugeSize)), content)
+}
+
+// unpacker writes the entries of one archive under root.
 type unpacker struct {
-	root         *os.Root
-	limits, left Limits
-	top          string
-	links        map[string]bool
-	hasFile      bool
+	root   *os.Root
+	limits Limits
+	// left is what the entries so far have left of the limits.
+	left Limits
+	// top is the one top folder of a tar archive.
+	top string
+	// links holds the names of the symbolic links that have been made.
+	links   map[string]bool
+	hasFile bool
 }
 
 func newUnpacker(dir string, limits Limits) (*unpacker, error) {
@@ -110,7 +138,10 @@ func newUnpacker(dir string, limits Limits) (*unpacker, error) {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
-	return &unpacker{root: root, limits: limits, left: limits, links: map[string]bool{}}, err
+	if err != nil {
+		return nil, err
+	}
+	return &unpacker{root: root, limits: limits, left: limits, links: map[string]bool{}}, nil
 }
 
 func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
@@ -126,19 +157,29 @@ func (u *unpacker) addTarEntry(header *tar.Header, content io.Reader) error {
 	case tar.TypeReg, tar.TypeDir:
 		return u.add(cmp.Or(name, "."), header.FileInfo().Mode(), header.Size, content)
 	case tar.TypeSymlink:
-		// Repositories do hold stray links to the outside, which nothing needs.
-		if err := u.makeRoom(name, 0); err != nil || path.IsAbs(header.Linkname) || !filepath.IsLocal(path.Join(path.Dir(name), header.Linkname)) {
-			return err
-		}
-		u.links[path.Clean(name)] = true
-		if err := u.root.Symlink(header.Linkname, name); !filetree.MayNotLink(err) {
-			return err
-		}
-		return u.root.WriteFile(name, []byte(header.Linkname), 0o666) // as in the zip that GitHub's runner gets on Windows
+		return u.addSymlink(name, header.Linkname)
 	case tar.TypeLink:
 		return u.addHardLink(name, header.Linkname)
 	}
 	return u.spend(header.Size)
+}
+
+func (u *unpacker) addSymlink(name, target string) error {
+	if err := u.makeRoom(name, 0); err != nil {
+		return err
+	}
+	// Repositories do hold stray links to the outside. Nothing needs them, so they are left out without an error.
+	if path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(name), target)) {
+		return nil
+	}
+
+	u.links[path.Clean(name)] = true
+	err := u.root.Symlink(target, name)
+	if filetree.MayNotLink(err) {
+		// The zip that GitHub's runner gets on Windows also has a file that holds the target.
+		return u.root.WriteFile(name, []byte(target), 0o666)
+	}
+	return err
 }
 
 // addHardLink copies the file, since each job's copy will take that much room in any case.
@@ -156,11 +197,12 @@ func (u *unpacker) addHardLink(name, target string) error {
 	return u.add(name, info.Mode(), info.Size(), original)
 }
 
+// spend counts one entry of this size against the limits.
 func (u *unpacker) spend(size int64) error {
-	u.left.Files = u.left.Files - 1
-	u.left.Bytes = u.left.Bytes - size
+	u.left.Files--
+	u.left.Bytes -= size
 	if u.left.Files < 0 || u.left.Bytes < 0 {
-		return fmt.Errorf("%w: it unpacks to more than %d files or %d MiB", ErrUnsafe, u.limits.Files, u.limits.Bytes>>20)
+		return fmt.Errorf("%w: it unpacks to more than %d files or %d MiB", ErrUnsafe, u.limits.Files, u.limits.Bytes/mebibyte)
 	}
 	return nil
 }
@@ -190,10 +232,14 @@ func (u *unpacker) add(name string, mode fs.FileMode, size int64, content io.Rea
 		return u.root.MkdirAll(path.Clean(name), 0o777)
 	}
 	u.hasFile = true
-	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666|mode&0o111)
+	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666|mode&executableBits)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(struct{ io.Writer }{file}, content) // the readers hold an entry to its declared size
-	return cmp.Or(err, file.Close())
+	// The readers hold an entry to its declared size. The wrapper hides the file's ReadFrom, so the copy is a plain one.
+	if _, err := io.Copy(struct{ io.Writer }{file}, content); err != nil {
+		_ = file.Close() // The failure to copy says more.
+		return err
+	}
+	return file.Close()
 }

@@ -39,7 +39,8 @@ func TestNothingLandsOutside(t *testing.T) {
 
 func TestModesAndInnerLinksAreKeptAndOuterLinksDropped(t *testing.T) {
 	dir := t.TempDir()
-	if err := archive.UnpackTarGz(bytes.NewReader(testenv.Tarball(t, "top/bin/tool", "x", "top/link", "-> bin/tool", "top/out", "-> /etc")), dir, limits); err != nil {
+	packed := testenv.Tarball(t, "top/bin/tool", "x", "top/link", "-> bin/tool", "top/out", "-> /etc")
+	if err := archive.UnpackTarGz(bytes.NewReader(packed), dir, limits); err != nil {
 		t.Fatal(err)
 	}
 	if info, err := os.Stat(filepath.Join(dir, "link")); err != nil || info.Mode()&0o100 == 0 {
@@ -54,7 +55,8 @@ func TestEveryTruncationIsNoticed(t *testing.T) {
 	whole := testenv.Tarball(t, "top/a", "first", "top/b", "second")
 	dir := t.TempDir()
 	for size := range whole {
-		if err := archive.UnpackTarGz(bytes.NewReader(whole[:size]), dir, limits); err == nil || errors.Is(err, archive.ErrUnsafe) {
+		err := archive.UnpackTarGz(bytes.NewReader(whole[:size]), dir, limits)
+		if err == nil || errors.Is(err, archive.ErrUnsafe) {
 			t.Fatalf("%d of %d bytes: %v", size, len(whole), err)
 		}
 	}
@@ -63,10 +65,14 @@ func TestEveryTruncationIsNoticed(t *testing.T) {
 func TestZipCannotEscape(t *testing.T) {
 	var packed bytes.Buffer
 	writer := zip.NewWriter(&packed)
-	if _, err := writer.Create("../evil"); errors.Join(err, writer.Close()) != nil {
+	if _, err := writer.Create("../evil"); err != nil {
 		t.Fatal(err)
 	}
-	if err := archive.UnpackZip(bytes.NewReader(packed.Bytes()), int64(packed.Len()), t.TempDir(), limits); !errors.Is(err, archive.ErrUnsafe) {
+	if err := writer.Close(); err != nil {
+		t.Fatal(err)
+	}
+	err := archive.UnpackZip(bytes.NewReader(packed.Bytes()), int64(packed.Len()), t.TempDir(), limits)
+	if !errors.Is(err, archive.ErrUnsafe) {
 		t.Error(err)
 	}
 }
@@ -94,10 +100,14 @@ func TestHardLinks(t *testing.T) {
 		var packed bytes.Buffer
 		zipper := gzip.NewWriter(&packed)
 		writer := tar.NewWriter(zipper)
-		headerErr := writer.WriteHeader(&tar.Header{Name: "top/a", Size: 1})
-		_, writeErr := writer.Write([]byte("x"))
-		linkErr := writer.WriteHeader(&tar.Header{Name: "top/b", Typeflag: tar.TypeLink, Linkname: target})
-		if err := errors.Join(headerErr, writeErr, linkErr, writer.Close(), zipper.Close()); err != nil {
+		if err := writer.WriteHeader(&tar.Header{Name: "top/a", Size: 1}); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := writer.Write([]byte("x")); err != nil {
+			t.Fatal(err)
+		}
+		link := &tar.Header{Name: "top/b", Typeflag: tar.TypeLink, Linkname: target}
+		if err := errors.Join(writer.WriteHeader(link), writer.Close(), zipper.Close()); err != nil {
 			t.Fatal(err)
 		}
 		dir := t.TempDir()

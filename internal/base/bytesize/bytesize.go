@@ -4,11 +4,21 @@ package bytesize
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
 
-const units = "KMGT"
+// units holds the prefixes in rising order. Each is unitStep times the one before.
+const (
+	units    = "KMGT"
+	unitStep = 1024
+)
+
+// tooLarge is the least size that Set refuses. It leaves room to add two sizes.
+const tooLarge = 1 << 62
+
+var errNotASize = errors.New("expected a size such as 512M or 10G")
 
 // Size is a number of bytes, and can be a flag.
 type Size int64
@@ -18,18 +28,28 @@ func (s *Size) Type() string { return "SIZE" }
 
 // Set reads a size. As in Docker, K, M, G and T are powers of 1024 however they are spelt.
 func (s *Size) Set(text string) error {
-	digits := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I")
+	number := strings.ToUpper(strings.TrimSpace(text))
+	number = strings.TrimSuffix(number, "B")
+	number = strings.TrimSuffix(number, "I")
 	scale := 1.0
-	if digits != "" && strings.Contains(units, digits[len(digits)-1:]) {
-		scale = float64(int64(1024) << (10 * strings.Index(units, digits[len(digits)-1:])))
-		digits = digits[:len(digits)-1]
+	for i, prefix := range units {
+		if digits, ok := strings.CutSuffix(number, string(prefix)); ok {
+			number = digits
+			scale = math.Pow(unitStep, float64(i+1))
+			break
+		}
 	}
-	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if bytes := n * scale; err == nil && bytes >= 0 && bytes < 1<<62 {
-		*s = Size(bytes)
-		return nil
+
+	n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err != nil {
+		return errNotASize
 	}
-	return errors.New("expected a size such as 512M or 10G")
+	bytes := n * scale
+	if math.IsNaN(bytes) || bytes < 0 || bytes >= tooLarge {
+		return errNotASize
+	}
+	*s = Size(bytes)
+	return nil
 }
 
 func (s *Size) String() string {
@@ -39,13 +59,13 @@ func (s *Size) String() string {
 	return Format(int64(*s))
 }
 
-// Format writes a size for people.
+// Format writes a size for people, such as "1.5 GiB".
 func Format(bytes int64) string {
 	n := float64(bytes)
 	unit := "B"
 	for _, prefix := range units {
-		if n >= 1024 {
-			n = n / 1024
+		if n >= unitStep {
+			n /= unitStep
 			unit = string(prefix) + "iB"
 		}
 	}

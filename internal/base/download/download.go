@@ -3,11 +3,9 @@
 package download
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math/rand/v2"
 	"net"
@@ -15,18 +13,16 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 )
 
-// longWait is the shortest delay that is worth a word.
+// longWait is the shortest delay that Policy.Waiting is told about.
 const longWait = 2 * time.Second
 
 // Policy says how hard to try.
 type Policy struct {
-	// Attempts counts the tries in a row that bring the file no further.
+	// Attempts is how many requests in a row may bring the file no further.
 	Attempts int
 	// Stall is how long a connection may stay silent.
 	Stall time.Duration
@@ -34,7 +30,7 @@ type Policy struct {
 	Backoff time.Duration
 	// MaxWait is the longest pause that a server may ask for.
 	MaxWait time.Duration
-	// Waiting, if set, gets a line before each try that follows a long silence or pause.
+	// Waiting, if set, gets a line before each request that follows a long silence or pause.
 	Waiting func(line string)
 }
 
@@ -43,12 +39,12 @@ func DefaultPolicy() Policy {
 	return Policy{Attempts: 6, Stall: 30 * time.Second, Backoff: 500 * time.Millisecond, MaxWait: 5 * time.Minute}
 }
 
-// Impatient returns the policy for a download that there is a substitute for.
+// Impatient returns a policy that gives up much sooner. It is for a download that has a substitute.
 func (p Policy) Impatient() Policy {
 	p.Attempts = min(p.Attempts, 2)
-	p.Stall = p.Stall / 6
-	p.Backoff = p.Backoff / 2
-	p.MaxWait = p.MaxWait / 60
+	p.Stall /= 6
+	p.Backoff /= 2
+	p.MaxWait /= 60
 	return p
 }
 
@@ -89,9 +85,9 @@ type Unreachable struct {
 	URL      string
 	Attempts int
 	Reasons  []string
-	// Answered tells that the server is there: some attempt got a status from it.
+	// Answered is true if the server is there: some request got a status from it.
 	Answered bool
-	// Throttled tells that it asked to be left alone, so other requests would fare no better.
+	// Throttled is true if the server asked to be left alone, so other requests would fare no better.
 	Throttled bool
 	// Last is why the last attempt failed.
 	Last error
@@ -101,32 +97,26 @@ func (u *Unreachable) Error() string {
 	return fmt.Sprintf("%s (%d× %s)", strings.Join(u.Reasons, "; "), u.Attempts, u.URL)
 }
 
-// client honours the proxy variables. Compression is off so that offsets mean the same on every attempt.
-var client = sync.OnceValue(func() *http.Client {
-	return &http.Client{Transport: &http.Transport{
-		Proxy:              http.ProxyFromEnvironment,
-		DisableCompression: true,
-		IdleConnTimeout:    30 * time.Second,
-	}}
-})
-
 // Fetch downloads into file, which must be empty.
 func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error {
-	t := transfer{Request: request, policy: p, file: file}
+	t := transfer{request: request, policy: p, file: file}
 	failure := &Unreachable{URL: Redact(request.URL)}
 	var furthest int64
+	// fruitless counts the requests in a row that have brought the file no further.
 	for fruitless := 1; ; fruitless++ {
 		began := time.Now()
-		wait, err := t.attempt(ctx)
-		_, refused := errors.AsType[*Refused](err)
-		_, final := errors.AsType[Final](err)
-		_, onDisk := errors.AsType[*fs.PathError](err)
-		if err == nil || refused || final || onDisk || ctx.Err() != nil {
-			return cmp.Or(context.Cause(ctx), err)
+		wait, err := t.requestOnce(ctx)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
+		if err == nil || isPermanent(err) {
+			return err
+		}
+
+		reason := describe(err)
 		failure.Attempts++
-		if !slices.Contains(failure.Reasons, describe(err)) {
-			failure.Reasons = append(failure.Reasons, describe(err))
+		if !slices.Contains(failure.Reasons, reason) {
+			failure.Reasons = append(failure.Reasons, reason)
 		}
 		if t.size > furthest && t.validator != "" {
 			furthest = t.size
@@ -138,9 +128,10 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 			failure.Last = err
 			return failure
 		}
+
 		wait = max(wait, p.Pause(fruitless))
 		if p.Waiting != nil && time.Since(began)+wait >= longWait {
-			p.Waiting(fmt.Sprintf("%s: %s; trying again in %v", failure.URL, describe(err), wait.Round(100*time.Millisecond)))
+			p.Waiting(fmt.Sprintf("%s: %s; trying again in %v", failure.URL, reason, wait.Round(100*time.Millisecond)))
 		}
 		select {
 		case <-ctx.Done():
@@ -148,6 +139,14 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 		case <-time.After(wait):
 		}
 	}
+}
+
+// isPermanent reports whether another request would fail in the same way.
+func isPermanent(err error) bool {
+	_, refused := errors.AsType[*Refused](err)
+	_, final := errors.AsType[Final](err)
+	_, onDisk := errors.AsType[*fs.PathError](err)
+	return refused || final || onDisk
 }
 
 // Text downloads a small file into memory, by way of a temporary one.
@@ -178,7 +177,8 @@ func Redact(address string) string {
 	return parsed.String()
 }
 
-// describe drops what differs between attempts, and a redirect's URL, which can hold a token.
+// describe returns the reason in an error. It drops what differs between requests, such as ports,
+// and the URL of a redirect, which can hold a token.
 func describe(err error) string {
 	if inner, ok := errors.AsType[*url.Error](err); ok {
 		err = inner.Err
@@ -190,133 +190,4 @@ func describe(err error) string {
 		err = inner.Err
 	}
 	return err.Error()
-}
-
-// transfer is a download in progress.
-type transfer struct {
-	Request
-	policy Policy
-	file   *os.File
-	size   int64
-	// validator is the ETag under which what we have can be continued.
-	validator string
-	answered  bool
-}
-
-// attempt makes one request. It also returns how long the server asked to be left alone.
-func (t *transfer) attempt(ctx context.Context) (time.Duration, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(t.policy.Stall, func() { cancel(fmt.Errorf("no data for %v", t.policy.Stall)) })
-	defer watchdog.Stop()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, t.URL, nil)
-	if err != nil {
-		return 0, Final{errors.New(describe(err))}
-	}
-	request.Header.Set("User-Agent", "baton")
-	if t.Authorization != "" {
-		request.Header.Set("Authorization", t.Authorization)
-	}
-	if t.size > 0 && t.validator != "" {
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", t.size))
-		request.Header.Set("If-Range", t.validator)
-	}
-	response, err := client().Do(request)
-	if err != nil {
-		return 0, cmp.Or(context.Cause(ctx), err)
-	}
-	defer response.Body.Close()
-	t.answered = true
-	if wait, err := t.judge(response); err != nil {
-		return wait, err
-	}
-	if err := t.receive(response, watchdog); err != nil {
-		return 0, cmp.Or(context.Cause(ctx), err)
-	}
-	watchdog.Stop()
-	if t.Accept != nil {
-		_, err = t.file.Seek(0, io.SeekStart)
-		if err == nil {
-			err = t.Accept(t.file)
-		}
-		t.validator = ""
-	}
-	return 0, err
-}
-
-// judge decides from the headers whether the body starts the file, continues it, or is an error.
-func (t *transfer) judge(response *http.Response) (time.Duration, error) {
-	status := response.StatusCode
-	switch {
-	case status == http.StatusOK:
-		t.size = 0
-		t.validator = response.Header.Get("ETag")
-		if strings.HasPrefix(t.validator, "W/") {
-			t.validator = ""
-		}
-		return 0, nil
-	case status == http.StatusPartialContent && strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.size)):
-		return 0, nil
-	case status == http.StatusPartialContent, status == http.StatusRequestedRangeNotSatisfiable:
-		t.validator = ""
-		return 0, errors.New("could not resume")
-	}
-	wait, limited := rateLimit(response)
-	switch {
-	case limited && wait > t.policy.MaxWait:
-		return wait, errors.New("rate limited for longer than " + t.policy.MaxWait.String())
-	case limited && status < http.StatusInternalServerError:
-		return wait, errors.New("rate limited")
-	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout:
-		return wait, fmt.Errorf("%d %s", status, http.StatusText(status))
-	}
-	return 0, &Refused{Redact(t.URL), status}
-}
-
-// rateLimit follows https://docs.github.com/rest/using-the-rest-api/rate-limits-for-the-rest-api#exceeding-the-rate-limit.
-func rateLimit(response *http.Response) (wait time.Duration, limited bool) {
-	header := response.Header
-	status := response.StatusCode
-	if status != http.StatusForbidden && status != http.StatusTooManyRequests && status < http.StatusInternalServerError {
-		return 0, false
-	}
-	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second, true
-	}
-	if moment, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		return time.Until(moment), true
-	}
-	if reset, err := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64); err == nil && header.Get("X-RateLimit-Remaining") == "0" {
-		return time.Until(time.Unix(reset, 0)), true
-	}
-	if body, _ := io.ReadAll(io.LimitReader(response.Body, 4096)); strings.Contains(string(body), "secondary rate limit") {
-		return time.Minute, true
-	}
-	return 0, status == http.StatusTooManyRequests
-}
-
-func (t *transfer) receive(response *http.Response, watchdog *time.Timer) error {
-	tooLarge := Final{fmt.Errorf("%s is larger than the limit of %d MiB", Redact(t.URL), t.Limit>>20)}
-	if t.size+response.ContentLength > t.Limit {
-		return tooLarge
-	}
-	if err := t.file.Truncate(t.size); err != nil {
-		return err
-	}
-	for buffer := make([]byte, 64<<10); ; {
-		watchdog.Reset(t.policy.Stall)
-		n, readErr := response.Body.Read(buffer)
-		if _, err := t.file.WriteAt(buffer[:n], t.size); err != nil {
-			return err
-		}
-		t.size += int64(n)
-		switch {
-		case t.size > t.Limit:
-			return tooLarge
-		case errors.Is(readErr, io.EOF):
-			return nil
-		case readErr != nil:
-			return readErr
-		}
-	}
 }

@@ -2,6 +2,7 @@ package download_test
 
 import (
 	"baton/internal/base/download"
+	"baton/internal/testenv"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,6 +29,10 @@ func fetch(t *testing.T, answer func(n int, w http.ResponseWriter, r *http.Reque
 	return text, int(count.Load()), err
 }
 
+func rateLimit(remaining, reset string) http.Header {
+	return http.Header{"X-Ratelimit-Remaining": {remaining}, "X-Ratelimit-Reset": {reset}}
+}
+
 func TestWhichAnswersAreTriedAgain(t *testing.T) {
 	soon := fmt.Sprint(time.Now().Unix())
 	late := fmt.Sprint(time.Now().Add(time.Hour).Unix())
@@ -37,15 +42,15 @@ func TestWhichAnswersAreTriedAgain(t *testing.T) {
 		requests int
 		refused  bool
 	}{
-		{401, nil, 1, true},
-		{403, nil, 1, true},
-		{404, http.Header{"Retry-After": {"0"}}, 1, true},
-		{403, http.Header{"X-Ratelimit-Remaining": {"7"}, "X-Ratelimit-Reset": {soon}}, 1, true},
-		{403, http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {soon}}, 3, false},
-		{403, http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {late}}, 1, false},
-		{403, http.Header{"Retry-After": {"0"}}, 3, false},
-		{429, nil, 3, false},
-		{503, nil, 3, false},
+		{status: 401, requests: 1, refused: true},
+		{status: 403, requests: 1, refused: true},
+		{status: 404, header: http.Header{"Retry-After": {"0"}}, requests: 1, refused: true},
+		{status: 403, header: rateLimit("7", soon), requests: 1, refused: true},
+		{status: 403, header: rateLimit("0", soon), requests: 3},
+		{status: 403, header: rateLimit("0", late), requests: 1},
+		{status: 403, header: http.Header{"Retry-After": {"0"}}, requests: 3},
+		{status: 429, requests: 3},
+		{status: 503, requests: 3},
 	} {
 		_, requests, err := fetch(t, func(_ int, w http.ResponseWriter, _ *http.Request) {
 			for name, values := range c.header {
@@ -60,6 +65,7 @@ func TestWhichAnswersAreTriedAgain(t *testing.T) {
 }
 
 func TestRetryAfterIsWaitedOut(t *testing.T) {
+	testenv.Slow(t)
 	notBefore := time.Now().Add(time.Second)
 	text, requests, err := fetch(t, func(_ int, w http.ResponseWriter, _ *http.Request) {
 		if time.Now().Before(notBefore) {

@@ -7,13 +7,13 @@ import (
 	"io"
 )
 
-// Unpack suits a Request's Accept: it unpacks a .tar.gz into an emptied dir. A damaged
-// archive is then fetched again, and one that is unsafe is not.
+// Unpack unpacks a .tar.gz into an emptied dir. It is meant to be called by a Request's Accept:
+// a damaged archive is then fetched again, and one that is unsafe is not.
 func Unpack(file io.Reader, dir string, limits archive.Limits) error {
-	err := filetree.Remove(dir)
-	if err == nil {
-		err = archive.UnpackTarGz(file, dir, limits)
+	if err := filetree.Remove(dir); err != nil {
+		return err
 	}
+	err := archive.UnpackTarGz(file, dir, limits)
 	switch {
 	case errors.Is(err, archive.ErrUnsafe):
 		return Final{err}

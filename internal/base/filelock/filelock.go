@@ -1,5 +1,5 @@
 // Package filelock keeps several Baton processes from doing the same thing at once.
-// A lock goes when its file is closed, or its process dies.
+// A lock is released when its file is closed, or when its process dies.
 package filelock
 
 import (
@@ -8,6 +8,9 @@ import (
 	"os"
 	"time"
 )
+
+// pollInterval is how often Acquire tries a lock that is held.
+const pollInterval = 50 * time.Millisecond
 
 // ErrHeld means that someone else has the lock.
 var ErrHeld = errors.New("the lock is held")
@@ -24,16 +27,17 @@ func Try(path string) (*os.File, error) {
 	return file, nil
 }
 
-// Acquire waits for the lock.
+// Acquire is like Try, but waits until the lock is free or ctx ends.
 func Acquire(ctx context.Context, path string) (*os.File, error) {
 	for {
-		if file, err := Try(path); !errors.Is(err, ErrHeld) {
+		file, err := Try(path)
+		if !errors.Is(err, ErrHeld) {
 			return file, err
 		}
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(pollInterval):
 		}
 	}
 }

@@ -8,8 +8,10 @@ import (
 )
 
 func tryLock(file *os.File) error {
-	// The byte that is locked lies far past any content, which stays readable.
-	err := windows.LockFileEx(windows.Handle(file.Fd()), windows.LOCKFILE_EXCLUSIVE_LOCK|windows.LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &windows.Overlapped{OffsetHigh: 1 << 30})
+	const exclusiveWithoutWaiting = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+	// The one byte that is locked lies far past any content, so the content stays readable.
+	position := &windows.Overlapped{OffsetHigh: 1 << 30}
+	err := windows.LockFileEx(windows.Handle(file.Fd()), exclusiveWithoutWaiting, 0, 1, 0, position)
 	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
 		return ErrHeld
 	}

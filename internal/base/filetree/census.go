@@ -1,7 +1,6 @@
 package filetree
 
 import (
-	"cmp"
 	"context"
 	"hash/maphash"
 	"io/fs"
@@ -9,124 +8,175 @@ import (
 	"path/filepath"
 )
 
-// Census knows the state in which it found each entry of a copied tree, and so tells later which are untouched.
+// Census records the state of each entry of a copied tree, so that it can tell later which entries are untouched.
 type Census struct {
 	seed maphash.Seed
 	// stamps holds hashes, since a tree may have a million files.
 	stamps map[uint64]bool
-	// newest is the latest change that was seen. The clock is coarse, so a later one may have the same time.
+	// newest is the latest time of change that was seen. The clock is coarse, so a later change may have the same
+	// time. An entry with this time therefore never counts as untouched.
 	newest int64
 }
 
-// TakeCensus leaves out what has been changed while the rest was copied. The census that salvaged a part, or nil, vouches for that.
-// It fails with errors.ErrUnsupported where files have no time of change.
+// TakeCensus records the entries of dir, which is a copy of original. It leaves out those that were changed while the
+// rest was being copied. If a part of dir was salvaged, earlier is the census that did so and vouches for that part;
+// otherwise it is nil. TakeCensus fails with errors.ErrUnsupported where files have no time of change.
 func TakeCensus(dir, original string, earlier *Census) (*Census, error) {
 	c := &Census{seed: maphash.MakeSeed(), stamps: map[uint64]bool{}}
-	return c, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || path == dir {
 			return err
 		}
 		s, err := stampOf(path)
+		if err != nil {
+			return err
+		}
 		s.path = path[len(dir):]
-		if err == nil && (earlier.has(s) || looksCopied(path, original+s.path)) {
+		if earlier.has(s) || looksCopied(path, original+s.path) {
 			c.stamps[maphash.Comparable(c.seed, s)] = true
 			c.newest = max(c.newest, s.changed)
 		}
-		return err
+		return nil
 	})
+	return c, err
 }
 
-// looksCopied compares what Copy keeps.
+// looksCopied reports whether two entries agree in everything that Copy keeps.
 func looksCopied(copied, original string) bool {
-	a, errA := os.Lstat(copied)
-	b, errB := os.Lstat(original)
-	switch {
-	case cmp.Or(errA, errB) != nil || a.Mode().Type() != b.Mode().Type():
+	got, err := os.Lstat(copied)
+	if err != nil {
 		return false
-	case a.IsDir():
-		return a.Mode()&0o700 == 0o700
-	case a.Mode().IsRegular():
-		return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && a.Mode()&0o700 == b.Mode()&0o700|0o200
 	}
-	targetA, errA := os.Readlink(copied)
-	targetB, errB := os.Readlink(original)
-	return cmp.Or(errA, errB) == nil && targetA == targetB
+	want, err := os.Lstat(original)
+	if err != nil {
+		return false
+	}
+
+	switch {
+	case got.Mode().Type() != want.Mode().Type():
+		return false
+	case got.IsDir():
+		return got.Mode()&ownerAll == ownerAll
+	case got.Mode().IsRegular():
+		sameMode := got.Mode()&ownerAll == want.Mode()&ownerAll|ownerWrite
+		return sameMode && got.Size() == want.Size() && got.ModTime().Equal(want.ModTime())
+	}
+	return haveSameTarget(copied, original)
 }
 
-// Len counts files and folders.
+func haveSameTarget(link, other string) bool {
+	target, err := os.Readlink(link)
+	if err != nil {
+		return false
+	}
+	otherTarget, err := os.Readlink(other)
+	return err == nil && target == otherTarget
+}
+
+// Len returns how many files and folders the census has recorded.
 func (c *Census) Len() int { return len(c.stamps) }
 
-// Salvage moves all that is untouched from the tree, which may have been moved itself, into a new one.
+// Salvage moves every untouched entry of the tree at dir into a new tree at to.
+// The tree may have been moved as a whole since the census was taken.
 func (c *Census) Salvage(dir, to string) error {
 	_, err := c.salvage(dir, to, "")
 	return err
 }
 
-// salvage leaves an entry in place if it is untouched throughout, since one move of a folder costs no more than that of a file.
-func (c *Census) salvage(dir, to, folder string) (whole bool, err error) {
-	entries, unreadable := os.ReadDir(dir + folder)
-	var kept []string
+// salvage moves the untouched entries of one folder. If the folder is untouched throughout, salvage moves nothing and
+// reports true: the caller then moves the whole folder, which costs no more than moving one file.
+func (c *Census) salvage(dir, to, folder string) (bool, error) {
+	entries, err := os.ReadDir(dir + folder)
+	readable := err == nil // A job may have locked the folder. What could be read is still salvaged.
+
+	var untouched []string
 	for _, entry := range entries {
 		name := folder + string(filepath.Separator) + entry.Name()
+		var whole bool
 		if entry.IsDir() {
 			whole, err = c.salvage(dir, to, name)
+			if err != nil {
+				return false, err
+			}
 		} else {
 			whole = c.isUntouched(dir, name)
 		}
-		if err != nil {
-			return false, err
-		} else if whole {
-			kept = append(kept, name)
+		if whole {
+			untouched = append(untouched, name)
 		}
 	}
-	if unreadable == nil && len(kept) == len(entries) && c.isUntouched(dir, folder) {
+	if readable && len(untouched) == len(entries) && c.isUntouched(dir, folder) {
 		return true, nil
-	} else if len(kept) > 0 {
-		err = os.MkdirAll(to+folder, 0o777)
 	}
-	for _, name := range kept {
-		err = cmp.Or(err, os.Rename(dir+name, to+name))
+	if len(untouched) == 0 {
+		return false, nil
 	}
-	return false, err
+
+	if err := os.MkdirAll(to+folder, 0o777); err != nil {
+		return false, err
+	}
+	for _, name := range untouched {
+		if err := os.Rename(dir+name, to+name); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
 }
 
 func (c *Census) isUntouched(dir, name string) bool {
 	s, err := stampOf(dir + name)
+	if err != nil {
+		return false
+	}
 	s.path = name
-	return err == nil && c.has(s)
+	return c.has(s)
 }
 
 func (c *Census) has(s stamp) bool {
 	return c != nil && s.changed < c.newest && c.stamps[maphash.Comparable(c.seed, s)]
 }
 
-// Complete gives the folder to the same entries as from. It takes a file that both have to be the same.
+// Complete makes the folder to hold the same entries as the folder from, by copying what it lacks and removing what
+// it has in excess. A file that both folders have is assumed to be the same.
 func Complete(ctx context.Context, from, to string) error {
-	wanted, wantedErr := os.ReadDir(from)
+	wanted, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
 	present, err := os.ReadDir(to)
+	if err != nil {
+		return err
+	}
 	unmatched := map[string]bool{}
 	for _, entry := range present {
 		unmatched[entry.Name()] = true
 	}
+
 	for _, entry := range wanted {
-		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+		if err := context.Cause(ctx); err != nil {
 			return err
 		}
 		source := filepath.Join(from, entry.Name())
 		target := filepath.Join(to, entry.Name())
-		has := unmatched[entry.Name()]
+		exists := unmatched[entry.Name()]
 		delete(unmatched, entry.Name())
 		switch {
-		case entry.IsDir() && has:
+		case entry.IsDir() && exists:
 			err = Complete(ctx, source, target)
 		case entry.IsDir():
 			err = Copy(ctx, source, target)
-		case !has:
+		case !exists:
 			err = CopyFile(source, target)
 		}
+		if err != nil {
+			return err
+		}
 	}
+
 	for name := range unmatched {
-		err = cmp.Or(err, Remove(filepath.Join(to, name)))
+		if err := Remove(filepath.Join(to, name)); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(wantedErr, err)
+	return nil
 }

@@ -5,7 +5,6 @@ package filetree_test
 import (
 	"baton/internal/base/filetree"
 	"baton/internal/testenv"
-	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -15,12 +14,19 @@ func TestACensusLeavesOutWhatWasChangedBeforeIt(t *testing.T) {
 	original := t.TempDir()
 	dir := t.TempDir()
 	testenv.WriteFiles(t, original, map[string]string{"a/kept": "1", "a/edited": "1", "a/marked": "1"})
-	copyErr := filetree.Copy(t.Context(), original, dir)
+	if err := filetree.Copy(t.Context(), original, dir); err != nil {
+		t.Fatal(err)
+	}
 	testenv.WriteFiles(t, dir, map[string]string{"a/edited": "22", "a/new": "1"})
-	chmodErr := os.Chmod(filepath.Join(dir, "a", "marked"), 0o400)
+	if err := os.Chmod(filepath.Join(dir, "a", "marked"), 0o400); err != nil {
+		t.Fatal(err)
+	}
+
 	census, err := filetree.TakeCensus(dir, original, nil)
-	err = errors.Join(copyErr, chmodErr, err)
-	if err != nil || census.Len() != 2 {
-		t.Errorf("it counts %d, not a and a/kept: %v", census.Len(), err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if census.Len() != 2 {
+		t.Errorf("the census counts %d entries, want only a and a/kept", census.Len())
 	}
 }

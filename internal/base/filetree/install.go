@@ -24,25 +24,41 @@ func Install(ctx context.Context, dir, marker string, fill func(scratch *os.File
 	}
 	defer lock.Close()
 	if _, err := os.Stat(cmp.Or(marker, dir)); err == nil {
-		return nil // another process was first
+		return nil // Another process was first.
 	}
+
 	// What a killed process left under these names is overwritten.
 	staging := dir + ".partial"
 	scratch, err := os.Create(dir + ".download")
 	if err != nil {
 		return err
 	}
-	err = Remove(staging)
-	if err == nil {
-		err = fill(scratch, staging)
+	err = replaceFolder(dir, staging, marker, func() error { return fill(scratch, staging) })
+	cleanupErr := errors.Join(scratch.Close(), os.Remove(scratch.Name()), Remove(staging))
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = cmp.Or(Remove(dir), os.Rename(staging, dir))
+	return cleanupErr
+}
+
+// replaceFolder has fill make the folder staging, moves that to dir, and then writes the marker, if there is one.
+func replaceFolder(dir, staging, marker string, fill func() error) error {
+	if err := Remove(staging); err != nil {
+		return err
 	}
-	if err == nil && marker != "" {
-		err = os.WriteFile(marker, nil, 0o666)
+	if err := fill(); err != nil {
+		return err
 	}
-	return cmp.Or(err, scratch.Close(), os.Remove(scratch.Name()), Remove(staging))
+	if err := Remove(dir); err != nil {
+		return err
+	}
+	if err := os.Rename(staging, dir); err != nil {
+		return err
+	}
+	if marker == "" {
+		return nil
+	}
+	return os.WriteFile(marker, nil, 0o666)
 }
 
 // WriteAtomically replaces a small file, so that a reader sees the old content or the new.
@@ -54,10 +70,11 @@ func WriteAtomically(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	err = cmp.Or(err, file.Close())
-	if err == nil {
-		return os.Rename(file.Name(), path)
+	if _, err := file.Write(data); err != nil {
+		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
-	return errors.Join(err, os.Remove(file.Name()))
+	if err := file.Close(); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return os.Rename(file.Name(), path)
 }

@@ -2,7 +2,6 @@ package filetree
 
 import (
 	"archive/tar"
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -10,16 +9,25 @@ import (
 	"path/filepath"
 )
 
-// Pack writes a folder's content as a tar stream, less what skip names by its relative path.
+// Pack writes the files, folders and links under dir as a tar stream.
+// It leaves out each entry for whose relative path skip reports true. Skip may be nil.
 func Pack(to io.Writer, dir string, skip func(name string) bool) error {
 	writer := tar.NewWriter(to)
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == "." || skip != nil && skip(name) || entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		if err != nil {
 			return err
+		}
+		special := entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0
+		if name == "." || skip != nil && skip(name) || special {
+			return nil
 		}
 		return packEntry(writer, filepath.Join(dir, name), name)
 	})
-	return cmp.Or(err, writer.Close())
+	if err != nil {
+		_ = writer.Close() // The reader still gets the end of the stream.
+		return err
+	}
+	return writer.Close()
 }
 
 func packEntry(writer *tar.Writer, path, name string) error {
@@ -27,7 +35,7 @@ func packEntry(writer *tar.Writer, path, name string) error {
 	if err != nil {
 		return err
 	}
-	target, _ := os.Readlink(path)
+	target, _ := os.Readlink(path) // The target is empty unless this is a link.
 	header := &tar.Header{
 		Name:     name,
 		Mode:     int64(info.Mode().Perm()),
@@ -49,26 +57,31 @@ func packEntry(writer *tar.Writer, path, name string) error {
 	}
 	defer file.Close()
 	header.Size = info.Size()
-	err = writer.WriteHeader(header)
-	if err == nil {
-		_, err = io.Copy(writer, file)
+	if err := writer.WriteHeader(header); err != nil {
+		return err
 	}
+	_, err = io.Copy(writer, file)
 	return err
 }
 
-// Unpack is Copy from a stream that Pack wrote. The stream is trusted; package archive is for others.
+// Unpack copies a stream that Pack wrote into dir. It trusts the stream: use package archive for any other.
 func Unpack(from io.Reader, dir string) error {
-	err := makeFolder(dir)
-	for reader := tar.NewReader(from); err == nil; {
-		var header *tar.Header
-		header, err = reader.Next()
+	if err := makeFolder(dir); err != nil {
+		return err
+	}
+	reader := tar.NewReader(from)
+	for {
+		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil {
-			err = unpackEntry(header, reader, filepath.Join(dir, header.Name))
+		}
+		if err != nil {
+			return err
+		}
+		if err := unpackEntry(header, reader, filepath.Join(dir, header.Name)); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 func unpackEntry(header *tar.Header, content io.Reader, path string) error {

@@ -6,7 +6,6 @@ package logs
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -33,13 +32,15 @@ const timeLayout = "2006-01-02T15:04:05.000000Z"
 
 // File appends to a job's log. It is safe for concurrent use.
 type File struct {
-	mu      sync.Mutex
-	file    io.WriteCloser
+	mu   sync.Mutex
+	file io.WriteCloser
+	// room is how many more bytes may be written. After that, lines are counted in dropped, and go to tail.
 	room    int64
 	dropped int64
 	tail    Tail
 	buffer  []byte
-	err     error
+	// err is the first failure to write.
+	err error
 }
 
 // Create starts a log that keeps limit bytes, and then only its last lines.
@@ -51,14 +52,17 @@ func Create(path string, limit int64) (*File, error) {
 	return Over(file, limit), nil
 }
 
-// Over is Create for any writer. Each write holds whole lines.
+// Over is like Create, but writes the log to w. Each write holds whole lines.
 func Over(w io.WriteCloser, limit int64) *File { return &File{file: w, room: limit} }
 
-// Stamp appends lines to out as they are stored.
+// Stamp appends lines to out in their stored form, each after the time and the step's number.
 func Stamp(out []byte, at time.Time, step int, lines []byte) []byte {
-	var space [48]byte
-	prefix := append(at.UTC().AppendFormat(space[:0], timeLayout), ' ')
-	return AppendPrefixed(out, append(strconv.AppendInt(prefix, int64(step), 10), ' '), lines)
+	var space [48]byte // The prefix fits in here, so it is not allocated.
+	prefix := at.UTC().AppendFormat(space[:0], timeLayout)
+	prefix = append(prefix, ' ')
+	prefix = strconv.AppendInt(prefix, int64(step), 10)
+	prefix = append(prefix, ' ')
+	return AppendPrefixed(out, prefix, lines)
 }
 
 // Append writes lines that each end in LF. Close reports a failure.
@@ -86,11 +90,14 @@ func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.dropped > 0 {
-		f.write(0, fmt.Appendf(nil, "%sThe log reached its size limit. Of the %d bytes after it, only the last lines follow.\n", WarningMarker, f.dropped))
+		const warning = WarningMarker + "The log reached its size limit. Of the %d bytes after it, only the last lines follow.\n"
+		f.write(0, fmt.Appendf(nil, warning, f.dropped))
 		f.write(0, f.tail.Bytes())
 	}
-	closeErr := f.file.Close()
-	return cmp.Or(f.err, closeErr)
+	if err := f.file.Close(); f.err == nil {
+		return err
+	}
+	return f.err
 }
 
 // AppendPrefixed appends lines to out, each after prefix.
@@ -99,34 +106,4 @@ func AppendPrefixed(out, prefix, lines []byte) []byte {
 		out = append(append(out, prefix...), line...)
 	}
 	return out
-}
-
-const tailSize = 16 << 10
-
-// Tail keeps the end of a stream of lines. The zero value is ready.
-type Tail struct {
-	kept []byte
-}
-
-// Add takes lines that each end in LF.
-func (t *Tail) Add(lines []byte) {
-	if len(lines) > tailSize {
-		t.kept = t.kept[:0]
-		lines = lastLines(lines)
-	} else if len(t.kept) > 2*tailSize {
-		t.kept = append(t.kept[:0], lastLines(t.kept)...)
-	}
-	t.kept = append(t.kept, lines...)
-}
-
-// Bytes returns the kept lines.
-func (t *Tail) Bytes() []byte { return t.kept }
-
-// lastLines returns the whole lines in the last tailSize bytes, or the end of one longer line.
-func lastLines(lines []byte) []byte {
-	lines = lines[len(lines)-tailSize:]
-	if start := bytes.IndexByte(lines, '\n') + 1; start < len(lines) {
-		return lines[start:]
-	}
-	return lines
 }

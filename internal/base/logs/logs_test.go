@@ -35,9 +35,16 @@ func TestALogPastItsLimitKeepsItsStartAndItsEnd(t *testing.T) {
 		}
 		return nil
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
+
 	got := text.String()
-	if err != nil || size > 200_000 || !strings.HasPrefix(got, "line 0\n") || !strings.Contains(got, "size limit") || logs.LastLine(path) != "line 99999" {
-		t.Errorf("%d bytes, %v: %.100q ... %q", size, err, got, logs.LastLine(path))
+	if size > 200_000 || !strings.HasPrefix(got, "line 0\n") || !strings.Contains(got, "size limit") {
+		t.Errorf("the log has %d bytes: %.100q", size, got)
+	}
+	if last := logs.LastLine(path); last != "line 99999" {
+		t.Errorf("the last line is %q", last)
 	}
 }
 
@@ -53,7 +60,8 @@ func TestIsPlainAgreesWithPlainOnEveryByte(t *testing.T) {
 		for at := range 20 {
 			text := []byte("a line\tof\ntext, longer")
 			text[at] = byte(c)
-			if got, want := logs.IsPlain(text), logs.Plain(string(text)) == string(text); got != want {
+			want := logs.Plain(string(text)) == string(text)
+			if got := logs.IsPlain(text); got != want {
 				t.Fatalf("IsPlain(%q) = %t", text, got)
 			}
 		}

@@ -8,6 +8,9 @@ import (
 	"strconv"
 )
 
+// blockSize is how much a Reader reads at once, until it meets a longer line.
+const blockSize = 128 << 10
+
 // Reader follows log files. It owns one buffer, so it serves one goroutine. The zero value is ready.
 type Reader struct{ buffer []byte }
 
@@ -18,14 +21,15 @@ func (r *Reader) Follow(file *os.File, offset int64, emit func(block []byte) err
 		return offset, err
 	}
 	if r.buffer == nil {
-		r.buffer = make([]byte, 128<<10)
+		r.buffer = make([]byte, blockSize)
 	}
 	for offset < info.Size() {
 		n, err := file.ReadAt(r.buffer, offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return offset, err
 		}
-		switch end := bytes.LastIndexByte(r.buffer[:n], '\n') + 1; {
+		end := bytes.LastIndexByte(r.buffer[:n], '\n') + 1
+		switch {
 		case end > 0:
 			if err := emit(r.buffer[:end]); err != nil {
 				return offset, err
@@ -34,15 +38,18 @@ func (r *Reader) Follow(file *os.File, offset int64, emit func(block []byte) err
 		case n == len(r.buffer):
 			r.buffer = make([]byte, 2*n)
 		default:
-			return offset, nil // the line is still being written
+			return offset, nil // The line is still being written.
 		}
 	}
 	return offset, nil
 }
 
+// afterTime returns a stored line from its step's number on.
+func afterTime(line []byte) []byte { return line[min(len(timeLayout)+1, len(line)):] }
+
 // Text returns a stored line without its time and its step.
 func Text(line []byte) []byte {
-	rest := line[min(len(timeLayout)+1, len(line)):]
+	rest := afterTime(line)
 	for i, c := range rest {
 		if c == ' ' {
 			return rest[i+1:]
@@ -53,14 +60,16 @@ func Text(line []byte) []byte {
 
 // StepOf returns the number of a stored line's step.
 func StepOf(line []byte) int {
-	digits, _, _ := bytes.Cut(line[min(len(timeLayout)+1, len(line)):], []byte(" "))
-	step, _ := strconv.Atoi(string(digits)) // Baton wrote it
+	digits, _, _ := bytes.Cut(afterTime(line), []byte(" "))
+	step, _ := strconv.Atoi(string(digits)) // Baton wrote the line, so these are digits.
 	return step
 }
 
 // AppendWithoutStep appends a stored line as GitHub's logs have it: with its time alone.
 func AppendWithoutStep(out, line []byte) []byte {
-	return append(append(out, line[:bytes.IndexByte(line, ' ')+1]...), Text(line)...)
+	timeEnd := bytes.IndexByte(line, ' ') + 1
+	out = append(out, line[:timeEnd]...)
+	return append(out, Text(line)...)
 }
 
 // LastLine returns the text of a log's last line, or "" if it has none yet.
@@ -77,7 +86,7 @@ func LastLine(path string) string {
 	lines := bytes.TrimSuffix(buffer[:n], []byte("\n"))
 	start := bytes.LastIndexByte(lines, '\n') + 1
 	if start == 0 && size > window {
-		return "" // longer than any screen
+		return "" // The line is longer than any screen.
 	}
 	return string(Text(lines[start:]))
 }

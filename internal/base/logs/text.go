@@ -28,7 +28,7 @@ func Plain(text string) string {
 	}, text)
 }
 
-// OneLine is Plain for a name, in which any white space becomes one space.
+// OneLine makes a name safe to show, as Plain does, and turns each stretch of white space into one space.
 func OneLine(text string) string { return strings.Join(strings.Fields(Plain(text)), " ") }
 
 // Readable spells out a line's marker. It reports false for a line that is nothing but a marker.
@@ -36,7 +36,7 @@ func Readable(line string) (string, bool) {
 	if !strings.HasPrefix(line, "##[") {
 		return line, true
 	}
-	for _, marker := range [...][2]string{
+	for _, marker := range [...]struct{ stored, shown string }{
 		{StepMarker, "▶ "},
 		{GroupMarker, "▸ "},
 		{DebugMarker, "debug: "},
@@ -44,8 +44,8 @@ func Readable(line string) (string, bool) {
 		{WarningMarker, "warning: "},
 		{ErrorMarker, "error: "},
 	} {
-		if text, ok := strings.CutPrefix(line, marker[0]); ok {
-			return marker[1] + text, true
+		if text, ok := strings.CutPrefix(line, marker.stored); ok {
+			return marker.shown + text, true
 		}
 	}
 	return line, !strings.HasPrefix(line, EndGroupMarker)
@@ -54,13 +54,16 @@ func Readable(line string) (string, bool) {
 // IsPlain reports whether Plain would leave text as it is. It is made for large blocks.
 func IsPlain(text []byte) bool {
 	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	// The loop looks at eight bytes at a time, and sets a high bit in suspect for each byte that needs a closer look.
 	// For ASCII, byte+(128-n) has its high bit set exactly when byte >= n.
 	var suspect uint64
 	rest := text
 	for ; len(rest) >= 8; rest = rest[8:] {
 		word := binary.LittleEndian.Uint64(rest)
 		tabOrLF := (word + (128-'\t')*ones) &^ (word + (128-'\v')*ones)
-		suspect |= word | (word + ones) | ^((word + (128-' ')*ones) | tabOrLF)
+		spaceOrAbove := word + (128-' ')*ones
+		isDEL := word + ones
+		suspect |= word | isDEL | ^(spaceOrAbove | tabOrLF)
 	}
 	if suspect&highBits != 0 {
 		rest = text

@@ -17,6 +17,12 @@ const minFragment = 6
 // maxFragmented bounds the secrets whose base64 is also known in pieces.
 const maxFragmented = 8 << 10
 
+// Base64 encodes each group of base64Bytes bytes as base64Chars characters.
+const (
+	base64Bytes = 3
+	base64Chars = 4
+)
+
 // forms lists what to hide for one secret: its whole forms, and pieces that wrapping can
 // leave of them. None spans lines, so text can be masked line by line.
 func forms(secret string) (whole, fragments []string) {
@@ -34,16 +40,17 @@ func forms(secret string) (whole, fragments []string) {
 	return whole, base64Fragments(strings.TrimSpace(secret[:min(len(secret), maxFragmented)]))
 }
 
+// escapedForms returns the value itself, and what quoting for JSON, URLs, XML and shells makes of it.
 func escapedForms(value string) []string {
 	var quoted strings.Builder
 	encoder := json.NewEncoder(&quoted)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // a string always encodes
+	_ = encoder.Encode(value) // A string always encodes.
 	xml := strings.ReplaceAll(value, "&", "&amp;")
 	for _, entity := range [][2]string{{"<", "&lt;"}, {">", "&gt;"}, {`"`, "&quot;"}, {"'", "&apos;"}} {
 		xml = strings.ReplaceAll(xml, entity[0], entity[1])
 	}
-	inJSON := quoted.String()[1 : quoted.Len()-2]
+	inJSON := quoted.String()[len(`"`) : quoted.Len()-len("\"\n")]
 	inURL := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
 	escaped := []string{
 		value,
@@ -59,7 +66,7 @@ func escapedForms(value string) []string {
 		backslashed(value, "$`\"\\"),           // `export -p`
 		backslashed(value, "$`\"\\' !&()*,;<>?[]^{|}"), // `printf %q`
 	}
-	if len(value) > 8 && value[0] == '"' && value[len(value)-1] == '"' {
+	if len(value) > minFragment+len(`""`) && value[0] == '"' && value[len(value)-1] == '"' {
 		escaped = append(escaped, value[1:len(value)-1])
 	}
 	return escaped
@@ -78,6 +85,7 @@ func asciiOnly(text string) string {
 	return out.String()
 }
 
+// backslashed puts a backslash before each character of text that is in special.
 func backslashed(text, special string) string {
 	var out strings.Builder
 	for _, c := range []byte(text) {
@@ -92,25 +100,31 @@ func backslashed(text, special string) string {
 // base64Forms covers the three alignments that the value can have inside encoded text.
 func base64Forms(value string) []string {
 	var encoded []string
-	for shift := range min(3, len(value)) {
+	for shift := range min(base64Bytes, len(value)) {
 		rest := value[shift:]
 		encoded = append(encoded, base64.StdEncoding.EncodeToString([]byte(rest)))
 		// Whole groups encode alike whatever follows them, such as the newline from `echo`.
-		if groups := rest[:len(rest)/3*3]; len(groups) >= minFragment {
+		if groups := wholeGroups(rest); len(groups) >= minFragment {
 			encoded = append(encoded, base64.StdEncoding.EncodeToString([]byte(groups)))
 		}
 	}
 	return encoded
 }
 
+// wholeGroups returns as much of text as base64 encodes without padding.
+func wholeGroups(text string) string { return text[:len(text)-len(text)%base64Bytes] }
+
 // base64Fragments covers encoded text that is wrapped at any multiple of four columns:
 // overlapping windows for the long pieces, and the short pieces at either end.
 func base64Fragments(value string) []string {
-	const group, window = 4, 16
+	const (
+		group  = base64Chars
+		window = 4 * group
+	)
 	var fragments []string
-	for shift := range min(3, len(value)) {
+	for shift := range min(base64Bytes, len(value)) {
 		rest := value[shift:]
-		encoded := base64.StdEncoding.EncodeToString([]byte(rest[:len(rest)/3*3]))
+		encoded := base64.StdEncoding.EncodeToString([]byte(wholeGroups(rest)))
 		for start := 0; start+window <= len(encoded); start += group {
 			fragments = append(fragments, encoded[start:start+window])
 		}

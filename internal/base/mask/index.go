@@ -7,11 +7,15 @@ import (
 )
 
 const (
-	gram       = 4
+	// gram is the length of the pieces by which patterns are looked up. One is read as a uint32.
+	gram = 4
+	// filterBits is the length of the hashes in an index's filter.
 	filterBits = 18
+	// growth is how many times as many anchors an index makes room for when it is full.
+	growth = 4
 )
 
-// strides go from the fastest search, which needs the longest patterns.
+// strides lists the stride of each index. The first gives the fastest search, and needs the longest patterns.
 var strides = [...]int{13, 5}
 
 // index knows each pattern by its first `stride` grams. Wherever a pattern occurs, one
@@ -25,18 +29,22 @@ type index struct {
 	anchors  []anchor
 	// chains gives the last anchor of each hash. It and anchor.next count from 1, and 0 ends a chain.
 	chains []int32
+	// filter has a bit set for the hash of every anchor. It rules out most offsets of a text at once.
 	filter [1 << filterBits / 8]byte
 }
 
+// anchor says that the gram key lies at an offset in a pattern.
 type anchor struct {
 	key                   uint32
 	pattern, offset, next int32
 }
 
+// mix spreads a gram over the high bits, by Fibonacci hashing.
 func mix(key uint32) uint32 { return key * 0x9E3779B1 }
 
 func hash(key uint32) uint32 { return mix(key) >> (32 - filterBits) }
 
+// chain returns the place that holds the last anchor of the gram's chain.
 func (x *index) chain(key uint32) *int32 {
 	return &x.chains[uint64(mix(key))*uint64(len(x.chains))>>32]
 }
@@ -50,7 +58,9 @@ func (x *index) add(pattern []byte) {
 	}
 	x.patterns = append(x.patterns, pattern)
 	if len(x.anchors) > len(x.chains) {
-		x.anchors, x.chains, linked = slices.Grow(x.anchors, 3*len(x.anchors)), make([]int32, 4*len(x.anchors)), 0
+		x.anchors = slices.Grow(x.anchors, (growth-1)*len(x.anchors))
+		x.chains = make([]int32, growth*len(x.anchors))
+		linked = 0 // The new chains are empty, so every anchor is linked again.
 	}
 	for i := linked; i < len(x.anchors); i++ {
 		last := x.chain(x.anchors[i].key)
@@ -65,7 +75,8 @@ func (x *index) search(found []span, text []byte) []span {
 		key := binary.LittleEndian.Uint32(text[i:])
 		for n := *x.chain(key); n != 0; n = x.anchors[n-1].next {
 			a := x.anchors[n-1]
-			if start := i - int(a.offset); a.key == key && start >= 0 && bytes.HasPrefix(text[start:], x.patterns[a.pattern]) {
+			start := i - int(a.offset)
+			if a.key == key && start >= 0 && bytes.HasPrefix(text[start:], x.patterns[a.pattern]) {
 				found = append(found, span{start, start + len(x.patterns[a.pattern])})
 			}
 		}

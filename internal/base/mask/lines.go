@@ -15,11 +15,13 @@ type Lines struct {
 	// Emit receives lines that each end in LF, not yet masked. It must not keep the block.
 	Emit func(block []byte)
 
+	// partial is the start of a line whose end has not come yet.
 	partial []byte
+	// afterCR is true if the last write ended in CR, so that an LF which follows ends no further line.
 	afterCR bool
 }
 
-// Write never fails.
+// Write emits the lines that p completes. It never fails.
 func (l *Lines) Write(p []byte) (int, error) {
 	written := len(p)
 	if written == 0 {
@@ -31,7 +33,8 @@ func (l *Lines) Write(p []byte) (int, error) {
 	}
 	l.afterCR = afterCR
 	if bytes.IndexByte(p, '\r') >= 0 {
-		p = bytes.ReplaceAll(bytes.ReplaceAll(p, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+		p = bytes.ReplaceAll(p, []byte("\r\n"), []byte("\n"))
+		p = bytes.ReplaceAll(p, []byte("\r"), []byte("\n"))
 	}
 	if end := bytes.LastIndexByte(p, '\n') + 1; end > 0 {
 		block := p[:end]
@@ -44,11 +47,14 @@ func (l *Lines) Write(p []byte) (int, error) {
 		p = p[end:]
 	}
 	l.partial = append(l.partial, p...)
+
 	for l.splitLongLine() {
 	}
 	return written, nil
 }
 
+// splitLongLine emits the start of the unfinished line if that is too long, and reports whether it did.
+// It cuts neither through a character nor through a secret.
 func (l *Lines) splitLongLine() bool {
 	l.Masker.mu.RLock()
 	lookahead := l.Masker.longest

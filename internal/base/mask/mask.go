@@ -16,10 +16,13 @@ type Masker struct {
 	mu sync.RWMutex
 	// known holds every indexed form, as true if it was itself added as a secret.
 	known map[string]bool
+	// whole holds the forms of whole secrets, without their fragments.
 	whole []string
+	// short holds the patterns that are too short for any index.
 	short [][]byte
 	// indexes hold the other patterns, by the strides that their lengths allow.
 	indexes [len(strides)]*index
+	// longest is the length of the longest pattern.
 	longest int
 }
 
@@ -62,6 +65,7 @@ func (m *Masker) add(form string) {
 	m.short = append(m.short, []byte(form))
 }
 
+// span is the part of a text from start up to, but not including, end.
 type span struct{ start, end int }
 
 // spans returns what secrets cover in text, in order, with those that overlap or touch merged.
@@ -111,7 +115,7 @@ func (m *Masker) Holds(text string) bool {
 // Finds reports whether masking would change text.
 func (m *Masker) Finds(text []byte) bool { return len(m.spans(text)) > 0 }
 
-// Bytes returns text with its secrets hidden; text itself when it holds none.
+// Bytes returns text with its secrets hidden. If text holds none, it is returned itself and not copied.
 func (m *Masker) Bytes(text []byte) []byte {
 	spans := m.spans(text)
 	if len(spans) == 0 {

@@ -59,7 +59,9 @@ func TestAnySplitOfTheStreamMasksAlike(t *testing.T) {
 		for _, secret := range secrets {
 			m.Add(secret)
 		}
-		if got, want := stream(&m, text, rapid.SliceOfN(rapid.IntRange(1, 40), 1, 10).Draw(t, "sizes")...), slowMask(text, secrets); got != want {
+		sizes := rapid.SliceOfN(rapid.IntRange(1, 40), 1, 10).Draw(t, "sizes")
+		got := stream(&m, text, sizes...)
+		if want := slowMask(text, secrets); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Raised waits a while for the signal, which may be nil, and reports whether it came.
+// Raised waits for the signal, for atMost or until ctx ends, and reports whether it came. The signal may be nil.
 func (s Signal) Raised(ctx context.Context, atMost time.Duration) bool {
 	timer := time.NewTimer(atMost)
 	defer timer.Stop()
@@ -19,26 +19,32 @@ func (s Signal) Raised(ctx context.Context, atMost time.Duration) bool {
 	return false
 }
 
-// Wait is Raised for those who go on either way. It reports false if ctx has ended.
+// Wait waits as Raised does, for callers that go on whether or not the signal came. It reports false if ctx has ended.
 func (s Signal) Wait(ctx context.Context, atMost time.Duration) bool {
 	s.Raised(ctx, atMost)
 	return ctx.Err() == nil
 }
 
-// Sleep is Wait with no signal.
+// Sleep waits for d or until ctx ends. It reports false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).Wait(ctx, d) }
 
 // Loop calls work now, after each signal, and at least once in every interval, until ctx ends.
 // A failure is logged, unless it is the same as the one before.
-func (s Signal) Loop(ctx context.Context, log *slog.Logger, what string, interval time.Duration, work func(context.Context) error) {
-	last := ""
-	for again := true; again; again = s.Wait(ctx, interval) {
-		switch err := work(ctx); {
+func (s Signal) Loop(
+	ctx context.Context, log *slog.Logger, what string, interval time.Duration, work func(context.Context) error,
+) {
+	lastFailure := ""
+	for {
+		err := work(ctx)
+		switch {
 		case err == nil || ctx.Err() != nil:
-			last = ""
-		case err.Error() != last:
-			last = err.Error()
+			lastFailure = ""
+		case err.Error() != lastFailure:
+			lastFailure = err.Error()
 			log.Error(what+" failed", "error", err)
+		}
+		if !s.Wait(ctx, interval) {
+			return
 		}
 	}
 }

@@ -19,7 +19,7 @@ type Signal chan struct{}
 // NewSignal returns a signal that has not been raised.
 func NewSignal() Signal { return make(Signal, 1) }
 
-// Raise never blocks.
+// Raise wakes whoever waits for the signal, now or next. It never blocks.
 func (s Signal) Raise() {
 	select {
 	case s <- struct{}{}:
@@ -27,7 +27,8 @@ func (s Signal) Raise() {
 	}
 }
 
-// Watch starts listening. Call it before reading what is waited for.
+// Watch returns a signal that Wake raises for the key, until stop is called.
+// Call it before reading the state that is waited for, so that no change is missed.
 func (h *Hub[K]) Watch(key K) (signal Signal, stop func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

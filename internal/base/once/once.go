@@ -1,4 +1,4 @@
-// Package once shares one piece of work among all who ask for it.
+// Package once does a piece of work once, and shares its result among all the callers that ask for it.
 package once
 
 import (
@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// failureMemory is how long a failure answers for its key. Jobs that start together
-// then fail alike, and one that starts much later gets a fresh try.
+// failureMemory is how long a failure is remembered for its key. Jobs that start together
+// then fail alike, and a job that starts much later does the work afresh.
 const failureMemory = time.Minute
 
 // Group remembers results by key. The zero value is ready.
@@ -19,6 +19,7 @@ type Group[K comparable, V any] struct {
 	working sync.WaitGroup
 }
 
+// call is one execution of the work for a key. Its other fields may be read once done is closed.
 type call[V any] struct {
 	done  chan struct{}
 	value V

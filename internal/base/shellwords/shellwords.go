@@ -6,34 +6,40 @@ import (
 	"strings"
 )
 
+const (
+	whiteSpace = " \t\r\n"
+	// needQuotes holds the characters that make Join quote a word: white space, and those that a shell would act on.
+	needQuotes = whiteSpace + "\"'$&;|<>()*?#~`"
+)
+
 // Split splits a command line as .NET does for GitHub's runner: only double quotes group.
 func Split(line string) ([]string, error) {
 	var words []string
 	var word strings.Builder
 	quoted := false
-	started := false
+	inWord := false
 	for i := 0; i < len(line); i++ {
 		switch c := line[i]; {
 		case c == '\\' && strings.HasPrefix(line[i+1:], `"`):
 			word.WriteByte('"')
-			i = i + 1
-			started = true
+			i++
+			inWord = true
 		case c == '"':
 			quoted = !quoted
-			started = true
-		case quoted || !strings.ContainsRune(" \t\r\n", rune(c)):
+			inWord = true
+		case quoted || !strings.ContainsRune(whiteSpace, rune(c)):
 			word.WriteByte(c)
-			started = true
-		case started:
+			inWord = true
+		case inWord:
 			words = append(words, word.String())
-			started = false
+			inWord = false
 			word.Reset()
 		}
 	}
 	if quoted {
 		return nil, errors.New("a double quote is not closed")
 	}
-	if started {
+	if inWord {
 		words = append(words, word.String())
 	}
 	return words, nil
@@ -44,7 +50,7 @@ func Join(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		quoted[i] = word
-		if word == "" || strings.ContainsAny(word, " \t\r\n\"'$&;|<>()*?#~`") {
+		if word == "" || strings.ContainsAny(word, needQuotes) {
 			quoted[i] = `"` + strings.ReplaceAll(word, `"`, `\"`) + `"`
 		}
 	}

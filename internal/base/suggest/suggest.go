@@ -9,6 +9,15 @@ import (
 // maxWord keeps the quadratic comparison away from text that is no name.
 const maxWord = 100
 
+// A candidate is close if it needs at most one edit for every lettersPerEdit letters, and at most maxEdits in all.
+const (
+	lettersPerEdit = 3
+	maxEdits       = 3
+)
+
+// firstWordDistance is what it counts to type only the first word of a name, as in "timeout" for "timeout-minutes".
+const firstWordDistance = 2
+
 // Hint returns "did you mean 'x'?" for the closest candidate, or "" when none is close.
 func Hint(word string, candidates []string) string {
 	if best := Closest(word, candidates); best != "" {
@@ -24,14 +33,14 @@ func Closest(word string, candidates []string) string {
 	}
 	typed := strings.ToLower(word)
 	best := ""
-	bestDistance := min(len(word)/3, 3) + 1
+	bestDistance := min(len(word)/lettersPerEdit, maxEdits) + 1
 	for _, candidate := range candidates {
 		if candidate == word || len(candidate) > maxWord {
 			continue
 		}
 		d := distance(typed, strings.ToLower(candidate))
 		if strings.HasPrefix(candidate, typed+"-") {
-			d = min(d, 2) // "timeout" for "timeout-minutes"
+			d = min(d, firstWordDistance)
 		}
 		if d < bestDistance {
 			best = candidate
@@ -43,7 +52,8 @@ func Closest(word string, candidates []string) string {
 
 // distance counts insertions, deletions, substitutions and swaps of neighbours.
 func distance(a, b string) int {
-	var older, previous, current [maxWord*2 + 1]int // lower-casing can lengthen a word
+	// These are the last three rows of the table of distances. They are long enough for a word that lower-casing lengthened.
+	var older, previous, current [maxWord*2 + 1]int
 	for j := range len(b) + 1 {
 		current[j] = j
 	}

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
+const mebibyte = 1 << 20
+
 // Read returns a file's text, without its byte order mark. The limit is in bytes.
 func Read(path string, limit int) (string, error) {
 	file, err := os.Open(path)
@@ -18,13 +20,16 @@ func Read(path string, limit int) (string, error) {
 	}
 	defer file.Close()
 	text, err := Prefix(file, limit+1)
-	if len(text) > limit {
-		return "", fmt.Errorf("%s:1:1: the file is larger than the limit of %d MiB", path, limit>>20)
+	if err != nil {
+		return "", err
 	}
-	return text, err
+	if len(text) > limit {
+		return "", fmt.Errorf("%s:1:1: the file is larger than the limit of %d MiB", path, limit/mebibyte)
+	}
+	return text, nil
 }
 
-// Decode returns the text in r, without its byte order mark.
+// Decode returns the text in r, without its byte order mark. If the mark says UTF-16, the text is turned into UTF-8.
 func Decode(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }

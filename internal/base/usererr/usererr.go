@@ -9,34 +9,36 @@ import (
 // Kind says what is wrong with a request.
 type Kind uint8
 
-// The kinds.
+// The kinds of user error.
 const (
+	// None is the kind of every error that is not the user's.
 	None Kind = iota
-	// Malformed cannot be read, and Invalid asks for what makes no sense.
+	// Malformed means that the request cannot be read.
 	Malformed
+	// Invalid means that the request can be read, but asks for something that makes no sense.
 	Invalid
 	TooLarge
 	Unauthenticated
 	Forbidden
 	NotFound
-	// Conflict would be fine in another state.
+	// Conflict means that the request would be fine if its subject were in another state.
 	Conflict
 )
 
-type refusal struct {
+type userError struct {
 	kind    Kind
 	message string
 }
 
-func (r refusal) Error() string { return r.message }
+func (e userError) Error() string { return e.message }
 
-// Errorf returns a refusal of the kind.
+// Errorf returns a user error of this kind. It formats as fmt.Sprintf does, so it wraps nothing.
 func (k Kind) Errorf(format string, args ...any) error {
-	return refusal{k, fmt.Sprintf(format, args...)}
+	return userError{kind: k, message: fmt.Sprintf(format, args...)}
 }
 
-// KindOf returns None for an error that is no refusal.
+// KindOf returns the kind of the user error that err is or wraps, or None if there is none.
 func KindOf(err error) Kind {
-	r, _ := errors.AsType[refusal](err)
-	return r.kind
+	found, _ := errors.AsType[userError](err)
+	return found.kind
 }
