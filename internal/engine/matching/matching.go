@@ -17,7 +17,12 @@ type Share struct {
 
 // Plus returns the sum of two shares.
 func (s Share) Plus(other Share) Share {
-	return Share{s.Slots + other.Slots, s.Memory + other.Memory, s.GPUs + other.GPUs, s.TPUs + other.TPUs}
+	return Share{
+		Slots:  s.Slots + other.Slots,
+		Memory: s.Memory + other.Memory,
+		GPUs:   s.GPUs + other.GPUs,
+		TPUs:   s.TPUs + other.TPUs,
+	}
 }
 
 // Offer is what a runner has. Its JSON is stable.
@@ -25,7 +30,7 @@ type Offer struct {
 	OS     string   `json:"os"`
 	Labels []string `json:"labels"`
 	Group  string   `json:"group"`
-	// Share is what all its jobs may take together. No Memory means that the amount is not known.
+	// Share is what all its jobs may take together. A Memory of 0 means that the amount is not known.
 	Share
 	// JobMemory and JobGPUs are what a job gets that asks for none. It gets no more memory than that either.
 	JobMemory int64 `json:"job_memory,omitempty"`
@@ -59,8 +64,8 @@ func Normalize(labels []string) []string {
 	return slices.Compact(normal)
 }
 
-// Runner is an offer as it stands.
-type Runner struct {
+// Candidate is a runner as a job sees it: what it offers, and how much of that is in use.
+type Candidate struct {
 	ID int64
 	Offer
 	Used Share
@@ -76,31 +81,45 @@ func (d Demand) Matches(o Offer) bool {
 
 // ShareOf returns what the job would take of a runner.
 func (d Demand) ShareOf(o Offer) Share {
-	memory := cmp.Or(d.Memory, o.JobMemory)
-	return Share{
-		Slots:  1,
-		Memory: min(memory, cmp.Or(o.JobMemory, memory)),
-		GPUs:   *cmp.Or(d.GPUs, &o.JobGPUs),
-		TPUs:   d.TPUs,
+	share := Share{Slots: 1, Memory: cmp.Or(d.Memory, o.JobMemory), GPUs: o.JobGPUs, TPUs: d.TPUs}
+	if o.JobMemory != 0 {
+		share.Memory = min(share.Memory, o.JobMemory)
 	}
+	if d.GPUs != nil {
+		share.GPUs = *d.GPUs
+	}
+	return share
 }
 
 // Suits reports whether the runner could take the job if it had no other.
-func (d Demand) Suits(r Runner) bool {
+func (d Demand) Suits(r Candidate) bool {
+	if !d.Matches(r.Offer) || slices.Contains(d.Exclude, r.ID) {
+		return false
+	}
 	share := d.ShareOf(r.Offer)
-	return d.Matches(r.Offer) && !slices.Contains(d.Exclude, r.ID) && r.holds(share) && (!d.Uncapped || share.Memory == d.Memory)
+	if d.Uncapped && share.Memory != d.Memory {
+		return false
+	}
+	return r.holds(share)
 }
 
 // HasRoom reports whether a runner that suits the job can take it beside those that it has.
-func (d Demand) HasRoom(r Runner) bool { return r.holds(r.Used.Plus(d.ShareOf(r.Offer))) }
+func (d Demand) HasRoom(r Candidate) bool { return r.holds(r.Used.Plus(d.ShareOf(r.Offer))) }
 
 func (o Offer) holds(s Share) bool {
 	return s.Slots <= o.Slots && (o.Memory == 0 || s.Memory <= o.Memory) && s.GPUs <= o.GPUs && s.TPUs <= o.TPUs
 }
 
-// Prefer orders two runners that have room: one that has not failed the job, then one that
-// wastes fewer accelerators on it, then the less busy.
-func (d Demand) Prefer(a, b Runner) int {
-	failures := func(r Runner) int { return slices.Index(d.Avoid, r.ID) + 1 }
-	return cmp.Or(failures(a)-failures(b), a.GPUs+a.TPUs-b.GPUs-b.TPUs, a.Used.Slots-b.Used.Slots, cmp.Compare(a.ID, b.ID))
+// Prefer orders two runners that have room. First comes one on which the job has not failed, then one that
+// wastes fewer accelerators on it, and then the one that is less busy.
+func (d Demand) Prefer(a, b Candidate) int {
+	return cmp.Or(
+		cmp.Compare(slices.Index(d.Avoid, a.ID), slices.Index(d.Avoid, b.ID)),
+		cmp.Compare(a.GPUs+a.TPUs, b.GPUs+b.TPUs),
+		cmp.Compare(a.Used.Slots, b.Used.Slots),
+		cmp.Compare(a.ID, b.ID),
+	)
 }
+
+// Runner is the earlier name of Candidate.
+type Runner = Candidate

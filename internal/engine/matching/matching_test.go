@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-func runner(id int64, used matching.Share, obstacle string, labels ...string) matching.Runner {
-	return matching.Runner{
+func runner(id int64, used matching.Share, obstacle string, labels ...string) matching.Candidate {
+	return matching.Candidate{
 		ID:       id,
 		Used:     used,
 		Obstacle: obstacle,
@@ -22,7 +22,7 @@ func runner(id int64, used matching.Share, obstacle string, labels ...string) ma
 func TestWhyAJobWaits(t *testing.T) {
 	full := matching.Share{Slots: 2}
 	half := matching.Share{Slots: 1, Memory: 12 << 30}
-	fleet := []matching.Runner{runner(1, full, "", "a", "busy"), runner(2, full, "", "b", "busy", "mixed"), runner(3, half, "", "mixed"), runner(4, matching.Share{}, "offline", "mixed")}
+	fleet := []matching.Candidate{runner(1, full, "", "a", "busy"), runner(2, full, "", "b", "busy", "mixed"), runner(3, half, "", "mixed"), runner(4, matching.Share{}, "offline", "mixed")}
 	for _, c := range []struct {
 		matching.Demand
 		reason  string
@@ -61,7 +61,7 @@ func TestARunnersLimitCapsAJobButNotItsRetry(t *testing.T) {
 }
 
 func TestARetryGoesElsewhereAndAcceleratorsAreSpared(t *testing.T) {
-	runners := []matching.Runner{runner(1, matching.Share{}, ""), runner(2, matching.Share{}, ""), runner(3, matching.Share{Slots: 1}, ""), runner(4, matching.Share{}, "")}
+	runners := []matching.Candidate{runner(1, matching.Share{}, ""), runner(2, matching.Share{}, ""), runner(3, matching.Share{Slots: 1}, ""), runner(4, matching.Share{}, "")}
 	runners[0].GPUs = 0
 	runners[2].GPUs = 0
 	runners[3].GPUs = 0

@@ -3,7 +3,9 @@ package plan
 import (
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
+	"baton/internal/workflow"
 	"fmt"
+	"iter"
 )
 
 // Describe returns what the plan alone knows of a leg that shows as a job.
@@ -75,3 +77,16 @@ func (p *Place) Position() string {
 
 // Place returns the leg that has a key, or nil.
 func (p *Planner) Place(key string) *Place { return p.places[key] }
+
+// Workflow returns the workflow that the event started.
+func (p *Planner) Workflow() *workflow.Workflow { return p.root.called }
+
+// BlockedWithin yields the legs that wait for a concurrency group, among the leg that has a key and all that it calls.
+func (p *Planner) BlockedWithin(key string) iter.Seq[*Place] {
+	return func(yield func(*Place) bool) {
+		visit := func(place *Place) bool { return place.Leg.Status != Blocked || yield(place) }
+		if top := p.places[key]; top != nil && visit(top) {
+			top.walk(visit)
+		}
+	}
+}

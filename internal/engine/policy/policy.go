@@ -67,10 +67,6 @@ type Policy struct {
 	Signatures []diagnose.Signature
 }
 
-// Fixed returns a policy that gives every job the same resources.
-func Fixed(resources Resources, signatures []diagnose.Signature) Policy {
-	return Policy{defaults: Rule{Resources: resources}, Signatures: signatures}
-}
 
 // For combines the rules for a job: its own, then those of its labels in order, then the defaults.
 func (p Policy) For(jobID string, labels []string) Rule {

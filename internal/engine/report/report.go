@@ -57,6 +57,7 @@ type Job struct {
 	// Queued is when its needs had ended.
 	Queued time.Time `json:"queued_at,omitzero"`
 	// History has one entry for each try, which is each time that the job was given to a runner.
+	// A local run has it only for a job that was retried.
 	History []Attempt `json:"history,omitempty"`
 }
 
@@ -68,6 +69,8 @@ type Attempt struct {
 	Started    time.Time         `json:"started_at"`
 	Ended      time.Time         `json:"completed_at,omitzero"`
 	LogSize    int64             `json:"log_size"`
+	// Log is the path of the try's log, in a local run.
+	Log string `json:"log,omitempty"`
 	// Readings are the last that its runner sent.
 	Readings Readings `json:"readings,omitzero"`
 }
