@@ -2,8 +2,8 @@ package cli
 
 import (
 	"baton/internal/base/notify"
-	"baton/internal/local"
 	"baton/internal/local/history"
+	"baton/internal/runner"
 	"baton/internal/runner/hookserver"
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/docker"
@@ -95,7 +95,7 @@ func (f *hookFlags) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
-	var settings local.Settings
+	var settings runner.Settings
 	pods, err := f.cluster.config(cmd, f.executor.value)
 	if err = cmp.Or(err, f.machine.apply(cmd, &settings)); err != nil {
 		return nil, err

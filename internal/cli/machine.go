@@ -4,7 +4,7 @@ import (
 	"baton/internal/base/bytesize"
 	"baton/internal/base/download"
 	"baton/internal/engine/policy"
-	"baton/internal/local"
+	"baton/internal/runner"
 	"baton/internal/sandbox/agent"
 	"baton/internal/sandbox/devices"
 	"baton/internal/sandbox/docker"
@@ -42,7 +42,7 @@ func agentFlag(cmd *cobra.Command, agent *string) {
 	cmd.Flags().StringVar(agent, "agent", os.Getenv("BATON_AGENT"), "`FILE` with the Linux build of Baton to run in containers ($BATON_AGENT)")
 }
 
-func (f *machineFlags) apply(cmd *cobra.Command, settings *local.Settings) (err error) {
+func (f *machineFlags) apply(cmd *cobra.Command, settings *runner.Settings) (err error) {
 	switch {
 	case f.memory != 0 && f.memory < policy.MinMemory:
 		return errors.New("--memory must be at least 6M; give a unit, as in 16G")

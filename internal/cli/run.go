@@ -79,7 +79,7 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 	settings = local.Settings{
 		Slots:      f.parallel,
 		NoBaseline: f.noBaseline,
-		Placement:  runner.Placement{SkipOtherOS: f.skipOtherOS},
+		Machine:    runner.Settings{Placement: runner.Placement{SkipOtherOS: f.skipOtherOS}},
 	}
 	if f.parallel < 1 {
 		return settings, errors.New("--parallel must be at least 1")
@@ -92,10 +92,10 @@ func (f *runFlags) settings() (settings local.Settings, err error) {
 	}
 	settings.CacheQuota = int64(f.cacheQuota)
 	var errs [6]error
-	settings.Placement.Labels, errs[5] = parsePlatforms(f.platforms)
-	settings.Node, errs[4] = f.node.config(f.origin.offline)
+	settings.Machine.Placement.Labels, errs[5] = parsePlatforms(f.platforms)
+	settings.Machine.Node, errs[4] = f.node.config(f.origin.offline)
 	settings.Secrets, errs[0] = f.secrets.read(f.resolve)
-	settings.Env, errs[1] = f.env.read(f.resolve)
+	settings.Machine.Env, errs[1] = f.env.entries(f.resolve)
 	settings.Home, errs[2] = history.Home()
 	if f.reportFile != "" { // better to learn this now than after the run
 		errs[3] = checkWritable(f.reportFile)
@@ -124,7 +124,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	settings, err := f.settings()
-	if err = cmp.Or(err, f.machine.apply(cmd, &settings)); err != nil {
+	if err = cmp.Or(err, f.machine.apply(cmd, &settings.Machine)); err != nil {
 		return err
 	}
 	if settings.Policy, err = request.Project.Policy(); err != nil {
@@ -158,7 +158,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		settings.Observer = stream
 	}
 	f.origin.quiet.Store(stream == nil && isTerminal(os.Stderr))
-	settings.Node.Policy = request.Actions.Policy
+	settings.Machine.Node.Policy = request.Actions.Policy
 	interrupts := catchInterrupts()
 	defer interrupts.release()
 	if f.debugShell {

@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/bytesize"
 	"baton/internal/cli/secrecy"
 	"baton/internal/engine/matching"
-	"baton/internal/local"
 	"baton/internal/local/history"
 	"baton/internal/protocol/restclient"
 	"baton/internal/runner"
@@ -79,7 +78,7 @@ Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 
 	flags.StringVar(&f.WorkDir, "work-dir", "", "`DIR` for workspaces and caches (default: runners/NAME in BATON_HOME)")
 	flags.BoolVar(&f.Ephemeral, "ephemeral", false, "take one job, then exit")
 	flags.Var(&f.executor, "executor", "where jobs run: on this machine unless they name a container, all in containers, or each in a pod")
-	flags.StringVar(&f.Placement.Image, "image", "", "`IMAGE` for the jobs that name no container, with docker or kubernetes")
+	flags.StringVar(&f.Settings.Placement.Image, "image", "", "`IMAGE` for the jobs that name no container, with docker or kubernetes")
 	flags.StringArrayVarP(&f.platforms, "platform", "P", nil, "`LABEL=IMAGE` has that label too, and runs its jobs in that image")
 	f.env.fromEnviron = true
 	f.env.register(cmd, "env", "", "environment variable for every step, as `NAME=VALUE`")
@@ -118,30 +117,25 @@ func shell(command, variable string) []string {
 // config lacks what only a runner that really starts has.
 func (f *runnerFlags) config(cmd *cobra.Command) (c daemon.Config, err error) {
 	c = f.Config
-	var settings local.Settings
+	settings := &c.Settings
 	var errs [7]error
 	settings.Node, errs[0] = f.node.config(f.origin.offline)
 	settings.Node.Policy, errs[1] = downloadPolicy()
-	settings.Env, errs[2] = f.env.read(func(path string) string { return path })
-	c.Placement.Labels, errs[3] = parsePlatforms(f.platforms)
-	errs[4], errs[5] = f.machine.apply(cmd, &settings), f.origin.offlineErr
-	c.Node = settings.Node
-	c.Env = settings.Added()
-	c.Limits = settings.Limits
-	c.Devices = settings.Devices
-	c.Docker = settings.Docker
+	settings.Env, errs[2] = f.env.entries(func(path string) string { return path })
+	c.Settings.Placement.Labels, errs[3] = parsePlatforms(f.platforms)
+	errs[4], errs[5] = f.machine.apply(cmd, settings), f.origin.offlineErr
 	errs[6] = f.containers(cmd, &c)
 	c.Health.Check = shell(f.check, "")
 	c.Health.MinFreeDisk = int64(f.minFreeDisk)
-	c.StartedHook = shell(f.started, "ACTIONS_RUNNER_HOOK_JOB_STARTED")
-	c.CompletedHook = shell(f.complete, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
+	c.BeforeJob = shell(f.started, "ACTIONS_RUNNER_HOOK_JOB_STARTED")
+	c.AfterJob = shell(f.complete, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
 	if f.builtIn && f.Labels == nil && host.OS() == sandbox.Linux {
 		c.Labels = []string{"ubuntu-latest", "ubuntu-24.04", "ubuntu-22.04"}
 	}
 	if !f.noDefaultLabels {
 		c.Labels = append(c.Labels, "self-hosted", host.OS(), host.Arch())
 	}
-	c.Labels = slices.DeleteFunc(matching.Normalize(slices.AppendSeq(c.Labels, maps.Keys(c.Placement.Labels))), func(label string) bool {
+	c.Labels = slices.DeleteFunc(matching.Normalize(slices.AppendSeq(c.Labels, maps.Keys(c.Settings.Placement.Labels))), func(label string) bool {
 		return label == ""
 	})
 	if c.Ephemeral {
@@ -152,9 +146,9 @@ func (f *runnerFlags) config(cmd *cobra.Command) (c daemon.Config, err error) {
 		err = errors.New("a runner needs a --name, and from 1 to 1024 --slots")
 	case c.Ephemeral && f.Slots > 1 && !f.builtIn:
 		err = errors.New("an --ephemeral runner has one slot")
-	case c.Kubernetes == nil && containers != (c.Placement.Image != ""):
+	case c.Kubernetes == nil && containers != (c.Settings.Placement.Image != ""):
 		err = errors.New("--executor docker and --image go together; the image is for jobs that name no container")
-	case containers && slices.Contains(slices.Collect(maps.Values(c.Placement.Labels)), runner.OnHost):
+	case containers && slices.Contains(slices.Collect(maps.Values(c.Settings.Placement.Labels)), runner.OnHost):
 		err = errors.New("with --executor " + f.executor.value + ", no label can run on this machine")
 	case c.Health.Interval < 10*time.Millisecond || c.MaxOutage < 0:
 		err = errors.New("--health-interval must be at least 10ms, and --max-outage at least 0")
@@ -168,16 +162,16 @@ func (f *runnerFlags) containers(cmd *cobra.Command, c *daemon.Config) (err erro
 	c.Kubernetes, err = f.cluster.config(cmd, f.executor.value)
 	switch {
 	case err != nil:
-	case c.Kubernetes != nil && (hook != "" || len(c.Devices) > 0):
+	case c.Kubernetes != nil && (hook != "" || len(c.Settings.Devices) > 0):
 		err = errors.New("--executor kubernetes takes neither a container hook nor --device")
 	case c.Kubernetes != nil:
-		c.Kubernetes.Image = c.Placement.Image
-		c.Placement.Image = ""
+		c.Kubernetes.Image = c.Settings.Placement.Image
+		c.Settings.Placement.Image = ""
 		c.Labels = append(c.Labels, c.Kubernetes.Templates.Labels()...)
 	case hook != "" && c.Slots > 1:
 		err = errors.New("a container hook knows a job by its runner, so with ACTIONS_RUNNER_CONTAINER_HOOKS a runner has --slots 1")
 	case hook != "":
-		c.Hook, err = hookclient.Command(hook)
+		c.ContainerHook, err = hookclient.Command(hook)
 		err = cmp.Or(sandbox.RefuseWindows(), err)
 	}
 	return err

@@ -252,3 +252,16 @@ func located(p *project.Project, err error) error {
 	}
 	return exitUsage
 }
+
+// entries returns the values as NAME=value, in the order of their names.
+func (v *values) entries(resolve func(string) string) ([]string, error) {
+	read, err := v.read(resolve)
+	if err != nil {
+		return nil, err
+	}
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(read)) {
+		entries = append(entries, name+"="+read[name])
+	}
+	return entries, nil
+}

@@ -5,7 +5,6 @@ import (
 	"baton/internal/engine/plan"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
-	"baton/internal/local/coordinator"
 	"baton/internal/workflow/schema"
 	"baton/internal/workflow/trigger"
 	"cmp"
@@ -30,11 +29,11 @@ func (s *Selection) Preview(outputs Outputs, now time.Time) (*report.Plan, error
 	var mistakes []error
 	for _, candidate := range s.Workflows {
 		w := report.PlannedWorkflow{Path: candidate.Location.Path, Title: candidate.Name, Reason: candidate.Refusal}
-		if i := slices.IndexFunc(runs, func(run coordinator.Run) bool {
-			return run.Workflow == candidate.Workflow
+		if i := slices.IndexFunc(runs, func(run *plan.Planner) bool {
+			return run.Workflow() == candidate.Workflow
 		}); i >= 0 {
-			w.Title = runs[i].Planner.State().Title
-			for place := range runs[i].Planner.Legs() {
+			w.Title = runs[i].State().Title
+			for place := range runs[i].Legs() {
 				if fault := place.Leg.Fault; fault != nil && fault.Cause == result.CauseConfig {
 					mistakes = append(mistakes, fmt.Errorf("%s: %s", fault.Location, schema.Problem{Message: fault.Message, Hint: fault.Advice}.Text()))
 				}
@@ -53,7 +52,7 @@ func (s *Selection) Preview(outputs Outputs, now time.Time) (*report.Plan, error
 	return p, errors.Join(slices.CompactFunc(mistakes, func(a, b error) bool { return a.Error() == b.Error() })...)
 }
 
-func (s *Selection) preview(outputs Outputs) ([]coordinator.Run, error) {
+func (s *Selection) preview(outputs Outputs) ([]*plan.Planner, error) {
 	runs, err := s.start(1)
 	if err != nil {
 		return nil, err
@@ -67,7 +66,7 @@ func (s *Selection) preview(outputs Outputs) ([]coordinator.Run, error) {
 		}
 	}
 	for _, run := range runs {
-		run.Planner.Preview(func(place *plan.Place) map[string]string {
+		run.Preview(func(place *plan.Place) map[string]string {
 			jobs = append(jobs, place.Leg.Name)
 			supplied := map[string]string{}
 			maps.Copy(supplied, outputs[place.Job.ID])
@@ -84,13 +83,13 @@ func (s *Selection) preview(outputs Outputs) ([]coordinator.Run, error) {
 }
 
 // checkMatrixSelection refuses a selection that would leave out every leg, and so pass without running one.
-func (s *Selection) checkMatrixSelection(runs []coordinator.Run) error {
+func (s *Selection) checkMatrixSelection(runs []*plan.Planner) error {
 	for key, wanted := range s.Selection.Matrix {
 		seen := map[string]bool{}
 		possible := len(runs) == 0
 		var keys []string
 		for _, run := range runs {
-			for place := range run.Planner.Legs() {
+			for place := range run.Legs() {
 				value, has := place.Matrices().Lookup(key)
 				possible = possible || place.Leg.Deferred || has && plan.MatchesAny(value, wanted)
 				keys = append(keys, place.Matrices().Keys()...)

@@ -1,7 +1,7 @@
 package local
 
 import (
-	"baton/internal/engine/diagnose"
+	"baton/internal/engine/drive"
 	"baton/internal/engine/plan"
 	"baton/internal/engine/policy"
 	"baton/internal/engine/report"
@@ -11,12 +11,9 @@ import (
 	"baton/internal/local/history"
 	"baton/internal/local/jobservice"
 	"baton/internal/runner"
-	"baton/internal/sandbox/devices"
 	"baton/internal/sandbox/docker"
-	"baton/internal/sandbox/dockeropts"
 	"baton/internal/sandbox/host"
 	"baton/internal/source/git"
-	"baton/internal/source/node"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
 	"cmp"
@@ -24,7 +21,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -34,22 +30,16 @@ import (
 	"time"
 )
 
-// Settings say how jobs run on this machine.
+// Settings say how a run's jobs are run on this machine.
 type Settings struct {
-	Home string
-	// Env is added to what jobs inherit.
-	Secrets, Env map[string]string
-	Slots        int
-	Placement    runner.Placement
-	Observer     coordinator.Observer
-	// Node lacks only its ToolCache.
-	Node       node.Config
-	CacheQuota int64
-	// Docker lacks its Env and what it borrows.
-	Docker  docker.Config
+	Home    string
+	Secrets map[string]string
+	Slots   int
+	Machine runner.Settings
 	Policy  policy.Policy
-	Limits  policy.Resources
-	Devices map[devices.Kind][]string
+	// CacheQuota is the most that the repository's caches may hold.
+	CacheQuota int64
+	Observer   coordinator.Observer
 	// Debugger may be nil.
 	Debugger job.Debugger
 	// NoBaseline has jobs neither keep the sketch of a pass nor be compared with one.
@@ -58,122 +48,142 @@ type Settings struct {
 
 // Run is a selection in progress.
 type Run struct {
-	*coordinator.Coordinator
 	// Dir holds the logs and, at the end, the report.
 	Dir string
 
-	report    report.Report
-	place     *history.Run
-	selection *Selection
-	snapshot  *git.Snapshot
-	node      *node.Finder
-	services  *jobservice.Services
-	passes    *history.Passes
-	runner    runner.Runner
-	// tidy clears up after killed runs.
-	tidy func() error
+	selection   *Selection
+	slots       int
+	started     time.Time
+	place       *history.Run
+	planners    []*plan.Planner
+	coordinator *coordinator.Coordinator
+
+	runner   *runner.Runner
+	supplies runner.Supplies
+	executor *docker.Executor
+	snapshot *git.Snapshot
+	services *jobservice.Services
+	passes   *history.Passes
+
+	// tidying lets one clearing-up after killed runs go on at a time.
+	tidying sync.Mutex
+	// ctx ends when every job must die.
 	ctx  context.Context
 	kill context.CancelCauseFunc
 }
 
 // Start plans the selection and queues its first jobs. The caller must call Execute.
 func (s *Selection) Start(settings Settings) (*Run, error) {
-	// What is wrong with the request is found before a run takes a number.
-	_, err := s.start(0)
-	if err == nil && len(s.Selection.Matrix) > 0 {
-		_, err = s.preview(nil)
-	}
-	if err != nil {
+	if err := s.check(); err != nil {
 		return nil, err
 	}
 	place, err := history.Begin(settings.Home)
 	if err != nil {
 		return nil, err
 	}
-	toolCache := ToolCache(place.Home)
-	runs, err := s.start(place.Number)
-	if err = cmp.Or(err, os.MkdirAll(toolCache, 0o777)); err != nil {
+	planners, err := s.start(place.Number)
+	if err != nil {
 		return nil, errors.Join(err, place.End())
 	}
+	if err := os.MkdirAll(ToolCache(place.Home), 0o777); err != nil {
+		return nil, errors.Join(fmt.Errorf("make the tool cache: %w", err), place.End())
+	}
+
 	r := &Run{
 		Dir:       place.Dir,
-		place:     place,
 		selection: s,
-		report:    report.Report{Version: report.Version, Number: place.Number, Event: s.Event.Name, Started: time.Now()},
+		slots:     settings.Slots,
+		started:   time.Now(),
+		place:     place,
+		planners:  planners,
 	}
 	r.ctx, r.kill = context.WithCancelCause(context.Background())
 	r.snapshot = s.Event.Repository.Snapshot(r.ctx, filepath.Join(place.WorkDir, "source"), place.Home)
-	if slices.ContainsFunc(runs, usesActions) {
+	if slices.ContainsFunc(planners, usesActions) {
 		r.snapshot.Take()
 	}
-	settings.Node.ToolCache = toolCache
-	r.node = node.New(settings.Node)
-	r.services = jobservice.New(jobservice.Config{
-		Home:       place.Home,
-		Retention:  time.Duration(s.Event.RetentionDays) * 24 * time.Hour,
-		CacheQuota: settings.CacheQuota,
-		StorageKey: s.Event.Repository.StorageKey,
-	})
-	name, _ := os.Hostname()
-	settings.Placement.OS = host.OS()
-	settings.Docker.Env = settings.Added()
-	settings.Docker.Borrowed = sync.OnceValue(s.Event.Repository.Borrowed)
-	executor := docker.New(settings.Docker, &host.Executor{
-		WorkDir:     place.WorkDir,
-		ToolCache:   toolCache,
-		Environ:     append(runner.Environ(settings.Secrets), settings.Added()...),
-		ReuseCopies: runtime.GOOS == "linux",
-	})
-	var tidying sync.Mutex
-	r.tidy = func() error {
-		tidying.Lock()
-		defer tidying.Unlock()
-		return place.Tidy(func(workDir string) error {
-			host.EndStrays(workDir)
-			return executor.Recover(workDir)
-		})
-	}
-	// A killed run's locks are gone, but it may still hold devices, ports and names. Execute reports what cannot be tidied.
-	executor.Ready = func() { _ = r.tidy() }
-	pool := devices.NewPool(filepath.Join(place.Home, "devices"), settings.Devices, executor.Ready)
-	allowance := runner.Allowance{
-		Policy:        settings.Policy,
-		Flags:         settings.Limits,
-		Devices:       pool,
-		GPUsInOptions: dockeropts.GPUsAskedFor,
-	}
-	r.runner = runner.Runner{
-		Slots:     settings.Slots,
-		Placement: settings.Placement,
-		Allowance: allowance,
-		Machine: job.Machine{
-			Name:     cmp.Or(name, "local"),
-			Executor: executor,
-			Debugger: settings.Debugger,
-			Source:   r.snapshot,
-			Actions:  localActions{r.snapshot, s.Actions},
-			Node:     r.node,
-			Services: r.services,
-		},
-	}
-	r.passes = history.OpenPasses(place.Home)
-	if !settings.NoBaseline {
-		r.runner.Machine.Passes = passes{r.passes, s.Event.Repository.StorageKey}
-	}
-	r.Coordinator = coordinator.New(coordinator.Config{
-		Runs:     runs,
-		Secrets:  expr.ObjectOf(settings.Secrets),
-		LogDir:   place.Dir,
-		Observer: settings.Observer,
+
+	hostname, _ := os.Hostname()
+	name := cmp.Or(hostname, "local")
+	r.equip(name, settings)
+	r.coordinator = coordinator.New(coordinator.Config{
+		Planners:   planners,
+		Policy:     settings.Policy,
+		Secrets:    expr.ObjectOf(settings.Secrets),
+		RunnerName: name,
+		JobMemory:  settings.Machine.Limits.Memory,
+		LogDir:     place.Dir,
+		Observer:   settings.Observer,
 	})
 	return r, nil
+}
+
+// check finds what is wrong with the request, before a run takes a number.
+func (s *Selection) check() error {
+	if _, err := s.start(0); err != nil {
+		return err
+	}
+	if len(s.Selection.Matrix) == 0 {
+		return nil
+	}
+	_, err := s.preview(nil)
+	return err
+}
+
+// equip gives the run its runner, and what a server would supply to that.
+func (r *Run) equip(name string, settings Settings) {
+	home := r.place.Home
+	event := r.selection.Event
+	r.runner = runner.New(runner.Config{
+		Name:         name,
+		Settings:     settings.Machine,
+		Withheld:     settings.Secrets,
+		ToolCache:    ToolCache(home),
+		DeviceDir:    filepath.Join(home, "devices"),
+		CountedKinds: runner.CountedKinds(settings.Policy),
+		// A killed run's locks are gone, but it may still hold devices, ports and names.
+		ClearUp:  func() { _ = r.tidy() }, // Execute reports what cannot be tidied.
+		Debugger: settings.Debugger,
+	})
+	r.executor = r.runner.DockerExecutor(runner.Workspace{
+		Dir:         r.place.WorkDir,
+		Borrowed:    sync.OnceValue(event.Repository.Borrowed),
+		ReuseCopies: runtime.GOOS == "linux",
+	})
+	r.services = jobservice.New(jobservice.Config{
+		Home:       home,
+		Retention:  time.Duration(event.RetentionDays) * 24 * time.Hour,
+		CacheQuota: settings.CacheQuota,
+		StorageKey: event.Repository.StorageKey,
+	})
+	r.passes = history.OpenPasses(home)
+
+	r.supplies = runner.Supplies{
+		Executor: r.executor,
+		Source:   r.snapshot,
+		Actions:  localActions{r.snapshot, r.selection.Actions},
+		Services: r.services,
+	}
+	if !settings.NoBaseline {
+		r.supplies.Passes = passes{files: r.passes, storageKey: event.Repository.StorageKey}
+	}
+}
+
+// tidy clears up after runs that were killed.
+func (r *Run) tidy() error {
+	r.tidying.Lock()
+	defer r.tidying.Unlock()
+	return r.place.Tidy(func(workDir string) error {
+		host.EndStrays(workDir)
+		return r.executor.Recover(workDir)
+	})
 }
 
 // ToolCache returns RUNNER_TOOL_CACHE.
 func ToolCache(home string) string { return filepath.Join(home, "tools") }
 
-func usesActions(run coordinator.Run) bool {
-	for _, w := range run.Workflow.WithCalled() {
+func usesActions(planner *plan.Planner) bool {
+	for _, w := range planner.Workflow().WithCalled() {
 		for _, job := range w.Jobs {
 			for step := range workflow.Flatten(job.Steps) {
 				if step.Kind == workflow.UsesStep {
@@ -185,17 +195,15 @@ func usesActions(run coordinator.Run) bool {
 	return false
 }
 
-// Added is the variables that the user asked for, which are all that containers get of this machine's.
-func (s Settings) Added() (entries []string) {
-	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		entries = append(entries, name+"="+s.Env[name])
-	}
-	return entries
-}
+// Jobs describes every job as it stands now, in the order of the files.
+func (r *Run) Jobs() []report.Job { return r.coordinator.Jobs() }
+
+// Cancel winds the run down, as GitHub would. The reason completes "Cancelled ...".
+func (r *Run) Cancel(reason string) { r.coordinator.Cancel(reason) }
 
 // Kill ends every job at once, with no always() or post step.
 func (r *Run) Kill(reason string) {
-	r.Halt(reason)
+	r.coordinator.Halt(reason)
 	r.kill(plan.CancelFault(reason))
 }
 
@@ -203,33 +211,50 @@ func (r *Run) Kill(reason string) {
 func (r *Run) Execute() (*report.Report, error) {
 	tidied := make(chan error, 1)
 	go func() { tidied <- r.tidy() }()
-	r.runner.Serve(r.ctx, r.Coordinator)
+	r.coordinator.Serve(r.slots, func(lease runner.Lease) result.Job {
+		return r.runner.Run(r.ctx, lease, r.supplies)
+	})
 	r.kill(nil)
 	r.snapshot.Wait()
-	r.node.Close()
+	r.runner.Close()
 
-	done := r.report
-	done.Conclusion = r.Conclusion()
-	done.Jobs = r.Jobs()
-	done.Ended = time.Now()
-	done.Findings = diagnose.Findings(done.Jobs)
-	done.Notices = diagnose.Notices(done.Jobs)
-	for _, notice := range r.selection.notices {
-		done.Notices = append(done.Notices, report.Notice{Summary: notice, Jobs: []string{}})
+	done := r.conclude()
+	return done, errors.Join(
+		r.services.Close(),
+		WriteReport(filepath.Join(r.Dir, history.ReportFile), done),
+		r.writeSummaries(done.Jobs),
+		r.passes.Prune(),
+		<-tidied,
+		r.executor.Close(),
+		r.place.End(),
+	)
+}
+
+// conclude returns the report of a run whose jobs have all ended.
+func (r *Run) conclude() *report.Report {
+	done := &report.Report{
+		Version:    report.Version,
+		Number:     r.place.Number,
+		Event:      r.selection.Event.Name,
+		Conclusion: r.coordinator.Conclusion(),
+		Started:    r.started,
+		Ended:      time.Now(),
+		Jobs:       r.Jobs(),
 	}
+	done.Findings, done.Notices = drive.Explain(done.Jobs, r.selection.notices)
+
 	// A matrix that comes from an output is known only now.
-	if err := r.selection.checkMatrixSelection(r.Runs); err != nil && done.Conclusion == result.Success {
-		finding := report.Finding{
+	if err := r.selection.checkMatrixSelection(r.planners); err != nil && done.Conclusion == result.Success {
+		done.Conclusion = result.Failure
+		done.Findings = append(done.Findings, report.Finding{
 			Cause:      result.CauseConfig,
 			Confidence: report.Certain,
 			Summary:    err.Error(),
 			Jobs:       []string{},
 			Evidence:   []string{},
-		}
-		done.Conclusion = result.Failure
-		done.Findings = append(done.Findings, finding)
+		})
 	}
-	return &done, errors.Join(r.services.Close(), WriteReport(filepath.Join(r.Dir, history.ReportFile), &done), r.writeSummaries(done.Jobs), r.passes.Prune(), <-tidied, r.runner.Machine.Executor.Close(), r.place.End())
+	return done
 }
 
 // WriteReport stores a report as JSON.

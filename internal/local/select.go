@@ -5,7 +5,6 @@ package local
 import (
 	"baton/internal/base/suggest"
 	"baton/internal/engine/plan"
-	"baton/internal/local/coordinator"
 	"baton/internal/source/actions"
 	"baton/internal/source/event"
 	"baton/internal/source/git"
@@ -167,9 +166,9 @@ func (s *Selection) Triggered() []Candidate {
 }
 
 // start makes a planner for each triggered workflow.
-func (s *Selection) start(number int) ([]coordinator.Run, error) {
+func (s *Selection) start(number int) ([]*plan.Planner, error) {
 	const idsPerNumber = 1000 // each workflow needs its own github.run_id
-	var runs []coordinator.Run
+	var runs []*plan.Planner
 	for i, candidate := range s.Triggered() {
 		github := s.Event.Context(candidate.event, candidate.Workflow, number, number*idsPerNumber+i)
 		request := plan.Request{Github: github, Vars: expr.ObjectOf(s.Vars), Selection: s.Selection}
@@ -181,7 +180,7 @@ func (s *Selection) start(number int) ([]coordinator.Run, error) {
 		if err != nil {
 			return nil, err
 		}
-		runs = append(runs, coordinator.Run{Workflow: candidate.Workflow, Planner: planner})
+		runs = append(runs, planner)
 	}
 	return runs, nil
 }

@@ -9,20 +9,29 @@ import (
 	"strings"
 )
 
-// credentials are the variables that hold, or lead to, Baton's own.
+// credentials are the variables that hold Baton's own credentials, or lead to them.
 var credentials = []string{"BATON_TOKEN", "BATON_TOKEN_FILE", "BATON_DATABASE", "BATON_OIDC_CLIENT_SECRET", actions.TokenVariable}
 
-// Environ is what host jobs inherit: this process's environment, less the secrets that came from it,
-// Baton's own credentials, and what would mislead a job when Baton itself runs in a job or a git hook.
-func Environ(secrets map[string]string) []string {
+// jobPrefixes start the variables that a job gets. They would mislead a job when Baton itself runs in one.
+var jobPrefixes = []string{"GITHUB_", "RUNNER_", "ACTIONS_", "INPUT_", "STATE_"}
+
+// Environ returns what host jobs inherit, and what the runner's own programs get.
+func (r *Runner) Environ() []string {
+	return append(inheritable(r.config.Withheld), r.config.Settings.Env...)
+}
+
+// inheritable returns this process's environment, less the withheld variables, Baton's own credentials,
+// and what would mislead a job when Baton itself runs in a job or in a git hook.
+func inheritable(withheld map[string]string) []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
-		secret, isSecret := secrets[name]
+		if secret, isWithheld := withheld[name]; isWithheld && secret == value {
+			return true
+		}
 		if runtime.GOOS == "windows" {
 			name = strings.ToUpper(name)
 		}
-		prefix, _, _ := strings.Cut(name, "_")
-		return slices.Contains([]string{"GITHUB", "RUNNER", "ACTIONS", "INPUT", "STATE"}, prefix) && prefix != name ||
-			slices.Contains(credentials, name) || git.IsGitOverride(name) || isSecret && secret == value
+		ofAJob := slices.ContainsFunc(jobPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+		return ofAJob || slices.Contains(credentials, name) || git.IsGitOverride(name)
 	})
 }

@@ -15,7 +15,7 @@ const OnHost = "-self-hosted"
 
 // Placement decides which jobs this machine takes.
 type Placement struct {
-	// OS is the machine's RUNNER_OS.
+	// OS is the machine's RUNNER_OS. A Runner sets it.
 	OS string
 	// Labels maps a label, in lower case, to an image or to OnHost.
 	Labels map[string]string
@@ -27,43 +27,51 @@ type Placement struct {
 	Image string
 }
 
-// place gives a job the image of its label. It returns the result of one that cannot run here.
+// place gives a job the image of its label. If the job cannot run here, it returns the job's result and true.
 func (p Placement) place(spec *job.Spec) (result.Job, bool) {
-	fail := func(message, advice string) (result.Job, bool) {
-		fault := &result.Fault{
-			Cause:    result.CauseConfig,
-			Message:  message,
-			Advice:   advice,
-			Location: spec.Job.RunsOn.Pos.String(),
-		}
-		return result.Job{Conclusion: result.Failure, Fault: fault, Refused: true}, true
-	}
 	for _, label := range spec.Leg.Labels {
-		if target := p.Labels[strings.ToLower(label)]; target != "" {
-			if target != OnHost {
-				spec.Leg.Container = cmp.Or(spec.Leg.Container, strings.TrimPrefix(target, "docker://"))
-			}
+		switch target := p.Labels[strings.ToLower(label)]; target {
+		case "":
+		case OnHost:
+			return result.Job{}, false
+		default:
+			useImage(spec, target)
 			return result.Job{}, false
 		}
 	}
 	if p.Chosen {
-		spec.Leg.Container = cmp.Or(spec.Leg.Container, strings.TrimPrefix(p.Image, "docker://"))
+		useImage(spec, p.Image)
 		return result.Job{}, false
 	}
+
 	for _, label := range spec.Leg.Labels {
-		switch system := systemOf(label); {
-		case system == "" || system == p.OS, system == sandbox.Linux && spec.Leg.Container != "":
-		case p.SkipOtherOS:
-			return result.Job{
-				Conclusion: result.Skipped,
-				Notices:    []string{fmt.Sprintf("Skipped: needs %s, and this machine runs %s", system, p.OS)},
-			}, true
-		default:
-			return fail(fmt.Sprintf("The label '%s' asks for %s, and this machine runs %s", label, system, p.OS),
-				fmt.Sprintf("pass --skip-other-os to skip such jobs, or -P %s=%s to run them here anyway", label, OnHost))
+		system := systemOf(label)
+		inLinuxContainer := system == sandbox.Linux && spec.Leg.Container != ""
+		if system != "" && system != p.OS && !inLinuxContainer {
+			return p.refuse(spec, label, system), true
 		}
 	}
 	return result.Job{}, false
+}
+
+// useImage has a job run in an image, unless it names a container of its own.
+func useImage(spec *job.Spec, image string) {
+	spec.Leg.Container = cmp.Or(spec.Leg.Container, strings.TrimPrefix(image, "docker://"))
+}
+
+// refuse returns the result of a job whose label asks for another operating system.
+func (p Placement) refuse(spec *job.Spec, label, system string) result.Job {
+	if p.SkipOtherOS {
+		notice := fmt.Sprintf("Skipped: needs %s, and this machine runs %s", system, p.OS)
+		return result.Job{Conclusion: result.Skipped, Notices: []string{notice}}
+	}
+	fault := &result.Fault{
+		Cause:    result.CauseConfig,
+		Message:  fmt.Sprintf("The label '%s' asks for %s, and this machine runs %s", label, system, p.OS),
+		Advice:   fmt.Sprintf("pass --skip-other-os to skip such jobs, or -P %s=%s to run them here anyway", label, OnHost),
+		Location: spec.Job.RunsOn.Pos.String(),
+	}
+	return result.Job{Conclusion: result.Failure, Fault: fault, Refused: true}
 }
 
 // systemOf reads the operating system from the words of a label such as "linux.g5.4xlarge" or "windows-2022".

@@ -1,56 +1,56 @@
-// Package coordinator carries out the planner's decisions for the runs of one
-// repository: it queues jobs for runners, keeps their logs, and owns the concurrency groups.
+// Package coordinator is the queue of `baton run`. It keeps in memory what a server keeps in its database:
+// the jobs that wait for a slot, their tries and the concurrency groups. What to do with them comes from
+// packages drive and retry, as on a server.
 package coordinator
 
 import (
 	"baton/internal/base/mask"
+	"baton/internal/engine/drive"
 	"baton/internal/engine/plan"
+	"baton/internal/engine/policy"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
 	"baton/internal/job"
 	"baton/internal/runner"
-	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
-	"context"
-	"fmt"
-	"slices"
 	"sync"
 )
 
 // Observer is told that there is something new to read. It must not block, or call back.
 type Observer interface {
-	// LogGrew follows a write to a job's log file.
+	// LogGrew follows a write to the log file of one of a job's tries.
 	LogGrew(name, path string)
 	// JobEnded follows the last LogGrew of a job.
 	JobEnded(name string, job report.Job)
 }
 
-// Run is a workflow with its planner.
-type Run struct {
-	Workflow *workflow.Workflow
-	Planner  *plan.Planner
-}
-
 // Config is what a coordinator works with.
 type Config struct {
-	Runs     []Run
+	// Planners has one for each workflow that the event starts.
+	Planners []*plan.Planner
+	Policy   policy.Policy
 	Secrets  *expr.Object
-	LogDir   string
-	Observer Observer
+	// RunnerName is what the reports of retried jobs call this machine.
+	RunnerName string
+	// JobMemory is the most memory that this machine gives a job, or 0.
+	JobMemory int64
+	LogDir    string
+	Observer  Observer
 }
 
 // Coordinator is safe for concurrent use.
 type Coordinator struct {
-	Config
+	config Config
 	masker mask.Masker
+	driver drive.Driver
 
 	mu sync.Mutex
-	// changed signals that the queue has grown or the runs have ended.
+	// changed signals that the queue has grown, or that the runs have ended.
 	changed sync.Cond
-	groups  plan.Groups
-	queue   []*lease
-	leases  map[plan.Member]*lease
-	// open counts the leases that are queued or running.
+	// jobs holds every job that a planner has started, and queue those among them that wait for a slot.
+	jobs  map[plan.Member]*queuedJob
+	queue []*queuedJob
+	// open counts the jobs that have not ended.
 	open int
 	// halted is why nothing more may start.
 	halted string
@@ -60,139 +60,102 @@ type Coordinator struct {
 
 // New starts the runs.
 func New(config Config) *Coordinator {
-	c := &Coordinator{Config: config, groups: plan.Groups{}, leases: map[plan.Member]*lease{}}
+	c := &Coordinator{config: config, jobs: map[plan.Member]*queuedJob{}}
 	c.changed.L = &c.mu
-	for _, secret := range job.Masks(c.Secrets) {
+	c.driver = drive.Driver{
+		Runs:   planners(config.Planners),
+		Groups: drive.MemoryGroups{},
+		Jobs:   decisions{coordinator: c},
+	}
+	for _, secret := range job.Masks(config.Secrets) {
 		c.masker.Add(secret)
 	}
-	c.advance()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.settle()
 	return c
 }
 
-// Claim implements runner.Coordinator.
-func (c *Coordinator) Claim() (runner.Lease, bool) {
+// Serve runs the jobs, at most slots of them at once, and returns when every run has ended.
+func (c *Coordinator) Serve(slots int, run func(runner.Lease) result.Job) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	inUse := make(chan struct{}, slots)
+	for {
+		inUse <- struct{}{}
+		next := c.claim()
+		if next == nil {
+			return
+		}
+		running.Go(func() {
+			next.finish(run(next))
+			<-inUse
+		})
+	}
+}
+
+// claim waits for a job, and begins a try of it. It returns nil when no more will come.
+func (c *Coordinator) claim() *lease {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.queue) == 0 && c.open > 0 {
 		c.changed.Wait()
 	}
 	if len(c.queue) == 0 {
-		return nil, false
+		return nil
 	}
-	l := c.queue[0]
+	first := c.queue[0]
 	c.queue = c.queue[1:]
-	l.claim()
-	return l, true
+	return c.beginTry(first)
 }
 
 // Cancel winds every run down. The reason completes "Cancelled ...".
 func (c *Coordinator) Cancel(reason string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.cancelled = c.cancelled || c.open > 0
-	for _, run := range c.Runs {
-		run.Planner.Cancel("", reason)
-	}
-	c.advance()
+	c.cancel(reason)
 }
 
 // Halt cancels every run, and starts nothing more, not even under always().
 func (c *Coordinator) Halt(reason string) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.halted = reason
-	for _, l := range slices.Clone(c.queue) {
-		c.stop(l, reason)
+	c.cancelled = c.cancelled || c.open > 0
+	for _, queued := range c.jobs {
+		if queued.state == inQueue || queued.state == delayed {
+			c.stop(queued, reason)
+		}
 	}
-	c.mu.Unlock()
-	c.Cancel(reason)
+	c.cancel(reason)
 }
 
-// advance applies decisions until there are none, since one run's can unblock another.
-func (c *Coordinator) advance() {
-	for moved := true; moved; {
-		moved = false
-		for i, run := range c.Runs {
-			for _, decision := range run.Planner.Advance() {
-				c.apply(plan.Member{Run: i, Key: decision.Leg.Key}, decision)
-				moved = true
-			}
-		}
-		moved = moved || c.open == 0 && c.breakDeadlock()
+func (c *Coordinator) cancel(reason string) {
+	c.cancelled = c.cancelled || c.open > 0
+	for _, planner := range c.config.Planners {
+		planner.Cancel("", reason)
 	}
+	c.settle()
+}
+
+// settle applies all that the planners decide. The caller holds the mutex.
+func (c *Coordinator) settle() {
+	_ = c.driver.Settle() // Its errors are those of storage, and memory has none.
 	c.changed.Broadcast()
 }
 
-func (c *Coordinator) apply(member plan.Member, decision plan.Decision) {
-	planner := c.Runs[member.Run].Planner
-	switch decision.Action {
-	case plan.Start:
-		c.enqueue(member, decision.Place)
-	case plan.Stop:
-		c.stop(c.leases[member], decision.Leg.Cancellation)
-	case plan.Acquire:
-		held, displaced := c.groups.Acquire(member, decision.Concurrency)
-		if held {
-			planner.Admit(member.Key)
-		}
-		for _, other := range displaced {
-			c.Runs[other.Run].Planner.Cancel(other.Key, plan.Displacement(decision.Concurrency.Group, other == member))
-		}
-	case plan.Ended:
-		for _, group := range decision.Leg.Groups {
-			if next, promoted := c.groups.Release(member, group.Group); promoted {
-				c.Runs[next.Run].Planner.Admit(next.Key)
-			}
-		}
-		if decision.IsJob() {
-			c.Observer.JobEnded(c.label(member.Run, decision.Place), c.describe(member.Run, decision.Place))
-		}
+// planners implements drive.Runs. A run's id is its index.
+type planners []*plan.Planner
+
+func (p planners) Moving() []drive.Run {
+	runs := make([]drive.Run, len(p))
+	for i, planner := range p {
+		runs[i] = drive.Run{ID: i, Planner: planner}
 	}
+	return runs
 }
 
-func (c *Coordinator) enqueue(member plan.Member, place *plan.Place) {
-	l := &lease{coordinator: c, member: member}
-	l.cancelled, l.cancel = context.WithCancelCause(context.Background())
-	c.leases[member] = l
-	c.queue = append(c.queue, l)
-	c.open++
-	if err := l.specify(place); err != nil {
-		c.withdraw(l, result.Job{Conclusion: result.Failure, Fault: plan.ConfigFault(err)})
-	} else if c.halted != "" {
-		c.stop(l, c.halted)
-	}
-}
+func (p planners) Edit(run int) (*plan.Planner, error) { return p[run], nil }
 
-func (c *Coordinator) stop(l *lease, reason string) {
-	if fault := plan.CancelFault(reason); l.claimed {
-		l.cancel(fault)
-	} else if slices.Contains(c.queue, l) {
-		c.withdraw(l, result.Job{Conclusion: result.Cancelled, Fault: fault})
-	}
-}
-
-// withdraw ends a job that no runner has claimed.
-func (c *Coordinator) withdraw(l *lease, outcome result.Job) {
-	c.queue = slices.DeleteFunc(c.queue, func(other *lease) bool { return other == l })
-	c.complete(l, outcome)
-}
-
-func (c *Coordinator) complete(l *lease, outcome result.Job) {
-	l.cancel(nil)
-	l.outcome = outcome
-	l.spec = nil
-	c.open--
-	c.Runs[l.member.Run].Planner.Finish(l.member.Key, outcome)
-}
-
-// breakDeadlock fails one of those that wait for a group when nothing runs, and so nothing can free it.
-func (c *Coordinator) breakDeadlock() bool {
-	for _, run := range c.Runs {
-		for place := range run.Planner.Legs() {
-			if leg := place.Leg; leg.Status == plan.Blocked && place.Caller != nil {
-				run.Planner.Refuse(leg.Key, result.CauseConfig, fmt.Sprintf("Deadlock: concurrency group '%s' is held by a run that waits for this one", leg.Awaited()))
-				return true
-			}
-		}
-	}
-	return false
-}
+func (p planners) View(run int) (*plan.Planner, error) { return p[run], nil }

@@ -22,6 +22,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -59,7 +60,9 @@ type Services struct {
 	Config
 	authority *jobtoken.Authority
 	// salt keeps this process's run and job keys apart from any other's.
-	salt    string
+	salt string
+	// grants counts the tokens that have been given out.
+	grants  atomic.Int64
 	server  http.Server
 	serving sync.WaitGroup
 	listen  func() (string, error)
@@ -88,11 +91,14 @@ func New(config Config) *Services {
 func (s *Services) Grant(spec *job.Spec) (job.Grant, error) {
 	github := spec.Contexts.Get("github")
 	access := cache.AccessOf(github, spec.CacheModes)
+	// Each try of a job has a key of its own. Their common start lets a retry replace what an earlier try uploaded.
+	lineage := fmt.Sprintf("%s-job-%d-", s.salt, spec.ID)
 	holder := jobtoken.Job{
 		Repository: strings.ToLower(s.StorageKey(github.At("server_url").String(), github.At("repository").String())),
 		RunNumber:  int64(github.At("run_number").Number()),
 		RunKey:     s.salt + "-" + github.At("run_id").String(),
-		JobKey:     fmt.Sprintf("%s-job-%d", s.salt, spec.ID),
+		JobKey:     fmt.Sprint(lineage, s.grants.Add(1)),
+		Lineage:    lineage,
 		CacheReads: access.Reads,
 		CacheWrite: access.Write,
 	}

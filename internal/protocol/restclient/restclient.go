@@ -2,7 +2,6 @@ package restclient
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,9 +48,13 @@ func (e Endpoint) unreachable(err error) error {
 		err = wrapped.Err
 	}
 	advice := Misconfigured(err)
+	passing := advice == ""
+	if passing {
+		advice = "is it running, and is BATON_SERVER right?"
+	}
 	return &Error{
-		Message: fmt.Sprintf("cannot reach the server at %s: %v; %s", e.URL, err, cmp.Or(advice, "is it running, and is BATON_SERVER right?")),
-		Passing: advice == "",
+		Message: fmt.Sprintf("cannot reach the server at %s: %v; %s", e.URL, err, advice),
+		Passing: passing,
 	}
 }
 
@@ -60,19 +63,23 @@ func (e Endpoint) send(ctx context.Context, method, path string, in any, header 
 	var body bytes.Buffer
 	if in != nil {
 		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("encode a request to %s: %w", path, err)
 		}
 	}
 	request, err := http.NewRequestWithContext(ctx, method, e.URL+path, &body)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("make a request to %s: %w", path, err)
 	}
 	request.Header = header
 	request.Header.Set("Authorization", "Bearer "+e.Token)
 	response, err := (&http.Client{Transport: e.Transport}).Do(request)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), e.unreachable(err))
-	} else if response.StatusCode < http.StatusBadRequest {
+		return nil, e.unreachable(err)
+	}
+	if response.StatusCode < http.StatusBadRequest {
 		return response, nil
 	}
 	defer response.Body.Close()
@@ -91,7 +98,8 @@ func (e Endpoint) decode(response *http.Response, out any) error {
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
 		return e.unreachable(err)
-	} else if json.Unmarshal(text, out) != nil {
+	}
+	if json.Unmarshal(text, out) != nil {
 		return &Error{
 			Status:  response.StatusCode,
 			Message: e.URL + " does not answer as a Baton server does; is BATON_SERVER right?",
@@ -116,7 +124,8 @@ func Get[T any](ctx context.Context, e Endpoint, path string) (thing T, err erro
 	return thing, err
 }
 
-// Await is Get for a thing that changes. Given the tag of its last answer, it waits a while for a change, and returns nil if none came.
+// Await is Get for a thing that changes.
+// Given the tag of its last answer, it waits a while for a change, and returns nil if none came.
 func Await[T any](ctx context.Context, e Endpoint, path, tag string) (thing *T, newTag string, err error) {
 	response, err := e.send(ctx, http.MethodGet, path, nil, http.Header{"If-None-Match": {tag}})
 	if err != nil {
@@ -129,41 +138,55 @@ func Await[T any](ctx context.Context, e Endpoint, path, tag string) (thing *T, 
 	return thing, response.Header.Get("ETag"), nil
 }
 
-// List reads a list's pages until it has limit things or, with 0, all.
+// List reads the pages of a list until it has limit things. A limit of 0 reads them all.
+// Name is the member of each page that holds the things.
 func List[T any](ctx context.Context, e Endpoint, path, name string, query url.Values, limit int) ([]T, error) {
 	const perPage = 100
 	all := []T{}
 	for page := 1; ; page++ {
-		members, err := Get[map[string]json.RawMessage](ctx, e, fmt.Sprintf("%s?per_page=%d&page=%d&%s", path, perPage, page, query.Encode()))
-		var things []T
-		if err == nil {
-			err = json.Unmarshal(members[name], &things)
+		address := fmt.Sprintf("%s?per_page=%d&page=%d&%s", path, perPage, page, query.Encode())
+		members, err := Get[map[string]json.RawMessage](ctx, e, address)
+		if err != nil {
+			return nil, err
 		}
+		var things []T
+		if err := json.Unmarshal(members[name], &things); err != nil {
+			return nil, fmt.Errorf("read the server's list of %s: %w", name, err)
+		}
+
 		all = append(all, things...)
 		if limit > 0 && len(all) >= limit {
-			return all[:limit], err
-		} else if len(things) < perPage {
-			return all, err
+			return all[:limit], nil
+		}
+		if len(things) < perPage {
+			return all, nil
 		}
 	}
 }
 
-// ReadLog passes on one attempt's log from an offset to its present end, in blocks of whole lines. It returns the offset that it has reached.
-func (e Endpoint) ReadLog(ctx context.Context, job int64, attempt int, offset int64, emit func(block []byte)) (int64, error) {
-	response, err := e.send(ctx, http.MethodGet, fmt.Sprintf("%s/jobs/%d/log?attempt=%d&offset=%d", V1, job, attempt, offset), nil, http.Header{})
+// ReadLog passes on the log of one try of a job, from an offset to its present end, in blocks of whole lines.
+// It returns the offset that it has reached.
+func (e Endpoint) ReadLog(ctx context.Context, job int64, try int, offset int64, emit func(block []byte)) (int64, error) {
+	const blockSize = 256 << 10
+	path := fmt.Sprintf("%s/jobs/%d/log?attempt=%d&offset=%d", V1, job, try, offset)
+	response, err := e.send(ctx, http.MethodGet, path, nil, http.Header{})
 	if err != nil {
 		return offset, err
 	}
 	defer response.Body.Close()
-	for pending := new(bytes.Buffer); ; {
-		_, err := io.CopyN(pending, response.Body, 256<<10)
-		if block := pending.Next(bytes.LastIndexByte(pending.Bytes(), '\n') + 1); len(block) > 0 {
-			emit(block)
-			offset += int64(len(block))
+
+	var pending bytes.Buffer
+	for {
+		_, err := io.CopyN(&pending, response.Body, blockSize)
+		wholeLines := pending.Next(bytes.LastIndexByte(pending.Bytes(), '\n') + 1)
+		if len(wholeLines) > 0 {
+			emit(wholeLines)
+			offset += int64(len(wholeLines))
 		}
 		if errors.Is(err, io.EOF) {
 			return offset, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return offset, e.unreachable(err)
 		}
 	}

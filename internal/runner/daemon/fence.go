@@ -5,7 +5,6 @@ import (
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/host"
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -36,46 +35,61 @@ func (f *fence) start(ctx context.Context, command []string, jobs string) error 
 	return f.spawn(context.WithoutCancel(ctx))
 }
 
-func (f *fence) spawn(ctx context.Context) (err error) {
+// spawn starts the watchdog, and waits until it says that it is ready.
+func (f *fence) spawn(ctx context.Context) error {
 	f.watchdog = exec.CommandContext(ctx, f.argv[0], f.argv[1:]...)
 	f.watchdog.Stderr = os.Stderr
 	f.watchdog.SysProcAttr = host.Apart()
-	ready, outErr := f.watchdog.StdoutPipe()
+	ready, err := f.watchdog.StdoutPipe()
+	if err != nil {
+		return err
+	}
 	f.input, err = f.watchdog.StdinPipe()
-	if cmp.Or(outErr, err) != nil {
-		return cmp.Or(outErr, err)
+	if err != nil {
+		return err
 	}
-	err = f.watchdog.Start()
-	if err == nil {
-		_, err = bufio.NewReader(ready).ReadString('\n')
+	if err := f.watchdog.Start(); err != nil {
+		return err
 	}
+	_, err = bufio.NewReader(ready).ReadString('\n')
 	return err
 }
 
 func (f *fence) close() {
-	if f.input != nil {
-		_, _ = f.input.Close(), f.watchdog.Wait() // it has said what went wrong
+	if f.input == nil {
+		return
 	}
+	_ = f.input.Close()
+	_ = f.watchdog.Wait() // The watchdog has logged whatever went wrong.
 }
 
-// extend moves the deadline.
-func (f *fence) extend(until time.Time) (err error) {
-	tell := func() error {
-		// Only the wall clock is shared between processes, and it is trusted for no longer than this write takes.
-		_, err := fmt.Fprintln(f.input, time.Now().Add(time.Until(until)).UnixNano())
-		return err
-	}
-	if host.CanSuspend && tell() != nil {
-		f.close()
-		err = f.spawn(context.Background())
-		if err == nil {
-			err = tell()
-		}
-	}
+// extend moves the deadline. It does so even if the watchdog cannot be told.
+func (f *fence) extend(until time.Time) error {
+	err := f.inform(until)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.until = until
 	return err
+}
+
+// inform gives the watchdog a deadline. If the watchdog has died, it starts another.
+func (f *fence) inform(until time.Time) error {
+	if !host.CanSuspend {
+		return nil
+	}
+	write := func() error {
+		// Only the wall clock is shared between processes, and it is trusted for no longer than this write takes.
+		_, err := fmt.Fprintln(f.input, time.Now().Add(time.Until(until)).UnixNano())
+		return err
+	}
+	if write() == nil {
+		return nil
+	}
+	f.close()
+	if err := f.spawn(context.Background()); err != nil {
+		return err
+	}
+	return write()
 }
 
 // lapsed is how long ago the deadline passed. It is negative while it has not.
@@ -85,8 +99,12 @@ func (f *fence) lapsed() time.Duration {
 	return time.Since(f.until)
 }
 
+// pass waits until the deadline lies ahead, or ctx ends.
 func (f *fence) pass(ctx context.Context) error {
-	for f.lapsed() > 0 && notify.Sleep(ctx, 20*time.Millisecond) { //nolint:revive // the condition does the waiting
+	for f.lapsed() > 0 {
+		if !notify.Sleep(ctx, 20*time.Millisecond) {
+			break
+		}
 	}
 	return context.Cause(ctx)
 }
@@ -102,7 +120,7 @@ func (f fenced) Open(ctx context.Context, request sandbox.Request) (sandbox.Sand
 		return nil, err
 	}
 	box, err := f.Executor.Open(ctx, request)
-	return fencedSandbox{box, f.fence}, err
+	return fencedSandbox{Sandbox: box, fence: f.fence}, err
 }
 
 type fencedSandbox struct {
@@ -118,15 +136,16 @@ func (s fencedSandbox) Start(ctx context.Context, command sandbox.Command) (sand
 }
 
 // watchOutage ends the jobs that cannot be suspended, or have been for too long.
-func (r *Runner) watchOutage() {
-	limit := r.MaxOutage
+func (d *Daemon) watchOutage() {
+	limit := d.config.MaxOutage
 	if !host.CanSuspend {
 		limit = 0
 	}
-	for notify.Sleep(r.lifetime, 100*time.Millisecond) {
-		if leases := r.leases(); r.fence.lapsed() > limit {
+	for notify.Sleep(d.lifetime, 100*time.Millisecond) {
+		leases := d.leases() // A lease that comes after this has moved the deadline.
+		if d.fence.lapsed() > limit {
 			for _, l := range leases {
-				l.kill(r.lost("could not reach the server, and ended the job"))
+				l.kill(d.lost("could not reach the server, and ended the job"))
 			}
 		}
 	}

@@ -40,7 +40,8 @@ func startRelay(ctx context.Context, endpoint restclient.Endpoint) (*relay, erro
 		// A dial outlives its request, but should not wait for longer than that does.
 		request, _ := ctx.Value(waiter{}).(context.Context)
 		for failures := 0; ; failures++ {
-			if conn, err := endpoint.Transport.DialContext(ctx, network, address); err == nil || !notify.Sleep(request, pause(failures)) {
+			conn, err := endpoint.Transport.DialContext(ctx, network, address)
+			if err == nil || !notify.Sleep(request, pause(failures)) {
 				return conn, err
 			}
 		}
@@ -65,11 +66,11 @@ func startRelay(ctx context.Context, endpoint restclient.Endpoint) (*relay, erro
 		address: listener.Addr().String(),
 		server:  http.Server{Handler: routes, ReadHeaderTimeout: time.Minute, ErrorLog: quiet},
 	}
-	r.serving.Go(func() { _ = r.server.Serve(listener) }) // it ends with close
+	r.serving.Go(func() { _ = r.server.Serve(listener) }) // Serve returns when close is called.
 	return r, nil
 }
 
 func (r *relay) close() {
-	_ = r.server.Close() // nobody is left to serve
+	_ = r.server.Close() // Nobody is left to serve.
 	r.serving.Wait()
 }

@@ -27,7 +27,7 @@ type spool struct {
 func newSpool(valid context.Context, path string) *spool {
 	s := &spool{}
 	s.drained.L = &s.mu
-	s.file, _ = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600) // without it, all overflows
+	s.file, _ = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600) // Without a file, the whole log overflows.
 	context.AfterFunc(valid, s.discard)
 	return s
 }
@@ -66,7 +66,8 @@ func (s *spool) Close() error { return nil }
 
 func (s *spool) remove() {
 	if s.file != nil {
-		_, _ = s.file.Close(), os.Remove(s.file.Name()) // the next start removes what is left
+		_ = s.file.Close()
+		_ = os.Remove(s.file.Name()) // The next start removes what is left.
 	}
 }
 

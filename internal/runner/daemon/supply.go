@@ -9,7 +9,6 @@ import (
 	"baton/internal/protocol/rpc"
 	"baton/internal/source/git"
 	"baton/internal/workflow"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,20 +24,24 @@ const maxAction = 3 << 30
 
 // supply gets one job its repository, its actions and its services, all from the server.
 type supply struct {
-	*Runner
-	lease *lease
+	daemon *Daemon
+	lease  *lease
 
 	mu       sync.Mutex
 	snapshot *git.Snapshot
 }
 
+func (s *supply) downloads() download.Policy { return s.daemon.config.Settings.Docker.Policy }
+
+// fact returns a member of the github context.
 func (s *supply) fact(name string) string {
 	return s.lease.task.Contexts.Value().At("github", name).String()
 }
 
-// mirror goes by the id too, since a name can pass to another repository.
+// mirror is this machine's copy of the repository. It goes by the id too, since a name can pass to another repository.
 func (s *supply) mirror() git.Mirror {
-	return git.Mirror(s.path("mirrors", strings.ToLower(s.fact("repository"))+"-"+s.fact("repository_id")+".git"))
+	name := strings.ToLower(s.fact("repository")) + "-" + s.fact("repository_id") + ".git"
+	return git.Mirror(s.daemon.path("mirrors", name))
 }
 
 // borrowed is what checkouts refer to. It must exist before a container mounts it.
@@ -59,7 +62,7 @@ func (s *supply) wait() {
 // Grant implements job.Services. The server revokes the token, when the lease ends.
 func (s *supply) Grant(*job.Spec) (job.Grant, error) {
 	return job.Grant{
-		Address:   s.relay.address,
+		Address:   s.daemon.relay.address,
 		Token:     s.lease.task.Token,
 		CacheMode: s.lease.task.CacheMode,
 		Revoke:    func() error { return nil },
@@ -72,14 +75,15 @@ func (s *supply) Checkout(ctx context.Context, request job.CheckoutRequest) (job
 	if err != nil {
 		return job.Checkout{}, err
 	}
-	if git.IsCommitID(request.Ref) && !s.mirror().Has(ctx, request.Ref) { // as a fork's head, to which no branch leads
-		_ = s.mirror().Fetch(ctx, s.upstream(), request.Ref) // without it, the real action is asked
+	// No branch may lead to the commit, as with a fork's head.
+	if git.IsCommitID(request.Ref) && !s.mirror().Has(ctx, request.Ref) {
+		_ = s.mirror().Fetch(ctx, s.upstream(), request.Ref) // If this fails, the real action is asked.
 	}
 	return snapshot.Checkout(ctx, request)
 }
 
 func (s *supply) upstream() git.Upstream {
-	return git.Upstream{URL: "http://" + s.relay.address + rpc.SourcePath, Authorization: "Bearer " + s.lease.task.Token}
+	return git.Upstream{URL: "http://" + s.daemon.relay.address + rpc.SourcePath, Authorization: "Bearer " + s.lease.task.Token}
 }
 
 func (s *supply) takeSnapshot(ctx context.Context) (*git.Snapshot, error) {
@@ -89,7 +93,7 @@ func (s *supply) takeSnapshot(ctx context.Context) (*git.Snapshot, error) {
 		return s.snapshot, nil
 	}
 	var err error
-	for failures := range s.Docker.Policy.Attempts {
+	for failures := range s.downloads().Attempts {
 		err = s.mirror().Fetch(ctx, s.upstream(), s.fact("sha"))
 		if err == nil || isFull(err) || !notify.Sleep(ctx, pause(2*failures)) {
 			break
@@ -108,13 +112,14 @@ func (s *supply) takeSnapshot(ctx context.Context) (*git.Snapshot, error) {
 		}
 	}
 	repository, err := s.mirror().At(ctx, s.fact("ref"), s.fact("sha"), s.lease.task.Origin)
-	if err == nil {
-		s.snapshot = repository.Snapshot(s.lease.ctx, filepath.Join(s.lease.dir, "source"), "")
+	if err != nil {
+		return nil, err
 	}
-	return s.snapshot, err
+	s.snapshot = repository.Snapshot(s.lease.ctx, filepath.Join(s.lease.dir, "source"), "")
+	return s.snapshot, nil
 }
 
-// isFull also reads git's words, which are all that it gives.
+// isFull reports whether the disk is full. It also reads git's message, since git gives nothing else.
 func isFull(err error) bool {
 	return filetree.IsFull(err) || strings.Contains(err.Error(), "No space left on device")
 }
@@ -131,17 +136,20 @@ func (s *supply) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched
 	}
 	name := strings.ToLower(ref.Repository) + "/" + resolved.Commit
 	fetched := job.Fetched{
-		Dir:    s.path("actions", filepath.FromSlash(name)),
+		Dir:    s.daemon.path("actions", filepath.FromSlash(name)),
 		Commit: resolved.Commit,
 		Notice: resolved.Notice,
 	}
 	err = filetree.Install(ctx, fetched.Dir, "", func(scratch *os.File, staging string) error {
-		return s.Docker.Policy.Fetch(ctx, download.Request{
-			URL:           "http://" + s.relay.address + rpc.ActionsPath + name,
+		return s.downloads().Fetch(ctx, download.Request{
+			URL:           "http://" + s.daemon.relay.address + rpc.ActionsPath + name,
 			Authorization: "Bearer " + s.lease.task.Token,
 			Limit:         maxAction,
 			Accept: func(file *os.File) error {
-				return cmp.Or(filetree.Remove(staging), filetree.Unpack(file, staging))
+				if err := filetree.Remove(staging); err != nil {
+					return err
+				}
+				return filetree.Unpack(file, staging)
 			},
 		}, scratch)
 	})
@@ -157,7 +165,7 @@ func (s *supply) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched
 // resolve waits out an absent server, as the job would have to anyway.
 func (s *supply) resolve(ctx context.Context, ref workflow.Reference) (*rpc.ResolveActionResponse, error) {
 	for failures := 0; ; failures++ {
-		resolved, err := s.server.ResolveAction(ctx, &rpc.ResolveActionRequest{
+		resolved, err := s.daemon.server.ResolveAction(ctx, &rpc.ResolveActionRequest{
 			Lease:      s.lease.id,
 			Repository: ref.Repository,
 			Ref:        ref.Ref,
@@ -165,10 +173,13 @@ func (s *supply) resolve(ctx context.Context, ref workflow.Reference) (*rpc.Reso
 		switch {
 		case err == nil && len(resolved.Fault) > 0:
 			fault := &result.Fault{}
-			return nil, cmp.Or(json.Unmarshal(resolved.Fault, fault), error(fault))
+			if err := json.Unmarshal(resolved.Fault, fault); err != nil {
+				return nil, fmt.Errorf("read the server's answer on %s: %w", ref, err)
+			}
+			return nil, fault
 		case err == nil:
 			return resolved, nil
-		case s.fatal(err) != nil:
+		case s.daemon.fatal(err) != nil:
 			return nil, fmt.Errorf("resolving %s: %s", ref, messageOf(err))
 		case !notify.Sleep(ctx, pause(failures)):
 			return nil, context.Cause(ctx)

@@ -3,7 +3,6 @@ package daemon
 import (
 	"baton/internal/base/notify"
 	"baton/internal/protocol/rpc"
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -22,30 +21,20 @@ const (
 type forgeToken struct {
 	ask func(context.Context) (*rpc.ForgeTokenResponse, error)
 
-	mu             sync.Mutex
-	text           string
-	err            error
-	renew, expires time.Time
+	mu      sync.Mutex
+	text    string
+	err     error
+	renewAt time.Time
+	expires time.Time
 }
 
-// current keeps to the last token while no other can be had, and then fails only once that has expired.
+// current returns a token that is fresh, if one can be had. Otherwise it keeps to the last one, and fails once that has expired.
 func (t *forgeToken) current(ctx context.Context) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if now := time.Now(); !now.Before(t.renew) {
-		ctx, done := context.WithTimeout(ctx, tokenWait)
-		defer done()
-		answer, err := t.ask(ctx)
-		t.err = nil
-		t.renew = now.Add(tokenPause)
-		if err != nil || answer.Token == "" {
-			t.err = cmp.Or(err, errors.New(answer.GetProblem()))
-		} else {
-			life := time.Duration(answer.Milliseconds) * time.Millisecond
-			t.text = answer.Token
-			t.renew = now.Add(min(tokenAge, life/6))
-			t.expires = now.Add(life)
-		}
+	if now := time.Now(); !now.Before(t.renewAt) {
+		t.renewAt = now.Add(tokenPause)
+		t.err = t.renew(ctx, now)
 	}
 	if time.Now().Before(t.expires) {
 		return t.text, nil
@@ -53,13 +42,31 @@ func (t *forgeToken) current(ctx context.Context) (string, error) {
 	return "", t.err
 }
 
-func (r *Runner) forgeToken(l *lease) *forgeToken {
+func (t *forgeToken) renew(ctx context.Context, now time.Time) error {
+	ctx, done := context.WithTimeout(ctx, tokenWait)
+	defer done()
+	answer, err := t.ask(ctx)
+	if err != nil {
+		return err
+	}
+	if answer.Token == "" {
+		return errors.New(answer.Problem)
+	}
+	life := time.Duration(answer.Milliseconds) * time.Millisecond
+	t.text = answer.Token
+	t.renewAt = now.Add(min(tokenAge, life/6))
+	t.expires = now.Add(life)
+	return nil
+}
+
+func (d *Daemon) forgeToken(l *lease) *forgeToken {
 	return &forgeToken{ask: func(ctx context.Context) (*rpc.ForgeTokenResponse, error) {
-		for failures := 0; ; failures++ { // the server may be restarting
-			answer, err := r.server.ForgeToken(ctx, &rpc.ForgeTokenRequest{Lease: l.id})
+		for failures := 0; ; failures++ { // The server may be restarting.
+			answer, err := d.server.ForgeToken(ctx, &rpc.ForgeTokenRequest{Lease: l.id})
 			if err == nil {
 				return answer, nil
-			} else if r.fatal(err) != nil || !notify.Sleep(ctx, pause(failures)) {
+			}
+			if d.fatal(err) != nil || !notify.Sleep(ctx, pause(failures)) {
 				return nil, errors.New("the server gave none: " + messageOf(err))
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/notify"
 	"baton/internal/engine/result"
 	"baton/internal/protocol/rpc"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,28 +24,40 @@ const (
 )
 
 // upload sends a job's log and state until the server has its result, or takes no more.
-func (r *Runner) upload(l *lease) {
+func (d *Daemon) upload(l *lease) {
 	ctx, giveUp := context.WithCancel(l.valid)
 	defer giveUp()
-	defer context.AfterFunc(r.lifetime, func() {
+	stopWatching := context.AfterFunc(d.lifetime, func() {
 		select {
 		case <-l.ended:
 			notify.Sleep(ctx, lastWords)
-		case <-time.After(time.Minute): // a process that will not die
+		case <-time.After(time.Minute): // The job has a process that will not die.
 		}
 		giveUp()
-	})()
-	var offset int64
-	var broken error
-	for sent, failures, caughtUp := 0, 0, true; ctx.Err() == nil; {
+	})
+	defer stopWatching()
+
+	var (
+		// The server has the log up to offset, and the state as of the version sent.
+		offset int64
+		sent   int
+		// rejection is set once the server has refused a report as invalid.
+		rejection error
+		failures  int
+	)
+	for caughtUp := true; ctx.Err() == nil; {
 		if caughtUp && !l.await(ctx) {
 			continue
 		}
 		request, version, complete, err := l.nextReport(offset, sent)
-		if err != nil || broken != nil {
-			request = r.brokenReport(l, offset, cmp.Or(broken, err))
+		if rejection != nil {
+			err = rejection
 		}
-		answer, err := r.report(ctx, request)
+		if err != nil {
+			request = d.brokenReport(l, offset, err)
+		}
+
+		answer, err := d.report(ctx, request)
 		switch code := connect.CodeOf(err); {
 		case err == nil && answer.Ended, code == connect.CodeFailedPrecondition, code == connect.CodePermissionDenied:
 			return
@@ -60,9 +71,9 @@ func (r *Runner) upload(l *lease) {
 			l.spool.acknowledge(offset)
 		default:
 			if code == connect.CodeInvalidArgument {
-				broken = err
+				rejection = err
 			}
-			failures = failures + 1
+			failures++
 			caughtUp = false
 			notify.Sleep(ctx, pause(failures))
 		}
@@ -81,13 +92,14 @@ func (l *lease) await(ctx context.Context) bool {
 	return true
 }
 
-func (r *Runner) report(ctx context.Context, request *rpc.ReportRequest) (*rpc.ReportResponse, error) {
+func (d *Daemon) report(ctx context.Context, request *rpc.ReportRequest) (*rpc.ReportResponse, error) {
 	ctx, done := context.WithTimeout(ctx, reportTimeout)
 	defer done()
-	return r.server.Report(ctx, request)
+	return d.server.Report(ctx, request)
 }
 
-// nextReport has the job's state if that is newer than the version sent, and all the log before it fits.
+// nextReport returns the next piece of the log, and reports whether that completes it so far.
+// It adds the job's state if that is newer than the version sent, but a result only after all of the log.
 func (l *lease) nextReport(offset int64, sent int) (request *rpc.ReportRequest, version int, complete bool, err error) {
 	l.mu.Lock()
 	state := l.state
@@ -115,39 +127,43 @@ func (l *lease) nextReport(offset int64, sent int) (request *rpc.ReportRequest, 
 }
 
 // brokenReport ends a job whose log or result cannot be delivered, so that it does not hold its lease for ever.
-func (r *Runner) brokenReport(l *lease, offset int64, reason error) *rpc.ReportRequest {
+func (d *Daemon) brokenReport(l *lease, offset int64, reason error) *rpc.ReportRequest {
 	fault := &result.Fault{
 		Cause:   result.CauseExecutor,
-		Message: fmt.Sprintf("The runner '%s' cannot report the job: %v", r.Name, reason),
+		Message: fmt.Sprintf("The runner '%s' cannot report the job: %v", d.config.Name, reason),
 	}
 	l.kill(fault)
 	l.spool.discard()
 	<-l.ended
-	outcome, _ := json.Marshal(result.Job{Conclusion: result.Failure, Fault: fault}) // plain data
+	outcome, _ := json.Marshal(result.Job{Conclusion: result.Failure, Fault: fault}) // Plain data cannot fail.
 	return &rpc.ReportRequest{Lease: l.id, LogOffset: offset, Job: outcome}
 }
 
 // uploadLeftover sends what a killed runner had spooled, as far as the server takes it.
-func (r *Runner) uploadLeftover(ctx context.Context, path string) {
-	id, idErr := strconv.ParseInt(filepath.Base(path), 10, 64)
+func (d *Daemon) uploadLeftover(ctx context.Context, path string) {
+	id, err := strconv.ParseInt(filepath.Base(path), 10, 64)
+	if err != nil {
+		return
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err != nil || idErr != nil {
+	if err != nil {
 		return
 	}
 	s := &spool{file: file, filed: info.Size(), size: info.Size()}
-	for request := (&rpc.ReportRequest{Lease: id}); ; {
-		answer, err := r.report(ctx, request)
+	request := &rpc.ReportRequest{Lease: id}
+	for {
+		answer, err := d.report(ctx, request)
 		if err != nil {
 			return
 		}
 		request.LogOffset = answer.LogSize
 		request.Log, _, _ = s.read(answer.LogSize)
-		if len(request.Log) == 0 { // as at a last line that was cut short
+		if len(request.Log) == 0 { // That is the end, or a last line that was cut short.
 			return
 		}
 	}

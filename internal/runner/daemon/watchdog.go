@@ -5,12 +5,10 @@ import (
 	"baton/internal/sandbox/host"
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 )
@@ -25,7 +23,7 @@ func Watch(ctx context.Context, jobs string, deadlines io.Reader, ready io.Write
 	defer lock.Close()
 	fmt.Fprintln(ready, "ready")
 	remaining := make(chan time.Duration)
-	go func() { // ends with the input, as Watch does
+	go func() { // This ends with the input, as Watch does.
 		defer close(remaining)
 		for lines := bufio.NewScanner(deadlines); lines.Scan(); {
 			nanoseconds, _ := strconv.ParseInt(lines.Text(), 10, 64)
@@ -33,7 +31,8 @@ func Watch(ctx context.Context, jobs string, deadlines io.Reader, ready io.Write
 		}
 	}()
 	w := watchdog{jobs: jobs, log: log}
-	for lapse := (<-chan time.Time)(nil); ; {
+	var lapse <-chan time.Time
+	for {
 		select {
 		case <-lapse:
 			// What was being started at the deadline is caught by the next look.
@@ -42,7 +41,7 @@ func Watch(ctx context.Context, jobs string, deadlines io.Reader, ready io.Write
 		case left, open := <-remaining:
 			if !open {
 				host.EndStrays(jobs)
-				return eachFolder(jobs, endStrays)
+				return eachEntry(jobs, endStrays)
 			}
 			lapse = time.After(left)
 			if left > 0 {
@@ -62,7 +61,8 @@ type watchdog struct {
 func (w *watchdog) suspend() {
 	if folders, _ := os.ReadDir(w.jobs); len(folders) == 0 {
 		return
-	} else if w.stopped == nil {
+	}
+	if w.stopped == nil {
 		w.stopped = host.Suspended{}
 		w.log.Warn("the leases are about to run out, so the jobs are suspended until the server answers")
 	}
@@ -79,15 +79,7 @@ func (w *watchdog) resume() {
 }
 
 func (w *watchdog) containers(act func(dir string) error) {
-	if err := eachFolder(w.jobs, act); err != nil {
+	if err := eachEntry(w.jobs, act); err != nil {
 		w.log.Error("the container engine failed", "error", err)
 	}
-}
-
-func eachFolder(jobs string, act func(dir string) error) error {
-	folders, err := os.ReadDir(jobs)
-	for _, folder := range folders {
-		err = errors.Join(err, act(filepath.Join(jobs, folder.Name())))
-	}
-	return err
 }

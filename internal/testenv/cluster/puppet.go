@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"baton/internal/protocol/rpc"
+	"baton/internal/protocol/task"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -24,7 +25,7 @@ type Puppet struct {
 
 // Leased is a job that a puppet has.
 type Leased struct {
-	rpc.Task
+	task.Task
 	Lease int64
 }
 

@@ -2,7 +2,7 @@ package scheduler
 
 import (
 	"baton/internal/engine/plan"
-	"baton/internal/protocol/rpc"
+	tasks "baton/internal/protocol/task"
 	"baton/internal/server/identity/oidc"
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/store"
@@ -44,7 +44,7 @@ func (s *Scheduler) Permissions(ctx context.Context, repository repos.Repository
 }
 
 // grantIdentity lets a task ask for identity tokens.
-func (c *change) grantIdentity(task *rpc.Task, l store.Lease, place *plan.Place) {
+func (c *change) grantIdentity(task *tasks.Task, l store.Lease, place *plan.Place) {
 	github := task.Contexts.Get("github")
 	ref, commit := place.Workflow.Origin(github)
 	task.IdentityToken = oidc.Grant(c.Vault, oidc.Job{
@@ -58,7 +58,7 @@ func (c *change) grantIdentity(task *rpc.Task, l store.Lease, place *plan.Place)
 }
 
 // splitOffToken moves the secrets that hold the stand-in for GITHUB_TOKEN to where a runner that knows nothing of it does not look.
-func splitOffToken(task *rpc.Task) {
+func splitOffToken(task *tasks.Task) {
 	plain := expr.NewObject()
 	for name, value := range task.Secrets.All() {
 		if strings.Contains(value.String(), task.ForgeToken.StandIn) {

@@ -6,6 +6,7 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/job"
 	"baton/internal/protocol/rpc"
+	tasks "baton/internal/protocol/task"
 	"baton/internal/server/identity/secrets"
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/store"
@@ -37,13 +38,13 @@ func (c *change) assignment(l store.Lease) (*rpc.Assignment, error) {
 	}
 	place := p.planner.Place(queued.Leg)
 	location := place.Workflow.Location
-	task := rpc.Task{
+	task := tasks.Task{
 		JobID:    queued.ID,
 		Origin:   repository.URL,
 		Job:      place.Job.ID,
 		Leg:      *place.Leg,
 		Contexts: p.planner.Contexts(place),
-		Workflow: rpc.Workflow{
+		Workflow: tasks.Workflow{
 			Repository: location.Repository,
 			Ref:        location.Ref,
 			Path:       location.Path,
@@ -76,7 +77,7 @@ func (c *change) assignment(l store.Lease) (*rpc.Assignment, error) {
 	})
 	encoded, encodeErr := json.Marshal(task)
 	if len(encoded) > maxTask { // an answer that no runner could read would hold up all of its jobs
-		encoded, encodeErr = json.Marshal(rpc.Task{
+		encoded, encodeErr = json.Marshal(tasks.Task{
 			JobID: task.JobID,
 			Fault: &result.Fault{
 				Cause:   result.CauseConfig,
@@ -89,7 +90,7 @@ func (c *change) assignment(l store.Lease) (*rpc.Assignment, error) {
 }
 
 // addValues gives a task the secrets that it can reference, and its environment's variables.
-func (c *change) addValues(task *rpc.Task, repository repos.Repository, run store.Run, planner *plan.Planner, place *plan.Place) error {
+func (c *change) addValues(task *tasks.Task, repository repos.Repository, run store.Run, planner *plan.Planner, place *plan.Place) error {
 	secretsOf := func(scopes ...secrets.Scope) (*expr.Object, error) {
 		if run.Untrusted {
 			scopes = nil
@@ -104,7 +105,7 @@ func (c *change) addValues(task *rpc.Task, repository repos.Repository, run stor
 		if f, err := repos.ForgeByID(c.ctx, c.tx, repository.ForgeID); err != nil {
 			return err
 		} else if f.Kind == repos.GitHubApp {
-			task.ForgeToken = &rpc.ForgeToken{StandIn: "ghs_" + rand.Text(), Secrets: expr.NewObject()}
+			task.ForgeToken = &tasks.ForgeToken{StandIn: "ghs_" + rand.Text(), Secrets: expr.NewObject()}
 			all.SetString("GITHUB_TOKEN", task.ForgeToken.StandIn)
 			defer splitOffToken(task)
 		}
