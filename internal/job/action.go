@@ -10,148 +10,144 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
 
-func (s *stage) runAction(ctx context.Context) error {
+// actionSteps does the work of `uses` steps. It evaluates their inputs, and hands each to the code for its kind of action.
+type actionSteps struct {
+	clock      *clock
+	loader     *actionLoader
+	checkouts  *checkouts
+	composites *compositeActions
+	docker     *dockerActions
+	javaScript *javaScriptActions
+}
+
+func (a *actionSteps) run(ctx context.Context, s *stage) error {
 	given := expr.NewObject()
-	if err := evalInto(given, s.task.With, s); err != nil {
+	if err := evalInto(given, s.task.step.With, s); err != nil {
 		return err
 	}
-	if s.task.manifest == nil {
-		if done, err := s.loadLate(ctx, given); done || err != nil {
+	if s.task.manifest == nil && IsCheckout(s.task.origin) {
+		served, err := a.tryBuiltInCheckout(ctx, s, given)
+		if err != nil || served {
 			return err
 		}
 	}
-	inputs, err := s.inputs(given)
+	if s.task.manifest == nil {
+		if err := a.loadLate(ctx, s); err != nil {
+			return err
+		}
+	}
+
+	inputs, err := inputsOf(s, given)
 	if err != nil {
 		return err
 	}
 	if s.task.manifest.Entry[action.Post] != "" {
-		s.schedulePost(s.task, s.frame)
+		s.frame.schedulePost(s.task)
 	}
 	switch s.task.manifest.Using {
 	case action.Composite:
-		return s.runComposite(ctx, inputs)
+		return a.composites.run(ctx, s, inputs)
 	case action.Docker:
-		return s.runDocker(ctx, inputs)
+		return a.docker.run(ctx, s, inputs)
 	}
-	return s.runJavaScript(ctx, inputs)
+	return a.javaScript.run(ctx, s, inputs)
 }
 
-// loadLate loads an action from the workspace, or a checkout that the built-in one cannot do.
-func (s *stage) loadLate(ctx context.Context, given *expr.Object) (done bool, err error) {
-	ctx, stop := s.stoppable(ctx)
+// tryBuiltInCheckout reports whether the built-in checkout has served the step. If not, the real action must run.
+func (a *actionSteps) tryBuiltInCheckout(ctx context.Context, s *stage, given *expr.Object) (bool, error) {
+	ctx, stop := a.clock.stoppable(ctx, s.interruptible)
 	defer stop()
-	if IsCheckout(s.task.origin) {
-		err := s.checkout(ctx, given)
-		reason, notServed := errors.AsType[NotServed](err)
-		if !notServed {
-			return true, err
+	err := a.checkouts.run(ctx, s, given)
+	reason, notServed := errors.AsType[NotServed](err)
+	if !notServed {
+		return err == nil, err
+	}
+
+	hasToken := s.job.facts.hasToken()
+	if token, isGiven := given.Lookup("token"); isGiven {
+		hasToken = token.Truthy()
+	}
+	if !hasToken {
+		advice := "pass -s GITHUB_TOKEN"
+		if s.job.facts.spec.Exact {
+			advice = "give the step a token, or store a GITHUB_TOKEN with 'baton secret set'"
 		}
-		if token, isGiven := given.Lookup("token"); !token.Truthy() && (isGiven || !s.github.Get("token").Truthy()) {
-			advice := map[bool]string{
-				false: "pass -s GITHUB_TOKEN",
-				true:  "give the step a token, or store a GITHUB_TOKEN with 'baton secret set'",
-			}[s.spec.Exact]
-			return true, s.mistake(fmt.Sprintf("This checkout needs the real actions/checkout, which needs a token: %s", reason), advice)
-		}
-		s.record.say("", fmt.Sprintf("Running the real actions/checkout: %s", reason))
+		message := fmt.Sprintf("This checkout needs the real actions/checkout, which needs a token: %s", reason)
+		return false, s.mistake(message, advice)
 	}
-	if err := s.load(ctx, s.task); err != nil {
-		return false, err
-	}
-	if s.task.hasPre() && s.task.origin.Place == workflow.InWorkspace {
-		s.record.report(result.Warning, fmt.Sprintf("The pre stage of '%s' is skipped, as on GitHub: an action in the workspace is "+
-			"read only when it is reached. Write its path with $/ to have it run.", s.task.origin))
-	}
+	s.record.say("", fmt.Sprintf("Running the real actions/checkout: %s", reason))
 	return false, nil
 }
 
-// inputs adds the manifest's defaults to what the step gives. As on GitHub, `required` is not enforced.
-func (s *stage) inputs(given *expr.Object) (*expr.Object, error) {
-	manifest := s.task.manifest
-	inputs := given.Clone()
-	for _, input := range manifest.Inputs {
-		if _, isGiven := given.Lookup(input.Name); !isGiven {
-			value, err := input.Default.Eval(s)
-			if err != nil {
-				return nil, err
-			}
-			inputs.SetString(input.Name, value.Text())
-		} else if input.Deprecation != "" && s.phase == action.Main {
-			s.record.report(result.Warning, fmt.Sprintf("Input '%s' is deprecated: %s", input.Name, input.Deprecation))
-		}
+// loadLate loads an action that could not be loaded before the first step: one in the workspace, or the real checkout.
+func (a *actionSteps) loadLate(ctx context.Context, s *stage) error {
+	ctx, stop := a.clock.stoppable(ctx, s.interruptible)
+	defer stop()
+	if err := a.loader.load(ctx, s.task); err != nil {
+		return err
 	}
-	for name := range given.All() {
-		if manifest.Root != nil && !manifest.Accepts(name) && s.phase == action.Main {
-			hint := cmp.Or(suggest.Hint(name, manifest.InputNames()), "its inputs are: "+cmp.Or(strings.Join(manifest.InputNames(), ", "), "none"))
-			s.record.report(result.Warning, fmt.Sprintf("Unexpected input '%s' for %s; %s", name, s.task.origin, hint))
+	if s.task.hasPre() && s.task.origin.Place == workflow.InWorkspace {
+		const warning = "The pre stage of '%s' is skipped, as on GitHub: an action in the workspace is " +
+			"read only when it is reached. Write its path with $/ to have it run."
+		s.record.report(result.Warning, fmt.Sprintf(warning, s.task.origin))
+	}
+	return nil
+}
+
+// inputsOf adds the manifest's defaults to the inputs that a step gives. As on GitHub, `required` is not enforced.
+func inputsOf(s *stage, given *expr.Object) (*expr.Object, error) {
+	inputs := given.Clone()
+	for _, input := range s.task.manifest.Inputs {
+		if _, isGiven := given.Lookup(input.Name); isGiven {
+			if input.Deprecation != "" && s.phase == action.Main {
+				s.record.report(result.Warning, fmt.Sprintf("Input '%s' is deprecated: %s", input.Name, input.Deprecation))
+			}
+			continue
 		}
+		value, err := input.Default.Eval(s)
+		if err != nil {
+			return nil, err
+		}
+		inputs.SetString(input.Name, value.Text())
+	}
+	if s.phase == action.Main {
+		warnOfUnexpectedInputs(s, given)
 	}
 	return inputs, nil
 }
 
-// actionEnv is how JavaScript and Docker actions receive their inputs and saved state.
-func (s *stage) actionEnv(inputs *expr.Object) []string {
+func warnOfUnexpectedInputs(s *stage, given *expr.Object) {
+	manifest := s.task.manifest
+	if manifest.Root == nil {
+		return // A bare image or Dockerfile declares no inputs, and takes any.
+	}
+	for name := range given.All() {
+		if manifest.Accepts(name) {
+			continue
+		}
+		declared := manifest.InputNames()
+		hint := suggest.Hint(name, declared)
+		if hint == "" {
+			hint = "its inputs are: " + cmp.Or(strings.Join(declared, ", "), "none")
+		}
+		s.record.report(result.Warning, fmt.Sprintf("Unexpected input '%s' for %s; %s", name, s.task.origin, hint))
+	}
+}
+
+// actionEnv returns the variables through which a JavaScript or Docker action receives its inputs and its saved state.
+func actionEnv(s *stage, inputs *expr.Object) []string {
 	var env []string
 	for name, value := range inputs.All() {
 		env = append(env, "INPUT_"+strings.ToUpper(strings.ReplaceAll(name, " ", "_"))+"="+value.String())
 	}
-	for name, value := range s.task.state.All() {
-		env = append(env, "STATE_"+name+"="+value.String())
+	state := s.frame.progressOf(s.task).State
+	for _, name := range slices.Sorted(maps.Keys(state)) {
+		env = append(env, "STATE_"+name+"="+state[name])
 	}
 	return env
-}
-
-// runComposite runs the current stage of each of the action's steps that has one.
-func (s *stage) runComposite(ctx context.Context, inputs *expr.Object) error {
-	t := s.task
-	if t.inner == nil {
-		t.inner = &frame{steps: expr.NewObject(), holder: t.origin, owner: t, enclosing: s.frame}
-	}
-	inner := t.inner
-	inner.inputs = inputs.Value()
-	inner.env = s.env
-	inner.interruptible = s.interruptible
-	inner.fault = nil
-	tasks := slices.Clone(t.children)
-	switch s.phase {
-	case action.Pre:
-		tasks = slices.DeleteFunc(tasks, func(child *task) bool { return !child.hasPre() })
-	case action.Post:
-		tasks = slices.Clone(inner.posts)
-		slices.Reverse(tasks)
-	case action.Main:
-	}
-	for _, child := range tasks {
-		if ctx.Err() == nil {
-			s.runStage(ctx, s.nested(child))
-		}
-	}
-	failure := context.Cause(ctx)
-	if inner.fault != nil {
-		failure = inner.fault
-	} else if s.interruptible {
-		failure = cmp.Or(failure, context.Cause(s.cancelled))
-	}
-	if s.phase != action.Main {
-		return failure
-	}
-	scope := s.nested(t)
-	for name, output := range t.manifest.Outputs.Entries() {
-		value, err := output.Get("value").Eval(scope)
-		if err != nil {
-			return cmp.Or(failure, err)
-		}
-		s.outputs.SetString(name.Text(), value.Text())
-	}
-	return failure
-}
-
-func (s *stage) nested(child *task) *stage {
-	nested := s.newStage(child, s.phase, s.task.inner, s.vars)
-	nested.record = s.record
-	return nested
 }

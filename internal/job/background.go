@@ -3,92 +3,84 @@ package job
 import (
 	"baton/internal/engine/result"
 	"baton/internal/workflow"
-	"baton/internal/workflow/action"
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 )
 
+// maxBackgroundSteps is how many steps of a job may run in the background at once.
 const maxBackgroundSteps = 10
 
-// background runs a job's main steps, and keeps track of those that it did not wait for.
+// background runs the steps that the job does not wait for, until a wait or a cancel covers them.
 type background struct {
-	*runner
-	top  *frame
-	vars *variables
-	// slots limits how many run at once. lastQueued makes the others take their turns in order.
-	slots      chan struct{}
+	stages *lifecycle
+	clock  *clock
+	// slots limits how many steps run at once.
+	slots chan struct{}
+	// lastQueued is closed when the newest step has stopped waiting for a slot. It makes steps take their turns in order.
 	lastQueued <-chan struct{}
-	// uncovered are the steps that no wait or cancel has published yet, in the order of their start.
-	uncovered []*detached
+	// uncovered is Progress.Background, and running holds the step of each id in it.
+	uncovered *[]string
+	running   map[string]*backgroundStep
 }
 
-// detached is a step that works on private copies of the job's state.
-type detached struct {
-	*stage
-	stop context.CancelCauseFunc
-	done chan struct{}
+// backgroundStep is a step that works on private copies of the job's variables and steps context.
+type backgroundStep struct {
+	stage *stage
+	stop  context.CancelCauseFunc
+	done  chan struct{}
 }
 
-func newBackground(r *runner, top *frame, vars *variables) *background {
-	nobody := make(chan struct{})
-	close(nobody)
-	return &background{runner: r, top: top, vars: vars, slots: make(chan struct{}, maxBackgroundSteps), lastQueued: nobody}
-}
-
-func (b *background) dispatch(ctx context.Context, t *task) {
-	switch {
-	case t.Kind == workflow.ParallelStep:
-		var ids []string
-		for _, member := range t.children {
-			b.start(ctx, member)
-			ids = append(ids, member.ID)
-		}
-		b.cover(t, b.find(ids))
-	case t.Kind == workflow.WaitAllStep:
-		b.cover(t, slices.Clone(b.uncovered))
-	case t.Kind == workflow.WaitStep, t.Kind == workflow.CancelStep:
-		b.cover(t, b.find(t.Targets))
-	case t.Background:
-		b.start(ctx, t)
-	default:
-		b.runStage(ctx, b.newStage(t, action.Main, b.top, b.vars))
+func newBackground(stages *lifecycle, clock *clock, uncovered *[]string) *background {
+	emptyQueue := make(chan struct{})
+	close(emptyQueue)
+	return &background{
+		stages:     stages,
+		clock:      clock,
+		slots:      make(chan struct{}, maxBackgroundSteps),
+		lastQueued: emptyQueue,
+		uncovered:  uncovered,
+		running:    map[string]*backgroundStep{},
 	}
 }
 
-func (b *background) start(ctx context.Context, t *task) {
-	s := b.newStage(t, action.Main, b.top, b.vars)
-	if !s.reach() {
-		s.settle()
-		s.publish()
+// start decides in the foreground whether a step runs, and then runs it in the background.
+func (b *background) start(ctx context.Context, s *stage) {
+	if !b.stages.reach(s) {
+		b.stages.settle(s)
+		b.stages.publish(s)
 		return
 	}
-	s.steps = b.top.steps.Clone()
-	s.vars = b.vars.fork()
+	s.steps = s.steps.Clone()
+	s.vars = s.vars.fork()
+
 	ctx, stop := context.WithCancelCause(ctx)
-	d := &detached{s, stop, make(chan struct{})}
+	done := make(chan struct{})
+	id := s.task.step.ID
+	b.running[id] = &backgroundStep{stage: s, stop: stop, done: done}
+	*b.uncovered = append(*b.uncovered, id)
+
 	previous := b.lastQueued
 	queued := make(chan struct{})
-	b.uncovered = append(b.uncovered, d)
 	b.lastQueued = queued
-	go func() { // cover waits for done
-		defer close(d.done)
+	go func() { // The step that covers this one waits for done.
+		defer close(done)
 		defer stop(nil)
 		err := b.takeSlot(ctx, s, previous)
 		close(queued)
 		if err != nil {
 			s.fault = Classify(err)
 		} else {
-			s.perform(ctx)
+			b.stages.perform(ctx, s)
 			<-b.slots
 		}
-		s.settle()
+		b.stages.settle(s)
 	}()
 }
 
+// takeSlot waits for the previous step to leave the queue, and then for a free slot.
 func (b *background) takeSlot(ctx context.Context, s *stage, previous <-chan struct{}) error {
-	ctx, stop := s.stoppable(ctx)
+	ctx, stop := b.clock.stoppable(ctx, s.interruptible)
 	defer stop()
 	select {
 	case <-previous:
@@ -103,55 +95,48 @@ func (b *background) takeSlot(ctx context.Context, s *stage, previous <-chan str
 	}
 }
 
-// find passes over steps that were skipped, ran in the foreground or are covered already.
-func (b *background) find(ids []string) []*detached {
-	var found []*detached
+// take removes the steps with the given ids from the uncovered ones, and returns them.
+// It passes over steps that were skipped, ran in the foreground or are covered already.
+func (b *background) take(ids []string) []*backgroundStep {
+	var taken []*backgroundStep
 	for _, id := range ids {
-		for _, d := range b.uncovered {
-			if strings.EqualFold(d.task.ID, id) && !slices.Contains(found, d) {
-				found = append(found, d)
-			}
+		i := slices.IndexFunc(*b.uncovered, func(other string) bool { return strings.EqualFold(other, id) })
+		if i < 0 {
+			continue
 		}
+		exactID := (*b.uncovered)[i]
+		taken = append(taken, b.running[exactID])
+		delete(b.running, exactID)
+		*b.uncovered = slices.Delete(*b.uncovered, i, i+1)
 	}
-	return found
+	return taken
 }
 
-// cover runs a wait or a cancel: it lets all its targets end, then publishes them in order.
-func (b *background) cover(t *task, targets []*detached) {
-	s := b.newStage(t, action.Main, b.top, b.vars)
-	s.record = b.newRecord(t.ID)
-	s.record.Name = s.displayName()
+// cover runs a wait or a cancel: it lets the steps with the given ids end, and publishes their results in that order.
+func (b *background) cover(s *stage, ids []string) {
+	s.record = b.stages.newRecord(s)
+	s.record.step.Name = s.displayName()
 	s.record.begin(false)
-	if t.Kind == workflow.CancelStep {
-		for _, d := range targets {
-			d.stop(&result.Fault{Cause: result.CauseCancelled, Message: "Stopped by a cancel step"})
+
+	targets := b.take(ids)
+	isCancel := s.task.step.Kind == workflow.CancelStep
+	if isCancel {
+		for _, target := range targets {
+			target.stop(&result.Fault{Cause: result.CauseCancelled, Message: "Stopped by a cancel step"})
 		}
 	}
-	var failure *result.Fault
-	for _, d := range targets {
-		<-d.done
-		b.vars.publish(d.vars)
-		d.publish()
-		if d.conclusion == result.Failure {
-			failure = cmp.Or(failure, d.fault)
-		}
-	}
-	b.uncovered = slices.DeleteFunc(b.uncovered, func(d *detached) bool { return slices.Contains(targets, d) })
-	// As on GitHub's runner, continue-on-error here does not keep the failure from the job.
+
 	s.outcome = result.Success
-	if failure != nil && t.Kind != workflow.CancelStep {
-		s.outcome = result.Failure
+	for _, target := range targets {
+		<-target.done
+		s.vars.publish(target.stage.vars)
+		b.stages.publish(target.stage)
+		if target.stage.conclusion == result.Failure && !isCancel {
+			s.outcome = result.Failure
+		}
 	}
+	// As on GitHub's runner, continue-on-error on this step does not keep the failure from the job.
 	s.conclusion = s.outcome
 	s.record.end(s.outcome, s.conclusion, nil)
-	s.publish()
+	b.stages.publish(s)
 }
-
-// finish is the implicit wait after the last main step.
-func (b *background) finish() {
-	if len(b.uncovered) > 0 {
-		b.cover(&task{Step: &workflow.Step{Kind: workflow.WaitAllStep, ID: implicitWait}}, slices.Clone(b.uncovered))
-	}
-}
-
-const implicitWait = "__implicit-wait"

@@ -32,7 +32,7 @@ type CheckoutRequest struct {
 	SparsePatterns bool
 	// LFS asks for the content of large files, rather than their pointers.
 	LFS bool
-	// Standalone asks for one that borrows no objects, with Depth commits of history or, for 0, all.
+	// Standalone asks for a checkout that borrows no objects. It has Depth commits of history, or all if Depth is 0.
 	Standalone bool
 	Depth      int
 }
@@ -49,85 +49,150 @@ func IsCheckout(ref workflow.Reference) bool {
 	return ref.Place == workflow.InRepository && strings.EqualFold(ref.Repository, "actions/checkout") && ref.Path == ""
 }
 
-// checkout stands in for actions/checkout. Where history can be borrowed it brings it all, so
-// the inputs that only limit a fetch have nothing to do.
-func (s *stage) checkout(ctx context.Context, inputs *expr.Object) error {
-	input := func(name string) string { return strings.TrimSpace(inputs.Get(name).String()) }
-	isOwn := func(name, fact string) bool {
-		return input(name) == "" || strings.EqualFold(input(name), s.github.Get(fact).String())
-	}
-	if !isOwn("repository", "repository") || !isOwn("github-server-url", "server_url") {
+// checkouts stands in for actions/checkout.
+type checkouts struct {
+	source      Source
+	facts       *jobFacts
+	space       *workspace
+	credentials *credentialFiles
+}
+
+// checkoutInputs are the inputs of a step that uses actions/checkout.
+type checkoutInputs struct{ given *expr.Object }
+
+func (in checkoutInputs) text(name string) string {
+	return strings.TrimSpace(in.given.Get(name).String())
+}
+
+// isOn reads an input whose default is false.
+func (in checkoutInputs) isOn(name string) bool { return isTrue(in.given.Get(name)) }
+
+// isOff reads an input whose default is true.
+func (in checkoutInputs) isOff(name string) bool { return strings.EqualFold(in.text(name), "false") }
+
+// isUnsetOr reports whether an input is empty or has the given value.
+func (in checkoutInputs) isUnsetOr(name, value string) bool {
+	return in.text(name) == "" || strings.EqualFold(in.text(name), value)
+}
+
+// run checks out the run's own repository. It fails with NotServed if the real action must do the work.
+func (c *checkouts) run(ctx context.Context, s *stage, given *expr.Object) error {
+	in := checkoutInputs{given}
+	if !in.isUnsetOr("repository", c.facts.fact("repository")) || !in.isUnsetOr("github-server-url", c.facts.fact("server_url")) {
 		return NotServed("it is of another repository")
 	}
-	dir := s.absolute(input("path"))
-	if _, inside := s.inWorkspace(dir); !inside {
-		return s.mistake(fmt.Sprintf("The checkout path '%s' is outside the workspace", input("path")), "")
+	dir := c.space.absolute(in.text("path"))
+	if _, inside := c.space.within(dir); !inside {
+		return s.mistake(fmt.Sprintf("The checkout path '%s' is outside the workspace", in.text("path")), "")
 	}
-	request := CheckoutRequest{
-		Submodules:     isTrue(inputs.Get("submodules")) || strings.EqualFold(input("submodules"), "recursive"),
-		Sparse:         input("sparse-checkout"),
-		SparsePatterns: strings.EqualFold(input("sparse-checkout-cone-mode"), "false"),
-		LFS:            isTrue(inputs.Get("lfs")),
-	}
-	request.Standalone = s.layout.Detached
-	if request.Standalone {
-		request.Depth, _ = strconv.Atoi(cmp.Or(input("fetch-depth"), "1")) // as in the real action, anything else is 0
-	}
-	request.Ref = s.resolveRef(input("ref"))
-	if request.Ref != "" && !isTrue(inputs.Get("allow-unsafe-pr-checkout")) {
-		if err := s.guardSecrets(request.Ref); err != nil {
+	request := c.requestOf(in)
+	if request.Ref != "" && !in.isOn("allow-unsafe-pr-checkout") {
+		if err := c.guardSecrets(s, request.Ref); err != nil {
 			return err
 		}
 	}
-	checkout, err := s.Source.Checkout(ctx, request)
-	if err == nil && !strings.EqualFold(input("clean"), "false") {
-		err = s.sandbox.Empty(dir)
-	}
-	if err == nil {
-		err = s.sandbox.CopyIn(ctx, checkout.Dir, dir)
-	}
-	if token := cmp.Or(input("token"), s.github.Get("token").String()); err == nil && s.spec.Exact && token != "" && !strings.EqualFold(input("persist-credentials"), "false") {
-		err = s.persistCredentials(dir, token)
+
+	checkout, err := c.copyTo(ctx, dir, request, in)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return err
 	}
 	s.record.say("", fmt.Sprintf("Checked out %s at %.12s", cmp.Or(request.Ref, checkout.Of), checkout.Commit))
-	s.outputs.SetString("ref", cmp.Or(input("ref"), s.github.Get("ref").String())).SetString("commit", checkout.Commit)
+	s.outputs.SetString("ref", cmp.Or(in.text("ref"), c.facts.fact("ref")))
+	s.outputs.SetString("commit", checkout.Commit)
 	return nil
 }
 
-// resolveRef returns "" for a name of the commit that the run is about. A working tree stands for a pull request's head as well as its merge.
-func (r *runner) resolveRef(ref string) string {
-	fact := func(path ...string) string { return r.github.Value().At(path...).String() }
-	pull, head := "refs/pull/"+fact("event", "pull_request", "number"), fact("event", "pull_request", "head", "sha")
-	switch {
-	case slices.Contains([]string{"", fact("ref"), fact("ref_name"), fact("sha")}, ref):
+// requestOf says what to ask the source for. Where history can be borrowed, a checkout
+// has all of it, so the inputs that only limit a fetch have nothing to do.
+func (c *checkouts) requestOf(in checkoutInputs) CheckoutRequest {
+	request := CheckoutRequest{
+		Ref:            c.resolveRef(in.text("ref")),
+		Submodules:     in.isOn("submodules") || strings.EqualFold(in.text("submodules"), "recursive"),
+		Sparse:         in.text("sparse-checkout"),
+		SparsePatterns: in.isOff("sparse-checkout-cone-mode"),
+		LFS:            in.isOn("lfs"),
+		Standalone:     c.space.layout.Detached,
+	}
+	if request.Standalone {
+		// As in the real action, a depth that is no number counts as 0.
+		request.Depth, _ = strconv.Atoi(cmp.Or(in.text("fetch-depth"), "1"))
+	}
+	return request
+}
+
+// copyTo gets a checkout from the source, and copies it to a folder of the sandbox.
+func (c *checkouts) copyTo(ctx context.Context, dir string, request CheckoutRequest, in checkoutInputs) (Checkout, error) {
+	checkout, err := c.source.Checkout(ctx, request)
+	if err != nil {
+		return Checkout{}, err
+	}
+	if !in.isOff("clean") {
+		if err := c.space.box.Empty(dir); err != nil {
+			return Checkout{}, err
+		}
+	}
+	if err := c.space.box.CopyIn(ctx, checkout.Dir, dir); err != nil {
+		return Checkout{}, err
+	}
+	token := cmp.Or(in.text("token"), c.facts.fact("token"))
+	if c.facts.spec.Exact && token != "" && !in.isOff("persist-credentials") {
+		if err := c.credentials.persist(dir, token); err != nil {
+			return Checkout{}, err
+		}
+	}
+	return checkout, nil
+}
+
+// resolveRef returns the ref to ask the source for, which is "" for any name of the commit that the run is about.
+func (c *checkouts) resolveRef(ref string) string {
+	fact := c.facts.fact
+	if slices.Contains([]string{"", fact("ref"), fact("ref_name"), fact("sha")}, ref) {
 		return ""
-	case !r.spec.Exact && slices.Contains([]string{head, fact("head_ref"), pull + "/head", pull + "/merge"}, ref):
+	}
+	pull := "refs/pull/" + fact("event", "pull_request", "number")
+	head := fact("event", "pull_request", "head", "sha")
+	// A working tree stands for a pull request's head as well as its merge.
+	if !c.facts.spec.Exact && slices.Contains([]string{head, fact("head_ref"), pull + "/head", pull + "/merge"}, ref) {
 		return ""
-	case ref == pull+"/head":
+	}
+	if ref == pull+"/head" {
 		return head
 	}
 	return ref
 }
 
 // guardSecrets objects to a checkout of another ref in a trusted run that a stranger has set off.
-func (s *stage) guardSecrets(ref string) error {
-	event := s.github.Get("event")
-	pull := event.At("pull_request", "head")
-	run := event.At("workflow_run")
-	head, privileged := map[string]struct{ repository, branch, commit expr.Value }{
-		"pull_request_target": {pull.At("repo"), pull.At("ref"), pull.At("sha")},
-		"workflow_run":        {run.At("head_repository"), run.At("head_branch"), run.At("head_sha")},
-	}[s.github.Get("event_name").String()]
-	switch {
-	case !s.spec.Exact || !privileged:
-	case !strings.EqualFold(head.repository.At("full_name").String(), s.github.Get("repository").String()):
-		return NotServed("it may be a fork's code, in a run that has secrets") // which the real action then decides
-	case strings.HasPrefix(head.branch.String(), "refs/") && (ref == head.commit.String() || strings.HasPrefix(ref, "refs/pull/")):
-		// The real action takes what was pushed to Gitea's refs/for/ for the repository's own.
-		return s.mistake("This checkout is of a stranger's pull request, in a run that has secrets", "if no step runs its code, set allow-unsafe-pr-checkout: true")
+func (c *checkouts) guardSecrets(s *stage, ref string) error {
+	if !c.facts.spec.Exact {
+		return nil
+	}
+	fact := c.facts.fact
+	var repository, branch, commit string
+	switch fact("event_name") {
+	case "pull_request_target":
+		repository = fact("event", "pull_request", "head", "repo", "full_name")
+		branch = fact("event", "pull_request", "head", "ref")
+		commit = fact("event", "pull_request", "head", "sha")
+	case "workflow_run":
+		repository = fact("event", "workflow_run", "head_repository", "full_name")
+		branch = fact("event", "workflow_run", "head_branch")
+		commit = fact("event", "workflow_run", "head_sha")
+	default:
+		return nil
+	}
+
+	if !strings.EqualFold(repository, fact("repository")) {
+		return NotServed("it may be a fork's code, in a run that has secrets") // The real action then decides.
+	}
+	// The real action takes what was pushed to Gitea's refs/for/ for the repository's own code, so this is refused here.
+	if strings.HasPrefix(branch, "refs/") && (ref == commit || strings.HasPrefix(ref, "refs/pull/")) {
+		return s.mistake(
+			"This checkout is of a stranger's pull request, in a run that has secrets",
+			"if no step runs its code, set allow-unsafe-pr-checkout: true",
+		)
 	}
 	return nil
 }

@@ -13,93 +13,129 @@ import (
 
 // ContainerOptions returns the words of a job's container options. A mistake in them is reported when the job runs.
 func ContainerOptions(spec *Spec) []string {
-	r := &runner{spec: spec, github: spec.Contexts.Get("github").Object()}
-	options, _ := spec.Job.Container.Eval(r.jobScope(newVariables()))
-	words, _ := shellwords.Split(options.Get("options").Text())
+	job := &jobContexts{facts: &jobFacts{spec: spec, github: spec.Contexts.Get("github").Object()}}
+	container, _ := spec.Job.Container.Eval(job.earlyScope())
+	words, _ := shellwords.Split(container.Get("options").Text())
 	return words
 }
 
-// containers evaluates `container` and `services`, whose credentials may read the job's env.
-func (r *runner) containers(provisional sandbox.Layout) (wanted sandbox.Containers, err error) {
-	if r.spec.Leg.Container == "" && r.spec.Job.Services == nil {
-		return wanted, nil
-	}
-	r.layout = provisional
-	r.describeJob()
-	scope := r.jobScope(newVariables())
-	if err := r.evaluateEnv(scope); err != nil {
-		return wanted, err
-	}
-	if image := r.spec.Leg.Container; image != "" {
-		definition, err := r.spec.Job.Container.Eval(scope)
-		if err != nil {
-			return wanted, err
-		}
-		container, err := r.container(definition)
-		if err != nil {
-			return wanted, err
-		}
-		container.Image = image
-		container.Location = cmp.Or(definition, r.spec.Job.RunsOn).Pos.String()
-		r.containerEnv = slices.Concat(container.Env, container.SecretEnv)
-		wanted.Job = &container
-		container.SecretEnv = nil
-	}
-	services, err := r.spec.Job.Services.Eval(scope)
-	for name, definition := range services.Entries() {
-		service, serviceErr := r.container(definition)
-		service.Name = name.Text()
-		err = cmp.Or(err, serviceErr)
-		if service.Image != "" {
-			service.Location = definition.Pos.String()
-			service.SecretEnv = r.withToken(r.cancelled, service.SecretEnv...)
-			wanted.Services = append(wanted.Services, service)
-		}
-	}
-	return wanted, err
+// containerPlanner evaluates `container` and `services` for an executor, before the job has a sandbox.
+type containerPlanner struct {
+	spec       *Spec
+	runnerName string
+	clock      *clock
+	secrets    *redactor
+	report     *reporter
+	forge      *forgeTokens
+	// jobEnv is set by plan to the job container's `env`, secrets included.
+	jobEnv []string
 }
 
-func (r *runner) container(definition *schema.Node) (sandbox.Container, error) {
+// plan implements sandbox.Request.Containers.
+func (p *containerPlanner) plan(provisional sandbox.Layout) (sandbox.Containers, error) {
+	if p.spec.Leg.Container == "" && p.spec.Job.Services == nil {
+		return sandbox.Containers{}, nil
+	}
+	job := &jobContexts{facts: describeJob(p.spec, p.runnerName, provisional), clock: p.clock, report: p.report}
+	scope := job.earlyScope()
+	// A container's credentials may read the job's env.
+	if err := evaluateJobEnv(p.spec, scope); err != nil {
+		return sandbox.Containers{}, err
+	}
+	jobContainer, err := p.jobContainer(scope)
+	if err != nil {
+		return sandbox.Containers{}, err
+	}
+	services, err := p.services(scope)
+	if err != nil {
+		return sandbox.Containers{}, err
+	}
+	return sandbox.Containers{Job: jobContainer, Services: services}, nil
+}
+
+// jobContainer returns the container that the steps run in, or nil if they run in none.
+func (p *containerPlanner) jobContainer(scope expr.Scope) (*sandbox.Container, error) {
+	if p.spec.Leg.Container == "" {
+		return nil, nil
+	}
+	definition, err := p.spec.Job.Container.Eval(scope)
+	if err != nil {
+		return nil, err
+	}
+	container, err := p.container(definition)
+	if err != nil {
+		return nil, err
+	}
+	container.Image = p.spec.Leg.Container
+	container.Location = cmp.Or(definition, p.spec.Job.RunsOn).Pos.String()
+	p.jobEnv = slices.Concat(container.Env, container.SecretEnv)
+	container.SecretEnv = nil
+	return &container, nil
+}
+
+// services returns the service containers, less those with an empty image.
+func (p *containerPlanner) services(scope expr.Scope) ([]sandbox.Container, error) {
+	definitions, err := p.spec.Job.Services.Eval(scope)
+	if err != nil {
+		return nil, err
+	}
+	var services []sandbox.Container
+	for name, definition := range definitions.Entries() {
+		service, err := p.container(definition)
+		if err != nil {
+			return nil, err
+		}
+		if service.Image == "" {
+			continue
+		}
+		service.Name = name.Text()
+		service.Location = definition.Pos.String()
+		service.SecretEnv = p.forge.fillAll(p.clock.cancelled, service.SecretEnv)
+		services = append(services, service)
+	}
+	return services, nil
+}
+
+// container reads an evaluated definition, which is an image's name or a mapping.
+func (p *containerPlanner) container(definition *schema.Node) (sandbox.Container, error) {
+	image := strings.TrimSpace(cmp.Or(definition.Text(), definition.Get("image").Text()))
 	credentials := definition.Get("credentials")
 	c := sandbox.Container{
-		Image:      strings.TrimPrefix(strings.TrimSpace(cmp.Or(definition.Text(), definition.Get("image").Text())), "docker://"),
+		Image:      strings.TrimPrefix(image, "docker://"),
 		Username:   credentials.Get("username").Text(),
-		Password:   r.withToken(r.cancelled, credentials.Get("password").Text())[0],
+		Password:   p.forge.fill(p.clock.cancelled, credentials.Get("password").Text()),
 		Ports:      definition.Get("ports").Texts(),
 		Volumes:    definition.Get("volumes").Texts(),
 		Entrypoint: definition.Get("entrypoint").Text(),
 	}
-	r.masker.Add(c.Password)
+	p.secrets.add(c.Password)
 	for name, value := range definition.Get("env").Entries() {
-		if entry := name.Text() + "=" + value.Text(); r.masker.Holds(value.Text()) {
+		entry := name.Text() + "=" + value.Text()
+		if p.secrets.holds(value.Text()) {
 			c.SecretEnv = append(c.SecretEnv, entry)
 		} else {
 			c.Env = append(c.Env, entry)
 		}
 	}
-	for key, words := range map[string]*[]string{"options": &c.Options, "command": &c.Command} {
-		var err error
-		if *words, err = shellwords.Split(definition.Get(key).Text()); err != nil {
-			return c, schema.Problems{{Pos: definition.Get(key).Pos, Message: fmt.Sprintf("In '%s', %v", key, err)}}
-		}
+
+	var err error
+	c.Options, err = wordsOf(definition, "options")
+	if err != nil {
+		return sandbox.Container{}, err
+	}
+	c.Command, err = wordsOf(definition, "command")
+	if err != nil {
+		return sandbox.Container{}, err
 	}
 	return c, nil
 }
 
-// describeContainers adds `container` and `services` to the job context.
-func (r *runner) describeContainers(job *expr.Object) *expr.Object {
-	describe := func(c sandbox.Running) *expr.Object {
-		return expr.NewObject().SetString("id", c.ID).SetString("network", c.Network)
+// wordsOf splits the value of a key as a shell would.
+func wordsOf(definition *schema.Node, key string) ([]string, error) {
+	value := definition.Get(key)
+	words, err := shellwords.Split(value.Text())
+	if err != nil {
+		return nil, schema.Problems{{Pos: value.Pos, Message: fmt.Sprintf("In '%s', %v", key, err)}}
 	}
-	if c := r.layout.Container; c != nil {
-		job.Set("container", describe(*c).Value())
-	}
-	if len(r.layout.Services) > 0 {
-		services := expr.NewObject()
-		for name, c := range r.layout.Services {
-			services.Set(name, describe(c).Set("ports", expr.ObjectOf(c.Ports).Value()).Value())
-		}
-		job.Set("services", services.Value())
-	}
-	return job
+	return words, nil
 }

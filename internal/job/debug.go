@@ -14,33 +14,57 @@ type Debugger interface {
 	Debug(ctx context.Context, failure string, shell func() error) (retry bool)
 }
 
-// wantsRetry offers a shell with the environment and the folder of the stage's failed process.
-func (s *stage) wantsRetry(ctx context.Context) bool {
-	if s.Debugger == nil || s.started == nil || s.task.Background || s.cancelled.Err() != nil || conclusionOf(s.fault) != result.Failure {
+// debugShell offers the user a shell with the environment and the folder of a process that has failed.
+type debugShell struct {
+	// debugger is nil if the user has not asked for a shell.
+	debugger Debugger
+	box      sandbox.Sandbox
+	clock    *clock
+	report   *reporter
+	jobName  string
+}
+
+// wantsRetry offers the shell if the stage has failed. It reports whether to run the stage again, and if so resets it.
+func (d *debugShell) wantsRetry(ctx context.Context, s *stage) bool {
+	if d.debugger == nil || d.clock.isCancelled() || !isDebuggable(s) {
 		return false
 	}
-	if tolerant, _ := s.task.ContinueOnError.Eval(s); tolerant.True() || s.fault.Cause == result.CauseExecutor || s.fault.SandboxLost || s.started.Action != nil {
-		return false
-	}
-	ctx, stop := s.untilCancelled(ctx)
+	ctx, stop := d.clock.untilCancelled(ctx)
 	defer stop()
-	failure := s.hideText(fmt.Sprintf("Step '%s' of %s failed: %s", s.record.Name, s.spec.Leg.Name, s.fault.Message))
-	retry := s.Debugger.Debug(ctx, failure, func() (err error) {
-		for _, program := range []string{"bash", "sh", "pwsh"} {
-			command := sandbox.Command{Program: program, Dir: s.started.Dir, Env: s.started.Env, Path: s.started.Path}
-			err = s.sandbox.Interact(ctx, command)
-			if !errors.Is(err, sandbox.ErrNotFound) {
-				break
-			}
-		}
-		return err
-	})
-	if retry {
-		s.notice(fmt.Sprintf("Step '%s' failed, and was run again from the debug shell.", s.record.Name))
-		// The shell's variables name the old command files, and what it wrote there is not the step's.
-		s.fault = nil
-		s.files = nil
-		s.started = nil
+	name := s.record.step.Name
+	failure := s.record.hideText(fmt.Sprintf("Step '%s' of %s failed: %s", name, d.jobName, s.fault.Message))
+	if !d.debugger.Debug(ctx, failure, func() error { return d.interact(ctx, s.started) }) {
+		return false
 	}
-	return retry
+
+	d.report.notice(fmt.Sprintf("Step '%s' failed, and was run again from the debug shell.", name))
+	s.fault = nil
+	s.started = nil
+	// The shell's variables name the old command files, and what the user wrote there is not the step's.
+	s.files = nil
+	return true
+}
+
+// isDebuggable reports whether a foreground process in the job's own sandbox has failed the stage, in a way that counts.
+func isDebuggable(s *stage) bool {
+	if s.started == nil || s.started.Action != nil || s.task.step.Background {
+		return false
+	}
+	if conclusionOf(s.fault) != result.Failure || s.fault.Cause == result.CauseExecutor || s.fault.SandboxLost {
+		return false
+	}
+	tolerant, _ := s.task.step.ContinueOnError.Eval(s) // A mistake in it is reported when the stage settles.
+	return !tolerant.True()
+}
+
+// interact runs the first shell that the sandbox has.
+func (d *debugShell) interact(ctx context.Context, failed *sandbox.Command) error {
+	var err error
+	for _, program := range []string{"bash", "sh", "pwsh"} {
+		err = d.box.Interact(ctx, sandbox.Command{Program: program, Dir: failed.Dir, Env: failed.Env, Path: failed.Path})
+		if !errors.Is(err, sandbox.ErrNotFound) {
+			break
+		}
+	}
+	return err
 }

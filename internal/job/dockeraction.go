@@ -13,34 +13,122 @@ import (
 	"strings"
 )
 
-// actionWorkspace is where a Docker action starts.
-const actionWorkspace = "/github/workspace"
+// The folders in which a Docker action finds the workspace, where it also starts, and the event's payload.
+const (
+	actionWorkspace   = "/github/workspace"
+	actionEventFolder = "/github/workflow"
+)
 
-// mount is a folder of the job, as a Docker action sees it and as the job does.
+// dockerActions runs the stages of Docker actions.
+type dockerActions struct {
+	space     *workspace
+	processes *processes
+	grant     *serviceGrant
+}
+
+func (d *dockerActions) run(ctx context.Context, s *stage, inputs *expr.Object) error {
+	command, err := dockerCommand(s, inputs)
+	if err != nil {
+		return err
+	}
+	target, err := d.imageOf(s)
+	if err != nil {
+		return err
+	}
+
+	s.mounts = actionMounts(d.space)
+	s.overrides = []string{"GITHUB_EVENT_PATH=" + actionEventFolder + "/" + eventFile}
+	target.Mounts = map[string]string{}
+	for _, m := range s.mounts {
+		target.Mounts[m.inside] = m.outside
+	}
+	target.Writable = s.fileSet().paths()
+	command.Action = target
+	if err := d.grant.connect(&command); err != nil {
+		return err
+	}
+
+	err = d.processes.execute(ctx, s, command)
+	if errors.Is(err, sandbox.ErrNotFound) {
+		message := fmt.Sprintf("The image of %s has no program '%s'", s.task.origin, cmp.Or(command.Program, "to start with"))
+		return s.mistake(message, "check its entrypoint, and that it is executable")
+	}
+	return err
+}
+
+// dockerCommand returns the entrypoint, the arguments and the variables of an action's stage.
+func dockerCommand(s *stage, inputs *expr.Object) (sandbox.Command, error) {
+	manifest := s.task.manifest
+	// The manifest's expressions see the action's own inputs.
+	scope := newStage(s.job, nil, s.phase, &frame{list: newStepList(), inputs: inputs.Value()}, s.vars)
+	args, err := manifest.Args.Eval(scope)
+	if err != nil {
+		return sandbox.Command{}, err
+	}
+	env, err := manifest.Env.Eval(scope)
+	if err != nil {
+		return sandbox.Command{}, err
+	}
+
+	command := sandbox.Command{
+		Program: manifest.Entry[s.phase],
+		Args:    args.Texts(),
+		Dir:     actionWorkspace,
+		Env:     actionEnv(s, inputs),
+	}
+	if s.phase == action.Main {
+		command.Program = cmp.Or(command.Program, inputs.Get("entrypoint").String())
+	}
+	if args == nil {
+		command.Args, err = shellwords.Split(inputs.Get("args").String())
+		if err != nil {
+			return sandbox.Command{}, s.mistake("In 'args', "+err.Error(), "")
+		}
+	}
+	// The workflow's variables win over the manifest's.
+	workflowEnv := s.environment()
+	for name, value := range env.Entries() {
+		if _, taken := workflowEnv.Lookup(name.Text()); !taken {
+			command.Env = append(command.Env, name.Text()+"="+value.Text())
+		}
+	}
+	return command, nil
+}
+
+// imageOf returns the image to pull, or the Dockerfile to build, for the stage's action.
+func (d *dockerActions) imageOf(s *stage) (*sandbox.Action, error) {
+	named := s.task.manifest.Image
+	if image, ok := strings.CutPrefix(named, "docker://"); ok {
+		return &sandbox.Action{Image: image}, nil
+	}
+	dockerfile := filepath.Join(s.task.dir, filepath.FromSlash(named))
+	if _, err := d.space.stat(dockerfile); err != nil {
+		message := fmt.Sprintf("The action %s has no file '%s'", s.task.origin, named)
+		return nil, s.mistake(message, "an image's name starts with docker://")
+	}
+	return &sandbox.Action{Dockerfile: dockerfile}, nil
+}
+
+// mount is one of the job's folders, as a Docker action sees it (inside) and as the job does (outside).
 type mount struct{ inside, outside string }
 
-// actionMounts lists a folder before any that holds it.
-func (r *runner) actionMounts() []mount {
-	return []mount{
-		{actionWorkspace, r.layout.Workspace},
-		{"/github/file_commands", r.commandFolder()},
-		{"/github/home", r.layout.Home},
-		{"/github/runner_temp", r.layout.Temp},
-		{"/github/workflow", r.layout.Event},
+// mounts translates paths between a Docker action and its job. The nil value leaves every path as it is.
+type mounts []mount
+
+// actionMounts lists the folders that a Docker action gets. A folder comes before any that holds it.
+func actionMounts(space *workspace) mounts {
+	return mounts{
+		{actionWorkspace, space.layout.Workspace},
+		{"/github/file_commands", space.commandFolder()},
+		{"/github/home", space.layout.Home},
+		{"/github/runner_temp", space.layout.Temp},
+		{actionEventFolder, space.layout.Event},
 	}
 }
 
-func rebase(path, from, to string) (string, bool) {
-	rest, ok := strings.CutPrefix(path, from)
-	if ok && (rest == "" || rest[0] == '/') {
-		return to + rest, true
-	}
-	return path, false
-}
-
-// inward rewrites a value that starts with a mounted path, as GitHub does.
-func (s *stage) inward(value string) string {
-	for _, m := range s.mounts {
+// inward rewrites a value that starts with one of the job's mounted paths, as GitHub does.
+func (all mounts) inward(value string) string {
+	for _, m := range all {
 		if moved, ok := rebase(value, m.outside, m.inside); ok {
 			return moved
 		}
@@ -48,9 +136,9 @@ func (s *stage) inward(value string) string {
 	return value
 }
 
-// outward turns a path that the stage's process named into the job's.
-func (s *stage) outward(path string) string {
-	for _, m := range s.mounts {
+// outward turns a path that the action has named into the job's path.
+func (all mounts) outward(path string) string {
+	for _, m := range all {
 		if moved, ok := rebase(path, m.inside, m.outside); ok {
 			return moved
 		}
@@ -58,60 +146,11 @@ func (s *stage) outward(path string) string {
 	return path
 }
 
-func (s *stage) runDocker(ctx context.Context, inputs *expr.Object) error {
-	manifest := s.task.manifest
-	// The manifest's expressions see the action's own inputs.
-	scope := s.newStage(nil, s.phase, &frame{inputs: inputs.Value()}, s.vars)
-	args, argsErr := manifest.Args.Eval(scope)
-	env, envErr := manifest.Env.Eval(scope)
-	if err := cmp.Or(argsErr, envErr); err != nil {
-		return err
+// rebase moves a path from one folder to another, and reports whether it was in the first.
+func rebase(path, from, to string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, from)
+	if ok && (rest == "" || rest[0] == '/') {
+		return to + rest, true
 	}
-	target := &sandbox.Action{Mounts: map[string]string{}}
-	process := sandbox.Command{
-		Program: manifest.Entry[s.phase],
-		Args:    args.Texts(),
-		Dir:     actionWorkspace,
-		Env:     s.actionEnv(inputs),
-		Action:  target,
-	}
-	if s.phase == action.Main {
-		process.Program = cmp.Or(process.Program, inputs.Get("entrypoint").String())
-	}
-	if args == nil {
-		var err error
-		if process.Args, err = shellwords.Split(inputs.Get("args").String()); err != nil {
-			return s.mistake("In 'args', "+err.Error(), "")
-		}
-	}
-	set := s.environment()
-	for name, value := range env.Entries() {
-		if _, taken := set.Lookup(name.Text()); !taken {
-			process.Env = append(process.Env, name.Text()+"="+value.Text())
-		}
-	}
-	if image, ok := strings.CutPrefix(manifest.Image, "docker://"); ok {
-		target.Image = image
-	} else {
-		target.Dockerfile = filepath.Join(s.task.dir, filepath.FromSlash(manifest.Image))
-		if _, err := s.stat(target.Dockerfile); err != nil {
-			return s.mistake(fmt.Sprintf("The action %s has no file '%s'", s.task.origin, manifest.Image), "an image's name starts with docker://")
-		}
-	}
-	s.mounts = s.actionMounts()
-	for _, m := range s.mounts {
-		target.Mounts[m.inside] = m.outside
-	}
-	for _, name := range commandFiles {
-		target.Writable = append(target.Writable, s.file(name))
-	}
-	s.overrides = []string{"GITHUB_EVENT_PATH=/github/workflow/" + eventFile}
-	if err := s.connect(&process); err != nil {
-		return err
-	}
-	err := s.execute(ctx, process)
-	if errors.Is(err, sandbox.ErrNotFound) {
-		return s.mistake(fmt.Sprintf("The image of %s has no program '%s'", s.task.origin, cmp.Or(process.Program, "to start with")), "check its entrypoint, and that it is executable")
-	}
-	return err
+	return path, false
 }

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"baton/internal/sandbox"
 	"baton/internal/workflow/expr"
 	"crypto/sha256"
 	"encoding/hex"
@@ -29,11 +28,11 @@ type glob struct {
 	negated bool
 }
 
-// hashFiles is the SHA-256 of the SHA-256 digests of the matching files, in the order of a walk.
-func (r *runner) hashFiles(args []expr.Value) (expr.Value, error) {
+// hashFiles returns the SHA-256 of the SHA-256 digests of the matching files, in the order of a walk.
+func hashFiles(space *workspace, args []expr.Value) (expr.Value, error) {
 	h := hasher{
-		runner:   r,
-		files:    r.sandbox.FS(r.layout.Workspace),
+		space:    space,
+		files:    space.box.FS(space.layout.Workspace),
 		total:    sha256.New(),
 		deadline: time.Now().Add(hashTimeLimit),
 	}
@@ -50,10 +49,12 @@ func (r *runner) hashFiles(args []expr.Value) (expr.Value, error) {
 		}
 	}
 	for _, root := range h.roots() {
-		if info, err := fs.Lstat(h.files, root); err == nil {
-			if err := h.visit(root, info.Mode(), 0); err != nil {
-				return expr.Value{}, fmt.Errorf("hashFiles: %w", err)
-			}
+		info, err := fs.Lstat(h.files, root)
+		if err != nil {
+			continue // A pattern for a folder that is not there matches nothing.
+		}
+		if err := h.visit(root, info.Mode(), 0); err != nil {
+			return expr.Value{}, fmt.Errorf("hashFiles: %w", err)
 		}
 	}
 	if h.count == 0 {
@@ -62,8 +63,9 @@ func (r *runner) hashFiles(args []expr.Value) (expr.Value, error) {
 	return expr.String(hex.EncodeToString(h.total.Sum(nil))), nil
 }
 
+// hasher walks the workspace for one call of hashFiles.
 type hasher struct {
-	*runner
+	space       *workspace
 	files       fs.FS
 	globs       []glob
 	followLinks bool
@@ -72,14 +74,20 @@ type hasher struct {
 	count       int
 }
 
+// addPattern adds one line of an argument. It passes over comments, and patterns that lead out of the workspace.
 func (h *hasher) addPattern(line string) {
 	text := strings.TrimLeft(line, "!")
-	negated := (len(line)-len(text))%2 == 1
-	if pattern, inside := h.inWorkspace(strings.TrimSpace(text)); inside && text != "" && line[0] != '#' {
-		// GitHub's globs have no {a,b}.
-		pattern = strings.NewReplacer("{", `\{`, "}", `\}`).Replace(pattern)
-		h.globs = append(h.globs, glob{path.Join(pattern, "**"), negated})
+	if text == "" || line[0] == '#' {
+		return
 	}
+	pattern, inside := h.space.within(strings.TrimSpace(text))
+	if !inside {
+		return
+	}
+	// GitHub's globs have no {a,b}.
+	pattern = strings.NewReplacer("{", `\{`, "}", `\}`).Replace(pattern)
+	negations := len(line) - len(text)
+	h.globs = append(h.globs, glob{pattern: path.Join(pattern, "**"), negated: negations%2 == 1})
 }
 
 // roots returns the fixed beginnings of the patterns, less those that lie in another.
@@ -97,47 +105,62 @@ func (h *hasher) roots() []string {
 	})
 }
 
+// visit hashes a file, or the files in a folder. The walk has followed as many symbolic links to get there as links says.
 func (h *hasher) visit(name string, mode fs.FileMode, links int) error {
 	if time.Now().After(h.deadline) {
 		return errors.New("it took longer than " + hashTimeLimit.String())
 	}
 	if mode&fs.ModeSymlink != 0 {
-		target, _ := fs.Stat(h.files, name) // nil for a broken link, which counts for nothing
+		target, _ := fs.Stat(h.files, name) // A broken link has no target, and counts for nothing.
 		links++
 		if target == nil || target.IsDir() && (!h.followLinks || links > maxLinkDepth) {
 			return nil
 		}
 		mode = target.Mode()
 	}
-	if mode.IsRegular() && h.matches(name) {
-		digest, err := h.digest(h.absolute(name))
-		h.total.Write(digest)
-		h.count++
+	switch {
+	case mode.IsRegular() && h.matches(name):
+		return h.addFile(name)
+	case mode.IsDir() && h.mayMatchBelow(name):
+		return h.visitFolder(name, links)
+	}
+	return nil
+}
+
+func (h *hasher) addFile(name string) error {
+	digest, err := h.space.digest(h.space.absolute(name))
+	if err != nil {
 		return err
 	}
-	if !mode.IsDir() || !slices.ContainsFunc(h.globs, func(g glob) bool {
-		return glob{h.fold(g.pattern), g.negated}.mayMatchBelow(h.fold(name))
-	}) {
-		return nil
-	}
+	h.total.Write(digest)
+	h.count++
+	return nil
+}
+
+func (h *hasher) visitFolder(name string, links int) error {
 	entries, err := fs.ReadDir(h.files, name)
+	if err != nil {
+		return err
+	}
 	for _, entry := range entries {
-		if err == nil {
-			err = h.visit(path.Join(name, entry.Name()), entry.Type(), links)
+		if err := h.visit(path.Join(name, entry.Name()), entry.Type(), links); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // fold makes patterns ignore case on Windows, as GitHub's do.
 func (h *hasher) fold(text string) string {
-	if h.layout.OS == sandbox.Windows {
+	if h.space.isWindows() {
 		return strings.ToLower(text)
 	}
 	return text
 }
 
-func (h *hasher) matches(name string) (matched bool) {
+// matches reports whether a file is to be hashed. The last pattern that fits its name decides.
+func (h *hasher) matches(name string) bool {
+	matched := false
 	for _, g := range h.globs {
 		if doublestar.MatchUnvalidated(h.fold(g.pattern), h.fold(name)) {
 			matched = !g.negated
@@ -146,15 +169,26 @@ func (h *hasher) matches(name string) (matched bool) {
 	return matched
 }
 
-func (g glob) mayMatchBelow(folder string) bool {
-	parts := strings.Split(g.pattern, "/") // the last is always **
+// mayMatchBelow reports whether a folder could hold a file that is to be hashed.
+func (h *hasher) mayMatchBelow(folder string) bool {
+	return slices.ContainsFunc(h.globs, func(g glob) bool {
+		return !g.negated && leadsThrough(h.fold(g.pattern), h.fold(folder))
+	})
+}
+
+// leadsThrough reports whether a folder fits the beginning of a pattern, whose last part is always **.
+func leadsThrough(pattern, folder string) bool {
+	if folder == "." {
+		return true
+	}
+	parts := strings.Split(pattern, "/")
 	for i, segment := range strings.Split(folder, "/") {
-		if folder == "." || parts[i] == "**" {
+		if parts[i] == "**" {
 			break
 		}
 		if !doublestar.MatchUnvalidated(parts[i], segment) {
 			return false
 		}
 	}
-	return !g.negated
+	return true
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"baton/internal/workflow/expr"
 	"context"
@@ -20,21 +21,8 @@ type Node interface {
 // Program is a path on the runner's machine.
 type Program struct {
 	Path string
-	// Notice is set when it is not quite what was asked for.
+	// Notice is set when the program is not quite the one that was asked for.
 	Notice string
-}
-
-// Services are the artifact and cache services.
-type Services interface {
-	// Grant is called when a job first runs an action that could use them.
-	Grant(spec *Spec) (Grant, error)
-}
-
-// Grant is one job's access to the services.
-type Grant struct {
-	// Address is host:port, for plain HTTP.
-	Address, Token, CacheMode string
-	Revoke                    func() error
 }
 
 // The versions of Node that GitHub's runner has.
@@ -43,115 +31,104 @@ const (
 	RetiredNode = 20
 )
 
-func (s *stage) runJavaScript(ctx context.Context, inputs *expr.Object) error {
+// maxScriptSize is the size of the largest script that is searched for the artifact client.
+const maxScriptSize = 64 << 20
+
+// javaScriptActions runs the stages of JavaScript actions.
+type javaScriptActions struct {
+	node      Node
+	space     *workspace
+	clock     *clock
+	report    *reporter
+	processes *processes
+	grant     *serviceGrant
+}
+
+func (j *javaScriptActions) run(ctx context.Context, s *stage, inputs *expr.Object) error {
 	entry := s.task.manifest.Entry[s.phase]
 	script := filepath.Join(s.task.dir, filepath.FromSlash(entry))
-	if _, err := s.stat(script); err != nil {
+	if _, err := j.space.stat(script); err != nil {
 		return s.mistake(fmt.Sprintf("The action %s has no file '%s'", s.task.origin, entry), "is it built?")
 	}
-	node, err := s.findNode(ctx)
+	node, err := j.findNode(ctx, s)
 	if err != nil {
 		return err
 	}
+
 	command := sandbox.Command{
 		Program: node[0],
 		Args:    append(slices.Clone(node[1:]), script),
-		Dir:     s.layout.Workspace,
-		Env:     s.actionEnv(inputs),
+		Dir:     j.space.layout.Workspace,
+		Env:     actionEnv(s, inputs),
 	}
-	if err := s.connect(&command); err != nil {
+	if err := j.grant.connect(&command); err != nil {
 		return err
 	}
 	command.Env = append(command.Env, "ACTIONS_CACHE_SERVICE_V2=true")
-	server := s.github.Get("server_url").String()
-	alias := s.serverAlias(script)
-	if alias != "" {
+	if alias := j.serverAlias(s, script); alias != "" {
 		s.overrides = []string{"GITHUB_SERVER_URL=" + alias}
+		// The action builds URLs from the alias, and even one that fails has outputs.
+		defer replaceInValues(s.outputs, alias, s.job.facts.fact("server_url"))
 	}
-	err = s.execute(ctx, command)
-	if errors.Is(err, sandbox.ErrNotFound) && s.layout.Container != nil {
-		return s.mistake("The job's container has no Node for this action", "add node to the image, or name a Linux build with --node")
-	}
-	for name, value := range s.outputs.All() {
-		if alias != "" {
-			s.outputs.SetString(name, strings.ReplaceAll(value.String(), alias, server))
-		}
+
+	err = j.processes.execute(ctx, s, command)
+	if errors.Is(err, sandbox.ErrNotFound) && j.space.layout.Container != nil {
+		const hint = "add node to the image, or name a Linux build with --node"
+		return s.mistake("The job's container has no Node for this action", hint)
 	}
 	return err
 }
 
-// findNode follows GitHub: actions for Node 20 and older run on Node 24, unless the workflow opts out.
-func (s *stage) findNode(ctx context.Context) ([]string, error) {
-	major := CurrentNode
-	if s.task.manifest.Using != fmt.Sprint("node", CurrentNode) {
-		env := s.environment()
-		if isTrue(env.Get("ACTIONS_ALLOW_USE_UNSECURE_NODE_VERSION")) && !isTrue(env.Get("FORCE_JAVASCRIPT_ACTIONS_TO_NODE24")) {
-			major = RetiredNode
-		}
-		s.mu.Lock()
-		if name := s.task.origin.String(); !slices.Contains(s.report.OldNodeActions, name) {
-			s.report.OldNodeActions = append(s.report.OldNodeActions, name)
-		}
-		s.mu.Unlock()
+func replaceInValues(object *expr.Object, from, to string) {
+	for name, value := range object.All() {
+		object.SetString(name, strings.ReplaceAll(value.String(), from, to))
 	}
-	ctx, stop := s.stoppable(ctx)
+}
+
+// findNode returns the words that start Node in the sandbox.
+func (j *javaScriptActions) findNode(ctx context.Context, s *stage) ([]string, error) {
+	ctx, stop := j.clock.stoppable(ctx, s.interruptible)
 	defer stop()
-	program, err := s.Node.Find(ctx, major)
-	if program.Notice != "" {
-		s.remember(program.Notice)
-	}
+	program, err := j.node.Find(ctx, j.chooseVersion(s))
 	if err != nil {
 		return nil, err
 	}
-	words, err := s.sandbox.Adopt(ctx, program.Path)
+	if program.Notice != "" {
+		j.report.remember(program.Notice)
+	}
+	words, err := j.space.box.Adopt(ctx, program.Path)
 	if errors.Is(err, sandbox.ErrNotFound) {
-		s.remember("This machine's Node cannot run in the job's container, so actions use the image's own.")
+		j.report.remember("This machine's Node cannot run in the job's container, so actions use the image's own.")
 		return []string{"node"}, nil
 	}
 	return words, err
 }
 
-// serviceAddress asks for the job's grant when that is first needed.
-func (r *runner) serviceAddress() (string, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.grant == nil {
-		grant, err := r.Services.Grant(r.spec)
-		if err != nil {
-			return "", err
+// chooseVersion follows GitHub: an action for Node 20 or older runs on Node 24, unless the workflow opts out.
+// Either way, the job's result names such an action.
+func (j *javaScriptActions) chooseVersion(s *stage) int {
+	if s.task.manifest.Using == fmt.Sprint("node", CurrentNode) {
+		return CurrentNode
+	}
+	name := s.task.origin.String()
+	j.report.update(func(job *result.Job) {
+		if !slices.Contains(job.OldNodeActions, name) {
+			job.OldNodeActions = append(job.OldNodeActions, name)
 		}
-		r.grant = &grant
-		r.masker.Add(grant.Token)
+	})
+	env := s.environment()
+	if isTrue(env.Get("ACTIONS_ALLOW_USE_UNSECURE_NODE_VERSION")) && !isTrue(env.Get("FORCE_JAVASCRIPT_ACTIONS_TO_NODE24")) {
+		return RetiredNode
 	}
-	return r.grant.Address, nil
+	return CurrentNode
 }
 
-// connect gives an action's process the job's access to the services. As on GitHub, `run` steps get none.
-func (r *runner) connect(command *sandbox.Command) (err error) {
-	if command.Service, err = r.serviceAddress(); err != nil {
-		return err
-	}
-	base := "http://" + command.Service + "/"
-	command.Env = append(command.Env,
-		"ACTIONS_RUNTIME_TOKEN="+r.grant.Token, "ACTIONS_CACHE_MODE="+r.grant.CacheMode,
-		"ACTIONS_RUNTIME_URL="+base, "ACTIONS_RESULTS_URL="+base, "ACTIONS_CACHE_URL="+base)
-	return nil
-}
-
-func (r *runner) revoke() {
-	if r.grant == nil {
-		return
-	}
-	if err := r.grant.Revoke(); err != nil {
-		r.notice("Removing the job's unfinished uploads failed: " + err.Error())
-	}
-}
-
-// serverAlias gets an action through the check of @actions/artifact, which refuses to work unless
-// GITHUB_SERVER_URL is github.com, *.ghe.com or *.localhost. The client never contacts that URL, so
-// an action that holds the client is told the server's name with ".localhost" after it.
-func (s *stage) serverAlias(script string) string {
-	server, err := url.Parse(s.github.Get("server_url").String())
+// serverAlias returns the GITHUB_SERVER_URL to give an action in place of the true one, or "" if it needs none.
+//
+// The client in @actions/artifact refuses to work unless that URL is github.com, *.ghe.com or *.localhost. It never
+// contacts the URL, so an action that holds the client is told the server's name with ".localhost" after it.
+func (j *javaScriptActions) serverAlias(s *stage, script string) string {
+	server, err := url.Parse(s.job.facts.fact("server_url"))
 	if err != nil {
 		return ""
 	}
@@ -159,20 +136,23 @@ func (s *stage) serverAlias(script string) string {
 	if host == "github.com" || strings.HasSuffix(host, ".ghe.com") || strings.HasSuffix(host, ".localhost") {
 		return ""
 	}
-	choice, chosen := s.environment().Lookup("BATON_ARTIFACT_ALIAS")
-	if chosen && !isTrue(choice) || !chosen && !s.holdsArtifactClient(script) {
+	if !j.wantsAlias(s, script) {
 		return ""
 	}
 	return server.Scheme + "://" + strings.ReplaceAll(host, ":", "-") + ".localhost"
 }
 
-func (r *runner) holdsArtifactClient(script string) bool {
-	// The name of the error that the check throws survives bundling and minifying.
-	if text, _ := r.readText(script, 64<<20); strings.Contains(text, "GHESNotSupportedError") {
+// wantsAlias follows BATON_ARTIFACT_ALIAS if that is set. Otherwise it looks for the artifact client in the action.
+func (j *javaScriptActions) wantsAlias(s *stage, script string) bool {
+	if choice, chosen := s.environment().Lookup("BATON_ARTIFACT_ALIAS"); chosen {
+		return isTrue(choice)
+	}
+	// The name of the error that the client's check throws survives bundling and minifying.
+	if text, _ := j.space.readText(script, maxScriptSize); strings.Contains(text, "GHESNotSupportedError") {
 		return true
 	}
 	for dir := filepath.Dir(script); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if r.isFolder(filepath.Join(dir, "node_modules", "@actions", "artifact")) {
+		if j.space.isFolder(filepath.Join(dir, "node_modules", "@actions", "artifact")) {
 			return true
 		}
 	}

@@ -9,26 +9,27 @@ import (
 	"strings"
 )
 
-// explainMissingToken says how to give the job a GITHUB_TOKEN, if the stage has failed for lack of one.
-func (s *stage) explainMissingToken(fault *result.Fault) {
-	if s.github.Get("token").Truthy() {
+// explainMissingToken adds to a task's fault how to give the job a GITHUB_TOKEN, if the task has failed for lack of one.
+func explainMissingToken(fault *result.Fault, facts *jobFacts, t *task) {
+	if facts.hasToken() {
 		return
 	}
 	use := diagnose.TokenUse{
-		Given:  readsToken(s.spec.Workflow.Env) || readsToken(s.spec.Job.Env),
-		Remedy: s.tokenRemedy(),
+		Given:  readsToken(facts.spec.Workflow.Env) || readsToken(facts.spec.Job.Env),
+		Remedy: tokenRemedy(facts),
 	}
-	s.task.noteTokenUse(&use)
+	t.noteTokenUse(&use)
 	diagnose.BlameMissingToken(fault, use)
 }
 
-func (r *runner) tokenRemedy() string {
-	if !r.spec.Exact {
+func tokenRemedy(facts *jobFacts) string {
+	if !facts.spec.Exact {
 		return "give the run a token: GITHUB_TOKEN=$(gh auth token) baton run -s GITHUB_TOKEN"
 	}
-	const advice = "store a token with 'baton secret set %s GITHUB_TOKEN < token.txt', or connect a GitHub App with 'baton forge set'; " +
+	const advice = "store a token with 'baton secret set %s GITHUB_TOKEN < token.txt', " +
+		"or connect a GitHub App with 'baton forge set'; " +
 		"a fork's pull request gets a token only from an App"
-	return fmt.Sprintf(advice, r.github.Get("repository").String())
+	return fmt.Sprintf(advice, facts.fact("repository"))
 }
 
 // noteTokenUse adds the places where a task, or one within it, is handed the token.
@@ -39,7 +40,7 @@ func (t *task) noteTokenUse(use *diagnose.TokenUse) {
 			inputs[strings.ToLower(input.Name)] = input.Default
 		}
 	}
-	for name, value := range t.With.Entries() {
+	for name, value := range t.step.With.Entries() {
 		inputs[strings.ToLower(name.Text())] = value
 	}
 	for name, value := range inputs {
@@ -50,7 +51,7 @@ func (t *task) noteTokenUse(use *diagnose.TokenUse) {
 			use.Inputs = append(use.Inputs, name) // A composite action passes its own input on.
 		}
 	}
-	if readsToken(t.Env) || readsToken(t.Run) {
+	if readsToken(t.step.Env) || readsToken(t.step.Run) {
 		use.Given = true
 	}
 	for _, child := range t.children {

@@ -11,46 +11,38 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 )
 
-// hide masks lines. Colour codes can sit inside a secret, as after grep --color, and
-// a terminal would put it together again; such a line loses its colours.
-func (r *runner) hide(lines []byte) []byte {
-	lines = r.masker.Bytes(lines)
-	if bytes.IndexByte(lines, '\x1b') < 0 || !r.masker.Finds([]byte(logs.Plain(string(lines)))) {
-		return lines
-	}
-	var out []byte
-	for line := range bytes.Lines(lines) {
-		if plain := []byte(logs.Plain(string(line))); r.masker.Finds(plain) {
-			line = r.masker.Bytes(plain)
-		}
-		out = append(out, line...)
-	}
-	return out
-}
+const (
+	maxMatcherFileSize = 1 << 20
+	// maxUnmaskedToken is the length up to which the token of stop-commands is not hidden.
+	maxUnmaskedToken = 6
+)
 
-func (r *runner) hideText(text string) string { return string(r.hide([]byte(text))) }
-
-// output interprets what one process prints.
+// output interprets what one process prints: it obeys workflow commands, applies problem matchers, and logs the rest.
 type output struct {
-	*stage
-	// mu keeps a child that outlives the step from changing the job's state.
+	stage    *stage
+	space    *workspace
+	secrets  *redactor
+	report   *reporter
+	matchers *matcherSet
+
+	// mu guards the fields below. It keeps a child that outlives the step from changing the job's variables.
 	mu       sync.Mutex
 	detached bool
 	// resumeToken is set between stop-commands and its token.
 	resumeToken string
-	echo        bool
-	failure     error
+	// echo is set while commands are logged as well as obeyed.
+	echo bool
+	// failure is what was wrong with the first bad command.
+	failure error
 }
 
-func (s *stage) newOutput() *output { return &output{stage: s} }
-
-// detach ends the step's part: from now on its children can only log. It returns what went wrong in a command.
+// detach is called when the step has ended. Its children can then no longer set variables, outputs or state.
+// It returns what was wrong with the first bad command.
 func (o *output) detach() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -58,22 +50,17 @@ func (o *output) detach() error {
 	return o.failure
 }
 
+// newStream returns a writer for the process's standard output or standard error.
 func (o *output) newStream() io.WriteCloser {
 	var scanner problemmatcher.Scanner
-	return &mask.Lines{Masker: &o.masker, Emit: func(block []byte) { o.interpret(block, &scanner) }}
+	return &mask.Lines{Masker: &o.secrets.masker, Emit: func(block []byte) { o.interpret(block, &scanner) }}
 }
 
-func (o *output) activeMatchers() []*problemmatcher.Matcher {
-	if active := o.matchers.Load(); active != nil {
-		return *active
-	}
-	return nil
-}
-
-// interpret logs runs of ordinary lines whole, and stops at each line that means something.
+// interpret logs runs of ordinary lines whole, and stops at each line that is a command or a match.
 func (o *output) interpret(block []byte, scanner *problemmatcher.Scanner) {
-	if len(o.activeMatchers()) == 0 && !command.MayHold(block) {
-		o.record.write(block)
+	rec := o.stage.record
+	if len(o.matchers.active()) == 0 && !command.MayHold(block) {
+		rec.write(block)
 		return
 	}
 	o.mu.Lock()
@@ -85,17 +72,17 @@ func (o *output) interpret(block []byte, scanner *problemmatcher.Scanner) {
 		text := line[:len(line)-1]
 		offset += len(line)
 		if c, ok := command.Parse(text, o.knows); ok {
-			o.record.write(block[logged:start])
+			rec.write(block[logged:start])
 			logged = offset
 			o.obey(c, text)
 		} else if a, ok := o.match(scanner, text); ok {
-			o.record.write(block[logged:start])
+			rec.write(block[logged:start])
 			logged = offset
-			o.record.say(markerOf(a.Severity), string(text))
-			o.record.annotate(a)
+			rec.say(markerOf(a.Severity), string(text))
+			rec.annotate(a)
 		}
 	}
-	o.record.write(block[logged:])
+	rec.write(block[logged:])
 }
 
 func isCommand(name string) bool {
@@ -107,6 +94,16 @@ func isCommand(name string) bool {
 	return false
 }
 
+// onlyShowsText reports whether a command does nothing but put its text in the log or in an annotation.
+func onlyShowsText(name string) bool {
+	switch name {
+	case "debug", "group", "notice", "warning", "error":
+		return true
+	}
+	return false
+}
+
+// knows reports whether a name is a command just now. After stop-commands, only its token is.
 func (o *output) knows(name string) bool {
 	if o.resumeToken != "" {
 		return strings.EqualFold(name, o.resumeToken)
@@ -114,50 +111,54 @@ func (o *output) knows(name string) bool {
 	return isCommand(name)
 }
 
+// obey carries out a command, which was parsed from line.
 func (o *output) obey(c command.Command, line []byte) {
 	if o.echo && c.Name != "add-mask" {
-		o.record.say("", string(line))
+		o.stage.record.say("", string(line))
 	}
-	if slices.Contains([]string{"debug", "group", "notice", "warning", "error"}, c.Name) {
-		// These only show text, and decoding it could turn a secret into a form that is not known.
-		if masked, ok := command.Parse(o.hide(line), o.knows); ok {
+	if onlyShowsText(c.Name) {
+		// The line is masked before it is decoded, since decoding could turn a secret into a form that is not known.
+		if masked, ok := command.Parse(o.secrets.hide(line), o.knows); ok {
 			c = masked
 		}
 	}
-	var err error
+	if err := o.apply(c); err != nil && o.failure == nil {
+		o.failure = misuseFault(fmt.Sprintf("The command ::%s failed: %v", c.Name, err))
+	}
+}
+
+func (o *output) apply(c command.Command) error {
 	switch c.Name {
 	case strings.ToLower(o.resumeToken):
 		o.resumeToken = ""
 	case "add-mask":
-		o.masker.Add(c.Data)
+		o.secrets.add(c.Data)
 	case "debug":
-		o.trace(c.Data)
+		o.stage.trace(c.Data)
 	case "group":
-		o.record.say(logs.GroupMarker, c.Data)
+		o.stage.record.say(logs.GroupMarker, c.Data)
 	case "endgroup":
-		o.record.say(logs.EndGroupMarker, "")
+		o.stage.record.say(logs.EndGroupMarker, "")
 	case "notice", "warning", "error":
 		o.annotate(c)
 	case "echo":
 		o.echo = strings.EqualFold(strings.TrimSpace(c.Data), "on")
 	case "stop-commands":
-		err = o.stopCommands(c.Data)
+		return o.stopCommands(c.Data)
 	case "add-matcher":
-		err = o.addMatchers(c.Data)
+		return o.addMatchers(c.Data)
 	case "remove-matcher":
-		o.changeMatchers(func(active []*problemmatcher.Matcher) []*problemmatcher.Matcher {
-			return problemmatcher.Without(active, c.Properties["owner"])
-		})
-	default:
-		err = o.obeyDeprecated(c)
+		o.matchers.remove(c.Properties["owner"])
+	case "set-output":
+		return o.applyDeprecated(c, outputFile)
+	case "save-state":
+		return o.applyDeprecated(c, stateFile)
+	case "set-env":
+		return o.applyDeprecated(c, envFile)
+	case "add-path":
+		return o.applyDeprecated(c, pathFile)
 	}
-	if err != nil && o.failure == nil {
-		o.failure = &result.Fault{
-			Cause:    result.CauseCode,
-			ExitCode: new(0),
-			Message:  fmt.Sprintf("The command ::%s failed: %v", c.Name, err),
-		}
-	}
+	return nil
 }
 
 func (o *output) stopCommands(token string) error {
@@ -165,42 +166,42 @@ func (o *output) stopCommands(token string) error {
 		return fmt.Errorf("'%s' cannot be its token; use a random string", token)
 	}
 	o.resumeToken = token
-	if len(token) > 6 {
-		o.masker.Add(token)
+	if len(token) > maxUnmaskedToken {
+		o.secrets.add(token)
 	}
 	return nil
 }
 
-// obeyDeprecated serves the commands that the command files replaced.
-func (o *output) obeyDeprecated(c command.Command) error {
-	file := map[string]string{
-		"set-output": outputFile,
-		"save-state": stateFile,
-		"set-env":    envFile,
-		"add-path":   pathFile,
-	}[c.Name]
+// applyDeprecated carries out a command that the given command file has replaced.
+func (o *output) applyDeprecated(c command.Command, file string) error {
+	if o.detached {
+		return nil
+	}
 	advice := fmt.Sprintf("write to $GITHUB_%s instead", strings.ToUpper(file))
-	name := c.Properties["name"]
-	switch unsafe := file == envFile || file == pathFile; {
-	case o.detached:
-		return nil
-	case unsafe && !isTrue(o.environment().Get("ACTIONS_ALLOW_UNSECURE_COMMANDS")):
+	unsafe := file == envFile || file == pathFile
+	if unsafe && !isTrue(o.stage.environment().Get("ACTIONS_ALLOW_UNSECURE_COMMANDS")) {
 		return fmt.Errorf("it is disabled; %s, or set ACTIONS_ALLOW_UNSECURE_COMMANDS to true", advice)
-	case file == pathFile:
-		o.vars.addPath(c.Data)
-		return nil
-	case name == "":
-		return fmt.Errorf("it needs a name, as in ::%s name=KEY::VALUE", c.Name)
-	case !unsafe:
-		o.notice(fmt.Sprintf("The `%s` command is deprecated; %s.", c.Name, advice))
 	}
-	o.assign(file, command.Assignment{Name: name, Value: c.Data})
+	if file == pathFile {
+		o.stage.vars.addPath(c.Data)
+		return nil
+	}
+
+	name := c.Properties["name"]
+	if name == "" {
+		return fmt.Errorf("it needs a name, as in ::%s name=KEY::VALUE", c.Name)
+	}
+	if !unsafe {
+		o.report.notice(fmt.Sprintf("The `%s` command is deprecated; %s.", c.Name, advice))
+	}
+	assign(o.stage, file, command.Assignment{Name: name, Value: c.Data})
 	return nil
 }
 
+// annotate carries out a notice, warning or error command.
 func (o *output) annotate(c command.Command) {
 	number := func(key string) int {
-		n, _ := strconv.Atoi(c.Properties[key]) // GitHub ignores what is no number
+		n, _ := strconv.Atoi(c.Properties[key]) // GitHub ignores a value that is no number.
 		return n
 	}
 	a := result.Annotation{
@@ -212,21 +213,27 @@ func (o *output) annotate(c command.Command) {
 		Column:    cmp.Or(number("col"), number("endcolumn")),
 		EndColumn: number("endcolumn"),
 	}
+	// Columns count only for an annotation of exactly one line.
 	if a.Line == 0 || a.EndLine != 0 && a.EndLine != a.Line {
 		a.Column = 0
 		a.EndColumn = 0
 	}
+
 	place := ""
 	if file := c.Properties["file"]; file != "" {
-		a.File = o.relative(o.outward(file))
-		place = strings.TrimSuffix(fmt.Sprintf("%s:%d", a.File, a.Line), ":0") + ": "
+		a.File = o.space.relative(o.stage.mounts.outward(file))
+		place = a.File + ": "
+		if a.Line != 0 {
+			place = fmt.Sprintf("%s:%d: ", a.File, a.Line)
+		}
 	}
-	o.record.say(markerOf(a.Severity), place+c.Data)
-	o.record.annotate(a)
+	o.stage.record.say(markerOf(a.Severity), place+c.Data)
+	o.stage.record.annotate(a)
 }
 
 func (o *output) addMatchers(path string) error {
-	text, err := o.readText(o.absolute(o.outward(strings.TrimSpace(path))), 1<<20)
+	file := o.space.absolute(o.stage.mounts.outward(strings.TrimSpace(path)))
+	text, err := o.space.readText(file, maxMatcherFileSize)
 	if err != nil {
 		return err
 	}
@@ -234,47 +241,52 @@ func (o *output) addMatchers(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	o.changeMatchers(func(active []*problemmatcher.Matcher) []*problemmatcher.Matcher {
-		return problemmatcher.With(active, added)
-	})
+	o.matchers.add(added)
 	return nil
 }
 
-func (o *output) changeMatchers(change func([]*problemmatcher.Matcher) []*problemmatcher.Matcher) {
-	o.runner.mu.Lock()
-	defer o.runner.mu.Unlock()
-	o.matchers.Store(new(change(o.activeMatchers())))
-}
-
+// match returns the annotation that a problem matcher makes of a line, and whether there is one.
 func (o *output) match(scanner *problemmatcher.Scanner, line []byte) (result.Annotation, bool) {
-	active := o.activeMatchers()
+	active := o.matchers.active()
 	if len(active) == 0 {
 		return result.Annotation{}, false
 	}
-	// Masked first: a pattern could capture just a part of a secret.
-	found, err := scanner.Scan(active, logs.Plain(string(o.hide(line))))
-	if err != nil {
-		o.notice(err.Error())
+	// The line is masked first, since a pattern could capture just a part of a secret.
+	found, dropped := scanner.Scan(active, logs.Plain(string(o.secrets.hide(line))))
+	if dropped != nil {
+		o.report.notice(dropped.Error())
 	}
 	if found == nil {
 		return result.Annotation{}, false
 	}
+
 	a := result.Annotation{
 		Severity: result.Severity(cmp.Or(strings.ToLower(found.Severity), "error")),
 		Message:  found.Message,
 		Title:    found.Code,
+		File:     o.fileOf(found),
 	}
 	a.Line, _ = strconv.Atoi(found.Line)
 	a.Column, _ = strconv.Atoi(found.Column)
+	return a, markerOf(a.Severity) != "" && strings.TrimSpace(a.Message) != ""
+}
+
+// fileOf returns the file that a match names, relative to the workspace, or "" if the workspace has no such file.
+func (o *output) fileOf(found *problemmatcher.Match) string {
 	file := found.File
+	if file == "" {
+		return ""
+	}
 	if found.FromPath != "" && !filepath.IsAbs(file) {
 		file = filepath.Join(filepath.Dir(found.FromPath), file)
 	}
-	file = o.outward(file)
-	if rel, inside := o.inWorkspace(file); inside && found.File != "" {
-		if _, err := o.stat(o.absolute(file)); err == nil {
-			a.File = rel
-		}
+	file = o.stage.mounts.outward(file)
+	rel, inside := o.space.within(file)
+	if !inside {
+		return ""
 	}
-	return a, markerOf(a.Severity) != "" && strings.TrimSpace(a.Message) != ""
+	if _, err := o.space.stat(o.space.absolute(file)); err != nil {
+		return ""
+	}
+	return rel
 }

@@ -35,20 +35,25 @@ func PassKey(workflow string, place *plan.Place) string {
 	return baseline.Key(parts...)
 }
 
-// comparison sets a job beside its last pass. A nil comparison does nothing.
+// comparison compares a job's log with that of its last pass. A nil comparison does nothing.
 type comparison struct {
-	log *baseline.Job
-	// passed is called only for a job that has failed.
+	passes Passes
+	spec   *Spec
+	log    *baseline.Job
+	// passed loads the sketch of the last pass, once. It is called only for a job that has failed.
 	passed func() *baseline.Sketch
 }
 
-func (r *runner) newComparison() *comparison {
-	if r.Passes == nil {
+// newComparison returns nil if the machine keeps no passes.
+func newComparison(spec *Spec, machine Machine) *comparison {
+	if machine.Passes == nil {
 		return nil
 	}
 	return &comparison{
-		log:    baseline.NewJob(r.Name, time.Now),
-		passed: sync.OnceValue(func() *baseline.Sketch { return baseline.Decode(r.Passes.Last(r.spec)) }),
+		passes: machine.Passes,
+		spec:   spec,
+		log:    baseline.NewJob(machine.Name, time.Now),
+		passed: sync.OnceValue(func() *baseline.Sketch { return baseline.Decode(machine.Passes.Last(spec)) }),
 	}
 }
 
@@ -77,26 +82,21 @@ func (c *comparison) lastPass() *baseline.Sketch {
 	return c.passed()
 }
 
-// compare keeps the sketch of a job that has passed, or says what has changed for one that has not.
-func (r *runner) compare() {
-	if r.comparison == nil {
+// conclude keeps the sketch of a job that has passed, or adds what has changed to the fault of one that has not.
+func (c *comparison) conclude(report *reporter, secrets *redactor) {
+	if c == nil {
 		return
 	}
-	r.mu.Lock()
-	fault := r.report.Fault
-	r.mu.Unlock()
-	switch {
+	switch fault := report.fault(); {
 	case fault == nil:
-		if err := r.Passes.Keep(r.spec, r.comparison.log.Sketch(r.masker.Holds).Encode()); err != nil {
-			r.remember("A later failure cannot be compared with this pass: " + err.Error())
+		if err := c.passes.Keep(c.spec, c.log.Sketch(secrets.holds).Encode()); err != nil {
+			report.remember("A later failure cannot be compared with this pass: " + err.Error())
 		}
 	case fault.Cause == result.CauseCancelled, fault.Cause == result.CauseConfig:
 		// No package, image or runner is to blame for these.
 	default:
 		compared := *fault // Other jobs may have the same fault.
-		compared.Changes = r.comparison.log.ChangesSince(r.comparison.lastPass(), r.masker.Holds)
-		r.mu.Lock()
-		r.report.Fault = &compared
-		r.mu.Unlock()
+		compared.Changes = c.log.ChangesSince(c.lastPass(), secrets.holds)
+		report.update(func(job *result.Job) { job.Fault = &compared })
 	}
 }

@@ -3,7 +3,7 @@ package job
 import (
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
-	"cmp"
+	"baton/internal/workflow/expr"
 	"context"
 	"errors"
 	"fmt"
@@ -22,114 +22,186 @@ type Patience struct {
 }
 
 func defaultPatience() Patience {
-	return Patience{7500 * time.Millisecond, 2500 * time.Millisecond, 5 * time.Second}
+	return Patience{
+		AfterInterrupt: 7500 * time.Millisecond,
+		AfterTerminate: 2500 * time.Millisecond,
+		ForOutput:      5 * time.Second,
+	}
 }
 
-// execute runs a step's process, with its output and its command files.
-func (s *stage) execute(ctx context.Context, command sandbox.Command) error {
-	ctx, stop := s.stoppable(ctx)
+// patienceAfterKill is how long a process may take to die.
+const patienceAfterKill = time.Minute
+
+// processes starts the process of a stage, and stays with it until it has ended.
+type processes struct {
+	space    *workspace
+	clock    *clock
+	secrets  *redactor
+	report   *reporter
+	files    *fileSets
+	matchers *matcherSet
+	tokens   *processTokens
+	patience Patience
+	// containerEnv is the job container's `env`. It is passed to each process, so that it is in no container's configuration.
+	containerEnv []string
+}
+
+// execute runs a stage's process, and applies what the process says in its output and its command files.
+func (p *processes) execute(ctx context.Context, s *stage, command sandbox.Command) error {
+	ctx, stop := p.clock.stoppable(ctx, s.interruptible)
 	defer stop()
-	if err := cmp.Or(context.Cause(ctx), s.createFiles(&command)); err != nil {
+	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	out := s.newOutput()
-	command.Env = s.processEnv(command.Env)
+	if err := p.files.provide(s.fileSet(), &command); err != nil {
+		return err
+	}
+	command.Env = p.environment(s, command.Env)
 	if command.Action == nil {
-		command.Path = s.vars.path
+		command.Path = s.vars.Path
 	}
-	if err := s.authorize(ctx, &command); err != nil {
+	if err := p.tokens.authorize(ctx, &command); err != nil {
 		return err
 	}
+
+	out := &output{stage: s, space: p.space, secrets: p.secrets, report: p.report, matchers: p.matchers}
 	command.Stdout = out.newStream()
 	command.Stderr = out.newStream()
-	process, err := s.sandbox.Start(ctx, command)
+	process, err := p.space.box.Start(ctx, command)
 	if err != nil {
-		return s.startError(err, command)
+		return p.explainStartError(s, command, err)
 	}
 	s.started = &command
-	s.prepareFiles()
-	exit, stopped := s.supervise(ctx, process)
-	s.measure(exit)
-	commandErr := out.detach()
-	fileErr := s.readFiles(exit.Sizes)
+	if steps := s.job.facts.spec.Job.Steps; s.task.step != steps[len(steps)-1] {
+		p.files.prepareSpare()
+	}
+
+	exit, stopCause := p.supervise(ctx, s, process)
+	return p.conclude(s, out, exit, stopCause)
+}
+
+// conclude takes in what a process has left, however it ended, and returns the most important thing that went wrong.
+func (p *processes) conclude(s *stage, out *output, exit sandbox.Exit, stopCause error) error {
+	s.record.measure(exit)
+	if exit.Code == 0 && exit.MemoryKills > 0 {
+		const notice = "The kernel killed a process for memory during step '%s', which succeeded nonetheless."
+		p.report.notice(fmt.Sprintf(notice, s.record.step.Name))
+	}
+	badCommand := out.detach()
+	badFile := fileReader{stage: s, space: p.space, report: p.report}.applyAll(exit.Sizes)
+
 	switch {
-	case stopped != nil:
-		fault := Classify(stopped)
+	case stopCause != nil:
+		fault := Classify(stopCause)
 		fault.ExitCode = &exit.Code
 		return fault
 	case exit.Err != nil:
 		return exit.Err
 	case exit.Code != 0:
 		return ExitFault(exit)
+	case badCommand != nil:
+		return badCommand
 	}
-	return cmp.Or(commandErr, fileErr)
+	return badFile
 }
 
-// startError tells the workflow's mistakes from the sandbox's failures.
-func (s *stage) startError(err error, command sandbox.Command) error {
-	_, named := errors.AsType[*result.Fault](err)
+// environment lists a process's variables, from lowest to highest precedence. Those of its action are in extra.
+func (p *processes) environment(s *stage, extra []string) []string {
+	const usualCount = 64
+	entries := append(make([]string, 0, usualCount), "CI=true")
+	if s.mounts == nil {
+		entries = append(entries, p.containerEnv...)
+	}
+	for _, layer := range []*expr.Object{s.vars.Env, s.env} {
+		for name, value := range layer.All() {
+			entries = append(entries, name+"="+value.String())
+		}
+	}
+	entries = append(entries, extra...)
+	entries = append(entries, s.job.facts.exported...)
+	for name, value := range s.actionFacts().All() {
+		if name != "action_status" {
+			entries = append(entries, "GITHUB_"+strings.ToUpper(name)+"="+value.String())
+		}
+	}
+	if s.mounts != nil {
+		for i, entry := range entries {
+			name, value, _ := strings.Cut(entry, "=")
+			entries[i] = name + "=" + s.mounts.inward(value)
+		}
+	}
+	return append(entries, s.overrides...)
+}
+
+// explainStartError tells the workflow's mistakes from the sandbox's failures.
+func (p *processes) explainStartError(s *stage, command sandbox.Command, err error) error {
+	if _, hasCause := errors.AsType[*result.Fault](err); hasCause {
+		return err
+	}
 	switch {
-	case named:
-	case command.Action == nil && s.isMissing(command.Dir):
-		return s.mistake(fmt.Sprintf("The working directory '%s' does not exist", s.relative(command.Dir)), "check out the repository or create it in an earlier step")
+	case command.Action == nil && p.space.isMissing(command.Dir):
+		message := fmt.Sprintf("The working directory '%s' does not exist", p.space.relative(command.Dir))
+		return s.mistake(message, "check out the repository or create it in an earlier step")
 	case errors.Is(err, syscall.E2BIG):
 		largest := slices.MaxFunc(command.Env, func(a, b string) int { return len(a) - len(b) })
 		name, _, _ := strings.Cut(largest, "=")
-		return s.mistake(fmt.Sprintf("The environment is too large to start a process; %s alone has %d bytes", name, len(largest)), "pass large values in a file")
+		message := fmt.Sprintf("The environment is too large to start a process; %s alone has %d bytes", name, len(largest))
+		return s.mistake(message, "pass large values in a file")
 	case slices.ContainsFunc(command.Env, func(entry string) bool { return strings.Contains(entry, "\x00") }):
 		return s.mistake("An environment variable holds a NUL byte", "pass binary data in a file")
 	}
 	return err
 }
 
-// supervise waits for a process. If ctx ends first it stops the process, and returns the cause.
-func (s *stage) supervise(ctx context.Context, process sandbox.Process) (sandbox.Exit, error) {
+// supervise waits for a process. If ctx ends first, it stops the process and also returns the cause.
+func (p *processes) supervise(ctx context.Context, s *stage, process sandbox.Process) (sandbox.Exit, error) {
 	select {
 	case exit := <-process.Exited():
-		if _, drained := await(process.Drained(), s.Patience.ForOutput, ctx.Done()); !drained {
+		if _, drained := await(process.Drained(), p.patience.ForOutput, ctx.Done()); !drained {
 			s.trace("A child of the step still holds its output; it may run until the job ends.")
 		}
 		return exit, nil
 	case <-ctx.Done():
 	}
-	exit := s.stop(process)
-	// The step's children go with it; their last words are still logged.
+
+	exit := p.stop(process)
+	// The step's children end with it. What they still write is logged.
 	process.Signal(sandbox.Terminate)
-	if _, drained := await(process.Drained(), s.Patience.AfterTerminate, s.lifetime.Done()); !drained {
+	if _, drained := await(process.Drained(), p.patience.AfterTerminate, p.clock.lifetime.Done()); !drained {
 		process.Signal(sandbox.Kill)
-		await(process.Drained(), s.Patience.AfterTerminate/10, nil)
+		await(process.Drained(), p.patience.AfterTerminate/10, nil)
 	}
 	return exit, context.Cause(ctx)
 }
 
-// stop sends GitHub's sequence of signals, and hurries through it once the job is killed.
-func (s *stage) stop(process sandbox.Process) sandbox.Exit {
-	for signal, patience := range [...]time.Duration{
-		sandbox.Interrupt: s.Patience.AfterInterrupt,
-		sandbox.Terminate: s.Patience.AfterTerminate,
-	} {
-		process.Signal(sandbox.Signal(signal))
-		if exit, ended := await(process.Exited(), patience, s.lifetime.Done()); ended {
-			return exit
-		}
+// stop sends GitHub's sequence of signals. Once the job is killed, it does not wait between them.
+func (p *processes) stop(process sandbox.Process) sandbox.Exit {
+	killed := p.clock.lifetime.Done()
+	process.Signal(sandbox.Interrupt)
+	if exit, ended := await(process.Exited(), p.patience.AfterInterrupt, killed); ended {
+		return exit
+	}
+	process.Signal(sandbox.Terminate)
+	if exit, ended := await(process.Exited(), p.patience.AfterTerminate, killed); ended {
+		return exit
 	}
 	process.Signal(sandbox.Kill)
-	exit, ended := await(process.Exited(), time.Minute, nil)
-	if !ended {
-		return sandbox.Exit{Code: -1} // closing the sandbox names what would not die
+	if exit, ended := await(process.Exited(), patienceAfterKill, nil); ended {
+		return exit
 	}
-	return exit
+	return sandbox.Exit{Code: -1} // Closing the sandbox names the process that would not die.
 }
 
-// await receives from events, unless patience runs out or giveUp closes first.
-func await[T any](events <-chan T, patience time.Duration, giveUp <-chan struct{}) (event T, received bool) {
+// await receives from events, unless patience runs out or giveUp closes first. It reports whether it received.
+func await[T any](events <-chan T, patience time.Duration, giveUp <-chan struct{}) (T, bool) {
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	select {
-	case event = <-events:
+	case event := <-events:
 		return event, true
 	case <-timer.C:
 	case <-giveUp:
 	}
-	return event, false
+	var none T
+	return none, false
 }

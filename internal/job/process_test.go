@@ -7,6 +7,7 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/job"
 	"baton/internal/sandbox/host"
+	"baton/internal/testenv"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
 	"context"
@@ -40,7 +41,8 @@ func (t *transcript) Log(_ int, lines []byte) {
 
 func run(t *testing.T, steps string, cancelTimeout float64) (result.Job, string) {
 	t.Helper()
-	w, err := workflow.Loader{Limits: workflow.DefaultLimits()}.Load("w.yml", "on: push\njobs:\n a:\n  runs-on: x\n  steps:"+steps)
+	loader := workflow.Loader{Limits: workflow.DefaultLimits()}
+	w, err := loader.Load("w.yml", "on: push\njobs:\n a:\n  runs-on: x\n  steps:"+steps)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,17 +65,21 @@ func run(t *testing.T, steps string, cancelTimeout float64) (result.Job, string)
 }
 
 func TestAStubbornStepGetsEachSignalInTurn(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	outcome, log := run(t, `
   - name: stubborn
     shell: bash {0}
     run: trap 'echo INT' INT; trap 'echo TERM' TERM; echo ready; while :; do sleep 0.05; done 2>/dev/null`, 1)
-	if !strings.Contains(log, "ready\nINT\nTERM\n") || *outcome.Steps[0].ExitCode != 137 || outcome.Conclusion != result.Cancelled {
+	const killed = 137
+	gotBothSignals := strings.Contains(log, "ready\nINT\nTERM\n")
+	if !gotBothSignals || *outcome.Steps[0].ExitCode != killed || outcome.Conclusion != result.Cancelled {
 		t.Errorf("%+v\n%s", outcome, log)
 	}
 }
 
 func TestAnAlwaysStepSurvivesCancellationUntilTheDeadline(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	outcome, log := run(t, `
   - {name: survivor, if: always(), run: "echo ready; sleep 0.1; echo survived; sleep 600"}

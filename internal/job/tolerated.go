@@ -9,57 +9,52 @@ import (
 	"strings"
 )
 
-// The steps of a composite action share one number and one log. This file keeps what
-// a tolerated one has said from being taken for the reason of a later one.
+// The steps of a composite action share one number and one log. The code in this file keeps
+// the output of a tolerated step from being taken for the reason why a later step failed.
 
-func (r *runner) countAnnotations() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return len(r.report.Annotations)
-}
-
-// tolerate sets aside the errors and the output of a stage whose failure continue-on-error has tolerated.
-func (s *stage) tolerate() {
-	s.tolerateAnnotations()
+// setAsideFailure sets aside the errors and the output of a stage whose failure continue-on-error has tolerated.
+func setAsideFailure(s *stage, report *reporter) {
+	report.update(func(job *result.Job) {
+		recent := job.Annotations[s.earlierAnnotations:]
+		for i, a := range recent {
+			if a.Step == s.record.step.Number && a.Severity == result.Error {
+				recent[i].Tolerated = true
+			}
+		}
+	})
 	for f := s.frame; f != nil; f = f.enclosing {
 		if f.fault != nil {
 			return // The output so far holds a failure that does count.
 		}
 	}
-	message := strings.TrimRight(s.hideText(describe(s.fault)), "\r\n")
+	message := strings.TrimRight(s.record.hideText(describe(s.fault)), "\r\n")
 	lastLine := message[strings.LastIndexAny(message, "\r\n")+1:]
-
-	s.record.mu.Lock()
-	defer s.record.mu.Unlock()
-	s.record.tail = logs.Tail{}
-	s.record.tolerated = append(s.record.tolerated, lastLine)
+	s.record.forgetOutput(lastLine)
 }
 
-func (s *stage) tolerateAnnotations() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	own := s.report.Annotations[s.earlierAnnotations:]
-	for i, a := range own {
-		if a.Step == s.record.Number && a.Severity == result.Error {
-			own[i].Tolerated = true
-		}
-	}
+// forgetOutput keeps the step's output so far, which ends with lastLine, from being used as evidence.
+func (rec *record) forgetOutput(lastLine string) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.tail = logs.Tail{}
+	rec.tolerated = append(rec.tolerated, lastLine)
 }
 
 // replay writes the job's log, with empty lines for the step's output up to its last tolerated failure.
-func (s *stage) replay(to io.Writer) {
-	s.record.mu.Lock()
-	ends := slices.Clone(s.record.tolerated)
-	s.record.mu.Unlock()
-	s.observer.Replay(&blanker{to: to, step: s.record.Number, ends: ends})
+func (rec *record) replay(to io.Writer) {
+	rec.mu.Lock()
+	ends := slices.Clone(rec.tolerated)
+	rec.mu.Unlock()
+	rec.log.observer.Replay(&blanker{to: to, step: rec.step.Number, ends: ends})
 }
 
-// blanker empties a step's lines until it has seen each of some ends. It keeps the number of every line.
+// blanker passes on a log, and empties one step's lines until it has seen each of ends. Every line keeps its number.
 type blanker struct {
 	to   io.Writer
 	step int
+	// ends holds the last lines of the tolerated failures that have not been seen yet.
 	ends []string
-	// line is the start of one whose end has not come yet.
+	// line holds the start of a line whose end has not been written yet.
 	line []byte
 }
 
@@ -83,6 +78,7 @@ func (b *blanker) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// filter returns a stored line, without its text if that belongs to a tolerated failure.
 func (b *blanker) filter(line []byte) []byte {
 	text := logs.Text(line)
 	if logs.StepOf(line) != b.step || bytes.HasPrefix(text, []byte(logs.StepMarker)) {

@@ -1,5 +1,5 @@
 // Package command parses what a step says to its runner: workflow commands in
-// its output, and the files behind GITHUB_ENV and its kin.
+// its output, and command files such as GITHUB_ENV.
 package command
 
 import (
@@ -22,26 +22,50 @@ func MayHold(text []byte) bool {
 
 // Parse reads a line without its end. Only a name that known accepts makes it a command.
 func Parse(line []byte, known func(name string) bool) (Command, bool) {
-	if rest, ok := bytes.CutPrefix(bytes.TrimLeft(line, " \t"), []byte("::")); ok {
-		if head, data, closed := strings.Cut(string(rest), "::"); closed {
-			if c, ok := parseHead(head, ",", known, "%3A", ":", "%2C", ","); ok {
-				c.Data = unescape(data)
-				return c, true
-			}
-		}
+	if c, ok := parseCurrentForm(line, known); ok {
+		return c, true
 	}
-	// The older form may stand anywhere in a line.
-	if _, rest, ok := bytes.Cut(line, []byte("##[")); ok {
-		if head, data, closed := strings.Cut(string(rest), "]"); closed {
-			escapes := []string{"%3B", ";", "%5D", "]"}
-			c, ok := parseHead(head, ";", known, escapes...)
-			c.Data = unescape(data, escapes...)
-			return c, ok
-		}
-	}
-	return Command{}, false
+	return parseOlderForm(line, known)
 }
 
+// parseCurrentForm reads `::name key=value,key=value::data`, which only blanks may come before.
+func parseCurrentForm(line []byte, known func(string) bool) (Command, bool) {
+	rest, ok := bytes.CutPrefix(bytes.TrimLeft(line, " \t"), []byte("::"))
+	if !ok {
+		return Command{}, false
+	}
+	head, data, closed := strings.Cut(string(rest), "::")
+	if !closed {
+		return Command{}, false
+	}
+	c, ok := parseHead(head, ",", known, "%3A", ":", "%2C", ",")
+	if !ok {
+		return Command{}, false
+	}
+	c.Data = unescape(data)
+	return c, true
+}
+
+// parseOlderForm reads `##[name key=value;key=value]data`, which may stand anywhere in a line.
+func parseOlderForm(line []byte, known func(string) bool) (Command, bool) {
+	_, rest, ok := bytes.Cut(line, []byte("##["))
+	if !ok {
+		return Command{}, false
+	}
+	head, data, closed := strings.Cut(string(rest), "]")
+	if !closed {
+		return Command{}, false
+	}
+	escapes := []string{"%3B", ";", "%5D", "]"}
+	c, ok := parseHead(head, ";", known, escapes...)
+	if !ok {
+		return Command{}, false
+	}
+	c.Data = unescape(data, escapes...)
+	return c, true
+}
+
+// parseHead reads a command's name and properties. The escapes are pairs of a code and the text that it stands for.
 func parseHead(head, separator string, known func(string) bool, escapes ...string) (Command, bool) {
 	name, properties, _ := strings.Cut(head, " ")
 	c := Command{Name: strings.ToLower(name)}
@@ -57,6 +81,7 @@ func parseHead(head, separator string, known func(string) bool, escapes ...strin
 	return c, true
 }
 
+// unescape decodes line ends and the percent sign, and the extra pairs of a code and its text.
 func unescape(text string, extra ...string) string {
 	if !strings.Contains(text, "%") {
 		return text

@@ -12,11 +12,14 @@ func known(name string) bool { return name == "error" }
 
 func TestParse(t *testing.T) {
 	type properties = map[string]string
+	errorWith := func(p properties, data string) command.Command {
+		return command.Command{Name: "error", Properties: p, Data: data}
+	}
 	for line, want := range map[string]command.Command{
-		"::error::plain": {"error", properties{}, "plain"},
-		"  ::ERROR File=a%3Ab,line=1,x=::a::b%0A": {"error", properties{"file": "a:b", "line": "1"}, "a::b\n"},
-		"::error::%250A %3A":                      {"error", properties{}, "%0A %3A"},
-		"text ##[error file=a%3Bb;line=2]old%5D":  {"error", properties{"file": "a;b", "line": "2"}, "old]"},
+		"::error::plain": errorWith(properties{}, "plain"),
+		"  ::ERROR File=a%3Ab,line=1,x=::a::b%0A": errorWith(properties{"file": "a:b", "line": "1"}, "a::b\n"),
+		"::error::%250A %3A":                      errorWith(properties{}, "%0A %3A"),
+		"text ##[error file=a%3Bb;line=2]old%5D":  errorWith(properties{"file": "a;b", "line": "2"}, "old]"),
 		"text ::error::not at the start":          {},
 		"::unknown::x":                            {},
 		"::error":                                 {},

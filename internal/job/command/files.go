@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -28,17 +29,20 @@ func ParseAssignments(text string) ([]Assignment, error) {
 		case equals > 0 && (heredoc < 0 || equals < heredoc):
 			assignments = append(assignments, Assignment{line[:equals], line[equals+1:]})
 		case heredoc < 0:
-			return assignments, fmt.Errorf("line %d is neither name=value nor name<<DELIMITER, which a value of several lines needs", number)
-		case heredoc+2 == len(line):
+			const message = "line %d is neither name=value nor name<<DELIMITER, which a value of several lines needs"
+			return assignments, fmt.Errorf(message, number)
+		case heredoc+len("<<") == len(line):
 			return assignments, fmt.Errorf("line %d has no delimiter after <<", number)
 		default:
-			for i++; i < len(lines) && lines[i] != line[heredoc+2:]; {
-				i++
+			name, delimiter, _ := strings.Cut(line, "<<")
+			following := lines[i+1:]
+			length := slices.Index(following, delimiter)
+			if length < 0 {
+				const message = "the value that starts on line %d never ends: its delimiter must stand alone on a line"
+				return assignments, fmt.Errorf(message, number)
 			}
-			if i == len(lines) {
-				return assignments, fmt.Errorf("the value that starts on line %d never ends: its delimiter must stand alone on a line", number)
-			}
-			assignments = append(assignments, Assignment{line[:heredoc], strings.Join(lines[number:i], "\n")})
+			assignments = append(assignments, Assignment{name, strings.Join(following[:length], "\n")})
+			i += length + 1
 		}
 	}
 	return assignments, nil
@@ -47,12 +51,14 @@ func ParseAssignments(text string) ([]Assignment, error) {
 // Declaration is one line of GITHUB_ARTIFACTS: a file's Path, or an Image with its Digest.
 type Declaration struct{ Path, Image, Digest string }
 
-var (
-	schemePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`) })
-	imagePattern  = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(.+)@(sha256:[[:xdigit:]]{64}|sha384:[[:xdigit:]]{96}|sha512:[[:xdigit:]]{128})$`)
-	})
-)
+// schemePattern matches the scheme at the start of a URL, as in "oci://".
+var schemePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`) })
+
+// imagePattern captures an image's name and its whole digest, as in "ghcr.io/a/b@sha256:" and 64 digits.
+var imagePattern = sync.OnceValue(func() *regexp.Regexp {
+	const digest = `sha256:[[:xdigit:]]{64}|sha384:[[:xdigit:]]{96}|sha512:[[:xdigit:]]{128}`
+	return regexp.MustCompile(`^(.+)@(` + digest + `)$`)
+})
 
 // ParseDeclaration reads a line of GITHUB_ARTIFACTS that is neither blank nor a comment.
 func ParseDeclaration(line string) (Declaration, error) {

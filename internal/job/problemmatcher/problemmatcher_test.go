@@ -2,6 +2,7 @@ package problemmatcher_test
 
 import (
 	"baton/internal/job/problemmatcher"
+	"baton/internal/testenv"
 	"strings"
 	"testing"
 
@@ -57,6 +58,7 @@ func TestNewestComesFirstAndReplacesItsOwner(t *testing.T) {
 }
 
 func TestARunawayPatternIsDropped(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	active := parse(t, `{"owner":"slow","pattern":[{"regexp":"^((a|aa)+)+\\1$","message":1}]}`)
 	found, dropped := scan(active, strings.Repeat(strings.Repeat("a", 200)+"!\n", 3)+"aa")
@@ -72,7 +74,8 @@ func TestInvalidMatchers(t *testing.T) {
 		`{"owner":"o","pattern":[{"regexp":"(a)","message":2}]}`:             "has no group 2",
 		`{"owner":"o","pattern":[{"regexp":"(a)","message":1,"loop":true}]}`: "may loop",
 	} {
-		if _, err := problemmatcher.Parse(`{"problemMatcher":[` + entry + `]}`); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := problemmatcher.Parse(`{"problemMatcher":[` + entry + `]}`)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v", entry, err)
 		}
 	}
