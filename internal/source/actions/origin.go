@@ -33,7 +33,7 @@ func (o Origin) address(path string) string {
 	return strings.TrimSuffix(o.URL.String(), "/") + "/" + path
 }
 
-// gitAuthorization is how GitHub takes a token on its git and archive URLs.
+// gitAuthorization returns the header in which GitHub takes a token on its git and archive URLs.
 func (o Origin) gitAuthorization() string {
 	if o.Token == "" {
 		return ""
@@ -41,34 +41,52 @@ func (o Origin) gitAuthorization() string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+o.Token))
 }
 
-// refLine matches a line of git's list of refs, in the smart protocol's form or a plain file's.
+// refLine matches a line of git's list of refs, in the form of the smart protocol or of a plain file.
+// It captures the commit and the name, as in "COMMIT refs/tags/v1".
 var refLine = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`([0-9a-f]{40})[ \t](refs/(?:heads|tags)/[^\x00\n]+)`)
 })
 
-// refs asks git rather than the REST API, which allows an anonymous client 60 requests an hour.
+// refs returns the commit of each branch and tag, by its full name.
+// It asks git rather than the REST API, which allows an anonymous client 60 requests an hour.
 func (o Origin) refs(ctx context.Context, policy download.Policy, repository string) (map[string]string, error) {
 	text, err := policy.Text(ctx, download.Request{
 		URL:           o.address(repository + ".git/info/refs?service=git-upload-pack"),
 		Authorization: o.gitAuthorization(),
 		Limit:         maxRefList,
-		Accept: func(file *os.File) error {
-			data, err := io.ReadAll(file)
-			list := string(data)
-			if smart := strings.HasPrefix(list, "001e# service="); smart && !strings.HasSuffix(list, "\n0000") || !smart && !refLine().MatchString(list) {
-				return errors.Join(err, errors.New("the answer is no complete list of refs"))
-			}
-			return err
-		},
+		Accept:        checkRefList,
 	})
+	if err != nil {
+		return nil, err
+	}
 	refs := map[string]string{}
 	for _, match := range refLine().FindAllStringSubmatch(text, -1) {
 		refs[match[2]] = match[1]
 	}
-	return refs, err
+	return refs, nil
 }
 
-// pick follows git: a tag wins over a branch, and an annotated tag stands for its commit.
+// checkRefList refuses an answer that was cut short, or is something else, such as a proxy's page.
+func checkRefList(file *os.File) error {
+	data, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
+	list := string(data)
+	var complete bool
+	if isSmart := strings.HasPrefix(list, "001e# service="); isSmart {
+		complete = strings.HasSuffix(list, "\n0000")
+	} else {
+		complete = refLine().MatchString(list)
+	}
+	if !complete {
+		return errors.New("the answer is no complete list of refs")
+	}
+	return nil
+}
+
+// pick returns the commit that a ref names, or "". As in git, a tag wins over a branch,
+// and an annotated tag stands for its commit.
 func pick(refs map[string]string, ref string) string {
 	for _, name := range []string{ref, "refs/tags/" + ref, "refs/heads/" + ref} {
 		for _, form := range []string{name + "^{}", name} {
@@ -80,8 +98,12 @@ func pick(refs map[string]string, ref string) string {
 	return ""
 }
 
-// archive calls fetch for the places where a commit's archive may be. A private repository's is documented only on the API.
-func (o Origin) archive(policy download.Policy, repository, commit string, fetch func(download.Policy, download.Request) error) error {
+// fetchFunc makes one download under a policy.
+type fetchFunc func(download.Policy, download.Request) error
+
+// archive calls fetch for the places where a commit's archive may be, until one has it.
+// For a private repository, only the API's URL is documented to work.
+func (o Origin) archive(policy download.Policy, repository, commit string, fetch fetchFunc) error {
 	web := download.Request{
 		URL:           o.address(fmt.Sprintf("%s/archive/%s.tar.gz", repository, commit)),
 		Authorization: o.gitAuthorization(),
@@ -101,7 +123,8 @@ func (o Origin) archive(policy download.Policy, repository, commit string, fetch
 	hasty.MaxWait = 0
 	err := fetch(hasty, api)
 	failure, gaveUp := errors.AsType[*download.Unreachable](err)
-	if worthAnother := isRefusal(err) || gaveUp && failure.Answered; !worthAnother {
+	worthAnother := isRefusal(err) || gaveUp && failure.Answered
+	if !worthAnother {
 		return err
 	}
 	err = fetch(policy, web)

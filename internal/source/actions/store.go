@@ -27,20 +27,20 @@ import (
 	"time"
 )
 
-// Limits is what one action may unpack to.
+// Limits returns how much one action may unpack to.
 func Limits() archive.Limits { return archive.Limits{Bytes: 2 << 30, Files: 200_000} }
 
 // outageMemory is how long an origin that gave no answer is not asked about refs that the store has.
 const outageMemory = 30 * time.Second
 
-// Config is where a store is, and how it is filled.
+// Config says where a store is, and how it is filled.
 type Config struct {
 	Dir    string
 	Origin Origin
 	Policy download.Policy
 	// Offline serves only what is stored.
 	Offline bool
-	// Strict never settles for what a ref resolved to before, and so tries for as long as Policy allows.
+	// Strict forbids settling for what a ref resolved to before. The origin is then tried for as long as Policy allows.
 	Strict bool
 	// Local maps "owner/repo@ref" or "owner/repo", with the name in lower case, to a folder that stands in for it.
 	Local map[string]string
@@ -59,6 +59,7 @@ type Store struct {
 	outage   atomic.Pointer[outage]
 }
 
+// outage is the last time that the origin gave no answer.
 type outage struct {
 	seen   time.Time
 	reason error
@@ -89,7 +90,7 @@ var (
 	repositoryName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]*/\.?[\w-][\w.-]*$`) })
 )
 
-// Fetch implements job.Actions for a reference to another repository. Its error is a *result.Fault, or one of the disk's.
+// Fetch implements job.Actions for a reference to another repository. Its error is a *result.Fault, or comes from the disk.
 func (s *Store) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched, error) {
 	ref.Path = ""
 	ref.Repository = strings.ToLower(ref.Repository)
@@ -104,19 +105,25 @@ func (s *Store) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched,
 	}
 	return s.fetches.Do(ctx, ref, func() (job.Fetched, error) {
 		fetched, err := s.fetch(ref)
-		return fetched, s.explain(ref, err)
+		if err != nil {
+			return job.Fetched{}, s.explain(ref, err)
+		}
+		return fetched, nil
 	})
 }
 
+// path returns a path in the store's folder for a repository.
 func (s *Store) path(repository string, elem ...string) string {
 	origin := url.QueryEscape(s.Origin.URL.Host + strings.TrimSuffix(s.Origin.URL.Path, "/"))
 	return filepath.Join(append([]string{s.Dir, origin, filepath.FromSlash(repository)}, elem...)...)
 }
 
+// refPath returns the file that holds what a ref last resolved to.
 func (s *Store) refPath(ref workflow.Reference) string {
 	return s.path(ref.Repository, "refs", strings.ReplaceAll(url.QueryEscape(ref.Ref), "..", "%2E%2E"))
 }
 
+// stored returns where a commit's files belong, and reports whether they are there.
 func (s *Store) stored(repository, commit string) (job.Fetched, bool) {
 	_, err := os.Stat(s.path(repository, commit))
 	return job.Fetched{Dir: s.path(repository, commit), Commit: commit}, err == nil && commitID().MatchString(commit)
@@ -126,9 +133,9 @@ var errOffline = errors.New("it is not in the store, and Baton is offline")
 
 func (s *Store) fetch(ref workflow.Reference) (job.Fetched, error) {
 	if commitID().MatchString(ref.Ref) {
-		return s.obtain(s.Policy, ref.Repository, strings.ToLower(ref.Ref))
+		return s.obtain(ref.Repository, strings.ToLower(ref.Ref))
 	}
-	remembered, _ := os.ReadFile(s.refPath(ref))
+	remembered, _ := os.ReadFile(s.refPath(ref)) // A ref that was never resolved has no file.
 	previous, hasPrevious := s.stored(ref.Repository, string(remembered))
 	hasPrevious = hasPrevious && !s.Strict
 	policy := s.Policy
@@ -147,34 +154,37 @@ func (s *Store) fetch(ref workflow.Reference) (job.Fetched, error) {
 	if _, down := errors.AsType[*download.Unreachable](err); down && hasPrevious {
 		return stale(ref, previous, err), nil
 	}
-	if err == nil && fetched.Commit != previous.Commit {
-		err = filetree.WriteAtomically(s.refPath(ref), []byte(fetched.Commit))
+	if err != nil {
+		return job.Fetched{}, err
 	}
-	return fetched, err
+	if fetched.Commit != previous.Commit {
+		if err := filetree.WriteAtomically(s.refPath(ref), []byte(fetched.Commit)); err != nil {
+			return job.Fetched{}, err
+		}
+	}
+	return fetched, nil
 }
 
+// stale returns what a ref resolved to before, with a notice that says why.
 func stale(ref workflow.Reference, previous job.Fetched, reason error) job.Fetched {
-	previous.Notice = fmt.Sprintf("%s could not be refreshed, so it is served from the store, at %.12s as last resolved: %v", ref, previous.Commit, reason)
+	const notice = "%s could not be refreshed, so it is served from the store, at %.12s as last resolved: %v"
+	previous.Notice = fmt.Sprintf(notice, ref, previous.Commit, reason)
 	return previous
 }
 
+// resolve asks the origin which commit a ref is at, and returns that commit's files.
 func (s *Store) resolve(policy download.Policy, ref workflow.Reference) (job.Fetched, error) {
-	refs, err := s.listings.Do(s.lifetime, fmt.Sprint(ref.Repository, " ", policy.Stall), func() (map[string]string, error) {
-		refs, err := s.Origin.refs(s.lifetime, policy, ref.Repository)
-		if failure, down := errors.AsType[*download.Unreachable](err); down && !failure.Answered {
-			s.outage.Store(&outage{time.Now(), err})
-		}
-		return refs, err
-	})
+	refs, err := s.listRefs(policy, ref.Repository)
 	if err != nil {
 		return job.Fetched{}, err
 	}
 	if commit := pick(refs, ref.Ref); commit != "" {
-		return s.obtain(s.Policy, ref.Repository, commit)
+		return s.obtain(ref.Repository, commit)
 	}
 	var names []string
-	for _, name := range slices.Sorted(maps.Keys(refs)) {
-		names = append(names, strings.SplitN(name, "/", 3)[2])
+	for _, fullName := range slices.Sorted(maps.Keys(refs)) {
+		_, name, _ := strings.Cut(strings.TrimPrefix(fullName, "refs/"), "/")
+		names = append(names, name)
 	}
 	return job.Fetched{}, &result.Fault{
 		Cause:   result.CauseConfig,
@@ -183,25 +193,42 @@ func (s *Store) resolve(policy download.Policy, ref workflow.Reference) (job.Fet
 	}
 }
 
+// listRefs asks for a repository's refs once, and notes an origin that gives no answer.
+func (s *Store) listRefs(policy download.Policy, repository string) (map[string]string, error) {
+	// The key holds the policy's patience, so that an impatient failure does not answer a caller who would wait.
+	key := fmt.Sprint(repository, " ", policy.Stall)
+	return s.listings.Do(s.lifetime, key, func() (map[string]string, error) {
+		refs, err := s.Origin.refs(s.lifetime, policy, repository)
+		if failure, down := errors.AsType[*download.Unreachable](err); down && !failure.Answered {
+			s.outage.Store(&outage{seen: time.Now(), reason: err})
+		}
+		return refs, err
+	})
+}
+
 // obtain returns a commit's files. They are unpacked aside and then renamed, so a folder that exists is whole.
-func (s *Store) obtain(policy download.Policy, repository, commit string) (job.Fetched, error) {
+func (s *Store) obtain(repository, commit string) (job.Fetched, error) {
 	fetched, present := s.stored(repository, commit)
 	if present {
 		return fetched, nil
-	} else if s.Offline {
-		return fetched, errOffline
 	}
-	err := filetree.Install(s.lifetime, fetched.Dir, "", func(file *os.File, staging string) error {
-		return s.Origin.archive(policy, repository, commit, func(policy download.Policy, request download.Request) error {
-			request.Accept = func(file *os.File) error {
-				return download.Unpack(file, staging, Limits())
-			}
-			return policy.Fetch(s.lifetime, request, file)
-		})
+	if s.Offline {
+		return job.Fetched{}, errOffline
+	}
+	err := filetree.Install(s.lifetime, fetched.Dir, "", func(scratch *os.File, staging string) error {
+		fetchInto := func(policy download.Policy, request download.Request) error {
+			request.Accept = func(file *os.File) error { return download.Unpack(file, staging, Limits()) }
+			return policy.Fetch(s.lifetime, request, scratch)
+		}
+		return s.Origin.archive(s.Policy, repository, commit, fetchInto)
 	})
-	return fetched, err
+	if err != nil {
+		return job.Fetched{}, err
+	}
+	return fetched, nil
 }
 
+// explain turns the failure of a download into a fault with a cause and advice. It returns any other error as it is.
 func (s *Store) explain(ref workflow.Reference, err error) error {
 	fault := &result.Fault{Cause: result.CauseNetwork, Message: fmt.Sprintf("Cannot fetch %s: %v", ref, err)}
 	_, down := errors.AsType[*download.Unreachable](err)

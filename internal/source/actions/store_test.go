@@ -17,15 +17,15 @@ import (
 
 // bed is an origin on which every repository has the tag v1, and a folder for stores.
 type bed struct {
-	*testing.T
+	t      *testing.T
 	config Config
 	// version numbers the commit that v1 is at.
 	version atomic.Int32
 }
 
-// newBed lets fault answer a request first.
+// newBed starts the origin. Each request goes to fault first, which reports whether it has answered.
 func newBed(t *testing.T, fault func(b *bed, w http.ResponseWriter, path string) bool) *bed {
-	b := &bed{T: t}
+	b := &bed{t: t}
 	tarball := testenv.Tarball(t, "top/action.yml", "")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -50,19 +50,21 @@ func commit(version int32) string { return fmt.Sprintf("%040d", version) }
 
 func (b *bed) open() *Store {
 	s := New(b.config)
-	b.Cleanup(s.Close)
+	b.t.Cleanup(s.Close)
 	return s
 }
 
 func (b *bed) fetch(s *Store, repository string) (job.Fetched, error) {
-	return s.Fetch(b.Context(), workflow.Reference{Place: workflow.InRepository, Repository: repository, Ref: "v1"})
+	ref := workflow.Reference{Place: workflow.InRepository, Repository: repository, Ref: "v1"}
+	return s.Fetch(b.t.Context(), ref)
 }
 
 func (b *bed) expect(s *Store, repository string, version int32, notice string) {
-	b.Helper()
+	b.t.Helper()
 	got, err := b.fetch(s, repository)
-	if err != nil || got.Commit != commit(version) || !strings.Contains(got.Notice, notice) || notice == "" && got.Notice != "" {
-		b.Errorf("%s: %+v, %v", repository, got, err)
+	noticeFits := strings.Contains(got.Notice, notice) && (notice != "" || got.Notice == "")
+	if err != nil || got.Commit != commit(version) || !noticeFits {
+		b.t.Errorf("%s: %+v, %v", repository, got, err)
 	}
 }
 
@@ -110,7 +112,8 @@ func TestARateLimitedAPIGivesWayToTheArchiveURL(t *testing.T) {
 	})
 	b.config.Origin.Token = "token"
 	b.expect(b.open(), "a/public", 0, "")
-	if _, err := b.fetch(b.open(), "a/private"); err == nil || !strings.Contains(err.Error(), "rate limited for longer than 1m0s") {
+	_, err := b.fetch(b.open(), "a/private")
+	if err == nil || !strings.Contains(err.Error(), "rate limited for longer than 1m0s") {
 		t.Error(err)
 	}
 }

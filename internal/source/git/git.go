@@ -2,7 +2,6 @@ package git
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +12,7 @@ import (
 	"time"
 )
 
-// IsGitOverride reports whether a variable points git at one repository, as in a hook.
+// IsGitOverride reports whether a variable points git at one repository, as git sets for its own hooks.
 // Left in place, it would make git in a workspace act on the user's own.
 func IsGitOverride(name string) bool {
 	switch name {
@@ -37,30 +36,57 @@ func gitWithInput(ctx context.Context, dir, input string, args ...string) (strin
 	return run(ctx, cmd)
 }
 
+// gitWithEnv is like git, with more variables for the command.
+func gitWithEnv(ctx context.Context, dir string, env []string, args ...string) (string, error) {
+	return run(ctx, command(ctx, dir, env, args...))
+}
+
+// command returns a git command that runs none of the user's hooks, takes no optional locks, and answers in English.
 func command(ctx context.Context, dir string, env []string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false", "-c", "core.hooksPath=" + os.DevNull}, args...)...)
-	cmd.Dir, cmd.WaitDelay = dir, time.Second // a helper that outlives git must not keep us waiting
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	settings := []string{"-c", "core.fsmonitor=false", "-c", "core.hooksPath=" + os.DevNull}
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return IsGitOverride(name)
 	})
-	cmd.Env = append(append(cmd.Env, "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0"), env...)
+	cmd := exec.CommandContext(ctx, "git", slices.Concat(settings, args)...)
+	cmd.Dir = dir
+	cmd.Env = slices.Concat(inherited, []string{"LC_ALL=C", "GIT_OPTIONAL_LOCKS=0"}, env)
+	cmd.WaitDelay = time.Second // A helper that outlives git must not keep us waiting.
 	return cmd
 }
 
+// run returns a command's output, less the last newline. Its error holds what git has written to standard error.
 func run(ctx context.Context, cmd *exec.Cmd) (string, error) {
 	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		verb := cmd.Args[1:]
-		for verb[0] == "-c" {
-			verb = verb[2:]
-		}
-		err = cmp.Or(context.Cause(ctx), fmt.Errorf("git %s: %s", verb[0], bytes.TrimSpace(exit.Stderr)))
-	} else if errors.Is(err, exec.ErrWaitDelay) { // as with ssh's shared connections
-		err = nil
+	// ErrWaitDelay only says that a helper has outlived git, as one of ssh's shared connections does.
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return strings.TrimSuffix(string(out), "\n"), nil
 	}
-	return strings.TrimSuffix(string(out), "\n"), err
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	if !exited {
+		return "", err
+	}
+	if cause := context.Cause(ctx); cause != nil {
+		return "", cause
+	}
+	return "", fmt.Errorf("git %s: %s", verbOf(cmd), bytes.TrimSpace(exit.Stderr))
 }
+
+// verbOf returns a command's first argument after its -c settings.
+func verbOf(cmd *exec.Cmd) string {
+	args := cmd.Args[1:]
+	for args[0] == "-c" {
+		args = args[2:]
+	}
+	return args[0]
+}
+
+// How the modes begin that git lists for its kinds of entry.
+const (
+	modeFile      = "100"
+	modeLink      = "120000"
+	modeSubmodule = "160000"
+)
 
 // splitNul splits the output of a command run with -z.
 func splitNul(out string) []string {

@@ -12,8 +12,11 @@ import (
 	"strings"
 )
 
-// writeGitDir makes dir/.git: the repository's branches and tags, over its objects,
-// which git reads as an alternate and so never changes.
+// alternatesFile, in a git folder, names the folders that objects are borrowed from.
+const alternatesFile = "objects/info/alternates"
+
+// writeGitDir makes dir/.git, with the repository's branches and tags. It borrows the
+// repository's objects, which git reads as an alternate and so never changes.
 func (r *Repository) writeGitDir(dir string) error {
 	head := r.Head.ID
 	if r.onBranch {
@@ -21,25 +24,35 @@ func (r *Repository) writeGitDir(dir string) error {
 	}
 	files := map[string]string{"HEAD": head + "\n", "config": r.gitConfig(), "packed-refs": r.packedRefs()}
 	if r.gitDir != "" {
-		files["objects/info/alternates"] = filepath.Join(r.commonDir, "objects") + "\n"
+		files[alternatesFile] = filepath.Join(r.commonDir, "objects") + "\n"
 		if shallow, err := os.ReadFile(filepath.Join(r.commonDir, "shallow")); err == nil {
 			files["shallow"] = string(shallow)
 		}
 	}
+
 	gitDir := filepath.Join(dir, ".git")
-	err := cmp.Or(os.MkdirAll(filepath.Join(gitDir, "objects", "info"), 0o777), os.MkdirAll(filepath.Join(gitDir, "refs"), 0o777))
-	if _, err := os.Lstat(filepath.Join(dir, ".GIT")); err == nil { // as git init finds out
+	for _, folder := range []string{"objects/info", "refs"} {
+		if err := os.MkdirAll(filepath.Join(gitDir, folder), 0o777); err != nil {
+			return err
+		}
+	}
+	// This is how git init finds out that a file system ignores case.
+	if _, err := os.Lstat(filepath.Join(dir, ".GIT")); err == nil {
 		files["config"] += "[core]\n\tignorecase = true\n"
 	}
 	for name, content := range files {
-		err = cmp.Or(err, os.WriteFile(filepath.Join(gitDir, name), []byte(content), 0o666))
+		if err := os.WriteFile(filepath.Join(gitDir, name), []byte(content), 0o666); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
+// gitConfig returns the text of a checkout's .git/config.
 func (r *Repository) gitConfig() string {
-	// The two stat settings keep the index valid in a copy, which has other inodes.
-	config := fmt.Sprintf("[core]\n\tbare = false\n\tfilemode = %t\n\tcheckStat = minimal\n\ttrustctime = false\n", runtime.GOOS != "windows")
+	config := fmt.Sprintf("[core]\n\tbare = false\n\tfilemode = %t\n", runtime.GOOS != "windows")
+	// These two settings keep the index valid in a copy, which has other inodes.
+	config += "\tcheckStat = minimal\n\ttrustctime = false\n"
 	if runtime.GOOS == "darwin" {
 		config += "\tprecomposeunicode = true\n"
 	}
@@ -54,10 +67,12 @@ func (r *Repository) gitConfig() string {
 	}
 	quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(cmp.Or(r.Remote, r.commonDir))
 	config += "[remote \"origin\"]\n\turl = \"" + quoted + "\"\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n"
-	if branch := strings.TrimPrefix(r.Ref, "refs/heads/"); r.onBranch && !strings.Contains(branch, `"`) && (r.Remote == "" || r.refs["refs/remotes/origin/"+branch] != "") {
+	branch := strings.TrimPrefix(r.Ref, "refs/heads/")
+	isOnOrigin := r.Remote == "" || r.refs["refs/remotes/origin/"+branch] != ""
+	if r.onBranch && isOnOrigin && !strings.Contains(branch, `"`) {
 		config = fmt.Sprintf("[branch \"%s\"]\n\tremote = origin\n\tmerge = \"%s\"\n", branch, r.Ref) + config
 	}
-	if r.Remote == "" { // the user's repository stands in for origin, to fetch from only
+	if r.Remote == "" { // The user's repository stands in for origin, but only to fetch from.
 		config += "\tpushurl = baton-does-not-push-to-your-checkout\n"
 	}
 	return config
@@ -74,11 +89,19 @@ func (r *Repository) narrowHistory(ctx context.Context, dir string) error {
 		return err
 	}
 	tops := slices.Compact(slices.Sorted(strings.FieldsSeq(trees)))
-	empty, emptyErr := git(ctx, dir, "mktree")
-	found, err := gitWithInput(ctx, r.Root, strings.Join(tops, ":"+r.prefix+"\n")+":"+r.prefix+"\n", "cat-file", "--batch-check=%(objectname)")
-	if err = cmp.Or(emptyErr, err); err != nil {
+	empty, err := git(ctx, dir, "mktree")
+	if err != nil {
 		return err
 	}
+	var wanted strings.Builder
+	for _, top := range tops {
+		fmt.Fprintf(&wanted, "%s:%s\n", top, r.prefix)
+	}
+	found, err := gitWithInput(ctx, r.Root, wanted.String(), "cat-file", "--batch-check=%(objectname)")
+	if err != nil {
+		return err
+	}
+
 	packed := r.packedRefs()
 	for i, subtree := range strings.SplitN(found, "\n", len(tops)) {
 		if strings.HasSuffix(subtree, " missing") {
@@ -91,6 +114,7 @@ func (r *Repository) narrowHistory(ctx context.Context, dir string) error {
 	return os.WriteFile(filepath.Join(dir, ".git", "packed-refs"), []byte(packed), 0o666)
 }
 
+// packedRefs returns the text of a checkout's .git/packed-refs.
 func (r *Repository) packedRefs() string {
 	refs := maps.Clone(r.refs)
 	for name, commit := range r.refs {

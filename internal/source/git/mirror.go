@@ -2,13 +2,13 @@ package git
 
 import (
 	"baton/internal/base/filelock"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -23,11 +23,23 @@ type Upstream struct {
 	Authorization string
 }
 
-// environ keeps the credentials off git's command line, and git from asking for any.
+// environ returns the variables for a git that contacts the upstream.
+// They keep the credentials off git's command line, and keep git from asking for any.
 func (u Upstream) environ() []string {
-	env := []string{"GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GIT_ALLOW_PROTOCOL=file:git:http:https:ssh", "GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120"}
+	env := []string{
+		"GIT_TERMINAL_PROMPT=0",
+		"SSH_ASKPASS_REQUIRE=never",
+		"GIT_ALLOW_PROTOCOL=file:git:http:https:ssh",
+		// A transfer is given up when it has stalled for two minutes.
+		"GIT_HTTP_LOW_SPEED_LIMIT=1",
+		"GIT_HTTP_LOW_SPEED_TIME=120",
+	}
 	if u.Authorization != "" {
-		env = append(env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http."+u.URL+".extraHeader", "GIT_CONFIG_VALUE_0=Authorization: "+u.Authorization)
+		env = append(env,
+			"GIT_CONFIG_COUNT=1",
+			"GIT_CONFIG_KEY_0=http."+u.URL+".extraHeader",
+			"GIT_CONFIG_VALUE_0=Authorization: "+u.Authorization,
+		)
 	}
 	if strings.HasPrefix(u.URL, "http://127.0.0.1:") {
 		env = append(env, "no_proxy=*")
@@ -37,17 +49,23 @@ func (u Upstream) environ() []string {
 
 // Refs asks for the commit of each branch and tag, and for the default branch, which an empty repository does not name.
 func (u Upstream) Refs(ctx context.Context) (refs map[string]string, defaultBranch string, err error) {
-	out, err := run(ctx, command(ctx, "", u.environ(), "ls-remote", "--symref", "--end-of-options", u.URL, "HEAD", "refs/heads/*", "refs/tags/*"))
+	args := []string{"ls-remote", "--symref", "--end-of-options", u.URL, "HEAD", "refs/heads/*", "refs/tags/*"}
+	out, err := gitWithEnv(ctx, "", u.environ(), args...)
+	if err != nil {
+		return nil, "", err
+	}
 	refs = map[string]string{}
 	for line := range strings.Lines(out) {
 		value, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
+		isBranchOrTag := strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/")
 		if branch, ok := strings.CutPrefix(value, "ref: refs/heads/"); ok && name == "HEAD" {
 			defaultBranch = branch
-		} else if (strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/")) && utf8.ValidString(name) {
-			refs[strings.TrimSuffix(name, "^{}")] = value // a tag's commit follows the tag
+		} else if isBranchOrTag && utf8.ValidString(name) {
+			// An annotated tag's line is followed by that of its commit, which replaces it.
+			refs[strings.TrimSuffix(name, "^{}")] = value
 		}
 	}
-	return refs, defaultBranch, err
+	return refs, defaultBranch, nil
 }
 
 // Lock keeps others from changing the mirror, until the result is closed.
@@ -71,17 +89,24 @@ func (m Mirror) Fetch(ctx context.Context, from Upstream, commits ...string) err
 		}
 	}
 	m.removeStaleLocks()
-	_, err = run(ctx, command(ctx, string(m), from.environ(), append([]string{
-		"-c", "gc.pruneExpire=never", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false", "-c", "core.fsync=all",
-		"fetch", "--quiet", "--prune", "--force", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--end-of-options", from.URL,
-		"refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*",
-	}, commits...)...))
+
+	settings := []string{
+		"-c", "gc.pruneExpire=never",
+		"-c", "gc.autoDetach=false",
+		"-c", "maintenance.autoDetach=false",
+		"-c", "core.fsync=all",
+	}
+	fetch := []string{
+		"fetch", "--quiet", "--prune", "--force", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules",
+		"--end-of-options", from.URL, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*",
+	}
+	_, err = gitWithEnv(ctx, string(m), from.environ(), slices.Concat(settings, fetch, commits)...)
 	return err
 }
 
-// removeStaleLocks clears what a git that was killed has left, and would fail every later fetch.
+// removeStaleLocks removes the locks that a killed git has left, which would fail every later fetch.
 func (m Mirror) removeStaleLocks() {
-	_ = os.Remove(filepath.Join(string(m), "packed-refs.lock")) // there is seldom one
+	_ = os.Remove(filepath.Join(string(m), "packed-refs.lock")) // There is seldom one.
 	_ = filepath.WalkDir(filepath.Join(string(m), "refs"), func(path string, _ os.DirEntry, err error) error {
 		if strings.HasSuffix(path, ".lock") {
 			return os.Remove(path)
@@ -92,20 +117,32 @@ func (m Mirror) removeStaleLocks() {
 
 // Refs returns the commit of each branch and tag.
 func (m Mirror) Refs(ctx context.Context) (map[string]string, error) {
-	out, err := git(ctx, string(m), "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/heads", "refs/tags")
+	// The third field is the commit of an annotated tag, and is empty for any other ref.
+	const format = "--format=%(refname) %(objectname) %(*objectname)"
+	out, err := git(ctx, string(m), "for-each-ref", format, "refs/heads", "refs/tags")
+	if err != nil {
+		return nil, err
+	}
 	refs := map[string]string{}
 	for line := range strings.Lines(out) {
-		fields := strings.Split(strings.TrimRight(line, " \n"), " ") // a name can hold any other kind of space
-		if utf8.ValidString(fields[0]) {                             // no payload could name any other
-			refs[fields[0]] = fields[len(fields)-1]
+		fields := strings.Split(strings.TrimRight(line, " \n"), " ") // A name can hold any other kind of space.
+		name := fields[0]
+		if utf8.ValidString(name) { // No payload could name any other ref.
+			refs[name] = fields[len(fields)-1]
 		}
 	}
-	return refs, err
+	return refs, nil
 }
+
+// The lengths of a whole commit id, in git's two object formats.
+const (
+	sha1Length   = 40
+	sha256Length = 64
+)
 
 // IsCommitID reports whether a name has the form of a whole id.
 func IsCommitID(name string) bool {
-	return (len(name) == 40 || len(name) == 64) && strings.Trim(name, "0123456789abcdef") == ""
+	return (len(name) == sha1Length || len(name) == sha256Length) && strings.Trim(name, "0123456789abcdef") == ""
 }
 
 // ErrNoCommit is the answer for a name that leads to no commit.
@@ -114,10 +151,13 @@ var ErrNoCommit = errors.New("there is no such commit")
 // Commit describes the commit that an id or a ref leads to.
 func (m Mirror) Commit(ctx context.Context, name string) (Commit, error) {
 	commits, err := m.log(ctx, "-1", "--ignore-missing", "--end-of-options", name+"^{commit}")
-	if len(commits) == 0 {
-		return Commit{}, cmp.Or(err, ErrNoCommit)
+	if err != nil {
+		return Commit{}, err
 	}
-	return commits[0], err
+	if len(commits) == 0 {
+		return Commit{}, ErrNoCommit
+	}
+	return commits[0], nil
 }
 
 // Pushed returns the last commits that lead to after and not to before, the oldest first.
@@ -125,15 +165,20 @@ func (m Mirror) Pushed(ctx context.Context, before, after string) ([]Commit, err
 	return m.log(ctx, "--max-count=20", "--reverse", "--ignore-missing", "--end-of-options", after, "^"+before)
 }
 
-func (m Mirror) log(ctx context.Context, args ...string) (commits []Commit, err error) {
-	out, err := git(ctx, string(m), append(append([]string{"log", "-z", "--no-show-signature", commitFormat}, args...), "--")...)
+func (m Mirror) log(ctx context.Context, selection ...string) ([]Commit, error) {
+	args := slices.Concat([]string{"log", "-z", "--no-show-signature", commitFormat}, selection, []string{"--"})
+	out, err := git(ctx, string(m), args...)
+	if err != nil {
+		return nil, err
+	}
+	var commits []Commit
 	for fields := strings.Split(out, "\x00"); len(fields) >= commitFields; fields = fields[commitFields:] {
 		commits = append(commits, commitOf(fields))
 	}
-	return commits, err
+	return commits, nil
 }
 
-// Contains reports whether one commit is among those that lead to another.
+// Contains reports whether ancestor is in the history of commit.
 func (m Mirror) Contains(ctx context.Context, commit, ancestor string) bool {
 	_, err := git(ctx, string(m), "merge-base", "--is-ancestor", ancestor, commit)
 	return err == nil
@@ -147,8 +192,9 @@ func (m Mirror) Has(ctx context.Context, id string) bool {
 
 // Merges reports whether a commit is head, or a merge of head into another.
 func (m Mirror) Merges(ctx context.Context, commit, head string) bool {
-	second, _ := git(ctx, string(m), "rev-parse", "--verify", "--end-of-options", commit+"^2") // one that is no merge has none
-	return commit == head || second == head
+	// A commit that is no merge has no second parent, and git then fails.
+	secondParent, _ := git(ctx, string(m), "rev-parse", "--verify", "--end-of-options", commit+"^2")
+	return commit == head || secondParent == head
 }
 
 // ChangedFiles lists the differences in a range of git diff. It reports false when they cannot be told.
@@ -157,7 +203,8 @@ func (m Mirror) ChangedFiles(ctx context.Context, commits string) ([]string, boo
 	return splitNul(out), err == nil
 }
 
-// Serve answers a request of git's smart HTTP protocol, or without one lists the refs. Protocol is the request's Git-Protocol.
+// Serve answers a request of git's smart HTTP protocol, or lists the refs if request is nil.
+// The protocol is the request's Git-Protocol.
 func (m Mirror) Serve(ctx context.Context, protocol string, request io.Reader, answer io.Writer) error {
 	args := []string{"-c", "uploadpack.allowAnySHA1InWant=true", "upload-pack", "--stateless-rpc", "."}
 	if request == nil {
@@ -188,14 +235,18 @@ func (m Mirror) At(ctx context.Context, ref, commit, origin string) (*Repository
 		refs:         map[string]string{},
 	}
 	out, err := git(ctx, string(m), "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+	if err != nil {
+		return nil, err
+	}
 	for line := range strings.Lines(out) {
 		name, id, _ := strings.Cut(strings.TrimSpace(line), " ")
 		r.refs[strings.Replace(name, "refs/heads/", "refs/remotes/origin/", 1)] = id
 	}
 	if branch, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
-		r.refs[ref], r.refs["refs/remotes/origin/"+branch] = commit, commit
+		r.refs[ref] = commit
+		r.refs["refs/remotes/origin/"+branch] = commit
 	}
-	return r, err
+	return r, nil
 }
 
 // Exists reports whether the mirror has been created.

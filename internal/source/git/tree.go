@@ -5,7 +5,6 @@ import (
 	"baton/internal/base/textfile"
 	"baton/internal/workflow/schema"
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,41 +16,65 @@ import (
 // Read returns the text of the files that a commit has at the given paths, or directly in those that end in a slash.
 // Of a file that is too large for a workflow, it returns enough to tell that.
 func (m Mirror) Read(ctx context.Context, commit string, paths ...string) (map[string]string, error) {
-	listing, err := git(ctx, string(m), append([]string{"--literal-pathspecs", "ls-tree", "-z", commit, "--"}, paths...)...)
+	args := append([]string{"--literal-pathspecs", "ls-tree", "-z", commit, "--"}, paths...)
+	listing, err := git(ctx, string(m), args...)
+	if err != nil {
+		return nil, err
+	}
 	var names, ids []string
 	for _, entry := range splitNul(listing) {
-		if facts, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(facts, "100") { // a regular file
+		facts, name, _ := strings.Cut(entry, "\t") // The facts are the mode, the type and the object's id.
+		if strings.HasPrefix(facts, modeFile) {
 			names = append(names, name)
 			ids = append(ids, strings.Fields(facts)[2])
 		}
 	}
-	if err != nil || names == nil {
-		return nil, err
+	if names == nil {
+		return nil, nil
 	}
+
 	cmd := command(ctx, string(m), nil, "cat-file", "--batch=%(objectsize)")
 	cmd.Stdin = strings.NewReader(strings.Join(ids, "\n") + "\n")
 	out, err := cmd.StdoutPipe()
-	if err = cmp.Or(err, cmd.Start()); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	files, err := readBatch(bufio.NewReader(out), names)
+	if err != nil {
+		return nil, errors.Join(err, cmd.Wait())
+	}
+	if err := cmd.Wait(); err != nil {
+		return nil, fmt.Errorf("git cat-file: %w", err)
+	}
+	return files, nil
+}
+
+// readBatch reads an object for each name from the output of git cat-file: a line with its size, its content, and a newline.
+func readBatch(batch *bufio.Reader, names []string) (map[string]string, error) {
 	files := map[string]string{}
-	contents := bufio.NewReader(out)
 	for _, name := range names {
 		var size int64
-		if _, err = fmt.Fscanln(contents, &size); err != nil {
-			break
+		if _, err := fmt.Fscanln(batch, &size); err != nil {
+			return nil, fmt.Errorf("read the size of %s from git: %w", name, err)
 		}
-		content := io.LimitReader(contents, size)
-		files[name], _ = textfile.Prefix(content, schema.ReadLimit) // a pipe that fails also fails what follows
+		// If the pipe fails in the content, it fails again at the newline, where the error is checked.
+		content := io.LimitReader(batch, size)
+		files[name], _ = textfile.Prefix(content, schema.ReadLimit)
 		_, _ = io.Copy(io.Discard, content)
-		_, err = contents.ReadByte()
+		if _, err := batch.ReadByte(); err != nil {
+			return nil, fmt.Errorf("read %s from git: %w", name, err)
+		}
 	}
-	return files, errors.Join(err, cmd.Wait())
+	return files, nil
 }
 
 // Export writes a commit's files into dir, by way of an empty scratch file.
 func (m Mirror) Export(ctx context.Context, commit, dir string, scratch *os.File, limits archive.Limits) error {
-	if _, err := git(ctx, string(m), "archive", "--format=tar.gz", "--prefix=top/", "--output="+scratch.Name(), commit); err != nil {
+	_, err := git(ctx, string(m), "archive", "--format=tar.gz", "--prefix=top/", "--output="+scratch.Name(), commit)
+	if err != nil {
 		return err
 	}
 	return archive.UnpackTarGz(scratch, dir, limits)

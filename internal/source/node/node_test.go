@@ -43,15 +43,18 @@ func mirror(t *testing.T, honest bool) *httptest.Server {
 	return server
 }
 
-func install(t *testing.T, versions ...string) (programs []string) {
+// install makes PATH hold a Node of each version and nothing else. It returns their paths.
+func install(t *testing.T, versions ...string) []string {
 	t.Helper()
-	var folders []string
+	var folders, programs []string
 	for _, version := range versions {
-		folders = append(folders, t.TempDir())
-		programs = append(programs, filepath.Join(folders[len(folders)-1], "node"))
-		if err := os.WriteFile(programs[len(programs)-1], []byte(saying(version)), 0o755); err != nil {
+		folder := t.TempDir()
+		program := filepath.Join(folder, "node")
+		if err := os.WriteFile(program, []byte(saying(version)), 0o755); err != nil {
 			t.Fatal(err)
 		}
+		folders = append(folders, folder)
+		programs = append(programs, program)
 	}
 	t.Setenv("PATH", strings.Join(folders, ":"))
 	return programs
@@ -75,8 +78,9 @@ func TestADownloadIsKeptInTheToolCache(t *testing.T) {
 	install(t, "20.0.0")
 	toolCache := t.TempDir()
 	server := mirror(t, true)
+	want := job.Program{Path: filepath.Join(toolCache, "node/24.1.2", arch(), "bin/node")}
 	for range 2 {
-		if got, err := find(t, toolCache, server.URL); got != (job.Program{Path: filepath.Join(toolCache, "node/24.1.2", arch(), "bin/node")}) || err != nil {
+		if got, err := find(t, toolCache, server.URL); got != want || err != nil {
 			t.Error(got, err)
 		}
 		server.Close()
@@ -87,18 +91,23 @@ func TestAWrongChecksumFallsBackOnTheNewestPresent(t *testing.T) {
 	programs := install(t, "18.20.0", "22.1.0", "20.9.0")
 	toolCache := t.TempDir()
 	got, err := find(t, toolCache, mirror(t, false).URL)
-	if got.Path != programs[1] || !strings.Contains(got.Notice, "ran on Node 22.1.0: the archive does not match its checksum") || err != nil {
+	const notice = "ran on Node 22.1.0: the archive does not match its checksum"
+	if got.Path != programs[1] || !strings.Contains(got.Notice, notice) || err != nil {
 		t.Error(got, err)
 	}
 	install(t)
-	if _, err := find(t, toolCache, mirror(t, false).URL); err == nil || !strings.Contains(err.Error(), "Node 24 is not on this machine") {
+	_, err = find(t, toolCache, mirror(t, false).URL)
+	if err == nil || !strings.Contains(err.Error(), "Node 24 is not on this machine") {
 		t.Error(err)
 	}
 }
 
 func TestAHalfWrittenFolderIsReplaced(t *testing.T) {
 	install(t)
-	for _, files := range []map[string]string{{arch() + "/bin/node": "cut sh"}, {arch() + "/README": "", arch() + ".complete": ""}} {
+	for _, files := range []map[string]string{
+		{arch() + "/bin/node": "cut sh"},
+		{arch() + "/README": "", arch() + ".complete": ""},
+	} {
 		toolCache := t.TempDir()
 		testenv.WriteFiles(t, filepath.Join(toolCache, "node/24.1.2"), files)
 		got, err := find(t, toolCache, mirror(t, true).URL)

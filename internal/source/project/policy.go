@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 )
 
-// MisnamedPolicy is a file that would be ignored, if ErrMisnamedPolicy did not say so.
+// MisnamedPolicy is the likely misspelling of policy.File. Baton reports such a file, rather than ignore it.
 const MisnamedPolicy = ".github/baton.yaml"
 
-// ErrMisnamedPolicy is for a repository that has MisnamedPolicy in place of the right file.
+// ErrMisnamedPolicy returns the error for a repository that has MisnamedPolicy in place of the right file.
 func ErrMisnamedPolicy() error {
 	return schema.Problems{{
 		Pos:     schema.Pos{File: MisnamedPolicy, Line: 1, Col: 1},
@@ -29,7 +29,8 @@ func (p *Project) Policy() (policy.Policy, error) {
 			return policy.Policy{}, ErrMisnamedPolicy()
 		}
 		return policy.Policy{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return policy.Policy{}, err
 	}
 	return policy.Parse(policy.File, text)

@@ -7,7 +7,6 @@ import (
 	"baton/internal/workflow"
 	"baton/internal/workflow/schema"
 	"baton/internal/workflow/trigger"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,9 +30,10 @@ type Project struct {
 // higher than the top of a git repository. If there is none, it is dir.
 func Find(dir string) (*Project, error) {
 	dir, err := filepath.Abs(dir)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil, err
 	}
+	dir, err = filepath.EvalSymlinks(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func isDir(path string) bool {
 // WorkflowFiles lists the workflows in a folder.
 func WorkflowFiles(dir string) []string {
 	var files []string
-	entries, _ := os.ReadDir(dir) // callers say what was not found
+	entries, _ := os.ReadDir(dir) // Callers say what was not found.
 	for _, entry := range entries {
 		if workflow.IsWorkflowFile(entry.Name()) && !entry.IsDir() {
 			files = append(files, filepath.Join(dir, entry.Name()))
@@ -82,23 +82,33 @@ func ReadCalled(dir, commit string, target workflow.Reference) (workflow.File, e
 	file, err := os.OpenInRoot(dir, filepath.FromSlash(target.Path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return workflow.File{}, errors.New("there is no such file")
-	} else if err != nil {
+	}
+	if err != nil {
 		return workflow.File{}, err
 	}
 	defer file.Close()
 	text, err := textfile.Prefix(file, schema.ReadLimit)
-	return workflow.File{Text: text, Commit: commit}, err
+	if err != nil {
+		return workflow.File{}, err
+	}
+	return workflow.File{Text: text, Commit: commit}, nil
 }
 
-// Name is what positions call a file: its path from the root.
+// Name returns what positions call a file: its path from the root. If that cannot be told, it returns file as it is.
 func (p *Project) Name(file string) string {
 	absolute, err := filepath.Abs(file)
-	if dir, linkErr := filepath.EvalSymlinks(filepath.Dir(absolute)); err == nil && linkErr == nil {
-		if name, err := filepath.Rel(p.Root, filepath.Join(dir, filepath.Base(absolute))); err == nil {
-			return filepath.ToSlash(name)
-		}
+	if err != nil {
+		return file
 	}
-	return file
+	dir, err := filepath.EvalSymlinks(filepath.Dir(absolute))
+	if err != nil {
+		return file
+	}
+	name, err := filepath.Rel(p.Root, filepath.Join(dir, filepath.Base(absolute)))
+	if err != nil {
+		return file
+	}
+	return filepath.ToSlash(name)
 }
 
 // Load parses a workflow file with those that it calls, and refuses what GitHub would.
@@ -136,9 +146,16 @@ func (p *Project) read(target workflow.Reference) (workflow.File, error) {
 	}
 	text, err := ReadFile(filepath.Join(p.Root, target.Path))
 	if errors.Is(err, fs.ErrNotExist) {
-		return workflow.File{}, errors.New(strings.TrimSuffix("there is no such file; "+p.Suggest(target.Path), "; "))
+		message := "there is no such file"
+		if hint := p.Suggest(target.Path); hint != "" {
+			message += "; " + hint
+		}
+		return workflow.File{}, errors.New(message)
 	}
-	return workflow.File{Text: text}, err
+	if err != nil {
+		return workflow.File{}, err
+	}
+	return workflow.File{Text: text}, nil
 }
 
 // Suggest returns a hint that names the workflow file closest to a missing one, or "".
@@ -152,14 +169,26 @@ func (p *Project) Suggest(missing string) string {
 
 // Locate returns a position with a path that can be opened from the current folder.
 func (p *Project) Locate(pos schema.Pos) schema.Pos {
-	if strings.Contains(pos.File, ".yml@") || strings.Contains(pos.File, ".yaml@") || filepath.IsAbs(pos.File) {
-		return pos // in another repository
-	}
-	pos.File = filepath.Join(p.Root, pos.File)
-	here, err := os.Getwd()
-	here, linkErr := filepath.EvalSymlinks(here)
-	if near, relErr := filepath.Rel(here, pos.File); cmp.Or(err, linkErr, relErr) == nil && len(near) < len(pos.File) {
-		pos.File = near
+	inAnotherRepository := strings.Contains(pos.File, ".yml@") || strings.Contains(pos.File, ".yaml@")
+	if !inAnotherRepository && !filepath.IsAbs(pos.File) {
+		pos.File = shortestPath(filepath.Join(p.Root, pos.File))
 	}
 	return pos
+}
+
+// shortestPath returns an absolute path as seen from the current folder, if that is shorter.
+func shortestPath(absolute string) string {
+	here, err := os.Getwd()
+	if err != nil {
+		return absolute
+	}
+	here, err = filepath.EvalSymlinks(here)
+	if err != nil {
+		return absolute
+	}
+	relative, err := filepath.Rel(here, absolute)
+	if err != nil || len(relative) >= len(absolute) {
+		return absolute
+	}
+	return relative
 }
