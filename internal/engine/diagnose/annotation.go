@@ -3,7 +3,7 @@ package diagnose
 import "baton/internal/engine/diagnose/rank"
 
 // annotation returns the first line that the step marked as an error and that can be its reason, or -1.
-// One that the last pass printed too counts only if nothing new looks like an error.
+// A line that the last pass printed too counts only if no new line looks like an error.
 func (r *reading) annotation() int {
 	old := -1
 	for _, i := range r.annotated {
@@ -22,6 +22,7 @@ func (r *reading) annotation() int {
 			old = i
 		}
 	}
+
 	isNewAlarm := func(c *rank.Candidate) bool { return c.Alarms() && !c.InLastPass }
 	if old < 0 || r.bestOf(0, len(r.lines), isNewAlarm) >= 0 {
 		return -1

@@ -37,7 +37,7 @@ func (l *ComparedLog) Write(p []byte) (int, error) {
 	return l.diagnosis.Write(p)
 }
 
-// BeginStep is for a log that comes in one piece for each step.
+// BeginStep starts the next step of a log that comes in one piece for each step.
 func (l *ComparedLog) BeginStep(name string) {
 	if l.facts != nil {
 		_ = l.pending.Flush() // Neither reader fails.

@@ -6,7 +6,8 @@ import (
 	"slices"
 )
 
-// originsOf finds the jobs that failed only because others had. It maps the position of each to those of the jobs that failed first.
+// originsOf finds the jobs that failed only because others had.
+// It maps the position of each such job to the positions of the jobs that failed first.
 func originsOf(jobs []report.Job) map[int][]int {
 	direct := map[int][]int{}
 	for i, job := range jobs {
@@ -49,7 +50,8 @@ func firstFailures(jobs []report.Job, direct map[int][]int, start int) []int {
 	return cancelled
 }
 
-// causesOf returns the positions of the broken jobs for whose sake a job has failed. It returns none if the job has a reason of its own.
+// causesOf returns the positions of the broken jobs because of which a job has failed.
+// It returns none if the job has a reason of its own.
 func causesOf(jobs []report.Job, job report.Job) []int {
 	fault := job.Fault
 	switch {
@@ -69,7 +71,8 @@ func causesOf(jobs []report.Job, job report.Job) []int {
 	return nil
 }
 
-// isVerdict reports whether a step or an expression that only looks at other jobs has ended as it was meant to, and was not itself broken.
+// isVerdict reports whether a step or an expression that only looks at other jobs has ended as it was meant to,
+// and was not itself broken.
 func isVerdict(fault *result.Fault) bool {
 	if fault.ExitCode == nil {
 		return fault.Cause == result.CauseConfig

@@ -9,11 +9,13 @@ import (
 	"testing"
 )
 
-func TestEachSignMatchesItsExample(t *testing.T) {
-	for _, sign := range slices.Concat(resultScripts, verdictsOnJobs, resultLines, gateNames, missingArtifact, brokenScript, refusedTokens) {
-		if sign.reason == "" || !sign.pattern().MatchString(sign.example) {
-			t.Errorf("%s does not match %q, or has no reason", sign.pattern(), sign.example)
-		}
+func TestEachPatternMatchesItsExample(t *testing.T) {
+	err := slices.Concat(
+		resultScripts, verdictsOnJobs, resultLines, gateNames, missingArtifact, brokenScript, complaints, aboutJobs,
+		refusedTokens, variableLines, hookExits, runnerExits, oldNodeWarnings, retryWarnings,
+	).Check()
+	if err != nil {
+		t.Error(err)
 	}
 }
 
@@ -73,15 +75,18 @@ func TestAGateIsFoldedUnderWhatFailedFirst(t *testing.T) {
 		jobs []report.Job
 		want string
 	}{
-		"before its need":     {[]report.Job{gateOn("g", "A"), failedJob("a")}, "[a] [g]"},
-		"only what it needs":  {[]report.Job{failedJob("a"), failedJob("ab"), gateOn("g", "a")}, "[a] [g]; [ab] []"},
-		"on two failures":     {[]report.Job{failedJob("a"), failedJob("b"), gateOn("g", "a", "b")}, "[a] [g]; [b] [g]"},
-		"on a gate":           {[]report.Job{gateOn("h", "g"), gateOn("g", "a"), failedJob("a")}, "[a] [h g]"},
-		"on a skipped job":    {[]report.Job{failedJob("a"), skippedJob("b", "a"), gateOn("g", "b")}, "[a] [g]"},
-		"on fail-fast":        {[]report.Job{cancelledJob("a[0]"), failedJob("a[1]"), gateOn("g", "a")}, "[a[0]] []; [a[1]] [g]"},
-		"on a cancellation":   {[]report.Job{cancelledJob("a"), gateOn("g", "a")}, "[a] [g]"},
-		"after a call":        {[]report.Job{failedJob("c[1]/a"), gateOn("g", "c")}, "[c[1]/a] [g]"},
-		"in one call of two":  {[]report.Job{failedJob("c[0]/a"), failedJob("c[1]/a"), gateOn("c[1]/g", "c/a")}, "[c[0]/a] []; [c[1]/a] [c[1]/g]"},
+		"before its need":    {[]report.Job{gateOn("g", "A"), failedJob("a")}, "[a] [g]"},
+		"only what it needs": {[]report.Job{failedJob("a"), failedJob("ab"), gateOn("g", "a")}, "[a] [g]; [ab] []"},
+		"on two failures":    {[]report.Job{failedJob("a"), failedJob("b"), gateOn("g", "a", "b")}, "[a] [g]; [b] [g]"},
+		"on a gate":          {[]report.Job{gateOn("h", "g"), gateOn("g", "a"), failedJob("a")}, "[a] [h g]"},
+		"on a skipped job":   {[]report.Job{failedJob("a"), skippedJob("b", "a"), gateOn("g", "b")}, "[a] [g]"},
+		"on fail-fast":       {[]report.Job{cancelledJob("a[0]"), failedJob("a[1]"), gateOn("g", "a")}, "[a[0]] []; [a[1]] [g]"},
+		"on a cancellation":  {[]report.Job{cancelledJob("a"), gateOn("g", "a")}, "[a] [g]"},
+		"after a call":       {[]report.Job{failedJob("c[1]/a"), gateOn("g", "c")}, "[c[1]/a] [g]"},
+		"in one call of two": {
+			[]report.Job{failedJob("c[0]/a"), failedJob("c[1]/a"), gateOn("c[1]/g", "c/a")},
+			"[c[0]/a] []; [c[1]/a] [c[1]/g]",
+		},
 		"nothing had failed":  {[]report.Job{skippedJob("a"), failedJob("b"), gateOn("g", "a")}, "[b] []; [g] []"},
 		"on a tolerated job":  {[]report.Job{tolerated, gateOn("g", "a")}, "[g] []"},
 		"in another workflow": {[]report.Job{elsewhere, gateOn("g", "a")}, "[a] []; [g] []"},
@@ -160,7 +165,10 @@ func TestAGateIsKnownByItsTextWhereNoWorkflowIs(t *testing.T) {
 		{logged("e2e", "Run exit 1"), neither},
 		{logged("e2e", "Train", "status: failure"), neither},
 		{logged("ci-gate", "Check", "the label is missing"), neither},
-		{logged("train", "Submit", "job 812: the loss is NaN", "One or more training jobs failed"), "[lint] []; [test (1)] []; [%s] []"},
+		{
+			logged("train", "Submit", "job 812: the loss is NaN", "One or more training jobs failed"),
+			"[lint] []; [test (1)] []; [%s] []",
+		},
 		{logged("ci-gate", "Check", "coverage is below 80", "Quality gate status: failure"), neither},
 		{logged("e2e", "Submit", "One or more jobs failed", "fatal: the cluster is down"), neither},
 	} {

@@ -6,7 +6,6 @@ import (
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,32 +14,15 @@ import (
 // Findings groups the jobs that failed alike, the most important first and cancellations last.
 // A job that failed only because another had is named among the consequences of that one's finding.
 func Findings(jobs []report.Job) []report.Finding {
-	var groups [][]int
-	origins := originsOf(jobs)
-	positions := map[likeness]int{}
-	families := map[string][]int{}
-	for i, job := range jobs {
-		if !isBroken(job) || origins[i] != nil {
-			continue
-		}
-		key := likenessOf(job.Fault)
-		if _, seen := positions[key]; !seen {
-			positions[key] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[positions[key]] = append(groups[positions[key]], i)
-	}
-	for i, job := range jobs {
-		if len(groups) > 0 {
-			families[familyOf(job)] = append(families[familyOf(job)], i)
-		}
-	}
-	var parts [][]int
-	for _, group := range groups {
-		parts = append(parts, partition(group, jobs)...)
-	}
 	findings := []report.Finding{}
-	for _, group := range parts {
+	origins := originsOf(jobs)
+	groups := groupAlike(jobs, origins)
+	if len(groups) == 0 {
+		return findings
+	}
+
+	families := familiesOf(jobs)
+	for _, group := range groups {
 		finding := findingOf(jobs[group[0]])
 		for _, i := range group {
 			join(&finding, jobs[i])
@@ -52,12 +34,15 @@ func Findings(jobs []report.Job) []report.Finding {
 		finding.Summary = summarise(jobs[group[0]].Fault, finding)
 		findings = append(findings, redacted(finding))
 	}
+
+	// Within one urgency, "certain" sorts before "likely".
 	slices.SortStableFunc(findings, func(a, b report.Finding) int {
 		return cmp.Or(urgency(a.Cause)-urgency(b.Cause), strings.Compare(string(a.Confidence), string(b.Confidence)))
 	})
 	return findings
 }
 
+// findingOf starts a finding with what it takes from its first job.
 func findingOf(job report.Job) report.Finding {
 	fault := job.Fault
 	finding := report.Finding{Cause: fault.Cause, Confidence: report.Certain, Signature: fault.Signature}
@@ -67,6 +52,7 @@ func findingOf(job report.Job) report.Finding {
 	if fault.Cause == result.CauseCancelled {
 		return finding
 	}
+
 	finding.Step = fault.Step
 	finding.Location = fault.Location
 	finding.ExitCode = fault.ExitCode
@@ -81,24 +67,26 @@ func findingOf(job report.Job) report.Finding {
 	return finding
 }
 
+// join adds a job and its failed tests to a finding, and keeps only the matrix values that the job shares.
 func join(finding *report.Finding, job report.Job) {
 	matrix := Flatten(job.Matrix)
 	maps.DeleteFunc(finding.Common, func(key, value string) bool { return matrix[key] != value })
+
 	for _, test := range job.Fault.Tests {
-		if len(finding.Tests) < maxTests && !slices.ContainsFunc(finding.Tests, func(known result.Problem) bool {
-			return known.Name == test.Name
-		}) {
-			if finding.Jobs != nil {
-				test.LogLine = 0 // which is of another log
-			}
-			finding.Tests = append(finding.Tests, test)
+		isKnown := slices.ContainsFunc(finding.Tests, func(known result.Problem) bool { return known.Name == test.Name })
+		if isKnown || len(finding.Tests) >= maxTests {
+			continue
 		}
+		if finding.Jobs != nil {
+			test.LogLine = 0 // The finding points at its first job's log, and this line is in another.
+		}
+		finding.Tests = append(finding.Tests, test)
 	}
 	finding.Jobs = append(finding.Jobs, job.Name)
 	finding.TestCount = max(finding.TestCount, job.Fault.TestCount, len(finding.Tests))
 }
 
-// Redacted is for findings that were stored, and may be from a Baton that did not redact them.
+// Redacted redacts findings that were stored, which may be from a version of Baton that did not redact them.
 func Redacted(findings []report.Finding) []report.Finding {
 	all := []report.Finding{}
 	for _, finding := range findings {
@@ -107,7 +95,7 @@ func Redacted(findings []report.Finding) []report.Finding {
 	return all
 }
 
-// redacted covers all of a finding that a job could have written.
+// redacted redacts each text of a finding that a job could have written.
 func redacted(f report.Finding) report.Finding {
 	texts := []*string{&f.Summary, &f.Step}
 	for _, problems := range [][]result.Problem{f.Tests, f.Errors} {
@@ -138,43 +126,4 @@ func urgency(cause result.Cause) int {
 	default:
 		return 1
 	}
-}
-
-// Notices lists what did not fail a job, each thing once.
-func Notices(jobs []report.Job) []report.Notice {
-	notices := []report.Notice{}
-	positions := map[string]int{}
-	for _, job := range jobs {
-		summaries := slices.Clip(job.Notices)
-		if job.Tolerated {
-			summaries = append(summaries, fmt.Sprintf("The job failed, and its continue-on-error tolerated that: %s", job.Fault.Message))
-		}
-		for _, summary := range summaries {
-			i, seen := positions[summary]
-			if !seen {
-				i = len(notices)
-				positions[summary] = len(notices)
-				notices = append(notices, report.Notice{Summary: Redact(summary)})
-			}
-			notices[i].Jobs = append(notices[i].Jobs, job.Name)
-		}
-	}
-	if notice := oldNode(jobs); notice.Jobs != nil {
-		notices = append(notices, notice)
-	}
-	return notices
-}
-
-// oldNode is the run's one notice about the actions that ask for a retired Node.
-func oldNode(jobs []report.Job) (notice report.Notice) {
-	var actions []string
-	for _, job := range jobs {
-		if job.OldNodeActions != nil {
-			actions = append(actions, job.OldNodeActions...)
-			notice.Jobs = append(notice.Jobs, job.Name)
-		}
-	}
-	slices.Sort(actions)
-	notice.Summary = "Node 20 and older are deprecated, and GitHub runs their actions on Node 24. Look for newer versions of: " + strings.Join(slices.Compact(actions), ", ")
-	return notice
 }

@@ -7,13 +7,13 @@ import (
 	"slices"
 )
 
-// These bound the lines that a fault shows: in all, of its best line's block, of each error, of each test, and of a step's end.
+// These bound the lines that a fault shows.
 const (
-	evidenceLines = 12
-	blockLines    = 6
-	errorLines    = 4
-	testLines     = 3
-	endLines      = 10
+	evidenceLines = 12 // in all
+	blockLines    = 6  // of the best line's block
+	errorLines    = 4  // of each error
+	testLines     = 3  // of each test
+	endLines      = 10 // of a step's end
 )
 
 // A line that is not the best is shown if its score is within runnerUpMargin of the best, and few others of its block are.
@@ -24,7 +24,7 @@ const (
 
 // show makes a line and its block the evidence. The line comes first, and other telling lines come last.
 func (r *reading) show(fault *result.Fault, at int) {
-	fault.LogLine = r.lines[at].Number
+	fault.LogLine = r.lines[at].Line.Number
 	fault.Evidence = r.passage(at, blockLines)
 	// The lines that led up to it fill the room that is left: a Python stack, or the name of a test.
 	start := at
@@ -42,7 +42,7 @@ func (r *reading) passage(at, limit int) []string {
 	end := at + 1
 	for end < len(r.lines) && r.lines[end].Block == r.lines[at].Block {
 		next := &r.lines[end]
-		if next.Diagnostic || next.OfTest || next.Cues.Any(rank.LastWords|rank.Chain|rank.CleanUp) {
+		if next.Known.Diagnostic || next.Known.OfTest || next.Cues.Any(rank.LastWords|rank.Chain|rank.CleanUp) {
 			break
 		}
 		end++
@@ -64,33 +64,35 @@ func (r *reading) addRunnersUp(fault *result.Fault) {
 			others = append(others, c)
 		}
 	}
+
 	slices.SortStableFunc(others, func(a, b *rank.Candidate) int { return cmp.Compare(b.Score, a.Score) })
 	perBlock := map[int]int{}
 	for _, c := range others {
 		if len(fault.Evidence) >= evidenceLines {
 			return
 		}
-		if perBlock[c.Block] < runnersUpPerBlock && !slices.Contains(fault.Evidence, c.Text) && isWorthQuoting(c) {
+		if perBlock[c.Block] < runnersUpPerBlock && !slices.Contains(fault.Evidence, c.Line.Text) && isWorthQuoting(c) {
 			perBlock[c.Block]++
-			fault.Evidence = append(fault.Evidence, c.Text)
+			fault.Evidence = append(fault.Evidence, c.Line.Text)
 		}
 	}
 }
 
-// showEnd is for a step in which no line stands out.
+// showEnd makes the last lines the evidence. It is for a step in which no line stands out.
 func (r *reading) showEnd(fault *result.Fault) {
 	if len(r.lines) == 0 {
 		return
 	}
-	fault.LogLine = r.lines[len(r.lines)-1].Number
+	fault.LogLine = r.lines[len(r.lines)-1].Line.Number
 	if fault.Evidence == nil {
 		fault.Evidence = textsOf(r.lines[max(len(r.lines)-endLines, 0):])
 	}
 }
 
-func textsOf(lines rank.Ranking) (texts []string) {
+func textsOf(lines rank.Ranking) []string {
+	var texts []string
 	for i := range lines {
-		texts = append(texts, lines[i].Text)
+		texts = append(texts, lines[i].Line.Text)
 	}
 	return texts
 }

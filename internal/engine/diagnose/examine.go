@@ -11,16 +11,26 @@ import (
 	"io"
 )
 
-// Examine says more of a fault in which Baton saw only that a step failed. WriteLog
-// writes the job's log as it is stored, and reported are the failures in the step's test reports.
-// Passed is the sketch of the job's last pass, or nil.
-func Examine(fault *result.Fault, step int, writeLog func(io.Writer), reported []result.Problem, mask func(string) string, own []Signature, passed *baseline.Sketch) {
+// Examine adds what a step's output shows to a fault in which Baton saw only that the step failed.
+//
+// WriteLog writes the job's log as it is stored. Reported are the failures in the step's test reports, and mask hides
+// the secrets in them. Own are the repository's signatures. Passed is the sketch of the job's last pass, or nil.
+func Examine(
+	fault *result.Fault,
+	step int,
+	writeLog func(io.Writer),
+	reported []result.Problem,
+	mask func(string) string,
+	own []Signature,
+	passed *baseline.Sketch,
+) {
 	o := newOutput(passed)
 	log := logline.NewSplitter(func(text []byte, number int64) {
 		_, text = logline.CutTime(text)
-		of, text := logline.CutStep(text)
+		stepOfLine, text := logline.CutStep(text)
 		switch {
-		case of != step, logline.HasPrefix(text, "##[step]"), bytes.HasSuffix(text, []byte(fault.Message)):
+		case stepOfLine != step, logline.HasPrefix(text, "##[step]"), bytes.HasSuffix(text, []byte(fault.Message)):
+			// The line is another step's, or Baton's own.
 		case logline.HasPrefix(text, "##[error]"):
 			o.annotate(unmarked(text), number)
 		default:
@@ -28,8 +38,11 @@ func Examine(fault *result.Fault, step int, writeLog func(io.Writer), reported [
 		}
 	})
 	writeLog(log)
-	for i, test := range reported[:min(len(reported), maxTests)] { // which no masker has seen
-		reported[i].Name, reported[i].Message = mask(test.Name), mask(test.Message)
+
+	// The log is masked already, but the reports come straight from files.
+	for i, test := range reported[:min(len(reported), maxTests)] {
+		reported[i].Name = mask(test.Name)
+		reported[i].Message = mask(test.Message)
 	}
 	o.reported = reported
 	o.explain(fault, own, true)
@@ -41,10 +54,10 @@ func unmarked(text []byte) []byte {
 	return spelt
 }
 
-// Exhausted renames the loss of a runner whose last readings show that it had run out of something.
+// Exhausted changes the cause of a lost runner's fault, if its last readings show that it had run out of memory or disk.
 func Exhausted(fault *result.Fault, last report.Readings) {
 	const (
-		scarceMemory = 50 // one part in
+		scarceMemory = 50 // Memory is scarce when less than one part in this many is free.
 		scarceDisk   = 16 << 20
 	)
 	switch {

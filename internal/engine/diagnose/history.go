@@ -8,17 +8,35 @@ import (
 	"slices"
 )
 
-// Outcome is how one try at a job ended. Lists of them are in the order of their runs, and then of time.
+// Outcome is how one try of a job ended. Lists of them are in the order of their runs, and then of time.
 type Outcome struct {
-	Run                                int64
-	Workflow, Job, Ref, Commit, Runner string
-	// Cause is empty for a success. Inferred says that text named it.
-	Cause    result.Cause
+	Run      int64
+	Workflow string
+	Job      string
+	Ref      string
+	Commit   string
+	Runner   string
+	// Cause is empty for a success.
+	Cause result.Cause
+	// Inferred says that a text in the log named the cause.
 	Inferred bool
 	Tests    []string
 	// AfterFailure says that a job which it needs had failed or was cancelled.
 	AfterFailure bool
 }
+
+// jobKey identifies a job across runs.
+type jobKey struct{ workflow, job string }
+
+// commitKey identifies a job on one commit.
+type commitKey struct {
+	job    jobKey
+	commit string
+}
+
+func (o Outcome) jobKey() jobKey { return jobKey{workflow: o.Workflow, job: o.Job} }
+
+func (o Outcome) commitKey() commitKey { return commitKey{job: o.jobKey(), commit: o.Commit} }
 
 // mayFollow reports whether the failure may only be that of a job which it needs.
 func (o Outcome) mayFollow() bool {
@@ -41,10 +59,10 @@ type Flaky struct {
 	Workflow string `json:"workflow"`
 	Job      string `json:"job"`
 	Test     string `json:"test,omitempty"`
-	// Commits counts those on which it did both.
+	// Commits counts the commits on which it has both passed and failed.
 	Commits    int    `json:"commits"`
 	LastCommit string `json:"last_commit"`
-	// LastRun is the last in which it failed there.
+	// LastRun is the last run in which it failed on such a commit.
 	LastRun int64 `json:"last_run"`
 }
 
@@ -64,26 +82,27 @@ type Instability struct {
 	Runners []Suspect `json:"runners"`
 }
 
-// Unstable finds what fails by chance, or by where it runs; the most frequent first.
+// Unstable finds what fails by chance, or by where it runs. The most frequent flakes come first.
 func Unstable(outcomes []Outcome) Instability {
-	return Instability{flaky(outcomes), suspects(outcomes)}
+	return Instability{Flaky: flaky(outcomes), Runners: suspects(outcomes)}
 }
 
 func flaky(outcomes []Outcome) []Flaky {
-	passed := map[[3]string]bool{}
+	passed := map[commitKey]bool{}
 	for _, o := range outcomes {
 		if o.Cause == "" {
-			passed[[3]string{o.Workflow, o.Job, o.Commit}] = true
+			passed[o.commitKey()] = true
 		}
 	}
+
 	found := map[Flaky]Flaky{}
 	counted := map[Flaky]bool{}
 	for _, o := range outcomes {
-		if !o.mayBeChance() || !passed[[3]string{o.Workflow, o.Job, o.Commit}] {
+		if !o.mayBeChance() || !passed[o.commitKey()] {
 			continue
 		}
 		if len(o.Tests) == 0 {
-			o.Tests = []string{""} // the job as a whole
+			o.Tests = []string{""} // The empty name stands for the job as a whole.
 		}
 		for _, test := range o.Tests {
 			key := Flaky{Workflow: o.Workflow, Job: o.Job, Test: Redact(test)}
@@ -99,49 +118,74 @@ func flaky(outcomes []Outcome) []Flaky {
 			found[key] = entry
 		}
 	}
-	return append([]Flaky{}, slices.SortedFunc(maps.Values(found), func(a, b Flaky) int {
+
+	list := slices.AppendSeq([]Flaky{}, maps.Values(found))
+	slices.SortFunc(list, func(a, b Flaky) int {
 		return cmp.Or(b.Commits-a.Commits, cmp.Compare(b.LastRun, a.LastRun), cmp.Compare(a.Job+a.Test, b.Job+b.Test))
-	})...)
+	})
+	return list
 }
 
-// suspects needs a runner to have failed three times and in most of its tries, and four times as often as the others did on the same jobs.
+// tally counts the tries of a job, and those of them that failed.
+type tally struct{ failed, tries int }
+
+func (t tally) plus(o Outcome) tally {
+	t.tries++
+	if o.Cause != "" {
+		t.failed++
+	}
+	return t
+}
+
+// suspects compares each runner with the others, on the jobs that they have in common.
 func suspects(outcomes []Outcome) []Suspect {
-	type tally struct{ failed, tries int }
-	byJob := map[[2]string]tally{}
-	byRunner := map[string]map[[2]string]tally{}
+	byJob := map[jobKey]tally{}
+	byRunner := map[string]map[jobKey]tally{}
 	for _, o := range outcomes {
 		if o.Cause == result.CauseCancelled || o.mayFollow() {
 			continue
 		}
 		if byRunner[o.Runner] == nil {
-			byRunner[o.Runner] = map[[2]string]tally{}
+			byRunner[o.Runner] = map[jobKey]tally{}
 		}
-		for _, counts := range []map[[2]string]tally{byJob, byRunner[o.Runner]} {
-			t := counts[[2]string{o.Workflow, o.Job}]
-			t.tries++
-			if o.Cause != "" {
-				t.failed++
-			}
-			counts[[2]string{o.Workflow, o.Job}] = t
-		}
+		job := o.jobKey()
+		byJob[job] = byJob[job].plus(o)
+		byRunner[o.Runner][job] = byRunner[o.Runner][job].plus(o)
 	}
+
 	found := []Suspect{}
 	for _, runner := range slices.Sorted(maps.Keys(byRunner)) {
 		s := Suspect{Runner: runner}
 		for job, here := range byRunner[runner] {
 			if all := byJob[job]; all.tries > here.tries {
-				s = Suspect{runner, s.Failed + here.failed, s.Tries + here.tries, s.FailedElsewhere + all.failed - here.failed, s.TriesElsewhere + all.tries - here.tries}
+				s.Failed += here.failed
+				s.Tries += here.tries
+				s.FailedElsewhere += all.failed - here.failed
+				s.TriesElsewhere += all.tries - here.tries
 			}
 		}
-		if s.Failed >= 3 && 2*s.Failed > s.Tries && s.TriesElsewhere >= 2 && s.Failed*s.TriesElsewhere >= 4*s.FailedElsewhere*s.Tries {
+		if s.standsOut() {
 			found = append(found, s)
 		}
 	}
 	return found
 }
 
+// standsOut reports whether a runner has failed often, in most of its tries, and at a much higher rate than the others.
+func (s Suspect) standsOut() bool {
+	const (
+		minFailures       = 3
+		minTriesElsewhere = 2
+		timesAsOften      = 4
+	)
+	hasEnoughTries := s.Failed >= minFailures && s.TriesElsewhere >= minTriesElsewhere
+	failsMostly := 2*s.Failed > s.Tries
+	failsMoreOften := s.Failed*s.TriesElsewhere >= timesAsOften*s.FailedElsewhere*s.Tries
+	return hasEnoughTries && failsMostly && failsMoreOften
+}
+
 // Recall says what the outcomes of a workflow's runs, this one's included, add to a finding of the run.
-func Recall(finding report.Finding, run int64, outcomes []Outcome) (history report.History) {
+func Recall(finding report.Finding, run int64, outcomes []Outcome) report.History {
 	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o Outcome) bool {
 		return !slices.Contains(finding.Jobs, o.Job)
 	})
@@ -151,6 +195,8 @@ func Recall(finding report.Finding, run int64, outcomes []Outcome) (history repo
 			now = o
 		}
 	}
+
+	var history report.History
 	if now.Cause == "" || finding.Cause == result.CauseCancelled {
 		return history
 	}
@@ -160,19 +206,29 @@ func Recall(finding report.Finding, run int64, outcomes []Outcome) (history repo
 	if !now.ownFailure() {
 		return history
 	}
+
 	passedToo := slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Cause == "" && o.Commit == now.Commit })
-	history.Flaky = passedToo && now.mayBeChance()
-	first := now.Commit
-	for _, o := range slices.Backward(outcomes) {
-		switch {
-		case passedToo || o.Run >= run || o.Job != now.Job || o.Ref != now.Ref:
-		case o.ownFailure():
-			first = o.Commit
-		case o.Cause == "" && o.Commit != first:
-			history.LastPassed = o.Commit
-			history.FirstFailed = first
-			return history
-		}
+	if passedToo {
+		history.Flaky = now.mayBeChance()
+	} else {
+		history.LastPassed, history.FirstFailed = whereItBroke(now, outcomes)
 	}
 	return history
+}
+
+// whereItBroke goes back through the earlier runs of a failed job on its branch, up to its last pass.
+// Both commits are empty if there is no such pass.
+func whereItBroke(now Outcome, outcomes []Outcome) (lastPassed, firstFailed string) {
+	firstFailed = now.Commit
+	for _, o := range slices.Backward(outcomes) {
+		if o.Run >= now.Run || o.Job != now.Job || o.Ref != now.Ref {
+			continue
+		}
+		if o.ownFailure() {
+			firstFailed = o.Commit
+		} else if o.Cause == "" && o.Commit != firstFailed {
+			return o.Commit, firstFailed
+		}
+	}
+	return "", ""
 }

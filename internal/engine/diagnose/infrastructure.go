@@ -29,14 +29,14 @@ func isExhaustion(s *Signature) bool {
 // faultAround returns the signature of the fault that the best line reports or follows from, and the line to quote for it.
 func (r *reading) faultAround(best int) (int, *Signature) {
 	c := &r.lines[best]
-	if s := faultIn(c); s != nil && (!c.Diagnostic || isExhaustion(s) || c.Cues.Any(rank.Crash)) {
+	if s := faultIn(c); s != nil && (!c.Known.Diagnostic || isExhaustion(s) || c.Cues.Any(rank.Crash)) {
 		return best, s
 	}
 	if c.Cues.Any(rank.Bug) {
 		return -1, nil
 	}
 	// Some tools give the reason below the error. A compiler's error has no deeper one, but CMake's may.
-	if !c.Diagnostic || c.Cues.Any(rank.Continued) {
+	if !c.Known.Diagnostic || c.Cues.Any(rank.Continued) {
 		if at, s := r.faultBelow(best); s != nil {
 			return at, s
 		}
@@ -47,7 +47,7 @@ func (r *reading) faultAround(best int) (int, *Signature) {
 	return -1, nil
 }
 
-// faultBelow searches the rest of the best line's block.
+// faultBelow searches the rest of the best line's block for a fault.
 func (r *reading) faultBelow(best int) (int, *Signature) {
 	for i := best + 1; i < len(r.lines) && r.lines[i].Block == r.lines[best].Block; i++ {
 		c := &r.lines[i]
@@ -55,7 +55,7 @@ func (r *reading) faultBelow(best int) (int, *Signature) {
 			break
 		}
 		isRemark := c.Cues.Any(rank.Aside|rank.Advice) && !c.Cues.Any(rank.Consequence)
-		if !c.Signature || c.InLastPass || isRemark {
+		if !c.Known.Signature || c.InLastPass || isRemark {
 			continue
 		}
 		if c.Cues.Any(rank.LastWords) {
@@ -72,7 +72,7 @@ func (r *reading) faultAbove(best int) (int, *Signature) {
 	const reach = 2
 	for i := best - 1; i >= 0; i-- {
 		c := &r.lines[i]
-		if c.Signature && !c.InLastPass {
+		if c.Known.Signature && !c.InLastPass {
 			return i, faultIn(c)
 		}
 		wasAtWork := c.Cues.Any(rank.AllWell) || c.IsOrdinary() && !c.Cues.Any(rank.Progress)
@@ -83,17 +83,20 @@ func (r *reading) faultAbove(best int) (int, *Signature) {
 	return -1, nil
 }
 
-// survived reports whether the step went on with its work after a line that names a fault. The first later line that shows either decides.
+// survived reports whether the step went on with its work after a line that names a fault.
+// The first later line that shows either outcome decides.
 func (r *reading) survived(at int, s *Signature) bool {
 	c := &r.lines[at]
-	isFatal := c.Level == logline.Fatal || c.Cues.Any(rank.Exception|rank.Crash) || isExhaustion(s) && c.Cues.Any(rank.ErrorLabel)
+	isLabelledExhaustion := isExhaustion(s) && c.Cues.Any(rank.ErrorLabel)
+	isFatal := c.Level == logline.Fatal || c.Cues.Any(rank.Exception|rank.Crash) || isLabelledExhaustion
 	isAside := c.Cues.Any(rank.Aside) && !isFatal && !s.platform
 	// After an outright error, ordinary lines are more likely a wrapper's than the step's own work.
 	isOutright := isFatal || c.Cues.Any(rank.ErrorLabel) && !isAside
+
 	for i := at + 1; i < len(r.lines); i++ {
 		next := &r.lines[i]
 		failsByItself := !isFatal && next.Cues.Any(rank.Bug) && !next.FollowsFromAnother()
-		failsAsAResult := next.SaysStepFailed() || next.IsGrave() && (next.Signature || next.FollowsFromAnother())
+		failsAsAResult := next.SaysStepFailed() || next.IsGrave() && (next.Known.Signature || next.FollowsFromAnother())
 		isAtWork := next.Block != c.Block && next.IsOrdinary() || next.Cues.Any(rank.Assertion)
 		switch {
 		case next.Cues.Any(rank.AllWell), failsByItself:

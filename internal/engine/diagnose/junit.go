@@ -14,7 +14,8 @@ import (
 
 // IsJUnit reports whether a file's start is that of a JUnit report.
 func IsJUnit(head string) bool {
-	head = strings.TrimSpace(head[:min(len(head), 2048)])
+	const searched = 2048
+	head = strings.TrimSpace(head[:min(len(head), searched)])
 	return strings.HasPrefix(head, "<") && strings.Contains(head, "<testsuite")
 }
 
@@ -33,22 +34,28 @@ type testFailure struct {
 }
 
 // ReadJUnit returns the tests that failed in a report, which is in UTF-8 whatever it declares.
-// With an error, they are those before it: a run that was killed leaves half a report.
-func ReadJUnit(report io.Reader) (failed []result.Problem, err error) {
+// With an error it also returns the tests before the error, because a test run that was killed leaves half a report.
+func ReadJUnit(report io.Reader) ([]result.Problem, error) {
 	decoder := xml.NewDecoder(report)
 	decoder.Strict = false
 	decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+
+	var failed []result.Problem
 	for {
 		token, err := decoder.Token()
 		if errors.Is(err, io.EOF) {
 			return failed, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return failed, err
 		}
-		var c testCase
-		if start, ok := token.(xml.StartElement); !ok || start.Name.Local != "testcase" {
+		start, isStart := token.(xml.StartElement)
+		if !isStart || start.Name.Local != "testcase" {
 			continue
-		} else if err := decoder.DecodeElement(&c, &start); err != nil {
+		}
+
+		var c testCase
+		if err := decoder.DecodeElement(&c, &start); err != nil {
 			return failed, err
 		}
 		if failures := slices.Concat(c.Failures, c.Errors); len(failures) > 0 {
@@ -73,7 +80,7 @@ func (c testCase) problem(f testFailure) result.Problem {
 	return p
 }
 
-// RecordOfTests is a job of which only its failed tests are known.
+// RecordOfTests returns the record of a job of which only the failed tests are known.
 func RecordOfTests(name string, failed []result.Problem) *Record {
 	r := &Record{Name: name, Conclusion: result.Success}
 	if len(failed) > 0 {

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
 	"baton/internal/workflow/expr"
@@ -10,13 +11,16 @@ import (
 	"strings"
 )
 
-// Positional starts the key of a matrix value whose own is not known.
+// Positional starts the key of a matrix value whose real key is not known. The value's position follows it.
 const Positional = "#"
 
-// values is the part of a leg's name in brackets, which GitHub may have cut short.
-var values = pattern(` ?\(((?:[^()]|\([^()]*\))*)(?:\)|$)`)
+// maxSeparatingKeys bounds the matrix keys that are tried, alone and in pairs, to set a finding's legs apart.
+const maxSeparatingKeys = 20
 
-// stemOf is what the names of a matrix's legs have in common.
+// values matches the part of a leg's name in brackets, which GitHub may have cut short.
+var values = pattern.Lazy(` ?\(((?:[^()]|\([^()]*\))*)(?:\)|$)`)
+
+// stemOf returns what the names of a matrix's legs have in common.
 func stemOf(name string) string { return values().ReplaceAllString(name, "") }
 
 // matrixOf reads a leg's values back from its name.
@@ -51,16 +55,29 @@ func Values(matrix map[string]string) string {
 	return strings.Join(items, ", ")
 }
 
+// familyOf returns a key that is the same for all the legs of one job.
 func familyOf(job report.Job) string {
 	return job.Workflow + " " + job.ID + " " + report.PathOf(job.Key)
 }
 
-// separate finds the fewest values that a finding's jobs share, and no leg does that passed or failed otherwise.
+// familiesOf returns the positions of the legs of each job, by familyOf.
+func familiesOf(jobs []report.Job) map[string][]int {
+	families := map[string][]int{}
+	for i, job := range jobs {
+		family := familyOf(job)
+		families[family] = append(families[family], i)
+	}
+	return families
+}
+
+// separate finds the fewest matrix values that set a finding's jobs apart from the legs that passed or failed otherwise.
+// Own holds the positions of the finding's jobs.
 func separate(finding *report.Finding, own []int, jobs []report.Job, families map[string][]int) {
 	family := families[familyOf(jobs[own[0]])]
 	if len(own) < 2 || slices.ContainsFunc(own, func(i int) bool { return !slices.Contains(family, i) }) {
 		return
 	}
+
 	var others, undecided []map[string]string
 	for _, i := range family {
 		switch job := jobs[i]; {
@@ -71,28 +88,22 @@ func separate(finding *report.Finding, own []int, jobs []report.Job, families ma
 			undecided = append(undecided, Flatten(job.Matrix))
 		}
 	}
-	keys := slices.Sorted(maps.Keys(finding.Common))
-	keys = keys[:min(len(keys), 20)]
-	var choices [][]string
-	for _, key := range keys {
-		choices = append(choices, []string{key})
+	if len(others) == 0 {
+		return
 	}
-	for i, key := range keys {
-		for _, other := range keys[i+1:] {
-			choices = append(choices, []string{key, other})
-		}
-	}
-	for _, choice := range append(choices, keys) {
+
+	for _, choice := range keyChoices(finding.Common) {
 		alike := func(matrix map[string]string) bool {
 			return !slices.ContainsFunc(choice, func(key string) bool { return matrix[key] != finding.Common[key] })
 		}
-		if len(others) == 0 || slices.ContainsFunc(others, alike) {
+		if slices.ContainsFunc(others, alike) {
 			continue
 		}
 		finding.Separating = map[string]string{}
 		for _, key := range choice {
 			finding.Separating[key] = finding.Common[key]
 		}
+
 		count := fmt.Sprint("all ", len(own))
 		if len(own) == 2 {
 			count = "both"
@@ -105,7 +116,24 @@ func separate(finding *report.Finding, own []int, jobs []report.Job, families ma
 	}
 }
 
-// Flatten names the members of an object in a matrix as key.member.
+// keyChoices lists the sets of keys to try, the smallest first: each key alone, each pair, and then all of them.
+func keyChoices(common map[string]string) [][]string {
+	keys := slices.Sorted(maps.Keys(common))
+	keys = keys[:min(len(keys), maxSeparatingKeys)]
+
+	var choices [][]string
+	for _, key := range keys {
+		choices = append(choices, []string{key})
+	}
+	for i, key := range keys {
+		for _, other := range keys[i+1:] {
+			choices = append(choices, []string{key, other})
+		}
+	}
+	return append(choices, keys)
+}
+
+// Flatten returns a matrix's values as text. It names the members of an object as key.member.
 func Flatten(matrix *expr.Object) map[string]string {
 	if matrix == nil {
 		return nil

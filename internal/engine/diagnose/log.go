@@ -13,7 +13,8 @@ import (
 // maxLoggedJobs bounds how many jobs one text may name.
 const maxLoggedJobs = 2000
 
-// Log reads text of any size in constant memory: a plain log, a job's log from GitHub or Baton, or what `gh run view --log` prints.
+// Log reads text of any size in constant memory.
+// The text may be a plain log, a job's log from GitHub or Baton, or what `gh run view --log` prints.
 type Log struct {
 	lines   *logline.Splitter
 	own     []Signature
@@ -23,9 +24,13 @@ type Log struct {
 	record *Record
 	step   string
 	open   *failure
-	// numbered is set if each line has its step's number, named if it has its name, and inScript within GitHub's echo of a step's script and environment.
-	numbered, named, inScript bool
-	masks                     []string
+
+	numbering logline.Numbering
+	// named is set if the lines come with their step's name.
+	named bool
+	// inScript is set within GitHub's echo of a step's script and environment.
+	inScript bool
+	masks    logline.Masks
 }
 
 // NewLog returns a reader that fills a record.
@@ -39,7 +44,7 @@ func NewLog(record *Record, own []Signature) *Log {
 // Write takes the next piece of the text. It never fails.
 func (l *Log) Write(p []byte) (int, error) { return l.lines.Write(p) }
 
-// BeginStep is for a log that comes in one piece for each step.
+// BeginStep starts the next step of a log that comes in one piece for each step.
 func (l *Log) BeginStep(name string) {
 	l.lines.Flush()
 	l.beginStep(name)
@@ -61,37 +66,47 @@ func (l *Log) readLine(text []byte, number int64) {
 	if stamp == nil {
 		stamp, text = l.cutNames(text)
 	}
-	if step, rest := logline.CutStep(text); step >= 0 && len(stamp) == len("2006-01-02T15:04:05.000000Z") && (l.numbered || number == 1) {
-		l.numbered = true
-		text = rest
-	}
+	_, text = l.numbering.CutStep(stamp, text, number)
+
 	switch {
 	case logline.HasPrefix(text, "##["):
 		l.readMarked(stamp, text, number)
 	case l.inScript:
-	case logline.HasPrefix(text, "Post job cleanup.") && !l.named:
+		// A script may hold the text of an error that it did not print.
+	case logline.HasPrefix(text, logline.PostJobCleanup) && !l.named:
 		l.beginStep("Post job cleanup")
-	case logline.HasPrefix(text, "Cleaning up orphan processes"):
+	case logline.HasPrefix(text, logline.FinalCleanup):
 		l.record.cleanedUp = true
-	case logline.HasPrefix(text, "::add-mask::"):
-		if secret := strings.TrimSpace(string(text[len("::add-mask::"):])); secret != "" && len(l.masks) < 1000 {
+	case logline.HasPrefix(text, logline.AddMask):
+		if secret := strings.TrimSpace(string(text[len(logline.AddMask):])); secret != "" && len(l.masks) < 1000 {
 			l.masks = append(l.masks, secret)
 		}
-	case isRunnersError(text): // as in a copy from the browser, which has no markers
+	case isRunnersError(text): // A copy from the browser has no markers.
 		l.addError(stamp, text, number)
 	default:
 		l.output.add(text, number)
 	}
 }
 
+// runnersErrors are the starts of the errors that GitHub's runner and its container hooks print.
+var runnersErrors = []string{
+	"Process completed with exit code",
+	"failed to run script step",
+	"ScriptExecutorError",
+	"Executing the custom container implementation",
+	"The operation was canceled.",
+}
+
+// isRunnersError reports whether a line is one of runnersErrors, after up to two labels "Error: ".
 func isRunnersError(text []byte) bool {
+	// Every line comes through here, and the first letter rules out most.
+	// The errors that start with another letter therefore count only after a label.
 	if len(text) == 0 || text[0] != 'E' && text[0] != 'P' && text[0] != 'T' {
 		return false
 	}
-	text = bytes.TrimPrefix(bytes.TrimPrefix(text, []byte("Error: ")), []byte("Error: "))
-	return slices.ContainsFunc([]string{
-		"Process completed with exit code", "failed to run script step", "ScriptExecutorError", "Executing the custom container implementation", "The operation was canceled.",
-	}, func(start string) bool { return logline.HasPrefix(text, start) })
+	text = bytes.TrimPrefix(text, []byte("Error: "))
+	text = bytes.TrimPrefix(text, []byte("Error: "))
+	return slices.ContainsFunc(runnersErrors, func(start string) bool { return logline.HasPrefix(text, start) })
 }
 
 // cutNames reads a line as gh prints it, and moves on to the job and the step that it names.
@@ -109,6 +124,7 @@ func (l *Log) cutNames(text []byte) (stamp, rest []byte) {
 		}
 		l.record = l.records[i]
 	}
+
 	l.named = string(names.Step) != "UNKNOWN STEP"
 	if l.named && string(names.Step) != l.step {
 		l.beginStep(string(names.Step))
@@ -116,6 +132,7 @@ func (l *Log) cutNames(text []byte) (stamp, rest []byte) {
 	return names.Stamp, rest
 }
 
+// readMarked reads a line that starts with a marker such as "##[error]".
 func (l *Log) readMarked(stamp, text []byte, number int64) {
 	marker, rest := logline.CutMarker(text)
 	l.inScript = false
@@ -123,7 +140,7 @@ func (l *Log) readMarked(stamp, text []byte, number int64) {
 	case "step":
 		l.beginStep(string(rest))
 	case "group":
-		l.inScript = logline.HasPrefix(rest, "Run ") && !l.numbered
+		l.inScript = logline.HasPrefix(rest, "Run ") && !l.numbering.IsNumbered()
 		if l.inScript && !l.named {
 			l.beginStep(string(rest))
 		}
@@ -131,7 +148,7 @@ func (l *Log) readMarked(stamp, text []byte, number int64) {
 		l.addError(stamp, rest, number)
 	case "warning":
 		if len(l.record.warnings) < maxMessages {
-			l.record.warn(message{line{string(rest), number}, l.step})
+			l.record.warn(message{text: string(rest), number: number, step: l.step})
 		}
 		l.output.add(unmarked(text), number)
 	}
@@ -139,13 +156,13 @@ func (l *Log) readMarked(stamp, text []byte, number int64) {
 
 func (l *Log) addError(stamp, text []byte, number int64) {
 	l.record.logged = true
-	f := l.record.addError(message{line{string(text), number}, l.step})
+	f := l.record.addError(message{text: string(text), number: number, step: l.step})
 	if f == nil {
 		return
 	}
-	f.at, _ = time.Parse(time.RFC3339, string(stamp)) // a line may have none
+	f.at, _ = time.Parse(time.RFC3339, string(stamp)) // A line without a time gives the zero time.
 	l.open = f
-	if f.ExitCode == nil {
+	if f.fault.ExitCode == nil {
 		l.output.annotate(text, number)
 	} else if !f.examined {
 		l.output.brief = len(l.record.failures) == maxFailures
@@ -159,17 +176,20 @@ func (l *Log) beginStep(name string) {
 		l.open.read(&l.output, l.own, true)
 	}
 	// What a runner cleans up after it was told to stop says nothing of why.
-	if stopped := l.record.interrupted || len(l.record.verdicts) > 0; stopped && l.record.end == nil {
+	wasStopped := l.record.interrupted || len(l.record.verdicts) > 0
+	if wasStopped && l.record.end == nil {
 		l.readEnd()
 	}
+
 	l.step = name
 	l.open = nil
 	l.inScript = false
 	l.output.reset()
 }
 
+// readEnd keeps what the present step's output shows, in case no error explains the job's end.
 func (l *Log) readEnd() {
-	l.record.end = &failure{Fault: result.Fault{Step: l.step}}
+	l.record.end = &failure{fault: result.Fault{Step: l.step}}
 	l.record.end.read(&l.output, l.own, false)
 }
 
@@ -183,11 +203,12 @@ func (l *Log) endJob() {
 	l.beginStep("")
 }
 
-// readUnmarkedVerdicts is for a paste, which has the CI system's words among the job's own.
+// readUnmarkedVerdicts finds the CI system's words among the job's own. It is for a paste, which has no markers.
 func (l *Log) readUnmarkedVerdicts() {
 	if tests, _ := l.output.tests.Failed(); len(tests) > 0 {
 		return
 	}
+
 	lines := l.output.kept.Lines()
 	var verdicts []sighting
 	for _, each := range lines[max(len(lines)-pasteLines, 0):] {
@@ -198,22 +219,24 @@ func (l *Log) readUnmarkedVerdicts() {
 		if c.Cues.Any(rank.AllWell) {
 			verdicts = nil
 		} else if s := verdictIn(each.Text); s != nil && !c.Cues.Any(rank.Aside) {
-			verdicts = append(verdicts, sighting{s, message{line{each.Text, each.Number}, l.step}, true})
+			m := message{text: each.Text, number: each.Number, step: l.step}
+			verdicts = append(verdicts, sighting{signature: s, message: m, unmarked: true})
 		}
 	}
 	l.record.errors += len(verdicts)
 	l.record.verdicts = append(l.record.verdicts, verdicts...)
 }
 
-// hide removes the values that the job asked to have masked, which a log that no runner has read still holds.
+// hide removes the values that the job asked to have masked from all that the record has kept.
 func (r *Record) hide(masks []string) {
 	hide := func(text *string) {
 		for _, secret := range masks {
 			*text = strings.ReplaceAll(*text, secret, "***")
 		}
 	}
+
 	for _, f := range append(slices.Clip(r.failures), r.end) {
-		for _, text := range f.Texts() {
+		for _, text := range f.fault.Texts() {
 			hide(text)
 		}
 		for i := range f.messages {
@@ -225,7 +248,7 @@ func (r *Record) hide(masks []string) {
 		hide(&r.warnings[i].step)
 	}
 	for i := range r.verdicts {
-		hide(&r.verdicts[i].text)
-		hide(&r.verdicts[i].step)
+		hide(&r.verdicts[i].message.text)
+		hide(&r.verdicts[i].message.step)
 	}
 }

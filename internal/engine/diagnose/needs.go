@@ -7,20 +7,21 @@ import (
 	"strings"
 )
 
-// needed returns the positions of the jobs that a job means by some of its needs. A need that calls a workflow stands for all its jobs.
+// needed returns the positions of the jobs that a job means by some of its needs.
+// A need that calls a workflow stands for all the jobs of that workflow.
 func needed(jobs []report.Job, job report.Job, needs []string) []int {
 	var found []int
 	for i, other := range jobs {
-		if other.Workflow == job.Workflow && slices.ContainsFunc(needs, func(need string) bool {
-			return isNeed(job.Key, need, other.Key)
-		}) {
+		isNeeded := func(need string) bool { return isNeed(job.Key, need, other.Key) }
+		if other.Workflow == job.Workflow && slices.ContainsFunc(needs, isNeeded) {
 			found = append(found, i)
 		}
 	}
 	return found
 }
 
-// isNeed reports whether a need of the leg with one key covers the leg with another. Within a called workflow, both must be of the same call.
+// isNeed reports whether a need of the leg with one key covers the leg with another key.
+// Within a called workflow, both legs must be of the same call.
 func isNeed(key, need, otherKey string) bool {
 	own := strings.Split(key, "/")
 	other := strings.Split(otherKey, "/")
@@ -35,7 +36,8 @@ func isNeed(key, need, otherKey string) bool {
 // isBroken reports whether a job has failed or was cancelled, in a way that the jobs after it see.
 func isBroken(job report.Job) bool { return job.Fault != nil && !job.Tolerated }
 
-// brokenAmong returns the positions of the broken jobs among some needs of a job. For a need that was skipped, it goes on to that one's needs.
+// brokenAmong returns the positions of the broken jobs among some needs of a job.
+// For a need that was skipped, it goes on to the needs of that one.
 func brokenAmong(jobs []report.Job, job report.Job, needs []string) []int {
 	var broken []int
 	seen := map[int]bool{}
@@ -53,7 +55,7 @@ func brokenAmong(jobs []report.Job, job report.Job, needs []string) []int {
 	return broken
 }
 
-// RanAfterFailure reports whether a job that one of a run's jobs needs had failed or was cancelled.
+// RanAfterFailure reports whether any job that the given job needs had failed or was cancelled.
 func RanAfterFailure(jobs []report.Job, job report.Job) bool {
 	return len(job.Needs) > 0 && len(brokenAmong(jobs, job, job.Needs)) > 0
 }

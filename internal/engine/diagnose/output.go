@@ -19,12 +19,6 @@ const maxAnnotated = 20
 // briefLines is how much of a step is ranked once its job has more failures than are kept.
 const briefLines = 100
 
-// line is one of a log, numbered from 1.
-type line struct {
-	text   string
-	number int64
-}
-
 // output is what one step has printed: the lines that are worth ranking, and the failed tests in all of it.
 type output struct {
 	kept  rank.Keeper
@@ -53,7 +47,7 @@ func (o *output) add(text []byte, number int64) {
 // goTestOutput returns the line within an event of go test -json, or any other line as it is.
 func goTestOutput(text []byte) []byte {
 	var event struct{ Action, Output string }
-	if json.Unmarshal(text, &event) != nil || event.Action == "" {
+	if err := json.Unmarshal(text, &event); err != nil || event.Action == "" {
 		return text
 	}
 	first, _, _ := bytes.Cut([]byte(event.Output), []byte("\n"))
@@ -74,8 +68,9 @@ func (o *output) reset() {
 	*o = output{kept: o.kept}
 }
 
-// rank scores the lines that were kept, and returns them with the failed tests.
-func (o *output) rank(passed *baseline.Sketch) reading {
+// linesToRank returns the lines that were kept, with the annotated ones among them even if they were not.
+// On the way, it gives a reader of tests that had stopped looking another look at them.
+func (o *output) linesToRank() []rank.Line {
 	lines := o.kept.Lines()
 	if o.brief {
 		lines = lines[max(len(lines)-briefLines, 0):]
@@ -86,14 +81,22 @@ func (o *output) rank(passed *baseline.Sketch) reading {
 			o.tests.Read([]byte(l.Text), l.Number)
 		}
 	}
+
 	for _, a := range o.annotated {
-		if i, kept := slices.BinarySearchFunc(lines, a.Number, func(l rank.Line, number int64) int {
+		i, kept := slices.BinarySearchFunc(lines, a.Number, func(l rank.Line, number int64) int {
 			return cmp.Compare(l.Number, number)
-		}); !kept {
+		})
+		if !kept {
 			lines = slices.Insert(lines, i, a)
 		}
 	}
-	r := reading{}
+	return lines
+}
+
+// rank scores the lines that were kept, and returns them with the failed tests.
+func (o *output) rank(passed *baseline.Sketch) reading {
+	lines := o.linesToRank()
+	var r reading
 	r.tests, r.testCount = o.newlyFailed(passed)
 	ofTests := map[string]bool{}
 	for _, test := range r.tests {
@@ -101,12 +104,13 @@ func (o *output) rank(passed *baseline.Sketch) reading {
 			ofTests[text] = true
 		}
 	}
+
 	r.lines = rank.Rank(lines, passed, func(c *rank.Candidate) rank.Knowledge {
 		_, isDiagnostic := diagnosticIn(c)
 		return rank.Knowledge{
 			Signature:  faultIn(c) != nil,
 			Diagnostic: isDiagnostic,
-			OfTest:     ofTests[c.Text] || ofTests[c.Body],
+			OfTest:     ofTests[c.Line.Text] || ofTests[c.Body],
 		}
 	})
 	for _, a := range o.annotated {

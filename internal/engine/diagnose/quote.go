@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/engine/diagnose/logline"
 	"baton/internal/engine/diagnose/rank"
 	"baton/internal/engine/diagnose/toolout"
@@ -23,7 +24,8 @@ const (
 
 // diagnosticIn reads a line as an error of a compiler, a linker or a linter.
 func diagnosticIn(c *rank.Candidate) (toolout.Diagnostic, bool) {
-	if c.Level == logline.Warning || c.Level == logline.Info || !c.Cues.Any(rank.ErrorLabel|rank.Position|rank.Complaint|rank.Crash|rank.Failure) {
+	const cuesOfErrors = rank.ErrorLabel | rank.Position | rank.Complaint | rank.Crash | rank.Failure
+	if c.Level == logline.Warning || c.Level == logline.Info || !c.Cues.Any(cuesOfErrors) {
 		return toolout.Diagnostic{}, false
 	}
 	return toolout.ReadDiagnostic(c.Body, c.Level >= logline.Error)
@@ -45,16 +47,18 @@ func (r *reading) diagnosticsAround(best int) []int {
 	return found
 }
 
-// firstDiagnostic returns the first error of the build that the best line belongs to, or -1. It never goes back from a line that the step marked.
+// firstDiagnostic returns the first error of the build that the best line belongs to, or -1.
+// It never goes back from a line that the step marked.
 func (r *reading) firstDiagnostic(best int) int {
 	first := -1
-	if r.lines[best].Diagnostic {
+	if r.lines[best].Known.Diagnostic {
 		first = best
 	}
-	isOfBuild := r.lines[best].Diagnostic || r.lines[best].FollowsFromAnother()
+	isOfBuild := r.lines[best].Known.Diagnostic || r.lines[best].FollowsFromAnother()
 	if best == r.marked || !isOfBuild {
 		return first
 	}
+
 	reached := best
 	for i := best - 1; i >= 0 && reached-i <= errorGap; i-- {
 		if r.lines[i].Cues.Any(rank.AllWell) {
@@ -68,12 +72,13 @@ func (r *reading) firstDiagnostic(best int) int {
 	return first
 }
 
-func isNewDiagnostic(c *rank.Candidate) bool { return c.Diagnostic && !c.InLastPass }
+func isNewDiagnostic(c *rank.Candidate) bool { return c.Known.Diagnostic && !c.InLastPass }
 
+// explainByDiagnostics fills in the fault of a step in which a compiler, a linker or a linter found errors.
 func (r *reading) explainByDiagnostics(fault *result.Fault, found []int) {
 	first, _ := diagnosticIn(&r.lines[found[0]])
 	fault.Likely = !first.Proof && !rank.Read(r.problemAt(found[0]).Message).Cues.Any(rank.Bug)
-	fault.LogLine = r.lines[found[0]].Number
+	fault.LogLine = r.lines[found[0]].Line.Number
 	fault.Evidence = nil
 	for _, i := range found {
 		fault.Errors = append(fault.Errors, r.problemAt(i))
@@ -90,12 +95,14 @@ func (r *reading) problemAt(at int) result.Problem {
 	if !isDiagnostic {
 		problem.Message = c.Body
 	}
-	problem.LogLine = c.Number
+	problem.LogLine = c.Line.Number
+
 	if problem.Location == "" {
 		problem.Location = r.placeOf(at)
 	} else if file := r.fileAbove(at); file != "" && strings.Trim(problem.Location, "0123456789:") == "" {
 		problem.Location = file + ":" + problem.Location
 	}
+
 	for i := at; len(problem.Message) < enoughQuoted && r.goesOn(at, i, problem.Message); i++ {
 		problem.Message = strings.TrimSpace(problem.Message + " " + r.lines[i+1].Body)
 	}
@@ -109,8 +116,8 @@ func (r *reading) goesOn(start, last int, message string) bool {
 	}
 	current := &r.lines[last]
 	next := &r.lines[last+1]
-	isDeeper := next.Indent > r.lines[start].Indent && !next.AfterGap
-	startsAnother := next.Diagnostic || next.OfTest || next.Cues.Any(rank.Pass|rank.Echo)
+	isDeeper := next.Indent > r.lines[start].Indent && !next.Line.AfterGap
+	startsAnother := next.Known.Diagnostic || next.Known.OfTest || next.Cues.Any(rank.Pass|rank.Echo)
 	addsNothing := next.Words == 0 || next.Trails()
 	isUnfinished := message == "" || current.Cues.Any(rank.Continued)
 	switch {
@@ -118,9 +125,10 @@ func (r *reading) goesOn(start, last int, message string) bool {
 		return false
 	case isUnfinished, next.Cues.Any(rank.RootCause):
 		return true
-	case current.Diagnostic:
+	case current.Known.Diagnostic:
 		// An installer that passes on a compiler's output may wrap it.
-		return current.Indent > 0 && next.Indent == current.Indent && unicode.IsLower(rune(next.Body[0])) && !next.Cues.Any(rank.Position)
+		isAligned := current.Indent > 0 && next.Indent == current.Indent
+		return isAligned && unicode.IsLower(rune(next.Body[0])) && !next.Cues.Any(rank.Position)
 	case last > start:
 		// A message that was wrapped to a width goes on at the same depth.
 		return isDeeper && !strings.HasSuffix(current.Body, ".")
@@ -129,8 +137,8 @@ func (r *reading) goesOn(start, last int, message string) bool {
 	return isDeeper && (isTitle || next.Cues.Any(rank.Complaint) && !next.Cues.Any(rank.Position))
 }
 
-// verdictMark is the number or the sign before the name of a failed test.
-var verdictMark = pattern(`^(?:\d+\)|\pS+) `)
+// verdictMark matches the number or the sign before the name of a failed test.
+var verdictMark = pattern.Lazy(`^(?:\d+\)|\pS+) `)
 
 // quote is problemAt for a line of a tool that no reader knows. It also names the test that the line is about.
 func (r *reading) quote(at int) result.Problem {
@@ -138,22 +146,27 @@ func (r *reading) quote(at int) result.Problem {
 	if r.lines[at].Cues.Any(rank.Verdict) {
 		return r.withReason(problem, at)
 	}
-	if verdict := r.lines.VerdictAbove(at); verdict >= 0 && !r.lines[verdict].InLastPass {
-		var name []string
-		for _, c := range r.lines[verdict:at] {
-			if !isWithheld(&c) {
-				name = append(name, c.Body)
-			}
-		}
-		problem.Message += " (" + strings.TrimSuffix(verdictMark().ReplaceAllString(strings.Join(name, " "), ""), ":") + ")"
+	verdict := r.lines.VerdictAbove(at)
+	if verdict < 0 || r.lines[verdict].InLastPass {
+		return problem
 	}
+
+	var parts []string
+	for _, c := range r.lines[verdict:at] {
+		if !isWithheld(&c) {
+			parts = append(parts, c.Body)
+		}
+	}
+	name := verdictMark().ReplaceAllString(strings.Join(parts, " "), "")
+	problem.Message += " (" + strings.TrimSuffix(name, ":") + ")"
 	return problem
 }
 
 // withReason adds to a verdict the first alarming line below it.
 func (r *reading) withReason(problem result.Problem, verdict int) result.Problem {
 	for i := verdict + 1; i < len(r.lines) && r.lines.VerdictAbove(i) == verdict; i++ {
-		if c := &r.lines[i]; c.Alarms() && !c.Cues.Any(rank.Verdict) && !isWithheld(c) && !strings.Contains(problem.Message, c.Body) {
+		c := &r.lines[i]
+		if c.Alarms() && !c.Cues.Any(rank.Verdict) && !isWithheld(c) && !strings.Contains(problem.Message, c.Body) {
 			problem.Message = strings.TrimSuffix(problem.Message, ":") + ": " + c.Body
 			break
 		}
@@ -167,12 +180,32 @@ func (r *reading) placeOf(at int) string {
 	if place := toolout.Place(c.Body); place != "" {
 		return place
 	}
-	// Python prints the stack above the message, with the innermost frame last.
-	for i := at - 1; i >= max(at-stackReach, 0) && c.Cues.Any(rank.Exception) && r.lines[i].Indent > c.Indent; i-- {
+	if place := r.placeAbove(at); place != "" {
+		return place
+	}
+	if place := r.placeBelow(at); place != "" {
+		return place
+	}
+	return r.fileAbove(at)
+}
+
+// placeAbove searches the stack that Python prints above an exception, with the innermost frame last.
+func (r *reading) placeAbove(at int) string {
+	c := &r.lines[at]
+	if !c.Cues.Any(rank.Exception) {
+		return ""
+	}
+	for i := at - 1; i >= max(at-stackReach, 0) && r.lines[i].Indent > c.Indent; i-- {
 		if place := toolout.Place(r.lines[i].Body); place != "" && strings.HasPrefix(r.lines[i].Body, "File ") {
 			return place
 		}
 	}
+	return ""
+}
+
+// placeBelow searches the stack that most other languages print below a message.
+func (r *reading) placeBelow(at int) string {
+	c := &r.lines[at]
 	for i := at + 1; i < min(at+stackReach, len(r.lines)); i++ {
 		next := &r.lines[i]
 		// An assertion may show what it compared, in any words, before its stack.
@@ -187,7 +220,7 @@ func (r *reading) placeOf(at int) string {
 			return place
 		}
 	}
-	return r.fileAbove(at)
+	return ""
 }
 
 // fileAbove returns the file above a list of findings that give only their lines, as ESLint's do, or "".

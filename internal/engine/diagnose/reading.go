@@ -23,7 +23,7 @@ type reading struct {
 	lines rank.Ranking
 	// annotated holds the indexes of the lines that the step marked as errors.
 	annotated []int
-	// marked is the one of them to quote, or -1.
+	// marked is the index of the annotated line to quote, or -1.
 	marked    int
 	tests     []*toolout.Test
 	testCount int
@@ -32,17 +32,19 @@ type reading struct {
 // indexOf returns the index of the line with a number or, if that was not kept, of the next.
 func (r *reading) indexOf(number int64) int {
 	i, _ := slices.BinarySearchFunc(r.lines, number, func(c rank.Candidate, number int64) int {
-		return cmp.Compare(c.Number, number)
+		return cmp.Compare(c.Line.Number, number)
 	})
 	return i
 }
 
-// find returns the index of the line that has a number and a text, or -1 if it was not kept. Carriage returns give several lines one number.
+// find returns the index of the line that has a number and a text, or -1 if it was not kept.
+// The number alone is not enough, because carriage returns give several lines one number.
 func (r *reading) find(number int64, text string) int {
 	text = strings.TrimSpace(text)
 	// The line may have a preamble before the text, or have been cut short.
-	for i := r.indexOf(number); i < len(r.lines) && r.lines[i].Number == number; i++ {
-		if line := strings.TrimSpace(r.lines[i].Text); strings.HasSuffix(line, text) || line != "" && strings.HasPrefix(text, line) {
+	for i := r.indexOf(number); i < len(r.lines) && r.lines[i].Line.Number == number; i++ {
+		line := strings.TrimSpace(r.lines[i].Line.Text)
+		if strings.HasSuffix(line, text) || line != "" && strings.HasPrefix(text, line) {
 			return i
 		}
 	}
@@ -82,10 +84,12 @@ func (r *reading) explain(fault *result.Fault, own []Signature, knownToFail bool
 			best = r.bestLine(knownToFail)
 		}
 	}
+
 	for _, test := range r.tests {
 		fault.Tests = append(fault.Tests, test.Problem)
 	}
 	fault.TestCount = r.testCount
+
 	if at, signature := r.ownSignature(own); signature != nil {
 		signature.name(fault)
 		r.show(fault, at)
@@ -107,7 +111,7 @@ func (r *reading) bestLine(knownToFail bool) int {
 	if knownToFail {
 		return r.bestOf(0, len(r.lines), isWorthQuoting)
 	}
-	if len(r.lines) == 1 && recognise(r.lines[0].Text) != nil {
+	if len(r.lines) == 1 && recognise(r.lines[0].Line.Text) != nil {
 		return 0 // Whoever pastes one warning asks about that.
 	}
 	// Text that may be of a success counts only from the last line that says that all is well.
@@ -128,21 +132,22 @@ func isWorthQuoting(c *rank.Candidate) bool {
 	return (c.Alarms() || !isRoutine) && !c.InLastPass && !isWithheld(c)
 }
 
-// ownSignature finds a repository's own anywhere in the end of a step, since whoever wrote it knows what it means.
+// ownSignature searches all the end of a step for the repository's own signatures, since whoever wrote one knows
+// what it means. It returns the index of the line and the signature, or nil.
 func (r *reading) ownSignature(own []Signature) (int, *Signature) {
 	for k := range own {
 		size := 0
 		for i := len(r.lines) - 1; i >= 0 && size <= ownReach; i-- {
-			if own[k].Pattern.MatchString(r.lines[i].Whole()) {
+			if own[k].Pattern.MatchString(r.lines[i].Line.Whole()) {
 				return i, &own[k]
 			}
-			size += len(r.lines[i].Text) + 1
+			size += len(r.lines[i].Line.Text) + 1
 		}
 	}
 	return -1, nil
 }
 
-// explainByLine is for a step in which no test failed.
+// explainByLine fills in the fault of a step in which no test failed, and reports whether its best line is alarming.
 func (r *reading) explainByLine(fault *result.Fault, best int, knownToFail bool) bool {
 	best = r.firstSaying(best)
 	at, signature := r.faultAround(best)
@@ -157,20 +162,22 @@ func (r *reading) explainByLine(fault *result.Fault, best int, knownToFail bool)
 	}
 	if signature == nil && !knownToFail && len(r.lines) == 1 {
 		at = 0
-		signature = recognise(r.lines[0].Text)
+		signature = recognise(r.lines[0].Line.Text)
 	}
 	if signature != nil && signature.Cause != result.CauseCode && signature.Cause != result.CauseCancelled {
 		signature.name(fault)
 		r.show(fault, at)
 		return true
 	}
-	if known := recognise(r.lines[best].Text); known != nil && known.Cause == result.CauseCode {
+
+	if known := recognise(r.lines[best].Line.Text); known != nil && known.Cause == result.CauseCode {
 		fault.Advice = known.Advice
 	}
 	if errors := r.diagnosticsAround(best); len(errors) > 0 {
 		r.explainByDiagnostics(fault, errors)
 		return true
 	}
+
 	fault.Errors = []result.Problem{r.quote(best)}
 	pointsAtCode := best+1 < len(r.lines) && strings.HasPrefix(r.lines[best+1].Body, "--> ")
 	fault.Likely = !r.lines[best].Cues.Any(rank.Bug) && !pointsAtCode
@@ -183,7 +190,8 @@ func (r *reading) explainByLine(fault *result.Fault, best int, knownToFail bool)
 	return alarms && !r.lines[best].Cues.Any(rank.Aside)
 }
 
-// firstSaying returns the line at which a message starts the first time that its block has it. Tools give the details with the first.
+// firstSaying returns the line at which a message starts the first time that its block has it.
+// A tool that repeats a message gives the details with the first.
 func (r *reading) firstSaying(at int) int {
 	if at == r.marked {
 		return at
@@ -194,7 +202,7 @@ func (r *reading) firstSaying(at int) int {
 			first = i
 		}
 	}
-	if first > 0 && r.lines[first-1].Diagnostic && r.lines[first-1].Cues.Any(rank.Continued) {
+	if first > 0 && r.lines[first-1].Known.Diagnostic && r.lines[first-1].Cues.Any(rank.Continued) {
 		return first - 1
 	}
 	return first

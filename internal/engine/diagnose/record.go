@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/engine/diagnose/baseline"
 	"baton/internal/engine/diagnose/logline"
 	"baton/internal/engine/diagnose/rank"
@@ -11,12 +12,14 @@ import (
 	"time"
 )
 
-// How much of one job is kept.
+// These bound what is kept and read of one job.
 const (
-	maxFailures = 30
-	maxMessages = 20
-	// Beyond maxRead errors, only the runner's own are read, and those not for ever.
-	maxRead = 2000
+	maxFailures      = 30
+	maxMessages      = 20
+	maxMessageLength = 4 * logline.MaxLength
+	// Beyond maxRead errors, only the runner's own are read. Beyond maxReadOfRunner, none is.
+	maxRead         = 2000
+	maxReadOfRunner = 100 * maxRead
 )
 
 // Record is what is known of a job that Baton did not run: its annotations, its log, or both.
@@ -24,10 +27,10 @@ type Record struct {
 	Name string
 	// Conclusion is empty if it is not known.
 	Conclusion result.Conclusion
-	// FailedStep, if known, is the first that failed the job, and FailedAt when it ended.
+	// FailedStep, if known, is the first step that failed the job, and FailedAt is when it ended.
 	FailedStep string
 	FailedAt   time.Time
-	// Log says where to read it.
+	// Log says where to read the job's log.
 	Log string
 	// Passed is the sketch of the job's last pass, or nil. It must be set before the log is read.
 	Passed *baseline.Sketch
@@ -41,21 +44,26 @@ type Record struct {
 	hookFailed, interrupted bool
 	warnings                []message
 	errors                  int
-	// end is what the last lines of its log show, and logged that those had errors of their own.
-	end    *failure
+	// end is what the last lines of its log show.
+	end *failure
+	// logged says that its log has errors, so that its annotations would only repeat them.
 	logged bool
 	// cleanedUp says that its log has the last words of GitHub's runner.
 	cleanedUp bool
 }
 
+// message is an error or a warning of a job.
 type message struct {
-	line
-	step string
+	text string
+	// number is its line in the log, counting from 1. It is 0 for an annotation.
+	number int64
+	step   string
 }
 
+// sighting is a message that has a signature.
 type sighting struct {
-	*Signature
-	message
+	signature *Signature
+	message   message
 	// unmarked says that nothing shows it to be the CI system's line, and not the job's.
 	unmarked bool
 }
@@ -68,35 +76,75 @@ func verdictIn(text string) *Signature {
 	return nil
 }
 
-// failure is that of one step.
-type failure struct {
-	result.Fault
-	messages []line
-	at       time.Time
-	// hooked marks a true exit code from a container hook, and closed that the runner's own has followed.
-	hooked, closed bool
-	// examined says that Fault has what the step's output shows, and explained that this is something.
-	examined, explained bool
+// hookExits match the errors in which a container hook gives a step's true exit code. The code is their group.
+var hookExits = pattern.Table{
+	{
+		Pattern: pattern.Lazy(
+			`(?:failed to run (?:script|container) step|ScriptExecutorError|command terminated with).*exit code:? (-?\d+)`),
+		Reason:  "A hook says that a step has failed, and ends with its exit code.",
+		Example: "failed to run script step: command terminated with non-zero exit code: exit code 137",
+	},
 }
 
-var (
-	hookExit   = pattern(`(?:failed to run (?:script|container) step|ScriptExecutorError|command terminated with).*exit code:? (-?\d+)`)
-	runnerExit = pattern(`^(?:Process completed with exit code|Docker Action run completed with exit code|The process '.*' failed with exit code|.* exited with code) '?(-?\d+)'?\.?$`)
-)
+// exitCodeAtEnd is the end of each of runnerExits.
+const exitCodeAtEnd = ` '?(-?\d+)'?\.?$`
+
+// runnerExits match the errors with which a runner or an action ends a failed step. The exit code is their group.
+var runnerExits = pattern.Table{
+	{
+		Pattern: pattern.Lazy(`^(?:Process|Docker Action run) completed with exit code` + exitCodeAtEnd),
+		Reason:  "The runner says this of a script, or of a container action.",
+		Example: "Process completed with exit code 2.",
+	},
+	{
+		Pattern: pattern.Lazy(`^The process '.*' failed with exit code` + exitCodeAtEnd),
+		Reason:  "The toolkit of actions says this of a program that an action has run.",
+		Example: "The process '/usr/bin/git' failed with exit code 128",
+	},
+	{
+		Pattern: pattern.Lazy(`^.* exited with code` + exitCodeAtEnd),
+		Reason:  "Some actions name the program in their own way.",
+		Example: "bash exited with code '1'.",
+	},
+}
+
+// exitCodeIn returns the exit code that a text gives in one of the table's forms, or nil.
+func exitCodeIn(text string, forms pattern.Table) *int {
+	for _, form := range forms {
+		if m := form.Pattern().FindStringSubmatch(text); m != nil {
+			return new(atoi(m[1]))
+		}
+	}
+	return nil
+}
 
 // endedWell reports whether a job's log has reached the runner's last step with no error.
 func (r *Record) endedWell() bool { return r.cleanedUp && r.errors == 0 }
 
 // Annotate adds a message of the job, in the order in which they came. Step may be empty.
 func (r *Record) Annotate(severity result.Severity, step, text string) {
-	m := message{line{text: text[:min(len(text), 4*logline.MaxLength)]}, step}
-	switch s := verdictIn(m.text); {
+	m := message{text: text[:min(len(text), maxMessageLength)], step: step}
+	switch {
 	case severity == result.Warning && !r.logged:
 		r.warn(m)
-	case severity != result.Error:
-	case !r.logged, s != nil && !slices.ContainsFunc(r.verdicts, func(v sighting) bool { return v.Signature == s }):
-		_ = r.addError(m) // which has no output to read
+	case severity == result.Error && (!r.logged || r.isNewVerdict(m.text)):
+		r.addError(m)
 	}
+}
+
+// isNewVerdict reports whether a text says something of the whole job that the record does not have yet.
+func (r *Record) isNewVerdict(text string) bool {
+	s := verdictIn(text)
+	return s != nil && r.sightingOf(s) == nil
+}
+
+// sightingOf returns the first verdict that has a signature, or nil.
+func (r *Record) sightingOf(s *Signature) *sighting {
+	i := slices.IndexFunc(r.verdicts, func(v sighting) bool { return v.signature == s })
+	if i < 0 {
+		return nil
+	}
+	return &r.verdicts[i]
 }
 
 func (r *Record) warn(m message) {
@@ -105,17 +153,18 @@ func (r *Record) warn(m message) {
 	}
 }
 
-// addError folds an error into the failure that it belongs to, and returns that, if there is one.
+// addError folds an error into the failure that it belongs to, and returns that failure.
+// It returns nil for an error that is about the whole job, or is past the limits.
 //
-// Under container hooks one failed step gives three: the hook's, with the true exit code; the runner's
-// "Process completed", with the hook's; and "Executing the custom container implementation failed".
+// Under container hooks, one failed step gives three errors. The hook's has the true exit code. The runner's
+// "Process completed" has the hook's exit code. The third is "Executing the custom container implementation failed".
 func (r *Record) addError(m message) *failure {
 	r.errors++
-	if r.errors > maxRead && (r.errors > 100*maxRead || !isRunnersError([]byte(m.text))) {
+	if r.errors > maxReadOfRunner || r.errors > maxRead && !isRunnersError([]byte(m.text)) {
 		return nil
 	}
+
 	text := strings.TrimPrefix(strings.TrimSpace(m.text), "Error: ")
-	hook, exit := hookExit().FindStringSubmatch(text), runnerExit().FindStringSubmatch(text)
 	switch s := verdictIn(text); {
 	case strings.HasPrefix(text, "Executing the custom container implementation failed"):
 		r.hookFailed = true
@@ -124,86 +173,47 @@ func (r *Record) addError(m message) *failure {
 		r.interrupted = true
 		return nil
 	case s != nil:
-		r.verdicts = append(r.verdicts, sighting{s, m, false})
+		r.verdicts = append(r.verdicts, sighting{signature: s, message: m})
 		return nil
 	}
-	var f *failure
-	if n := len(r.failures); n > 0 && !r.failures[n-1].closed && r.failures[n-1].Step == m.step && (hook == nil || !r.failures[n-1].hooked) {
-		f = r.failures[n-1]
-	} else if f = (&failure{Fault: result.Fault{Step: m.step}}); n < maxFailures {
-		r.failures = append(r.failures, f)
-	} else {
-		r.failures[n-1] = f
-	}
+
+	hookCode := exitCodeIn(text, hookExits)
+	runnerCode := exitCodeIn(text, runnerExits)
+	f := r.failureFor(m.step, hookCode != nil)
 	switch {
-	case hook != nil:
-		f.ExitCode = new(atoi(hook[1]))
+	case hookCode != nil:
+		f.fault.ExitCode = hookCode
 		f.hooked = true
-	case exit != nil:
-		f.ExitCode = cmp.Or(f.ExitCode, new(atoi(exit[1])))
+	case runnerCode != nil:
+		f.fault.ExitCode = cmp.Or(f.fault.ExitCode, runnerCode)
 		f.closed = true
 		if f.hooked || len(f.messages) > 0 {
 			return f
 		}
 	}
 	if len(f.messages) < maxMessages {
-		f.messages = append(f.messages, m.line)
+		f.messages = append(f.messages, m)
 	}
 	return f
 }
 
-// read takes what a step's output shows.
-func (f *failure) read(o *output, own []Signature, knownToFail bool) {
-	f.Cause = result.CauseCode
-	f.examined = true
-	f.explained = o.explain(&f.Fault, own, knownToFail)
-}
-
-// settle explains a failure by its messages, if its output is not known.
-func (f *failure) settle(own []Signature) {
-	if !f.examined {
-		f.readMessages(own)
-	}
-	if len(f.Evidence) == 0 {
-		for _, m := range f.messages {
-			f.Evidence = append(f.Evidence, m.text)
+// failureFor returns the failure that the next error of a step belongs to. That is the last one, if it can go on.
+// Otherwise it is a new one, which replaces the last if the record is full.
+func (r *Record) failureFor(step string, isHookExit bool) *failure {
+	count := len(r.failures)
+	if count > 0 {
+		last := r.failures[count-1]
+		exitsTwice := isHookExit && last.hooked
+		if !last.closed && last.fault.Step == step && !exitsTwice {
+			return last
 		}
 	}
-	if f.Signature != "" {
-		return
-	}
-	f.Message = unexplained
-	if f.ExitCode != nil {
-		f.Message = result.ExitMessage(*f.ExitCode)
-	}
-	// SIGKILL seldom comes from anything else.
-	if f.ExitCode != nil && *f.ExitCode == 137 && len(f.Tests) == 0 {
-		f.Cause = result.CauseOutOfMemory
-		f.Likely = true
-		f.Signature = killedSignature
-		f.Message = "The process was killed, as the kernel does when memory runs out"
-		f.Advice = "run fewer workers at once, or use a machine with more memory"
-	}
-}
 
-// killedSignature marks a fault that was named by its exit code alone.
-const killedSignature = "sigkill"
-
-func (f *failure) readMessages(own []Signature) {
-	var o output
-	var first *result.Problem
-	for _, m := range f.messages {
-		if hookExit().MatchString(m.text) || runnerExit().MatchString(strings.TrimPrefix(m.text, "Error: ")) {
-			continue
-		}
-		for text := range strings.Lines(m.text) {
-			text = strings.TrimRight(text, "\r\n")
-			o.add([]byte(text), m.number)
-			first = cmp.Or(first, &result.Problem{Message: text, LogLine: m.number})
-		}
+	f := &failure{fault: result.Fault{Step: step}}
+	if count < maxFailures {
+		r.failures = append(r.failures, f)
+	} else {
+		r.failures[count-1] = f
 	}
-	f.read(&o, own, true)
-	if !f.explained && first != nil {
-		f.Errors = []result.Problem{*first}
-	}
+	return f
 }

@@ -1,7 +1,7 @@
 package diagnose
 
 import (
-	"baton/internal/engine/diagnose/logline"
+	"baton/internal/base/pattern"
 	"baton/internal/engine/diagnose/rank"
 	"strings"
 	"unicode"
@@ -10,68 +10,83 @@ import (
 // maxWidth bounds a line that is shown.
 const maxWidth = 400
 
+// These take the place of what is left out.
 const (
-	secretName  = `[\w.-]*(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|account|signing|license|secret)[_-]?key|auth|authorization|cookie|_key|_pat|_pwd|_pass)(?-i:_[A-Z0-9_]+)?`
 	environment = "[environment omitted]"
 	hidden      = "***"
 )
 
+// variablesInEnvironment is how many variables make one line an environment.
+const variablesInEnvironment = 3
+
 var (
-	// Each of these keeps its first group, and hides the rest.
-	secrets = pattern(`(?i)` + strings.Join([]string{
-		`(://)[^\s/@]+(?:@)`,
-		`(\b(?:bearer|basic) )[\w.+/=~-]{8,}`,
-		`(https?://[^\s?"']+\?)[^\s"')]+`,
-		`(::add-mask::|\bcookie: ).+`,
-		`(hooks\.slack\.com/|/api/webhooks/|\b(?:mysql|mariadb)\w*(?: .*)? -p|\bpassw(?:or)?d:)[^\s"']{4,}`,
-		`(<` + secretName + `>)[^<]+`,
-		`((?:--` + secretName + `|\s-u|\s--user|login\b.*\s-p)[ =])[^\s-]\S*`,
-		`(\b` + secretName + `\\?["']?\s*=\s*|\b` + secretName + `\\?["']\s*:\s*|(?:^|[\s,{(])` + secretName + `: +)(?:(?:bearer|basic|token) )?(?:\\?"[^"]*"|'[^']*'|[^\s"',;&=]\S{3,})`,
-		// Any variable may hold a secret, though hardly one as short as the 1 or INFO of a hint.
-		`((?:^|\s)(?-i:[A-Z][A-Z0-9_]{2,})=)(?:"[^"]*"|'[^']*'|\S{6,})`,
-		`()(?-i:\b(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-Ag|baton_|xox[abeprs]-|sk-|[sr]k_live_|dckr_pat_|AIza|ya29\.)[\w.-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]+\.[\w-]*)`,
-		`()-----BEGIN [A-Z ]*PRIVATE KEY.*|()^\s*[A-Za-z0-9+/]{60,}={0,2}$`,
-	}, "|"))
-	// variable is NAME=value, "NAME": or 'NAME':, as shells, JSON and Python print an environment.
-	variable     = pattern(`\b[A-Z][A-Z0-9_-]{2,}(?:=|\\?["']: ?\\?["'])`)
-	variableLine = pattern(`^\s*(?:\++ )?(?:(?:declare -x |export )[A-Za-z_]\w*=|[A-Z_][A-Z0-9_]+=|(?:[a-z]+_proxy|npm_\w+)=|["']?[A-Z][A-Z0-9]*_[A-Z0-9_]+["']?: (?:["'/]|\S*$))|^\s+[A-Z][A-Z0-9]*_[A-Z0-9_]+: `)
-	keyLine      = pattern(`^\s*[A-Za-z0-9+/]+={0,2}$`)
+	// variable matches NAME=value, "NAME": or 'NAME':, as shells, JSON and Python print an environment.
+	variable = pattern.Lazy(`\b[A-Z][A-Z0-9_-]{2,}(?:=|\\?["']: ?\\?["'])`)
+	// keyLine matches a line of base 64.
+	keyLine = pattern.Lazy(`^\s*[A-Za-z0-9+/]+={0,2}$`)
 )
 
-// Redact makes text from a job safe to repeat: without control characters, what looks like a credential, or an environment.
+// lineStart is the indentation of a line, with the plus signs of a shell's trace.
+const lineStart = `^\s*(?:\++ )?`
+
+// variableLines match a line that holds one variable of an environment.
+var variableLines = pattern.Table{
+	{
+		Pattern: pattern.Lazy(lineStart + `(?:declare -x |export )[A-Za-z_]\w*=`),
+		Reason:  "A shell lists or traces what it exports.",
+		Example: `declare -x home="/root"`,
+	},
+	{
+		Pattern: pattern.Lazy(lineStart + `(?:[A-Z_][A-Z0-9_]+|[a-z]+_proxy|npm_\w+)=`),
+		Reason:  "env prints names in capitals, except those of proxies and of npm.",
+		Example: "https_proxy=proxy.example.test",
+	},
+	{
+		Pattern: pattern.Lazy(lineStart + `["']?[A-Z][A-Z0-9]*_[A-Z0-9_]+["']?: (?:["'/]|\S*$)`),
+		Reason:  "JSON, YAML and Python put a colon before a value that is quoted, a path or one word.",
+		Example: `"CUDA_HOME": "/usr/local/cuda",`,
+	},
+	{
+		Pattern: pattern.Lazy(`^\s+[A-Z][A-Z0-9]*_[A-Z0-9_]+: `),
+		Reason:  "GitHub indents a step's environment, whatever the values are.",
+		Example: "  BUILD_FLAGS: -O2 -g",
+	},
+}
+
+// Redact makes text from a job safe to repeat. It removes control characters, environments and what looks like a credential.
 func Redact(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if r == '\n' {
-			return ' '
-		} else if unicode.IsControl(r) && r != '\t' {
-			return -1
-		}
-		return r
-	}, stripColour(text[:min(len(text), 4*logline.MaxLength)]))
-	if found := variable().FindAllStringIndex(text, 3); len(found) == 3 {
-		text = strings.TrimRight(text[:found[0][0]], `\"' `) + " " + environment
-	}
-	var out strings.Builder
-	last := 0
-	for _, match := range secrets().FindAllStringSubmatchIndex(text, -1) {
-		kept := match[0]
-		for i := 3; i < len(match); i += 2 {
-			kept = max(kept, match[i])
-		}
-		out.WriteString(text[last:kept] + hidden)
-		last = match[1]
-		if text[last-1] == '@' {
-			last--
-		}
-	}
-	text = out.String() + text[last:]
+	text = stripColour(text[:min(len(text), maxMessageLength)])
+	text = strings.Map(printable, text)
+	text = withoutEnvironment(text)
+	text = hideSecrets(text)
 	if len(text) > maxWidth {
 		return strings.ToValidUTF8(text[:maxWidth], "") + "..."
 	}
 	return text
 }
 
-// redactLines also replaces the lines that each hold one variable or part of a key, whatever a logger has put before them.
+// printable makes a newline a space, and drops every other control character but the tab.
+func printable(r rune) rune {
+	switch {
+	case r == '\n':
+		return ' '
+	case unicode.IsControl(r) && r != '\t':
+		return -1
+	}
+	return r
+}
+
+// withoutEnvironment cuts a text at its first variable, if it has enough of them to be an environment.
+func withoutEnvironment(text string) string {
+	found := variable().FindAllStringIndex(text, variablesInEnvironment)
+	if len(found) < variablesInEnvironment {
+		return text
+	}
+	return strings.TrimRight(text[:found[0][0]], `\"' `) + " " + environment
+}
+
+// redactLines redacts each line. It also replaces the lines that each hold one variable or part of a key,
+// whatever a logger has put before them.
 func redactLines(lines []string) []string {
 	out := []string{}
 	for _, line := range lines {
@@ -81,8 +96,9 @@ func redactLines(lines []string) []string {
 		}
 		line = Redact(line)
 		body := rank.Read(line).Body
+		followsKey := strings.HasSuffix(previous, hidden) && rank.Read(previous).Body == hidden
 		switch {
-		case strings.HasSuffix(previous, hidden) && rank.Read(previous).Body == hidden && (body == hidden || keyLine().MatchString(body)):
+		case followsKey && (body == hidden || keyLine().MatchString(body)):
 			continue // A key's last line is too short to be known by itself.
 		case Redact(body) == hidden:
 			line = hidden
@@ -96,18 +112,18 @@ func redactLines(lines []string) []string {
 	return out
 }
 
-// aboutVariable starts a sentence about a variable, whose value Redact hides by itself.
-var aboutVariable = pattern(`^\s*\w+=\S+ (?:is|was|does|did|has|must|should|cannot|requires|needs) `)
+// aboutVariable matches the start of a sentence about a variable. Redact hides the value in such a sentence by itself.
+var aboutVariable = pattern.Lazy(`^\s*\w+=\S+ (?:is|was|does|did|has|must|should|cannot|requires|needs) `)
 
 // isVariable reports whether a line is one variable of an environment.
 func isVariable(line string) bool {
-	return variableLine().MatchString(line) && !aboutVariable().MatchString(line)
+	return variableLines.Matches(line) && !aboutVariable().MatchString(line)
 }
 
 // isWithheld reports whether a line is known for a secret only as a whole line: a variable, or part of a key.
 // Such a line is never quoted within a sentence, where Redact would not know it.
 func isWithheld(c *rank.Candidate) bool {
-	return isPartOfKey(c.Body) || isVariable(c.Text) || isVariable(c.Body)
+	return isPartOfKey(c.Body) || isVariable(c.Line.Text) || isVariable(c.Body)
 }
 
 // isPartOfKey tells a line of base 64 from a long word.
@@ -120,7 +136,8 @@ func isPartOfKey(line string) bool {
 	return isRandom && keyLine().MatchString(line)
 }
 
-var colour = pattern(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(?:\a|\x1b\\))`)
+// colour matches the sequences with which a terminal sets colours, moves its cursor, and shows links and titles.
+var colour = pattern.Lazy(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(?:\a|\x1b\\))`)
 
 func stripColour(text string) string {
 	if !strings.Contains(text, "\x1b") {

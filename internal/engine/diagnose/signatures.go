@@ -17,7 +17,7 @@ type Signature struct {
 	Cause   result.Cause `json:"cause"`
 	Summary string       `json:"summary"`
 	Advice  string       `json:"advice,omitempty"`
-	// Pattern and Retry are for a repository's own.
+	// Pattern and Retry are set only for a repository's own signatures.
 	Pattern *regexp.Regexp `json:"pattern"`
 	Retry   bool           `json:"retry,omitempty"`
 
@@ -26,27 +26,31 @@ type Signature struct {
 	phrases  []phrase
 }
 
-// phrase is a pattern of the table, with its test line.
+// phrase is one pattern of the table.
 type phrase struct {
-	parts      []string
+	// parts are the texts that a line must have, in this order and in lower case.
+	parts []string
+	// start and end say that the line must start with the first part, and end with the last.
 	start, end bool
 	example    string
 	pairs      pairSet
 }
 
-var builtIn = sync.OnceValue(func() (all []*Signature) {
+// builtIn returns the signatures of signatures.txt, which describes its own format.
+var builtIn = sync.OnceValue(func() []*Signature {
+	const fieldsOfHeading = 4
+	var all []*Signature
 	for line := range strings.Lines(table) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
 		line = strings.TrimRight(line, "\r\n")
-		if pattern, example, ok := strings.Cut(line, " => "); ok && line[0] != '#' {
-			p := phrase{example: example}
-			pattern, p.start = strings.CutPrefix(pattern, "^")
-			pattern, p.end = strings.CutSuffix(pattern, "$")
-			p.parts = strings.Split(pattern, "*")
-			p.pairs = pairsIn(p.parts...)
-			all[len(all)-1].phrases = append(all[len(all)-1].phrases, p)
-		} else if fields := strings.Split(line, " | "); len(fields) == 4 && line[0] != '#' {
+		if pattern, example, isPhrase := strings.Cut(line, " => "); isPhrase {
+			current := all[len(all)-1]
+			current.phrases = append(current.phrases, parsePhrase(pattern, example))
+		} else if fields := strings.Split(line, " | "); len(fields) == fieldsOfHeading {
 			all = append(all, &Signature{
-				Name:     fields[0][2:],
+				Name:     fields[0][len("! "):],
 				Cause:    result.Cause(fields[1]),
 				Summary:  fields[2],
 				Advice:   fields[3],
@@ -57,11 +61,21 @@ var builtIn = sync.OnceValue(func() (all []*Signature) {
 	return all
 })
 
+func parsePhrase(pattern, example string) phrase {
+	p := phrase{example: example}
+	pattern, p.start = strings.CutPrefix(pattern, "^")
+	pattern, p.end = strings.CutSuffix(pattern, "$")
+	p.parts = strings.Split(pattern, "*")
+	p.pairs = pairsIn(p.parts...)
+	return p
+}
+
 // pairSet is a small hash set of the pairs of bytes that stand next to each other in a text.
 // A line that lacks one of a phrase's pairs cannot match it, and that is much faster to see.
 type pairSet [4]uint64
 
-func pairsIn(texts ...string) (set pairSet) {
+func pairsIn(texts ...string) pairSet {
+	var set pairSet
 	for _, text := range texts {
 		for i := 1; i < len(text); i++ {
 			bit := text[i-1]*31 + text[i]
@@ -71,20 +85,25 @@ func pairsIn(texts ...string) (set pairSet) {
 	return set
 }
 
+// hold reports whether s has every pair that other has.
 func (s *pairSet) hold(other pairSet) bool {
-	return other[0]&^s[0]|other[1]&^s[1]|other[2]&^s[2]|other[3]&^s[3] == 0
+	missing := other[0]&^s[0] | other[1]&^s[1] | other[2]&^s[2] | other[3]&^s[3]
+	return missing == 0
 }
 
 func (p *phrase) matches(text string) bool {
-	if p.start && !strings.HasPrefix(strings.TrimPrefix(text, "error: "), p.parts[0]) || p.end && !strings.HasSuffix(text, p.parts[len(p.parts)-1]) {
+	if p.start && !strings.HasPrefix(strings.TrimPrefix(text, "error: "), p.parts[0]) {
+		return false
+	}
+	if p.end && !strings.HasSuffix(text, p.parts[len(p.parts)-1]) {
 		return false
 	}
 	for _, part := range p.parts {
 		_, rest, found := strings.Cut(text, part)
-		text = rest
 		if !found {
 			return false
 		}
+		text = rest
 	}
 	return true
 }
@@ -111,9 +130,4 @@ func (s *Signature) name(fault *result.Fault) {
 	fault.Signature = s.Name
 	fault.Likely = s.Cause != result.CauseCode
 	fault.Retry = s.Retry
-}
-
-// pattern compiles on first use, so that commands that diagnose nothing do not pay for it.
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
 }

@@ -22,7 +22,8 @@ func TestEverySignatureKnowsItsTestLinesAndGivesAdvice(t *testing.T) {
 			}
 		}
 	}
-	if want := strings.Count(table, " => ") - 1; phrases != want { // one is in the heading
+	// One arrow is in the table's heading.
+	if want := strings.Count(table, " => ") - 1; phrases != want {
 		t.Errorf("%d of %d lines were read", phrases, want)
 	}
 }

@@ -14,12 +14,13 @@ const unexplained = "It failed"
 
 // summarise says in one line which step failed, and quotes what shows why.
 func summarise(fault *result.Fault, finding report.Finding) string {
-	subject := cmp.Or(stepName(Redact(fault.Step)), "A step")
+	subject := stepName(Redact(fault.Step), "A step")
 	detail := detailOf(finding)
 	switch {
 	case fault.ExitCode != nil && fault.Message == result.ExitMessage(*fault.ExitCode):
 		return joined(fmt.Sprintf("%s failed with exit code %d", subject, *fault.ExitCode), detail)
 	case fault.Message == unexplained:
+		// The message adds nothing to the detail.
 	case fault.Signature != "":
 		detail = joined(fault.Message, namingLine(fault))
 	case detail == "" || strings.Contains(fault.Message, detail):
@@ -33,6 +34,14 @@ func summarise(fault *result.Fault, finding report.Finding) string {
 	return joined(subject, cmp.Or(detail, unexplained))
 }
 
+// stepName makes a step the subject of a sentence. It returns fallback for a step whose name is not known.
+func stepName(name, fallback string) string {
+	if name == "" {
+		return fallback
+	}
+	return "Step '" + name + "'"
+}
+
 // joined puts a colon between two texts, if the second is not empty.
 func joined(first, second string) string {
 	if second == "" {
@@ -41,7 +50,8 @@ func joined(first, second string) string {
 	return first + ": " + second
 }
 
-// detailOf quotes the error, or names the first failed test. Each part is redacted by itself, since some secrets are known by how their line starts.
+// detailOf quotes the error, or names the first failed test.
+// It redacts each part by itself, since some secrets are known by how their line starts.
 func detailOf(finding report.Finding) string {
 	tests := ""
 	switch {
@@ -56,6 +66,7 @@ func detailOf(finding report.Finding) string {
 		}
 		return joined(tests, quoted(finding.Tests[0].Message))
 	}
+
 	first := finding.Errors[0]
 	first.Message = quoted(first.Message)
 	first.Location = shortened(first.Location)
@@ -78,7 +89,7 @@ func namingLine(fault *result.Fault) string {
 	return quoted(rank.Read(first).Body)
 }
 
-// quoted makes one line of a job's safe to repeat.
+// quoted makes one line of a job's output safe to repeat.
 func quoted(text string) string {
 	return redactLines([]string{text})[0]
 }

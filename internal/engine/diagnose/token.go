@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/engine/result"
 	"slices"
 	"strings"
@@ -9,34 +10,47 @@ import (
 // missingToken is the kind of signature for a program that says that it has no GitHub token.
 const missingToken = "missing-token"
 
+// tokenName matches GITHUB_TOKEN, GH_TOKEN and their other spellings.
+const tokenName = `\b(?:gh|github)[ _-]token\b`
+
 // refusedTokens match how a program fails that has gone ahead with an empty token. They count only for a step that was given one.
-var refusedTokens = []sign{
-	{pattern(`\bBad credentials\b`), "GitHub's API answers so to a header without a token.", "HttpError: Bad credentials"},
-	{pattern(`\bRequires authentication\b`), "GitHub's API answers so to a request without the header.", `"message": "Requires authentication",`},
+var refusedTokens = pattern.Table{
 	{
-		pattern(`(?i)\b(?:gh|github)[ _-]token\b.{0,30}\b(?:required|missing|empty|unset|not (?:set|provided|found))`),
-		"It names the token first.",
-		"GITHUB_TOKEN is required",
+		Pattern: pattern.Lazy(`\bBad credentials\b`),
+		Reason:  "This is how GitHub's API answers a header without a token.",
+		Example: "HttpError: Bad credentials",
 	},
 	{
-		pattern(`(?i)\b(?:missing|no|without|provide|requires?|set|add)\b.{0,20}\b(?:gh|github)[ _-]token\b`),
-		"It names the token last.",
-		"Please add the GITHUB_TOKEN",
+		Pattern: pattern.Lazy(`\bRequires authentication\b`),
+		Reason:  "This is how GitHub's API answers a request without the header.",
+		Example: `"message": "Requires authentication",`,
+	},
+	{
+		Pattern: pattern.Lazy(`(?i)` + tokenName + `.{0,30}\b(?:required|missing|empty|unset|not (?:set|provided|found))`),
+		Reason:  "It names the token first.",
+		Example: "GITHUB_TOKEN is required",
+	},
+	{
+		Pattern: pattern.Lazy(`(?i)\b(?:missing|no|without|provide|requires?|set|add)\b.{0,20}` + tokenName),
+		Reason:  "It names the token last.",
+		Example: "Please add the GITHUB_TOKEN",
 	},
 }
 
-var missingInput = pattern(`Input required and not supplied: ([\w-]+)`)
+// missingInput matches the error of an action that lacks a required input. Its group is the input's name.
+var missingInput = pattern.Lazy(`Input required and not supplied: ([\w-]+)`)
 
 // TokenUse is what the workflow shows of a failed step in a job that has no GITHUB_TOKEN.
 type TokenUse struct {
-	// Given says that the step would have got the token. Inputs names those of its action that would have held it.
-	Given  bool
+	// Given says that the step would have got the token.
+	Given bool
+	// Inputs names the inputs of the step's action that would have held the token.
 	Inputs []string
-	// Remedy says how to give the run one.
+	// Remedy says how to give the run a token.
 	Remedy string
 }
 
-// BlameMissingToken makes a fault one of config, if the step's output shows that it failed for lack of the token.
+// BlameMissingToken changes a fault's cause to config, if the step's output shows that it failed for lack of the token.
 func BlameMissingToken(fault *result.Fault, use TokenUse) {
 	switch {
 	case use.Given && lacksToken(fault, use.Inputs):

@@ -6,7 +6,8 @@ import (
 	"sync"
 )
 
-// alarms are parts of the words that make a line look like a failure's. A false match costs only a little room in a sketch.
+// alarms are parts of the words that make a line look like a failure's, in any case of letters.
+// A false match costs only a little room in a sketch, so the list is much wider than the one in package rank.
 var alarms = []string{
 	"err", "fail", "exception", "warn", "fatal", "panic", "critical", "traceback", "abort", "denied", "refused",
 	"cannot", "unable", "not ", "no such", "invalid", "timeout", "timed out", "killed", "fault", "out of memory",

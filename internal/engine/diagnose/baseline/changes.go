@@ -15,7 +15,7 @@ const (
 
 // change is a fact that the pass did not show.
 type change struct {
-	fact
+	fact fact
 	// before is empty if the pass showed no version of it.
 	before string
 }
@@ -27,23 +27,30 @@ func (f *facts) changesSince(passed *Sketch, isSecret func(text string) bool) []
 	if passed == nil {
 		return nil
 	}
+
 	changes := slices.Concat(f.changed(passed), f.added(passed))
 	slices.SortStableFunc(changes, func(a, b change) int {
-		return cmp.Or(cmp.Compare(a.family.order, b.family.order), cmp.Compare(a.smallness(), b.smallness()))
+		return cmp.Or(cmp.Compare(a.fact.family.order, b.fact.family.order), cmp.Compare(a.size(), b.size()))
 	})
+
 	var list []result.Change
 	packages := 0
 	for _, c := range changes {
-		if len(list) == maxChanges || isSecret(c.name) || isSecret(c.version) || isSecret(c.before) {
+		if len(list) == maxChanges || isSecret(c.fact.name) || isSecret(c.fact.version) || isSecret(c.before) {
 			continue
 		}
-		if c.family.kind == result.ChangePackage {
+		if c.fact.family.kind == result.ChangePackage {
 			packages++
 			if packages > maxPackageChanges {
 				continue
 			}
 		}
-		list = append(list, result.Change{Kind: c.family.kind, Name: c.name, Before: c.before, After: c.shortVersion()})
+		list = append(list, result.Change{
+			Kind:   c.fact.family.kind,
+			Name:   c.fact.name,
+			Before: c.before,
+			After:  c.fact.shortVersion(),
+		})
 	}
 	return list
 }
@@ -61,13 +68,15 @@ func (f *facts) changed(passed *Sketch) []change {
 			continue
 		}
 		listed[subject] = true
+
+		// The version that was replaced is the last one that the job no longer shows, or else the last of all.
 		before := then[len(then)-1]
 		for _, version := range then {
 			if !slices.Contains(now[subject], version) {
 				before = version
 			}
 		}
-		changes = append(changes, change{each, before})
+		changes = append(changes, change{fact: each, before: before})
 	}
 	slices.Reverse(changes)
 	return changes
@@ -93,24 +102,35 @@ func (f *facts) added(passed *Sketch) []change {
 			changes = append(changes, change{fact: each})
 		}
 	}
-	return slices.DeleteFunc(changes, func(c change) bool { return unknown[c.family] > shared[c.family] })
+	return slices.DeleteFunc(changes, func(c change) bool { return unknown[c.fact.family] > shared[c.fact.family] })
 }
 
-// smallness is 0 for a new major version of a package, 1 for a new minor one, 2 for a new package, and 3 for any less.
-func (c change) smallness() int {
-	if c.family.kind != result.ChangePackage {
-		return 0
+// changeSize orders the changes of packages, the largest first.
+type changeSize int
+
+const (
+	newMajorVersion changeSize = iota
+	newMinorVersion
+	newPackage
+	newPatchVersion
+)
+
+// size says how large a change is. Any change that is not of a package counts as the largest.
+func (c change) size() changeSize {
+	if c.fact.family.kind != result.ChangePackage {
+		return newMajorVersion
 	}
 	if c.before == "" {
-		return 2
+		return newPackage
 	}
+	// The empty part stands in for a minor version that is missing.
 	before := append(strings.Split(c.before, "."), "")
-	after := append(strings.Split(c.version, "."), "")
+	after := append(strings.Split(c.fact.version, "."), "")
 	switch {
 	case before[0] != after[0]:
-		return 0
+		return newMajorVersion
 	case before[1] != after[1]:
-		return 1
+		return newMinorVersion
 	}
-	return 3
+	return newPatchVersion
 }

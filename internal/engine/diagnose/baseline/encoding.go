@@ -24,12 +24,15 @@ func (s *Sketch) Encode() []byte {
 	} else {
 		out = append(out, 0)
 	}
+
+	// The shapes are sorted, so each is stored as its distance from the one before.
 	out = binary.AppendUvarint(out, uint64(len(s.shapes)))
 	var previous fingerprint
 	for _, shape := range s.shapes {
 		out = binary.AppendUvarint(out, uint64(shape-previous))
 		previous = shape
 	}
+
 	for _, subject := range slices.Sorted(maps.Keys(s.versions)) {
 		for _, version := range s.versions[subject] {
 			out = binary.BigEndian.AppendUint32(out, uint32(subject))
@@ -40,7 +43,8 @@ func (s *Sketch) Encode() []byte {
 	return binary.BigEndian.AppendUint32(out, crc32.ChecksumIEEE(out))
 }
 
-// Decode is the inverse of Encode. It returns nil for what is damaged or of another version, since a job does as well without a sketch.
+// Decode is the inverse of Encode. It returns nil for a sketch that is damaged or of another version,
+// since a job runs just as well without one.
 func Decode(stored []byte) *Sketch {
 	end := len(stored) - crc32.Size
 	if end <= len(header) || len(stored) > MaxSize || !bytes.HasPrefix(stored, []byte(header)) {
@@ -49,6 +53,7 @@ func Decode(stored []byte) *Sketch {
 	if binary.BigEndian.Uint32(stored[end:]) != crc32.ChecksumIEEE(stored[:end]) {
 		return nil
 	}
+
 	shapes, rest, ok := decodeShapes(stored[len(header)+1 : end])
 	if !ok {
 		return nil

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// These bound the facts of one log. Packages leave some room for the rest.
+// These bound the facts of one log. Packages have a lower bound, which leaves some room for the other facts.
 const (
 	maxFacts        = 2100
 	maxPackageFacts = 2000
@@ -45,13 +45,16 @@ func (f fact) subject() fingerprint {
 	return fingerprintOf(hash.Sum64())
 }
 
-// shortVersion cuts a digest or a commit to the twelve digits that Docker shows.
+// shownDigits is how much of a digest or a commit is kept. Docker shows as many digits.
+const shownDigits = 12
+
+// shortVersion returns the version, with a digest or a commit cut to shownDigits.
 func (f fact) shortVersion() string {
 	switch f.family {
 	case images:
-		return f.version[:len("sha256:")+12]
+		return f.version[:len("sha256:")+shownDigits]
 	case actions:
-		return f.version[:12]
+		return f.version[:shownDigits]
 	}
 	return f.version
 }
@@ -62,12 +65,12 @@ type facts struct {
 	versions map[fingerprint][]string
 	// partial says that the log may have shown more.
 	partial bool
-	// heading is the line that the present one is below, and below is the form of that.
+	// heading is the line that the present line is below, and below is the matcher of that heading.
 	heading []byte
 	below   *matcher
 }
 
-// read takes a line that is unwrapped.
+// read takes the next line, without its wrappers.
 func (f *facts) read(text []byte) {
 	text = bytes.TrimSpace(text)
 	if len(text) == 0 {
@@ -81,7 +84,7 @@ func (f *facts) read(text []byte) {
 	}
 	for m := range matchersFor(text) {
 		switch {
-		case !m.isHeading:
+		case !m.form.isHeading:
 			f.match(m, text)
 		case len(text) <= maxHeading:
 			f.heading = append(f.heading[:0], text...)
@@ -93,23 +96,28 @@ func (f *facts) read(text []byte) {
 // match notes what a text shows in one form, and reports whether it has that form.
 func (f *facts) match(m *matcher, text []byte) bool {
 	// The splitter takes the middle out of a very long line, and what it joins there is no fact.
-	const roomForPrefixes = 256
+	const (
+		roomForPrefixes = 256
+		nearJoint       = 2
+	)
 	joint := -1
 	if len(text) > 2*logline.MaxLength-roomForPrefixes {
 		joint = len(text) - logline.MaxLength
 		f.partial = true
 	}
+
 	pattern := m.regexp()
 	matches := pattern.FindAllSubmatchIndex(text, -1)
 	for _, groups := range matches {
-		if groups[0] <= joint+2 && joint-2 <= groups[1] && joint >= 0 {
+		touchesJoint := joint >= 0 && groups[0] <= joint+nearJoint && joint-nearJoint <= groups[1]
+		if touchesJoint {
 			continue
 		}
 		f.note(fact{
-			family:    m.family,
-			name:      string(pattern.Expand(nil, []byte(cmp.Or(m.name, "$1")), text, groups)),
-			version:   string(pattern.Expand(nil, []byte(cmp.Or(m.version, "$2")), text, groups)),
-			installed: m.installs,
+			family:    m.form.family,
+			name:      string(pattern.Expand(nil, []byte(cmp.Or(m.form.name, "$1")), text, groups)),
+			version:   string(pattern.Expand(nil, []byte(cmp.Or(m.form.version, "$2")), text, groups)),
+			installed: m.form.installs,
 		})
 	}
 	return matches != nil
@@ -124,10 +132,12 @@ func (f *facts) note(found fact) {
 	if slices.Contains(known, found.version) || len(known) == maxVersions {
 		return
 	}
-	if len(f.all) >= maxFacts || len(f.all) >= maxPackageFacts && found.family.kind == result.ChangePackage {
+	isFull := len(f.all) >= maxFacts || len(f.all) >= maxPackageFacts && found.family.kind == result.ChangePackage
+	if isFull {
 		f.partial = true
 		return
 	}
+
 	if f.versions == nil {
 		f.versions = map[fingerprint][]string{}
 	}

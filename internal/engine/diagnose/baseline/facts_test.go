@@ -79,15 +79,19 @@ func TestChanges(t *testing.T) {
 		"a new dependency":              {pip + "a-1.0 b-1.0", pip + "a-1.0 b-1.0 c-3.0", []string{"c 3.0 is new"}},
 		"the pass had a cache":          {pip + "a-1.0", pip + "a-1.0 b-1.0 c-3.0", nil},
 		"only listed after the failure": {pip + "a-1.0 b-1.0", "a==1.0\nb==1.0\npip==24.0", nil},
-		"two versions in either order":  {"Compiling syn v1.0.1\nCompiling syn v2.0.1", "Compiling syn v2.0.1\nCompiling syn v1.0.1", nil},
+		"two versions in either order": {
+			"Compiling syn v1.0.1\nCompiling syn v2.0.1", "Compiling syn v2.0.1\nCompiling syn v1.0.1", nil,
+		},
 		"one of two versions": {
 			"Compiling syn v2.0.1\nCompiling syn v1.0.1", "Compiling syn v2.0.2\nCompiling syn v1.0.1",
 			[]string{"syn was 2.0.1, and is now 2.0.2"},
 		},
 		"another pod of one scale set": {"Runner name: 'gpu-frp8k-runner-bfczb'", "Runner name: 'gpu-bdg2g-runner-994rg'", nil},
 		"the most useful first": {
-			"Runner name: 'one'\nSetting up zlib (1.2) ...\n" + pip + "a-1.0.0 b-1.0.0 c-1.0.0\nDigest: " + exampleDigest + "\nStatus: Image is up to date for node:latest",
-			"Runner name: 'two'\nSetting up zlib (2.0) ...\n" + pip + "a-1.0.1 b-1.1.0 c-2.0.0 d-1\n#4 [1/2] FROM docker.io/library/node@" + otherDigest,
+			"Runner name: 'one'\nSetting up zlib (1.2) ...\n" + pip + "a-1.0.0 b-1.0.0 c-1.0.0\n" +
+				"Digest: " + exampleDigest + "\nStatus: Image is up to date for node:latest",
+			"Runner name: 'two'\nSetting up zlib (2.0) ...\n" + pip + "a-1.0.1 b-1.1.0 c-2.0.0 d-1\n" +
+				"#4 [1/2] FROM docker.io/library/node@" + otherDigest,
 			[]string{
 				"docker.io/library/node was sha256:14fa22a8989c, and is now sha256:abababababab",
 				"c was 1.0.0, and is now 2.0.0",

@@ -12,34 +12,35 @@ type family struct {
 }
 
 var (
-	images      = family{"image", result.ChangeImage, 0}
-	python      = family{"python", result.ChangePackage, 1}
-	conda       = family{"conda", result.ChangePackage, 1}
-	node        = family{"node", result.ChangePackage, 1}
-	crates      = family{"crate", result.ChangePackage, 1}
-	goModules   = family{"go", result.ChangePackage, 1}
-	gems        = family{"gem", result.ChangePackage, 1}
-	composer    = family{"composer", result.ChangePackage, 1}
-	jars        = family{"jar", result.ChangePackage, 1}
-	tools       = family{"tool", result.ChangePackage, 1}
-	actions     = family{"action", result.ChangePackage, 2}
-	runnerImage = family{"runner-image", result.ChangeRunner, 3}
-	system      = family{"system", result.ChangePackage, 4}
-	runners     = family{"runner", result.ChangeRunner, 5}
+	images      = family{id: "image", kind: result.ChangeImage, order: 0}
+	python      = family{id: "python", kind: result.ChangePackage, order: 1}
+	conda       = family{id: "conda", kind: result.ChangePackage, order: 1}
+	node        = family{id: "node", kind: result.ChangePackage, order: 1}
+	crates      = family{id: "crate", kind: result.ChangePackage, order: 1}
+	goModules   = family{id: "go", kind: result.ChangePackage, order: 1}
+	gems        = family{id: "gem", kind: result.ChangePackage, order: 1}
+	composer    = family{id: "composer", kind: result.ChangePackage, order: 1}
+	jars        = family{id: "jar", kind: result.ChangePackage, order: 1}
+	tools       = family{id: "tool", kind: result.ChangePackage, order: 1}
+	actions     = family{id: "action", kind: result.ChangePackage, order: 2}
+	runnerImage = family{id: "runner-image", kind: result.ChangeRunner, order: 3}
+	system      = family{id: "system", kind: result.ChangePackage, order: 4}
+	runners     = family{id: "runner", kind: result.ChangeRunner, order: 5}
 )
 
 // form is one way in which a program prints the version of something.
 type form struct {
 	family family
-	// These spare nearly all lines the pattern. After its indentation, a line must begin with one of starts or, if
-	// there are none, with a name and then afterName. It must also have holds somewhere.
+	// These three fields are a quick test that spares nearly all lines the pattern. After its indentation, a line must
+	// begin with one of starts or, if there are none, with a name and then afterName. It must also contain holds.
 	starts    []string
 	afterName string
 	holds     string
 	// isHeading says that the line with that start is a heading. The pattern is then tried on each line below it, as
 	// "heading\nline", until one does not match.
 	isHeading bool
-	// pattern may match several times in a line. Its groups are the name and the version, unless the next two say otherwise.
+	// pattern may match several times in a line. Its first group is the name, and its second the version.
+	// The templates name and version, such as "$2", may say otherwise.
 	pattern string
 	name    string
 	version string
@@ -82,8 +83,9 @@ var forms = []form{
 		starts:  []string{"Requirement already satisfied: "},
 		pattern: `^Requirement already satisfied: ([A-Za-z0-9][\w.-]*).* \(` + aVersion + `\)$`,
 		reason:  "pip gives the version of what it found installed.",
-		example: "Requirement already satisfied: requests>=1.0.0 in /usr/lib/python2.7/dist-packages (from coveralls-merge) (2.9.1)",
-		shows:   "requests 2.9.1",
+		example: "Requirement already satisfied: requests>=1.0.0 in /usr/lib/python2.7/dist-packages " +
+			"(from coveralls-merge) (2.9.1)",
+		shows: "requests 2.9.1",
 	},
 	{
 		family:   python,
@@ -352,9 +354,12 @@ var forms = []form{
 		name:    runnerName,
 		version: "$1",
 		pattern: `^Runner name: '([\w.-]+?)(?:(?:-\w{5})?-runner-\w{5})?'$`,
-		reason:  "A self-hosted runner gives its name. The controller for Kubernetes ends that differently for each job, and so does GitHub after a space.",
-		example: "Runner name: 'gpu-7'\nRunner name: 'linux-amd64-cpu-8-frp8k-runner-bfczb'\nRunner name: 'GitHub Actions 1000001234'",
-		shows:   "the runner gpu-7, the runner linux-amd64-cpu-8",
+		reason: "A self-hosted runner gives its name. The controller for Kubernetes ends that differently for each job, " +
+			"and so does GitHub after a space.",
+		example: "Runner name: 'gpu-7'\n" +
+			"Runner name: 'linux-amd64-cpu-8-frp8k-runner-bfczb'\n" +
+			"Runner name: 'GitHub Actions 1000001234'",
+		shows: "the runner gpu-7, the runner linux-amd64-cpu-8",
 	},
 	{
 		family:  runners,

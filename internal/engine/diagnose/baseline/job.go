@@ -25,8 +25,9 @@ type Job struct {
 
 	now     func() time.Time
 	started time.Time
-	spent   time.Duration
-	read    int64
+	// spent is the time that reading has taken, and read the bytes that it has covered.
+	spent time.Duration
+	read  int64
 	// skipped has the steps of which something was passed over.
 	skipped map[int]bool
 	// failed has the steps of which nothing may be kept.
@@ -43,12 +44,13 @@ func NewJob(runner string, now func() time.Time) *Job {
 	return j
 }
 
-// Log takes masked lines that each end in LF. Step 0 stands for Baton's own, which are few and are always read.
+// Log takes masked lines that each end in LF. Step 0 stands for Baton's own lines, which are few and are always read.
 func (j *Job) Log(step int, lines []byte) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	began := j.now()
-	if step != 0 && j.read >= freeBytes && j.spent > began.Sub(j.started)/timeShare {
+	isOverBudget := j.read >= freeBytes && j.spent > began.Sub(j.started)/timeShare
+	if step != 0 && isOverBudget {
 		j.skipped[step] = true
 		j.recorder.facts.partial = true
 		return
@@ -57,7 +59,7 @@ func (j *Job) Log(step int, lines []byte) {
 	j.spent += j.now().Sub(began)
 }
 
-// Fail says that a step has failed, or one inside it. Its lines are then not kept, even if the job passes.
+// Fail says that a step has failed, or a step inside it. Its lines are then not kept, even if the job passes.
 func (j *Job) Fail(step int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -65,7 +67,7 @@ func (j *Job) Fail(step int) {
 	j.recorder.step(step).failed = true
 }
 
-// EndStep takes a step's last lines, which are read now if some of the step's were passed over.
+// EndStep takes a step's last lines. It reads them only if some of the step's output was passed over.
 func (j *Job) EndStep(step int, last []byte) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -3,13 +3,9 @@ package baseline
 import (
 	"baton/internal/engine/diagnose/logline"
 	"baton/internal/engine/result"
-	"bytes"
 	"slices"
 	"strings"
 )
-
-// maxMasks bounds the values that one log may ask to have masked.
-const maxMasks = 1000
 
 // Log reads one job's finished log, of any size, in bounded memory. That may be a plain log, one
 // from GitHub or Baton, or the job's part of what `gh run view --log` prints.
@@ -18,13 +14,14 @@ type Log struct {
 	recorder *recorder
 	// onlyFacts is set for the log of a failure, whose shapes nobody needs.
 	onlyFacts bool
-	// step counts the steps of a log that does not number them. StepName is what gh calls the present one.
-	step     int
-	stepName string
-	// numbered is set if each line has its step's number, and inScript within GitHub's echo of a step's script and environment.
-	numbered bool
+	// step is the number of the present step. If the log does not number its steps, they are counted here.
+	step int
+	// stepName is what gh calls the present step.
+	stepName  string
+	numbering logline.Numbering
+	// inScript is set within GitHub's echo of a step's script and environment.
 	inScript bool
-	masks    []string
+	masks    logline.Masks
 }
 
 // NewLog returns a reader for the log of a job that passed.
@@ -45,7 +42,7 @@ func NewFailedLog() *Log {
 // Write takes the next piece of the log. It never fails.
 func (l *Log) Write(p []byte) (int, error) { return l.lines.Write(p) }
 
-// BeginStep is for a log that comes in one piece for each step. The step's name does not matter.
+// BeginStep starts the next step of a log that comes in one piece for each step. The step's name does not matter.
 func (l *Log) BeginStep(string) {
 	l.lines.Flush()
 	l.beginStep()
@@ -63,7 +60,7 @@ func (l *Log) ChangesSince(passed *Sketch) []result.Change {
 	return l.recorder.facts.changesSince(passed, l.holdsSecret)
 }
 
-// holdsSecret knows the values that the job asked to have masked, which a log that no runner has read still holds.
+// holdsSecret reports whether a text has a value that the job asked to have masked, or is a long part of such a value.
 func (l *Log) holdsSecret(text string) bool {
 	const tellingLength = 8
 	return slices.ContainsFunc(l.masks, func(secret string) bool {
@@ -82,21 +79,19 @@ func (l *Log) readLine(text []byte, number int64) {
 	if stamp == nil {
 		text = l.cutNames(text)
 	}
-	if len(stamp) == len("2006-01-02T15:04:05.000000Z") && (l.numbered || number == 1) {
-		if step, rest := logline.CutStep(text); step >= 0 {
-			l.numbered = true
-			l.step = step
-			text = rest
-		}
+	step, text := l.numbering.CutStep(stamp, text, number)
+	if step >= 0 {
+		l.step = step
 	}
-	if !l.numbered {
+	if !l.numbering.IsNumbered() {
 		l.followSteps(text)
 	}
+
 	switch {
 	case l.inScript:
 		// A script may hold the text of an error that it did not print.
-	case logline.HasPrefix(text, "::add-mask::"):
-		l.addMask(text[len("::add-mask::"):])
+	case logline.HasPrefix(text, logline.AddMask):
+		l.masks.Add(text)
 	case l.onlyFacts:
 		_, text = logline.CutMarker(text)
 		l.recorder.facts.read(logline.Unwrap(text))
@@ -111,20 +106,16 @@ func (l *Log) followSteps(text []byte) {
 	case logline.HasPrefix(text, "##[group]Run "):
 		l.beginStep()
 		l.inScript = true
-	case logline.HasPrefix(text, "##[step]"), logline.HasPrefix(text, "Post job cleanup."), logline.HasPrefix(text, "Cleaning up orphan processes"):
+	case logline.HasPrefix(text, "##[step]"),
+		logline.HasPrefix(text, logline.PostJobCleanup),
+		logline.HasPrefix(text, logline.FinalCleanup):
 		l.beginStep()
 	case logline.HasPrefix(text, "##["):
 		l.inScript = false
 	}
 }
 
-func (l *Log) addMask(value []byte) {
-	secret := string(bytes.TrimSpace(value))
-	if secret != "" && len(l.masks) < maxMasks && !slices.Contains(l.masks, secret) {
-		l.masks = append(l.masks, secret)
-	}
-}
-
+// cutNames reads a line as gh prints it, and moves on to the step that it names.
 func (l *Log) cutNames(text []byte) []byte {
 	names, rest, found := logline.CutNames(text)
 	if !found {

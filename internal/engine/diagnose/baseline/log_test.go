@@ -25,7 +25,7 @@ func expectSeen(t *testing.T, s *Sketch, lines ...string) {
 	}
 }
 
-// word returns another one for each number. It has no digit, so that each gives a line another shape.
+// word returns a different word for each number. It has no digit, so each word gives a line another shape.
 func word(n int) string {
 	return strings.Map(func(digit rune) rune { return 'g' + digit - '0' }, fmt.Sprint(n))
 }
@@ -61,7 +61,9 @@ func TestALineIsKnownInEveryFormOfLog(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := sketchOf(prefixed(prefix, lines))
-			expectSeen(t, s, "[rank0]: ERROR: no cache after 700 ms", "The disk is slow", "warning: The disk is slow", "!ERROR: no disk after 12 s")
+			expectSeen(t, s,
+				"[rank0]: ERROR: no cache after 700 ms", "The disk is slow", "warning: The disk is slow",
+				"!ERROR: no disk after 12 s")
 		})
 	}
 	expectSeen(t, nil, "!anything")
@@ -100,7 +102,8 @@ cleaned
 `
 	expectSeen(t, sketchOf(prefixed(batonTime, mixed)), "error: a client left", "stopped", "!error: the probe failed")
 
-	named := prefixed("a\tProbe\t"+gitHubTime, "refused\nError: Process completed with exit code 1.\n") + "a\tBuild\t" + gitHubTime + "built\n"
+	named := prefixed("a\tProbe\t"+gitHubTime, "refused\nError: Process completed with exit code 1.\n") +
+		prefixed("a\tBuild\t"+gitHubTime, "built\n")
 	expectSeen(t, sketchOf(named), "built", "!refused")
 }
 

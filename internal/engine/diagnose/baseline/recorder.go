@@ -15,7 +15,7 @@ const maxOpenSteps = 16
 type recorder struct {
 	facts facts
 	open  map[int]*step
-	// ranks has the shapes of the steps that have passed.
+	// ranks has the shapes of the steps that have passed. The lower its rank, the more a shape is worth keeping.
 	ranks map[fingerprint]int
 	// errorsFail says that a step is taken to have failed if its last line is an error. Only a finished log needs that guess.
 	errorsFail bool
@@ -33,6 +33,7 @@ func (r *recorder) add(number int, text []byte) {
 		return
 	}
 	r.facts.read(text)
+
 	s := r.step(number)
 	s.endsInError = string(marker) == "error"
 	if reportsExit(text, s.endsInError) {
@@ -41,6 +42,7 @@ func (r *recorder) add(number int, text []byte) {
 	if s.failed {
 		return
 	}
+
 	s.add(text, s.endsInError || string(marker) == "warning")
 	// Diagnosis reads the line with its label.
 	if spelt, isLabelled := logline.SpellOut(marker, unmarked); isLabelled {
@@ -51,11 +53,13 @@ func (r *recorder) add(number int, text []byte) {
 // reportsExit reports whether a line is the runner's word that a step has failed. A copy from a browser has no markers.
 func reportsExit(text []byte, isError bool) bool {
 	if isError {
-		return logline.HasPrefix(text, "Process completed with exit code") || bytes.Contains(text, []byte("failed to run script step"))
+		return logline.HasPrefix(text, "Process completed with exit code") ||
+			bytes.Contains(text, []byte("failed to run script step"))
 	}
 	return logline.HasPrefix(text, "Error: Process completed with exit code")
 }
 
+// step returns an open step, and opens it if need be. To make room, it ends the oldest one.
 func (r *recorder) step(number int) *step {
 	if s := r.open[number]; s != nil {
 		return s

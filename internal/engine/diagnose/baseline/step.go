@@ -19,8 +19,9 @@ type step struct {
 	latest map[fingerprint]int32
 	lines  []sighting
 	count  int64
-	// failed says that the step is known to have failed. EndsInError says that its last line so far is an error of the runner's.
-	failed      bool
+	// failed says that the step is known to have failed.
+	failed bool
+	// endsInError says that the step's last line so far is an error of the runner's.
 	endsInError bool
 }
 
@@ -38,7 +39,8 @@ func (s *step) add(text []byte, annotated bool) {
 		s.lines[i].position = s.count
 		return
 	}
-	if len(s.lines) == 3*maxShapes {
+	const slack = 3 // Pruning sorts all the lines, so it waits until there are this many times too many.
+	if len(s.lines) == slack*maxShapes {
 		s.prune()
 	}
 	s.latest[shape] = int32(len(s.lines))
@@ -68,6 +70,7 @@ func (s *step) eachByRank(visit func(line sighting, rank int)) {
 	}
 	roomForOrdinary := maxShapes - min(alarming, maxShapes*alarmWeight/(alarmWeight+1))
 	roomForAlarming := maxShapes - min(len(s.lines)-alarming, roomForOrdinary)
+
 	alarms := 0
 	others := 0
 	for _, line := range s.lines {

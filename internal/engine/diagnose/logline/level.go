@@ -16,14 +16,46 @@ const (
 
 // headers are the preambles of loggers. The first word or letter of each gives the level.
 var headers = []wrapper{
-	{"A 9-9 9:9:9 [~] ", "vLLM gives the level, the time and the place.", "ERROR 04-15 07:27:42 [core.py:871] text"},
-	{"A 9-9 9:9:9 ~] ", "Older versions of vLLM leave out the first bracket.", "ERROR 04-15 07:27:42 core.py:871] text"},
-	{"A9 9:9:9.9+9 ~] ", "glog and Abseil give a letter, the time, the thread and the place.", "E0102 03:04:05.678901   81 main.cc:12] text"},
-	{"[A9 9:9:9.9 ~] ", "PyTorch's C++ logger uses brackets.", "[E102 03:04:05.678901 socket.cpp:12] text"},
-	{"A ~] ", "TensorFlow gives a letter and the place after its time.", "E tensorflow/core/op.cc:12] text"},
-	{"A+libmamba ", "mamba pads the level, and gives its library's name.", "error    libmamba text"},
-	{"A +", "pytest marks the lines of an exception with a letter.", "E   text"},
-	{"[A] ", "Maven and sbt put the level in brackets.", "[ERROR] text"},
+	{
+		form:    "A 9-9 9:9:9 [~] ",
+		reason:  "vLLM gives the level, the time and the place.",
+		example: "ERROR 04-15 07:27:42 [core.py:871] text",
+	},
+	{
+		form:    "A 9-9 9:9:9 ~] ",
+		reason:  "Older versions of vLLM leave out the first bracket.",
+		example: "ERROR 04-15 07:27:42 core.py:871] text",
+	},
+	{
+		form:    "A9 9:9:9.9+9 ~] ",
+		reason:  "glog and Abseil give a letter, the time, the thread and the place.",
+		example: "E0102 03:04:05.678901   81 main.cc:12] text",
+	},
+	{
+		form:    "[A9 9:9:9.9 ~] ",
+		reason:  "PyTorch's C++ logger uses brackets.",
+		example: "[E102 03:04:05.678901 socket.cpp:12] text",
+	},
+	{
+		form:    "A ~] ",
+		reason:  "TensorFlow gives a letter and the place after its time.",
+		example: "E tensorflow/core/op.cc:12] text",
+	},
+	{
+		form:    "A+libmamba ",
+		reason:  "mamba pads the level, and gives its library's name.",
+		example: "error    libmamba text",
+	},
+	{
+		form:    "A +",
+		reason:  "pytest marks the lines of an exception with a letter.",
+		example: "E   text",
+	},
+	{
+		form:    "[A] ",
+		reason:  "Maven and sbt put the level in brackets.",
+		example: "[ERROR] text",
+	},
 }
 
 // CutLevel returns the level with which an unwrapped line starts. Body is the line without its logger's
@@ -39,6 +71,7 @@ func CutLevel(text []byte) (level Level, body []byte) {
 			return level, message
 		}
 	}
+
 	start := 0
 	if text[0] == '[' {
 		start = 1
@@ -56,6 +89,7 @@ func CutLevel(text []byte) (level Level, body []byte) {
 	if level == Unlabelled {
 		return Unlabelled, text
 	}
+
 	for _, h := range headers {
 		if length := formLength(h.form, text); length > 0 {
 			return level, text[length:]
@@ -69,7 +103,7 @@ func labelled(level Level, word, rest []byte) Level {
 	switch {
 	case HasPrefix(rest, ":"), HasPrefix(rest, "]"), HasPrefix(rest, "[") && len(word) > 1:
 		return level
-	case len(word) > 1 && HasPrefix(rest, " ") && (word[1] < 'a' || word[0] >= 'a'):
+	case len(word) > 1 && HasPrefix(rest, " ") && (word[1] < 'a' || word[0] >= 'a'): // "ERROR" or "error", but not "Error"
 		return level
 	}
 	return Unlabelled

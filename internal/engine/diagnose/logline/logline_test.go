@@ -37,7 +37,8 @@ func TestWrappersNestAndLeaveTheIndentation(t *testing.T) {
 
 func TestWhatALineSaysItselfIsNoWrapper(t *testing.T) {
 	for _, line := range []string{
-		"[ERROR] no", "[  FAILED  ] A.B", "[==========] 2 tests", "[Errno 28] No space", "[56] Failure when receiving data", "[end of output]",
+		"[ERROR] no", "[  FAILED  ] A.B", "[==========] 2 tests", "[Errno 28] No space",
+		"[56] Failure when receiving data", "[end of output]",
 		"12 | let x = 1;", "a.c:1:2: error: no", "1) a test", "3 failed", "#3 0x45 in main", "  12:5  error  no",
 	} {
 		if got := string(Unwrap([]byte(line))); got != line {

@@ -5,6 +5,50 @@ import (
 	"slices"
 )
 
+// These start the lines that every reader of a job's log looks for.
+const (
+	// PostJobCleanup starts each post step in a log from GitHub.
+	PostJobCleanup = "Post job cleanup."
+	// FinalCleanup is the last thing that GitHub's runner says in a job.
+	FinalCleanup = "Cleaning up orphan processes"
+	// AddMask is the command with which a job asks for a value to be masked.
+	AddMask = "::add-mask::"
+)
+
+// maxMasks bounds the values that one log may ask to have masked.
+const maxMasks = 1000
+
+// Masks are the values that a job has asked to have masked. A log that no runner has read still holds them.
+type Masks []string
+
+// Add takes the value of a line that starts with AddMask. It keeps each value once.
+func (m *Masks) Add(line []byte) {
+	secret := string(bytes.TrimSpace(line[len(AddMask):]))
+	if secret != "" && len(*m) < maxMasks && !slices.Contains(*m, secret) {
+		*m = append(*m, secret)
+	}
+}
+
+// Numbering finds out whether a log is one that Baton has stored, in which each line has its step's number.
+// The first line decides, since in any other log a line may start with a number of its own.
+type Numbering struct{ found bool }
+
+// CutStep splits off the step's number from a line whose time has been cut off. Without one, step is -1.
+func (n *Numbering) CutStep(stamp, text []byte, lineNumber int64) (step int, rest []byte) {
+	const batonsStamp = "2006-01-02T15:04:05.000000Z" // GitHub's has one digit more.
+	if len(stamp) != len(batonsStamp) || !n.found && lineNumber != 1 {
+		return -1, text
+	}
+	step, rest = CutStep(text)
+	if step >= 0 {
+		n.found = true
+	}
+	return step, rest
+}
+
+// IsNumbered reports whether the log's lines have their steps' numbers.
+func (n *Numbering) IsNumbered() bool { return n.found }
+
 // CutMarker splits off a marker such as "##[error]", and returns the word in it. Without one, marker is nil.
 func CutMarker(text []byte) (marker, rest []byte) {
 	if !HasPrefix(text, "##[") {

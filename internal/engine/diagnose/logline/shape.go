@@ -12,7 +12,8 @@ const (
 // shapeLength is how much of a line makes its shape.
 const shapeLength = 512
 
-// ShapeOf returns the shape of a line that Unwrap has returned. Sketches store shapes, so a change here makes the stored ones useless.
+// ShapeOf returns the shape of a line that Unwrap has returned.
+// Sketches store shapes, so a change here makes the stored ones useless.
 //
 // A word with a digit in it stands for any such word, and so does a temporary file's name. A lone 0 stays,
 // because "0 failed" and "2 failed" say different things.
@@ -30,6 +31,7 @@ func ShapeOf(text []byte) Shape {
 			i++
 			continue
 		}
+
 		end, varies := wordAt(text, i)
 		switch {
 		case !varies:
@@ -82,6 +84,7 @@ func isUnit(text []byte, start, end int) bool {
 	return false
 }
 
+// isLoneZero reports whether a word is a 0 that counts something, and is no part of a time, a version or a name.
 func isLoneZero(text []byte, start, end int) bool {
 	if end-start != 1 || text[start] != '0' {
 		return false

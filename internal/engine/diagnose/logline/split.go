@@ -20,12 +20,13 @@ type Splitter struct {
 	begun bool
 }
 
-// NewSplitter returns a Splitter that calls each for every line. Lines are numbered from 1, and text is valid only during the call.
+// NewSplitter returns a Splitter that calls each for every line.
+// Lines are numbered from 1, and text is valid only during the call.
 func NewSplitter(each func(text []byte, number int64)) *Splitter {
 	return &Splitter{each: each}
 }
 
-// Write never fails.
+// Write takes the next piece of the log. It never fails.
 func (s *Splitter) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		end := bytes.IndexByte(rest, '\n')
@@ -83,6 +84,7 @@ func (s *Splitter) finish(text []byte) {
 		return
 	}
 	s.begun = true
+
 	if bytes.IndexByte(text, '\x1b') >= 0 {
 		s.plain = appendPlain(s.plain[:0], text)
 		text = s.plain
@@ -94,6 +96,7 @@ func (s *Splitter) finish(text []byte) {
 	s.each(text, s.ended+1)
 }
 
+// hold keeps a piece of a line until the line ends. Of a long line it keeps only the start and the end.
 func (s *Splitter) hold(text []byte) {
 	if len(text) > 2*MaxLength {
 		s.hold(text[:MaxLength])
@@ -128,11 +131,15 @@ func appendPlain(out, text []byte) []byte {
 
 // CutTime splits off the RFC 3339 time that GitHub and Baton put before a line.
 func CutTime(text []byte) (stamp, rest []byte) {
-	if len(text) < 20 || text[4] != '-' || text[10] != 'T' {
+	const (
+		shortest = len("2006-01-02T15:04:05Z")
+		longest  = 32
+	)
+	if len(text) < shortest || text[len("2006")] != '-' || text[len("2006-01-02")] != 'T' {
 		return nil, text
 	}
-	end := bytes.IndexByte(text[:min(len(text), 32)], 'Z') + 1
-	if end < 20 || end < len(text) && text[end] != ' ' {
+	end := bytes.IndexByte(text[:min(len(text), longest)], 'Z') + 1
+	if end < shortest || end < len(text) && text[end] != ' ' {
 		return nil, text
 	}
 	return text[:end], text[min(end+1, len(text)):]
@@ -140,7 +147,8 @@ func CutTime(text []byte) (stamp, rest []byte) {
 
 // CutStep splits off the step's number, which follows the time in a log as Baton stores it. Without one, step is -1.
 func CutStep(text []byte) (step int, rest []byte) {
-	for i, c := range text[:min(len(text), 7)] {
+	const longest = len("999999 ")
+	for i, c := range text[:min(len(text), longest)] {
 		if c == ' ' && i > 0 {
 			return step, text[i+1:]
 		}
@@ -159,4 +167,7 @@ func HasPrefix(text []byte, prefix string) bool {
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
-func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+func isLetter(c byte) bool {
+	lower := c | 0x20 // This bit is all that tells the cases apart.
+	return 'a' <= lower && lower <= 'z'
+}

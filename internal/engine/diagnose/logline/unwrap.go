@@ -18,29 +18,121 @@ type wrapper struct {
 
 // wrappers are tried in this order, again and again until none fits.
 var wrappers = []wrapper{
-	{"9-9-9T9:9:9~ ", "Many programs log the time in ISO form.", "2026-01-02T03:04:05.678+00:00 text"},
-	{"9-9-9 9:9:9~ - ", "Python's logging module puts a dash after the time.", "2026-01-02 03:04:05,678 - text"},
-	{"9-9-9 9:9:9~ ", "Many programs log the date and a fine time.", "2026-01-02 03:04:05.678901: text"},
-	{"9-9-9 9:9:9 ", "Many programs log the date and the time.", "2026-01-02 03:04:05 text"},
-	{"9/9/9 9:9:9 ", "Go's log package writes the date with slashes.", "2026/01/02 03:04:05 text"},
-	{"9:9:9.9 ", "Some programs log only a fine time of day.", "03:04:05.678 text"},
-	{"9:9:9 ", "Jenkins logs the time of day.", "03:04:05 text"},
-	{"(9:9:9) ", "Bazel's --show_timestamps puts the time in parentheses.", "(03:04:05) text"},
-	{"#9 9.9 ", "BuildKit gives the number of the step and its seconds so far.", "#12 4.103 text"},
-	{"9.9 ", "BuildKit gives only the seconds when it repeats a failed step's last lines.", "4.103 text"},
-	{"A-%+| ", "Docker Compose names the container.", "shop-web-1   | text"},
-	{"A_%+| ", "Docker Compose 1 names the container.", "web_1   | text"},
-	{"9: ", "CTest gives the number of the test.", "12: text"},
-	{"@%/%:%: ", "Turborepo names the package and its task.", "@acme/ui:test: text"},
-	{"%:test: ", "Turborepo does so for a package without a scope.", "web:test: text"},
-	{"%:build: ", "Turborepo does so for a package without a scope.", "web:build: text"},
-	{"%/% test: ", "pnpm names the package's folder and its script.", "packages/ui test: text"},
-	{"%/% build: ", "pnpm names the package's folder and its script.", "packages/ui build: text"},
-	{"(~ pid=9) ", "Ray and vLLM name the process.", "(EngineCore_0 pid=812) text"},
-	{"(~ pid=9, ip=~) ", "Ray names the process and its machine.", "(Worker pid=812, ip=192.0.2.1) text"},
-	{"(~ rank=9 pid=9) ", "vLLM names the worker and its rank.", "(VllmWorker rank=0 pid=812) text"},
-	{"[9,9]<A>:", "mpirun --tag-output names the rank and the stream.", "[1,3]<stderr>:text"},
-	{"A+9 9:9:9 ", "syslog and ts give the month, the day and the time.", "Nov  7 16:05:57 text"},
+	{
+		form:    "9-9-9T9:9:9~ ",
+		reason:  "Many programs log the time in ISO form.",
+		example: "2026-01-02T03:04:05.678+00:00 text",
+	},
+	{
+		form:    "9-9-9 9:9:9~ - ",
+		reason:  "Python's logging module puts a dash after the time.",
+		example: "2026-01-02 03:04:05,678 - text",
+	},
+	{
+		form:    "9-9-9 9:9:9~ ",
+		reason:  "Many programs log the date and a fine time.",
+		example: "2026-01-02 03:04:05.678901: text",
+	},
+	{
+		form:    "9-9-9 9:9:9 ",
+		reason:  "Many programs log the date and the time.",
+		example: "2026-01-02 03:04:05 text",
+	},
+	{
+		form:    "9/9/9 9:9:9 ",
+		reason:  "Go's log package writes the date with slashes.",
+		example: "2026/01/02 03:04:05 text",
+	},
+	{
+		form:    "9:9:9.9 ",
+		reason:  "Some programs log only a fine time of day.",
+		example: "03:04:05.678 text",
+	},
+	{
+		form:    "9:9:9 ",
+		reason:  "Jenkins logs the time of day.",
+		example: "03:04:05 text",
+	},
+	{
+		form:    "(9:9:9) ",
+		reason:  "Bazel's --show_timestamps puts the time in parentheses.",
+		example: "(03:04:05) text",
+	},
+	{
+		form:    "#9 9.9 ",
+		reason:  "BuildKit gives the number of the step and its seconds so far.",
+		example: "#12 4.103 text",
+	},
+	{
+		form:    "9.9 ",
+		reason:  "BuildKit gives only the seconds when it repeats a failed step's last lines.",
+		example: "4.103 text",
+	},
+	{
+		form:    "A-%+| ",
+		reason:  "Docker Compose names the container.",
+		example: "shop-web-1   | text",
+	},
+	{
+		form:    "A_%+| ",
+		reason:  "Docker Compose 1 names the container.",
+		example: "web_1   | text",
+	},
+	{
+		form:    "9: ",
+		reason:  "CTest gives the number of the test.",
+		example: "12: text",
+	},
+	{
+		form:    "@%/%:%: ",
+		reason:  "Turborepo names the package and its task.",
+		example: "@acme/ui:test: text",
+	},
+	{
+		form:    "%:test: ",
+		reason:  "Turborepo does so for a package without a scope.",
+		example: "web:test: text",
+	},
+	{
+		form:    "%:build: ",
+		reason:  "Turborepo does so for a package without a scope.",
+		example: "web:build: text",
+	},
+	{
+		form:    "%/% test: ",
+		reason:  "pnpm names the package's folder and its script.",
+		example: "packages/ui test: text",
+	},
+	{
+		form:    "%/% build: ",
+		reason:  "pnpm names the package's folder and its script.",
+		example: "packages/ui build: text",
+	},
+	{
+		form:    "(~ pid=9) ",
+		reason:  "Ray and vLLM name the process.",
+		example: "(EngineCore_0 pid=812) text",
+	},
+	{
+		form:    "(~ pid=9, ip=~) ",
+		reason:  "Ray names the process and its machine.",
+		example: "(Worker pid=812, ip=192.0.2.1) text",
+	},
+	{
+		form:    "(~ rank=9 pid=9) ",
+		reason:  "vLLM names the worker and its rank.",
+		example: "(VllmWorker rank=0 pid=812) text",
+	},
+	{
+		form:    "[9,9]<A>:",
+		reason:  "mpirun --tag-output names the rank and the stream.",
+		example: "[1,3]<stderr>:text",
+	},
+	{
+		form:    "A+9 9:9:9 ",
+		reason:  "syslog and ts give the month, the day and the time.",
+		example: "Nov  7 16:05:57 text",
+	},
 }
 
 // formsByKey holds the wrappers' forms by the key of the lines that they can fit.
@@ -60,7 +152,7 @@ func keyOf(text []byte) byte {
 	case isDigit(text[0]):
 		return '9'
 	case !isLetter(text[0]):
-		return text[0] | 0x80
+		return text[0] | 0x80 // The high bit tells a mark at the start from the same mark after a name.
 	}
 	end := spanOf('%', text)
 	next := end + spanOf('+', text[end:])
@@ -102,7 +194,7 @@ func prefixLength(text []byte) int {
 }
 
 // spanOf returns how many bytes at the start of a text one symbol of a form stands for.
-func spanOf(symbol byte, text []byte) (length int) {
+func spanOf(symbol byte, text []byte) int {
 	switch symbol {
 	case '9':
 		return spanWhile(text, isDigit)
@@ -121,14 +213,16 @@ func spanOf(symbol byte, text []byte) (length int) {
 	return 0
 }
 
-func spanWhile(text []byte, belongs func(byte) bool) (length int) {
+func spanWhile(text []byte, belongs func(byte) bool) int {
+	length := 0
 	for length < len(text) && belongs(text[length]) {
 		length++
 	}
 	return length
 }
 
-// formLength returns how much of the start of a text has a form, or 0. A line that is empty after its prefix may have lost the last space.
+// formLength returns how much of the start of a text has a form, or 0.
+// A line that is empty after its prefix may have lost the prefix's last space.
 func formLength(form string, text []byte) int {
 	at := 0
 	for i := range len(form) {
@@ -168,6 +262,7 @@ func tagLength(text []byte) int {
 	return 0
 }
 
+// isOwnTag reports whether the text between square brackets is part of what a line says, and no wrapper's.
 func isOwnTag(tag []byte) bool {
 	if len(tag) == 0 || levelOf(tag) != Unlabelled || HasPrefix(tag, "Errno ") || HasPrefix(tag, "WinError ") {
 		return true

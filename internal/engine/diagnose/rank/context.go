@@ -58,22 +58,33 @@ func (r Ranking) splitBlocks() {
 	for i := range r {
 		ordinary := r[i].IsOrdinary()
 		switch {
-		case i > 0 && r[i].Number-r[i-1].Number > longestGap:
+		case i > 0 && r[i].Line.Number-r[i-1].Line.Number > longestGap:
 			block++
 			inReport = !ordinary
-		case !inReport && !ordinary && r[i].Cues.Any(alarming|trailing), !inReport && r[i].Alarms():
+		case !inReport && r[i].startsReport(ordinary):
 			block++
 			inReport = true
-		case inReport && ordinary && (r[i].Cues.Any(Pass|AllWell|Progress|Echo) || i+1 == len(r) || r[i+1].IsOrdinary()):
+		case inReport && ordinary && r.resumesWork(i):
 			block++
 			inReport = false
-		case !inReport && r[i].AfterGap:
+		case !inReport && r[i].Line.AfterGap:
 			block++
 		}
 		r[i].Block = block
 	}
 }
 
+// startsReport reports whether a line among ordinary ones starts a report of trouble.
+func (c *Candidate) startsReport(isOrdinary bool) bool {
+	return !isOrdinary && c.Cues.Any(alarming|trailing) || c.Alarms()
+}
+
+// resumesWork reports whether an ordinary line shows that the step is back at work, and is not part of a long message.
+func (r Ranking) resumesWork(i int) bool {
+	return r[i].Cues.Any(Pass|AllWell|Progress|Echo) || i+1 == len(r) || r[i+1].IsOrdinary()
+}
+
+// readContext fills in the context of every line.
 func (r Ranking) readContext() {
 	r.readWhatFollows()
 	r.readWhatPrecedes()
@@ -82,6 +93,7 @@ func (r Ranking) readContext() {
 	r.readOutlived()
 	r.readNames()
 	r.readProcesses()
+
 	counts := map[logline.Shape]int{}
 	for i := range r {
 		counts[r[i].shape]++
@@ -105,11 +117,13 @@ func (r Ranking) readWhatFollows() {
 			}
 			blockIsGrave = false
 		}
+
 		after.ordinaryAfter = len(ordinary)
 		c.context = after
 		c.context.final = after.endsBlock && after.graveBlocksAfter == 0
 		hasSubstance := c.Words > 1 && !c.Cues.Any(trailing|CleanUp|Echo) && !c.InLastPass
 		c.context.lastSaid = after.lastSaid && hasSubstance
+
 		blockIsGrave = blockIsGrave || c.IsGrave()
 		switch {
 		case c.SaysStepFailed():
@@ -145,6 +159,7 @@ func (r Ranking) readWhatPrecedes() {
 			chained = false
 			epilogue = false
 		}
+
 		c.context.graveBefore = min(len(graveShapes), maxGraveBefore)
 		c.context.underHeading = sinceHeading < reach
 		c.context.underVerdict = r.VerdictAbove(i) >= 0
@@ -152,6 +167,7 @@ func (r Ranking) readWhatPrecedes() {
 		chained = chained && !c.context.second || c.Cues.Any(Chain)
 		c.context.epilogue = epilogue
 		epilogue = (epilogue || c.Cues.Any(LastWords) && len(graveShapes) > 0) && !c.Cues.Any(Heading)
+
 		if c.IsGrave() {
 			graveShapes[c.shape] = true
 		}
@@ -164,6 +180,7 @@ func (r Ranking) readWhatPrecedes() {
 	}
 }
 
+// readNeighbours looks at the few lines on either side of each line.
 func (r Ranking) readNeighbours() {
 	// near is how far a line's neighbours reach, and stackReach how far a stack may be from its message.
 	const (

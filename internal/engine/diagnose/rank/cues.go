@@ -84,6 +84,7 @@ var phrases = sync.OnceValue(func() phrasebook {
 			cue = 1 << slices.Index(cueNames, name)
 			continue
 		}
+
 		pattern, example, isPhrase := strings.Cut(row, " => ")
 		if !isPhrase || strings.HasPrefix(row, "# ") {
 			continue
@@ -140,22 +141,26 @@ func matches(parts [][]string, tokens []token, atEnd bool) bool {
 // reading is what the phrases found in a line.
 type reading struct {
 	cues Cues
-	// afterComplaint holds the cues that come only after the line has said what is wrong, and afterException those after an exception's type.
+	// afterComplaint holds the cues that come only after the line has said what is wrong.
 	afterComplaint Cues
+	// afterException holds the cues that come only after the type of an exception.
 	afterException Cues
 }
 
-func readCues(tokens []token) (found reading) {
+func readCues(tokens []token) reading {
+	var found reading
 	book := phrases()
 	for i, t := range tokens {
 		var here Cues
 		for _, spelling := range t.spellings() {
 			for _, p := range book.byFirst[spelling] {
-				if !(found.cues | here).Any(p.cue) && (i == 0 || !p.atStart) && matches(p.parts, tokens[i:], p.atEnd) {
+				isNew := !(found.cues | here).Any(p.cue)
+				if isNew && (i == 0 || !p.atStart) && matches(p.parts, tokens[i:], p.atEnd) {
 					here |= p.cue
 				}
 			}
 		}
+
 		if found.cues.Any(grave | Complaint | Position) {
 			found.afterComplaint |= here
 		}

@@ -28,7 +28,10 @@ func TestEachPhraseMatchesItsExample(t *testing.T) {
 }
 
 func TestAWordWithinANameIsNoCue(t *testing.T) {
-	for _, line := range []string{"src/error.c compiles", "http-errors@1.7.2", "test_failed_login", "-Werror", "https://example.com/error", "TestParseError"} {
+	for _, line := range []string{
+		"src/error.c compiles", "http-errors@1.7.2", "test_failed_login",
+		"-Werror", "https://example.com/error", "TestParseError",
+	} {
 		if cues := readCues(appendTokens(nil, line)).cues; cues != 0 {
 			t.Errorf("%q has the cues %b", line, cues)
 		}

@@ -21,11 +21,13 @@ type Feature struct {
 	value func(*Candidate) float64
 }
 
+// cue makes a feature that is 1 for a line with the cue, and 0 for any other.
 func cue(cues Cues, prior float64) Feature {
 	name := cueNames[bits.TrailingZeros64(uint64(cues))]
 	return flag(name, prior, func(c *Candidate) bool { return c.Cues.Any(cues) })
 }
 
+// flag makes a feature that is 1 for a line of which something holds, and 0 for any other.
 func flag(name string, prior float64, holds func(*Candidate) bool) Feature {
 	return Feature{
 		Name:  name,
@@ -76,11 +78,11 @@ var Features = sync.OnceValue(func() []Feature {
 		cue(AllWell, -2),
 		cue(Progress, -1.5),
 		cue(CleanUp, -3),
-		flag("signature", 2, func(c *Candidate) bool { return c.Signature }),
+		flag("signature", 2, func(c *Candidate) bool { return c.Known.Signature }),
 		flag("diagnostic", 2, func(c *Candidate) bool {
-			return c.Diagnostic && !c.context.outlived && !c.context.inCleanUp
+			return c.Known.Diagnostic && !c.context.outlived && !c.context.inCleanUp
 		}),
-		flag("of-test", 2, func(c *Candidate) bool { return c.OfTest }),
+		flag("of-test", 2, func(c *Candidate) bool { return c.Known.OfTest }),
 		flag("in-last-pass", -7, func(c *Candidate) bool { return c.InLastPass }),
 		flag("info", -1, func(c *Candidate) bool { return c.Level == logline.Info }),
 		flag("error", 0.5, func(c *Candidate) bool { return c.Level == logline.Error }),
@@ -90,7 +92,7 @@ var Features = sync.OnceValue(func() []Feature {
 		}),
 		flag("no-words", -4, func(c *Candidate) bool { return c.Words == 0 }),
 		flag("few-words", -1, func(c *Candidate) bool { return c.Words <= 2 && !c.Cues.Any(Exception|Crash) }),
-		flag("long", -1, func(c *Candidate) bool { return len(c.Text) > longLine }),
+		flag("long", -1, func(c *Candidate) bool { return len(c.Line.Text) > longLine }),
 		flag("indented", 0, func(c *Candidate) bool { return c.Indent > 0 }),
 		count("to-last-words", -0.3, func(c *Candidate) int { return c.context.toLastWords }),
 		count("ordinary-after", -0.4, func(c *Candidate) int { return c.context.ordinaryAfter }),
@@ -133,6 +135,7 @@ var Weights = sync.OnceValue(func() []float64 {
 			}
 		}
 	}
+
 	var weights []float64
 	for _, f := range Features() {
 		weight, known := trained[f.Name]

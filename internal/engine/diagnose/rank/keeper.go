@@ -18,12 +18,14 @@ const (
 	linesAfter  = 6
 	// excerptWidth bounds each line of an excerpt.
 	excerptWidth = 1 << 10
-	// maxLooks bounds the alarming lines that are looked at each time that the tail is cut, and maxShapes those that are remembered.
-	maxLooks  = 200
+	// maxLooks bounds the lines that are looked at for each alarm, each time that the tail is cut.
+	maxLooks = 200
+	// maxShapes bounds the alarming lines that are remembered.
 	maxShapes = 50_000
 )
 
-// alarms are the ends of the words by which a line that leaves the tail earns an excerpt.
+// alarms are the ends of the words by which a line that leaves the tail earns an excerpt. Each costs one search through
+// all of a step's output, and a false match pushes out an excerpt. So the list is shorter than the one in package baseline.
 var alarms = []string{"FAIL", "rror", "RROR", "ailed", "xception", "atal", "panic", "Segm"}
 
 // Line is one line of a step's output, without its wrappers.
@@ -138,6 +140,7 @@ func (k *Keeper) cut() {
 	}
 }
 
+// takeExcerpts keeps the lines around the new alarms among the first count lines of the tail.
 func (k *Keeper) takeExcerpts(count int) {
 	next := 0
 	for _, i := range k.newAlarms(count) {
@@ -151,6 +154,7 @@ func (k *Keeper) takeExcerpts(count int) {
 			excerpt = append(excerpt, k.line(j, excerptWidth))
 		}
 		excerpt[0].AfterGap = true
+
 		if len(k.excerpts) == maxExcerpts {
 			k.excerpts = slices.Delete(k.excerpts, maxExcerpts/2, maxExcerpts/2+1)
 		}
@@ -160,13 +164,16 @@ func (k *Keeper) takeExcerpts(count int) {
 
 // newAlarms lists the alarming lines among the first count whose shapes neither this step nor the last pass has shown.
 // It searches them as one text, which is much faster than line by line.
-func (k *Keeper) newAlarms(count int) (found []int) {
+func (k *Keeper) newAlarms(count int) []int {
 	if k.shapes == nil || len(k.shapes) > maxShapes {
 		k.shapes = map[logline.Shape]bool{}
 	}
+
+	var found []int
 	old := k.tail[:k.places[count-1].end]
 	for _, alarm := range alarms {
-		for from, looks := 0, 0; looks < maxLooks; looks++ {
+		from := 0
+		for range maxLooks {
 			offset := bytes.Index(old[from:], []byte(alarm))
 			if offset < 0 {
 				break

@@ -9,8 +9,8 @@ import (
 func (r Ranking) readQuotations() {
 	for i := 0; i < len(r); i++ {
 		switch opening := &r[i]; {
-		case strings.HasPrefix(opening.Text, "@@ "):
-			for ; i+1 < len(r) && strings.IndexAny(r[i+1].Text, `+- \`) == 0; i++ {
+		case strings.HasPrefix(opening.Line.Text, "@@ "):
+			for ; i+1 < len(r) && strings.IndexAny(r[i+1].Line.Text, `+- \`) == 0; i++ {
 				r[i+1].Cues = Source
 			}
 		case opening.Cues.Any(Usage):

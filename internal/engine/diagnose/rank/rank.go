@@ -25,8 +25,8 @@ type Knowledge struct {
 
 // Candidate is a line with all that is known of it.
 type Candidate struct {
-	Line
-	Knowledge
+	Line  Line
+	Known Knowledge
 	// Body is the text without its logger's preamble and its indentation.
 	Body  string
 	Level logline.Level
@@ -49,7 +49,8 @@ type Candidate struct {
 // Ranking holds the lines of a step in their order, each with its score.
 type Ranking []Candidate
 
-// Rank scores the lines of a step. Passed is the sketch of the job's last pass, or nil, and know tells what else is known of a line.
+// Rank scores the lines of a step. Passed is the sketch of the job's last pass, or nil.
+// Know tells what else is known of a line.
 func Rank(lines []Line, passed *baseline.Sketch, know func(*Candidate) Knowledge) Ranking {
 	ranking := make(Ranking, len(lines))
 	var tokens []token
@@ -58,12 +59,14 @@ func Rank(lines []Line, passed *baseline.Sketch, know func(*Candidate) Knowledge
 		tokens = c.read(line, tokens[:0])
 		c.InLastPass = passed.Saw(c.shape)
 	}
+
 	ranking.readQuotations()
 	for i := range ranking {
-		ranking[i].Knowledge = know(&ranking[i])
+		ranking[i].Known = know(&ranking[i])
 	}
 	ranking.splitBlocks()
 	ranking.readContext()
+
 	weights := Weights()
 	values := make([]float64, len(weights))
 	for i := range ranking {
@@ -93,31 +96,45 @@ func (c *Candidate) read(line Line, tokens []token) []token {
 		c.Indent += len(body) - len(strings.TrimLeft(string(body), " \t"))
 	}
 	c.shape = logline.ShapeOf([]byte(line.Text))
+
 	tokens = appendTokens(tokens, c.Body)
 	c.Cues = readCues(tokens).settled()
 	for _, t := range tokens {
 		if t.class != "" && t.class != classNumber {
 			c.Words++
 		}
-		if len(t.text) >= shortestName && t.class != classException && (t.class != classWord || t.text[1:] != t.lower[1:]) {
+		if t.isLongName() {
 			c.names = append(c.names, t.text)
 		}
 	}
+	c.applyLevel(len(body) < len(text))
+	return tokens
+}
+
+// isLongName reports whether a token is long and odd enough to mean one thing wherever it appears.
+func (t token) isLongName() bool {
+	if len(t.text) < shortestName || t.class == classException {
+		return false
+	}
+	// A plain word counts only with a capital inside it, as in camel case.
+	return t.class != classWord || t.text[1:] != t.lower[1:]
+}
+
+// applyLevel adjusts the line's cues to its level.
+func (c *Candidate) applyLevel(hasPreamble bool) {
 	// A logger labels each line of a long message, so its label tells only together with the line's own words.
-	hasPreamble := len(body) < len(text)
-	if level >= logline.Error && c.Words > 0 && (!hasPreamble || c.Cues.Any(alarming) && !c.Trails()) {
+	if c.Level >= logline.Error && c.Words > 0 && (!hasPreamble || c.Cues.Any(alarming) && !c.Trails()) {
 		c.Cues |= ErrorLabel
 	}
 	if c.Cues.Any(LastWords) {
 		// All last words say that something failed.
 		c.Cues &^= ErrorLabel | Failure | Verdict
 	}
-	if level == logline.Warning {
+	if c.Level == logline.Warning {
 		c.Cues |= Aside
 	} else if c.Cues.Any(ErrorLabel) && c.Cues.Any(Position) {
 		c.Cues &^= Aside
 	}
-	return tokens
 }
 
 const (
@@ -128,21 +145,27 @@ const (
 	trailing = LastWords | Tally | Heading | Chain | Frame | Source | Advice
 )
 
+// isKnown reports whether anything beyond the line's cues says that it is about trouble.
+func (c *Candidate) isKnown() bool { return c.Known.Signature || c.Known.Diagnostic || c.Known.OfTest }
+
 // Alarms reports whether the line may be saying what went wrong.
 func (c *Candidate) Alarms() bool {
-	return c.Signature || c.Diagnostic || c.OfTest || c.Cues.Any(alarming) && !c.Cues.Any(trailing|Progress|CleanUp)
+	return c.isKnown() || c.Cues.Any(alarming) && !c.Cues.Any(trailing|Progress|CleanUp)
 }
 
 // IsGrave reports whether the line says outright that something went wrong, and not as an aside.
 func (c *Candidate) IsGrave() bool {
-	isKnown := c.Signature || c.Diagnostic || c.OfTest
 	isOutright := c.Cues.Any(grave) || c.Cues.Any(Position) && c.Cues.Any(Complaint)
-	return (isKnown || isOutright) && c.Alarms() && !c.InLastPass && !c.Cues.Any(Aside)
+	return (c.isKnown() || isOutright) && c.Alarms() && !c.InLastPass && !c.Cues.Any(Aside)
 }
 
 // IsOrdinary reports whether the line is one that a step prints while it goes about its work.
 func (c *Candidate) IsOrdinary() bool {
-	return c.Words > 0 && c.Level < logline.Error && !c.Alarms() && !c.Cues.Any(trailing|Consequence|RootCause|Aside|CleanUp) && (c.Indent == 0 || c.Cues.Any(Pass|Progress))
+	if c.Words == 0 || c.Level >= logline.Error || c.Alarms() || c.Cues.Any(trailing|Consequence|RootCause|Aside|CleanUp) {
+		return false
+	}
+	// An indented line is mostly a detail of the one above it.
+	return c.Indent == 0 || c.Cues.Any(Pass|Progress)
 }
 
 // Trails reports whether the line is one that follows an error without being one.
@@ -155,7 +178,7 @@ func (c *Candidate) SaysStepFailed() bool {
 
 // FollowsFromAnother reports whether the line says that something failed, which an earlier line may explain.
 func (c *Candidate) FollowsFromAnother() bool {
-	return !c.Diagnostic && (c.Cues.Any(Consequence|LastWords) || c.context.second)
+	return !c.Known.Diagnostic && (c.Cues.Any(Consequence|LastWords) || c.context.second)
 }
 
 // IsOfLaterProcess reports whether the line is an exception of one rank or worker that follows that of another.

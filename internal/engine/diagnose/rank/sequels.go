@@ -9,7 +9,8 @@ import (
 // tidyingNames are parts of the names that scripts give to what they run on exit.
 var tidyingNames = []string{"cleanup", "clean_up", "teardown", "epilogue", "on_exit", "exit_handler"}
 
-// readCleanUp finds the lines from where a script starts to tidy up straight after an error, unless it goes on to succeed at something.
+// readCleanUp marks the lines from where a script starts to tidy up straight after an error.
+// The marks end if the script goes on to succeed at something.
 func (r Ranking) readCleanUp() {
 	// reach is how many ordinary lines may lie between the error and the tidying.
 	const reach = 5
@@ -45,13 +46,13 @@ func (r Ranking) readOutlived() {
 	diagnosticBlock := -1
 	for i := len(r) - 1; i >= 0; i-- {
 		c := &r[i]
-		beforeDiagnostic := c.Block == diagnosticBlock && !c.Diagnostic && !c.Signature
+		beforeDiagnostic := c.Block == diagnosticBlock && !c.Known.Diagnostic && !c.Known.Signature
 		c.context.outlived = (bugFollows || beforeDiagnostic) && !c.Cues.Any(Exception|Verdict)
 		endsStep := c.context.final && c.context.lastSaid && c.Indent == 0 && !c.context.inCleanUp
 		if endsStep && c.Cues.Any(Exception) && c.Cues.Any(Bug) && !c.Cues.Any(Failure) {
 			bugFollows = true
 		}
-		if c.Diagnostic {
+		if c.Known.Diagnostic {
 			diagnosticBlock = c.Block
 		}
 	}
@@ -67,6 +68,7 @@ func (r Ranking) readNames() {
 			counts[name]++
 		}
 	}
+
 	blamed := map[string]bool{}
 	for i := len(r) - 1; i >= 0; i-- {
 		c := &r[i]
@@ -92,14 +94,14 @@ func (r Ranking) readProcesses() {
 		if c.Cues.Any(AllWell|Pass) || first >= 0 && i-first > reach {
 			first = -1
 		}
-		process := processOf(c.Prefix)
+		process := processOf(c.Line.Prefix)
 		if process == "" || !c.Cues.Any(Exception) || !c.IsGrave() {
 			continue
 		}
 		if first < 0 {
 			first = i
 		}
-		c.context.laterProcess = process != processOf(r[first].Prefix)
+		c.context.laterProcess = process != processOf(r[first].Line.Prefix)
 	}
 }
 

@@ -33,7 +33,7 @@ func (t token) is(spelling string) bool {
 	return spelling == t.lower || spelling == t.class || spelling == t.text || spelling == classWord && t.class == classDoing
 }
 
-// spellings returns all that is would accept. Some may be empty.
+// spellings returns every spelling that the method is would accept. Some may be empty.
 func (t token) spellings() [4]string {
 	spellings := [4]string{t.lower, t.class}
 	if t.text != t.lower {
@@ -130,7 +130,8 @@ func lastPart(name string) string { return name[strings.LastIndexAny(name, `.\`)
 // isDoing reports whether a word is one such as "Compiling", with which tools start a report of their progress.
 func isDoing(word string) bool {
 	switch word {
-	case "Warning", "Missing", "Failing", "Nothing", "Something", "String", "Trailing", "Leading", "Conflicting", "Expecting", "During", "Aborting", "Exiting", "Dangling":
+	case "Warning", "Missing", "Failing", "Nothing", "Something", "String", "Trailing", "Leading",
+		"Conflicting", "Expecting", "During", "Aborting", "Exiting", "Dangling":
 		return false
 	}
 	return strings.HasSuffix(word, "ing") && unicode.IsUpper(rune(word[0])) && spanOf(word[1:], unicode.IsLower) == len(word)-1

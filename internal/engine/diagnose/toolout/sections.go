@@ -1,6 +1,7 @@
 package toolout
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/engine/diagnose/logline"
 	"baton/internal/engine/result"
 	"bytes"
@@ -15,13 +16,22 @@ const (
 	maxSectionLines = 4
 )
 
+// maxTally bounds the count of failed tests that one line can add.
+const maxTally = 1 << 30
+
 var (
-	pytestHeading = pattern(`^_+ (?:ERROR (?:at \w+ of|collecting) )?(\S.*?) _+$`)
-	pytestPlace   = pattern(`^(\S+\.py:\d+): \w*$`)
-	pytestTally   = pattern(`^=* ?(\d+) failed\b.* in [\d.]+s`)
-	goRunning     = pattern(`^\s+(\S+) \([\dhms.]+\)$`)
-	goLog         = pattern(`^\s+(\S+\.go:\d+): ?(.*)`)
-	rustPanic     = pattern(`^\s*thread '(.+?)'(?: \(\d+\))? panicked at (?:'(.+?)(?:', |$))?(\S+?:\d+)?`)
+	// pytestHeading matches the line above a test's report, such as "___ test_a ___". Its group is the test's name.
+	pytestHeading = pattern.Lazy(`^_+ (?:ERROR (?:at \w+ of|collecting) )?(\S.*?) _+$`)
+	// pytestPlace matches the last line of a test's report, such as "a.py:3: KeyError".
+	pytestPlace = pattern.Lazy(`^(\S+\.py:\d+): \w*$`)
+	// pytestTally matches a line such as "=== 2 failed, 5 passed in 1.0s ===".
+	pytestTally = pattern.Lazy(`^=* ?(\d+) failed\b.* in [\d.]+s`)
+	// goRunning matches a test that go test lists at its time limit, such as "  TestSum (10m0s)".
+	goRunning = pattern.Lazy(`^\s+(\S+) \([\dhms.]+\)$`)
+	// goLog matches what a Go test logs, such as "    a_test.go:7: no sum".
+	goLog = pattern.Lazy(`^\s+(\S+\.go:\d+): ?(.*)`)
+	// rustPanic matches the first line of a panic. Its groups are the test, the message if it is on that line, and the place.
+	rustPanic = pattern.Lazy(`^\s*thread '(.+?)'(?: \(\d+\))? panicked at (?:'(.+?)(?:', |$))?(\S+?:\d+)?`)
 )
 
 // PytestPlace returns the place on the last line of pytest's report of a test, or "".
@@ -32,6 +42,7 @@ func PytestPlace(line string) string {
 	return ""
 }
 
+// section returns what has been printed about a test, and makes room for that if nothing has.
 func (t *Tests) section(name string) *Test {
 	if t.sections == nil || len(t.sections) > maxSections { // go test -v names every test.
 		t.sections = map[string]*Test{}
@@ -42,6 +53,7 @@ func (t *Tests) section(name string) *Test {
 	return t.sections[name]
 }
 
+// begin says that the next lines are about a test.
 func (t *Tests) begin(name string) {
 	t.announce(nil)
 	t.about = t.section(name)
@@ -67,7 +79,7 @@ func (t *Tests) readSection(line []byte, number int64) {
 		t.announce(nil)
 	case logline.HasPrefix(line, "thread '"), logline.HasPrefix(line, "    thread '"):
 		t.readRustPanic(line, number)
-	case (line[0] == '=' || len(t.failed) > 0 && line[0] > '0' && line[0] <= '9') && bytes.Contains(line, []byte(" failed")):
+	case t.mayBePytestTally(line):
 		t.readPytestTally(line)
 	case len(t.announced) > 0:
 		t.begin(string(t.announced))
@@ -75,6 +87,12 @@ func (t *Tests) readSection(line []byte, number int64) {
 	case t.about != nil:
 		t.readDetail(line, number)
 	}
+}
+
+// mayBePytestTally is a quick test for pytest's last line. Under -q, that line starts with the count.
+func (t *Tests) mayBePytestTally(line []byte) bool {
+	startsWithCount := len(t.failed) > 0 && line[0] > '0' && line[0] <= '9'
+	return (line[0] == '=' || startsWithCount) && bytes.Contains(line, []byte(" failed"))
 }
 
 func (t *Tests) readPytestHeading(line []byte, number int64) {
@@ -88,14 +106,14 @@ func (t *Tests) readPytestHeading(line []byte, number int64) {
 		return
 	}
 	t.begin(string(m[1]))
-	t.about.LogLine = number
+	t.about.Problem.LogLine = number
 }
 
 func (t *Tests) readPytestTally(line []byte) {
 	t.looks++
 	if m := pytestTally().FindSubmatch(line); m != nil {
 		count, _ := strconv.Atoi(string(m[1])) // Too many digits give the largest number.
-		t.tallied += min(count, 1<<30)
+		t.tallied += min(count, maxTally)
 	}
 	t.about = nil
 }
@@ -105,18 +123,19 @@ func (t *Tests) readRustPanic(line []byte, number int64) {
 	if m := rustPanic().FindSubmatch(line); m != nil {
 		t.begin(string(m[1]))
 		t.beginMessage(string(m[3]), line, number)
-		t.about.Message = string(m[2]) // Before Rust 1.73, the message came first.
+		t.about.Problem.Message = string(m[2]) // Before Rust 1.73, the message came first.
 	}
 }
 
 // beginMessage takes a line that gives the place of a failure, and whose message follows.
 func (t *Tests) beginMessage(place string, line []byte, number int64) {
-	t.about.Location = place
+	t.about.Problem.Location = place
 	t.about.Lines = []string{string(line)}
-	t.about.LogLine = number
+	t.about.Problem.LogLine = number
 	t.wanted = maxSectionLines - 1
 }
 
+// readDetail reads a line within the section of a test.
 func (t *Tests) readDetail(line []byte, number int64) {
 	about := t.about
 	switch {
@@ -124,16 +143,16 @@ func (t *Tests) readDetail(line []byte, number int64) {
 		t.continueMessage(string(line))
 	case logline.HasPrefix(line, "E  "), logline.HasPrefix(line, "panic: "):
 		t.readException(string(line))
-	case about.Message == "" && logline.HasPrefix(bytes.TrimSpace(line), "Error:  "): // This is testify's.
-		about.Message = string(bytes.TrimSpace(bytes.TrimSpace(line)[len("Error:"):]))
+	case about.Problem.Message == "" && logline.HasPrefix(bytes.TrimSpace(line), "Error:  "): // This is testify's.
+		about.Problem.Message = string(bytes.TrimSpace(bytes.TrimSpace(line)[len("Error:"):]))
 		about.Lines = append(about.Lines, string(line))
 	case line[0] == ' ' && bytes.Contains(line, []byte("_test.go:")):
 		t.readGoLog(line, number)
-	case about.Message == "" && bytes.HasSuffix(line, []byte(": Failure")): // This is GoogleTest's.
+	case about.Problem.Message == "" && bytes.HasSuffix(line, []byte(": Failure")): // This is GoogleTest's.
 		t.beginMessage(string(bytes.TrimSuffix(line, []byte(": Failure"))), line, number)
-	case about.Location == "" && about.Message != "" && bytes.Contains(line, []byte(".py:")):
+	case about.Problem.Location == "" && about.Problem.Message != "" && bytes.Contains(line, []byte(".py:")):
 		t.looks++
-		about.Location = PytestPlace(string(line))
+		about.Problem.Location = PytestPlace(string(line))
 	}
 }
 
@@ -141,12 +160,12 @@ func (t *Tests) readException(line string) {
 	about := t.about
 	message := strings.TrimSpace(strings.TrimPrefix(line, "E  "))
 	// A test that catches an exception and finds it wrong has failed by its assertion.
-	if strings.HasPrefix(message, "AssertionError") && !strings.HasPrefix(strings.ToLower(about.Message), "assert") {
-		about.Message = ""
-		about.Location = ""
+	if strings.HasPrefix(message, "AssertionError") && !strings.HasPrefix(strings.ToLower(about.Problem.Message), "assert") {
+		about.Problem.Message = ""
+		about.Problem.Location = ""
 		about.Lines = nil
 	}
-	about.Message = cmp.Or(about.Message, message)
+	about.Problem.Message = cmp.Or(about.Problem.Message, message)
 	if len(about.Lines) < maxSectionLines && message != "" {
 		about.Lines = append(about.Lines, line)
 	}
@@ -156,20 +175,20 @@ func (t *Tests) readException(line string) {
 func (t *Tests) readGoLog(line []byte, number int64) {
 	t.looks++
 	if m := goLog().FindSubmatch(line); m != nil {
-		t.about.Location = string(m[1])
-		t.about.Message = string(m[2])
+		t.about.Problem.Location = string(m[1])
+		t.about.Problem.Message = string(m[2])
 		t.about.Lines = []string{string(line)}
-		t.about.LogLine = number
+		t.about.Problem.LogLine = number
 	}
 }
 
 func (t *Tests) continueMessage(line string) {
 	t.wanted--
-	if t.about.Message != "" && line[0] != ' ' {
+	if t.about.Problem.Message != "" && line[0] != ' ' {
 		t.wanted = 0
 		return
 	}
-	t.about.Message = cmp.Or(t.about.Message, strings.TrimSpace(line))
+	t.about.Problem.Message = cmp.Or(t.about.Problem.Message, strings.TrimSpace(line))
 	t.about.Lines = append(t.about.Lines, line)
 }
 

@@ -16,9 +16,9 @@ const (
 	maxLooks = 200_000
 )
 
-// Test is one that failed, with the lines that show it.
+// Test is a test that failed, with the lines that show it.
 type Test struct {
-	result.Problem
+	Problem result.Problem
 	// Verdict is the line that says that it failed, and VerdictLine that line's number.
 	Verdict     string
 	VerdictLine int64
@@ -35,17 +35,18 @@ type Tests struct {
 	named map[string]bool
 	// retrying says that the step has announced another try since a test failed.
 	retrying bool
-	// sections holds what runners print about a test before they say that it failed, by a short form of its name.
+	// sections holds what frameworks print about a test before they say that it failed, by a short form of its name.
 	sections map[string]*Test
 	// about is the test that the lines being read belong to, and wanted how many more of them are its message.
 	about  *Test
 	wanted int
 	// announced is the name of a test that has started, and has printed nothing yet.
 	announced []byte
-	// surplus counts the tests beyond MaxTests, and tallied is what pytest says that their number is.
+	// surplus counts the failed tests beyond MaxTests, and tallied is how many failed in all by pytest's own count.
 	surplus int
 	tallied int
-	looks   int
+	// looks counts the lines that were read closely.
+	looks int
 	// hang is go test's line about its time limit, while the names of the tests that were running follow.
 	hang string
 }
@@ -70,6 +71,7 @@ func (t *Tests) Tired() bool { return t.looks > maxLooks }
 // Refresh lets a tired reader read the end of a step.
 func (t *Tests) Refresh() { t.looks = 0 }
 
+// mayBeVerdict is a quick test that every line in the table of verdicts passes, and few other lines do.
 func mayBeVerdict(line []byte) bool {
 	last := line[len(line)-1]
 	switch {
@@ -87,17 +89,18 @@ func mayBeVerdict(line []byte) bool {
 	return logline.HasPrefix(line, "  ● ") || logline.HasPrefix(line, "not ok ") || logline.HasPrefix(line, "    not ok ")
 }
 
+// readVerdict reports whether a line says that a test has failed, and if so adds the test.
 func (t *Tests) readVerdict(line []byte, number int64) bool {
 	t.looks++
 	_, body := logline.CutLevel(line)
 	text := strings.TrimRight(string(body), " ")
 	for _, v := range verdicts {
-		found, ok := v.match(text)
+		found, ok := v.form.match(text)
 		if !ok || slices.Contains(notTests, found.name) {
 			continue
 		}
-		if v.details == Below && found.message != "" {
-			found = parts{name: qualified(found.name, found.message)}
+		if found.method != "" {
+			found.name = qualified(found.name, found.method)
 		}
 		t.add(found, v.details, text, number)
 		return true
@@ -110,33 +113,36 @@ func qualified(class, method string) string {
 	return strings.TrimSuffix(class, "."+method) + "." + method
 }
 
+// add records a verdict. A framework may give several for one test, as it fails and in its summary.
 func (t *Tests) add(found parts, details Details, line string, number int64) {
 	t.announce(nil)
-	known := slices.IndexFunc(t.failed, func(test *Test) bool { return isSameTest(test.Name, found.name) })
+	known := slices.IndexFunc(t.failed, func(test *Test) bool { return isSameTest(test.Problem.Name, found.name) })
 	if known < 0 && len(t.failed) == MaxTests {
 		t.surplus++
 		return
 	}
+
 	test := t.section(sectionName(found.name))
 	switch {
 	case known >= 0:
 		test = t.failed[known]
-	case test.Name != "": // Another file has a test of the same name.
+	case test.Problem.Name != "": // Another file has a test of the same name.
 		test = &Test{}
 	}
 	if known < 0 {
-		test.Name = found.name
+		test.Problem.Name = found.name
 		test.Details = details
 		t.failed = append(t.failed, test)
 		if t.named == nil {
 			t.named = map[string]bool{}
 		}
-		t.named[test.Name] = true
+		t.named[test.Problem.Name] = true
 	}
+
 	// pytest cuts its summary to the terminal's width, so the section's message is the better one.
-	test.Message = cmp.Or(test.Message, found.message)
-	test.LogLine = cmp.Or(test.LogLine, number)
-	if known < 0 || details == Known && found.name == test.Name {
+	test.Problem.Message = cmp.Or(test.Problem.Message, found.message)
+	test.Problem.LogLine = cmp.Or(test.Problem.LogLine, number)
+	if known < 0 || details == Known && found.name == test.Problem.Name {
 		test.Verdict = line
 		test.VerdictLine = number
 	}
@@ -147,7 +153,10 @@ func (t *Tests) add(found parts, details Details, line string, number int64) {
 
 // isSameTest reports whether two names are of one test. A wrapper that runs pytest in a subfolder puts that before the name.
 func isSameTest(first, second string) bool {
-	return first == second || strings.Contains(first, ".py::") && (strings.HasSuffix(second, "/"+first) || strings.HasSuffix(first, "/"+second))
+	if first == second {
+		return true
+	}
+	return strings.Contains(first, ".py::") && (strings.HasSuffix(second, "/"+first) || strings.HasSuffix(first, "/"+second))
 }
 
 // sectionName returns the name above the section of a test: for pytest, "Class.test[parameters]".
@@ -174,10 +183,11 @@ func (t *Tests) readRetry(line []byte) bool {
 	if !passedOnRetry && !bytes.Contains(line, []byte("FLAKY")) {
 		return false
 	}
+
 	name, _, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("PASSED ")), []byte(" "))
 	if t.named[string(name)] {
 		delete(t.named, string(name))
-		t.failed = slices.DeleteFunc(t.failed, func(test *Test) bool { return test.Name == string(name) })
+		t.failed = slices.DeleteFunc(t.failed, func(test *Test) bool { return test.Problem.Name == string(name) })
 	}
 	return true
 }
@@ -185,7 +195,8 @@ func (t *Tests) readRetry(line []byte) bool {
 // Failed returns the first failed tests, and how many there are. It leaves out a Go test whose subtests say more.
 func (t *Tests) Failed() (tests []*Test, count int) {
 	tests = slices.DeleteFunc(slices.Clone(t.failed), func(test *Test) bool {
-		return slices.ContainsFunc(t.failed, func(sub *Test) bool { return strings.HasPrefix(sub.Name, test.Name+"/") })
+		prefix := test.Problem.Name + "/"
+		return slices.ContainsFunc(t.failed, func(sub *Test) bool { return strings.HasPrefix(sub.Problem.Name, prefix) })
 	})
 	// A program's own tests say more than the target or the CTest entry that ran them.
 	if inner := slices.DeleteFunc(slices.Clone(tests), isProgram); len(inner) > 0 {

@@ -15,26 +15,27 @@ func read(log string) (names []string, count int) {
 	}
 	failed, count := tests.Failed()
 	for _, test := range failed {
-		names = append(names, strings.TrimSpace(test.Name+" "+test.Detail()))
+		names = append(names, strings.TrimSpace(test.Problem.Name+" "+test.Problem.Detail()))
 	}
 	return names, count
 }
 
 func TestEachVerdictNamesATestInItsExample(t *testing.T) {
 	for _, v := range verdicts {
-		found, ok := v.match(v.example)
-		if names, count := read(v.example); !ok || found.name == "" || count != 1 || v.reason == "" {
-			t.Errorf("%q gives %q", v.example, names)
+		found, ok := v.form.match(v.form.example)
+		if names, count := read(v.form.example); !ok || found.name == "" || count != 1 || v.form.reason == "" {
+			t.Errorf("%q gives %q", v.form.example, names)
 		}
 	}
 }
 
 func TestEachDiagnosticAndFrameReadsItsExample(t *testing.T) {
 	for _, d := range diagnostics {
-		want, ok := d.match(d.example)
-		got, _ := ReadDiagnostic(d.example, d.needsLabel)
-		if !ok || got.Location != want.place || got.Message != want.message || got.Detail() == "" || d.reason == "" {
-			t.Errorf("%q gives %+v", d.example, got)
+		want, ok := d.form.match(d.form.example)
+		got, _ := ReadDiagnostic(d.form.example, d.needsLabel)
+		isSame := got.Problem.Location == want.place && got.Problem.Message == want.message
+		if !ok || !isSame || got.Problem.Detail() == "" || d.form.reason == "" {
+			t.Errorf("%q gives %+v", d.form.example, got)
 		}
 	}
 	for _, f := range frames {
@@ -45,8 +46,24 @@ func TestEachDiagnosticAndFrameReadsItsExample(t *testing.T) {
 }
 
 func TestAFrameOfALibraryIsNoPlace(t *testing.T) {
-	for _, line := range []string{`File "/usr/lib/python3/site-packages/torch/a.py", line 3`, "at org.junit.Assert.fail(Assert.java:89)", "at run (node:internal/main:1:2)"} {
+	for _, line := range []string{
+		`File "/usr/lib/python3/site-packages/torch/a.py", line 3`,
+		"at org.junit.Assert.fail(Assert.java:89)",
+		"at run (node:internal/main:1:2)",
+	} {
 		if got := Place(line); got != "" {
+			t.Errorf("%q gives %q", line, got)
+		}
+	}
+}
+
+func TestPartsThatAToolGivesApartAreJoined(t *testing.T) {
+	if got := Place(`File "train.py", line 12, in main`); got != "train.py:12" {
+		t.Errorf("the place is %q", got)
+	}
+	// Since Python 3.11, the name in parentheses ends with the method.
+	for _, line := range []string{"FAIL: test_x (tests.a.T)", "FAIL: test_x (tests.a.T.test_x)"} {
+		if got, _ := read(line); !cmp.Equal(got, []string{"tests.a.T.test_x"}) {
 			t.Errorf("%q gives %q", line, got)
 		}
 	}
@@ -54,11 +71,17 @@ func TestAFrameOfALibraryIsNoPlace(t *testing.T) {
 
 func TestSectionsGiveATestItsReason(t *testing.T) {
 	for log, want := range map[string][]string{
-		"[ RUN      ] Sum.Adds\na.cc:7: Failure\nValue of: sum\n  Actual: 3\n[  FAILED  ] Sum.Adds (0 ms)": {"Sum.Adds a.cc:7: Value of: sum"},
-		"thread 'adds' panicked at 'no sum', src/a.rs:2:5\ntest adds ... FAILED":                           {"adds src/a.rs:2: no sum"},
-		"___ test_a ___\nE   OSError: full\nE   AssertionError: Not equal\nFAILED a.py::test_a":            {"a.py::test_a AssertionError: Not equal"},
-		"FAIL: //a:test (see x.log)\n[  FAILED  ] Sum.Adds":                                                {"Sum.Adds", "//a:test"},
-		"FAIL: //a:test (see x.log)\n//a:test   FLAKY, failed in 1 out of 2":                               nil,
+		"[ RUN      ] Sum.Adds\na.cc:7: Failure\nValue of: sum\n  Actual: 3\n[  FAILED  ] Sum.Adds (0 ms)": {
+			"Sum.Adds a.cc:7: Value of: sum",
+		},
+		"thread 'adds' panicked at 'no sum', src/a.rs:2:5\ntest adds ... FAILED": {
+			"adds src/a.rs:2: no sum",
+		},
+		"___ test_a ___\nE   OSError: full\nE   AssertionError: Not equal\nFAILED a.py::test_a": {
+			"a.py::test_a AssertionError: Not equal",
+		},
+		"FAIL: //a:test (see x.log)\n[  FAILED  ] Sum.Adds":                  {"Sum.Adds", "//a:test"},
+		"FAIL: //a:test (see x.log)\n//a:test   FLAKY, failed in 1 out of 2": nil,
 		"  ● Console": nil,
 	} {
 		if got, _ := read(log); !cmp.Equal(got, want) {

@@ -53,6 +53,7 @@ func readFolder(folder string) ([]example, error) {
 		if strings.HasPrefix(row, "#") {
 			continue
 		}
+		// The columns are the log, its marked lines, one that is not read here, and the log of a pass. The last may be missing.
 		fields := append(strings.Split(strings.TrimSpace(row), "\t"), "", "", "")
 		e, err := readExample(folder, fields[0], fields[1], fields[3])
 		if err != nil {
@@ -90,7 +91,8 @@ func readExample(folder, name, spans, passedName string) (example, error) {
 	}
 	var passed *baseline.Sketch
 	if passedName != "" {
-		if passed, err = readSketch(filepath.Join(folder, passedName)); err != nil {
+		passed, err = readSketch(filepath.Join(folder, passedName))
+		if err != nil {
 			return example{}, err
 		}
 		// The marks of the pairs count a lone carriage return as the end of a line.
@@ -106,8 +108,11 @@ func readExample(folder, name, spans, passedName string) (example, error) {
 
 func readLog(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
-	if err != nil || filepath.Ext(path) != ".gz" {
-		return data, err
+	if err != nil {
+		return nil, err
+	}
+	if filepath.Ext(path) != ".gz" {
+		return data, nil
 	}
 	unpacked, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
@@ -150,14 +155,15 @@ func parseSpans(spans string) (map[int64]bool, error) {
 func linesOf(ranking rank.Ranking, marks map[int64]bool) []line {
 	markedTexts := map[string]bool{}
 	for _, c := range ranking {
-		if marks[c.Number] && c.Words > 0 {
+		if marks[c.Line.Number] && c.Words > 0 {
 			markedTexts[c.Body] = true
 		}
 	}
+
 	var lines []line
 	values := make([]float64, len(rank.Features()))
 	for _, c := range ranking {
-		l := line{text: c.Text, number: c.Number, marked: markedTexts[c.Body]}
+		l := line{text: c.Line.Text, number: c.Line.Number, marked: markedTexts[c.Body]}
 		for index, value := range c.Features(values) {
 			if value != 0 {
 				l.features = append(l.features, feature{index: index, value: value})
@@ -165,6 +171,7 @@ func linesOf(ranking rank.Ranking, marks map[int64]bool) []line {
 		}
 		lines = append(lines, l)
 	}
+
 	weights := priors()
 	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(b.score(weights), a.score(weights)) })
 	kept := slices.Clone(lines[:min(len(lines), maxLines)])

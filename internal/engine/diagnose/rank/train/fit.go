@@ -24,7 +24,8 @@ func priors() []float64 {
 	return weights
 }
 
-func (l line) score(weights []float64) (sum float64) {
+func (l line) score(weights []float64) float64 {
+	var sum float64
 	for _, f := range l.features {
 		sum += weights[f.index] * f.value
 	}
@@ -88,7 +89,8 @@ func (e example) addGradient(gradient, weights []float64, share float64) {
 }
 
 // hits counts the logs whose best line is marked.
-func hits(examples []example, weights []float64) (count int) {
+func hits(examples []example, weights []float64) int {
+	count := 0
 	for _, e := range examples {
 		if bestOf(weights, e.lines).marked {
 			count++

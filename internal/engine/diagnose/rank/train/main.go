@@ -1,6 +1,7 @@
 // Command train fits the weights of package rank to logs whose explaining lines are marked, and prints them as weights.txt.
 //
-//	go run ./internal/engine/diagnose/rank/train ../shared/failure-logs/*/ > /tmp/weights.txt && mv /tmp/weights.txt internal/engine/diagnose/rank/
+//	go run ./internal/engine/diagnose/rank/train ../shared/failure-logs/*/ > /tmp/weights.txt &&
+//		mv /tmp/weights.txt internal/engine/diagnose/rank/
 package main
 
 import (
@@ -37,8 +38,10 @@ func run(folders []string, holdOut, misses bool) error {
 	if len(examples) == 0 {
 		return fmt.Errorf("no marked log is in %q: name folders that have a labels.tsv", folders)
 	}
+
 	weights := fit(examples)
-	fmt.Fprintf(os.Stderr, "The best line is marked in %d of %d logs, and in %d with the priors.\n", hits(examples, weights), len(examples), hits(examples, priors()))
+	fmt.Fprintf(os.Stderr, "The best line is marked in %d of %d logs, and in %d with the priors.\n",
+		hits(examples, weights), len(examples), hits(examples, priors()))
 	if misses {
 		listMisses(os.Stdout, examples, weights)
 		return nil
@@ -48,7 +51,8 @@ func run(folders []string, holdOut, misses bool) error {
 }
 
 func writeWeights(out io.Writer, weights []float64) {
-	fmt.Fprintln(out, "# The program in the folder train writes this file. A line's score is the sum of its features, each times its weight.")
+	fmt.Fprintln(out, "# The program in the folder train writes this file.",
+		"A line's score is the sum of its features, each times its weight.")
 	fmt.Fprintf(out, "# %-18s %6s %6s\n", "feature", "weight", "prior")
 	for i, f := range rank.Features() {
 		fmt.Fprintf(out, "%-20s %6.2f %6.2f\n", f.Name, weights[i], f.Prior)

@@ -5,14 +5,13 @@ package toolout
 import (
 	"regexp"
 	"strings"
-	"sync"
 )
 
-// form is one kind of line that a tool prints. Its pattern may have the groups name, place and message.
+// form is one kind of line that a tool prints. The groups of its pattern are named for the fields of parts.
 type form struct {
 	// reason says which tools print it.
 	reason string
-	// hint is text that each such line has. It spares most lines the pattern.
+	// hint is a text that each such line has. A line without it is spared the pattern.
 	hint    string
 	pattern func() *regexp.Regexp
 	example string
@@ -20,25 +19,30 @@ type form struct {
 
 // parts are what a form finds in a line.
 type parts struct {
-	name    string
+	// name is that of a test. If the tool gives the test's method apart from its class, name is the class.
+	name   string
+	method string
+	// place is a file with its line. If the tool gives the line apart from the file, place is the file.
 	place   string
+	line    string
 	message string
 }
 
-// pattern compiles on first use, so that commands that diagnose nothing do not pay for it.
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
-func (f form) match(line string) (found parts, ok bool) {
+// match reads a line, and reports whether it has the form. Groups of the same name are joined.
+func (f form) match(line string) (parts, bool) {
 	if !strings.Contains(line, f.hint) {
 		return parts{}, false
 	}
+	var found parts
 	groups := f.pattern().FindStringSubmatch(line)
 	for i, text := range groups {
 		switch f.pattern().SubexpNames()[i] {
 		case "name":
 			found.name += text
+		case "method":
+			found.method += text
+		case "line":
+			found.line += text
 		case "place":
 			found.place += text
 		case "message":
