@@ -78,9 +78,7 @@ func (l *Log) readLine(text []byte, number int64) {
 	case logline.HasPrefix(text, logline.FinalCleanup):
 		l.record.cleanedUp = true
 	case logline.HasPrefix(text, logline.AddMask):
-		if secret := strings.TrimSpace(string(text[len(logline.AddMask):])); secret != "" && len(l.masks) < 1000 {
-			l.masks = append(l.masks, secret)
-		}
+		l.masks.Add(text)
 	case isRunnersError(text): // A copy from the browser has no markers.
 		l.addError(stamp, text, number)
 	default:
