@@ -88,7 +88,10 @@ func (f Forge) call(ctx context.Context, method, repository, route string, in, o
 		_ = decoder.Decode(&struct{ Message *string }{&refused.Message}) // a proxy's answer has none
 		return false, refused
 	}
-	return strings.Contains(answer.Header.Get("Link"), `rel="next"`), decoder.Decode(out)
+	if err := decoder.Decode(out); err != nil {
+		return false, err
+	}
+	return strings.Contains(answer.Header.Get("Link"), `rel="next"`), nil
 }
 
 func (f Forge) get(ctx context.Context, repository, route string) (value expr.Value, more bool, err error) {
