@@ -1,4 +1,5 @@
-// Package forge is what a server needs of the site that hosts a repository. Events and payloads are in GitHub's terms, whichever that is.
+// Package forge defines what a server needs from the site that hosts a repository.
+// Events and payloads are in GitHub's terms, whichever site that is.
 package forge
 
 import (
@@ -6,7 +7,6 @@ import (
 	"baton/internal/workflow/expr"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -15,22 +15,26 @@ import (
 // Timeout bounds one request to a forge.
 const Timeout = 20 * time.Second
 
-// MaxChangedFiles is how many GitHub lists for a pull request.
+// MaxChangedFiles is how many changed files GitHub lists for a pull request.
 const MaxChangedFiles = 3000
 
-// Forge is safe for concurrent use. A repository is named OWNER/NAME.
+// Forge is one site that hosts repositories. It is safe for concurrent use. A repository is named OWNER/NAME.
 type Forge interface {
-	// Receive reads a webhook, or fails with ErrForged.
+	// Receive reads a webhook. It fails with ErrForged if the forge has not signed it.
 	Receive(header http.Header, body []byte) (Delivery, error)
-	// Repository returns one as payloads have it.
+	// Repository describes a repository in the form that payloads have.
 	Repository(ctx context.Context, repository string) (*expr.Object, error)
 	// GitCredentials returns USER:PASSWORD for fetching.
 	GitCredentials(ctx context.Context, repository string) (string, error)
+	// MayWrite reports whether an account may push to a repository.
 	MayWrite(ctx context.Context, repository, login string) (bool, error)
 	// Merge says what to run for an open pull request, as that stands now.
 	Merge(ctx context.Context, repository string, number int) (Merge, error)
+	// ChangedFiles lists the paths that a pull request changes, with both names of a renamed file.
+	// With an error, it also returns the paths that it had read.
 	ChangedFiles(ctx context.Context, repository string, number int) ([]string, error)
-	// OpenPulls returns those that have changed since a moment, as payloads have them.
+	// OpenPulls returns the open pull requests that have changed since a moment, in the form that payloads have.
+	// With an error, it also returns those that it had read.
 	OpenPulls(ctx context.Context, repository string, since time.Time) ([]expr.Value, error)
 	// Publish shows a check. Even with an error, it returns the RemoteID for the next time.
 	Publish(ctx context.Context, check Check) (remoteID int64, err error)
@@ -41,12 +45,13 @@ type App interface {
 	Forge
 	// Missed passes on the webhooks that have failed since a moment and are wanted, the oldest first.
 	Missed(ctx context.Context, since time.Time, wanted func(id string) bool, keep func(Delivery) error) error
-	// JobToken takes permissions as a workflow spells them, with "read" or "write".
+	// JobToken makes a token for one job. It takes permissions as a workflow spells them, with "read" or "write".
 	JobToken(ctx context.Context, repository string, permissions map[string]string) (Token, error)
+	// Revoke ends a token that JobToken has made.
 	Revoke(ctx context.Context, token string) error
 }
 
-// Credentials are a forge's secrets: a Token, or what makes an App.
+// Credentials are a forge's secrets. They hold either a Token, or an App's AppID, PrivateKey and Slug.
 type Credentials struct {
 	Token         string `json:"token,omitempty"`
 	AppID         int64  `json:"app_id,omitempty"`
@@ -58,11 +63,13 @@ type Credentials struct {
 // ErrForged is the answer for a webhook that the forge has not signed.
 var ErrForged = errors.New("the webhook's signature is not that of its secret")
 
-// Delivery is a webhook. One without an Event is of no interest.
+// Delivery is one webhook that a forge has sent.
 type Delivery struct {
-	ID, Event string
-	Payload   *expr.Object
-	// Own marks what a job's token caused, which starts no run.
+	ID string
+	// Event is empty for a delivery that is of no interest.
+	Event   string
+	Payload *expr.Object
+	// Own marks a delivery that a job's token has caused. It starts no run.
 	Own bool
 }
 
@@ -81,14 +88,17 @@ func ParsePayload(body []byte) (*expr.Object, error) {
 	return value.Object(), nil
 }
 
-// Merge is a pull request's commit to run.
+// Merge says which commit to run for a pull request.
 type Merge struct {
-	// Head is the commit that it is for. Commit is empty while the forge works on it, and for a Conflict.
-	Head, Ref, Commit string
-	Conflict          bool
+	// Head is the pull request's own last commit.
+	Head string
+	Ref  string
+	// Commit is the commit to run. It is empty while the forge works on it, and for a Conflict.
+	Commit   string
+	Conflict bool
 }
 
-// Token is a job's.
+// Token is the GITHUB_TOKEN of a job.
 type Token struct {
 	Text    string
 	Expires time.Time
@@ -97,25 +107,26 @@ type Token struct {
 // State is where a check stands.
 type State string
 
-// The states of one that has not ended. The others are conclusions.
+// These are the states of a check that has not ended. The state of one that has ended is its result.Conclusion.
 const (
 	Queued     State = "queued"
 	InProgress State = "in_progress"
-	// Unapproved offers whoever may write a button to approve the run.
+	// Unapproved shows a button with which anyone who may write can approve the run.
 	Unapproved State = "action_required"
 )
 
 // Check is a job as its commit shows it.
 type Check struct {
 	Repository, Commit string
-	// FullName also has the workflow and the event.
+	// Name is the job's name. FullName also has the workflow and the event.
 	Name, FullName string
-	// ID comes back with a press of its buttons.
+	// ID comes back in the webhook when someone presses one of the check's buttons.
 	ID  string
 	URL string
-	// RemoteID is 0 at first. InDoubt says that an earlier try may have got through, in whole or in part.
+	// RemoteID is the forge's own id for the check. It is 0 until the check is first published.
 	RemoteID int64
-	InDoubt  bool
+	// InDoubt says that an earlier call of Publish may have got through, in whole or in part.
+	InDoubt bool
 
 	State          State
 	Started, Ended time.Time
@@ -138,37 +149,6 @@ func (c Check) Status() string {
 	}
 }
 
-// Error is a forge's refusal.
-type Error struct {
-	Status  int
-	Message string
-	// RetryAt is set for a rate limit.
-	RetryAt time.Time
-}
-
-func (e *Error) Error() string {
-	if !e.RetryAt.IsZero() {
-		return "its rate limit is reached until " + e.RetryAt.UTC().Format(time.TimeOnly) + " UTC"
-	}
-	return fmt.Sprintf("it answered %d: %.300s", e.Status, e.Message)
-}
-
-// StatusOf returns the HTTP status of a refusal other than a rate limit, or 0.
-func StatusOf(err error) int {
-	if refused, ok := errors.AsType[*Error](err); ok && refused.RetryAt.IsZero() {
-		return refused.Status
-	}
-	return 0
-}
-
-// Backoff returns when to try again after some failures in a row.
-func Backoff(err error, failures int) time.Time {
-	if refused, ok := errors.AsType[*Error](err); ok && !refused.RetryAt.IsZero() {
-		return refused.RetryAt
-	}
-	return time.Now().Add(min(time.Second/4<<min(failures, 12), 5*time.Minute))
-}
-
 // Clip cuts text to a number of bytes, between characters.
 func Clip(text string, size int) string {
 	if len(text) <= size {
@@ -177,19 +157,28 @@ func Clip(text string, size int) string {
 	return strings.ToValidUTF8(text[:size-len("...")], "") + "..."
 }
 
+// PullsPage reads one page of pull requests, counting from 1, and reports whether more pages follow.
+type PullsPage func(page int) (pulls []expr.Value, more bool, err error)
+
 // PullsSince reads pages of pull requests, which come with the latest change first, back to a moment.
-func PullsSince(since time.Time, read func(page int) (pulls []expr.Value, more bool, err error)) (changed []expr.Value, err error) {
+// With an error, it also returns the pull requests of the earlier pages.
+func PullsSince(since time.Time, read PullsPage) ([]expr.Value, error) {
 	const maxPages = 200
+	var changed []expr.Value
 	for page := 1; page <= maxPages; page++ {
 		pulls, more, err := read(page)
+		if err != nil {
+			return changed, err
+		}
 		for _, pull := range pulls {
-			if updated, _ := time.Parse(time.RFC3339, pull.At("updated_at").String()); updated.Before(since) {
+			updated, _ := time.Parse(time.RFC3339, pull.At("updated_at").String()) // A missing time counts as long ago.
+			if updated.Before(since) {
 				return changed, nil
 			}
 			changed = append(changed, pull)
 		}
 		if !more {
-			return changed, err
+			break
 		}
 	}
 	return changed, nil

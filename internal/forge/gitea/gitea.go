@@ -5,11 +5,7 @@ import (
 	"baton/internal/forge"
 	"baton/internal/workflow/expr"
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,7 +16,7 @@ import (
 )
 
 const (
-	// perPage is the most that Gitea gives, unless it is set to give less.
+	// perPage is the most items that Gitea puts on a page. Its settings may lower that.
 	perPage   = 50
 	maxAnswer = 32 << 20
 )
@@ -31,62 +27,36 @@ type Forge struct {
 	Credentials forge.Credentials
 }
 
-// Receive translates the names that differ from GitHub's.
-func (f Forge) Receive(header http.Header, body []byte) (forge.Delivery, error) {
-	mac := hmac.New(sha256.New, []byte(f.Credentials.WebhookSecret))
-	mac.Write(body)
-	if f.Credentials.WebhookSecret == "" || !hmac.Equal([]byte(header.Get("X-Gitea-Signature")), []byte(hex.EncodeToString(mac.Sum(nil)))) {
-		return forge.Delivery{}, forge.ErrForged
-	}
-	payload, err := forge.ParsePayload(body)
-	if err != nil {
-		return forge.Delivery{}, err
-	}
-	event := header.Get("X-Gitea-Event")
-	if state, ok := map[string]string{
-		"pull_request_approved": "approved",
-		"pull_request_rejected": "changes_requested",
-		"pull_request_comment":  "commented",
-	}[event]; ok {
-		event = "pull_request_review"
-		review := payload.Get("review").Object().Clone()
-		payload.Set("review", review.SetString("state", state).Set("body", review.Get("content")).Value())
-	}
-	actions := map[string]string{
-		"synchronized":  "synchronize",
-		"label_updated": "labeled",
-		"label_cleared": "unlabeled",
-		"reviewed":      "submitted",
-		"updated":       "edited",
-	}
-	if action, ok := actions[payload.Get("action").String()]; ok {
-		payload.SetString("action", action)
-	}
-	return forge.Delivery{ID: header.Get("X-Gitea-Delivery"), Event: event, Payload: payload}, nil
-}
-
-// call reports whether there is a page after this one.
+// call makes one request about a repository. It sends in as JSON unless that is nil, and decodes the answer into out.
+// It reports whether there is a page after this one.
 func (f Forge) call(ctx context.Context, method, repository, route string, in, out any) (more bool, err error) {
 	var body []byte
 	if in != nil {
-		body, _ = json.Marshal(in) // plain data
+		body, err = json.Marshal(in)
+		if err != nil {
+			return false, fmt.Errorf("encode the request: %w", err)
+		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, f.Address.JoinPath("api/v1/repos", repository).String()+route, bytes.NewReader(body))
+	address := f.Address.JoinPath("api/v1/repos", repository).String() + route
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return false, err
 	}
 	request.Header.Set("Authorization", "token "+f.Credentials.Token)
 	request.Header.Set("Content-Type", "application/json")
-	answer, err := (&http.Client{Timeout: forge.Timeout}).Do(request)
+
+	client := http.Client{Timeout: forge.Timeout}
+	answer, err := client.Do(request)
 	if err != nil {
 		return false, err
 	}
 	defer answer.Body.Close()
+
 	decoder := json.NewDecoder(io.LimitReader(answer.Body, maxAnswer))
-	if answer.StatusCode/100 != 2 {
-		refused := &forge.Error{Status: answer.StatusCode, Message: http.StatusText(answer.StatusCode)}
-		_ = decoder.Decode(&struct{ Message *string }{&refused.Message}) // a proxy's answer has none
-		return false, refused
+	if answer.StatusCode < http.StatusOK || answer.StatusCode >= http.StatusMultipleChoices {
+		refusal := struct{ Message string }{Message: http.StatusText(answer.StatusCode)}
+		_ = decoder.Decode(&refusal) // A proxy's answer is no JSON, and then the status text stays.
+		return false, &forge.Error{Status: answer.StatusCode, Message: refusal.Message}
 	}
 	if err := decoder.Decode(out); err != nil {
 		return false, err
@@ -96,13 +66,19 @@ func (f Forge) call(ctx context.Context, method, repository, route string, in, o
 
 func (f Forge) get(ctx context.Context, repository, route string) (value expr.Value, more bool, err error) {
 	more, err = f.call(ctx, http.MethodGet, repository, route, nil, &value)
-	return value, more, err
+	if err != nil {
+		return expr.Value{}, false, err
+	}
+	return value, more, nil
 }
 
 // Repository implements forge.Forge.
 func (f Forge) Repository(ctx context.Context, repository string) (*expr.Object, error) {
 	described, _, err := f.get(ctx, repository, "")
-	return described.Object(), err
+	if err != nil {
+		return nil, err
+	}
+	return described.Object(), nil
 }
 
 // GitCredentials implements forge.Forge.
@@ -110,39 +86,55 @@ func (f Forge) GitCredentials(context.Context, string) (string, error) {
 	return "x-access-token:" + f.Credentials.Token, nil
 }
 
-// MayWrite is never asked, since a commit status has no buttons.
+// MayWrite is never called, since a commit status has no buttons.
 func (f Forge) MayWrite(context.Context, string, string) (bool, error) { return false, nil }
 
-// Merge is the head itself, as in Gitea's own Actions: Gitea makes no merge commit before the merge.
+// Merge gives the pull request's head, as Gitea's own Actions do. Gitea makes no merge commit before the merge.
 func (f Forge) Merge(ctx context.Context, repository string, number int) (forge.Merge, error) {
 	pull, _, err := f.get(ctx, repository, fmt.Sprint("/pulls/", number))
+	if err != nil {
+		return forge.Merge{}, err
+	}
 	head := pull.At("head", "sha").String()
-	return forge.Merge{Head: head, Ref: fmt.Sprintf("refs/pull/%d/head", number), Commit: head}, err
+	return forge.Merge{Head: head, Ref: fmt.Sprintf("refs/pull/%d/head", number), Commit: head}, nil
 }
 
 // ChangedFiles implements forge.Forge.
-func (f Forge) ChangedFiles(ctx context.Context, repository string, number int) (paths []string, err error) {
-	for page, more := 1, true; more && page <= forge.MaxChangedFiles && len(paths) < forge.MaxChangedFiles; page++ {
-		var files expr.Value
-		files, more, err = f.get(ctx, repository, fmt.Sprintf("/pulls/%d/files?limit=%d&page=%d", number, perPage, page))
+func (f Forge) ChangedFiles(ctx context.Context, repository string, number int) ([]string, error) {
+	// A page may hold as little as one file. The bound on pages ends a list whose pages are empty.
+	const maxPages = forge.MaxChangedFiles
+	var paths []string
+	for page := 1; page <= maxPages && len(paths) < forge.MaxChangedFiles; page++ {
+		route := fmt.Sprintf("/pulls/%d/files?limit=%d&page=%d", number, perPage, page)
+		files, more, err := f.get(ctx, repository, route)
+		if err != nil {
+			return paths, err
+		}
 		for _, file := range files.Items() {
 			name := file.At("filename").String()
 			paths = append(paths, name)
-			if cmp.Or(file.At("previous_filename").String(), name) != name {
-				paths = append(paths, file.At("previous_filename").String())
+			if previous := file.At("previous_filename").String(); previous != "" && previous != name {
+				paths = append(paths, previous)
 			}
 		}
+		if !more {
+			break
+		}
 	}
-	return paths, err
+	return paths, nil
 }
 
 // OpenPulls implements forge.Forge.
 func (f Forge) OpenPulls(ctx context.Context, repository string, since time.Time) ([]expr.Value, error) {
 	pulls, err := forge.PullsSince(since, func(page int) ([]expr.Value, bool, error) {
-		pulls, more, err := f.get(ctx, repository, fmt.Sprintf("/pulls?state=open&sort=recentupdate&limit=%d&page=%d", perPage, page))
-		return pulls.Items(), more, err
+		route := fmt.Sprintf("/pulls?state=open&sort=recentupdate&limit=%d&page=%d", perPage, page)
+		pulls, more, err := f.get(ctx, repository, route)
+		if err != nil {
+			return nil, false, err
+		}
+		return pulls.Items(), more, nil
 	})
-	if forge.StatusOf(err) == http.StatusNotFound { // an empty repository, or one with pull requests turned off
+	if forge.StatusOf(err) == http.StatusNotFound { // The repository is empty, or has pull requests turned off.
 		return nil, nil
 	}
 	return pulls, err

@@ -20,12 +20,14 @@ import (
 	"github.com/google/go-github/v93/github"
 )
 
-// app implements forge.App.
+// app is GitHub as seen by an App. It implements forge.App.
 type app struct {
+	// site supplies the methods of forge.Forge that do not depend on the kind of credentials.
 	*site
 	key *rsa.PrivateKey
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// tokens holds the token for Baton's own use of each repository.
 	tokens map[string]forge.Token
 }
 
@@ -38,6 +40,7 @@ func newApp(s *site, credentials forge.Credentials) (*app, error) {
 	if err != nil {
 		return nil, errors.New("the App's private key is not the RSA key, in PKCS #1, that GitHub made")
 	}
+
 	a := &app{site: s, key: key, tokens: map[string]forge.Token{}}
 	s.bot = credentials.Slug + "[bot]"
 	s.appID = credentials.AppID
@@ -46,37 +49,47 @@ func newApp(s *site, credentials forge.Credentials) (*app, error) {
 }
 
 // Slug asks GitHub what an App is called, which also proves its key.
-func Slug(ctx context.Context, address *url.URL, credentials forge.Credentials) (slug string, err error) {
-	a, err := newApp(&site{root: APIRoot(address) + "/"}, credentials)
+func Slug(ctx context.Context, address *url.URL, credentials forge.Credentials) (string, error) {
+	a, err := newApp(newSite(address), credentials)
 	if err != nil {
 		return "", err
 	}
+
+	var described *github.App
 	err = a.asApp(func(client *github.Client) error {
-		described, _, err := client.Apps.Get(ctx, "")
-		slug = described.GetSlug()
+		described, _, err = client.Apps.Get(ctx, "")
 		return err
 	})
-	return slug, err
+	if err != nil {
+		return "", err
+	}
+	return described.GetSlug(), nil
 }
 
-// asApp signs a token that allows for a minute of clock drift, within GitHub's limit of ten.
+// asApp makes requests as the App itself, with a token that its key has signed.
 func (a *app) asApp(ask func(*github.Client) error) error {
+	// The token allows for a minute of clock drift either way, within GitHub's limit of ten minutes.
+	const (
+		drift    = time.Minute
+		lifetime = 8 * time.Minute
+	)
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: a.key}, (&jose.SignerOptions{}).WithType("JWT"))
 	if err != nil {
-		return err
+		return fmt.Errorf("sign as the App: %w", err)
 	}
 	now := time.Now()
 	token, err := jwt.Signed(signer).Claims(jwt.Claims{
 		Issuer:   strconv.FormatInt(a.appID, 10),
-		IssuedAt: jwt.NewNumericDate(now.Add(-time.Minute)),
-		Expiry:   jwt.NewNumericDate(now.Add(8 * time.Minute)),
+		IssuedAt: jwt.NewNumericDate(now.Add(-drift)),
+		Expiry:   jwt.NewNumericDate(now.Add(lifetime)),
 	}).Serialize()
 	if err != nil {
-		return err
+		return fmt.Errorf("sign as the App: %w", err)
 	}
 	return a.bearing(token, ask)
 }
 
+// ownToken returns the token for Baton's own use of a repository. It makes a new one if the last is stale or about to expire.
 func (a *app) ownToken(ctx context.Context, repository, stale string) (string, error) {
 	const leastLeft = 10 * time.Minute
 	a.mu.Lock()
@@ -85,6 +98,7 @@ func (a *app) ownToken(ctx context.Context, repository, stale string) (string, e
 	if token.Text != stale && time.Until(token.Expires) > leastLeft {
 		return token.Text, nil
 	}
+
 	token, err := a.JobToken(ctx, repository, map[string]string{
 		"checks":        "write",
 		"contents":      "read",
@@ -92,49 +106,81 @@ func (a *app) ownToken(ctx context.Context, repository, stale string) (string, e
 	})
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if err != nil {
+		delete(a.tokens, repository)
+		return "", err
+	}
 	a.tokens[repository] = token
-	return token.Text, err
+	return token.Text, nil
 }
 
-// JobToken leaves out what the installation lacks, since GitHub would refuse the whole request.
-func (a *app) JobToken(ctx context.Context, repository string, permissions map[string]string) (token forge.Token, err error) {
-	type grant struct {
-		ID          int64             `json:"id,omitempty"`
-		Names       []string          `json:"repositories,omitempty"`
-		Permissions map[string]string `json:"permissions"`
-	}
-	err = a.asApp(func(client *github.Client) error {
-		var installed grant
-		if _, err := send(ctx, client, http.MethodGet, "repos/"+repository+"/installation", nil, &installed); forge.StatusOf(refusalOf(err)) == http.StatusNotFound {
-			return &forge.Error{Status: http.StatusNotFound, Message: "the App is not installed on " + repository}
-		} else if err != nil {
+// installation is an App's access to the repositories of one owner.
+type installation struct {
+	ID          int64             `json:"id"`
+	Permissions map[string]string `json:"permissions"`
+}
+
+// tokenRequest asks for a token with part of an installation's access.
+type tokenRequest struct {
+	Repositories []string          `json:"repositories"`
+	Permissions  map[string]string `json:"permissions"`
+}
+
+// JobToken implements forge.App.
+func (a *app) JobToken(ctx context.Context, repository string, permissions map[string]string) (forge.Token, error) {
+	var made github.InstallationToken
+	err := a.asApp(func(client *github.Client) error {
+		installed, err := installationOn(ctx, client, repository)
+		if err != nil {
 			return err
 		}
-		// With no permission named, the token would have them all.
 		_, name, _ := strings.Cut(repository, "/")
-		wanted := grant{Names: []string{name}, Permissions: map[string]string{"metadata": "read"}}
-		for scope, level := range permissions {
-			scope = strings.ReplaceAll(scope, "-", "_")
-			if most := installed.Permissions[scope]; most == "read" {
-				wanted.Permissions[scope] = most
-			} else if most != "" {
-				wanted.Permissions[scope] = level
-			}
-		}
-		var made github.InstallationToken
-		_, err := send(ctx, client, http.MethodPost, fmt.Sprintf("app/installations/%d/access_tokens", installed.ID), wanted, &made)
-		token = forge.Token{Text: made.GetToken(), Expires: made.GetExpiresAt().Time}
+		wanted := tokenRequest{Repositories: []string{name}, Permissions: installed.limit(permissions)}
+		route := fmt.Sprintf("app/installations/%d/access_tokens", installed.ID)
+		_, err = send(ctx, client, http.MethodPost, route, wanted, &made)
 		return err
 	})
-	return token, err
+	if err != nil {
+		return forge.Token{}, err
+	}
+	return forge.Token{Text: made.GetToken(), Expires: made.GetExpiresAt().Time}, nil
 }
 
+func installationOn(ctx context.Context, client *github.Client, repository string) (installation, error) {
+	var installed installation
+	_, err := send(ctx, client, http.MethodGet, "repos/"+repository+"/installation", nil, &installed)
+	if forge.StatusOf(refusalOf(err)) == http.StatusNotFound {
+		return installation{}, &forge.Error{Status: http.StatusNotFound, Message: "the App is not installed on " + repository}
+	}
+	if err != nil {
+		return installation{}, err
+	}
+	return installed, nil
+}
+
+// limit returns a workflow's permissions in the API's spelling, less what the installation lacks.
+// GitHub would refuse the whole request for one permission too many.
+func (i installation) limit(permissions map[string]string) map[string]string {
+	// With no permission named, the token would have them all.
+	limited := map[string]string{"metadata": "read"}
+	for scope, level := range permissions {
+		scope = strings.ReplaceAll(scope, "-", "_")
+		if most := i.Permissions[scope]; most == "read" {
+			limited[scope] = most
+		} else if most != "" {
+			limited[scope] = level
+		}
+	}
+	return limited
+}
+
+// Revoke implements forge.App.
 func (a *app) Revoke(ctx context.Context, token string) error {
 	err := a.bearing(token, func(client *github.Client) error {
 		_, err := client.Apps.RevokeInstallationToken(ctx)
 		return err
 	})
-	if forge.StatusOf(err) == http.StatusUnauthorized { // it is gone already
+	if forge.StatusOf(err) == http.StatusUnauthorized { // The token is gone already.
 		return nil
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/google/go-github/v93/github"
 )
@@ -21,12 +22,14 @@ const (
 	maxDescription        = 140
 )
 
-// statuses is GitHub to the holder of a plain token, who cannot make checks.
+// statuses is GitHub as seen by the holder of a plain token, who can set commit statuses but cannot make checks.
+// Its site supplies the other methods of forge.Forge.
 type statuses struct{ *site }
 
+// Publish sets a commit status.
 func (s statuses) Publish(ctx context.Context, c forge.Check) (int64, error) {
-	// GitHub refuses a description with a character of four bytes.
-	description := strings.Map(func(r rune) rune { return min(r, 0xFFFD) }, c.Title)
+	// GitHub refuses a description with a character of four bytes. All those lie above the replacement character.
+	description := strings.Map(func(r rune) rune { return min(r, unicode.ReplacementChar) }, c.Title)
 	return 0, s.in(ctx, c.Repository, func(client *github.Client, owner, name string) error {
 		_, _, err := client.Repositories.CreateStatus(ctx, owner, name, c.Commit, github.RepoStatus{
 			State:       new(c.Status()),
@@ -38,39 +41,66 @@ func (s statuses) Publish(ctx context.Context, c forge.Check) (int64, error) {
 	})
 }
 
-// Publish sends the conclusion first, since annotations only add to it.
+// Publish makes or updates a check. It sends the conclusion first, since annotations only add to it.
 func (a *app) Publish(ctx context.Context, c forge.Check) (int64, error) {
 	err := a.in(ctx, c.Repository, func(client *github.Client, owner, name string) error {
-		sent, err := a.recall(ctx, client, owner, name, &c)
-		c.InDoubt = true // for the second go, after a token has expired
-		for first := true; err == nil && (first || sent < len(c.Annotations)); first = false {
-			batch := c.Annotations[min(sent, len(c.Annotations)):min(sent+annotationsPerRequest, len(c.Annotations))]
-			err = sendCheck(ctx, client, owner, name, &c, batch)
-			sent = sent + len(batch)
-		}
-		return err
+		p := publisher{client: client, owner: owner, name: name, appID: a.appID, check: &c}
+		return p.publish(ctx)
 	})
-	if forge.StatusOf(err) == http.StatusNotFound { // GitHub has dropped it, so the next try makes another
+	if forge.StatusOf(err) == http.StatusNotFound { // GitHub has dropped the check, so the next call makes another.
 		return 0, err
 	}
 	return c.RemoteID, err
 }
 
-// recall finds out how far a try got whose answer was lost, since GitHub would add its check and its annotations again.
-func (a *app) recall(ctx context.Context, client *github.Client, owner, name string, c *forge.Check) (annotations int, err error) {
+// publisher sends one check with one token. It records in the check how far it has got.
+type publisher struct {
+	client      *github.Client
+	owner, name string
+	appID       int64
+	check       *forge.Check
+}
+
+// publish sends the check at least once, and as often as its annotations need.
+func (p publisher) publish(ctx context.Context) error {
+	sent, err := p.recall(ctx)
+	if err != nil {
+		return err
+	}
+	p.check.InDoubt = true // If the token expires halfway, publish is called again with a new one.
+
+	unsent := p.check.Annotations[min(sent, len(p.check.Annotations)):]
+	for {
+		batch := unsent[:min(len(unsent), annotationsPerRequest)]
+		if err := p.send(ctx, batch); err != nil {
+			return err
+		}
+		unsent = unsent[len(batch):]
+		if len(unsent) == 0 {
+			return nil
+		}
+	}
+}
+
+// recall finds out how far an earlier call got whose answer was lost, and returns how many annotations have arrived.
+// Without that, GitHub would add the check and its annotations again.
+func (p publisher) recall(ctx context.Context) (int, error) {
+	c := p.check
 	if !c.InDoubt || c.RemoteID != 0 && len(c.Annotations) == 0 {
 		return 0, nil
 	}
+
 	alike := &github.ListCheckRunsOptions{
 		CheckName:   new(forge.Clip(c.Name, maxTitle)),
-		AppID:       &a.appID,
+		AppID:       &p.appID,
 		Filter:      new("all"),
 		ListOptions: github.ListOptions{PerPage: perPage},
 	}
-	for run, err := range client.Checks.ListCheckRunsForRefIter(ctx, owner, name, c.Commit, alike) {
+	for run, err := range p.client.Checks.ListCheckRunsForRefIter(ctx, p.owner, p.name, c.Commit, alike) {
 		if err != nil {
 			return 0, err
-		} else if run.GetExternalID() == c.ID {
+		}
+		if run.GetExternalID() == c.ID {
 			c.RemoteID = run.GetID()
 			return run.GetOutput().GetAnnotationsCount(), nil
 		}
@@ -78,27 +108,49 @@ func (a *app) recall(ctx context.Context, client *github.Client, owner, name str
 	return 0, nil
 }
 
-func sendCheck(ctx context.Context, client *github.Client, owner, name string, c *forge.Check, annotations []result.Annotation) error {
-	stamp := func(at time.Time) *github.Timestamp {
-		if at.IsZero() {
-			return nil
-		}
-		return &github.Timestamp{Time: at.UTC().Truncate(time.Second)}
+// checkUpdate is the body of an update. The library's own type lacks started_at, and cannot take a button away.
+type checkUpdate struct {
+	// The options are embedded so that their fields are flattened into the JSON. The fields below hide two of them.
+	github.CreateCheckRunOptions
+	HeadSHA string                   `json:"head_sha,omitempty"`
+	Actions []*github.CheckRunAction `json:"actions"`
+}
+
+// send makes or updates the check, and adds some annotations to it.
+func (p publisher) send(ctx context.Context, annotations []result.Annotation) error {
+	run := checkRunOf(p.check, annotations)
+	if p.check.RemoteID != 0 {
+		update := checkUpdate{CreateCheckRunOptions: run, Actions: append([]*github.CheckRunAction{}, run.Actions...)}
+		route := fmt.Sprintf("repos/%s/%s/check-runs/%d", p.owner, p.name, p.check.RemoteID)
+		_, err := send(ctx, p.client, http.MethodPatch, route, update, nil)
+		return err
 	}
+
+	made, _, err := p.client.Checks.CreateCheckRun(ctx, p.owner, p.name, run)
+	if err != nil {
+		return err
+	}
+	p.check.RemoteID = made.GetID()
+	return nil
+}
+
+func checkRunOf(c *forge.Check, annotations []result.Annotation) github.CreateCheckRunOptions {
 	run := github.CreateCheckRunOptions{
 		Name:       forge.Clip(c.Name, maxTitle),
 		HeadSHA:    c.Commit,
 		DetailsURL: &c.URL,
 		ExternalID: &c.ID,
 		Status:     new(string(c.State)),
-		StartedAt:  stamp(c.Started),
+		StartedAt:  timestampOf(c.Started),
 		Output: &github.CheckRunOutput{
 			Title:   new(forge.Clip(c.Title, maxTitle)),
 			Summary: new(forge.Clip(c.Summary, maxText)),
 		},
 	}
 	if c.State != forge.Queued && c.State != forge.InProgress {
-		run.Status, run.Conclusion, run.CompletedAt = new("completed"), new(string(c.State)), stamp(cmp.Or(c.Ended, time.Now()))
+		run.Status = new("completed")
+		run.Conclusion = new(string(c.State))
+		run.CompletedAt = timestampOf(cmp.Or(c.Ended, time.Now()))
 	}
 	if c.State == forge.Unapproved {
 		run.Actions = []*github.CheckRunAction{{
@@ -110,38 +162,56 @@ func sendCheck(ctx context.Context, client *github.Client, owner, name string, c
 	for _, annotation := range annotations {
 		run.Output.Annotations = append(run.Output.Annotations, annotationOf(annotation))
 	}
-	if c.RemoteID == 0 {
-		made, _, err := client.Checks.CreateCheckRun(ctx, owner, name, run)
-		c.RemoteID = made.GetID()
-		return err
-	}
-	// The library's type for an update lacks started_at, and cannot take a button away.
-	update := struct {
-		github.CreateCheckRunOptions
-		HeadSHA string                   `json:"head_sha,omitempty"`
-		Actions []*github.CheckRunAction `json:"actions"`
-	}{CreateCheckRunOptions: run, Actions: append([]*github.CheckRunAction{}, run.Actions...)}
-	_, err := send(ctx, client, http.MethodPatch, fmt.Sprintf("repos/%s/%s/check-runs/%d", owner, name, c.RemoteID), update, nil)
-	return err
+	return run
 }
 
-// annotationOf puts one without a file under .github, as GitHub Actions does.
+func timestampOf(at time.Time) *github.Timestamp {
+	if at.IsZero() {
+		return nil
+	}
+	return &github.Timestamp{Time: at.UTC().Truncate(time.Second)}
+}
+
+// annotationOf converts an annotation. One without a file goes under .github, as in GitHub Actions.
 func annotationOf(a result.Annotation) *github.CheckRunAnnotation {
 	line := max(a.Line, 1)
-	level := map[result.Severity]string{result.Error: "failure", result.Warning: "warning"}[a.Severity]
 	out := &github.CheckRunAnnotation{
 		Path:            new(cmp.Or(a.File, ".github")),
 		StartLine:       &line,
 		EndLine:         new(max(a.EndLine, line)),
-		AnnotationLevel: new(cmp.Or(level, "notice")),
+		AnnotationLevel: new(levelOf(a.Severity)),
 		Message:         new(forge.Clip(cmp.Or(strings.TrimSpace(a.Message), a.Title, "(no message)"), maxText)),
 	}
 	if a.Title != "" {
 		out.Title = new(forge.Clip(a.Title, maxTitle))
 	}
-	if *out.EndLine == line && a.Column > 0 { // columns are refused across lines
+	if *out.EndLine == line && a.Column > 0 { // GitHub refuses columns in an annotation of several lines.
 		out.StartColumn = &a.Column
 		out.EndColumn = new(max(a.EndColumn, a.Column))
 	}
 	return out
+}
+
+// levelOf returns GitHub's word for a severity.
+func levelOf(severity result.Severity) string {
+	switch severity {
+	case result.Error:
+		return "failure"
+	case result.Warning:
+		return "warning"
+	default:
+		return "notice"
+	}
+}
+
+// severityOf is the inverse of levelOf.
+func severityOf(level string) result.Severity {
+	switch level {
+	case "failure":
+		return result.Error
+	case "warning":
+		return result.Warning
+	default:
+		return result.Notice
+	}
 }

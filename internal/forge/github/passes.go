@@ -1,10 +1,8 @@
 package github
 
 import (
-	"baton/internal/base/download"
 	"baton/internal/engine/diagnose/baseline"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -34,7 +32,7 @@ type workflowRun struct {
 	} `json:"head_repository"`
 }
 
-// branch is one of the run's repository or of a fork.
+// branch is a branch of the run's repository or of a fork.
 type branch struct {
 	repositoryID int64
 	name         string
@@ -42,55 +40,72 @@ type branch struct {
 
 // passFinder finds the last pass of each job of one run. It asks for nothing twice, and for nothing that it does not need.
 type passFinder struct {
-	// reader is impatient, since a run can be explained without its last pass.
+	// reader gives up quickly, since a run can be explained without its last pass.
 	reader        *Reader
 	run           func() (workflowRun, error)
 	defaultBranch func() (string, error)
 	runs          map[branch][]workflowRun
-	// jobs holds each list by its route.
-	jobs    map[string][]job
+	// jobs holds each list of jobs by its route.
+	jobs map[string][]job
+	// stopped is set once a request has failed in a way that the next would too.
 	stopped bool
 }
 
 func (r *Reader) newPassFinder(ctx context.Context) *passFinder {
 	impatient := &Reader{Run: r.Run, Token: r.Token, Policy: r.Policy.Impatient()}
 	f := &passFinder{reader: impatient, runs: map[branch][]workflowRun{}, jobs: map[string][]job{}}
-	f.run = sync.OnceValues(func() (run workflowRun, err error) {
-		err = impatient.get(ctx, fmt.Sprint("/actions/runs/", r.ID), &run)
-		return run, err
+	f.run = sync.OnceValues(func() (workflowRun, error) {
+		var run workflowRun
+		if err := impatient.get(ctx, fmt.Sprint("/actions/runs/", r.Run.ID), &run); err != nil {
+			return workflowRun{}, err
+		}
+		return run, nil
 	})
 	f.defaultBranch = sync.OnceValues(func() (string, error) {
 		var repository struct {
 			DefaultBranch string `json:"default_branch"`
 		}
-		err := impatient.get(ctx, "", &repository)
-		return repository.DefaultBranch, err
+		if err := impatient.get(ctx, "", &repository); err != nil {
+			return "", err
+		}
+		return repository.DefaultBranch, nil
 	})
 	return f
 }
 
 // sketch returns the sketch of a job's last pass, or nil. Problem, if not empty, tells the user why there is none.
 func (f *passFinder) sketch(ctx context.Context, failed job) (sketch *baseline.Sketch, problem string) {
-	const without = ", so not every job was compared with its last pass."
 	if f.stopped {
 		return nil, ""
 	}
 	passed, err := f.find(ctx, failed)
-	if err == nil && passed != nil {
-		sketch, err = f.read(ctx, passed)
+	if err != nil {
+		return nil, f.stop(err)
 	}
-	_, refused := errors.AsType[*download.Refused](err)
-	switch {
-	case err == nil:
-		return sketch, ""
-	case refused && passed != nil:
-		return nil, "The log of an earlier run is not there any more" + without
-	}
-	f.stopped = true
-	if refused {
+	if passed == nil {
 		return nil, ""
 	}
-	return nil, "Earlier runs could not be read" + without
+
+	sketch, err = f.read(ctx, passed)
+	if isRefused(err) {
+		return nil, "The log of an earlier run is not there any more" + notCompared
+	}
+	if err != nil {
+		return nil, f.stop(err)
+	}
+	return sketch, ""
+}
+
+// notCompared ends each notice about a last pass that is missing.
+const notCompared = ", so not every job was compared with its last pass."
+
+// stop ends the search for passes after an error, and returns what to tell the user. A refusal needs no notice.
+func (f *passFinder) stop(err error) string {
+	f.stopped = true
+	if isRefused(err) {
+		return ""
+	}
+	return "Earlier runs could not be read" + notCompared
 }
 
 func (f *passFinder) read(ctx context.Context, passed *job) (*baseline.Sketch, error) {
@@ -110,24 +125,27 @@ func (f *passFinder) read(ctx context.Context, passed *job) (*baseline.Sketch, e
 func (f *passFinder) find(ctx context.Context, failed job) (*job, error) {
 	if failed.Attempt > 1 {
 		earlier := func(j job) bool { return j.Attempt < failed.Attempt }
-		passed, err := f.among(ctx, fmt.Sprintf("/actions/runs/%d/jobs?filter=all", f.reader.ID), failed.Name, earlier)
+		route := fmt.Sprintf("/actions/runs/%d/jobs?filter=all", f.reader.Run.ID)
+		passed, err := f.among(ctx, route, failed.Name, earlier)
 		if passed != nil || err != nil {
 			return passed, err
 		}
 	}
+
 	run, err := f.run()
 	if err != nil {
 		return nil, fmt.Errorf("read the run: %w", err)
 	}
-	passed, err := f.onBranch(ctx, run, branch{run.HeadRepository.ID, run.Branch}, failed.Name)
+	passed, err := f.onBranch(ctx, run, branch{repositoryID: run.HeadRepository.ID, name: run.Branch}, failed.Name)
 	if passed != nil || err != nil {
 		return passed, err
 	}
+
 	trunk, err := f.defaultBranch()
 	if err != nil {
 		return nil, fmt.Errorf("find the default branch: %w", err)
 	}
-	return f.onBranch(ctx, run, branch{run.Repository.ID, trunk}, failed.Name)
+	return f.onBranch(ctx, run, branch{repositoryID: run.Repository.ID, name: trunk}, failed.Name)
 }
 
 func (f *passFinder) onBranch(ctx context.Context, run workflowRun, b branch, name string) (*job, error) {
@@ -149,6 +167,7 @@ func (f *passFinder) successes(ctx context.Context, run workflowRun, b branch) (
 	if known, asked := f.runs[b]; asked || b.name == "" {
 		return known, nil
 	}
+
 	query := url.Values{
 		"branch":                {b.name},
 		"status":                {"success"},
@@ -159,9 +178,11 @@ func (f *passFinder) successes(ctx context.Context, run workflowRun, b branch) (
 	var page struct {
 		Runs []workflowRun `json:"workflow_runs"`
 	}
-	if err := f.reader.get(ctx, fmt.Sprintf("/actions/workflows/%d/runs?%s", run.WorkflowID, query.Encode()), &page); err != nil {
+	route := fmt.Sprintf("/actions/workflows/%d/runs?%s", run.WorkflowID, query.Encode())
+	if err := f.reader.get(ctx, route, &page); err != nil {
 		return nil, err
 	}
+
 	runs := slices.DeleteFunc(page.Runs, func(other workflowRun) bool {
 		return other.ID == run.ID || other.Created.After(run.Created) || other.HeadRepository.ID != b.repositoryID
 	})
@@ -170,7 +191,7 @@ func (f *passFinder) successes(ctx context.Context, run workflowRun, b branch) (
 	return f.runs[b], nil
 }
 
-// among returns, of the jobs at a route that count, the last attempt that has a name and passed.
+// among searches the jobs at a route for those that have a name, have passed, and count. It returns that of the last attempt.
 func (f *passFinder) among(ctx context.Context, route, name string, counts func(job) bool) (*job, error) {
 	jobs, asked := f.jobs[route]
 	if !asked {
@@ -181,6 +202,7 @@ func (f *passFinder) among(ctx context.Context, route, name string, counts func(
 		}
 		f.jobs[route] = jobs
 	}
+
 	var last *job
 	for i, j := range jobs {
 		if j.Name == name && j.Conclusion == "success" && counts(j) && (last == nil || j.Attempt > last.Attempt) {

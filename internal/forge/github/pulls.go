@@ -11,9 +11,10 @@ import (
 	"github.com/google/go-github/v93/github"
 )
 
-// Merge also has GitHub start on the merge commit, which it makes in the background.
-func (s *site) Merge(ctx context.Context, repository string, number int) (merge forge.Merge, err error) {
-	err = s.in(ctx, repository, func(client *github.Client, owner, name string) error {
+// Merge implements forge.Forge. The request also makes GitHub start on the merge commit, which it makes in the background.
+func (s *site) Merge(ctx context.Context, repository string, number int) (forge.Merge, error) {
+	var merge forge.Merge
+	err := s.in(ctx, repository, func(client *github.Client, owner, name string) error {
 		pull, _, err := client.PullRequests.Get(ctx, owner, name, number)
 		if err != nil {
 			return err
@@ -23,7 +24,7 @@ func (s *site) Merge(ctx context.Context, repository string, number int) (merge 
 			Ref:      fmt.Sprintf("refs/pull/%d/merge", number),
 			Conflict: pull.Mergeable != nil && !*pull.Mergeable,
 		}
-		if pull.GetState() == "closed" { // it will get no merge commit any more
+		if pull.GetState() == "closed" { // It will never get a merge commit now.
 			merge.Commit = merge.Head
 			merge.Conflict = false
 		} else if pull.GetMergeable() {
@@ -34,12 +35,18 @@ func (s *site) Merge(ctx context.Context, repository string, number int) (merge 
 	return merge, err
 }
 
-func (s *site) ChangedFiles(ctx context.Context, repository string, number int) (paths []string, err error) {
-	err = s.in(ctx, repository, func(client *github.Client, owner, name string) error {
-		paths = nil
-		for file, err := range client.PullRequests.ListFilesIter(ctx, owner, name, number, &github.ListOptions{PerPage: perPage}) {
-			if err != nil || len(paths) >= forge.MaxChangedFiles {
+// ChangedFiles implements forge.Forge.
+func (s *site) ChangedFiles(ctx context.Context, repository string, number int) ([]string, error) {
+	var paths []string
+	err := s.in(ctx, repository, func(client *github.Client, owner, name string) error {
+		paths = nil // A second go with a new token starts from the first page.
+		options := &github.ListOptions{PerPage: perPage}
+		for file, err := range client.PullRequests.ListFilesIter(ctx, owner, name, number, options) {
+			if err != nil {
 				return err
+			}
+			if len(paths) >= forge.MaxChangedFiles {
+				break
 			}
 			paths = append(paths, file.GetFilename())
 			if file.GetPreviousFilename() != "" {
@@ -51,13 +58,18 @@ func (s *site) ChangedFiles(ctx context.Context, repository string, number int) 
 	return paths, err
 }
 
+// OpenPulls implements forge.Forge.
 func (s *site) OpenPulls(ctx context.Context, repository string, since time.Time) ([]expr.Value, error) {
+	const query = "state=open&sort=updated&direction=desc"
 	return forge.PullsSince(since, func(page int) (pulls []expr.Value, more bool, err error) {
+		route := fmt.Sprintf("repos/%s/pulls?%s&per_page=%d&page=%d", repository, query, perPage, page)
 		err = s.in(ctx, repository, func(client *github.Client, _, _ string) error {
-			route := fmt.Sprintf("repos/%s/pulls?state=open&sort=updated&direction=desc&per_page=%d&page=%d", repository, perPage, page)
 			answer, err := send(ctx, client, http.MethodGet, route, nil, &pulls)
-			more = err == nil && answer.NextPage != 0
-			return err
+			if err != nil {
+				return err
+			}
+			more = answer.NextPage != 0
+			return nil
 		})
 		return pulls, more, err
 	})

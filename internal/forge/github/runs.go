@@ -1,9 +1,8 @@
-// Package github is the forge for github.com and Enterprise Server. It also reads runs of GitHub Actions.
 package github
 
 import (
 	"baton/internal/base/download"
-	"baton/internal/base/textfile"
+	"baton/internal/base/pattern"
 	"baton/internal/engine/diagnose"
 	"baton/internal/engine/result"
 	"cmp"
@@ -11,11 +10,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
-	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,51 +19,56 @@ import (
 )
 
 const (
-	perPage = 100 // the most that GitHub gives
-	// maxPages is above the jobs of any run.
+	// maxPages has room for more jobs than any run has.
 	maxPages  = 100
 	maxAnswer = 32 << 20
-	maxLog    = 8 << 30
+	// maxFailures is how many requests may fail before GitHub is taken to be down.
+	maxFailures = 3
 )
 
 // Run names a run, one of its attempts, or one of its jobs.
 type Run struct {
-	Site             *url.URL
-	Repository       string
-	ID, Attempt, Job int64
+	Site       *url.URL
+	Repository string
+	ID         int64
+	// Attempt and Job are 0 unless the URL names one.
+	Attempt int64
+	Job     int64
 }
+
+// runPath matches the path of a run's page. Its groups are the repository, the run, and then the attempt or the job.
+var runPath = pattern.Lazy(`^/([\w.-]+/[\w.-]+)/actions/runs/(\d{1,18})(?:/attempts/(\d{1,9})|/job/(\d{1,18}))?(?:/|$)`)
+
+var errNotARun = errors.New("expected the URL of a run, such as https://github.com/OWNER/NAME/actions/runs/ID")
 
 // ParseRun reads the URL of a run's or a job's page.
 func ParseRun(address string) (Run, error) {
 	parsed, err := url.Parse(address)
-	var m []string
-	if err == nil && parsed.User == nil {
-		m = regexp.MustCompile(`^/([\w.-]+/[\w.-]+)/actions/runs/(\d{1,18})(?:/attempts/(\d{1,9})|/job/(\d{1,18}))?(?:/|$)`).FindStringSubmatch(parsed.Path)
+	if err != nil || parsed.User != nil {
+		return Run{}, errNotARun
 	}
+	m := runPath().FindStringSubmatch(parsed.Path)
 	if m == nil {
-		return Run{}, errors.New("expected the URL of a run, such as https://github.com/OWNER/NAME/actions/runs/ID")
+		return Run{}, errNotARun
 	}
+
 	number := func(digits string) int64 {
-		n, _ := strconv.ParseInt(digits, 10, 64) // an absent one is 0
+		n, _ := strconv.ParseInt(digits, 10, 64) // A group that is absent gives 0.
 		return n
 	}
-	return Run{&url.URL{
-		Scheme: parsed.Scheme,
-		Host:   strings.TrimPrefix(strings.ToLower(parsed.Host), "www."),
-	}, m[1], number(m[2]), number(m[3]), number(m[4])}, nil
+	host := strings.TrimPrefix(strings.ToLower(parsed.Host), "www.")
+	return Run{
+		Site:       &url.URL{Scheme: parsed.Scheme, Host: host},
+		Repository: m[1],
+		ID:         number(m[2]),
+		Attempt:    number(m[3]),
+		Job:        number(m[4]),
+	}, nil
 }
 
-// APIRoot returns where the REST API of a GitHub is.
-func APIRoot(site *url.URL) string {
-	if host := site.Host; host == "github.com" || strings.HasSuffix(host, ".ghe.com") {
-		return "https://api." + host
-	}
-	return strings.TrimSuffix(site.String(), "/") + "/api/v3"
-}
-
-// Reader asks one thing at a time, as GitHub's secondary rate limits want.
+// Reader reads a run of GitHub Actions. It makes one request at a time, as GitHub's secondary rate limits want.
 type Reader struct {
-	Run
+	Run Run
 	// Token may be empty, for a public repository. GitHub then gives no logs.
 	Token      string
 	Policy     download.Policy
@@ -78,9 +79,6 @@ type Reader struct {
 	failures int
 	passes   *passFinder
 }
-
-// maxFailures is how many requests may fail before GitHub is taken to be down.
-const maxFailures = 3
 
 type job struct {
 	ID         int64  `json:"id"`
@@ -107,7 +105,7 @@ type annotation struct {
 	Line    int    `json:"start_line"`
 }
 
-// lineInLog is 0 for an annotation of a file.
+// lineInLog returns the annotation's line in its step's log, or 0 for an annotation of a file.
 func (a annotation) lineInLog() int {
 	if a.Path != ".github" {
 		return 0
@@ -116,7 +114,7 @@ func (a annotation) lineInLog() int {
 }
 
 func (r *Reader) request(route string, limit int64) download.Request {
-	request := download.Request{URL: APIRoot(r.Site) + "/repos/" + r.Repository + route, Limit: limit}
+	request := download.Request{URL: APIRoot(r.Run.Site) + "/repos/" + r.Run.Repository + route, Limit: limit}
 	if r.Token != "" {
 		request.Authorization = "Bearer " + r.Token
 	}
@@ -125,54 +123,87 @@ func (r *Reader) request(route string, limit int64) download.Request {
 
 func (r *Reader) get(ctx context.Context, route string, into any) error {
 	text, err := r.Policy.Text(ctx, r.request(route, maxAnswer))
-	if err == nil && json.Unmarshal([]byte(text), into) != nil {
-		return fmt.Errorf("%s does not answer as GitHub's API does", APIRoot(r.Site))
+	if err != nil {
+		return err
 	}
-	return err
+	if err := json.Unmarshal([]byte(text), into); err != nil {
+		return fmt.Errorf("%s does not answer as GitHub's API does", APIRoot(r.Run.Site))
+	}
+	return nil
+}
+
+func isRefused(err error) bool {
+	_, refused := errors.AsType[*download.Refused](err)
+	return refused
 }
 
 // pages reads a list, whose last page is the first that is not full.
-func pages[Page, Item any](ctx context.Context, r *Reader, route string, items func(Page) []Item) (all []Item, err error) {
+// With an error, it also returns the items of the earlier pages.
+func pages[Page, Item any](ctx context.Context, r *Reader, route string, itemsOf func(Page) []Item) ([]Item, error) {
 	separator := "?"
 	if strings.Contains(route, "?") {
 		separator = "&"
 	}
-	for n := 1; n <= maxPages && err == nil && len(all) == (n-1)*perPage; n++ {
+
+	var all []Item
+	for n := 1; n <= maxPages; n++ {
 		var page Page
-		err = r.get(ctx, fmt.Sprintf("%s%sper_page=%d&page=%d", route, separator, perPage, n), &page)
-		all = append(all, items(page)...)
+		if err := r.get(ctx, fmt.Sprintf("%s%sper_page=%d&page=%d", route, separator, perPage, n), &page); err != nil {
+			return all, err
+		}
+		items := itemsOf(page)
+		all = append(all, items...)
+		if len(items) != perPage {
+			break
+		}
 	}
-	return all, err
+	return all, nil
 }
 
+// jobs lists the jobs that the reader's Run names.
 func (r *Reader) jobs(ctx context.Context) ([]job, error) {
-	route := fmt.Sprint("/actions/runs/", r.ID)
-	if r.Job != 0 {
-		one := []job{{}}
-		return one, r.get(ctx, fmt.Sprint("/actions/jobs/", r.Job), &one[0])
-	} else if r.Attempt != 0 {
-		route += fmt.Sprint("/attempts/", r.Attempt)
+	if r.Run.Job != 0 {
+		var only job
+		if err := r.get(ctx, fmt.Sprint("/actions/jobs/", r.Run.Job), &only); err != nil {
+			return nil, err
+		}
+		return []job{only}, nil
+	}
+
+	route := fmt.Sprint("/actions/runs/", r.Run.ID)
+	if r.Run.Attempt != 0 {
+		route += fmt.Sprint("/attempts/", r.Run.Attempt)
 	}
 	jobs, err := pages(ctx, r, route+"/jobs", func(page jobsPage) []job { return page.Jobs })
-	if err != nil || len(jobs) > 0 {
-		return jobs, err
+	if err != nil {
+		return nil, err
 	}
-	var run job // whose conclusion and page it shares
-	err = r.get(ctx, route, &run)
+	if len(jobs) > 0 {
+		return jobs, nil
+	}
+
+	// A run that has failed without a job stands in for one. Its name, conclusion and page have the same keys as a job's.
+	var run job
+	if err := r.get(ctx, route, &run); err != nil {
+		return nil, err
+	}
 	if run.Conclusion == "failure" || run.Conclusion == "startup_failure" {
-		return []job{{Name: run.Name, Conclusion: "startup_failure", Page: run.Page}}, err
+		return []job{{Name: run.Name, Conclusion: "startup_failure", Page: run.Page}}, nil
 	}
-	return nil, err
+	return nil, nil
 }
 
-// Read returns a record of each job. Those that failed are read first, since a rate limit may leave no requests for the rest.
+// Read returns a record of each job. It reads the failed jobs first, since a rate limit may leave no requests for the rest.
 func (r *Reader) Read(ctx context.Context) ([]*diagnose.Record, error) {
 	jobs, err := r.jobs(ctx)
 	if refused, ok := errors.AsType[*download.Refused](err); ok {
-		return nil, fmt.Errorf("%s answers %d for that run; check the URL, and that there is a token that may read it", r.Site.Host, refused.Status)
-	} else if err != nil {
+		const advice = "check the URL, and that there is a token that may read it"
+		return nil, fmt.Errorf("%s answers %d for that run; %s", r.Run.Site.Host, refused.Status, advice)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot read the run: %w", err)
 	}
+
 	r.passes = r.newPassFinder(ctx)
 	records := make([]*diagnose.Record, len(jobs))
 	for i, j := range jobs {
@@ -181,10 +212,15 @@ func (r *Reader) Read(ctx context.Context) ([]*diagnose.Record, error) {
 			r.notice("The run has not ended.")
 		}
 	}
-	for _, conclusion := range []result.Conclusion{result.Failure, result.Cancelled, result.Success} {
+
+	order := []result.Conclusion{result.Failure, result.Cancelled}
+	// Without a token there are 60 requests an hour, too few to spend on the warnings of jobs that passed.
+	if r.Token != "" {
+		order = append(order, result.Success)
+	}
+	for _, conclusion := range order {
 		for i, j := range jobs {
-			// Without a token there are 60 requests an hour, too few to spend on the warnings of jobs that passed.
-			if records[i].Conclusion != conclusion || j.ID == 0 || conclusion == result.Success && r.Token == "" {
+			if records[i].Conclusion != conclusion || j.ID == 0 {
 				continue
 			}
 			if err := r.fill(ctx, j, records[i]); err != nil {
@@ -202,109 +238,77 @@ func (r *Reader) notice(text string) {
 	}
 }
 
+// conclusionOf converts GitHub's conclusion of a job. A job that has not ended counts as skipped.
+func conclusionOf(conclusion string) result.Conclusion {
+	switch conclusion {
+	case "success":
+		return result.Success
+	case "failure", "timed_out", "startup_failure":
+		return result.Failure
+	case "cancelled":
+		return result.Cancelled
+	default:
+		return result.Skipped
+	}
+}
+
 func recordOf(j job) *diagnose.Record {
-	record := &diagnose.Record{
-		Name: j.Name,
-		Log:  j.Page,
-		Conclusion: cmp.Or(map[string]result.Conclusion{
-			"success":         result.Success,
-			"failure":         result.Failure,
-			"timed_out":       result.Failure,
-			"startup_failure": result.Failure,
-			"cancelled":       result.Cancelled,
-		}[j.Conclusion], result.Skipped),
-	}
+	record := &diagnose.Record{Name: j.Name, Log: j.Page, Conclusion: conclusionOf(j.Conclusion)}
 	if j.Conclusion == "startup_failure" {
-		record.Annotate(result.Error, "", "Invalid workflow file, by all signs: the run failed with no job. Its page says where.")
+		const message = "Invalid workflow file, by all signs: the run failed with no job. Its page says where."
+		record.Annotate(result.Error, "", message)
 	}
-	for _, step := range slices.Backward(j.Steps) {
+	for _, step := range j.Steps {
 		if step.Conclusion == "failure" {
 			record.FailedStep = step.Name
 			record.FailedAt = step.Completed
+			break
 		}
 	}
 	return record
 }
 
-// fill passes over what is refused or fails. Its error means that asking for more is no use.
+// fill adds a job's log and annotations to its record, as far as they can be had.
+// Its error means that asking for more is no use.
 func (r *Reader) fill(ctx context.Context, j job, record *diagnose.Record) error {
-	unless := func(err error, notice string) error {
-		if _, refused := errors.AsType[*download.Refused](err); refused {
-			r.notice(notice)
-			return nil
-		}
-		if failed, ok := errors.AsType[*download.Unreachable](err); ok && !failed.Throttled && r.failures < maxFailures {
-			r.failures++
-			r.notice("Not all could be read: " + err.Error())
-			return nil
-		}
-		return err
-	}
-	var err error
+	hasLog := record.Conclusion == result.Failure || record.Conclusion == result.Cancelled && len(j.Steps) > 0
 	if record.Conclusion != result.Success && r.Token == "" {
 		r.notice("GitHub gives logs only for a token, so this goes by the annotations alone. With one, it can name the tests.")
-	} else if record.Conclusion == result.Failure || record.Conclusion == result.Cancelled && len(j.Steps) > 0 {
-		err = unless(r.readLog(ctx, j, record), "Some logs are not there: they expire, a lost runner leaves none, and the token needs 'actions: read'.")
-	}
-	if err != nil {
-		return err
-	}
-	annotations, err := pages(ctx, r, fmt.Sprintf("/check-runs/%s/annotations", path.Base(cmp.Or(j.CheckRun, strconv.FormatInt(j.ID, 10)))), func(page []annotation) []annotation {
-		return page
-	})
-	// GitHub promises no order. Each has its line in its step's log, and for those of one step that is enough.
-	slices.SortStableFunc(annotations, func(a, b annotation) int { return a.lineInLog() - b.lineInLog() })
-	for _, a := range annotations {
-		record.Annotate(map[string]result.Severity{
-			"failure": result.Error,
-			"warning": result.Warning,
-		}[a.Level], "", a.Message)
-	}
-	return unless(err, "Some annotations are not there; the token needs 'checks: read'.")
-}
-
-// readLog compares the log of a job that failed with that of its last pass.
-func (r *Reader) readLog(ctx context.Context, j job, record *diagnose.Record) error {
-	file, err := r.fetchLog(ctx, j.ID)
-	if err != nil {
-		return err
-	}
-	defer file.remove()
-	if record.Conclusion == result.Failure {
-		var problem string
-		record.Passed, problem = r.passes.sketch(ctx, j)
-		if problem != "" {
-			r.notice(problem)
+	} else if hasLog {
+		const missing = "Some logs are not there: they expire, a lost runner leaves none, and the token needs 'actions: read'."
+		if err := r.tolerate(r.readLog(ctx, j, record), missing); err != nil {
+			return err
 		}
 	}
-	log := diagnose.NewComparedLog(record, r.Signatures)
-	defer log.Close()
-	return file.copyTo(log)
+
+	const missing = "Some annotations are not there; the token needs 'checks: read'."
+	return r.tolerate(r.readAnnotations(ctx, j, record), missing)
 }
 
-// logFile is a job's log in a temporary file.
-type logFile struct{ file *os.File }
-
-// fetchLog follows a redirect to another host, which does not get the token.
-func (r *Reader) fetchLog(ctx context.Context, jobID int64) (logFile, error) {
-	file, err := os.CreateTemp("", "baton-")
-	if err != nil {
-		return logFile{}, fmt.Errorf("make room for a log: %w", err)
+// tolerate turns a refusal, and each of the first few failures to reach GitHub, into a notice. It returns any other error.
+func (r *Reader) tolerate(err error, noticeIfRefused string) error {
+	if isRefused(err) {
+		r.notice(noticeIfRefused)
+		return nil
 	}
-	log := logFile{file}
-	if err := r.Policy.Fetch(ctx, r.request(fmt.Sprintf("/actions/jobs/%d/logs", jobID), maxLog), file); err != nil {
-		log.remove()
-		return logFile{}, err
+	if failed, ok := errors.AsType[*download.Unreachable](err); ok && !failed.Throttled && r.failures < maxFailures {
+		r.failures++
+		r.notice("Not all could be read: " + err.Error())
+		return nil
 	}
-	return log, nil
-}
-
-func (l logFile) copyTo(to io.Writer) error {
-	_, err := io.Copy(to, textfile.Decode(io.NewSectionReader(l.file, 0, maxLog)))
 	return err
 }
 
-func (l logFile) remove() {
-	_ = l.file.Close()
-	_ = os.Remove(l.file.Name())
+// readAnnotations adds a job's annotations to its record. With an error, it still adds those of the pages before it.
+func (r *Reader) readAnnotations(ctx context.Context, j job, record *diagnose.Record) error {
+	checkID := path.Base(cmp.Or(j.CheckRun, strconv.FormatInt(j.ID, 10)))
+	route := "/check-runs/" + checkID + "/annotations"
+	annotations, err := pages(ctx, r, route, func(page []annotation) []annotation { return page })
+
+	// GitHub promises no order. Each has its line in its step's log, and for those of one step that is enough.
+	slices.SortStableFunc(annotations, func(a, b annotation) int { return a.lineInLog() - b.lineInLog() })
+	for _, a := range annotations {
+		record.Annotate(severityOf(a.Level), "", a.Message)
+	}
+	return err
 }

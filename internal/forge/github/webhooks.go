@@ -2,6 +2,7 @@ package github
 
 import (
 	"baton/internal/forge"
+	"baton/internal/workflow/expr"
 	"context"
 	"net/http"
 	"slices"
@@ -14,60 +15,113 @@ import (
 // approveButton names the action of a check that waits for approval.
 const approveButton = "approve"
 
+// Receive implements forge.Forge.
 func (s *site) Receive(header http.Header, body []byte) (forge.Delivery, error) {
-	if s.webhookSecret == "" || github.ValidateSignature(header.Get(github.SHA256SignatureHeader), body, []byte(s.webhookSecret)) != nil {
+	if s.webhookSecret == "" {
 		return forge.Delivery{}, forge.ErrForged
 	}
-	return s.delivery(header.Get(github.DeliveryIDHeader), header.Get(github.EventTypeHeader), body)
+	signature := header.Get(github.SHA256SignatureHeader)
+	if err := github.ValidateSignature(signature, body, []byte(s.webhookSecret)); err != nil {
+		return forge.Delivery{}, forge.ErrForged
+	}
+
+	payload, err := forge.ParsePayload(body)
+	if err != nil {
+		return forge.Delivery{}, err
+	}
+	return s.delivery(header.Get(github.DeliveryIDHeader), header.Get(github.EventTypeHeader), payload), nil
 }
 
-func (s *site) delivery(id, event string, body []byte) (forge.Delivery, error) {
-	payload, err := forge.ParsePayload(body)
+// delivery says what a webhook means to Baton.
+func (s *site) delivery(id, event string, payload *expr.Object) forge.Delivery {
 	d := forge.Delivery{ID: id, Event: event, Payload: payload}
-	at := payload.Value().At
-	// As on GitHub, a job's token can start runs in this one way.
-	d.Own = s.bot != "" && at("sender", "login").String() == s.bot && event != "repository_dispatch"
-	if (event == "check_run" || event == "check_suite") && s.appID != 0 && at(event, "app", "id").String() == strconv.FormatInt(s.appID, 10) {
-		d.Event = ""
-		switch at("action").String() {
-		case "rerequested":
-			d.Event = forge.RerunEvent
-		case "requested_action":
-			d.Event = map[string]string{approveButton: forge.ApproveEvent}[at("requested_action", "identifier").String()]
-		}
+	sentByApp := s.bot != "" && payload.Value().At("sender", "login").String() == s.bot
+	// As on GitHub, a repository_dispatch is the one event with which a job's token can start runs.
+	d.Own = sentByApp && event != "repository_dispatch"
+	if s.isAboutOwnCheck(event, payload.Value()) {
+		d.Event = buttonEvent(payload.Value())
 	}
-	return d, err
+	return d
+}
+
+func (s *site) isAboutOwnCheck(event string, payload expr.Value) bool {
+	if event != "check_run" && event != "check_suite" {
+		return false
+	}
+	return s.appID != 0 && payload.At(event, "app", "id").String() == strconv.FormatInt(s.appID, 10)
+}
+
+// buttonEvent returns the event for the button that was pressed on one of Baton's checks, or "" if none was.
+func buttonEvent(payload expr.Value) string {
+	switch action := payload.At("action").String(); {
+	case action == "rerequested":
+		return forge.RerunEvent
+	case action == "requested_action" && payload.At("requested_action", "identifier").String() == approveButton:
+		return forge.ApproveEvent
+	default:
+		return ""
+	}
 }
 
 // Missed reads GitHub's record of deliveries, which goes back three days. GitHub itself never sends one again.
 func (a *app) Missed(ctx context.Context, since time.Time, wanted func(id string) bool, keep func(forge.Delivery) error) error {
+	failed, err := a.failedDeliveries(ctx, since)
+	if err != nil {
+		return err
+	}
+	for _, listed := range slices.Backward(failed) {
+		if !wanted(listed.GetGUID()) {
+			continue
+		}
+		if err := a.replay(ctx, listed.GetID(), keep); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// failedDeliveries lists the deliveries since a moment that Baton did not accept, the latest first.
+// It leaves out those that only echo Baton's own changes to checks.
+func (a *app) failedDeliveries(ctx context.Context, since time.Time) ([]*github.HookDelivery, error) {
 	var failed []*github.HookDelivery
 	err := a.asApp(func(client *github.Client) error {
 		for listed, err := range client.Apps.ListHookDeliveriesIter(ctx, &github.ListCursorOptions{PerPage: perPage}) {
-			if err != nil || listed.GetDeliveredAt().Before(since) {
+			if err != nil {
 				return err
 			}
+			if listed.GetDeliveredAt().Before(since) {
+				break
+			}
+			status := listed.GetStatusCode()
+			wasAccepted := status >= http.StatusOK && status < http.StatusMultipleChoices
 			isEcho := listed.GetEvent() == "check_run" && (listed.GetAction() == "created" || listed.GetAction() == "completed")
-			if status := listed.GetStatusCode(); (status < 200 || status > 299) && !isEcho {
+			if !wasAccepted && !isEcho {
 				failed = append(failed, listed)
 			}
 		}
 		return nil
 	})
-	for _, listed := range slices.Backward(failed) {
-		if err != nil || !wanted(listed.GetGUID()) {
-			continue
-		}
-		err = a.asApp(func(client *github.Client) error {
-			whole, _, err := client.Apps.GetHookDelivery(ctx, listed.GetID())
-			if err != nil || whole.GetRequest().RawPayload == nil {
-				return err
-			}
-			if d, err := a.delivery(whole.GetGUID(), whole.GetEvent(), *whole.Request.RawPayload); err == nil {
-				return keep(d)
-			}
-			return nil // one that is no object must not hold up the rest
-		})
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return failed, nil
+}
+
+// replay fetches one delivery with its payload, and passes it to keep.
+func (a *app) replay(ctx context.Context, id int64, keep func(forge.Delivery) error) error {
+	return a.asApp(func(client *github.Client) error {
+		whole, _, err := client.Apps.GetHookDelivery(ctx, id)
+		if err != nil {
+			return err
+		}
+		body := whole.GetRequest().RawPayload
+		if body == nil {
+			return nil
+		}
+		payload, err := forge.ParsePayload(*body)
+		if err != nil {
+			return nil //nolint:nilerr // A payload that is no object must not hold up the rest.
+		}
+		return keep(a.delivery(whole.GetGUID(), whole.GetEvent(), payload))
+	})
 }

@@ -1,0 +1,70 @@
+package forge_test
+
+import (
+	"baton/internal/forge"
+	"baton/internal/workflow/expr"
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestBackoffDoublesUpToALimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for failures, want := range map[int]time.Duration{2: time.Second, 3: 2 * time.Second, 100: 5 * time.Minute} {
+			if got := time.Until(forge.Backoff(errors.New("down"), failures)); got != want {
+				t.Errorf("after %d failures it waits %s, want %s", failures, got, want)
+			}
+		}
+	})
+}
+
+func TestARateLimitGivesATimeAndNoStatus(t *testing.T) {
+	reset := time.Now().Add(time.Hour)
+	limited := fmt.Errorf("publish: %w", &forge.Error{Status: http.StatusForbidden, RetryAt: reset})
+	if !forge.Backoff(limited, 1).Equal(reset) || forge.StatusOf(limited) != 0 {
+		t.Errorf("it waits until %s, and has the status %d", forge.Backoff(limited, 1), forge.StatusOf(limited))
+	}
+	refused := fmt.Errorf("publish: %w", &forge.Error{Status: http.StatusForbidden})
+	if got := forge.StatusOf(refused); got != http.StatusForbidden {
+		t.Errorf("a plain refusal has the status %d", got)
+	}
+}
+
+func TestClipCutsBetweenCharacters(t *testing.T) {
+	for size, want := range map[int]string{8: "éééé", 7: "éé...", 6: "é..."} {
+		if got := forge.Clip("éééé", size); got != want {
+			t.Errorf("in %d bytes it is %q, want %q", size, got, want)
+		}
+	}
+}
+
+func TestOnlyAnObjectIsAPayload(t *testing.T) {
+	for body, valid := range map[string]bool{"{}": true, "[]": false, "payload=%7B%7D": false} {
+		if _, err := forge.ParsePayload([]byte(body)); (err == nil) != valid {
+			t.Errorf("%s gives %v", body, err)
+		}
+	}
+}
+
+func TestPullsSinceStopsAtAnOlderPullOrAnError(t *testing.T) {
+	// Page N has one pull request, which changed N hours ago. Page 5 fails.
+	now := time.Now()
+	errDown := errors.New("down")
+	read := func(page int) ([]expr.Value, bool, error) {
+		if page == 5 {
+			return nil, false, errDown
+		}
+		updated := now.Add(-time.Duration(page) * time.Hour).Format(time.RFC3339)
+		return []expr.Value{expr.NewObject().SetString("updated_at", updated).Value()}, true, nil
+	}
+
+	if pulls, err := forge.PullsSince(now.Add(-150*time.Minute), read); len(pulls) != 2 || err != nil {
+		t.Errorf("the recent ones are %d, with %v", len(pulls), err)
+	}
+	if pulls, err := forge.PullsSince(time.Time{}, read); len(pulls) != 4 || !errors.Is(err, errDown) {
+		t.Errorf("all of them are %d, with %v", len(pulls), err)
+	}
+}
