@@ -6,14 +6,11 @@ import (
 	"baton/internal/engine/policy"
 	"baton/internal/engine/result"
 	"baton/internal/source/project"
-	"baton/internal/workflow"
 	"baton/internal/workflow/action"
 	"baton/internal/workflow/schema"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -26,58 +23,53 @@ import (
 
 // Diagnostic is an error, which GitHub would refuse, or a warning. Its JSON is stable.
 type Diagnostic struct {
+	// The position is embedded so that its fields are flattened into the JSON.
 	schema.Pos
 	Severity result.Severity `json:"severity"`
 	Message  string          `json:"message"`
 }
 
-// Files expands folders into the workflows and actions of the repositories at or below them.
-func Files(paths []string) ([]string, error) {
-	var files []string
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		if err != nil {
-			return nil, err
-		}
-		found := []string{path}
-		if info.IsDir() {
-			if found, err = filesUnder(path); err != nil {
-				return nil, err
-			}
-		}
-		if len(found) == 0 {
-			return nil, fmt.Errorf("%s holds no workflow in %s, and no action.yml", path, project.WorkflowDir)
-		}
-		files = append(files, found...)
-	}
-	return files, nil
-}
-
-// filesUnder looks no further than .github in a repository, whose other folders may hold other people's code.
-func filesUnder(dir string) (files []string, err error) {
-	entries, err := os.ReadDir(dir)
-	absolute, _ := filepath.Abs(dir)
-	isRepository := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ".github" })
-	holdsWorkflows := filepath.Base(absolute) == "workflows" && filepath.Base(filepath.Dir(absolute)) == ".github"
-	for _, entry := range entries {
-		name := entry.Name()
-		path := filepath.Join(dir, entry.Name())
-		switch {
-		case !entry.IsDir():
-			if action.IsManifestFile(name) || isPolicy(filepath.Join(absolute, name)) || holdsWorkflows && workflow.IsWorkflowFile(name) {
-				files = append(files, path)
-			}
-		case name == ".github", !isRepository && name != ".git" && name != "node_modules":
-			inner, innerErr := filesUnder(path)
-			files = append(files, inner...)
-			err = cmp.Or(err, innerErr)
-		}
-	}
-	return files, err
-}
-
-// Run checks the files. Its error is for one that cannot be read.
+// Run checks the files. It returns an error only if one of them cannot be read.
 func Run(files []string) ([]Diagnostic, error) {
+	repositories, err := repositoriesOf(files)
+	if err != nil {
+		return nil, err
+	}
+
+	// A few workers share the files. A goroutine for each file would grow a deep stack anew each time.
+	found := make([][]Diagnostic, len(files))
+	var taken atomic.Int64
+	work := func() error {
+		for {
+			i := int(taken.Add(1)) - 1
+			if i >= len(files) {
+				return nil
+			}
+			diagnostics, err := repositories[i].check(files[i])
+			if err != nil {
+				return err
+			}
+			found[i] = diagnostics
+			repositories[i] = nil // What a repository remembers can be freed after its last file.
+		}
+	}
+	var workers errgroup.Group
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(work)
+	}
+	if err := workers.Wait(); err != nil {
+		return nil, err
+	}
+
+	all := slices.Concat(found...)
+	slices.SortStableFunc(all, func(a, b Diagnostic) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Col-b.Col, cmp.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(all), nil // The mistakes of a called workflow are found once for each caller.
+}
+
+// repositoriesOf returns the repository of each file. Neighbouring files of one repository share it.
+func repositoriesOf(files []string) ([]*repository, error) {
 	repositories := make([]*repository, len(files))
 	for i, file := range files {
 		if i > 0 && filepath.Dir(file) == filepath.Dir(files[i-1]) {
@@ -88,71 +80,63 @@ func Run(files []string) ([]Diagnostic, error) {
 		if err != nil {
 			return nil, err
 		}
-		repositories[i] = (&repository{Project: p})
-		if i > 0 && repositories[i-1].Root == p.Root {
+		if i > 0 && repositories[i-1].project.Root == p.Root {
 			repositories[i] = repositories[i-1]
+		} else {
+			repositories[i] = &repository{project: p}
 		}
 	}
-	// A goroutine for each file would grow a deep stack anew each time.
-	found := make([][]Diagnostic, len(files))
-	var workers errgroup.Group
-	var taken atomic.Int64
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() (err error) {
-			for i := taken.Add(1) - 1; i < int64(len(files)) && err == nil; i = taken.Add(1) - 1 {
-				found[i], err = repositories[i].check(files[i])
-				repositories[i] = nil // what it remembers can go with its last file
-			}
-			return err
-		})
-	}
-	err := workers.Wait()
-	all := slices.Concat(found...)
-	slices.SortStableFunc(all, func(a, b Diagnostic) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Col-b.Col, cmp.Compare(a.Message, b.Message))
-	})
-	return slices.Compact(all), err // a called workflow is met more than once
+	return repositories, nil
 }
 
 // repository remembers the actions that its workflows use.
 type repository struct {
-	*project.Project
+	project *project.Project
 	actions once.Group[string, *action.Manifest]
 }
 
 func (r *repository) action(dir string) (*action.Manifest, error) {
 	return r.actions.Do(context.Background(), dir, func() (*action.Manifest, error) {
-		return action.Load(os.DirFS(filepath.Join(r.Root, dir)), dir)
+		return action.Load(os.DirFS(filepath.Join(r.project.Root, dir)), dir)
 	})
 }
 
-func (r *repository) check(file string) (_ []Diagnostic, err error) {
-	p := r.Project
+// check returns the errors and warnings of one file.
+func (r *repository) check(file string) ([]Diagnostic, error) {
 	l := linter{repository: r}
-	switch base := filepath.Base(file); {
-	case base == path.Base(policy.File) && p.Name(file) == policy.File:
-		err = l.policyFile(p)
-	case action.IsManifestFile(base) && path.Dir(p.Name(file)) != project.WorkflowDir:
-		err = l.actionFile(file, p.Name(file))
-	default:
-		var w *workflow.Workflow
-		w, l.warnings, err = p.Load(file)
-		if err == nil {
-			l.workflow(w)
-		}
-	}
+	err := l.file(file)
 	problems, isMistake := errors.AsType[schema.Problems](err)
 	if err != nil && !isMistake {
 		return nil, err
 	}
-	var diagnostics []Diagnostic
-	for severity, list := range map[result.Severity]schema.Problems{
-		result.Error:   append(l.mistakes, problems.Causes()...),
-		result.Warning: l.warnings,
-	} {
-		for _, problem := range list {
-			diagnostics = append(diagnostics, Diagnostic{p.Locate(problem.Pos), severity, problem.Text()})
-		}
+
+	mistakes := slices.Concat(l.mistakes, problems.Causes())
+	return slices.Concat(r.diagnostics(result.Error, mistakes), r.diagnostics(result.Warning, l.warnings)), nil
+}
+
+func (r *repository) diagnostics(severity result.Severity, problems schema.Problems) []Diagnostic {
+	var list []Diagnostic
+	for _, problem := range problems {
+		list = append(list, Diagnostic{Pos: r.project.Locate(problem.Pos), Severity: severity, Message: problem.Text()})
 	}
-	return diagnostics, nil
+	return list
+}
+
+// file reads a policy, an action or a workflow, whichever its path says that it is, and notes its warnings.
+func (l *linter) file(file string) error {
+	p := l.repository.project
+	switch base := filepath.Base(file); {
+	case base == path.Base(policy.File) && p.Name(file) == policy.File:
+		return l.policyFile(p)
+	case action.IsManifestFile(base) && path.Dir(p.Name(file)) != project.WorkflowDir:
+		return l.actionFile(file, p.Name(file))
+	}
+
+	w, warnings, err := p.Load(file)
+	l.warnings = warnings // A workflow with mistakes can have warnings too.
+	if err != nil {
+		return err
+	}
+	l.workflow(w)
+	return nil
 }

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"baton/internal/base/pattern"
 	"baton/internal/base/suggest"
 	"baton/internal/source/project"
 	"baton/internal/workflow"
@@ -9,17 +10,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
-// linter warns of what GitHub accepts but does not do as it reads.
+// linter warns of what GitHub accepts, but does not run in the way that it reads.
 type linter struct {
 	repository *repository
 	warnings   schema.Problems
-	// mistakes are those of the actions that the file uses, which may lie where no check looks.
+	// mistakes are those of the actions that the file uses. Such an action may be in a folder that is not checked itself.
 	mistakes schema.Problems
 }
 
@@ -38,6 +37,7 @@ func (l *linter) workflow(w *workflow.Workflow) {
 	for _, n := range []*schema.Node{w.RunName, w.Env, w.Concurrency} {
 		l.references(n, known{"inputs": inputs})
 	}
+
 	for _, job := range w.Jobs {
 		members := known{"inputs": inputs, "needs": job.Root.Get("needs").Texts(), "steps": stepIDs(job.Steps)}
 		for _, need := range job.Needs {
@@ -60,11 +60,12 @@ func (l *linter) actionFile(file, name string) error {
 		return err
 	}
 	manifest, err := action.Parse(name, text)
-	if err == nil {
-		l.references(manifest.Root, known{"inputs": manifest.InputNames(), "steps": stepIDs(manifest.Steps)})
-		l.steps(manifest.Steps)
+	if err != nil {
+		return err
 	}
-	return err
+	l.references(manifest.Root, known{"inputs": manifest.InputNames(), "steps": stepIDs(manifest.Steps)})
+	l.steps(manifest.Steps)
+	return nil
 }
 
 func stepIDs(steps []*workflow.Step) []string {
@@ -79,6 +80,7 @@ func stepIDs(steps []*workflow.Step) []string {
 
 func keysOf(mapping *schema.Node) []string { return mapping.Value().Object().Keys() }
 
+// outputsOf lists the outputs of a job. It reports false for a call of a workflow that is not at hand.
 func outputsOf(job *workflow.Job) ([]string, bool) {
 	switch {
 	case job.Call == nil:
@@ -89,7 +91,7 @@ func outputsOf(job *workflow.Job) ([]string, bool) {
 	return keysOf(job.Call.Workflow.Event("workflow_call").Config.Get("outputs")), true
 }
 
-// matrixKeys reports false when an expression could add keys.
+// matrixKeys lists the keys that a leg's matrix context can have. It reports false when an expression could add keys.
 func matrixKeys(strategy *schema.Node) ([]string, bool) {
 	matrix := strategy.Get("matrix")
 	include := matrix.Get("include")
@@ -110,59 +112,85 @@ func matrixKeys(strategy *schema.Node) ([]string, bool) {
 func (l *linter) references(n *schema.Node, members known) {
 	for e := range n.Expressions() {
 		for _, path := range e.Expr.References() {
-			for i := 1; i < len(path) && path[i] != "*"; i++ {
-				names, complete := members[strings.ToLower(strings.Join(path[:i], "."))]
-				if complete && !slices.ContainsFunc(names, func(name string) bool {
-					return strings.EqualFold(name, path[i])
-				}) {
-					l.warn(e.Pos, suggest.Hint(path[i], names), "'%s' is not defined here, and is always empty", strings.Join(path[:i+1], "."))
-					break
-				}
-			}
+			l.reference(e.Pos, path, members)
 		}
 	}
+}
+
+// reference warns of the first name in a path that is not among the known members of what comes before it.
+func (l *linter) reference(pos schema.Pos, path []string, members known) {
+	for i := 1; i < len(path) && path[i] != "*"; i++ {
+		names, complete := members[strings.ToLower(strings.Join(path[:i], "."))]
+		if complete && !containsFold(names, path[i]) {
+			undefined := strings.Join(path[:i+1], ".")
+			l.warn(pos, suggest.Hint(path[i], names), "'%s' is not defined here, and is always empty", undefined)
+			return
+		}
+	}
+}
+
+func containsFold(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
 
 func (l *linter) condition(n *schema.Node) {
 	if n.Interpolated {
-		l.warn(n.Pos, "put the whole condition inside one ${{ }}, or use none", "This condition is always true: text around ${{ }}, even a line break, makes it a string")
+		const hint = "put the whole condition inside one ${{ }}, or use none"
+		l.warn(n.Pos, hint, "This condition is always true: text around ${{ }}, even a line break, makes it a string")
 	}
 }
-
-var (
-	// untrusted matches the values that whoever opens an issue or a pull request chooses.
-	untrusted = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^github\.(head_ref|event\.(.*\.)?(title|body|message|head_branch|head\.(ref|label)|author\.(name|email)))$`)
-	})
-	deprecated = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`::(set-output|save-state|set-env) name=|::add-path::`)
-	})
-)
 
 func (l *linter) steps(steps []*workflow.Step) {
 	for step := range workflow.Flatten(steps) {
 		l.condition(step.If)
-		if step.Kind == workflow.UsesStep && step.Uses.Place <= workflow.InSameRepository {
+		isLocal := step.Uses.Place == workflow.InWorkspace || step.Uses.Place == workflow.InSameRepository
+		if step.Kind == workflow.UsesStep && isLocal {
 			l.localAction(step)
 		}
-		if shell := strings.ToLower(step.Shell.Text()); shell != "" && !strings.Contains(shell, "{0}") && !slices.Contains(strings.Fields("bash sh python pwsh powershell cmd"), shell) {
-			l.warn(step.Shell.Pos, "add {0} where the script's path goes", "The shell '%s' is not built in, so the step always fails", step.Shell.Text())
-		}
-		script := step.Run.Text()
-		for e := range step.Run.Expressions() {
-			script = e.Expr.String()
-			for _, path := range e.Expr.References() {
-				if name := strings.Join(path, "."); untrusted().MatchString(name) && !strings.HasPrefix(name, "github.event.inputs.") {
-					l.warn(e.Pos, "pass it through env", "'%s' is pasted into the script, so whoever sets it can run commands", name)
-				}
-			}
-		}
-		if strings.Contains(script, "::") && deprecated().MatchString(script) {
-			l.warn(step.Run.Pos, "write to $GITHUB_OUTPUT, $GITHUB_STATE, $GITHUB_ENV or $GITHUB_PATH", "The script uses a deprecated workflow command")
-		}
+		l.shell(step.Shell)
+		l.script(step.Run)
 	}
 }
 
+var builtInShells = []string{"bash", "sh", "python", "pwsh", "powershell", "cmd"}
+
+func (l *linter) shell(n *schema.Node) {
+	shell := n.Text()
+	if shell != "" && !strings.Contains(shell, "{0}") && !slices.Contains(builtInShells, strings.ToLower(shell)) {
+		l.warn(n.Pos, "add {0} where the script's path goes", "The shell '%s' is not built in, so the step always fails", shell)
+	}
+}
+
+// untrustedField is how the path of a payload's value ends, if whoever opens an issue or a pull request chooses that value.
+const untrustedField = `title|body|message|head_branch|head\.(ref|label)|author\.(name|email)`
+
+var (
+	// untrusted matches the whole path of such a value, such as github.event.issue.title.
+	untrusted = pattern.Lazy(`^github\.(head_ref|event\.(.*\.)?(` + untrustedField + `))$`)
+	// deprecated matches the workflow commands that files have replaced.
+	deprecated = pattern.Lazy(`::(set-output|save-state|set-env) name=|::add-path::`)
+)
+
+// script warns of untrusted values that are pasted into a script, and of deprecated commands.
+func (l *linter) script(n *schema.Node) {
+	script := n.Text()
+	for e := range n.Expressions() {
+		script = e.Expr.String() // A script with ${{ }} is one expression, which holds all its text.
+		for _, path := range e.Expr.References() {
+			name := strings.Join(path, ".")
+			if untrusted().MatchString(name) && !strings.HasPrefix(name, "github.event.inputs.") {
+				l.warn(e.Pos, "pass it through env", "'%s' is pasted into the script, so whoever sets it can run commands", name)
+			}
+		}
+	}
+
+	if strings.Contains(script, "::") && deprecated().MatchString(script) {
+		const hint = "write to $GITHUB_OUTPUT, $GITHUB_STATE, $GITHUB_ENV or $GITHUB_PATH"
+		l.warn(n.Pos, hint, "The script uses a deprecated workflow command")
+	}
+}
+
+// localAction checks an action of the same repository, and the inputs that a step gives it.
 func (l *linter) localAction(step *workflow.Step) {
 	manifest, err := l.repository.action(step.Uses.Path)
 	// A ./ path may be filled by a checkout at run time; a $/ path cannot.
@@ -175,9 +203,11 @@ func (l *linter) localAction(step *workflow.Step) {
 	if err != nil || manifest.Root == nil {
 		return
 	}
+
 	for name := range step.With.Entries() {
 		if name.Kind == schema.Scalar && !manifest.Accepts(name.Text()) {
-			l.warn(name.Pos, suggest.Hint(name.Text(), manifest.InputNames()), "The action '%s' has no input '%s'", step.Uses, name.Text())
+			hint := suggest.Hint(name.Text(), manifest.InputNames())
+			l.warn(name.Pos, hint, "The action '%s' has no input '%s'", step.Uses, name.Text())
 		}
 	}
 }

@@ -9,10 +9,20 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	got, err := dotenv.Parse("f", "# comment\n\nexport A = x y  # note\nB=p$ss#word=\nC='a\\n\"\nb' # note\nD=\"a\\n\\\"\\t\"\r\nE=\rF=last")
+	const text = "# comment\n\n" +
+		"export A = x y  # note\n" +
+		"B=p$ss#word=\n" +
+		"C='a\\n\"\nb' # note\n" +
+		"D=\"a\\n\\\"\\t\"\r\n" +
+		"E=\r" +
+		"F=last"
+	got, err := dotenv.Parse("f", text)
+	if err != nil {
+		t.Fatal(err)
+	}
 	want := map[string]string{"A": "x y", "B": "p$ss#word=", "C": "a\\n\"\nb", "D": "a\n\"\\t", "E": "", "F": "last"}
-	if diff := cmp.Diff(want, got); diff != "" || err != nil {
-		t.Error(err, diff)
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -23,7 +33,8 @@ func TestErrorsNameTheLineAndNotItsText(t *testing.T) {
 		"A=\"s3\"cret":       "f:1:3: there is text after",
 		"A: s3cret":          "f:1:1: expected NAME=value",
 	} {
-		if _, err := dotenv.Parse("f", text); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "s3") {
+		_, err := dotenv.Parse("f", text)
+		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "s3") {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}
@@ -33,7 +44,7 @@ func FuzzQuotedValuesSurvive(f *testing.F) {
 	f.Add("a \"b\"\n\\n # c")
 	f.Fuzz(func(t *testing.T, value string) {
 		_, _ = dotenv.Parse("f", value)
-		value = strings.ReplaceAll(value, "\r", "") // it ends a line
+		value = strings.ReplaceAll(value, "\r", "") // A carriage return ends a line.
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value)
 		if got, err := dotenv.Parse("f", `A="`+quoted+`"`); err != nil || got["A"] != value {
 			t.Errorf("got %q, %v", got, err)

@@ -19,16 +19,24 @@ func (r Reader) compareText(name string, text io.Reader) (report.Explanation, er
 			record.Passed = r.Passes.ofFile(name)
 		}
 		linesBefore[record.Name] = job.linesBefore
+
 		log := diagnose.NewComparedLog(record, r.Signatures)
 		_, err := io.Copy(log, job.text)
+		if err != nil {
+			return err
+		}
 		records = append(records, log.Close()...)
-		return err
+		return nil
 	})
+	if err != nil {
+		return report.Explanation{}, err
+	}
+
 	explanation := r.explain(records)
 	for i, finding := range explanation.Findings {
 		shiftLines(&explanation.Findings[i], linesBefore[finding.Jobs[0]])
 	}
-	return explanation, err
+	return explanation, nil
 }
 
 // shiftLines makes the numbers of lines in a job's part into numbers in the whole text.
@@ -46,12 +54,13 @@ func shiftLines(finding *report.Finding, by int64) {
 	}
 }
 
-// explain adds a notice about the failed jobs for which the baseline had nothing.
+// explain explains the records, and adds a notice about the failed jobs for which the baseline had nothing.
 func (r Reader) explain(records []*diagnose.Record) report.Explanation {
 	explanation := diagnose.Explain(records, r.Signatures)
 	if r.Passes == nil {
 		return explanation
 	}
+
 	var unmatched []string
 	for _, record := range records {
 		failed := slices.ContainsFunc(explanation.Findings, func(f report.Finding) bool {

@@ -28,7 +28,8 @@ func explainText(t testing.TB, text string) report.Explanation {
 }
 
 // outline has a line for each finding, and one for each notice.
-func outline(e report.Explanation) (lines []string) {
+func outline(e report.Explanation) []string {
+	var lines []string
 	for _, f := range e.Findings {
 		lines = append(lines, fmt.Sprintf("%d× %s: %s", len(f.Jobs), f.Label(), f.Summary))
 	}
@@ -63,8 +64,10 @@ func shared(t *testing.T, elem ...string) string {
 }
 
 func TestTheReferencePagesInEveryForm(t *testing.T) {
-	renamed := strings.NewReplacer("run-pytest-cuda", "gpu suite", "run-pytest-cpu", "unit", "Pytest C", "Go C", "windows-x86", "big", "linux-x86", "rack", "TPU test", "e2e", "jaxlib", "lib",
-		"Staging Release", "ship-it", "cpu)", "plain)", "Complete job", "Finish", "oneflow", "zeta", "Oneflow", "Zeta")
+	renamed := strings.NewReplacer(
+		"run-pytest-cuda", "gpu suite", "run-pytest-cpu", "unit", "Pytest C", "Go C", "windows-x86", "big", "linux-x86", "rack",
+		"TPU test", "e2e", "jaxlib", "lib", "Staging Release", "ship-it", "cpu)", "plain)", "Complete job", "Finish",
+		"oneflow", "zeta", "Oneflow", "Zeta")
 	forms := map[string]func(string) string{
 		"as copied":    func(page string) string { return page },
 		"other names":  renamed.Replace,
@@ -87,8 +90,16 @@ func TestTheReferencePagesInEveryForm(t *testing.T) {
 			"1× out-of-memory (likely): The runner stopped answering, as that of another leg did when it ran out of memory",
 			"3× notice: An earlier step failed with exit code 1, and the",
 		},
-		"jax-tpu": {"2× code (likely): A step failed with exit code 2", "3× code (likely): A step failed with exit code 1", "3× cancelled: Cancelled by @maintainer"},
-		"maxtext": {"1× code (likely): Step 'Run Tests' failed with exit code 1", "1× notice: A connection was refused (ECONNREFUSED) in step ", "1× notice: Node 20 and older are deprecated, and GitHub run"},
+		"jax-tpu": {
+			"2× code (likely): A step failed with exit code 2",
+			"3× code (likely): A step failed with exit code 1",
+			"3× cancelled: Cancelled by @maintainer",
+		},
+		"maxtext": {
+			"1× code (likely): Step 'Run Tests' failed with exit code 1",
+			"1× notice: A connection was refused (ECONNREFUSED) in step ",
+			"1× notice: Node 20 and older are deprecated, and GitHub run",
+		},
 		"oneflow": {"1× network: The runner could not download an action", "3× notice: Passed after an inner retry"},
 	} {
 		for form, change := range forms {
@@ -98,8 +109,12 @@ func TestTheReferencePagesInEveryForm(t *testing.T) {
 				if all, _ := json.Marshal(e); bytes.Contains(all, []byte("INPUT_")) {
 					t.Error("it shows an environment")
 				}
-				if run == "jax-tpu" && !strings.HasSuffix(e.Findings[0].Legs, "lib=nightly+oldest_supported_libtpu") || run == "oneflow" && !regexp.MustCompile(`\((cpu|plain)\)$`).MatchString(e.Findings[0].Jobs[0]) {
-					t.Errorf("%+v", e.Findings[0])
+				first := e.Findings[0]
+				if run == "jax-tpu" && !strings.HasSuffix(first.Legs, "lib=nightly+oldest_supported_libtpu") {
+					t.Errorf("the legs are wrong in %+v", first)
+				}
+				if run == "oneflow" && !regexp.MustCompile(`\((cpu|plain)\)$`).MatchString(first.Jobs[0]) {
+					t.Errorf("the job is wrong in %+v", first)
 				}
 			})
 		}
@@ -121,7 +136,12 @@ func TestEachSampleMessageAloneGivesItsCause(t *testing.T) {
 
 func TestTextWithNothingInItSaysSo(t *testing.T) {
 	for _, text := range []string{
-		"", "\n\n", "\x00\x01\xff", "Annotations\nnone\nat all", `{"findings": 3}`, "The quick brown fox fails to jump, in error.",
+		"",
+		"\n\n",
+		"\x00\x01\xff",
+		"Annotations\nnone\nat all",
+		`{"findings": 3}`,
+		"The quick brown fox fails to jump, in error.",
 		"test_out_of_memory.py::test_no_space PASSED\nok  example.com/errors 0.1s\n0 errors, 0 failed\ntimeout-minutes: 5",
 		"WARNING: Retrying after connection broken by 'Connection reset by peer'\nSuccessfully installed numpy-2.0",
 		"curl: (6) Could not resolve host: example.com\nDone, from the mirror", "Reason: Evicted\n5 passed in 1.0s",
@@ -141,8 +161,12 @@ func TestWhatAJobPrintsIsNoVerdictOfTheCISystem(t *testing.T) {
 }
 
 func TestAnActionFailsWithoutAnExitCode(t *testing.T) {
-	log := slices.Concat(step("actions/checkout@v5", "##[error]Resource not accessible by integration"), step("cat out.log", "cat: out.log: No such file", strings.TrimSpace(exit1)))
-	expect(t, explainText(t, stamped(log...)), "1× config (likely): Step 'Run actions/checkout@v5': A permission or a credential is missing: Resource not accessible by integration")
+	log := slices.Concat(
+		step("actions/checkout@v5", "##[error]Resource not accessible by integration"),
+		step("cat out.log", "cat: out.log: No such file", strings.TrimSpace(exit1)),
+	)
+	expect(t, explainText(t, stamped(log...)), "1× config (likely): Step 'Run actions/checkout@v5': "+
+		"A permission or a credential is missing: Resource not accessible by integration")
 }
 
 func TestLegsThatFailDifferentlyInOneStepAreNotMerged(t *testing.T) {
@@ -154,9 +178,12 @@ func TestLegsThatFailDifferentlyInOneStepAreNotMerged(t *testing.T) {
 		return explainText(t, log.String())
 	}
 	const failed = "× code: Step 'Test' failed with exit code 1: "
-	expect(t, legs("a.c:1:2: error: no", "FAILED a.py::x", "ValueError: 3 rows", "FAILED a.py::y", "ValueError: 17 rows", "a.c:1:2: error: not so", "FAILED a.py::x"),
+	mixed := legs("a.c:1:2: error: no", "FAILED a.py::x", "ValueError: 3 rows", "FAILED a.py::y", "ValueError: 17 rows",
+		"a.c:1:2: error: not so", "FAILED a.py::x")
+	expect(t, mixed,
 		"2"+failed+"a.c:1:2: no", "2"+failed+"a.py::x failed", "2"+failed+"ValueError: 3 rows", "1"+failed+"a.py::y failed")
-	expect(t, legs("FAILED a.py::w", "FAILED a.py::x", "KeyError: 1", "FAILED a.py::y", "FAILED a.py::z"), "4"+failed+"4 tests failed, first a.py::w", "1"+failed+"KeyError: 1")
+	shards := legs("FAILED a.py::w", "FAILED a.py::x", "KeyError: 1", "FAILED a.py::y", "FAILED a.py::z")
+	expect(t, shards, "4"+failed+"4 tests failed, first a.py::w", "1"+failed+"KeyError: 1")
 }
 
 func TestTheEndOfAVeryNoisyStepIsStillRead(t *testing.T) {
@@ -165,20 +192,52 @@ func TestTheEndOfAVeryNoisyStepIsStillRead(t *testing.T) {
 }
 
 func TestTestRunnersAndCompilersThatAreNotAtHand(t *testing.T) {
-	for log, want := range map[string]string{
-		"test net::dial ... FAILED\n\n---- net::dial stdout ----\nthread 'net::dial' (77) panicked at src/net.rs:12:5:\nassertion `left == right` failed\n  left: 1\ntest result: FAILED. 3 passed; 1 failed": "net::dial src/net.rs:12: assertion `left == right` failed",
-		"error[E0425]: cannot find value `x` in this scope\n --> src/main.rs:2:5\n  |\nerror: could not compile `demo`":                                                                                       " src/main.rs:2:5: [E0425]: cannot find value `x` in this scope",
-		"FAIL: //jax/tests:api_test (see /x/test.log)\n//jax/tests:api_test      FAILED in 3.2s\n//jax/tests:ok_test       PASSED in 1s\nExecuted 2 out of 2 tests: 1 test passes and 1 fails locally.":       "//jax/tests:api_test ",
-		"ERROR: /w/BUILD:3:10: Compiling a.cc failed: (Exit 1)\nIn file included from a.cc:1:\n./a.h:4:3: error: unknown type name 'foo'\n//:a_test FAILED TO BUILD":                                          " ./a.h:4:3: unknown type name 'foo'",
-		"\x1b[1ma.cpp:7:10: \x1b[0m\x1b[0;1;31mfatal error: \x1b[0m'b.h' file not found\n1 error generated.":                                                                                                  " a.cpp:7:10: 'b.h' file not found",
-		"--- FAIL: TestA (0.00s)\n    a_test.go:9: \n        \tError Trace:\t/w/a_test.go:9\n        \tError:      \tShould be true":                                                                          "TestA a_test.go:9: Should be true",
-		"C:\\w\\a.cpp(12): error C2065: 'x': undeclared identifier":                                                                                                                                           " C:\\w\\a.cpp(12): 'x': undeclared identifier",
-		"[  FAILED  ] Matrix.Inverts (3 ms)\n[  FAILED  ] 1 test, listed below:\n[  FAILED  ] Matrix.Inverts":                                                                                                 "Matrix.Inverts ",
-		"[gw3] [ 40%] FAILED tests/a.py::T::test_x[a - b] \nFAILED tests/a.py::T::test_x[a - b] - KeyError: 3":                                                                                                "tests/a.py::T::test_x[a - b] KeyError: 3",
+	for _, c := range []struct{ log, want string }{
+		{
+			log: "test net::dial ... FAILED\n\n---- net::dial stdout ----\n" +
+				"thread 'net::dial' (77) panicked at src/net.rs:12:5:\nassertion `left == right` failed\n  left: 1\n" +
+				"test result: FAILED. 3 passed; 1 failed",
+			want: "net::dial src/net.rs:12: assertion `left == right` failed",
+		},
+		{
+			log:  "error[E0425]: cannot find value `x` in this scope\n --> src/main.rs:2:5\n  |\nerror: could not compile `demo`",
+			want: " src/main.rs:2:5: [E0425]: cannot find value `x` in this scope",
+		},
+		{
+			log: "FAIL: //jax/tests:api_test (see /x/test.log)\n//jax/tests:api_test      FAILED in 3.2s\n" +
+				"//jax/tests:ok_test       PASSED in 1s\nExecuted 2 out of 2 tests: 1 test passes and 1 fails locally.",
+			want: "//jax/tests:api_test ",
+		},
+		{
+			log: "ERROR: /w/BUILD:3:10: Compiling a.cc failed: (Exit 1)\nIn file included from a.cc:1:\n" +
+				"./a.h:4:3: error: unknown type name 'foo'\n//:a_test FAILED TO BUILD",
+			want: " ./a.h:4:3: unknown type name 'foo'",
+		},
+		{
+			log:  "\x1b[1ma.cpp:7:10: \x1b[0m\x1b[0;1;31mfatal error: \x1b[0m'b.h' file not found\n1 error generated.",
+			want: " a.cpp:7:10: 'b.h' file not found",
+		},
+		{
+			log: "--- FAIL: TestA (0.00s)\n    a_test.go:9: \n        \tError Trace:\t/w/a_test.go:9\n" +
+				"        \tError:      \tShould be true",
+			want: "TestA a_test.go:9: Should be true",
+		},
+		{
+			log:  "C:\\w\\a.cpp(12): error C2065: 'x': undeclared identifier",
+			want: " C:\\w\\a.cpp(12): 'x': undeclared identifier",
+		},
+		{
+			log:  "[  FAILED  ] Matrix.Inverts (3 ms)\n[  FAILED  ] 1 test, listed below:\n[  FAILED  ] Matrix.Inverts",
+			want: "Matrix.Inverts ",
+		},
+		{
+			log:  "[gw3] [ 40%] FAILED tests/a.py::T::test_x[a - b] \nFAILED tests/a.py::T::test_x[a - b] - KeyError: 3",
+			want: "tests/a.py::T::test_x[a - b] KeyError: 3",
+		},
 	} {
-		f := explainText(t, log).Findings[0]
-		if all := slices.Concat(f.Tests, f.Errors); len(all) != 1 || all[0].Name+" "+all[0].Detail() != want {
-			t.Errorf("got %+v, want %s", all, want)
+		f := explainText(t, c.log).Findings[0]
+		if all := slices.Concat(f.Tests, f.Errors); len(all) != 1 || all[0].Name+" "+all[0].Detail() != c.want {
+			t.Errorf("got %+v, want %s", all, c.want)
 		}
 	}
 }
@@ -189,16 +248,36 @@ func stamped(lines ...string) string {
 }
 
 func step(script string, output ...string) []string {
-	return append([]string{"##[group]Run " + script, "\x1b[36;1m" + script + "\x1b[0m", "env:", "  DB_URL: unmasked-in-env", "##[endgroup]"}, output...)
+	return append(
+		[]string{
+			"##[group]Run " + script,
+			"\x1b[36;1m" + script + "\x1b[0m",
+			"env:",
+			"  DB_URL: unmasked-in-env",
+			"##[endgroup]",
+		},
+		output...,
+	)
 }
 
 func TestAnArchiveInEachOfItsLayouts(t *testing.T) {
 	const end = "Cleaning up orphan processes"
-	test := step("pytest || echo 'No space left on device'", "FAILED a.py::test_a - assert 0", "##[error]Process completed with exit code 1.")
+	test := step(
+		"pytest || echo 'No space left on device'",
+		"FAILED a.py::test_a - assert 0",
+		"##[error]Process completed with exit code 1.",
+	)
 	upload := step("actions/upload-artifact@v4", "##[error]No files were found with the provided path: dist")
 	red := stamped(append(append(test, upload...), end)...)
 	green := stamped(append(step("pytest", "E   OSError: No space left on device", "3 passed in 1s"), end)...)
-	lost := stamped(step("make", "c++: fatal error: Killed signal terminated program cc1plus", "##[error]The runner has received a shutdown signal.", "##[error]The operation was canceled.")...)
+	lost := stamped(
+		step(
+			"make",
+			"c++: fatal error: Killed signal terminated program cc1plus",
+			"##[error]The runner has received a shutdown signal.",
+			"##[error]The operation was canceled.",
+		)...,
+	)
 	for layout, files := range map[string]map[string]string{
 		"jobs": {
 			"0_t (a, 1).txt":      red,
@@ -231,13 +310,20 @@ func TestAnArchiveInEachOfItsLayouts(t *testing.T) {
 		}
 		_ = archive.Close()
 		e := explainText(t, packed.String())
-		name := map[bool]string{false: "Run pytest || echo 'No space left on device'", true: "Test"}[layout == "steps"]
+		name := "Run pytest || echo 'No space left on device'"
+		if layout == "steps" {
+			name = "Test"
+		}
 		expect(t, e, "2× code: Step '"+name+"' failed with exit code 1: a.py::test_a failed: assert 0",
-			"1× out-of-memory (likely): Step 'Run make': A process ran out of memory: c++: fatal error: Killed signal terminated program cc1plus")
+			"1× out-of-memory (likely): Step 'Run make': A process ran out of memory: "+
+				"c++: fatal error: Killed signal terminated program cc1plus")
 		if e.Findings[0].Legs != "both legs with a" {
 			t.Errorf("%s: %q", layout, e.Findings[0].Legs)
 		}
-		if _, err := new(explain.Reader).Stream("cut", bytes.NewReader(packed.Bytes()[:packed.Len()/2])); err == nil || !strings.Contains(err.Error(), "damaged") {
+
+		firstHalf := packed.Bytes()[:packed.Len()/2]
+		_, err := new(explain.Reader).Stream("cut", bytes.NewReader(firstHalf))
+		if err == nil || !strings.Contains(err.Error(), "damaged") {
 			t.Error(err)
 		}
 	}
@@ -255,24 +341,58 @@ func TestWhatGhPrintsHasJobsAndSteps(t *testing.T) {
 		fmt.Fprintf(&log, "%s\t%s\t%s", row[0], row[1], stamped(row[2]))
 	}
 	expect(t, explainText(t, log.String()), "1× code: Step 'Vet' failed with exit code 1: ./a.go:3:2: undefined: x",
-		"1× out-of-memory (likely): Step 'Fit': The process was killed, as the kernel does when memory runs out", "1× cancelled (likely): Cancelled")
+		"1× out-of-memory (likely): Step 'Fit': The process was killed, as the kernel does when memory runs out",
+		"1× cancelled (likely): Cancelled")
 }
 
 func TestNoSecretAndNoEnvironmentIsRepeated(t *testing.T) {
 	const secret = "Zq9xLeakedValue77"
 	for _, line := range []string{
-		"HF_TOKEN=%s", "export db=%s", "declare -x ANYTHING=\"%s\"", "  SOME_URL: %s", "+ env A_B=1 CDE=%s FGH=3 ./x", `{"PATH": "/bin", "HOME": "/%s", "USER": "x"}`,
-		"environ({'PATH': '/bin', 'WHO': '%s', 'LANG': 'C'})", "git clone https://bot:%s@example.com/a", "GET https://example.com/a?sig=%s failed", "Authorization: Bearer %s",
-		"curl -u bot:%s x", "docker login -u a -p %s", "twine --password %s", `{"api_key": "%s"}`, "password: %s", "client_secret='%s'", "using ghp_%s0123456789", "ERROR at hf_%s",
-		"-----BEGIN RSA PRIVATE KEY-----\n" + strings.Repeat("A", 47) + "%s", "::add-mask::%s\nsaw %[1]s here", "ValueError: bad token=%s", "FAILED a.py::test[ghp_%s012] - token=%[1]s",
+		"HF_TOKEN=%s",
+		"export db=%s",
+		"declare -x ANYTHING=\"%s\"",
+		"  SOME_URL: %s",
+		"+ env A_B=1 CDE=%s FGH=3 ./x",
+		`{"PATH": "/bin", "HOME": "/%s", "USER": "x"}`,
+		"environ({'PATH': '/bin', 'WHO': '%s', 'LANG': 'C'})",
+		"git clone https://bot:%s@example.com/a",
+		"GET https://example.com/a?sig=%s failed",
+		"Authorization: Bearer %s",
+		"curl -u bot:%s x",
+		"docker login -u a -p %s",
+		"twine --password %s",
+		`{"api_key": "%s"}`,
+		"password: %s",
+		"client_secret='%s'",
+		"using ghp_%s0123456789",
+		"ERROR at hf_%s",
+		"-----BEGIN RSA PRIVATE KEY-----\n" + strings.Repeat("A", 47) + "%s",
+		"::add-mask::%s\nsaw %[1]s here",
+		"ValueError: bad token=%s",
+		"FAILED a.py::test[ghp_%s012] - token=%[1]s",
 		"##[warning]retried with token=%s", "##[group]Run deploy --token %s\n##[endgroup]\nno", "gh\x1b[1mp_%s0123",
-		"##[error]DATABASE_DSN=%s", "##[warning]DATABASE_DSN=%s", "::add-mask::%s\n##[error]Unable to resolve action %[1]s/x", "got {'SECRET_KEY_BASE': '%s'}", "with GITHUB_TOKEN_2=%s",
-		"#5 0.2 MY_SIGNING=%s", "  INPUT_FOO: hello %s", "POST https://hooks.slack.com/services/T0/B0/%s", "mysql -u a -p%s", "password:%s", "<password>%s</password>",
-		"error: the environment is:\n  SOME_URL: %s", "error: this key is wrong:\n" + strings.Repeat("A", 64) + "\n%s=", "1) adds\n  export db=%s\n  Error: no",
-		"FAIL: test_a (a.T)\n  INPUT_FOO: not found %s", "[rank0]: export db=%s", "#5 0.2   SOME_URL: invalid %s", "::add-mask::%s\nerror: no\n  cause: %[1]s is bad",
+		"##[error]DATABASE_DSN=%s",
+		"##[warning]DATABASE_DSN=%s",
+		"::add-mask::%s\n##[error]Unable to resolve action %[1]s/x",
+		"got {'SECRET_KEY_BASE': '%s'}",
+		"with GITHUB_TOKEN_2=%s",
+		"#5 0.2 MY_SIGNING=%s",
+		"  INPUT_FOO: hello %s",
+		"POST https://hooks.slack.com/services/T0/B0/%s",
+		"mysql -u a -p%s",
+		"password:%s",
+		"<password>%s</password>",
+		"error: the environment is:\n  SOME_URL: %s",
+		"error: this key is wrong:\n" + strings.Repeat("A", 64) + "\n%s=",
+		"1) adds\n  export db=%s\n  Error: no",
+		"FAIL: test_a (a.T)\n  INPUT_FOO: not found %s",
+		"[rank0]: export db=%s",
+		"#5 0.2   SOME_URL: invalid %s",
+		"::add-mask::%s\nerror: no\n  cause: %[1]s is bad",
 		"___ test_a ___\nE   ValueError: the key is wrong:\nE   " + strings.Repeat("A", 47) + "%s\nFAILED a.py::test_a",
 		"___ test_a ___\nE   ValueError: the setting is wrong:\nE   DB_CONN: %s\nFAILED a.py::test_a",
-		"[ERROR] cannot read this key\n[ERROR] -----BEGIN RSA PRIVATE KEY-----\n[ERROR] " + strings.Repeat("A", 47) + "%s\n[ERROR] %[1]s=",
+		"[ERROR] cannot read this key\n[ERROR] -----BEGIN RSA PRIVATE KEY-----\n[ERROR] " + strings.Repeat("A", 47) +
+			"%s\n[ERROR] %[1]s=",
 		"Cookie: a=b; c=%s", strings.Repeat("A", 64) + "\n%s=\n-----END PRIVATE KEY-----",
 	} {
 		e := explainText(t, fmt.Sprintf(line, secret)+exit1)
@@ -280,7 +400,10 @@ func TestNoSecretAndNoEnvironmentIsRepeated(t *testing.T) {
 			t.Errorf("%s: %s", line, all)
 		}
 	}
-	for _, line := range []string{"a.py:3: expected token ')'", "tokenizer: gpt2", "KeyError: 'api_key'", "loss=0.3 lr=1e-4 step=7", "https://example.com/a", "E   assert CUDA == 12"} {
+	for _, line := range []string{
+		"a.py:3: expected token ')'", "tokenizer: gpt2", "KeyError: 'api_key'", "loss=0.3 lr=1e-4 step=7",
+		"https://example.com/a", "E   assert CUDA == 12",
+	} {
 		if got := explainText(t, line+exit1).Findings[0].Evidence; got[0] != line {
 			t.Errorf("%q became %q", line, got)
 		}
@@ -289,7 +412,8 @@ func TestNoSecretAndNoEnvironmentIsRepeated(t *testing.T) {
 
 func TestMarkdownKeepsAJobsTextAsText(t *testing.T) {
 	page := "Triggered via push\nAnnotations\n1 error\n`a` <b>\n@all see #1 [x](https://example.com) <img src=x> ```\n"
-	want := "## 1 finding\n\n### code (likely): \\@&#8288;all see \\#&#8288;1 \\[x\\](https\\:&#8288;//example.com) \\<img src=x\\> \\`\\`\\`\n\n" +
+	want := "## 1 finding\n\n" +
+		"### code (likely): \\@&#8288;all see \\#&#8288;1 \\[x\\](https\\:&#8288;//example.com) \\<img src=x\\> \\`\\`\\`\n\n" +
 		"- **Jobs:** `` `a` <b> ``\n\n````text\n@all see #1 [x](https://example.com) <img src=x> ```\n````\n"
 	if diff := cmp.Diff(want, explainText(t, page).Markdown()); diff != "" {
 		t.Error(diff)
@@ -313,12 +437,28 @@ The job was canceled because "_3_11" failed.
 test (3.12)
 The operation was canceled.
 docs
-The cache is nearly full.`), "1× code: A step failed with exit code 1: AssertionError: assert 1 == 2", "1× cancelled: Cancelled by fail-fast, because another leg failed", "1× notice: Warning: The cache is nearly full.")
+The cache is nearly full.`),
+		"1× code: A step failed with exit code 1: AssertionError: assert 1 == 2",
+		"1× cancelled: Cancelled by fail-fast, because another leg failed",
+		"1× notice: Warning: The cache is nearly full.")
 }
 
 func FuzzStream(f *testing.F) {
 	f.Add("Annotations\n2 errors\n|\na (1\nOut of memory.\n|\n|\nb\n")
-	f.Add(stamped(step("x", "thread 'a' panicked at a.rs:1:1:", "", "___ a ___", "E   x", "--- FAIL: T", "    a_test.go:1: x", "##[error]x")...))
+	f.Add(
+		stamped(
+			step(
+				"x",
+				"thread 'a' panicked at a.rs:1:1:",
+				"",
+				"___ a ___",
+				"E   x",
+				"--- FAIL: T",
+				"    a_test.go:1: x",
+				"##[error]x",
+			)...,
+		),
+	)
 	f.Add(`<testsuite><testcase name="a"><failure/></testcase>`)
 	f.Add("a\tb\t2026-01-02T03:04:05Z ##[error]Process completed with exit code 2.")
 	f.Fuzz(func(t *testing.T, text string) {

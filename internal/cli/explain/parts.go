@@ -12,6 +12,11 @@ import (
 // maxJobs bounds how many jobs a text may name, and how many a baseline may have.
 const maxJobs = 2000
 
+var errTooManyJobs = fmt.Errorf("it has the logs of more than %d jobs", maxJobs)
+
+// searchedForNames is how much of a text's start is searched for a line as gh prints it.
+const searchedForNames = 64 << 10
+
 // maxNames is how much of a line's start is searched for the names that gh puts there.
 const maxNames = 1024
 
@@ -26,10 +31,12 @@ type part struct {
 
 // eachJob splits what `gh run view --log` prints into its jobs. Any other text is one part. Read must read all of its part.
 func eachJob(text io.Reader, read func(part) error) error {
-	jobs := &jobReader{text: bufio.NewReaderSize(text, 64<<10)}
-	if head, _ := jobs.text.Peek(jobs.text.Size()); !hasNames(head) { // An error comes again with the next read.
+	jobs := &jobReader{text: bufio.NewReaderSize(text, searchedForNames)}
+	head, _ := jobs.text.Peek(searchedForNames) // An error comes again with the next read.
+	if !hasNames(head) {
 		return read(part{text: jobs.text})
 	}
+
 	for range maxJobs {
 		jobs.name = string(jobs.nextName())
 		if err := read(part{name: jobs.name, linesBefore: jobs.lines, text: jobs}); err != nil {
@@ -39,7 +46,7 @@ func eachJob(text io.Reader, read func(part) error) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("it has the logs of more than %d jobs", maxJobs)
+	return errTooManyJobs
 }
 
 func hasNames(head []byte) bool {

@@ -3,11 +3,9 @@ package explain
 import (
 	"baton/internal/engine/diagnose/baseline"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"path"
-	"regexp"
 	"strings"
 )
 
@@ -36,8 +34,9 @@ func passesInFolder(files fs.FS) (*Passes, error) {
 		return nil, err
 	}
 	if len(jobs) > maxJobs {
-		return nil, fmt.Errorf("it has the logs of more than %d jobs", maxJobs)
+		return nil, errTooManyJobs
 	}
+
 	passes := &Passes{byName: map[string]*baseline.Sketch{}}
 	for _, job := range jobs {
 		log := baseline.NewLog()
@@ -57,14 +56,20 @@ func passesInText(_ string, text io.Reader) (*Passes, error) {
 	if err := c.requireLog(); err != nil {
 		return nil, err
 	}
+
 	passes := &Passes{byName: map[string]*baseline.Sketch{}}
 	err = eachJob(c.text, func(job part) error {
 		log := baseline.NewLog()
-		_, err := io.Copy(log, job.text)
+		if _, err := io.Copy(log, job.text); err != nil {
+			return err
+		}
 		passes.add(job.name, log.Sketch())
-		return err
+		return nil
 	})
-	return passes, err
+	if err != nil {
+		return nil, err
+	}
+	return passes, nil
 }
 
 func (p *Passes) add(job string, sketch *baseline.Sketch) {
@@ -88,7 +93,8 @@ func (p *Passes) ofJob(name string) *baseline.Sketch {
 	return p.unnamed
 }
 
-// ofFile returns the pass for a log that does not say whose it is: the only one, or that of the job after which the file is named.
+// ofFile returns the pass for a log that does not say whose it is.
+// That is the only pass, or else that of the job after which the file is named.
 func (p *Passes) ofFile(name string) *baseline.Sketch {
 	if len(p.byName) == 1 {
 		for _, only := range p.byName {
@@ -96,7 +102,10 @@ func (p *Passes) ofFile(name string) *baseline.Sketch {
 		}
 	}
 	title := strings.TrimSuffix(name, path.Ext(name))
-	return p.ofJob(regexp.MustCompile(`^-?\d+_`).ReplaceAllString(title, ""))
+	if m := numberedName().FindStringSubmatch(title); m != nil {
+		title = m[2]
+	}
+	return p.ofJob(title)
 }
 
 // asInArchive leaves out of a job's name what GitHub drops or replaces when it makes a file's name of it.

@@ -25,7 +25,8 @@ func failing(t *testing.T, command string, files map[string]string) (dir, output
 	testenv.WriteFiles(t, dir, files)
 	cmd := exec.CommandContext(t.Context(), "sh", "-c", command)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "LC_ALL=C", "no_proxy=*", "NO_PROXY=*", "CI=", "GOFLAGS=", "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_TERMINAL_PROMPT=0")
+	cmd.Env = append(os.Environ(),
+		"LC_ALL=C", "no_proxy=*", "NO_PROXY=*", "CI=", "GOFLAGS=", "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_TERMINAL_PROMPT=0")
 	out, err := cmd.CombinedOutput()
 	if err == nil {
 		t.Fatalf("it passed:\n%s", out)
@@ -57,8 +58,15 @@ def test_needs(broken): pass`}
 )
 
 func TestRealRunsGiveTheRightTestOrLine(t *testing.T) {
-	goTests := []string{"TestSum/large_one a_test.go:6: got 3", "TestCrash panic: assignment to entry in nil map [recovered, repanicked]"}
-	pyTests := []string{"test_a.py::TestModel::test_a_rather_long_name_that_leaves_no_room[a - b] test_a.py:6: AssertionError: the size is wrong", "test_a.py::test_needs test_a.py:8: KeyError: 'gone'"}
+	testenv.Slow(t)
+	goTests := []string{
+		"TestSum/large_one a_test.go:6: got 3",
+		"TestCrash panic: assignment to entry in nil map [recovered, repanicked]",
+	}
+	pyTests := []string{
+		"test_a.py::TestModel::test_a_rather_long_name_that_leaves_no_room[a - b] test_a.py:6: AssertionError: the size is wrong",
+		"test_a.py::test_needs test_a.py:8: KeyError: 'gone'",
+	}
 	for command, c := range map[string]struct {
 		files map[string]string
 		want  []string
@@ -74,15 +82,34 @@ func TestRealRunsGiveTheRightTestOrLine(t *testing.T) {
 			"go.mod":    "module demo",
 			"a_test.go": "package demo\nfunc f() { g() }",
 		}, []string{" ./a_test.go:2:12: undefined: g"}},
-		"pytest":                      {pythonFiles, pyTests},
-		"pytest -v --color=yes":       {pythonFiles, pyTests},
-		"pytest -q":                   {map[string]string{"test_b.py": "import absent_module"}, []string{"test_b.py ModuleNotFoundError: No module named 'absent_module'"}},
-		"gcc -Wall a.c":               {map[string]string{"a.c": "int main() {\n  int unused;\n  return x;\n}\nint f() { return y; }"}, []string{" a.c:3:10: 'x' undeclared (first use in this function)", " a.c:5:18: 'y' undeclared (first use in this function)"}},
-		"gcc -fdiagnostics-color a.c": {map[string]string{"a.c": "#include <absent.h>"}, []string{" a.c:1:10: absent.h: No such file or directory"}},
-		"gcc a.c":                     {map[string]string{"a.c": "int g(); int main() { return g(); }"}, []string{" a.c: undefined reference to `g'"}},
+		"pytest":                {pythonFiles, pyTests},
+		"pytest -v --color=yes": {pythonFiles, pyTests},
+		"pytest -q": {
+			map[string]string{"test_b.py": "import absent_module"},
+			[]string{"test_b.py ModuleNotFoundError: No module named 'absent_module'"},
+		},
+		"gcc -Wall a.c": {
+			map[string]string{"a.c": "int main() {\n  int unused;\n  return x;\n}\nint f() { return y; }"},
+			[]string{
+				" a.c:3:10: 'x' undeclared (first use in this function)",
+				" a.c:5:18: 'y' undeclared (first use in this function)",
+			},
+		},
+		"gcc -fdiagnostics-color a.c": {
+			map[string]string{"a.c": "#include <absent.h>"},
+			[]string{" a.c:1:10: absent.h: No such file or directory"},
+		},
+		"gcc a.c": {
+			map[string]string{"a.c": "int g(); int main() { return g(); }"},
+			[]string{" a.c: undefined reference to `g'"},
+		},
 	} {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
+			wantLabel := "code"
+			if strings.Contains(command, "-timeout") {
+				wantLabel = "timeout (likely)"
+			}
 			_, output := failing(t, command, c.files)
 			for _, log := range []string{output, output + exit1} {
 				f := explainText(t, log).Findings[0]
@@ -90,7 +117,8 @@ func TestRealRunsGiveTheRightTestOrLine(t *testing.T) {
 				for _, p := range append(f.Tests, f.Errors...) {
 					got = append(got, p.Name+" "+p.Detail())
 				}
-				if diff := cmp.Diff(c.want, got); diff != "" || f.Label() != map[bool]string{false: "code", true: "timeout (likely)"}[strings.Contains(command, "-timeout")] || len(f.Evidence) == 0 || f.LogLine == 0 {
+				diff := cmp.Diff(c.want, got)
+				if diff != "" || f.Label() != wantLabel || len(f.Evidence) == 0 || f.LogLine == 0 {
 					t.Errorf("%s at line %d:\n%s\n%s", f.Label(), f.LogLine, diff, output)
 				}
 			}
@@ -99,18 +127,22 @@ func TestRealRunsGiveTheRightTestOrLine(t *testing.T) {
 }
 
 func TestARealJUnitReport(t *testing.T) {
+	testenv.Slow(t)
 	dir, _ := failing(t, "pytest --junitxml=report.xml", pythonFiles)
 	e, err := new(explain.Reader).File(filepath.Join(dir, "report.xml"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	expectStarts(t, e, "1× code: 2 tests failed, first test_a.TestModel.")
-	if test := e.Findings[0].Tests[0]; test.Name+" "+test.Detail() != "test_a.TestModel.test_a_rather_long_name_that_leaves_no_room[a - b] test_a.py:6: AssertionError: the size is wrong" {
+	const want = "test_a.TestModel.test_a_rather_long_name_that_leaves_no_room[a - b] " +
+		"test_a.py:6: AssertionError: the size is wrong"
+	if test := e.Findings[0].Tests[0]; test.Name+" "+test.Detail() != want {
 		t.Errorf("%+v", test)
 	}
 }
 
 func TestAJUnitReportPastItsLimitIsRefused(t *testing.T) {
+	testenv.Slow(t)
 	_, err := new(explain.Reader).Stream("report.xml", strings.NewReader("<testsuite><system-out>"+strings.Repeat("x", 65<<20)))
 	if err == nil || !strings.Contains(err.Error(), "limit of 64 MiB") {
 		t.Error(err)
@@ -118,6 +150,7 @@ func TestAJUnitReportPastItsLimitIsRefused(t *testing.T) {
 }
 
 func TestRealToolsAgainstRealFaults(t *testing.T) {
+	testenv.Slow(t)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var status int
 		if _, err := fmt.Sscanf(r.URL.Path, "/%d", &status); err == nil {
