@@ -67,7 +67,6 @@ type Policy struct {
 	Signatures []diagnose.Signature
 }
 
-
 // For combines the rules for a job: its own, then those of its labels in order, then the defaults.
 func (p Policy) For(jobID string, labels []string) Rule {
 	rule := p.jobs[strings.ToLower(jobID)]
