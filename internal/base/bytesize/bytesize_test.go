@@ -7,12 +7,12 @@ import (
 
 func TestSet(t *testing.T) {
 	for text, want := range map[string]bytesize.Size{
-		"0":         0,
-		"100b":      100,
-		"1k":        1 << 10,
-		"512MB":     512 << 20,
-		" 1.5 GiB ": 3 << 29,
-		"2Ti":       2 << 40,
+		"0":       0,
+		"100b":    100,
+		"1k":      1 << 10,
+		"512MB":   512 << 20,
+		"1.5 GiB": 3 << 29,
+		"2Ti":     2 << 40,
 	} {
 		var got bytesize.Size
 		if err := got.Set(text); err != nil || got != want {

@@ -16,7 +16,7 @@ func TestReadDecodesAndThenAppliesTheLimit(t *testing.T) {
 		"\xef\xbb\xbfon:":         true,
 		"\xff\xfeo\x00n\x00:\x00": true,
 		"\xfe\xff\x00o\x00n\x00:": true,
-		"on: ":                    false,
+		"on:x":                    false,
 	} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
