@@ -4,38 +4,9 @@ import (
 	"baton/internal/engine/result"
 	"fmt"
 	"path"
-	"regexp"
 	"runtime"
 	"strings"
 )
-
-// Resources is what one job may use. A zero limit is none.
-type Resources struct {
-	// Memory is in bytes.
-	Memory int64
-	CPUs   float64
-	// GPUs and TPUs list the job's own devices. Nil means that Baton does not manage that kind.
-	GPUs, TPUs []string
-	// GPUCount and TPUCount are in their place where the executor picks the devices. Nil leaves the number to it too.
-	GPUCount, TPUCount *int
-}
-
-// The variables by which CUDA and libtpu are told their devices.
-const (
-	GPUVariable = "CUDA_VISIBLE_DEVICES"
-	TPUVariable = "TPU_VISIBLE_CHIPS"
-)
-
-// DeviceEnv returns the variables that show a process its own devices, and hide the others.
-func (r Resources) DeviceEnv() (env []string) {
-	if r.GPUs != nil {
-		env = append(env, GPUVariable+"="+strings.Join(r.GPUs, ","))
-	}
-	if r.TPUs != nil {
-		env = append(env, TPUVariable+"="+strings.Join(r.TPUs, ","))
-	}
-	return env
-}
 
 // Containers are a job's `container` and `services`.
 type Containers struct {
@@ -57,7 +28,7 @@ type Container struct {
 	Options []string
 	// Env holds NAME=value entries.
 	Env []string
-	// The rest is for services. SecretEnv is the entries that hold a secret.
+	// The remaining fields are for services. SecretEnv holds the entries that hold a secret.
 	SecretEnv  []string
 	Entrypoint string
 	Command    []string
@@ -93,7 +64,7 @@ const (
 	ToolsMount = "/__b"
 )
 
-// ContainerLayout returns that of a job container.
+// ContainerLayout returns the layout of a job container.
 func ContainerLayout(repository, arch string) Layout {
 	return Layout{
 		OS:        Linux,
@@ -107,7 +78,8 @@ func ContainerLayout(repository, arch string) Layout {
 	}
 }
 
-// RefuseWindows is for every executor of containers. As with GitHub's runner, Windows has none: paths in them would be written as its own.
+// RefuseWindows fails on Windows, and every executor of containers calls it. As with GitHub's runner, Windows runs no
+// containers, because the paths in them would be written as Windows paths.
 func RefuseWindows() error {
 	if runtime.GOOS != "windows" {
 		return nil
@@ -119,12 +91,7 @@ func RefuseWindows() error {
 	}
 }
 
-// IsPullRefused reads a registry's error codes from a text, which is all that engines pass on.
-func IsPullRefused(text string) bool {
-	return regexp.MustCompile(`(?i)manifest unknown|name unknown|: not found|unauthorized|denied|403 forbidden|no basic auth credentials|no matching manifest|no match for platform`).MatchString(text)
-}
-
-// ReportDeadService tells of one that ended badly under a job.
+// ReportDeadService tells the user of a service that failed while the job ran. Lines are the last that it printed.
 func ReportDeadService(request Request, name string, code int, outOfMemory bool, lines []string) {
 	text := fmt.Sprintf("The service '%s' exited with code %d while the job ran", name, code)
 	if outOfMemory {

@@ -22,10 +22,10 @@ func TestVersion2InALaidOutFolder(t *testing.T) {
 		scope + "cgroup.procs": pid + "\n",
 	})
 	job, err := cgroup.Find(root).Child("job", 1<<30, 1.5)
-	if err == nil {
-		err = job.Add(4242)
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	if err := job.Add(4242); err != nil {
 		t.Fatal(err)
 	}
 	for file, want := range map[string]string{

@@ -34,38 +34,45 @@ type Pool struct {
 	dir      string
 	declared map[Kind][]string
 	// ready is called once devices are locked, before they are given out.
-	ready      func()
+	ready func()
+	// discovered lists the machine's GPUs. It asks nvidia-smi only once.
 	discovered func() ([]string, error)
 	// turn queues the jobs, so that small ones do not starve a large one.
 	turn chan struct{}
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// withheld holds the locks of the devices that no job may have any more.
 	withheld map[Kind][]*os.File
 }
 
-// NewPool keeps its locks in dir. GPUs that are not declared are looked for when first needed.
+// NewPool returns a pool that keeps its locks in dir. If no GPUs are declared, it looks for them when they are first needed.
 func NewPool(dir string, declared map[Kind][]string, ready func()) *Pool {
 	return &Pool{
-		dir:      dir,
-		declared: declared,
-		ready:    ready,
-		turn:     make(chan struct{}, 1),
-		withheld: map[Kind][]*os.File{},
-		discovered: sync.OnceValues(func() ([]string, error) {
-			gpus, err := Discover(context.Background())
-			var ids []string
-			for _, gpu := range gpus {
-				ids = append(ids, gpu.UUID)
-			}
-			return ids, err
-		}),
+		dir:        dir,
+		declared:   declared,
+		ready:      ready,
+		turn:       make(chan struct{}, 1),
+		withheld:   map[Kind][]*os.File{},
+		discovered: sync.OnceValues(discoverIDs),
 	}
+}
+
+func discoverIDs() ([]string, error) {
+	cards, err := Discover(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	for _, card := range cards {
+		ids = append(ids, card.UUID)
+	}
+	return ids, nil
 }
 
 // Declares reports whether the machine's owner listed devices of a kind.
 func (p *Pool) Declares(kind Kind) bool { return p.declared[kind] != nil }
 
-// Allotment is one job's devices. The zero one has none, and no pool.
+// Allotment is one job's devices. The zero value has no devices, and no pool.
 type Allotment struct {
 	// IDs has an entry, perhaps empty, for each kind that was asked about.
 	IDs   map[Kind][]string
@@ -73,16 +80,21 @@ type Allotment struct {
 	pool  *Pool
 }
 
-// Allot waits until it can have all the devices at once. A count below 0 means every one.
+// Allot waits until it can have all the devices at once. A count below 0 means every device of that kind.
+// If there is a wait, waiting is called once with the reason.
 func (p *Pool) Allot(ctx context.Context, counts map[Kind]int, waiting func(reason string)) (*Allotment, error) {
-	if !slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(count int) bool { return count != 0 }) {
+	needsDevices := slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(count int) bool { return count != 0 })
+	if !needsDevices {
 		return p.try(counts)
 	}
+
 	announce := sync.OnceFunc(func() { waiting("Waiting for devices that other jobs hold") })
 	select {
 	case p.turn <- struct{}{}:
 	default:
-		defer time.AfterFunc(pollInterval, announce).Stop()
+		// A short wait for the turn is not worth announcing.
+		announcement := time.AfterFunc(pollInterval, announce)
+		defer announcement.Stop()
 		select {
 		case p.turn <- struct{}{}:
 		case <-ctx.Done():
@@ -90,8 +102,10 @@ func (p *Pool) Allot(ctx context.Context, counts map[Kind]int, waiting func(reas
 		}
 	}
 	defer func() { <-p.turn }()
+
 	for {
-		if allotment, err := p.try(counts); !errors.Is(err, filelock.ErrHeld) {
+		allotment, err := p.try(counts)
+		if !errors.Is(err, filelock.ErrHeld) {
 			p.ready()
 			return allotment, err
 		}
@@ -104,6 +118,7 @@ func (p *Pool) Allot(ctx context.Context, counts map[Kind]int, waiting func(reas
 	}
 }
 
+// try locks all the devices or none. It fails with filelock.ErrHeld if too few are free.
 func (p *Pool) try(counts map[Kind]int) (*Allotment, error) {
 	a := &Allotment{IDs: map[Kind][]string{}, locks: map[Kind][]*os.File{}, pool: p}
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
@@ -115,18 +130,26 @@ func (p *Pool) try(counts map[Kind]int) (*Allotment, error) {
 	return a, nil
 }
 
-func (a *Allotment) take(kind Kind, count int) (err error) {
+// devices returns the ids of the machine's devices of a kind.
+func (p *Pool) devices(kind Kind) ([]string, error) {
+	if kind == GPU && !p.Declares(GPU) {
+		return p.discovered()
+	}
+	return p.declared[kind], nil
+}
+
+// take adds count devices of a kind to the allotment.
+func (a *Allotment) take(kind Kind, count int) error {
 	a.IDs[kind] = []string{}
 	if count == 0 {
 		return nil
 	}
 	p := a.pool
-	ids := a.pool.declared[kind]
-	if ids == nil && kind == GPU {
-		if ids, err = p.discovered(); err != nil {
-			return err
-		}
+	ids, err := p.devices(kind)
+	if err != nil {
+		return err
 	}
+
 	p.mu.Lock()
 	usable := len(ids) - len(p.withheld[kind])
 	p.mu.Unlock()
@@ -134,12 +157,14 @@ func (a *Allotment) take(kind Kind, count int) (err error) {
 		count = max(usable, 1)
 	}
 	if count > usable {
+		name := strings.ToUpper(string(kind))
 		return &result.Fault{
 			Cause:   result.CauseConfig,
-			Message: fmt.Sprintf("The job needs %d of this machine's %ss, of which %d can be used", count, strings.ToUpper(string(kind)), usable),
+			Message: fmt.Sprintf("The job needs %d of this machine's %ss, of which %d can be used", count, name, usable),
 			Advice:  fmt.Sprintf("ask for fewer, or declare the devices with --device %s=0,1", kind),
 		}
 	}
+
 	if err := os.MkdirAll(p.dir, 0o777); err != nil {
 		return err
 	}
@@ -147,7 +172,8 @@ func (a *Allotment) take(kind Kind, count int) (err error) {
 		lock, err := filelock.Try(filepath.Join(p.dir, string(kind)+"-"+url.QueryEscape(id)))
 		if errors.Is(err, filelock.ErrHeld) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		a.IDs[kind] = append(a.IDs[kind], id)
@@ -160,7 +186,8 @@ func (a *Allotment) take(kind Kind, count int) (err error) {
 }
 
 // Names lists the devices as "kind:id".
-func (a *Allotment) Names() (names []string) {
+func (a *Allotment) Names() []string {
+	var names []string
 	for _, kind := range slices.Sorted(maps.Keys(a.IDs)) {
 		for _, id := range a.IDs[kind] {
 			names = append(names, string(kind)+":"+id)
@@ -173,7 +200,7 @@ func (a *Allotment) Names() (names []string) {
 func (a *Allotment) Release() {
 	for _, locks := range a.locks {
 		for _, lock := range locks {
-			_ = lock.Close() // nothing was written
+			_ = lock.Close() // Nothing was written to the file.
 		}
 	}
 }

@@ -15,24 +15,34 @@ import (
 // Card is a GPU as nvidia-smi lists it. Jobs are given its UUID, since CUDA and nvidia-smi can number cards differently.
 type Card struct{ Index, UUID, Name string }
 
+// isNamedBy reports whether an entry of CUDA_VISIBLE_DEVICES means this card: by its index, or by the start of its UUID.
+func (c Card) isNamedBy(id string) bool {
+	return id == c.Index || strings.HasPrefix(id, "GPU-") && strings.HasPrefix(c.UUID, id)
+}
+
 // Discover lists the GPUs, less those that Baton's own CUDA_VISIBLE_DEVICES hides. Without nvidia-smi there are none.
 func Discover(ctx context.Context) ([]Card, error) {
-	ctx, stop := context.WithTimeout(ctx, time.Minute) // a driver that is not kept loaded takes seconds for each card
+	// A driver that is not kept loaded takes seconds for each card.
+	ctx, stop := context.WithTimeout(ctx, time.Minute)
 	defer stop()
 	out, err := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader").Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("nvidia-smi failed (%w): %s", err, strings.TrimSpace(string(out)))
 	}
+
 	visible, restricted := os.LookupEnv("CUDA_VISIBLE_DEVICES")
 	var cards []Card
 	for line := range strings.Lines(string(out)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ", ", 3)
-		if len(fields) == 3 && (!restricted || slices.ContainsFunc(strings.Split(visible, ","), func(id string) bool {
-			return id == fields[0] || strings.HasPrefix(id, "GPU-") && strings.HasPrefix(fields[1], id)
-		})) {
-			cards = append(cards, Card{fields[0], fields[1], fields[2]})
+		if len(fields) != 3 {
+			continue
+		}
+		card := Card{Index: fields[0], UUID: fields[1], Name: fields[2]}
+		if !restricted || slices.ContainsFunc(strings.Split(visible, ","), card.isNamedBy) {
+			cards = append(cards, card)
 		}
 	}
 	return cards, nil

@@ -1,4 +1,5 @@
 // Package dockeropts reads a container's `options`, `ports` and `volumes`, which are words of `docker create`.
+// Every executor of containers uses it, whether or not it talks to a Docker engine.
 package dockeropts
 
 import (
@@ -24,22 +25,27 @@ import (
 // AllGPUs is the count that `--gpus all` asks for.
 const AllGPUs = -1
 
+// NanoCPUsPerCPU converts a number of CPUs to the engine's unit.
+const NanoCPUsPerCPU = 1e9
+
 // Options are in the Docker engine's terms, whichever executor honours them.
 type Options struct {
 	Config         container.Config
 	Host           container.HostConfig
 	Aliases        []string
 	Name, Platform string
-	// GPUs is how many --gpus asks for, or AllGPUs. Those that it names are used only where Baton allots none.
+	// GPUs is how many GPUs --gpus asks for, or AllGPUs.
+	// GPUIDs are those that it names. They are used only where Baton allots none.
 	GPUs   int
 	GPUIDs []string
-	// TPUs is --tpu, which Google's container hooks have.
+	// TPUs is the value of --tpu, which Google's container hooks have.
 	TPUs int
 	// Given names the options that were used.
 	Given []string
 }
 
-// GPUsAskedFor returns what a container's options say with --gpus. Mistakes in them are reported when it starts.
+// GPUsAskedFor returns how many GPUs a container's options ask for with --gpus.
+// It passes over mistakes in the options, which are reported when the container starts.
 func GPUsAskedFor(options []string) int {
 	var c Options
 	_ = c.apply(options)
@@ -66,7 +72,8 @@ func (c *Options) Read(wanted sandbox.Container) error {
 }
 
 // joinLists makes one word again of "--entrypoint=[a, b]", which Google's container hooks have.
-func joinLists(words []string) (joined []string) {
+func joinLists(words []string) []string {
+	var joined []string
 	open := false
 	for _, word := range words {
 		if open {
@@ -84,7 +91,8 @@ func (c *Options) setEntrypoint(text string) error {
 	c.Config.Entrypoint = []string{text}
 	if !isList {
 		return nil
-	} else if !strings.HasSuffix(list, "]") {
+	}
+	if !strings.HasSuffix(list, "]") {
 		return errors.New("its list is not closed")
 	}
 	c.Config.Entrypoint = strings.Split(strings.TrimSuffix(list, "]"), ",")
@@ -94,7 +102,7 @@ func (c *Options) setEntrypoint(text string) error {
 	return nil
 }
 
-// apply refuses any option that is not listed here.
+// apply parses words into c. It refuses any option that is not defined here.
 func (c *Options) apply(words []string) error {
 	flags := pflag.NewFlagSet("options", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -107,6 +115,8 @@ func (c *Options) apply(words []string) error {
 	for name, short := range map[string]string{"rm": "", "tty": "t", "interactive": "i", "detach": "d"} {
 		flags.BoolP(name, short, false, "")
 	}
+
+	// What was read before a mistake is kept, for GPUsAskedFor.
 	err := flags.Parse(words)
 	flags.Visit(func(given *pflag.Flag) { c.Given = append(c.Given, given.Name) })
 	if err == nil && flags.NArg() > 0 {
@@ -115,11 +125,12 @@ func (c *Options) apply(words []string) error {
 	if err != nil && (flags.NArg() > 0 || strings.Contains(strings.Join(words, " "), "'")) {
 		err = fmt.Errorf("%w; only double quotes group words", err)
 	}
-	// A bare name asks for this machine's value, which containers get only through Baton's --env.
+	// A variable without a value asks for this machine's value, which containers get only through Baton's --env.
 	c.Config.Env = slices.DeleteFunc(c.Config.Env, func(entry string) bool { return !strings.Contains(entry, "=") })
 	return err
 }
 
+// assign returns the setter of an option that adds a key and a value, parted by separator, to a map.
 func assign(target *map[string]string, separator string) func(string) error {
 	return func(text string) error {
 		if *target == nil {
@@ -174,28 +185,28 @@ func (c *Options) defineResources(flags *pflag.FlagSet) {
 	})
 	flags.Func("cpus", "", func(text string) error {
 		cpus, err := strconv.ParseFloat(text, 64)
-		host.NanoCPUs = int64(cpus * 1e9)
-		return err
+		if err != nil {
+			return err
+		}
+		host.NanoCPUs = int64(cpus * NanoCPUsPerCPU)
+		return nil
 	})
 	flags.StringVar(&host.CpusetCpus, "cpuset-cpus", "", "")
 	flags.StringVar(&host.CpusetMems, "cpuset-mems", "", "")
 	flags.Int64VarP(&host.CPUShares, "cpu-shares", "c", 0, "")
 	flags.Func("pids-limit", "", func(text string) error {
 		limit, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return err
+		}
 		host.PidsLimit = &limit
-		return err
+		return nil
 	})
-	flags.Func("ulimit", "", func(text string) error {
-		name, limits, _ := strings.Cut(text, "=")
-		first, second, _ := strings.Cut(limits, ":")
-		soft, softErr := strconv.ParseInt(first, 10, 64)
-		hard, hardErr := strconv.ParseInt(cmp.Or(second, first), 10, 64)
-		host.Ulimits = append(host.Ulimits, &container.Ulimit{Name: name, Soft: soft, Hard: hard})
-		return cmp.Or(softErr, hardErr)
-	})
+	flags.Func("ulimit", "", c.addUlimit)
 	flags.IntVar(&c.TPUs, "tpu", 0, "")
 	flags.Func("gpus", "", c.setGPUs)
 	flags.Func("device", "", func(text string) error {
+		// The text is HOST[:CONTAINER[:PERMISSIONS]].
 		parts := append(strings.Split(text, ":"), "", "")
 		host.Devices = append(host.Devices, container.DeviceMapping{
 			PathOnHost:        parts[0],
@@ -206,17 +217,35 @@ func (c *Options) defineResources(flags *pflag.FlagSet) {
 	})
 }
 
-func (c *Options) setGPUs(text string) (err error) {
+// addUlimit reads NAME=SOFT[:HARD].
+func (c *Options) addUlimit(text string) error {
+	name, limits, _ := strings.Cut(text, "=")
+	softText, hardText, _ := strings.Cut(limits, ":")
+	soft, err := strconv.ParseInt(softText, 10, 64)
+	if err != nil {
+		return err
+	}
+	hard, err := strconv.ParseInt(cmp.Or(hardText, softText), 10, 64)
+	if err != nil {
+		return err
+	}
+	c.Host.Ulimits = append(c.Host.Ulimits, &container.Ulimit{Name: name, Soft: soft, Hard: hard})
+	return nil
+}
+
+func (c *Options) setGPUs(text string) error {
 	text = strings.Trim(text, `"'`)
-	switch ids, named := strings.CutPrefix(text, "device="); {
-	case text == "all" || ids == "all":
+	ids, named := strings.CutPrefix(text, "device=")
+	switch {
+	case ids == "all":
 		c.GPUs = AllGPUs
 	case named:
 		c.GPUIDs = strings.Split(ids, ",")
 		c.GPUs = len(c.GPUIDs)
 	default:
-		c.GPUs, err = strconv.Atoi(strings.TrimPrefix(text, "count="))
-		if err != nil || c.GPUs < 0 {
+		count, err := strconv.Atoi(strings.TrimPrefix(text, "count="))
+		c.GPUs = count
+		if err != nil || count < 0 {
 			return errors.New("expected all, a number or device=IDS")
 		}
 	}
@@ -233,30 +262,48 @@ func (c *Options) defineNetwork(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&host.ExtraHosts, "add-host", nil, "")
 	flags.Func("dns", "", func(text string) error {
 		address, err := netip.ParseAddr(text)
+		if err != nil {
+			return err
+		}
 		host.DNS = append(host.DNS, address)
-		return err
+		return nil
 	})
 	flags.FuncP("publish", "p", "", c.publish)
 }
 
-// publish reads [[ADDRESS:]HOST:]CONTAINER[/PROTOCOL]. With no address a port stays on loopback, not on every network that a laptop is on.
+var errBadPort = errors.New("expected [[ADDRESS:]HOST:]CONTAINER[/udp], with single ports")
+
+// publish reads [[ADDRESS:]HOST:]CONTAINER[/PROTOCOL].
+// With no address a port stays on loopback, and is not opened to every network that a laptop is on.
 func (c *Options) publish(text string) error {
-	parts := append([]string{"127.0.0.1", ""}, strings.Split(text, ":")...)
-	if len(parts) == 4 {
-		parts[1] = parts[0]
+	parts := strings.Split(text, ":")
+	addressText := "127.0.0.1"
+	if len(parts) >= 3 {
+		addressText = parts[len(parts)-3]
 	}
-	parts = parts[len(parts)-3:]
-	address, addressErr := netip.ParseAddr(parts[0])
-	port, portErr := network.ParsePort(parts[2])
-	if _, err := strconv.ParseUint(cmp.Or(parts[1], "0"), 10, 16); cmp.Or(addressErr, portErr, err) != nil {
-		return errors.New("expected [[ADDRESS:]HOST:]CONTAINER[/udp], with single ports")
+	hostPort := ""
+	if len(parts) >= 2 {
+		hostPort = parts[len(parts)-2]
 	}
+
+	address, err := netip.ParseAddr(addressText)
+	if err != nil {
+		return errBadPort
+	}
+	if _, err := strconv.ParseUint(cmp.Or(hostPort, "0"), 10, 16); err != nil {
+		return errBadPort
+	}
+	port, err := network.ParsePort(parts[len(parts)-1])
+	if err != nil {
+		return errBadPort
+	}
+
 	if c.Host.PortBindings == nil {
 		c.Host.PortBindings = network.PortMap{}
 		c.Config.ExposedPorts = network.PortSet{}
 	}
 	c.Config.ExposedPorts[port] = struct{}{}
-	c.Host.PortBindings[port] = append(c.Host.PortBindings[port], network.PortBinding{HostIP: address, HostPort: parts[1]})
+	c.Host.PortBindings[port] = append(c.Host.PortBindings[port], network.PortBinding{HostIP: address, HostPort: hostPort})
 	return nil
 }
 
@@ -270,30 +317,37 @@ func (c *Options) defineStorage(flags *pflag.FlagSet) {
 		return nil
 	})
 	flags.Func("tmpfs", "", assign(&c.Host.Tmpfs, ":"))
-	flags.Func("mount", "", func(text string) error {
-		fields, err := csv.NewReader(strings.NewReader(text)).Read()
-		m := mount.Mount{Type: mount.TypeVolume}
-		for _, field := range fields {
-			switch key, value, _ := strings.Cut(field, "="); key {
-			case "type":
-				m.Type = mount.Type(value)
-			case "source", "src":
-				m.Source = value
-			case "target", "destination", "dst":
-				m.Target = value
-			case "readonly", "ro":
-				m.ReadOnly = value != "false" && value != "0"
-			default:
-				err = fmt.Errorf("its key '%s' is not supported", key)
-			}
-		}
-		c.Host.Mounts = append(c.Host.Mounts, m)
+	flags.Func("mount", "", c.addMount)
+}
+
+// addMount reads comma-separated fields such as type=bind,source=/a,target=/b,readonly.
+func (c *Options) addMount(text string) error {
+	fields, err := csv.NewReader(strings.NewReader(text)).Read()
+	if err != nil {
 		return err
-	})
+	}
+	m := mount.Mount{Type: mount.TypeVolume}
+	for _, field := range fields {
+		key, value, _ := strings.Cut(field, "=")
+		switch key {
+		case "type":
+			m.Type = mount.Type(value)
+		case "source", "src":
+			m.Source = value
+		case "target", "destination", "dst":
+			m.Target = value
+		case "readonly", "ro":
+			m.ReadOnly = value != "false" && value != "0"
+		default:
+			return fmt.Errorf("its key '%s' is not supported", key)
+		}
+	}
+	c.Host.Mounts = append(c.Host.Mounts, m)
+	return nil
 }
 
 func (c *Options) defineHealth(flags *pflag.FlagSet) {
-	health := &container.HealthConfig{} // what it leaves empty comes from the image
+	health := &container.HealthConfig{} // What the options leave empty comes from the image.
 	c.Config.Healthcheck = health
 	flags.Func("health-cmd", "", func(text string) error {
 		health.Test = []string{"CMD-SHELL", text}

@@ -7,7 +7,8 @@ import (
 )
 
 func TestAnAgentForAnotherArchitectureIsNamedWithItsBuildCommand(t *testing.T) {
-	if _, _, err := inject.FindAgent("", "s390x"); err == nil || !strings.Contains(err.Error(), "static build of Baton for linux/s390x") {
+	_, _, err := inject.FindAgent("", "s390x")
+	if err == nil || !strings.Contains(err.Error(), "static build of Baton for linux/s390x") {
 		t.Errorf("got %v", err)
 	}
 }
