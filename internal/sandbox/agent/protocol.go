@@ -40,7 +40,7 @@ type openRequest struct {
 	Layout  sandbox.Layout
 }
 
-// command is the part of an sandbox.Command that travels.
+// command is the part of a sandbox.Command that is sent to the agent.
 type command struct {
 	ID                    int64
 	Program, Dir, Service string
@@ -60,7 +60,7 @@ func (c command) local() sandbox.Command {
 	}
 }
 
-// pollRequest asks for a process's events from one on, and so acknowledges those before it.
+// pollRequest asks for a process's events from the one numbered From on, and so acknowledges those before it.
 type pollRequest struct{ ID, From int64 }
 
 // event is the next thing that a process did.
@@ -70,6 +70,9 @@ type event struct {
 	// Drained ends the output.
 	Drained bool
 }
+
+// size is how many bytes of output the event holds.
+func (e event) size() int { return len(e.Stdout) + len(e.Stderr) }
 
 type signalRequest struct {
 	ID     int64
@@ -86,6 +89,9 @@ type fileRequest struct {
 // readSize is the most that one read returns. Less means the file's end.
 const readSize = 1 << 20
 
+// streamBuffer is the size of the buffer through which a connection is copied.
+const streamBuffer = 128 << 10
+
 // fileInfo implements fs.FileInfo.
 type fileInfo struct {
 	Base     string
@@ -95,7 +101,7 @@ type fileInfo struct {
 }
 
 func infoOf(info fs.FileInfo) fileInfo {
-	return fileInfo{info.Name(), info.Size(), info.Mode(), info.ModTime()}
+	return fileInfo{Base: info.Name(), Length: info.Size(), Bits: info.Mode(), Modified: info.ModTime()}
 }
 
 func (f fileInfo) Name() string       { return f.Base }
@@ -105,27 +111,30 @@ func (f fileInfo) ModTime() time.Time { return f.Modified }
 func (f fileInfo) IsDir() bool        { return f.Bits.IsDir() }
 func (fileInfo) Sys() any             { return nil }
 
+// reply is the answer to every call.
 type reply[Out any] struct {
 	Out Out
 	Err *remoteError
 }
 
-// travelling lists the errors that callers test for. An error's Kind is its place here, from 1.
-var travelling = [...]error{sandbox.ErrNotFound, fs.ErrNotExist, syscall.ENOSPC, syscall.EDQUOT, syscall.E2BIG}
+// knownErrors lists the errors that callers test for. A remoteError's Kind is a place in this list, counted from 1.
+var knownErrors = [...]error{sandbox.ErrNotFound, fs.ErrNotExist, syscall.ENOSPC, syscall.EDQUOT, syscall.E2BIG}
 
+// remoteError is an error as it is sent. It unwraps to the known error that the original wrapped, if there was one.
 type remoteError struct {
 	Message string
 	Kind    int
 }
 
-func pack(err error) *remoteError {
+func packError(err error) *remoteError {
 	if err == nil {
 		return nil
 	}
 	packed := &remoteError{Message: err.Error()}
-	for i, known := range travelling {
-		if packed.Kind == 0 && errors.Is(err, known) {
+	for i, known := range knownErrors {
+		if errors.Is(err, known) {
 			packed.Kind = i + 1
+			break
 		}
 	}
 	return packed
@@ -134,8 +143,8 @@ func pack(err error) *remoteError {
 func (e *remoteError) Error() string { return e.Message }
 
 func (e *remoteError) Unwrap() error {
-	if e.Kind < 1 || e.Kind > len(travelling) {
+	if e.Kind < 1 || e.Kind > len(knownErrors) {
 		return nil
 	}
-	return travelling[e.Kind-1]
+	return knownErrors[e.Kind-1]
 }

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -24,7 +23,7 @@ import (
 // container, so a job does not run on for a Baton that was killed.
 const abandonedAfter = 2 * time.Minute
 
-// Digest is what an agent is told of its token. It is of no use to whoever sees it in a command line.
+// Digest returns what an agent is told of its token. The digest is of no use to whoever sees it in a command line.
 func Digest(token string) string {
 	sum := sha256.Sum256([]byte(token))
 	return hex.EncodeToString(sum[:])
@@ -36,49 +35,43 @@ func unencryptedHTTP2() *http.Protocols {
 	return &protocols
 }
 
+// server is the agent's end of the protocol.
 type server struct {
-	mu        sync.Mutex
+	// digest is that of the token which every request must carry.
+	digest string
+	mux    *http.ServeMux
+	// stop closes the listener, which ends Serve.
+	stop func()
+	// abandoned calls stop. It runs only while nobody is connected.
+	abandoned *time.Timer
+	closing   sync.Once
+
+	mu sync.Mutex
+	// sandbox is nil until the client has called pathOpen.
 	sandbox   sandbox.Sandbox
 	processes map[int64]*process
-	tunnels   map[string]chan net.Conn
-	closing   sync.Once
+	// tunnels holds, by address, the connections that wait for the client to accept them.
+	tunnels     map[string]chan net.Conn
+	connections int
 }
 
-// Serve answers those who know the token, until nobody has been connected for a while or the listener is closed.
+// Serve answers the clients that know the token, until nobody has been connected for a while or the listener is closed.
 func Serve(listener net.Listener, digest string) error {
-	s := &server{processes: map[int64]*process{}, tunnels: map[string]chan net.Conn{}}
-	routes := s.routes()
-	alone := time.AfterFunc(abandonedAfter, func() { _ = listener.Close() })
-	defer alone.Stop()
-	routes.Handle(pathQuit, handle(func(context.Context, bool) (bool, error) {
-		time.AfterFunc(100*time.Millisecond, func() { _ = listener.Close() }) // after the answer
-		return true, s.close()
-	}))
-	var connections int
+	s := &server{
+		digest:    digest,
+		stop:      func() { _ = listener.Close() },
+		processes: map[int64]*process{},
+		tunnels:   map[string]chan net.Conn{},
+	}
+	s.mux = s.routes()
+	s.abandoned = time.AfterFunc(abandonedAfter, s.stop)
+	defer s.abandoned.Stop()
+
 	httpServer := http.Server{
 		Protocols:         unencryptedHTTP2(),
 		ReadHeaderTimeout: time.Minute,
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if subtle.ConstantTimeCompare([]byte(Digest(r.Header.Get("Authorization"))), []byte(digest)) != 1 {
-				w.WriteHeader(http.StatusUnauthorized)
-				return
-			}
-			if r.URL.Path != pathOpen && s.opened() == nil {
-				_ = gob.NewEncoder(w).Encode(struct{ Err *remoteError }{pack(errors.New("The container was restarted while the job ran"))}) // it fits any reply
-				return
-			}
-			routes.ServeHTTP(w, r)
-		}),
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			connections += map[http.ConnState]int{http.StateNew: 1, http.StateClosed: -1}[state]
-			if connections == 0 {
-				alone.Reset(abandonedAfter)
-			} else {
-				alone.Stop()
-			}
-		},
+		Handler:           s,
+		ConnState:         s.countConnections,
 	}
 	err := httpServer.Serve(listener)
 	if errors.Is(err, net.ErrClosed) {
@@ -87,30 +80,75 @@ func Serve(listener net.Listener, digest string) error {
 	return errors.Join(err, s.close(), httpServer.Close())
 }
 
-func (s *server) close() (err error) {
-	if sandbox := s.opened(); sandbox != nil {
-		s.closing.Do(func() {
-			for _, p := range s.allProcesses() {
-				p.release()
-			}
-			err = sandbox.Close()
-		})
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	presented := Digest(r.Header.Get("Authorization"))
+	if subtle.ConstantTimeCompare([]byte(presented), []byte(s.digest)) != 1 {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
 	}
+	if r.URL.Path != pathOpen && s.opened() == nil {
+		// A struct with only this field decodes as a reply of any type.
+		failure := struct{ Err *remoteError }{packError(errors.New("The container was restarted while the job ran"))}
+		_ = gob.NewEncoder(w).Encode(failure)
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+func (s *server) countConnections(_ net.Conn, state http.ConnState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch state {
+	case http.StateNew:
+		s.connections++
+	case http.StateClosed:
+		s.connections--
+	default:
+	}
+	if s.connections == 0 {
+		s.abandoned.Reset(abandonedAfter)
+	} else {
+		s.abandoned.Stop()
+	}
+}
+
+// quit ends the container's processes, and then the agent.
+func (s *server) quit(context.Context, bool) (bool, error) {
+	const timeToAnswer = 100 * time.Millisecond
+	time.AfterFunc(timeToAnswer, s.stop)
+	return true, s.close()
+}
+
+// close ends the sandbox's processes, the first time that it is called after the sandbox was opened.
+func (s *server) close() error {
+	box := s.opened()
+	if box == nil {
+		return nil
+	}
+	var err error
+	s.closing.Do(func() {
+		for _, p := range s.allProcesses() {
+			p.release()
+		}
+		err = box.Close()
+	})
 	return err
 }
 
 func answer[Out any](w io.Writer, out Out, err error) {
-	_ = gob.NewEncoder(w).Encode(reply[Out]{out, pack(err)}) // a client that has gone asks again
+	_ = gob.NewEncoder(w).Encode(reply[Out]{Out: out, Err: packError(err)}) // A client that misses the reply asks again.
 }
 
+// handle makes a handler of a function from a request's value to its reply's.
 func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		var out Out
-		err := gob.NewDecoder(r.Body).Decode(&in)
-		if err == nil {
-			out, err = serve(r.Context(), in)
+		if err := gob.NewDecoder(r.Body).Decode(&in); err != nil {
+			var none Out
+			answer(w, none, err)
+			return
 		}
+		out, err := serve(r.Context(), in)
 		answer(w, out, err)
 	}
 }
@@ -121,6 +159,7 @@ func (s *server) routes() *http.ServeMux {
 	mux.Handle(pathStart, handle(s.start))
 	mux.Handle(pathPoll, handle(s.poll))
 	mux.Handle(pathSignal, handle(s.signal))
+	mux.Handle(pathQuit, handle(s.quit))
 	mux.Handle(pathPrepare, handle(s.prepareShell))
 	mux.Handle(pathStat, handle(stat))
 	mux.Handle(pathList, handle(list))
@@ -140,19 +179,20 @@ func (s *server) routes() *http.ServeMux {
 	return mux
 }
 
-// open returns the user id under which processes will run.
+// open makes the sandbox, and returns the user id under which processes will run.
 func (s *server) open(_ context.Context, in openRequest) (uid int, err error) {
 	if in.Version != protocolVersion {
-		return 0, fmt.Errorf("the agent speaks protocol %d and this Baton %d; build both from the same version", protocolVersion, in.Version)
+		const mismatch = "the agent speaks protocol %d and this Baton %d; build both from the same version"
+		return 0, fmt.Errorf(mismatch, protocolVersion, in.Version)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sandbox == nil {
-		sandbox, err := host.Here(in.Layout)
+		box, err := host.Here(in.Layout)
 		if err != nil {
 			return 0, err
 		}
-		s.sandbox = sandbox
+		s.sandbox = box
 	}
 	return os.Getuid(), nil
 }
@@ -164,15 +204,21 @@ func (s *server) opened() sandbox.Sandbox {
 }
 
 func stat(_ context.Context, in fileRequest) (fileInfo, error) {
-	info, err := map[bool]func(string) (fs.FileInfo, error){false: os.Stat, true: os.Lstat}[in.Link](in.Path)
+	statFile := os.Stat
+	if in.Link {
+		statFile = os.Lstat
+	}
+	info, err := statFile(in.Path)
 	if err != nil {
 		return fileInfo{}, err
 	}
 	return infoOf(info), nil
 }
 
-func list(_ context.Context, dir string) (infos []fileInfo, err error) {
+// list returns the entries of a folder. As with os.ReadDir, the entries that were read come with an error.
+func list(_ context.Context, dir string) ([]fileInfo, error) {
 	entries, err := os.ReadDir(dir)
+	var infos []fileInfo
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil {
 			infos = append(infos, infoOf(info))

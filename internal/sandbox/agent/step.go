@@ -3,11 +3,11 @@ package agent
 import (
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/host"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -16,13 +16,13 @@ import (
 
 // Step is a command for a container that can only be reached through a container hook. Its variables are the agent's own.
 type Step struct {
-	// Mark comes before each Report, which ends with its line.
+	// Mark is printed before each Report. The Report takes up the rest of that line.
 	Mark                  string
 	Program, Dir, Service string
 	Args                  []string
 }
 
-// Report is what a hook's protocol has no place for. The first has a PID or a Failure, and the second an Exit.
+// Report holds what a hook's protocol has no place for. A step's first Report has a PID or a Failure, and its second an Exit.
 type Report struct {
 	PID      int
 	Failure  string
@@ -32,69 +32,105 @@ type Report struct {
 	Held bool
 }
 
-// StepSignal is the word for ModeSignal that has ModeStep pass a signal on.
-func StepSignal(signal sandbox.Signal) string { return [...]string{"INT", "TERM", "HUP"}[signal] }
+// StepSignal returns the word for ModeSignal that makes ModeStep pass a signal on to its step.
+// SIGKILL cannot be caught, so SIGHUP stands for it.
+func StepSignal(signal sandbox.Signal) string {
+	names := [...]string{sandbox.Interrupt: "INT", sandbox.Terminate: "TERM", sandbox.Kill: "HUP"}
+	return names[signal]
+}
 
-// turnTaker writes to standard output when no report is being written.
-type turnTaker struct{ sync.Mutex }
+// signalForStep is the inverse of StepSignal.
+func signalForStep(received os.Signal) sandbox.Signal {
+	switch received {
+	case syscall.SIGTERM:
+		return sandbox.Terminate
+	case syscall.SIGHUP:
+		return sandbox.Kill
+	}
+	return sandbox.Interrupt
+}
 
-func (t *turnTaker) Write(p []byte) (int, error) {
-	t.Lock()
-	defer t.Unlock()
+// sharedStdout is the standard output that a step shares with the reports on it. The step writes only while mu is free.
+type sharedStdout struct{ mu sync.Mutex }
+
+func (s *sharedStdout) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return os.Stdout.Write(p)
 }
 
-func (*turnTaker) Close() error { return nil }
+func (*sharedStdout) Close() error { return nil }
 
-// runStep itself succeeds whatever the step does, so that the hook has nothing to echo.
+// runStep runs the Step in a file. It succeeds whatever the step does, so that the hook has no failure to repeat.
 func runStep(ctx context.Context, path string) error {
-	var step Step
 	text, err := os.ReadFile(path)
-	if err = cmp.Or(err, json.Unmarshal(text, &step)); err != nil {
+	if err != nil {
 		return err
 	}
-	var out turnTaker
-	tell := func(r Report) error {
-		text, _ := json.Marshal(r) // plain data
-		_, err := fmt.Printf("%s%s\n", step.Mark, text)
-		return err
+	var step Step
+	if err := json.Unmarshal(text, &step); err != nil {
+		return fmt.Errorf("read the step in %s: %w", path, err)
 	}
+
 	signals := make(chan os.Signal, 3)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	_ = os.MkdirAll(os.Getenv("HOME"), 0o777) // a hook that copies files leaves an empty folder out
-	box, err := host.Here(sandbox.Layout{Workspace: "/", Temp: step.Dir})
-	var process sandbox.Process
-	out.Lock()
-	if err == nil {
-		process, err = box.Start(ctx, sandbox.Command{
-			Program: step.Program,
-			Args:    step.Args,
-			Dir:     step.Dir,
-			Service: step.Service,
-			Stdout:  &out,
-			Stderr:  stderrKeptOpen{},
-		})
-	}
+
+	// The lock keeps the step's output from coming before the first report.
+	var stdout sharedStdout
+	stdout.mu.Lock()
+	process, err := step.start(ctx, &stdout)
 	if err != nil {
-		return tell(Report{Failure: err.Error(), NotFound: errors.Is(err, sandbox.ErrNotFound)})
+		return step.report(Report{Failure: err.Error(), NotFound: errors.Is(err, sandbox.ErrNotFound)})
 	}
-	err = tell(Report{PID: os.Getpid()})
-	for out.Unlock(); ; {
+	// The step has started, so it is seen to its end even if this report cannot be written.
+	reportErr := step.report(Report{PID: os.Getpid()})
+	stdout.mu.Unlock()
+
+	exit := awaitExit(process, signals)
+	exit.Err = nil // This could only be an error in waiting, and JSON cannot carry it.
+	drained := sandbox.AwaitOutput(process, 5*lastWords, &stdout.mu)
+	// The lock is never released, so that no output follows the last report.
+	stdout.mu.Lock()
+	return errors.Join(reportErr, step.report(Report{Exit: &exit, Held: !drained}))
+}
+
+func (s Step) start(ctx context.Context, stdout io.WriteCloser) (sandbox.Process, error) {
+	_ = os.MkdirAll(os.Getenv("HOME"), 0o777) // A hook that copies files leaves an empty folder out.
+	box, err := host.Here(sandbox.Layout{Workspace: "/", Temp: s.Dir})
+	if err != nil {
+		return nil, err
+	}
+	return box.Start(ctx, sandbox.Command{
+		Program: s.Program,
+		Args:    s.Args,
+		Dir:     s.Dir,
+		Service: s.Service,
+		Stdout:  stdout,
+		Stderr:  stderrKeptOpen{},
+	})
+}
+
+func (s Step) report(r Report) error {
+	text, _ := json.Marshal(r) // Plain data always encodes.
+	_, err := fmt.Printf("%s%s\n", s.Mark, text)
+	return err
+}
+
+// awaitExit passes signals on to a process until it exits.
+func awaitExit(process sandbox.Process, signals <-chan os.Signal) sandbox.Exit {
+	for {
 		select {
 		case received := <-signals:
-			process.Signal(map[os.Signal]sandbox.Signal{
-				syscall.SIGTERM: sandbox.Terminate,
-				syscall.SIGHUP:  sandbox.Kill,
-			}[received])
+			process.Signal(signalForStep(received))
 		case exit := <-process.Exited():
-			last := Report{Exit: &exit, Held: !sandbox.AwaitOutput(process, 5*lastWords, &out.Mutex)}
-			exit.Err = nil // which is only ever that of waiting
-			out.Lock()
-			return cmp.Or(err, tell(last))
+			return exit
 		}
 	}
 }
 
-type stderrKeptOpen struct{ sandbox.Discard }
+// stderrKeptOpen is this process's standard error, which the end of the step's output does not close.
+type stderrKeptOpen struct{}
+
+func (stderrKeptOpen) Close() error { return nil }
 
 func (stderrKeptOpen) Write(p []byte) (int, error) { return os.Stderr.Write(p) }

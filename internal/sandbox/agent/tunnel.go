@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"baton/internal/base/notify"
 	"context"
 	"io"
 	"net"
@@ -10,8 +11,8 @@ import (
 	"time"
 )
 
-// listen takes the address of one of the runner's services inside the container, and keeps its
-// connections for accept. If it is taken, the container shares the runner's network and needs no tunnel.
+// listen listens, inside the container, on the address of one of the runner's services, and keeps the connections for
+// accept. If the address is taken, the container shares the runner's network and needs no tunnel.
 func (s *server) listen(ctx context.Context, address string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -20,13 +21,19 @@ func (s *server) listen(ctx context.Context, address string) {
 	}
 	waiting := make(chan net.Conn)
 	s.tunnels[address] = waiting
-	if listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address); err == nil {
-		go func() { // for as long as the container lives
-			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-				waiting <- conn
-			}
-		}()
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return
 	}
+	go func() { // The goroutine lives as long as the container.
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			waiting <- conn
+		}
+	}()
 }
 
 // accept answers when a process connects, and then carries that connection both ways.
@@ -39,11 +46,12 @@ func (s *server) accept(w http.ResponseWriter, r *http.Request) {
 	case conn := <-waiting:
 		defer conn.Close()
 		flusher := http.NewResponseController(w)
-		go func() { // it ends with the request
+		go func() { // The goroutine ends with the request.
 			_, _ = io.Copy(conn, r.Body)
 			_ = conn.Close()
 		}()
-		for buffer := make([]byte, 128<<10); flusher.Flush() == nil; {
+		buffer := make([]byte, streamBuffer)
+		for flusher.Flush() == nil {
 			n, err := conn.Read(buffer)
 			_, _ = w.Write(buffer[:n])
 			if err != nil {
@@ -55,22 +63,28 @@ func (s *server) accept(w http.ResponseWriter, r *http.Request) {
 
 // forward connects whatever dials the address inside the container to the same address here.
 func (c *Client) forward(address string) {
-	if _, known := c.forwarded.LoadOrStore(address, true); known || address == "" {
+	if address == "" {
 		return
 	}
+	if _, known := c.forwarded.LoadOrStore(address, true); known {
+		return
+	}
+	const pauseAfterFailure = 100 * time.Millisecond
 	c.working.Go(func() {
 		for c.lifetime.Err() == nil {
 			body, toContainer := io.Pipe()
-			response, err := c.post(c.lifetime, pathAccept+"?address="+url.QueryEscape(address), body) // carry closes it
-			if err == nil {
-				c.working.Go(func() { c.carry(address, response.Body, toContainer) })
-			} else if _ = toContainer.Close(); !pause(c.lifetime, 100*time.Millisecond) {
-				return
+			response, err := c.post(c.lifetime, pathAccept+"?address="+url.QueryEscape(address), body)
+			if err != nil {
+				_ = toContainer.Close()
+				notify.Sleep(c.lifetime, pauseAfterFailure)
+				continue
 			}
+			c.working.Go(func() { c.carry(address, response.Body, toContainer) })
 		}
 	})
 }
 
+// carry joins one connection from inside the container to a new one to the address. It closes both streams.
 func (c *Client) carry(address string, fromContainer io.ReadCloser, toContainer io.WriteCloser) {
 	defer fromContainer.Close()
 	defer toContainer.Close()
@@ -80,7 +94,7 @@ func (c *Client) carry(address string, fromContainer io.ReadCloser, toContainer 
 	}
 	var answering sync.WaitGroup
 	answering.Go(func() {
-		_, _ = io.CopyBuffer(toContainer, struct{ io.Reader }{conn}, make([]byte, 128<<10))
+		_ = copyStream(toContainer, conn)
 		_ = toContainer.Close()
 	})
 	_, _ = io.Copy(conn, fromContainer)

@@ -35,6 +35,7 @@ func children(parent int, threads string) []int {
 	return pids
 }
 
+// scanForChildren reads the parent of every process, which is slow but works on any kernel.
 func scanForChildren(parent int) []int {
 	return slices.DeleteFunc(allProcesses(), func(pid int) bool {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
@@ -42,7 +43,8 @@ func scanForChildren(parent int) []int {
 	})
 }
 
-func allProcesses() (pids []int) {
+func allProcesses() []int {
+	var pids []int
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {

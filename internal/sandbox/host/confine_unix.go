@@ -7,8 +7,13 @@ import (
 	"baton/internal/sandbox/cgroup"
 )
 
-func (s *hostSandbox) confine(name string, limits sandbox.Resources) (err error) {
-	s.group, err = cgroup.Create(name, limits.Memory, limits.CPUs)
-	s.confined = err == nil
-	return err
+// confine makes a cgroup with the limits, into which each later process is moved.
+func (s *hostSandbox) confine(name string, limits sandbox.Resources) error {
+	group, err := cgroup.Create(name, limits.Memory, limits.CPUs)
+	if err != nil {
+		return err
+	}
+	s.group = group
+	s.confined = true
+	return nil
 }

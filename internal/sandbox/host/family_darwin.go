@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// pipe makes a pipe that no child inherits. That takes two steps on macOS, so no fork may come between them.
 func pipe(fds *[2]int) error {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -25,13 +26,16 @@ func (s *hostSandbox) fork(program string, argv []string, attributes *syscall.Pr
 	return syscall.ForkExec(program, argv, attributes)
 }
 
-// residentUnder has no cheap source here; the kernel's own peak is reported when the step ends.
+// residentUnder returns 0, since macOS has no cheap source for it. The kernel's own peak is reported when the step ends.
 func residentUnder(int) int64 { return 0 }
 
+// cpuUnder returns 0, for the same reason.
 func cpuUnder(int) float64 { return 0 }
 
+// rusageUnit is how many bytes one unit of Rusage.Maxrss is on macOS.
 const rusageUnit = 1
 
+// widen does nothing, since a pipe's size cannot be set on macOS.
 func widen(_, _ int) {}
 
 func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
@@ -50,12 +54,13 @@ func newFamily(_, trackingID string) (*family, error) {
 
 func (f *family) spawn(fork func() (int, error)) (int, error) {
 	pid, err := fork()
-	if err == nil {
-		f.mu.Lock()
-		f.sessions[pid] = true
-		f.mu.Unlock()
+	if err != nil {
+		return 0, err
 	}
-	return pid, err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.sessions[pid] = true
+	return pid, nil
 }
 
 // reaped forgets a session that has emptied, because its number can be given out again.
@@ -67,8 +72,11 @@ func (f *family) reaped(pid int) {
 	}
 }
 
+// end kills what is left of the job, and waits until it is gone.
 func (f *family) end() error {
-	for range 100 {
+	const maxPasses = 100
+	const pause = 20 * time.Millisecond
+	for range maxPasses {
 		processes, err := unix.SysctlKinfoProcSlice("kern.proc.uid", unix.Getuid())
 		if err != nil {
 			return err
@@ -82,7 +90,7 @@ func (f *family) end() error {
 		if !found {
 			return nil
 		}
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(pause)
 	}
 	return errors.New("could not end all of the job's processes")
 }

@@ -11,21 +11,29 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// What x/sys/windows lacks of the system's headers.
+// These values of the system's headers are missing from x/sys/windows.
 const (
 	memoryLimitMessage = 10        // JOB_OBJECT_MSG_JOB_MEMORY_LIMIT
 	utf8CodePage       = 65001     // CP_UTF8
 	cpuHardCap         = 0x1 | 0x4 // JOB_OBJECT_CPU_RATE_CONTROL_ENABLE and _HARD_CAP
 )
 
+// wholeMachineRate is the CPU rate that stands for all of the machine's processors.
+const wholeMachineRate = 10_000
+
+// cpuRateControl is JOBOBJECT_CPU_RATE_CONTROL_INFORMATION.
 type cpuRateControl struct{ flags, rate uint32 }
 
+// completionPort is JOBOBJECT_ASSOCIATE_COMPLETION_PORT.
 type completionPort struct {
-	_    uintptr // a key
+	_    uintptr // This is the completion key.
 	port windows.Handle
 }
 
-// accounting counts in units of 100 ns.
+// ticksPerSecond converts the times of an accounting, which are in units of 100 ns.
+const ticksPerSecond = 1e7
+
+// accounting is JOBOBJECT_BASIC_ACCOUNTING_INFORMATION.
 type accounting struct {
 	user, kernel int64
 	_            [2]int64
@@ -36,25 +44,37 @@ type accounting struct {
 // jobObject is a set of processes, with all that they start.
 type jobObject windows.Handle
 
-// pinned is for a value whose address the library takes as a number.
+// pinned keeps a value from moving while the library has its address as a number.
 func pinned[T any](value *T) *runtime.Pinner {
 	var pin runtime.Pinner
 	pin.Pin(value)
 	return &pin
 }
 
+// setOn sets one class of a Job Object's information.
 func setOn[T any](job jobObject, class uint32, value *T) error {
 	defer pinned(value).Unpin()
-	_, err := windows.SetInformationJobObject(windows.Handle(job), class, uintptr(unsafe.Pointer(value)), uint32(unsafe.Sizeof(*value)))
+	size := uint32(unsafe.Sizeof(*value))
+	_, err := windows.SetInformationJobObject(windows.Handle(job), class, uintptr(unsafe.Pointer(value)), size)
 	return err
 }
 
-// readOf gives zeroes for what cannot be read.
+// readOf reads one class of a Job Object's information. It returns zeroes for what cannot be read.
 func readOf[T any](job jobObject, class int32) *T {
 	value := new(T)
 	defer pinned(value).Unpin()
-	_ = windows.QueryInformationJobObject(windows.Handle(job), class, uintptr(unsafe.Pointer(value)), uint32(unsafe.Sizeof(*value)), nil)
+	size := uint32(unsafe.Sizeof(*value))
+	_ = windows.QueryInformationJobObject(windows.Handle(job), class, uintptr(unsafe.Pointer(value)), size, nil)
 	return value
+}
+
+func (j jobObject) accounting() *accounting {
+	return readOf[accounting](j, windows.JobObjectBasicAccountingInformation)
+}
+
+func (j jobObject) peakMemory() int64 {
+	limits := readOf[windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION](j, windows.JobObjectExtendedLimitInformation)
+	return int64(limits.PeakJobMemoryUsed)
 }
 
 // family is the processes of one job. Windows ends them when its Job Object closes, and so also when Baton dies.
@@ -88,7 +108,8 @@ func newFamily(_, _ string) (*family, error) {
 func (f *family) limitMemory(bytes int64) error {
 	// A crash must not wait for someone to close its dialog.
 	limits := &windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION{JobMemoryLimit: uintptr(bytes)}
-	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | windows.JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION
+	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE |
+		windows.JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION
 	f.memory = bytes
 	if bytes > 0 {
 		limits.BasicLimitInformation.LimitFlags |= windows.JOB_OBJECT_LIMIT_JOB_MEMORY
@@ -96,27 +117,49 @@ func (f *family) limitMemory(bytes int64) error {
 	return setOn(f.job, windows.JobObjectExtendedLimitInformation, limits)
 }
 
-func (s *hostSandbox) confine(_ string, limits sandbox.Resources) (err error) {
-	f := s.family
-	if limits.Memory > 0 {
-		f.port, err = windows.CreateIoCompletionPort(windows.InvalidHandle, 0, 0, 1)
-		if err == nil {
-			err = errors.Join(f.limitMemory(limits.Memory), setOn(f.job, windows.JobObjectAssociateCompletionPortInformation, &completionPort{port: f.port}))
-		}
-	}
-	if share := limits.CPUs / float64(runtime.NumCPU()); share > 0 && share < 1 {
-		err = errors.Join(err, setOn(f.job, windows.JobObjectCpuRateControlInformation, &cpuRateControl{cpuHardCap, max(uint32(share*10_000), 1)}))
-	}
-	return err
+// confine sets the limits on the job's Job Object. It sets each even if the other fails.
+func (s *hostSandbox) confine(_ string, limits sandbox.Resources) error {
+	return errors.Join(s.family.confineMemory(limits.Memory), s.family.confineCPUs(limits.CPUs))
 }
 
-// countRefusals empties the port, which also gets a message for every process.
+// confineMemory sets a memory limit, and opens the port that tells when it is reached.
+func (f *family) confineMemory(bytes int64) error {
+	if bytes <= 0 {
+		return nil
+	}
+	port, err := windows.CreateIoCompletionPort(windows.InvalidHandle, 0, 0, 1)
+	if err != nil {
+		return err
+	}
+	f.port = port
+	if err := f.limitMemory(bytes); err != nil {
+		return err
+	}
+	return setOn(f.job, windows.JobObjectAssociateCompletionPortInformation, &completionPort{port: port})
+}
+
+func (f *family) confineCPUs(cpus float64) error {
+	share := cpus / float64(runtime.NumCPU())
+	if share <= 0 || share >= 1 {
+		return nil
+	}
+	control := &cpuRateControl{flags: cpuHardCap, rate: max(uint32(share*wholeMachineRate), 1)}
+	return setOn(f.job, windows.JobObjectCpuRateControlInformation, control)
+}
+
+// countRefusals returns how many allocations have been refused so far.
+// It empties the port, which also gets a message for every process.
 func (f *family) countRefusals() int64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.port == 0 || f.ended {
+		return f.refusals
+	}
 	var message uint32
-	var key, process uintptr // the last is an id, in place of a pointer
-	for f.port != 0 && !f.ended && windows.GetQueuedCompletionStatus(f.port, &message, &key, (**windows.Overlapped)(unsafe.Pointer(&process)), 0) == nil {
+	var key, processID uintptr
+	// A Job Object's message has a process id in the place of this pointer.
+	overlapped := (**windows.Overlapped)(unsafe.Pointer(&processID))
+	for windows.GetQueuedCompletionStatus(f.port, &message, &key, overlapped, 0) == nil {
 		if message == memoryLimitMessage {
 			f.refusals++
 		}
@@ -133,10 +176,16 @@ func (f *family) admit(process windows.Handle) (jobObject, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.steps = append(f.steps, jobObject(step))
-	return jobObject(step), errors.Join(windows.AssignProcessToJobObject(windows.Handle(f.job), process), windows.AssignProcessToJobObject(step, process))
+	if err := windows.AssignProcessToJobObject(windows.Handle(f.job), process); err != nil {
+		return 0, err
+	}
+	if err := windows.AssignProcessToJobObject(step, process); err != nil {
+		return 0, err
+	}
+	return jobObject(step), nil
 }
 
-// whileOpen keeps a handle from being used once its number may be another's.
+// whileOpen calls use unless the job has ended. The number of a closed handle may have gone to another object.
 func (f *family) whileOpen(use func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -145,13 +194,18 @@ func (f *family) whileOpen(use func()) {
 	}
 }
 
-func (f *family) end() (err error) {
+// end kills what is left of the job, and closes its handles.
+func (f *family) end() error {
+	const patience = 5 * time.Second
+	const pollInterval = 5 * time.Millisecond
+	var err error
 	f.whileOpen(func() {
 		f.ended = true
 		err = windows.TerminateJobObject(windows.Handle(f.job), killedCode)
-		// They take a moment to go, and until then their files cannot be removed.
-		for deadline := time.Now().Add(5 * time.Second); readOf[accounting](f.job, windows.JobObjectBasicAccountingInformation).active > 0 && time.Now().Before(deadline); {
-			time.Sleep(5 * time.Millisecond)
+		// The processes take a moment to go, and until then their files cannot be removed.
+		deadline := time.Now().Add(patience)
+		for f.job.accounting().active > 0 && time.Now().Before(deadline) {
+			time.Sleep(pollInterval)
 		}
 		for _, job := range append(f.steps, f.job) {
 			err = errors.Join(err, windows.CloseHandle(windows.Handle(job)))

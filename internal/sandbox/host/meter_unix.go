@@ -8,7 +8,6 @@ import (
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/cgroup"
 	"cmp"
-	"math"
 	"sync"
 	"time"
 
@@ -21,25 +20,38 @@ const (
 	sampleInterval = 500 * time.Millisecond
 )
 
+// unmeasured is a meter's free disk until there is a measurement. Any measurement is lower.
+const unmeasured = 1 << 62
+
 // meter measures one process with its descendants.
 type meter struct {
-	*hostSandbox
+	// group is the job's own cgroup, or nil.
+	group *cgroup.Group
+	// diskDir is the folder in which free disk is measured.
+	diskDir string
 	// witness is the group whose count of memory kills covers the process.
 	witness     *cgroup.Group
 	killsBefore int64
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// timer takes the next sample. It is nil once the process has ended.
 	timer  *time.Timer
 	usage  result.Usage
 	series series
 }
 
 func (s *hostSandbox) newMeter() *meter {
-	m := &meter{hostSandbox: s, witness: cmp.Or(s.group, cgroup.Self()), usage: result.Usage{FreeDisk: 1 << 62}}
+	m := &meter{
+		group:   s.group,
+		diskDir: s.layout.Temp,
+		witness: cmp.Or(s.group, cgroup.Self()),
+		usage:   result.Usage{FreeDisk: unmeasured},
+	}
 	m.killsBefore = m.witness.MemoryKills()
 	return m
 }
 
+// watch samples a process until finish is called.
 func (m *meter) watch(pid int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -62,13 +74,15 @@ func (m *meter) watch(pid int) {
 	})
 }
 
+// note records the memory in use and the free disk, if they are the worst so far.
 func (m *meter) note(memory int64) {
 	m.usage.PeakMemory = max(m.usage.PeakMemory, memory)
-	if free, err := filetree.FreeSpace(m.layout.Temp); err == nil {
+	if free, err := filetree.FreeSpace(m.diskDir); err == nil {
 		m.usage.FreeDisk = min(m.usage.FreeDisk, free)
 	}
 }
 
+// finish stops sampling, and adds the usage to the process's exit. Used is the kernel's own account of the process.
 func (m *meter) finish(exit *sandbox.Exit, used *unix.Rusage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -88,47 +102,14 @@ func (m *meter) finish(exit *sandbox.Exit, used *unix.Rusage) {
 	}
 	m.usage.MemoryLimit = m.group.MemoryLimit()
 	// In a group that others share, a kill is this process's only if it ended as a killed one does.
-	if m.group != nil || exit.Code == 128+int(unix.SIGKILL) {
+	if m.group != nil || exit.Code == signalledBase+int(unix.SIGKILL) {
 		exit.MemoryKills = m.witness.MemoryKills() - m.killsBefore
 	}
 	if exit.MemoryKills > 0 {
 		m.usage.PeakMemory = max(m.usage.PeakMemory, m.group.MemoryPeak())
 	}
 	exit.Usage = m.usage
-	if m.usage.FreeDisk == 1<<62 {
+	if m.usage.FreeDisk == unmeasured {
 		exit.Usage.FreeDisk = -1
-	}
-}
-
-// series keeps a process's samples. Their period doubles whenever there are too many.
-type series struct {
-	samples []result.Sample
-	period  time.Duration
-	// last is when the last was taken, and cpu the seconds used by then. peak is the most memory since, and current the latest.
-	last          time.Time
-	cpu           float64
-	peak, current int64
-}
-
-func (s *series) note(now time.Time, memory int64, cpu func() float64) {
-	s.peak = max(s.peak, memory)
-	s.current = memory
-	if now.Sub(s.last) >= s.period {
-		s.add(now, cpu())
-	}
-}
-
-func (s *series) add(now time.Time, cpu float64) {
-	s.samples = append(s.samples, result.Sample{
-		At:         now.UTC().Truncate(time.Millisecond),
-		Memory:     max(s.peak, s.current),
-		CPUSeconds: math.Round(max(cpu-s.cpu, 0)*100) / 100,
-	})
-	s.last = now
-	s.cpu = max(s.cpu, cpu)
-	s.peak = 0
-	if len(s.samples) > result.MaxSamples {
-		s.samples = result.Thin(s.samples)
-		s.period = 2 * s.period
 	}
 }

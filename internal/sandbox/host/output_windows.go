@@ -10,8 +10,13 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// pipeSize lets a process write on while its reader pauses.
-const pipeSize = 1 << 20
+const (
+	// pipeSize lets a process write on while its reader pauses.
+	pipeSize = 1 << 20
+	readSize = 64 << 10
+	// longestPause bounds the pause between polls, which grows while there is no output.
+	longestPause = 20 * time.Millisecond
+)
 
 var peekNamedPipe = windows.NewLazySystemDLL("kernel32.dll").NewProc("PeekNamedPipe")
 
@@ -31,24 +36,27 @@ func newOutput(to io.WriteCloser) (_ *output, writingEnd *os.File, err error) {
 }
 
 // waiting counts the bytes that can be read at once.
-func (o *output) waiting() (count uint32) {
-	if !o.ended {
-		if ok, _, _ := peekNamedPipe.Call(uintptr(o.pipe), 0, 0, 0, uintptr(unsafe.Pointer(&count)), 0); ok == 0 {
-			o.end()
-		}
+func (o *output) waiting() uint32 {
+	if o.ended {
+		return 0
+	}
+	var count uint32
+	if ok, _, _ := peekNamedPipe.Call(uintptr(o.pipe), 0, 0, 0, uintptr(unsafe.Pointer(&count)), 0); ok == 0 {
+		o.end()
 	}
 	return count
 }
 
+// pass passes on count bytes, by way of buffer.
 func (o *output) pass(count uint32, buffer []byte) {
 	for count > 0 && !o.ended {
 		var n uint32
-		if windows.ReadFile(o.pipe, buffer[:min(int(count), len(buffer))], &n, nil) != nil {
+		if err := windows.ReadFile(o.pipe, buffer[:min(int(count), len(buffer))], &n, nil); err != nil {
 			o.end()
-		} else {
-			_, _ = o.to.Write(buffer[:n])
-			count -= n
+			return
 		}
+		_, _ = o.to.Write(buffer[:n])
+		count -= n
 	}
 }
 
@@ -65,7 +73,7 @@ func (o *output) end() {
 func relay(stdout, stderr *output, abandoned *atomic.Bool) {
 	defer stderr.end()
 	defer stdout.end()
-	buffer := make([]byte, 64<<10)
+	buffer := make([]byte, readSize)
 	pause := time.Duration(0)
 	for last := false; !last && (!stdout.ended || !stderr.ended); {
 		time.Sleep(pause)
@@ -74,7 +82,7 @@ func relay(stdout, stderr *output, abandoned *atomic.Bool) {
 		earlier := stdout.waiting()
 		stdout.pass(earlier, buffer)
 		stderr.pass(later, buffer)
-		pause = min(pause+time.Millisecond, 20*time.Millisecond)
+		pause = min(pause+time.Millisecond, longestPause)
 		if earlier+later > 0 {
 			pause = 0
 		}

@@ -5,7 +5,6 @@ package host
 import (
 	"baton/internal/sandbox"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -22,6 +21,11 @@ const (
 	busyPipe = 64 << 10
 	// abandonCheck is how often, in milliseconds, an idle reader looks whether its sandbox has closed.
 	abandonCheck = 100
+	// readsAfterClose bounds the reads once the sandbox has closed.
+	// A process that could not be ended may hold the pipes for ever.
+	readsAfterClose = 16
+	// signalledBase plus a signal's number is the exit code of a process that the signal ended, as in a shell.
+	signalledBase = 128
 )
 
 var (
@@ -45,6 +49,7 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 		return nil, errors.Join(err, unix.Close(stdout[0]))
 	}
 	defer unix.Close(stderr[1])
+
 	meter := s.newMeter()
 	pid, err := s.family.spawn(func() (int, error) {
 		return s.fork(program, append([]string{command.Program}, command.Args...), &syscall.ProcAttr{
@@ -55,14 +60,16 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 		})
 	})
 	if err != nil {
-		return nil, errors.Join(&fs.PathError{Op: "start", Path: program, Err: err}, unix.Close(stdout[0]), unix.Close(stderr[0]))
+		err = &fs.PathError{Op: "start", Path: program, Err: err}
+		return nil, errors.Join(err, unix.Close(stdout[0]), unix.Close(stderr[0]))
 	}
+
 	p := newProcess(pid)
 	s.readers.Go(func() {
 		s.relay(&stream{fd: stdout[0], to: command.Stdout}, &stream{fd: stderr[0], to: command.Stderr})
 		close(p.drained)
 	})
-	go func() { // its owner waits on Exited
+	go func() { // The process's owner waits for this goroutine, on Exited.
 		meter.watch(pid)
 		exit, used := wait(pid)
 		meter.finish(&exit, &used)
@@ -72,91 +79,28 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 	return p, nil
 }
 
-func wait(pid int) (exit sandbox.Exit, used unix.Rusage) {
+// wait waits until a child ends or, under ptrace, stops. It also returns the kernel's account of what the child used.
+func wait(pid int) (sandbox.Exit, unix.Rusage) {
+	var used unix.Rusage
 	var status unix.WaitStatus
 	_, err := unix.Wait4(pid, &status, 0, &used)
 	for errors.Is(err, unix.EINTR) {
 		_, err = unix.Wait4(pid, &status, 0, &used)
 	}
 	if status.Signaled() {
-		return sandbox.Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}, used
+		return sandbox.Exit{Code: signalledBase + int(status.Signal()), Signal: unix.SignalName(status.Signal())}, used
 	}
 	return sandbox.Exit{Code: status.ExitStatus(), Err: err}, used
 }
 
 func (p *process) Signal(signal sandbox.Signal) {
-	_ = unix.Kill(-p.pid, [...]unix.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGKILL}[signal]) // the group may be gone
+	numbers := [...]unix.Signal{sandbox.Interrupt: unix.SIGINT, sandbox.Terminate: unix.SIGTERM, sandbox.Kill: unix.SIGKILL}
+	_ = unix.Kill(-p.pid, numbers[signal]) // The process group may be gone.
 }
 
-// stream is the reading end of a pipe. Its fd is -1 once it has ended, which poll passes over.
-type stream struct {
-	fd      int
-	to      io.WriteCloser
-	widened bool
-}
-
-// read takes what a ready pipe holds.
-func (s *stream) read(buffer []byte) []byte {
-	n, err := unix.Read(s.fd, buffer)
-	if n >= busyPipe && !s.widened {
-		s.widened = true
-		widen(s.fd, len(buffer))
-	}
-	if n <= 0 && !errors.Is(err, unix.EINTR) {
-		s.end()
-	}
-	return buffer[:max(n, 0)]
-}
-
-func (s *stream) end() {
-	if s.fd >= 0 {
-		_ = unix.Close(s.fd)
-		_ = s.to.Close()
-		s.fd = -1
-	}
-}
-
-// relay passes on both streams. Before any stderr it passes on the stdout written
-// earlier, so that ::add-mask:: is in force when a value then goes to stderr.
-func (s *hostSandbox) relay(stdout, stderr *stream) {
-	buffers, _ := readBuffers.Get().(*[2][readSize]byte)
-	defer readBuffers.Put(buffers)
-	defer stderr.end()
-	defer stdout.end()
-	for lastReads := 16; (stdout.fd >= 0 || stderr.fd >= 0) && lastReads > 0; {
-		if s.abandoned.Load() {
-			lastReads-- // a process that could not be ended may hold the pipes for ever
-		}
-		outReady, errReady := poll(stdout.fd, stderr.fd, abandonCheck)
-		var diagnostics []byte
-		if errReady {
-			diagnostics = stderr.read(buffers[1][:])
-		}
-		if len(diagnostics) > 0 && !outReady {
-			outReady, _ = poll(stdout.fd, -1, 0)
-		}
-		if outReady {
-			if data := stdout.read(buffers[0][:]); len(data) > 0 {
-				_, _ = stdout.to.Write(data)
-			}
-		}
-		if len(diagnostics) > 0 {
-			_, _ = stderr.to.Write(diagnostics)
-		}
-	}
-}
-
-func poll(first, second, milliseconds int) (firstReady, secondReady bool) {
-	fds := [2]unix.PollFd{{Fd: int32(first), Events: unix.POLLIN}, {Fd: int32(second), Events: unix.POLLIN}}
-	for {
-		if _, err := unix.Poll(fds[:], milliseconds); !errors.Is(err, unix.EINTR) {
-			return fds[0].Revents != 0, fds[1].Revents != 0
-		}
-	}
-}
-
-// Apart keeps one of Baton's own helpers from the terminal's signals. It stays in the session, so no job's end takes it for a stray.
+// Apart returns the attributes that keep one of Baton's own helpers from the terminal's signals.
+// The helper stays in Baton's session, so the end of a job does not take it for a stray.
 func Apart() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-// KeepQuotes is for Windows, where a program gets its arguments as one line.
+// KeepQuotes does nothing here. It matters on Windows, where a program gets its arguments as one line.
 func KeepQuotes(*exec.Cmd) {}

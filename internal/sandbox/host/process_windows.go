@@ -14,16 +14,18 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// killedCode is what a killed process has on other systems.
+// killedCode is the exit code that a killed process has on other systems.
 const killedCode = 137
 
 // resumeProcess is the one way to start a suspended process whose thread's handle os/exec has closed.
 var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
 
+// windowsProcess adds signals to a process.
 type windowsProcess struct {
 	*process
 	family *family
-	job    jobObject
+	// job holds the process and its descendants.
+	job jobObject
 }
 
 // start holds the process until it is in the job's Job Object, so that nothing that it starts can slip out.
@@ -53,12 +55,12 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 	if err != nil {
 		return nil, errors.Join(err, windows.CloseHandle(stdout.pipe), windows.CloseHandle(stderr.pipe))
 	}
-	p := windowsProcess{newProcess(cmd.Process.Pid), s.family, job}
+	p := windowsProcess{process: newProcess(cmd.Process.Pid), family: s.family, job: job}
 	s.readers.Go(func() {
 		relay(stdout, stderr, &s.abandoned)
 		close(p.drained)
 	})
-	go func() { // its owner waits on Exited
+	go func() { // The process's owner waits for this goroutine, on Exited.
 		state, err := cmd.Process.Wait()
 		p.exited <- sandbox.Exit{
 			Code:          state.ExitCode(),
@@ -78,19 +80,30 @@ func KeepQuotes(cmd *exec.Cmd) {
 	}
 }
 
-func (f *family) spawn(cmd *exec.Cmd) (job jobObject, err error) {
+// spawn starts a command whose process is created suspended, and lets it run once it is in the job's Job Object.
+func (f *family) spawn(cmd *exec.Cmd) (jobObject, error) {
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	handleErr := cmd.Process.WithHandle(func(handle uintptr) {
-		if job, err = f.admit(windows.Handle(handle)); err != nil {
-			return
-		} else if status, _, _ := resumeProcess.Call(handle); status != 0 {
-			err = windows.NTStatus(status)
-		}
-	})
-	if err = cmp.Or(handleErr, err); err != nil {
+	var job jobObject
+	var admitErr error
+	err := cmd.Process.WithHandle(func(handle uintptr) { job, admitErr = f.admitAndResume(handle) })
+	if err == nil {
+		err = admitErr
+	}
+	if err != nil {
 		return 0, errors.Join(err, cmd.Process.Kill(), cmd.Process.Release())
+	}
+	return job, nil
+}
+
+func (f *family) admitAndResume(process uintptr) (jobObject, error) {
+	job, err := f.admit(windows.Handle(process))
+	if err != nil {
+		return 0, err
+	}
+	if status, _, _ := resumeProcess.Call(process); status != 0 {
+		return 0, windows.NTStatus(status)
 	}
 	return job, nil
 }
@@ -99,9 +112,9 @@ func (f *family) spawn(cmd *exec.Cmd) (job jobObject, err error) {
 func (s *hostSandbox) usageOf(job jobObject) result.Usage {
 	usage := result.Usage{MemoryLimit: s.family.memory, FreeDisk: -1}
 	s.family.whileOpen(func() {
-		spent := readOf[accounting](job, windows.JobObjectBasicAccountingInformation)
-		usage.CPUSeconds = float64(spent.user+spent.kernel) / 1e7
-		usage.PeakMemory = int64(readOf[windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION](job, windows.JobObjectExtendedLimitInformation).PeakJobMemoryUsed)
+		spent := job.accounting()
+		usage.CPUSeconds = float64(spent.user+spent.kernel) / ticksPerSecond
+		usage.PeakMemory = job.peakMemory()
 	})
 	if free, err := filetree.FreeSpace(s.layout.Temp); err == nil {
 		usage.FreeDisk = free
@@ -109,12 +122,12 @@ func (s *hostSandbox) usageOf(job jobObject) result.Usage {
 	return usage
 }
 
-// Signal sends Ctrl-Break, the only console event that can be aimed at one group.
+// Signal ends the processes for Kill, and otherwise sends Ctrl-Break, the only console event that can be aimed at one group.
 func (p windowsProcess) Signal(signal sandbox.Signal) {
 	if signal == sandbox.Kill {
 		p.family.whileOpen(func() {
-			_ = windows.TerminateJobObject(windows.Handle(p.job), killedCode)
-		}) // they may have ended
+			_ = windows.TerminateJobObject(windows.Handle(p.job), killedCode) // The processes may have ended.
+		})
 	} else {
 		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(p.pid))
 	}

@@ -19,8 +19,9 @@ const worthKeeping = 1000
 // copied is a large folder that a sandbox was given.
 type copied struct {
 	from, dir string
-	identity  fs.FileInfo
-	census    *filetree.Census
+	// identity tells whether dir is still the folder that was filled.
+	identity fs.FileInfo
+	census   *filetree.Census
 }
 
 // spare is what a finished job left untouched of such a copy.
@@ -43,18 +44,38 @@ func (s *spares) add(kept spare) {
 	s.waiting = append(s.waiting, kept)
 }
 
-func (s *spares) take(from string) (taken spare, ok bool) {
+// take removes and returns a spare copy of the folder from, if there is one.
+func (s *spares) take(from string) (spare, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := slices.IndexFunc(s.waiting, func(kept spare) bool { return kept.from == from })
-	if i >= 0 {
-		taken = s.waiting[i]
-		s.waiting = slices.Delete(s.waiting, i, i+1)
+	if i < 0 {
+		return spare{}, false
 	}
-	return taken, i >= 0
+	taken := s.waiting[i]
+	s.waiting = slices.Delete(s.waiting, i, i+1)
+	return taken, true
 }
 
-// copyReusing is filetree.Copy from a spare, if there is one. It returns the copy if that is worth keeping.
+// moveInto moves as much of the spare into dir as it can. It reports false if it could not begin.
+// The folder dir itself stays, since a container may have it mounted.
+func (s spare) moveInto(dir string) bool {
+	if err := s.gather(); err != nil {
+		return false
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return false
+	}
+	entries, _ := os.ReadDir(s.dir)
+	for _, entry := range entries {
+		// What cannot be moved is copied later.
+		_ = os.Rename(filepath.Join(s.dir, entry.Name()), filepath.Join(dir, entry.Name()))
+	}
+	return true
+}
+
+// copyReusing does what filetree.Copy does, but starts from a spare if there is one.
+// It describes the new copy if that is worth keeping, and returns nil otherwise.
 func (e *Executor) copyReusing(ctx context.Context, from, dir string) (*copied, error) {
 	if present, _ := os.ReadDir(dir); len(present) > 0 {
 		return nil, filetree.Copy(ctx, from, dir)
@@ -62,13 +83,8 @@ func (e *Executor) copyReusing(ctx context.Context, from, dir string) (*copied, 
 	fill := filetree.Copy
 	kept, ok := e.spares.take(from)
 	if ok {
-		// What cannot be moved is copied. The folder itself stays, since a container may have it mounted.
-		if kept.gather() == nil && os.MkdirAll(dir, 0o777) == nil {
+		if kept.moveInto(dir) {
 			fill = filetree.Complete
-			entries, _ := os.ReadDir(kept.dir)
-			for _, entry := range entries {
-				_ = os.Rename(filepath.Join(kept.dir, entry.Name()), filepath.Join(dir, entry.Name()))
-			}
 		}
 		e.Discard(kept.dir)
 	}
@@ -77,23 +93,28 @@ func (e *Executor) copyReusing(ctx context.Context, from, dir string) (*copied, 
 	}
 	identity, _ := os.Lstat(dir)
 	if census, err := filetree.TakeCensus(dir, from, kept.census); err == nil && census.Len() >= worthKeeping {
-		return &copied{from, dir, identity, census}, nil
+		return &copied{from: from, dir: dir, identity: identity, census: census}, nil
 	}
 	return nil, nil
 }
 
 // keep moves a copy out of a closed sandbox, unless the job has put something else in its place.
 func (e *Executor) keep(c *copied) {
-	work, err := os.OpenRoot(e.WorkDir) // which follows no link of the job's to the outside
+	// A Root follows no link that the job has made to the outside.
+	work, err := os.OpenRoot(e.WorkDir)
 	if err != nil {
 		return
 	}
 	defer work.Close()
 	inside, _ := filepath.Rel(e.WorkDir, c.dir)
-	name := "spare-" + rand.Text()
-	if now, err := work.Lstat(inside); err != nil || !now.IsDir() || !os.SameFile(now, c.identity) || work.Rename(inside, name) != nil {
+	if now, err := work.Lstat(inside); err != nil || !now.IsDir() || !os.SameFile(now, c.identity) {
 		return
 	}
+	name := "spare-" + rand.Text()
+	if err := work.Rename(inside, name); err != nil {
+		return
+	}
+
 	used := filepath.Join(e.WorkDir, name)
 	kept := spare{from: c.from, dir: used + "-untouched", census: c.census}
 	kept.gather = sync.OnceValue(func() error {
@@ -105,16 +126,21 @@ func (e *Executor) keep(c *copied) {
 	})
 	e.spares.add(kept)
 	e.removals.Go(func() error {
-		_ = kept.gather() // so that the job's own files take no room meanwhile; whoever takes it sees the error
+		// Gathering at once frees the room of the job's own files. Whoever takes the spare sees the error.
+		_ = kept.gather()
 		return nil
 	})
 }
 
-// mayBeMounted looks for a folder's unique name in the mounts of every process. Only Linux tells them.
+// mayBeMounted looks for a folder's unique name in the mounts of every process.
+// It reports true where those cannot be seen, as on any system but Linux.
 func mayBeMounted(name string) bool {
-	tables, _ := filepath.Glob("/proc/[1-9]*/mountinfo") // the pattern is valid
-	return !slices.Contains(tables, "/proc/1/mountinfo") || slices.ContainsFunc(tables, func(path string) bool {
-		table, _ := os.ReadFile(path) // the process may have ended
+	tables, _ := filepath.Glob("/proc/[1-9]*/mountinfo") // The pattern is valid.
+	if !slices.Contains(tables, "/proc/1/mountinfo") {
+		return true
+	}
+	return slices.ContainsFunc(tables, func(path string) bool {
+		table, _ := os.ReadFile(path) // The process may have ended.
 		return bytes.Contains(table, []byte(name))
 	})
 }
@@ -123,7 +149,7 @@ func (e *Executor) discardSpares() {
 	e.spares.mu.Lock()
 	defer e.spares.mu.Unlock()
 	for _, kept := range e.spares.waiting {
-		_ = kept.gather() // which must not be under way
+		_ = kept.gather() // This waits for a gathering that is under way.
 		e.Discard(kept.dir)
 	}
 	e.spares.waiting = nil

@@ -56,16 +56,17 @@ func largeTree(t *testing.T) string {
 // checkOut begins a job, and returns its workspace.
 func checkOut(t *testing.T, e *host.Executor, source string) (sandbox.Sandbox, string) {
 	box, err := e.Open(t.Context(), sandbox.Request{Repository: "repo"})
-	if err == nil {
-		err = box.CopyIn(t.Context(), source, box.Layout().Workspace)
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	if err := box.CopyIn(t.Context(), source, box.Layout().Workspace); err != nil {
 		t.Fatal(err)
 	}
 	return box, box.Layout().Workspace
 }
 
 func TestAContainerThatOutlivesItsJobCannotReachTheNext(t *testing.T) {
+	testenv.Slow(t)
 	image := testenv.Image(t)
 	source := largeTree(t)
 	e := &host.Executor{WorkDir: t.TempDir(), ReuseCopies: true}
@@ -79,13 +80,15 @@ func TestAContainerThatOutlivesItsJobCannotReachTheNext(t *testing.T) {
 	first, dir := checkOut(t, e, source)
 	id := docker("run", "--detach", "--volume", dir+"/d0:/folder", "--volume", dir+"/d1/f1:/file", image, "sleep", "600")
 	defer docker("rm", "--force", id)
-	closeErr := first.Close()
+	if err := first.Close(); err != nil {
+		t.Error(err)
+	}
 	second, dir := checkOut(t, e, source)
 	docker("exec", id, "sh", "-c", "echo late > /folder/log; echo late > /file")
 	if diff := cmp.Diff(describeTree(t, source), describeTree(t, dir)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if err := errors.Join(closeErr, second.Close(), e.Close()); err != nil {
+	if err := errors.Join(second.Close(), e.Close()); err != nil {
 		t.Error(err)
 	}
 }
@@ -111,17 +114,19 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 		script string
 		reuses bool
 	}{
-		{`touch -r d1/f1 ../time; echo "FILE 1" | tr -d '\n' >d1/f1; touch -r ../time d1/f1; chmod +x d2/f2; rm d3/f3; echo new >d4/new; mkdir -p build/x; chmod 500 build`, false},
-		{`mv a c; mv b a; mv c b; chmod 700 d5; ln -sfn d1 link; rm top; mkdir top; rm -r d6; ln -s "$1/repo" d6; ln d7/f7 ../hard`, true},
-		{`cd ../..; rm -r repo; ln -s "$1" repo`, true},
-		{`cd ..; mv repo moved; ln -s "$1/repo" repo`, false},
-		{`true`, false},
+		{script: `touch -r d1/f1 ../time; echo "FILE 1" | tr -d '\n' >d1/f1; touch -r ../time d1/f1
+			chmod +x d2/f2; rm d3/f3; echo new >d4/new; mkdir -p build/x; chmod 500 build`},
+		{reuses: true, script: `mv a c; mv b a; mv c b; chmod 700 d5; ln -sfn d1 link; rm top; mkdir top
+			rm -r d6; ln -s "$1/repo" d6; ln d7/f7 ../hard`},
+		{reuses: true, script: `cd ../..; rm -r repo; ln -s "$1" repo`},
+		{script: `cd ..; mv repo moved; ln -s "$1/repo" repo`},
+		{script: `true`},
 	} {
-		sandbox, dir := checkOut(t, e, source)
+		box, dir := checkOut(t, e, source)
 		if diff := cmp.Diff(want, describeTree(t, dir)); diff != "" {
 			t.Fatalf("the job of %q found (-want +got):\n%s", job.script, diff)
 		}
-		held, err := os.Open(filepath.Join(dir, "d0", "f0")) // which keeps its inode from going to another file
+		held, err := os.Open(filepath.Join(dir, "d0", "f0")) // While it is open, no other file gets its inode.
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -132,13 +137,15 @@ func TestAJobGetsWhatAnEarlierOneLeftUntouchedAndNothingElse(t *testing.T) {
 		}
 		earlier = now
 		shell(dir, job.script)
-		if err := sandbox.Close(); err != nil {
+		if err := box.Close(); err != nil {
 			t.Fatal(err)
 		}
 	}
-	closeErr := e.Close()
-	if left, err := os.ReadDir(e.WorkDir); errors.Join(closeErr, err) != nil || len(left) > 0 {
-		t.Errorf("left behind %v: %v", left, errors.Join(closeErr, err))
+	if err := e.Close(); err != nil {
+		t.Error(err)
+	}
+	if left, err := os.ReadDir(e.WorkDir); err != nil || len(left) > 0 {
+		t.Errorf("left behind %v: %v", left, err)
 	}
 	if diff := cmp.Diff(outsideWas, describeTree(t, outside)); diff != "" {
 		t.Errorf("a folder outside changed:\n%s", diff)

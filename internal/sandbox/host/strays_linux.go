@@ -17,15 +17,29 @@ func EndStrays(workDir string) {
 
 // endMarked kills the processes that have a variable starting with mark, and waits for them to go.
 func endMarked(mark string) {
-	for found, deadline := true, time.Now().Add(killPatience); found && time.Now().Before(deadline); {
-		found = false
-		for _, pid := range allProcesses() {
-			if pid != os.Getpid() {
-				environ, starting := environOf("/proc/" + strconv.Itoa(pid))
-				found = starting || bytes.Contains(environ, []byte("\x00"+mark)) && killTree(pid, map[int]bool{}) || found
-			}
+	deadline := time.Now().Add(killPatience)
+	for time.Now().Before(deadline) {
+		if again := killMarked(mark); !again {
+			return
 		}
 	}
+}
+
+// killMarked makes one pass for endMarked, and reports whether another is needed.
+func killMarked(mark string) bool {
+	again := false
+	for _, pid := range allProcesses() {
+		if pid == os.Getpid() {
+			continue
+		}
+		environ, starting := environOf(pid)
+		if starting {
+			again = true
+		} else if bytes.Contains(environ, []byte("\x00"+mark)) && killTree(pid, map[int]bool{}) {
+			again = true
+		}
+	}
+	return again
 }
 
 // CanSuspend says whether Suspended works on this system.
@@ -34,42 +48,57 @@ const CanSuspend = true
 // Add stops the processes of the jobs that work under workDir, where they are.
 func (stopped Suspended) Add(workDir string) {
 	mark := []byte("\x00RUNNER_WORKSPACE=" + workDir + "/")
-	var stopTree func(pid int)
-	stopTree = func(pid int) {
-		stopped[pid] = true
-		_ = syscall.Kill(pid, syscall.SIGSTOP) // it may have ended
-		for _, child := range children(pid, "*") {
-			stopTree(child)
-		}
-	}
-	// One may have been born during a pass, so the last pass is one that finds no more.
-	for before, deadline := -1, time.Now().Add(time.Second); before != len(stopped) && time.Now().Before(deadline); {
-		before = len(stopped)
-		for _, pid := range allProcesses() {
-			if environ, starting := environOf("/proc/" + strconv.Itoa(pid)); starting {
-				before = -1
-			} else if bytes.Contains(environ, mark) {
-				stopTree(pid)
-			}
+	deadline := time.Now().Add(time.Second)
+	// A process may be born during a pass, so the last pass is one that finds no more.
+	for time.Now().Before(deadline) {
+		if again := stopped.addMarked(mark); !again {
+			return
 		}
 	}
 }
 
-// Resume lets them all go on.
+// addMarked makes one pass for Add, and reports whether another is needed.
+func (stopped Suspended) addMarked(mark []byte) bool {
+	before := len(stopped)
+	unsure := false
+	for _, pid := range allProcesses() {
+		environ, starting := environOf(pid)
+		if starting {
+			unsure = true
+		} else if bytes.Contains(environ, mark) {
+			stopped.addTree(pid)
+		}
+	}
+	return unsure || len(stopped) > before
+}
+
+func (stopped Suspended) addTree(pid int) {
+	stopped[pid] = true
+	_ = syscall.Kill(pid, syscall.SIGSTOP) // The process may have ended.
+	for _, child := range children(pid, "*") {
+		stopped.addTree(child)
+	}
+}
+
+// Resume lets all the stopped processes go on.
 func (stopped Suspended) Resume() {
 	for pid := range stopped {
-		_ = syscall.Kill(pid, syscall.SIGCONT) // it may have been killed
+		_ = syscall.Kill(pid, syscall.SIGCONT) // The process may have been killed.
 	}
 }
 
-// environOf also reports a process that is in the middle of an exec, and so shows neither variables nor arguments yet.
-func environOf(process string) (environ []byte, starting bool) {
+// environOf returns a process's NUL-separated variables. Starting is true for a process that is
+// in the middle of an exec, and so shows neither variables nor arguments yet.
+func environOf(pid int) (environ []byte, starting bool) {
+	process := "/proc/" + strconv.Itoa(pid)
 	environ, err := os.ReadFile(process + "/environ")
 	if err != nil || len(environ) > 0 {
 		return environ, false
 	}
 	arguments, _ := os.ReadFile(process + "/cmdline")
-	_, noProgram := os.Readlink(process + "/exe") // as with a zombie, or a thread of the kernel
+	// A zombie and a thread of the kernel have no arguments either, but they also have no program.
+	_, err = os.Readlink(process + "/exe")
+	hasProgram := err == nil
 	environ, _ = os.ReadFile(process + "/environ")
-	return environ, len(arguments) == 0 && noProgram == nil
+	return environ, len(arguments) == 0 && hasProgram
 }

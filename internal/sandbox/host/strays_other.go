@@ -2,7 +2,7 @@
 
 package host
 
-// EndStrays has nothing to do on Windows, where a job's processes die with Baton, and no means on macOS.
+// EndStrays does nothing. On Windows a job's processes die with Baton, and on macOS it has no means to find them.
 func EndStrays(string) {}
 
 // CanSuspend says whether Suspended works on this system.

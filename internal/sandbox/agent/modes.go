@@ -2,23 +2,19 @@ package agent
 
 import (
 	"baton/internal/base/filetree"
-	"baton/internal/sandbox"
-	"baton/internal/sandbox/host"
-	"cmp"
+	"baton/internal/base/notify"
 	"context"
-	"encoding/gob"
 	"errors"
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"os/signal"
 	"strings"
 	"syscall"
 	"time"
 )
 
-// The first argument of `baton agent`, which only Baton itself runs.
+// The modes. One is the first argument of `baton agent`, which only Baton itself runs.
 const (
 	// ModeServe DIGEST is a container's main process.
 	ModeServe = "serve"
@@ -59,7 +55,7 @@ func Main(ctx context.Context, mode, argument string, rest []string) error {
 		}
 		return Serve(listener, argument)
 	case ModeDial:
-		return relay(ctx, address)
+		return joinStdio(ctx, address)
 	case ModeShell:
 		return shell(ctx, argument)
 	case ModeExec:
@@ -84,64 +80,29 @@ func Main(ctx context.Context, mode, argument string, rest []string) error {
 	return errors.New("the agent has no mode " + mode)
 }
 
-// relay waits for the agent to listen, since a container counts as started before it does.
-func relay(ctx context.Context, address string) error {
+// joinStdio connects standard input and output to the agent. It waits for the agent to listen,
+// since a container counts as started before that.
+func joinStdio(ctx context.Context, address string) error {
+	const pollInterval = 5 * time.Millisecond
 	var dialer net.Dialer
+	deadline := time.Now().Add(patience)
 	conn, err := dialer.DialContext(ctx, "unix", address)
-	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline) && pause(ctx, 5*time.Millisecond); {
+	for err != nil && time.Now().Before(deadline) && notify.Sleep(ctx, pollInterval) {
 		conn, err = dialer.DialContext(ctx, "unix", address)
 	}
 	if err != nil {
 		return err
 	}
-	ended := make(chan error, 2) // either direction ends the process
-	carry := func(to io.Writer, from io.Reader) {
-		_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 128<<10))
-		ended <- err
-	}
-	go carry(conn, os.Stdin)
-	go carry(os.Stdout, conn)
+
+	// The end of either direction ends the process.
+	ended := make(chan error, 2)
+	go func() { ended <- copyStream(conn, os.Stdin) }()
+	go func() { ended <- copyStream(os.Stdout, conn) }()
 	return <-ended
 }
 
-// prepareShell hands a command over in a private file, since an exec's environment would pass through the engine.
-func (s *server) prepareShell(_ context.Context, c command) (string, error) {
-	file, err := os.CreateTemp(s.opened().Layout().Temp, "shell-")
-	if err != nil {
-		return "", err
-	}
-	return file.Name(), cmp.Or(gob.NewEncoder(file).Encode(c), file.Close())
-}
-
-func shell(ctx context.Context, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	var c command
-	if err := cmp.Or(gob.NewDecoder(file).Decode(&c), file.Close(), os.Remove(path)); err != nil {
-		return err
-	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT) // Ctrl-C is the shell's
-	box, err := host.Here(sandbox.Layout{Workspace: c.Dir})
-	if err != nil {
-		return err
-	}
-	return box.Interact(ctx, c.local())
-}
-
-func become(envFile string, argv []string) error {
-	data, err := os.ReadFile(envFile)
-	for entry := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == 0 }) {
-		name, value, _ := strings.Cut(entry, "=")
-		err = cmp.Or(err, os.Setenv(name, value))
-	}
-	if err != nil || len(argv) == 0 {
-		return cmp.Or(err, errors.New("the image has no command"))
-	}
-	program, err := exec.LookPath(argv[0])
-	if err != nil {
-		return err
-	}
-	return syscall.Exec(program, argv, os.Environ())
+// copyStream is io.Copy with a larger buffer. The wrappers hide ReadFrom and WriteTo, which would bring their own.
+func copyStream(to io.Writer, from io.Reader) error {
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, streamBuffer))
+	return err
 }
