@@ -4,7 +4,7 @@ import (
 	"baton/internal/base/filetree"
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
-	"cmp"
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -53,12 +53,17 @@ func (e *Executor) build(ctx context.Context, dockerfile string, log func(string
 	})
 }
 
+// ignored returns the test of whether .dockerignore leaves a file out of the build's context.
 func ignored(dir, dockerfile string) (func(name string) bool, error) {
-	text, _ := os.ReadFile(filepath.Join(dir, ".dockerignore")) // most have none
-	patterns, readErr := ignorefile.ReadAll(strings.NewReader(string(text)))
+	const invalid = "The action's .dockerignore is invalid: %v"
+	text, _ := os.ReadFile(filepath.Join(dir, ".dockerignore")) // Most actions have none.
+	patterns, err := ignorefile.ReadAll(bytes.NewReader(text))
+	if err != nil {
+		return nil, mistake("", "", invalid, err)
+	}
 	matcher, err := patternmatcher.New(patterns)
-	if err = cmp.Or(readErr, err); err != nil {
-		return nil, mistake("", "", "The action's .dockerignore is invalid: %v", err)
+	if err != nil {
+		return nil, mistake("", "", invalid, err)
 	}
 	return func(name string) bool {
 		matches, _ := matcher.MatchesOrParentMatches(name)
@@ -88,12 +93,19 @@ func tagFor(dir, dockerfile string, skip func(string) bool) (string, error) {
 		}
 		defer file.Close()
 		size, err := io.Copy(hash, file)
+		if err != nil {
+			return err
+		}
 		fmt.Fprintln(hash, size, dockerfile)
-		return err
+		return nil
 	})
-	return fmt.Sprintf("baton-action:%.12x", hash.Sum(nil)), err
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("baton-action:%.12x", hash.Sum(nil)), nil
 }
 
+// runBuild sends dir to the engine as the build's context, and logs the build's output until it ends.
 func (e *Executor) runBuild(dir string, options client.ImageBuildOptions, skip func(string) bool, log func(string)) error {
 	engine, err := e.engine()
 	if err != nil {
@@ -101,36 +113,46 @@ func (e *Executor) runBuild(dir string, options client.ImageBuildOptions, skip f
 	}
 	reader, writer := io.Pipe()
 	defer reader.Close()
-	go func() { _ = writer.CloseWithError(filetree.Pack(writer, dir, skip)) }() // it ends when reader is closed
+	go func() { _ = writer.CloseWithError(filetree.Pack(writer, dir, skip)) }() // The goroutine ends when reader is closed.
 	response, err := engine.ImageBuild(e.lifetime, reader, options)
 	if err != nil {
 		return mistake("", "", "Cannot build the action's %s: %s", options.Dockerfile, engineText(err))
 	}
 	defer response.Body.Close()
+
 	var last []string
-	for messages := json.NewDecoder(response.Body); ; {
+	messages := json.NewDecoder(response.Body)
+	for {
 		var message jsonstream.Message
-		switch err := messages.Decode(&message); {
+		err := messages.Decode(&message)
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return engineFault("The build broke off", err)
 		case message.Error != nil:
-			fault := &result.Fault{
-				Cause:    result.CauseCode,
-				Message:  fmt.Sprintf("Building the action's %s failed: %s", options.Dockerfile, message.Error.Message),
-				Evidence: last,
-			}
-			if pulling := len(last) > 0 && strings.Contains(last[len(last)-1], " : FROM "); pulling && sandbox.IsPullRefused(fault.Message) {
-				fault.Cause = result.CauseConfig
-				fault.Advice = "check the base image's name; a private one needs docker login"
-			} else if pulling {
-				fault.Cause = result.CauseNetwork
-			}
-			return fault
+			return buildFault(options.Dockerfile, message.Error.Message, last)
 		case strings.TrimSpace(message.Stream) != "":
 			log(message.Stream)
-			last = append(last[max(len(last)-11, 0):], strings.TrimSpace(message.Stream))
+			last = append(last[max(len(last)+1-evidenceLines, 0):], strings.TrimSpace(message.Stream))
 		}
 	}
+}
+
+// buildFault gives a failed build its cause. The last line of its output tells whether it was pulling a base image.
+func buildFault(dockerfile, reason string, lastLines []string) *result.Fault {
+	fault := &result.Fault{
+		Cause:    result.CauseCode,
+		Message:  fmt.Sprintf("Building the action's %s failed: %s", dockerfile, reason),
+		Evidence: lastLines,
+	}
+	pulling := len(lastLines) > 0 && strings.Contains(lastLines[len(lastLines)-1], " : FROM ")
+	switch {
+	case pulling && sandbox.IsPullRefused(fault.Message):
+		fault.Cause = result.CauseConfig
+		fault.Advice = "check the base image's name; a private one needs docker login"
+	case pulling:
+		fault.Cause = result.CauseNetwork
+	}
+	return fault
 }

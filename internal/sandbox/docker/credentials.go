@@ -24,43 +24,55 @@ func login(ctx context.Context, server, username, password string) (config regis
 	if password == "" {
 		username, password = storedLogin(ctx, server)
 	}
-	if username == "<token>" { // a credential helper's mark for an identity token
+	// This name is a credential helper's mark for an identity token.
+	if username == "<token>" {
 		return registry.AuthConfig{ServerAddress: server, IdentityToken: password}, true
 	}
 	return registry.AuthConfig{ServerAddress: server, Username: username, Password: password}, password != ""
 }
 
-// registryAuth is empty for an anonymous pull.
-func registryAuth(ctx context.Context, server, username, password string) (encoded string) {
-	if config, found := login(ctx, server, username, password); found {
-		encoded, _ = authconfig.Encode(config) // strings always encode
+// registryAuth returns the encoded login for a pull, or "" for an anonymous pull.
+func registryAuth(ctx context.Context, server, username, password string) string {
+	config, found := login(ctx, server, username, password)
+	if !found {
+		return ""
 	}
+	encoded, _ := authconfig.Encode(config) // Strings always encode.
 	return encoded
 }
 
 // buildLogins returns the stored logins for the registries that a Dockerfile's FROM lines name.
 func buildLogins(ctx context.Context, dockerfile string) map[string]registry.AuthConfig {
 	logins := map[string]registry.AuthConfig{}
-	text, _ := os.ReadFile(dockerfile) // the build reports that
-	for _, from := range regexp.MustCompile(`(?im)^\s*FROM\s+(?:--\S+\s+)*([^\s$@]*[^\s$@:])`).FindAllStringSubmatch(string(text), -1) {
-		if named, err := reference.ParseNormalizedNamed(from[1]); err == nil {
-			if config, found := login(ctx, reference.Domain(named), "", ""); found {
-				logins[config.ServerAddress] = config
-			}
+	text, _ := os.ReadFile(dockerfile) // The build reports a Dockerfile that cannot be read.
+	const (
+		keyword   = `(?im)^\s*FROM\s+`
+		options   = `(?:--\S+\s+)*`      // An example is --platform=linux/arm64.
+		imageName = `([^\s$@]*[^\s$@:])` // The name ends before a variable or a digest.
+	)
+	for _, from := range regexp.MustCompile(keyword+options+imageName).FindAllStringSubmatch(string(text), -1) {
+		named, err := reference.ParseNormalizedNamed(from[1])
+		if err != nil {
+			continue
+		}
+		if config, found := login(ctx, reference.Domain(named), "", ""); found {
+			logins[config.ServerAddress] = config
 		}
 	}
 	return logins
 }
 
+// storedLogin returns what `docker login` has stored for a registry, with a credential helper or in its own file.
 func storedLogin(ctx context.Context, server string) (username, password string) {
 	home, _ := os.UserHomeDir()
-	data, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")), "config.json"))
+	configDir := cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
+	data, _ := os.ReadFile(filepath.Join(configDir, "config.json"))
 	var config struct {
 		Auths       map[string]struct{ Auth string }
 		CredsStore  string
 		CredHelpers map[string]string
 	}
-	_ = json.Unmarshal(data, &config) // without it there is no login
+	_ = json.Unmarshal(data, &config) // Without a readable file there is no login.
 	if helper := cmp.Or(config.CredHelpers[server], config.CredsStore); helper != "" {
 		cmd := exec.CommandContext(ctx, "docker-credential-"+helper, "get")
 		cmd.Stdin = strings.NewReader(server)

@@ -1,20 +1,15 @@
-// Package docker adds containers to the host executor, through a Docker engine's API:
+// Package docker is the executor that adds containers to the host executor, through a Docker engine's API:
 // job containers, services and Docker actions. A job that wants none never touches the engine.
 package docker
 
 import (
 	"baton/internal/base/download"
 	"baton/internal/base/once"
-	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/host"
 	"baton/internal/sandbox/inject"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -44,16 +39,19 @@ type Config struct {
 // Executor implements sandbox.Executor.
 type Executor struct {
 	Config
-	host     *host.Executor
+	host *host.Executor
+	// engine connects when it is first called.
 	engine   func() (*client.Client, error)
 	lifetime context.Context
 	stop     func()
 	pulls    once.Group[pullKey, image]
 	builds   once.Group[string, image]
 	bundles  once.Group[string, inject.Bundle]
-	// adopted holds how a program starts in an image, by both their names.
+	// adopted holds the words that start a program in an image, by an adoption.
 	adopted sync.Map
-	used    sync.Map
+	// mentionedAgents holds the agents whose first use has been seen, and usedImages the images that noteUse has written.
+	mentionedAgents sync.Map
+	usedImages      sync.Map
 }
 
 // New wraps a host executor, whose folders it mounts and removes.
@@ -70,24 +68,17 @@ func Connect(ctx context.Context) (*client.Client, error) {
 	if err := sandbox.RefuseWindows(); err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithTimeout(ctx, 30*time.Second)
+	const timeout = 30 * time.Second
+	ctx, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	engine, err := client.New(client.FromEnv)
-	if err == nil {
-		_, err = engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
+	if err != nil {
+		return nil, unreachableFault(err)
 	}
-	if err == nil {
-		return engine, nil
+	if _, err := engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
+		return nil, unreachableFault(err)
 	}
-	advice := "start Docker, or set DOCKER_HOST to its socket ('docker context inspect' shows it)"
-	if errors.Is(err, os.ErrPermission) || strings.Contains(err.Error(), "permission denied") {
-		advice = "add yourself to the group 'docker', or use a rootless engine"
-	}
-	return nil, &result.Fault{
-		Cause:   result.CauseExecutor,
-		Advice:  advice,
-		Message: "Cannot reach a Docker engine at " + download.Redact(cmp.Or(os.Getenv("DOCKER_HOST"), client.DefaultDockerHost)),
-	}
+	return engine, nil
 }
 
 // Close implements sandbox.Executor.
@@ -104,34 +95,16 @@ func (e *Executor) Close() error {
 func (e *Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.Sandbox, error) {
 	layout, root, err := e.host.Prepare(request.Repository)
 	s := &dockerSandbox{owner: e, request: request, root: root, onHost: layout, layout: layout}
-	var wanted sandbox.Containers
-	if err == nil && request.Containers != nil {
-		wanted, err = request.Containers(layout)
-	}
 	if err == nil {
-		err = s.open(ctx, wanted)
+		err = s.open(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(cmp.Or(context.Cause(ctx), err), s.Close())
+		return nil, errors.Join(sandbox.CancelledOr(ctx, err), s.Close())
 	}
 	return s, nil
 }
 
-// mistake is a fault in how a workflow describes a container.
-func mistake(location, advice, format string, args ...any) error {
-	return &result.Fault{
-		Cause:    result.CauseConfig,
-		Message:  fmt.Sprintf(format, args...),
-		Advice:   advice,
-		Location: location,
-	}
-}
-
-// engineText is an engine's error without the words that every one has.
-func engineText(err error) string {
-	return strings.ReplaceAll(err.Error(), "Error response from daemon: ", "")
-}
-
+// cleanupContext returns the context for one removal.
 func cleanupContext() (context.Context, func()) {
 	return context.WithTimeout(context.Background(), cleanupTime)
 }

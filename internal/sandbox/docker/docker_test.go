@@ -14,6 +14,7 @@ import (
 )
 
 func TestSuite(t *testing.T) {
+	testenv.Slow(t)
 	image := testenv.Image(t)
 	agent := testenv.BuildBaton(t)
 	for _, user := range []string{"root", "nobody"} {
@@ -27,9 +28,11 @@ func TestSuite(t *testing.T) {
 					t.Fatal(err)
 				}
 				t.Cleanup(func() {
-					err := e.Close()
-					if _, statErr := os.Stat(filepath.Join(dir, "1")); err != nil || statErr == nil {
-						t.Errorf("the job's folder was left behind: %v", err)
+					if err := e.Close(); err != nil {
+						t.Error(err)
+					}
+					if _, err := os.Stat(filepath.Join(dir, "1")); err == nil {
+						t.Error("the job's folder was left behind")
 					}
 				})
 				return box

@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/bytesize"
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +16,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
+// progressInterval is how often the progress of a pull is logged.
 const progressInterval = 3 * time.Second
 
-// image is what Baton needs to know of one that the engine has.
+// image is what Baton needs to know of an image that the engine has.
 type image struct {
 	name, id, arch, user            string
 	entrypoint, command, healthTest []string
@@ -27,16 +27,24 @@ type image struct {
 	digest string
 }
 
+// pullKey says which jobs may share a pull: those that want the same image, with the same login.
 type pullKey struct{ name, platform, username, password string }
 
+// lookUp describes an image that the engine has.
 func (e *Executor) lookUp(ctx context.Context, name string) (image, error) {
 	engine, err := e.engine()
 	if err != nil {
 		return image{}, err
 	}
 	found, err := engine.ImageInspect(ctx, name)
-	described := image{name: name, id: found.ID, arch: found.Architecture}
-	described.digest = found.ID
+	if err != nil {
+		return image{}, err
+	}
+	if found.Os != "linux" {
+		return image{}, mistake("", "", "The image %s is for %s, and only Linux containers are supported", name, found.Os)
+	}
+
+	described := image{name: name, id: found.ID, arch: found.Architecture, digest: found.ID}
 	if len(found.RepoDigests) > 0 {
 		described.digest = found.RepoDigests[0]
 	}
@@ -48,10 +56,7 @@ func (e *Executor) lookUp(ctx context.Context, name string) (image, error) {
 			described.healthTest = config.Healthcheck.Test
 		}
 	}
-	if err == nil && found.Os != "linux" {
-		err = mistake("", "", "The image %s is for %s, and only Linux containers are supported", name, found.Os)
-	}
-	return described, err
+	return described, nil
 }
 
 // pull gets an image once for all the jobs that want it. The first of them sees the progress.
@@ -62,10 +67,13 @@ func (e *Executor) pull(ctx context.Context, key pullKey, log func(string)) (ima
 	}
 	return e.pulls.Do(ctx, key, func() (image, error) {
 		present, err := e.lookUp(e.lifetime, key.name)
+		if err != nil && !cerrdefs.IsNotFound(err) {
+			return image{}, err
+		}
 		suits := err == nil && (key.platform == "" || strings.Contains(key.platform+"/", "/"+present.arch+"/"))
 		switch {
-		case err != nil && !cerrdefs.IsNotFound(err), suits && (!e.Pull || e.Offline):
-			return present, err
+		case suits && (!e.Pull || e.Offline):
+			return present, nil
 		case e.Offline:
 			return image{}, &result.Fault{
 				Cause:   result.CauseNetwork,
@@ -80,39 +88,44 @@ func (e *Executor) pull(ctx context.Context, key pullKey, log func(string)) (ima
 	})
 }
 
+// pullPatiently pulls an image, and pulls again after a failure of the network.
 func (e *Executor) pullPatiently(key pullKey, registry string, log func(string)) error {
 	options := client.ImagePullOptions{RegistryAuth: registryAuth(e.lifetime, registry, key.username, key.password)}
-	if parts := append(strings.Split(key.platform, "/"), "", ""); key.platform != "" {
+	if key.platform != "" {
+		// The platform is OS[/ARCHITECTURE[/VARIANT]].
+		parts := append(strings.Split(key.platform, "/"), "", "")
 		options.Platforms = []ocispec.Platform{{OS: parts[0], Architecture: parts[1], Variant: parts[2]}}
 	}
 	log("Pulling " + key.name)
-	for attempt := 1; ; attempt++ {
+	for pulls := 1; ; pulls++ {
 		err := e.pullOnce(key.name, options, log)
 		what := "Cannot pull " + key.name
 		switch {
 		case err == nil || e.lifetime.Err() != nil:
 			return err
-		case cerrdefs.IsNotFound(err), cerrdefs.IsUnauthorized(err), cerrdefs.IsPermissionDenied(err), sandbox.IsPullRefused(err.Error()):
-			return mistake("", "check its name; a private image needs 'credentials' or docker login", "%s: %s", what, engineText(err))
+		case cerrdefs.IsNotFound(err), cerrdefs.IsUnauthorized(err), cerrdefs.IsPermissionDenied(err),
+			sandbox.IsPullRefused(err.Error()):
+			const advice = "check its name; a private image needs 'credentials' or docker login"
+			return mistake("", advice, "%s: %s", what, engineText(err))
 		case strings.Contains(err.Error(), "no space left on device"), client.IsErrConnectionFailed(err):
 			return engineFault(what, err)
-		case attempt >= e.Policy.Attempts:
+		case pulls >= e.Policy.Attempts:
 			return &result.Fault{
 				Cause:   result.CauseNetwork,
-				Message: fmt.Sprintf("%s in %d attempts: %s", what, attempt, engineText(err)),
+				Message: fmt.Sprintf("%s in %d attempts: %s", what, pulls, engineText(err)),
 				Advice:  "check the engine's network and proxy settings",
 			}
 		}
 		select {
 		case <-e.lifetime.Done():
-		case <-time.After(e.Policy.Pause(attempt)):
+		case <-time.After(e.Policy.Pause(pulls)):
 		}
 	}
 }
 
-// pullOnce gives up only on silence. The layers that it completed stay for the next attempt.
+// pullOnce makes one pull, and gives it up only on silence. The layers that it completed stay for the next pull.
 func (e *Executor) pullOnce(name string, options client.ImagePullOptions, log func(string)) error {
-	stall := 10 * e.Policy.Stall // an engine is silent while it verifies a large layer
+	stall := 10 * e.Policy.Stall // An engine is silent while it verifies a large layer.
 	ctx, cancel := context.WithCancelCause(e.lifetime)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(stall, func() { cancel(fmt.Errorf("no progress for %v", stall)) })
@@ -123,16 +136,17 @@ func (e *Executor) pullOnce(name string, options client.ImagePullOptions, log fu
 	}
 	response, err := engine.ImagePull(ctx, name, options)
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return sandbox.CancelledOr(ctx, err)
 	}
 	defer response.Close()
+
 	received := map[string]int64{}
 	reported := time.Now()
 	for message, err := range response.JSONMessages(ctx) {
 		watchdog.Reset(stall)
 		switch {
 		case err != nil:
-			return cmp.Or(context.Cause(ctx), err)
+			return sandbox.CancelledOr(ctx, err)
 		case message.Error != nil:
 			return errors.New(message.Error.Message)
 		case message.Status == "Downloading" && message.Progress != nil:

@@ -19,13 +19,16 @@ import (
 )
 
 const (
-	workMount, toolsMount, toolCacheMount = sandbox.WorkMount, sandbox.ToolsMount, sandbox.ToolCacheMount
-	homeMount, eventMount                 = sandbox.HomeMount, sandbox.EventMount
-	socketMount                           = "/var/run/docker.sock"
+	workMount      = sandbox.WorkMount
+	toolsMount     = sandbox.ToolsMount
+	toolCacheMount = sandbox.ToolCacheMount
+	homeMount      = sandbox.HomeMount
+	eventMount     = sandbox.EventMount
+	socketMount    = "/var/run/docker.sock"
 )
 
-// toolCacheVolume is apart from the host's tool cache, which containers must not fill with root's files.
-// Each user has one, since none could add to another's folders.
+// toolCacheVolume names the volume that holds a user's tool cache. It is apart from the host's tool cache, which
+// containers must not fill with root's files. Each user has a volume, since none could add to another's folders.
 func toolCacheVolume(user string) string {
 	name, _, _ := strings.Cut(user, ":")
 	return "baton-tool-cache-" + cmp.Or(name, "root")
@@ -43,6 +46,7 @@ type place interface {
 	Interact(ctx context.Context, command sandbox.Command) error
 }
 
+// dockerSandbox decorates the place where the steps run with the job's services and Docker actions.
 type dockerSandbox struct {
 	place
 	owner   *Executor
@@ -50,31 +54,49 @@ type dockerSandbox struct {
 	root    string
 	// onHost is the job's folders as this machine sees them, and layout as its steps do.
 	onHost, layout sandbox.Layout
-	hostSandbox    sandbox.Sandbox
+	// hostSandbox is the place of a job that has no container, and otherwise nil.
+	hostSandbox sandbox.Sandbox
 	// network exists only for a job with services.
 	network string
 
-	mu         sync.Mutex
+	mu sync.Mutex
+	// containers holds the ids of all that must be removed, and connected those whose agents have a client to close.
 	containers []string
-	boxes      []*box
-	actions    sync.WaitGroup
+	connected  []*agentContainer
+	// actions waits for the goroutines that remove the containers of Docker actions.
+	actions sync.WaitGroup
 }
 
 func (s *dockerSandbox) Layout() sandbox.Layout { return s.layout }
 
-func (s *dockerSandbox) open(ctx context.Context, wanted sandbox.Containers) (err error) {
-	if wanted.Job != nil || len(wanted.Services) > 0 {
-		if err := s.startContainers(ctx, wanted); err != nil || wanted.Job != nil {
+func (s *dockerSandbox) open(ctx context.Context) error {
+	var wanted sandbox.Containers
+	var err error
+	if s.request.Containers != nil {
+		wanted, err = s.request.Containers(s.onHost)
+		if err != nil {
 			return err
 		}
 	}
-	s.hostSandbox, err = s.owner.host.OpenIn(s.root, s.onHost, s.request)
-	if err == nil {
-		s.place = s.hostSandbox
+	if wanted.Job != nil || len(wanted.Services) > 0 {
+		if err := s.startContainers(ctx, wanted); err != nil {
+			return err
+		}
 	}
-	return err
+	if wanted.Job != nil {
+		return nil
+	}
+
+	onHost, err := s.owner.host.OpenIn(s.root, s.onHost, s.request)
+	if err != nil {
+		return err
+	}
+	s.hostSandbox = onHost
+	s.place = onHost
+	return nil
 }
 
+// startContainers starts the services and the job's container, all at once.
 func (s *dockerSandbox) startContainers(ctx context.Context, wanted sandbox.Containers) error {
 	engine, err := s.owner.engine()
 	if err != nil {
@@ -86,14 +108,17 @@ func (s *dockerSandbox) startContainers(ctx context.Context, wanted sandbox.Cont
 	if len(wanted.Services) > 0 {
 		s.owner.noteUse("")
 		s.network = "baton-" + strings.ToLower(rand.Text())
-		if _, err := engine.NetworkCreate(context.WithoutCancel(ctx), s.network, client.NetworkCreateOptions{Labels: s.owner.labels()}); err != nil {
+		options := client.NetworkCreateOptions{Labels: s.owner.labels()}
+		if _, err := engine.NetworkCreate(context.WithoutCancel(ctx), s.network, options); err != nil {
 			return errors.New("Cannot make the job's network: " + engineText(err))
 		}
 	}
+
 	group, ctx := errgroup.WithContext(ctx)
 	running := make([]sandbox.Running, len(wanted.Services))
 	for i, service := range wanted.Services {
-		group.Go(func() (err error) {
+		group.Go(func() error {
+			var err error
 			running[i], err = s.startService(ctx, service)
 			return err
 		})
@@ -102,6 +127,8 @@ func (s *dockerSandbox) startContainers(ctx context.Context, wanted sandbox.Cont
 		group.Go(func() error { return s.startJobContainer(ctx, *wanted.Job) })
 	}
 	err = group.Wait()
+
+	// The services that did start are recorded after a failure too, so that Close can report one that died.
 	s.layout.Services = map[string]sandbox.Running{}
 	for i, service := range wanted.Services {
 		s.layout.Services[service.Name] = running[i]
@@ -110,35 +137,47 @@ func (s *dockerSandbox) startContainers(ctx context.Context, wanted sandbox.Cont
 }
 
 // share makes folders that any user of a container can write. The folders above keep this machine's users out.
-func share(dirs ...string) (err error) {
+func share(dirs ...string) error {
 	for _, dir := range dirs {
-		err = cmp.Or(err, os.MkdirAll(dir, 0o777), os.Chmod(dir, 0o777))
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return err
+		}
+		if err := os.Chmod(dir, 0o777); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (s *dockerSandbox) startJobContainer(ctx context.Context, wanted sandbox.Container) error {
 	c, err := s.describe(ctx, wanted)
-	if err = cmp.Or(err, share(s.root, s.onHost.Temp, s.onHost.Home)); err != nil {
+	if err != nil {
 		return err
 	}
-	// The agent makes the workspace, so that git finds it owned by the container's user; but for a volume the engine would, as root.
-	if slices.ContainsFunc(c.Host.Binds, func(bind string) bool { return strings.HasPrefix(bind, s.onHost.Workspace) }) {
+	if err := share(s.root, s.onHost.Temp, s.onHost.Home); err != nil {
+		return err
+	}
+	// The agent makes the workspace, so that git finds it owned by the container's user.
+	// But if a volume lies within it, the engine would make it first, as root.
+	if slices.ContainsFunc(c.options.Host.Binds, func(bind string) bool { return strings.HasPrefix(bind, s.onHost.Workspace) }) {
 		if err := share(filepath.Dir(s.onHost.Workspace), s.onHost.Workspace); err != nil {
 			return err
 		}
 	}
-	c.Config.Env = append(c.Config.Env, wanted.Env...)
-	c.Host.Binds = append(c.Host.Binds, toolCacheVolume(cmp.Or(c.Config.User, c.image.user))+":"+toolCacheMount)
+
+	c.options.Config.Env = append(c.options.Config.Env, wanted.Env...)
+	toolCache := toolCacheVolume(cmp.Or(c.options.Config.User, c.image.user))
+	c.options.Host.Binds = append(c.options.Host.Binds, toolCache+":"+toolCacheMount)
 	for target, source := range s.mounts() {
 		c.mount(source, target, target == sandbox.ExternalsMount)
 	}
+
 	layout := sandbox.ContainerLayout(s.request.Repository, inject.RunnerArch(c.image.arch))
-	b, err := s.startBox(ctx, c, layout)
+	b, err := s.startWithAgent(ctx, c, layout)
 	if err != nil {
 		return err
 	}
-	layout.Container = &sandbox.Running{ID: b.id, Network: cmp.Or(string(c.Host.NetworkMode), "bridge")}
+	layout.Container = &sandbox.Running{ID: b.id, Network: cmp.Or(string(c.options.Host.NetworkMode), "bridge")}
 	s.place = b
 	s.layout = layout
 	return b.shareToolCache(ctx)
@@ -152,7 +191,7 @@ func (s *dockerSandbox) mounts() map[string]string {
 	return map[string]string{workMount: s.root, homeMount: s.onHost.Home, eventMount: s.onHost.Event}
 }
 
-// hostPath translates a path of the steps' to this machine's.
+// hostPath translates a path that the steps see to this machine's. It returns "" for a path that is only in the container.
 func (s *dockerSandbox) hostPath(inside string) string {
 	if s.layout.Container == nil || s.request.Mounts != nil {
 		return inside
@@ -188,7 +227,7 @@ func (s *dockerSandbox) Close() error {
 	// Services and Docker actions have the host's files mounted, so they go before the host's sandbox does.
 	s.mu.Lock()
 	containers := slices.Clone(s.containers)
-	boxes := s.boxes
+	connected := s.connected
 	s.mu.Unlock()
 	s.reportDeadServices()
 	var removals errgroup.Group
@@ -196,7 +235,7 @@ func (s *dockerSandbox) Close() error {
 		removals.Go(func() error { return s.remove(id) })
 	}
 	err := removals.Wait()
-	for _, b := range boxes {
+	for _, b := range connected {
 		b.Close()
 	}
 	s.actions.Wait()

@@ -6,6 +6,7 @@ import (
 	"baton/internal/sandbox/agent"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -17,21 +18,23 @@ import (
 	"github.com/moby/moby/api/types/container"
 )
 
+// secretsMount is the file from which the agent reads a service's secret variables.
 const secretsMount = "/__s"
 
+// startService starts a service's container, and waits until it is healthy.
 func (s *dockerSandbox) startService(ctx context.Context, wanted sandbox.Container) (sandbox.Running, error) {
 	c, err := s.describe(ctx, wanted)
 	if err != nil {
 		return sandbox.Running{}, err
 	}
-	c.Aliases = append(c.Aliases, wanted.Name)
-	c.Config.Env = append(c.Config.Env, wanted.Env...)
-	c.Config.Cmd = wanted.Command
+	c.options.Aliases = append(c.options.Aliases, wanted.Name)
+	c.options.Config.Env = append(c.options.Config.Env, wanted.Env...)
+	c.options.Config.Cmd = wanted.Command
 	if wanted.Entrypoint != "" {
-		c.Config.Entrypoint = []string{wanted.Entrypoint}
+		c.options.Config.Entrypoint = []string{wanted.Entrypoint}
 	}
 	resources := sandbox.Resources{}
-	if c.GPUs != 0 {
+	if c.options.GPUs != 0 {
 		resources.GPUs = s.request.Resources.GPUs
 	}
 	c.limit(resources)
@@ -40,6 +43,7 @@ func (s *dockerSandbox) startService(ctx context.Context, wanted sandbox.Contain
 			return sandbox.Running{}, err
 		}
 	}
+
 	id, err := s.run(ctx, c)
 	if err != nil {
 		return sandbox.Running{}, err
@@ -49,7 +53,8 @@ func (s *dockerSandbox) startService(ctx context.Context, wanted sandbox.Contain
 	if err != nil {
 		return sandbox.Running{}, err
 	}
-	running := sandbox.Running{ID: id, Network: string(c.Host.NetworkMode), Ports: map[string]string{}}
+
+	running := sandbox.Running{ID: id, Network: string(c.options.Host.NetworkMode), Ports: map[string]string{}}
 	for port, bindings := range found.NetworkSettings.Ports {
 		if len(bindings) > 0 {
 			running.Ports[fmt.Sprint(port.Num())] = bindings[0].HostPort
@@ -58,13 +63,13 @@ func (s *dockerSandbox) startService(ctx context.Context, wanted sandbox.Contain
 	return running, nil
 }
 
-// reportDeadServices explains the refused connections that the steps have seen.
+// reportDeadServices names each service that failed while the job ran. The steps saw only refused connections.
 func (s *dockerSandbox) reportDeadServices() {
 	ctx, stop := cleanupContext()
 	defer stop()
 	for _, name := range slices.Sorted(maps.Keys(s.layout.Services)) {
 		id := s.layout.Services[name].ID
-		if id == "" { // it failed the job by not starting
+		if id == "" { // The service never started, which has failed the job already.
 			continue
 		}
 		found, err := s.owner.inspect(ctx, id)
@@ -78,66 +83,97 @@ func (s *dockerSandbox) reportDeadServices() {
 // hideEnv keeps secrets out of the container's configuration: the agent reads them from a file and
 // then becomes the service's own command, which stays the first process. Health checks go the same way.
 func (s *dockerSandbox) hideEnv(ctx context.Context, c *blueprint, env []string) error {
-	words, agentErr := s.owner.agentFor(ctx, c.image, s.request.Log)
-	file, err := os.CreateTemp(s.owner.host.WorkDir, filepath.Base(s.root)+"-service-")
-	if err = cmp.Or(agentErr, err); err != nil {
+	words, err := s.owner.agentFor(ctx, c.image, s.request.Log)
+	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(strings.Join(env, "\x00"))
-	c.mount(file.Name(), secretsMount, true)
+	file, err := s.writeSecrets(env)
+	if err != nil {
+		return fmt.Errorf("write a service's secret variables: %w", err)
+	}
+	c.mount(file, secretsMount, true)
 	c.mount(s.owner.toolsDir(), toolsMount, true)
 	launcher := slices.Concat(words, []string{agent.ModeExec, secretsMount})
 
-	if c.Config.Entrypoint == nil {
-		c.Config.Entrypoint = c.image.entrypoint
-		if len(c.Config.Cmd) == 0 {
-			c.Config.Cmd = c.image.command
+	if c.options.Config.Entrypoint == nil {
+		c.options.Config.Entrypoint = c.image.entrypoint
+		if len(c.options.Config.Cmd) == 0 {
+			c.options.Config.Cmd = c.image.command
 		}
 	}
-	c.Config.Entrypoint = slices.Concat(launcher, slices.DeleteFunc(slices.Clone(c.Config.Entrypoint), func(word string) bool { return word == "" }))
-	health := *cmp.Or(c.Config.Healthcheck, &container.HealthConfig{})
+	entrypoint := slices.DeleteFunc(slices.Clone(c.options.Config.Entrypoint), func(word string) bool { return word == "" })
+	c.options.Config.Entrypoint = slices.Concat(launcher, entrypoint)
+
+	health := *cmp.Or(c.options.Config.Healthcheck, &container.HealthConfig{})
 	if len(health.Test) == 0 {
 		health.Test = c.image.healthTest
 	}
 	if len(health.Test) > 1 {
-		shell := map[string][]string{"CMD-SHELL": {"/bin/sh", "-c"}}[health.Test[0]]
+		var shell []string
+		if health.Test[0] == "CMD-SHELL" {
+			shell = []string{"/bin/sh", "-c"}
+		}
 		health.Test = slices.Concat([]string{"CMD"}, launcher, shell, health.Test[1:])
-		c.Config.Healthcheck = &health
+		c.options.Config.Healthcheck = &health
 	}
-	return cmp.Or(err, file.Chmod(0o644), file.Close()) // for any user inside; the folder keeps out those outside
+	return nil
+}
+
+// writeSecrets writes variables to a new file for agent.ModeExec, and returns its path.
+func (s *dockerSandbox) writeSecrets(env []string) (string, error) {
+	file, err := os.CreateTemp(s.owner.host.WorkDir, filepath.Base(s.root)+"-service-")
+	if err != nil {
+		return "", err
+	}
+	if _, err := file.WriteString(strings.Join(env, "\x00")); err != nil {
+		return "", errors.Join(err, file.Close())
+	}
+	// Any user of the container may read the file. The folder keeps this machine's other users out.
+	if err := errors.Join(file.Chmod(0o644), file.Close()); err != nil {
+		return "", err
+	}
+	return file.Name(), nil
 }
 
 // awaitHealth waits while a health check says "starting". With none there is no wait, as on GitHub.
 func (s *dockerSandbox) awaitHealth(ctx context.Context, id string, wanted sandbox.Container) (container.InspectResponse, error) {
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	const firstPause = 50 * time.Millisecond
+	for pause := firstPause; ; pause = min(2*pause, time.Second) {
 		found, err := s.owner.inspect(ctx, id)
 		if err != nil {
 			return found, engineFault("Cannot inspect the service "+wanted.Name, err)
 		}
 		state := found.State
-		fault := &result.Fault{Cause: result.CauseConfig, Location: wanted.Location}
-		switch {
-		case state.Health == nil || state.Running && state.Health.Status == container.Healthy:
+		if state.Health == nil || state.Running && state.Health.Status == container.Healthy {
 			return found, nil
-		case state.OOMKilled && !state.Running:
-			fault.Cause = result.CauseOutOfMemory
-			fault.Message = fmt.Sprintf("The kernel killed the service '%s' for memory", wanted.Name)
-		case !state.Running:
-			fault.Message = fmt.Sprintf("The service '%s' exited with code %d before it was healthy", wanted.Name, state.ExitCode)
-		case state.Health.Status != container.Starting:
-			fault.Message = fmt.Sprintf("The service '%s' failed its health check", wanted.Name)
-		default:
-			select {
-			case <-ctx.Done():
-				return found, context.Cause(ctx)
-			case <-time.After(pause):
-				continue
-			}
 		}
-		fault.Evidence = s.owner.lastLines(ctx, id)
-		if checks := state.Health.Log; len(checks) > 0 && strings.TrimSpace(checks[len(checks)-1].Output) != "" {
-			fault.Evidence = append(fault.Evidence, "health check: "+strings.TrimSpace(checks[len(checks)-1].Output))
+		if !state.Running || state.Health.Status != container.Starting {
+			return found, unhealthyFault(wanted, state, s.owner.lastLines(ctx, id))
 		}
-		return found, fault
+		select {
+		case <-ctx.Done():
+			return found, context.Cause(ctx)
+		case <-time.After(pause):
+		}
 	}
+}
+
+// unhealthyFault says why a service that has a health check will never pass it.
+func unhealthyFault(wanted sandbox.Container, state *container.State, lastLines []string) *result.Fault {
+	fault := &result.Fault{Cause: result.CauseConfig, Location: wanted.Location, Evidence: lastLines}
+	switch {
+	case state.Running:
+		fault.Message = fmt.Sprintf("The service '%s' failed its health check", wanted.Name)
+	case state.OOMKilled:
+		fault.Cause = result.CauseOutOfMemory
+		fault.Message = fmt.Sprintf("The kernel killed the service '%s' for memory", wanted.Name)
+	default:
+		fault.Message = fmt.Sprintf("The service '%s' exited with code %d before it was healthy", wanted.Name, state.ExitCode)
+	}
+	if checks := state.Health.Log; len(checks) > 0 {
+		if output := strings.TrimSpace(checks[len(checks)-1].Output); output != "" {
+			fault.Evidence = append(fault.Evidence, "health check: "+output)
+		}
+	}
+	return fault
 }

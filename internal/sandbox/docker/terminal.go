@@ -15,7 +15,7 @@ import (
 )
 
 // Interact joins the user's terminal to one in the container.
-func (b *box) Interact(ctx context.Context, command sandbox.Command) error {
+func (b *agentContainer) Interact(ctx context.Context, command sandbox.Command) error {
 	command.Env = slices.Concat(b.env, []string{"TERM=" + os.Getenv("TERM")}, command.Env)
 	prepared, err := b.PrepareShell(ctx, command)
 	if err != nil {
@@ -33,16 +33,16 @@ func (b *box) Interact(ctx context.Context, command sandbox.Command) error {
 	}
 	defer attached.Close()
 	defer context.AfterFunc(ctx, attached.Close)()
+
 	terminal := int(os.Stdin.Fd())
 	if state, err := term.MakeRaw(terminal); err == nil {
 		defer func() { _ = term.Restore(terminal, state) }()
 	}
 	if width, height, err := term.GetSize(terminal); err == nil {
-		_, _ = b.engine.ExecResize(ctx, id, client.ExecResizeOptions{
-			Width:  uint(width),
-			Height: uint(height),
-		}) // the shell works at any size
+		size := client.ExecResizeOptions{Width: uint(width), Height: uint(height)}
+		_, _ = b.engine.ExecResize(ctx, id, size) // The shell works at any size.
 	}
+
 	var typing sync.WaitGroup
 	typing.Go(func() { _, _ = io.Copy(attached.Conn, keys) })
 	_, err = io.Copy(os.Stdout, attached.Reader)

@@ -3,11 +3,14 @@ package docker
 import (
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/inject"
-	"cmp"
 	"context"
 	"path/filepath"
 )
 
+// adoption is a program of this machine in an image.
+type adoption struct{ imageID, program string }
+
+// toolsDir is the folder of the agent and Node, which containers mount.
 func (e *Executor) toolsDir() string { return filepath.Join(e.host.WorkDir, "tools") }
 
 // bundleOf places a program, with the libraries that it needs, in the folder that containers mount.
@@ -23,16 +26,19 @@ func (e *Executor) agentFor(ctx context.Context, in image, log func(string)) ([]
 	if err != nil {
 		return nil, err
 	}
-	if _, said := e.adopted.LoadOrStore(program, nil); !said && !static {
+	if _, said := e.mentionedAgents.LoadOrStore(program, nil); !said && !static {
 		log("This Baton is not a static build, so its libraries go into containers with it. CGO_ENABLED=0 builds one that is.")
 	}
-	b, err := e.bundleOf(ctx, program, "baton")
-	return b.Agent(toolsMount), err
+	bundle, err := e.bundleOf(ctx, program, "baton")
+	if err != nil {
+		return nil, err
+	}
+	return bundle.Agent(toolsMount), nil
 }
 
 // Adopt tries Node, the one program that jobs ask for, with the image's libraries and then with this machine's.
-func (b *box) Adopt(ctx context.Context, program string) ([]string, error) {
-	key := [2]string{b.image.id, program}
+func (b *agentContainer) Adopt(ctx context.Context, program string) ([]string, error) {
+	key := adoption{imageID: b.image.id, program: program}
 	if known, ok := b.owner.adopted.Load(key); ok {
 		words, _ := known.([]string)
 		return words, nil
@@ -45,5 +51,8 @@ func (b *box) Adopt(ctx context.Context, program string) ([]string, error) {
 		b.owner.adopted.Store(key, words)
 		return words, nil
 	}
-	return nil, cmp.Or(context.Cause(ctx), b.gone(ctx), sandbox.ErrNotFound)
+	if err := sandbox.CancelledOr(ctx, b.gone(ctx)); err != nil {
+		return nil, err
+	}
+	return nil, sandbox.ErrNotFound
 }

@@ -12,6 +12,7 @@ import (
 )
 
 func TestSuiteOnKubernetes(t *testing.T) {
+	testenv.Slow(t)
 	namespace := testenv.NewNamespace(t)
 	cluster, err := kube.Connect(kube.Config{
 		Namespace:      namespace.Name,
@@ -24,7 +25,8 @@ func TestSuiteOnKubernetes(t *testing.T) {
 	}
 	sandboxtest.Run(t, func(t *testing.T) sandbox.Sandbox {
 		t.Parallel()
-		box, err := kube.Executor{Cluster: cluster, Dir: t.TempDir()}.Open(t.Context(), sandboxtest.Request(t, namespace.Image, "--user=nobody"))
+		executor := kube.Executor{Cluster: cluster, Dir: t.TempDir()}
+		box, err := executor.Open(t.Context(), sandboxtest.Request(t, namespace.Image, "--user=nobody"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,12 +22,18 @@ import (
 	"time"
 )
 
-// cleanupTime bounds a pod's removal, which goes on whatever became of the job's context.
-const cleanupTime = 2 * time.Minute
+const (
+	// cleanupTime bounds a pod's removal, which goes on whatever became of the job's context.
+	cleanupTime = 2 * time.Minute
+	// killGrace is how long the agent of a killed job has to deliver the last lines.
+	killGrace = 3 * time.Second
+	// briefRequest bounds a request that must not hold up the end of a step or a job.
+	briefRequest = 5 * time.Second
+)
 
 // Executor implements sandbox.Executor for one job at a time.
 type Executor struct {
-	*Cluster
+	Cluster *Cluster
 	// Dir gets a note of the pod, for whoever must act on it if the runner cannot.
 	Dir string
 }
@@ -35,21 +41,30 @@ type Executor struct {
 // Close has nothing to wait for: a sandbox's Close has deleted its pod.
 func (Executor) Close() error { return nil }
 
+// podSandbox is one job's pod.
 type podSandbox struct {
+	// The client is most of a sandbox. A podSandbox decorates its Start and Close, and adds the rest.
+	// It is nil until the agent has answered.
 	*agent.Client
-	cluster   *Cluster
+	cluster *Cluster
+	// dir is the Executor's Dir, and name is the pod's.
 	dir, name string
 	request   sandbox.Request
 	layout    sandbox.Layout
 	pod       watcher
-	// agent is the words that start `baton agent` in the pod.
-	agent, env []string
-	hasAgent   bool
-	digest     string
-	services   []service
+	services  []service
+	// env is added to each command's variables.
+	env []string
+
+	// agent is the words that start `baton agent` in the pod, and hasAgent is true if it need not be sent any more.
+	agent    []string
+	hasAgent bool
+	// digest is that of the agent's token. It is set before the pod is created.
+	digest string
 	// reason and lastEvent say what the pod's start waits for.
 	reason, lastEvent string
-	// refusal is the cluster's, of the first way to the agent. One that comes after it was reached may be of an API server that is starting.
+	// refusal is set if the cluster refuses the first connection to the agent. A refusal after the agent has been reached
+	// is not kept, since it may come from an API server that is starting.
 	refusal atomic.Pointer[result.Fault]
 	reached atomic.Bool
 
@@ -57,9 +72,11 @@ type podSandbox struct {
 	stop     func()
 	working  sync.WaitGroup
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// secrets names the Secrets to delete, and actions counts the Docker actions so far.
 	secrets []string
 	actions int
+	// adopted holds the words that start each program in the pod, or nil for one that cannot run there.
 	adopted map[string][]string
 }
 
@@ -67,24 +84,34 @@ type podSandbox struct {
 func (e Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.Sandbox, error) {
 	s := &podSandbox{
 		cluster: e.Cluster,
+		name:    newPodName(request.Repository),
 		dir:     e.Dir,
 		request: request,
 		adopted: map[string][]string{},
 		layout:  sandbox.ContainerLayout(request.Repository, inject.RunnerArch(runtime.GOARCH)),
 	}
-	s.name = "baton-" + strings.TrimPrefix(dnsLabel(request.Repository)+"-", "-") + strings.ToLower(rand.Text()[:10])
 	s.lifetime, s.stop = context.WithCancel(context.Background())
-	wanted, err := request.Containers(s.layout)
-	if err == nil {
-		err = s.open(ctx, wanted)
-	}
-	if err != nil {
-		return nil, errors.Join(cmp.Or(context.Cause(ctx), err), s.Close())
+	if err := s.open(ctx); err != nil {
+		return nil, errors.Join(sandbox.CancelledOr(ctx, err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *podSandbox) open(ctx context.Context, wanted sandbox.Containers) error {
+// newPodName returns a name such as baton-repo-k3j5h2g7f4.
+func newPodName(repository string) string {
+	const randomLength = 10
+	random := strings.ToLower(rand.Text()[:randomLength])
+	if label := dnsLabel(repository); label != "" {
+		return "baton-" + label + "-" + random
+	}
+	return "baton-" + random
+}
+
+func (s *podSandbox) open(ctx context.Context) error {
+	wanted, err := s.request.Containers(s.layout)
+	if err != nil {
+		return err
+	}
 	d, err := s.cluster.draft(s.name, s.request, wanted)
 	if err != nil {
 		return err
@@ -97,54 +124,51 @@ func (s *podSandbox) open(ctx context.Context, wanted sandbox.Containers) error 
 	if d.mountsWork {
 		d.makeWorkspace(s.layout.Workspace)
 	}
+
 	if err := s.leaveNote(); err != nil {
 		return err
 	}
 	if err := s.start(ctx, d); err != nil {
 		return err
 	}
-	link := agent.Link{
-		Token:  token,
-		Dial:   s.dial,
-		Gone:   s.gone,
-		Paused: func(context.Context) bool { return s.pod.look().away },
-	}
-	if s.Client, err = agent.Connect(ctx, link, s.layout); err != nil {
+	if err := s.connect(ctx, token); err != nil {
 		return err
 	}
-	s.reached.Store(true)
-	if lifetime := s.request.Lifetime; lifetime != nil { // an agent that does not answer must not hold up a kill
-		context.AfterFunc(lifetime, func() { time.AfterFunc(3*time.Second, s.Client.Close) })
-	}
-	if s.layout.Arch, err = s.Arch(ctx); err != nil {
+
+	s.layout.Arch, err = s.Arch(ctx)
+	if err != nil {
 		return err
 	}
 	s.layout.Detached = true
 	if wanted.Job != nil {
 		s.layout.Container = &sandbox.Running{ID: s.name}
 	}
-	return cmp.Or(s.leaveNote(), s.connectServices(ctx, d))
+	// The note now names the agent too.
+	if err := s.leaveNote(); err != nil {
+		return err
+	}
+	return s.connectServices(ctx, d)
 }
 
-func (s *podSandbox) start(ctx context.Context, d *draft) error {
-	starting, done := context.WithTimeout(ctx, s.cluster.PendingTimeout)
-	defer done()
-	err := s.createPod(starting, d)
-	if err == nil {
-		s.request.Log("Pod: " + s.name)
-		err = s.awaitContainers(starting, d)
+// connect waits until the pod's agent answers.
+func (s *podSandbox) connect(ctx context.Context, token string) error {
+	link := agent.Link{
+		Token:  token,
+		Dial:   s.dial,
+		Gone:   s.gone,
+		Paused: func(context.Context) bool { return s.pod.look().away },
 	}
-	if err == nil && !s.hasAgent {
-		err = s.sendAgent(starting)
+	client, err := agent.Connect(ctx, link, s.layout)
+	if err != nil {
+		return err
 	}
-	if err != nil && starting.Err() != nil && s.pod.look().Pod != nil || errors.Is(err, context.DeadlineExceeded) {
-		return &result.Fault{
-			Cause:   result.CauseTimeout,
-			Advice:  "see the pod's template, or raise the runner's --pending-timeout",
-			Message: strings.TrimSuffix(fmt.Sprintf("The job could not start in %v: %s", s.cluster.PendingTimeout, cmp.Or(s.reason, s.lastEvent)), ": "),
-		}
+	s.Client = client
+	s.reached.Store(true)
+	// An agent that does not answer must not hold up a kill.
+	if lifetime := s.request.Lifetime; lifetime != nil {
+		context.AfterFunc(lifetime, func() { time.AfterFunc(killGrace, client.Close) })
 	}
-	return err
+	return nil
 }
 
 // dial reaches the agent through the API server, which works wherever the runner is. The connection breaks when the pod ends.
@@ -158,7 +182,8 @@ func (s *podSandbox) dial(ctx context.Context) (net.Conn, error) {
 		defer hangUp()
 		defer far.Close()
 		err := s.cluster.exec(ctx, s.name, jobContainer, slices.Concat(s.agent, []string{agent.ModeDial, s.digest}), far, far)
-		if fault, named := errors.AsType[*result.Fault](err); named && !s.reached.Load() { // for any other error, the client tries again
+		// After any other error, the client dials again.
+		if fault, named := errors.AsType[*result.Fault](err); named && !s.reached.Load() {
 			s.refusal.Store(fault)
 		}
 	})
@@ -169,6 +194,7 @@ func (s *podSandbox) dial(ctx context.Context) (net.Conn, error) {
 	return near, nil
 }
 
+// gone returns why the agent can never answer again, or nil while it might.
 func (s *podSandbox) gone(context.Context) error {
 	if fault := cmp.Or(s.pod.look().ending(), s.refusal.Load()); fault != nil {
 		return fault
@@ -203,25 +229,30 @@ func (s *podSandbox) Adopt(ctx context.Context, program string) ([]string, error
 	defer s.mu.Unlock()
 	if _, tried := s.adopted[program]; !tried {
 		bundle, err := s.cluster.bundle(ctx, program, "node")
-		if err == nil {
-			err = s.CopyIn(ctx, filepath.Join(s.cluster.ToolsDir, bundle.Folder), path.Join(sandbox.ToolsMount, bundle.Folder))
-		}
 		if err != nil {
+			return nil, err
+		}
+		from := filepath.Join(s.cluster.ToolsDir, bundle.Folder)
+		if err := s.CopyIn(ctx, from, path.Join(sandbox.ToolsMount, bundle.Folder)); err != nil {
 			return nil, err
 		}
 		s.adopted[program] = bundle.Try(ctx, sandbox.ToolsMount, s.Start)
 	}
-	if s.adopted[program] == nil {
-		return nil, cmp.Or(context.Cause(ctx), s.gone(ctx), sandbox.ErrNotFound)
+	if words := s.adopted[program]; words != nil {
+		return words, nil
 	}
-	return s.adopted[program], nil
+	if err := sandbox.CancelledOr(ctx, s.gone(ctx)); err != nil {
+		return nil, err
+	}
+	return nil, sandbox.ErrNotFound
 }
 
 func (*podSandbox) Interact(context.Context, sandbox.Command) error {
 	return errors.New("a pod has no debug shell; use kubectl exec")
 }
 
-// Close waits for the pod's end only if the agent could not end its processes: a retry must not run beside them.
+// Close deletes the pod and its Secrets. It waits for the pod's end only if the agent could not end the job's processes,
+// since the job's next try must not run beside them.
 func (s *podSandbox) Close() error {
 	ctx, done := context.WithTimeout(context.Background(), cleanupTime)
 	defer done()
@@ -229,11 +260,12 @@ func (s *podSandbox) Close() error {
 	if s.Client != nil {
 		s.logImages()
 		s.reportDeadServices()
-		quitting, done := context.WithTimeout(ctx, 5*time.Second)
+		quitting, done := context.WithTimeout(ctx, briefRequest)
 		quit = s.Quit(quitting) == nil
 		done()
 		s.Client.Close()
 	}
+
 	var err error
 	if s.digest != "" {
 		err = s.cluster.delete(ctx, "pods", s.name)
@@ -248,7 +280,9 @@ func (s *podSandbox) Close() error {
 	}
 	s.stop()
 	s.working.Wait()
-	if s.pod.look().Pod == nil && !isAway(err) { // there was none to delete, whatever the cluster has refused
+
+	// If the pod was never made, there was none to delete, whatever the cluster has refused.
+	if s.pod.look().pod == nil && !isAway(err) {
 		err = nil
 	}
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 )
 
+// connectServices waits until each service is healthy, and makes it reachable by its published ports and its names.
 func (s *podSandbox) connectServices(ctx context.Context, d *draft) error {
 	began := time.Now()
 	s.layout.Services = map[string]sandbox.Running{}
@@ -22,7 +23,8 @@ func (s *podSandbox) connectServices(ctx context.Context, d *draft) error {
 		for own, published := range one.ports {
 			if own == published {
 				continue
-			} else if err := s.publish(ctx, published, own); err != nil {
+			}
+			if err := s.publish(ctx, published, own); err != nil {
 				return err
 			}
 		}
@@ -32,11 +34,13 @@ func (s *podSandbox) connectServices(ctx context.Context, d *draft) error {
 	return nil
 }
 
+// awaitHealth waits until a service passes its health check, if it has one. Its time to do so runs from began.
 func (s *podSandbox) awaitHealth(ctx context.Context, one service, began time.Time, location string) error {
 	return s.pod.until(ctx, func(seen sighting) (bool, error) {
 		status := seen.container(one.container)
 		fault := &result.Fault{Cause: result.CauseConfig, Location: location}
-		switch ended := status.State.Terminated; {
+		ended := status.State.Terminated
+		switch {
 		case seen.ending() != nil:
 			return false, seen.ending()
 		case one.patience == 0 || status.Ready:
@@ -56,21 +60,21 @@ func (s *podSandbox) awaitHealth(ctx context.Context, one service, began time.Ti
 	})
 }
 
-// firstWord calls its function when there is any output.
-type firstWord struct {
-	sandbox.Discard
-	heard func()
-}
+// outputSignal is a stream that calls onOutput for each write, and keeps nothing.
+type outputSignal struct{ onOutput func() }
 
-func (f firstWord) Write(p []byte) (int, error) {
-	f.heard()
+func (outputSignal) Close() error { return nil }
+
+func (f outputSignal) Write(p []byte) (int, error) {
+	f.onOutput()
 	return len(p), nil
 }
 
 // publish makes a service's port answer under another number too, as `ports` would on a host.
 func (s *podSandbox) publish(ctx context.Context, published, own string) error {
 	listening := make(chan struct{})
-	process, err := s.chore(ctx, "", firstWord{heard: sync.OnceFunc(func() { close(listening) })}, agent.ModeForward, published, own)
+	stdout := outputSignal{onOutput: sync.OnceFunc(func() { close(listening) })}
+	process, err := s.chore(ctx, "", stdout, agent.ModeForward, published, own)
 	if err != nil {
 		return err
 	}
@@ -82,7 +86,8 @@ func (s *podSandbox) publish(ctx context.Context, published, own string) error {
 	return nil
 }
 
-// nameServices adds the names that Kubernetes refuses, such as those with an underscore. The kubelet rewrites the file for each new container.
+// nameServices adds to /etc/hosts the services' names that Kubernetes refuses, such as those with an underscore.
+// It must be called after each new container, for which the kubelet rewrites the file.
 func (s *podSandbox) nameServices() {
 	var odd []string
 	for _, one := range s.services {
@@ -95,10 +100,19 @@ func (s *podSandbox) nameServices() {
 	if odd == nil {
 		return
 	}
-	hosts, err := fs.ReadFile(s.FS("/etc"), "hosts")
-	if err != nil || s.WriteFiles(map[string][]byte{"/etc/hosts": fmt.Appendf(hosts, "\n127.0.0.1 %s\n", strings.Join(odd, " "))}) != nil {
+	if err := s.addHosts(odd); err != nil {
 		s.request.Notice(fmt.Sprintf("Only root can give a pod a name such as '%s'; reach that service on localhost.", odd[0]))
 	}
+}
+
+// addHosts makes names stand for the pod's loopback.
+func (s *podSandbox) addHosts(names []string) error {
+	hosts, err := fs.ReadFile(s.FS("/etc"), "hosts")
+	if err != nil {
+		return err
+	}
+	hosts = fmt.Appendf(hosts, "\n127.0.0.1 %s\n", strings.Join(names, " "))
+	return s.WriteFiles(map[string][]byte{"/etc/hosts": hosts})
 }
 
 // reportDeadServices names each service that ended badly under the job, whose steps see only a refused connection.
@@ -109,6 +123,7 @@ func (s *podSandbox) reportDeadServices() {
 		if _, started := s.layout.Services[one.name]; !started || ended == nil || ended.ExitCode == 0 || seen.ending() != nil {
 			continue
 		}
-		sandbox.ReportDeadService(s.request, one.name, int(ended.ExitCode), ended.Reason == "OOMKilled", s.cluster.lastLines(s.name, one.container))
+		lastLines := s.cluster.lastLines(s.name, one.container)
+		sandbox.ReportDeadService(s.request, one.name, int(ended.ExitCode), ended.Reason == "OOMKilled", lastLines)
 	}
 }

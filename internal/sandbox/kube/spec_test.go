@@ -18,17 +18,17 @@ func readTemplates(t *testing.T, text string) (Templates, error) {
 }
 
 func TestNothingInATemplateIsDroppedOrChanged(t *testing.T) {
-	for text, want := range map[string]string{
-		"a: {spec: {nodeSelectors: {pool: v6e}}}":                                   `unknown field "nodeSelectors"`,
-		"a:\n  spec: {}\n  spec: {}":                                                `"spec" already defined`,
-		"a: {}\n---\nb: {}":                                                         "a second document",
-		"a: {spec: {nodeSelector: {python: 3.10}}}":                                 "'spec.nodeSelector' cannot be of the type number; put it in quotes",
-		"a: {spec: {containers: [{name: runner, image: x}]}}":                       "the one for steps is called 'job'",
-		"---\na: {spec: &a {hostname: a}}\nb: {spec: {<<: *a, hostname: b}}\n---\n": "<nil>",
-		"# none yet": "<nil>",
+	for _, c := range []struct{ text, want string }{
+		{"a: {spec: {nodeSelectors: {pool: v6e}}}", `unknown field "nodeSelectors"`},
+		{"a:\n  spec: {}\n  spec: {}", `"spec" already defined`},
+		{"a: {}\n---\nb: {}", "a second document"},
+		{"a: {spec: {nodeSelector: {python: 3.10}}}", "'spec.nodeSelector' cannot be of the type number; put it in quotes"},
+		{"a: {spec: {containers: [{name: runner, image: x}]}}", "the one for steps is called 'job'"},
+		{"---\na: {spec: &a {hostname: a}}\nb: {spec: {<<: *a, hostname: b}}\n---\n", "<nil>"},
+		{"# none yet", "<nil>"},
 	} {
-		if _, err := readTemplates(t, text); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s\nwant %s, got %v", text, want, err)
+		if _, err := readTemplates(t, c.text); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s\nwant %s, got %v", c.text, c.want, err)
 		}
 	}
 }
@@ -47,7 +47,7 @@ func expectPod(t *testing.T, template string, wanted sandbox.Containers, parts .
 		t.Fatal(err)
 	}
 	d.secret()
-	text, _ := yaml.Marshal(d.Pod)
+	text, _ := yaml.Marshal(d.pod)
 	for _, want := range parts {
 		if got := string(text) + notices + "\n"; !strings.Contains(got, want) {
 			t.Errorf("want %q in:\n%s", want, got)
@@ -62,8 +62,10 @@ func TestATemplateAndMaxTextsOptionsMakeOnePod(t *testing.T) {
 		Username: "ada",
 		Password: "hunter22",
 	}
-	expectPod(t, "{spec: {nodeSelector: {pool: v6e}, containers: [{name: job, resources: {limits: {google.com/tpu: 8, memory: 8Gi}}}]}}", sandbox.Containers{Job: job},
-		"pool: v6e", `google.com/tpu: "4"`, "memory: 8Gi", "privileged: true", "mountPath: /dev/shm", "imagePullSecrets:\n  - name: pod\n", "notices:\n")
+	const container = "{name: job, resources: {limits: {google.com/tpu: 8, memory: 8Gi}}}"
+	expectPod(t, "{spec: {nodeSelector: {pool: v6e}, containers: ["+container+"]}}", sandbox.Containers{Job: job},
+		"pool: v6e", `google.com/tpu: "4"`, "memory: 8Gi", "privileged: true", "mountPath: /dev/shm",
+		"imagePullSecrets:\n  - name: pod\n", "notices:\n")
 }
 
 func TestOptionsForAWholePod(t *testing.T) {

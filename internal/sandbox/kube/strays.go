@@ -6,9 +6,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -18,9 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// noteFile, in a job's folder, holds a note as JSON.
 const noteFile = "pod.json"
 
-// note lets the runner's watchdog find a job's pod. Agent is empty until that runs.
+// note lets the runner's watchdog find a job's pod. Agent is the words that start the agent there, once that runs.
 type note struct {
 	Namespace, Name string
 	Agent           []string
@@ -31,7 +32,7 @@ func (s *podSandbox) leaveNote() error {
 	if s.Client != nil {
 		n.Agent = s.agent
 	}
-	text, _ := json.Marshal(n) // plain data
+	text, _ := json.Marshal(n) // Plain data always encodes.
 	return filetree.WriteAtomically(filepath.Join(s.dir, noteFile), text)
 }
 
@@ -40,31 +41,37 @@ func (s *podSandbox) removeNote() error { return filetree.Remove(filepath.Join(s
 // Stray is the pod, if there is one, of the job in a folder.
 type Stray string
 
+// act calls do with the note in the folder and a connection to its cluster. Without a note it does nothing.
 func (dir Stray) act(do func(context.Context, *Cluster, note) error) error {
-	var n note
 	text, err := os.ReadFile(filepath.Join(string(dir), noteFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err = errors.Join(err, json.Unmarshal(text, &n)); err != nil {
+	}
+	if err != nil {
 		return err
 	}
+	var n note
+	if err := json.Unmarshal(text, &n); err != nil {
+		return fmt.Errorf("read the note of the pod in %s: %w", dir, err)
+	}
+
 	c, err := Connect(Config{Namespace: n.Namespace})
 	if err != nil {
 		return err
 	}
-	ctx, done := context.WithTimeout(context.Background(), 5*time.Second)
+	ctx, done := context.WithTimeout(context.Background(), briefRequest)
 	defer done()
 	return do(ctx, c, n)
 }
 
-// End deletes it.
+// End deletes the pod and its Secret.
 func (dir Stray) End() error {
 	return dir.act(func(ctx context.Context, c *Cluster, n note) error {
 		return errors.Join(c.delete(ctx, "pods", n.Name), c.delete(ctx, "secrets", n.Name))
 	})
 }
 
-// Suspend stops its steps where they are.
+// Suspend stops the pod's steps where they are.
 func (dir Stray) Suspend() error { return dir.signal("STOP") }
 
 // Resume undoes Suspend.
@@ -79,7 +86,8 @@ func (dir Stray) signal(name string) error {
 	})
 }
 
-// owner has the cluster delete a runner's pods with the runner's own, where the downward API names that.
+// owner returns the runner's own pod as the owner of the jobs' pods, so that the cluster deletes them with it.
+// It returns nil unless the downward API names that pod, in the jobs' namespace.
 func (c *Cluster) owner() []meta.OwnerReference {
 	if uid := os.Getenv("BATON_POD_UID"); uid != "" && os.Getenv("BATON_POD_NAMESPACE") == c.Namespace {
 		return []meta.OwnerReference{{
@@ -92,21 +100,36 @@ func (c *Cluster) owner() []meta.OwnerReference {
 	return nil
 }
 
-// Sweep deletes any runner's pods whose agents have long ended, as they do without a runner. With own, it also deletes all of this runner's name.
+// Sweep deletes the abandoned pods of any runner. With own, it also deletes every pod of a runner with this one's name.
 func (c *Cluster) Sweep(ctx context.Context, own bool) error {
-	const grace = 3 * time.Minute // in which a live runner reads why
 	var pods core.PodList
-	err := do(ctx, c.request(http.MethodGet, "pods", "").VersionedParams(&meta.ListOptions{LabelSelector: runnerLabel}, c.codec), &pods)
-	for i, pod := range pods.Items {
-		seen := sighting{Pod: &pods.Items[i]}
-		ended := seen.container(jobContainer).State.Terminated
-		abandoned := ended != nil && time.Since(ended.FinishedAt.Time) > grace ||
-			seen.queued() == "" && pod.Status.Phase != core.PodRunning && time.Since(pod.CreationTimestamp.Time) > max(c.PendingTimeout, 24*time.Hour)+grace
-		if pod.DeletionTimestamp == nil && (abandoned || own && pod.Labels[runnerLabel] == runnerMark(c.Runner)) {
+	if err := c.list(ctx, "pods", &meta.ListOptions{LabelSelector: runnerLabel}, &pods); err != nil {
+		return err
+	}
+	var failures []error
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		isOwn := pod.Labels[runnerLabel] == runnerMark(c.Runner)
+		if pod.DeletionTimestamp == nil && (c.isAbandoned(pod) || own && isOwn) {
 			deleting, done := context.WithTimeout(ctx, requestTimeout)
-			err = errors.Join(err, c.delete(deleting, "pods", pod.Name))
+			failures = append(failures, c.delete(deleting, "pods", pod.Name))
 			done()
 		}
 	}
-	return err
+	return errors.Join(failures...)
+}
+
+// isAbandoned reports whether a pod's agent has long ended, as it does without a runner, or has never started.
+func (c *Cluster) isAbandoned(pod *core.Pod) bool {
+	// A live runner reads within this time why its pod has ended.
+	const grace = 3 * time.Minute
+	// Another runner may let its pods be pending for longer than this one does.
+	const longestPending = 24 * time.Hour
+
+	seen := sighting{pod: pod}
+	if ended := seen.container(jobContainer).State.Terminated; ended != nil && time.Since(ended.FinishedAt.Time) > grace {
+		return true
+	}
+	stuck := seen.queued() == "" && pod.Status.Phase != core.PodRunning
+	return stuck && time.Since(pod.CreationTimestamp.Time) > max(c.PendingTimeout, longestPending)+grace
 }

@@ -23,31 +23,51 @@ const (
 )
 
 // translated lists the options that a pod can express, or that say what it does anyway.
-const translated = "env entrypoint workdir user group-add cap-add cap-drop privileged read-only runtime platform hostname ipc memory memory-reservation shm-size cpus gpus tpu " +
-	"network-alias add-host publish volume tmpfs mount health-cmd no-healthcheck health-interval health-timeout health-start-period health-retries init label rm tty interactive detach"
+var translated = []string{
+	"env", "entrypoint", "workdir", "user", "group-add", "cap-add", "cap-drop", "privileged", "read-only",
+	"runtime", "platform", "hostname", "ipc", "memory", "memory-reservation", "shm-size", "cpus", "gpus", "tpu",
+	"network-alias", "add-host", "publish", "volume", "tmpfs", "mount",
+	"health-cmd", "no-healthcheck", "health-interval", "health-timeout", "health-start-period", "health-retries",
+	"init", "label", "rm", "tty", "interactive", "detach",
+}
 
 // translate gives a container, and its pod, what the options ask for.
 func (d *draft) translate(c *core.Container, read dockeropts.Options, location string) error {
 	for _, name := range read.Given {
-		if !slices.Contains(strings.Fields(translated), name) {
+		if !slices.Contains(translated, name) {
 			d.notice(fmt.Sprintf("A pod has nothing like the container option --%s, so it was left out.", name))
 		}
 	}
 	if err := d.translateUser(c, read); err != nil {
-		return mistake(location, "a pod knows users and groups only by their numbers", "The container's options cannot be honoured: %v", err)
+		const advice = "a pod knows users and groups only by their numbers"
+		return mistake(location, advice, "The container's options cannot be honoured: %v", err)
 	}
+	translateRights(c.SecurityContext, read)
+	translateResources(c, read)
+	d.translatePod(c, read)
+	d.translateStorage(c, read)
+	return nil
+}
+
+func translateResources(c *core.Container, read dockeropts.Options) {
 	host := read.Host
-	spec := &d.Spec
-	limit(c, sandbox.Resources{Memory: host.Memory, CPUs: float64(host.NanoCPUs) / 1e9})
+	limit(c, sandbox.Resources{Memory: host.Memory, CPUs: float64(host.NanoCPUs) / dockeropts.NanoCPUsPerCPU})
 	if host.MemoryReservation > 0 {
 		set(&c.Resources.Requests, core.ResourceMemory, *resource.NewQuantity(host.MemoryReservation, resource.BinarySI))
 	}
+	// "All" GPUs are those that the template gives, or else one.
 	if _, given := c.Resources.Limits[gpus]; read.GPUs > 0 || read.GPUs == dockeropts.AllGPUs && !given {
 		limit(c, sandbox.Resources{GPUCount: new(max(read.GPUs, 1))})
 	}
 	if read.TPUs > 0 {
 		limit(c, sandbox.Resources{TPUCount: &read.TPUs})
 	}
+}
+
+// translatePod applies those of a container's options that Kubernetes has only for a whole pod.
+func (d *draft) translatePod(c *core.Container, read dockeropts.Options) {
+	host := read.Host
+	spec := &d.pod.Spec
 	if name, _, _ := strings.Cut(read.Config.Hostname, "."); name != "" && c.Name == jobContainer {
 		spec.Hostname = name
 	}
@@ -68,58 +88,80 @@ func (d *draft) translate(c *core.Container, read dockeropts.Options, location s
 			Hostnames: []string{name},
 		})
 	}
-	d.translateStorage(c, read)
+}
+
+// translateUser gives a container a security context, with the user and the groups that the options name.
+func (d *draft) translateUser(c *core.Container, read dockeropts.Options) error {
+	c.SecurityContext = cmp.Or(c.SecurityContext, &core.SecurityContext{})
+	user, group, _ := strings.Cut(read.Config.User, ":")
+	if user != "" {
+		id, err := numericID(user)
+		if err != nil {
+			return err
+		}
+		c.SecurityContext.RunAsUser = &id
+	}
+	if group != "" {
+		id, err := numericID(group)
+		if err != nil {
+			return err
+		}
+		c.SecurityContext.RunAsGroup = &id
+	}
+	for _, name := range read.Host.GroupAdd {
+		id, err := numericID(name)
+		if err != nil {
+			return err
+		}
+		d.pod.Spec.SecurityContext = cmp.Or(d.pod.Spec.SecurityContext, &core.PodSecurityContext{})
+		d.pod.Spec.SecurityContext.SupplementalGroups = append(d.pod.Spec.SecurityContext.SupplementalGroups, id)
+	}
 	return nil
 }
 
-func (d *draft) translateUser(c *core.Container, read dockeropts.Options) (err error) {
-	security := cmp.Or(c.SecurityContext, &core.SecurityContext{})
-	number := func(name string) *int64 {
-		id, parseErr := strconv.ParseInt(cmp.Or(map[string]string{
-			"root":    "0",
-			"nobody":  "65534",
-			"nogroup": "65534",
-		}[name], name), 10, 32)
-		if parseErr != nil {
-			err = fmt.Errorf("'%s' is no number", name)
-		}
-		return &id
+// numericID returns the number of a user or a group. Of names, it knows only those that mean the same in every image.
+func numericID(name string) (int64, error) {
+	const nobody = 65534
+	switch name {
+	case "root":
+		return 0, nil
+	case "nobody", "nogroup":
+		return nobody, nil
 	}
-	user, group, _ := strings.Cut(read.Config.User, ":")
-	if user != "" {
-		security.RunAsUser = number(user)
+	id, err := strconv.ParseInt(name, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("'%s' is no number", name)
 	}
-	if group != "" {
-		security.RunAsGroup = number(group)
-	}
-	for _, name := range read.Host.GroupAdd {
-		d.Spec.SecurityContext = cmp.Or(d.Spec.SecurityContext, &core.PodSecurityContext{})
-		d.Spec.SecurityContext.SupplementalGroups = append(d.Spec.SecurityContext.SupplementalGroups, *number(name))
-	}
+	return id, nil
+}
+
+func translateRights(security *core.SecurityContext, read dockeropts.Options) {
 	if read.Host.Privileged {
 		security.Privileged = new(true)
 	}
 	if read.Host.ReadonlyRootfs {
 		security.ReadOnlyRootFilesystem = new(true)
 	}
-	capabilities := cmp.Or(security.Capabilities, &core.Capabilities{})
-	for list, names := range map[*[]core.Capability][]string{
-		&capabilities.Add:  read.Host.CapAdd,
-		&capabilities.Drop: read.Host.CapDrop,
-	} {
-		for _, name := range names {
-			security.Capabilities = capabilities
-			*list = append(*list, core.Capability(strings.TrimPrefix(strings.ToUpper(name), "CAP_")))
-		}
+	if len(read.Host.CapAdd) == 0 && len(read.Host.CapDrop) == 0 {
+		return
 	}
-	c.SecurityContext = security
-	return err
+	security.Capabilities = cmp.Or(security.Capabilities, &core.Capabilities{})
+	security.Capabilities.Add = appendCapabilities(security.Capabilities.Add, read.Host.CapAdd)
+	security.Capabilities.Drop = appendCapabilities(security.Capabilities.Drop, read.Host.CapDrop)
+}
+
+func appendCapabilities(list []core.Capability, names []string) []core.Capability {
+	for _, name := range names {
+		list = append(list, core.Capability(strings.TrimPrefix(strings.ToUpper(name), "CAP_")))
+	}
+	return list
 }
 
 func (d *draft) translateStorage(c *core.Container, read dockeropts.Options) {
 	inMemory := func() *core.EmptyDirVolumeSource { return &core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory} }
 	// Jobs ask for the host's IPC to get past the 64 MB of /dev/shm.
-	if shm := inMemory(); read.Host.ShmSize > 0 || read.Host.IpcMode.IsHost() {
+	if read.Host.ShmSize > 0 || read.Host.IpcMode.IsHost() {
+		shm := inMemory()
 		if read.Host.ShmSize > 0 {
 			shm.SizeLimit = resource.NewQuantity(read.Host.ShmSize, resource.BinarySI)
 		}
@@ -129,68 +171,34 @@ func (d *draft) translateStorage(c *core.Container, read dockeropts.Options) {
 		d.mount(c, "", target, false, inMemory())
 	}
 	for _, bind := range read.Host.Binds {
+		// A bind is SOURCE:TARGET[:OPTIONS].
 		parts := append(strings.Split(bind, ":"), "")
 		d.mount(c, parts[0], parts[1], slices.Contains(strings.Split(parts[2], ","), "ro"), nil)
 	}
 	for _, m := range read.Host.Mounts {
-		d.mount(c, m.Source, m.Target, m.ReadOnly, map[mount.Type]*core.EmptyDirVolumeSource{mount.TypeTmpfs: inMemory()}[m.Type])
-	}
-}
-
-func set(list *core.ResourceList, name core.ResourceName, amount resource.Quantity) {
-	if *list == nil {
-		*list = core.ResourceList{}
-	}
-	(*list)[name] = amount
-}
-
-// limit sets the numbers of devices. For memory and CPUs, the lower of two limits holds.
-func limit(c *core.Container, wanted sandbox.Resources) {
-	for name, amount := range map[core.ResourceName]*resource.Quantity{
-		core.ResourceMemory: resource.NewQuantity(wanted.Memory, resource.BinarySI),
-		core.ResourceCPU:    resource.NewMilliQuantity(int64(wanted.CPUs*1000), resource.DecimalSI),
-	} {
-		if known, limited := c.Resources.Limits[name]; amount.Sign() > 0 && (!limited || amount.Cmp(known) < 0) {
-			set(&c.Resources.Limits, name, *amount)
-			if amount.Cmp(c.Resources.Requests[name]) < 0 {
-				delete(c.Resources.Requests, name)
-			}
+		var empty *core.EmptyDirVolumeSource
+		if m.Type == mount.TypeTmpfs {
+			empty = inMemory()
 		}
-	}
-	for name, count := range map[core.ResourceName]*int{gpus: wanted.GPUCount, tpus: wanted.TPUCount} {
-		if count == nil {
-			continue
-		}
-		delete(c.Resources.Requests, name) // which must equal the limit, and so may be left out
-		delete(c.Resources.Limits, name)
-		if *count > 0 {
-			set(&c.Resources.Limits, name, *resource.NewQuantity(int64(*count), resource.DecimalSI))
-		}
+		d.mount(c, m.Source, m.Target, m.ReadOnly, empty)
 	}
 }
 
-// takeDevices has a service's accelerators come out of the job's, since a node has one set for the two.
-func takeDevices(service, job *core.Container) {
-	left := func(name core.ResourceName) *int {
-		taken := service.Resources.Limits[name]
-		held := job.Resources.Limits[name]
-		return new(int(held.Value() - taken.Value()))
-	}
-	limit(job, sandbox.Resources{GPUCount: left(gpus), TPUCount: left(tpus)})
-}
-
-// probe makes a health check of the options, and returns how long Docker would let it fail.
+// probe gives a container the health check in its options, and returns how long Docker would let that fail.
+// It returns 0 if there is none.
 func probe(c *core.Container, read dockeropts.Options) time.Duration {
 	health := read.Config.Healthcheck
 	if len(health.Test) < 2 {
 		return 0
 	}
+	// These are Docker's defaults: the first for both the interval and the timeout.
 	const usual = 30 * time.Second
+	const usualRetries = 3
 	timeout := cmp.Or(health.Timeout, usual)
 	c.ReadinessProbe = &core.Probe{
 		ProbeHandler:   core.ProbeHandler{Exec: &core.ExecAction{Command: literal([]string{"/bin/sh", "-c", health.Test[1]})}},
 		PeriodSeconds:  1,
 		TimeoutSeconds: int32(max(timeout/time.Second, 1)),
 	}
-	return health.StartPeriod + time.Duration(cmp.Or(health.Retries, 3))*cmp.Or(health.Interval, usual) + timeout
+	return health.StartPeriod + time.Duration(cmp.Or(health.Retries, usualRetries))*cmp.Or(health.Interval, usual) + timeout
 }

@@ -5,7 +5,6 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/agent"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,9 +26,10 @@ import (
 // killGrace is how long the agent of a killed job has to deliver the last lines.
 const killGrace = 3 * time.Second
 
-// box is a container whose main process is the agent. No variable of a step is in its
-// configuration, so `docker inspect` shows no secret.
-type box struct {
+// agentContainer is a container whose main process is the agent: a job's container, or a Docker action's.
+// No variable of a step is in its configuration, so `docker inspect` shows no secret.
+type agentContainer struct {
+	// The client is most of a place. An agentContainer decorates its Start, and adds the rest.
 	*agent.Client
 	owner  *Executor
 	engine *client.Client
@@ -37,39 +37,78 @@ type box struct {
 	image  image
 	// agent is the words that start `baton agent` inside.
 	agent []string
-	env   []string
+	// env is added to each command's variables.
+	env []string
 	// survivedKill is set once a process was killed for memory, after which the engine's own flag says nothing.
 	survivedKill atomic.Bool
 }
 
-func (s *dockerSandbox) startBox(ctx context.Context, c *blueprint, layout sandbox.Layout) (*box, error) {
+// startWithAgent starts the container of a blueprint with the agent as its main process, and connects to that.
+func (s *dockerSandbox) startWithAgent(ctx context.Context, c *blueprint, layout sandbox.Layout) (*agentContainer, error) {
 	e := s.owner
-	resources := s.request.Resources
-	engine, engineErr := e.engine()
-	words, err := e.agentFor(ctx, c.image, s.request.Log)
-	if err = cmp.Or(engineErr, err); err != nil {
+	engine, err := e.engine()
+	if err != nil {
 		return nil, err
 	}
-	b := &box{
+	words, err := e.agentFor(ctx, c.image, s.request.Log)
+	if err != nil {
+		return nil, err
+	}
+	tpuEnv := sandbox.Resources{TPUs: s.request.Resources.TPUs}.DeviceEnv()
+	b := &agentContainer{
 		owner:  e,
 		engine: engine,
 		image:  c.image,
 		agent:  words,
-		env:    slices.Concat([]string{"HOME=" + homeMount}, e.Env, c.Config.Env),
+		env:    slices.Concat([]string{"HOME=" + homeMount}, e.Env, c.options.Config.Env, tpuEnv),
 	}
-	b.env = append(b.env, sandbox.Resources{TPUs: resources.TPUs}.DeviceEnv()...)
-	// The container's runtime reads some variables, such as NVIDIA's.
-	c.Config.Env = slices.DeleteFunc(c.Config.Env, func(entry string) bool { return !strings.HasPrefix(entry, "NVIDIA_") })
-	if resources.CPUs > 0 { // the engine refuses a limit above what it has, which is no limit
+
+	// Only NVIDIA's variables stay in the configuration, since the container's runtime reads them.
+	isForSteps := func(entry string) bool { return !strings.HasPrefix(entry, "NVIDIA_") }
+	c.options.Config.Env = slices.DeleteFunc(c.options.Config.Env, isForSteps)
+	c.limit(withinEngine(ctx, engine, s.request.Resources))
+	e.addMounts(c)
+	token := rand.Text()
+	digest := agent.Digest(token)
+	c.options.Config.Entrypoint = words
+	c.options.Config.Cmd = []string{agent.ModeServe, digest}
+	// The image's health check is for the image's own command.
+	c.options.Config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}}
+	b.id, err = s.run(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+
+	dial := func(ctx context.Context) (net.Conn, error) { return b.dial(ctx, digest) }
+	b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone, Paused: b.paused}, layout)
+	if err != nil {
+		return nil, err
+	}
+	// An agent that does not answer must not hold up a kill.
+	if lifetime := s.request.Lifetime; lifetime != nil {
+		context.AfterFunc(lifetime, func() { time.AfterFunc(killGrace, b.Close) })
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.connected = append(s.connected, b)
+	return b, nil
+}
+
+// withinEngine lowers a CPU limit to what the engine has. The engine would refuse a higher one, though it limits nothing.
+func withinEngine(ctx context.Context, engine *client.Client, resources sandbox.Resources) sandbox.Resources {
+	if resources.CPUs > 0 {
 		if system, err := engine.Info(ctx, client.InfoOptions{}); err == nil {
 			resources.CPUs = min(resources.CPUs, float64(system.Info.NCPU))
 		}
 	}
-	c.limit(resources)
+	return resources
+}
+
+// addMounts gives a container the agent, the engine's socket if jobs may have it, and the folders that checkouts refer to.
+func (e *Executor) addMounts(c *blueprint) {
 	c.mount(e.toolsDir(), toolsMount, true)
-	if e.Socket != "" && !slices.ContainsFunc(c.Host.Binds, func(bind string) bool {
-		return strings.Contains(bind, ":"+socketMount)
-	}) {
+	mountsSocket := func(bind string) bool { return strings.Contains(bind, ":"+socketMount) }
+	if e.Socket != "" && !slices.ContainsFunc(c.options.Host.Binds, mountsSocket) {
 		c.mount(e.Socket, socketMount, false)
 	}
 	if e.Borrowed != nil {
@@ -77,29 +116,12 @@ func (s *dockerSandbox) startBox(ctx context.Context, c *blueprint, layout sandb
 			c.mount(dir, dir, true)
 		}
 	}
-	token := rand.Text()
-	digest := agent.Digest(token)
-	c.Config.Entrypoint = words
-	c.Config.Cmd = []string{agent.ModeServe, digest}
-	c.Config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // the image's is for its own command
-	if b.id, err = s.run(ctx, c); err != nil {
-		return nil, err
-	}
-	dial := func(ctx context.Context) (net.Conn, error) { return b.dial(ctx, digest) }
-	b.Client, err = agent.Connect(ctx, agent.Link{Token: token, Dial: dial, Gone: b.gone, Paused: b.paused}, layout)
-	if err != nil {
-		return nil, err
-	}
-	if lifetime := s.request.Lifetime; lifetime != nil { // an agent that does not answer must not hold up a kill
-		context.AfterFunc(lifetime, func() { time.AfterFunc(killGrace, b.Close) })
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.boxes = append(s.boxes, b)
-	return b, nil
 }
 
-func (b *box) exec(ctx context.Context, options client.ExecCreateOptions, args ...string) (client.HijackedResponse, string, error) {
+// exec runs a mode of the agent in the container. It returns the attached streams, and the id of the exec.
+func (b *agentContainer) exec(
+	ctx context.Context, options client.ExecCreateOptions, args ...string,
+) (client.HijackedResponse, string, error) {
 	options.Cmd = slices.Concat(b.agent, args)
 	options.AttachStdout = true
 	options.AttachStderr = true
@@ -112,23 +134,27 @@ func (b *box) exec(ctx context.Context, options client.ExecCreateOptions, args .
 		TTY:         options.TTY,
 		ConsoleSize: options.ConsoleSize,
 	})
-	return attached.HijackedResponse, created.ID, err
+	if err != nil {
+		return client.HijackedResponse{}, "", err
+	}
+	return attached.HijackedResponse, created.ID, nil
 }
 
 // dial reaches the agent through the engine, which works wherever the engine's API does: no port, and no shared socket.
-func (b *box) dial(ctx context.Context, digest string) (net.Conn, error) {
+func (b *agentContainer) dial(ctx context.Context, digest string) (net.Conn, error) {
 	attached, _, err := b.exec(ctx, client.ExecCreateOptions{AttachStdin: true}, agent.ModeDial, digest)
 	if err != nil {
 		return nil, err
 	}
 	reader, writer := io.Pipe()
-	go func() { // it ends when the connection is closed
+	go func() { // The goroutine ends when the connection is closed.
 		_, err := stdcopy.StdCopy(writer, io.Discard, attached.Reader)
 		_ = writer.CloseWithError(err)
 	}()
-	return execConn{attached.Conn, reader}, nil
+	return execConn{Conn: attached.Conn, stdout: reader}, nil
 }
 
+// execConn is the connection of an exec, from which only the exec's standard output is read.
 type execConn struct {
 	net.Conn
 	stdout *io.PipeReader
@@ -139,15 +165,15 @@ func (c execConn) Close() error {
 	return errors.Join(c.Conn.Close(), c.stdout.Close())
 }
 
-// gone asks the engine why the agent does not answer.
-func (b *box) gone(ctx context.Context) error {
+// gone asks the engine why the agent does not answer. It returns nil if the agent may still do so.
+func (b *agentContainer) gone(ctx context.Context) error {
 	found, err := b.owner.inspect(ctx, b.id)
 	fault := &result.Fault{Cause: result.CauseExecutor, SandboxLost: true}
 	switch {
 	case cerrdefs.IsNotFound(err):
 		fault.Message = "The container was removed while the job ran"
 	case err != nil || found.State.Running:
-		return nil //nolint:nilerr // an engine that is away may come back
+		return nil //nolint:nilerr // An engine that is away may come back.
 	case found.State.OOMKilled && (!b.survivedKill.Load() || b.endedByMemory(ctx, found.State.FinishedAt)):
 		fault.Cause = result.CauseOutOfMemory
 		fault.Message = "The kernel killed the whole container for memory"
@@ -162,14 +188,16 @@ func (b *box) gone(ctx context.Context) error {
 }
 
 // endedByMemory reports whether the engine saw a memory kill, and no kill of its own, in the container's last second.
-func (b *box) endedByMemory(ctx context.Context, finished string) (killed bool) {
+func (b *agentContainer) endedByMemory(ctx context.Context, finished string) bool {
 	end, _ := time.Parse(time.RFC3339Nano, finished)
 	seen := b.engine.Events(ctx, client.EventsListOptions{
 		Since:   end.Add(-time.Second).Format(time.RFC3339Nano),
 		Until:   time.Now().Format(time.RFC3339Nano),
 		Filters: client.Filters{}.Add("container", b.id).Add("event", "oom", "kill"),
 	})
-	for signalled := false; ; {
+	killed := false
+	signalled := false
+	for {
 		select {
 		case event := <-seen.Messages:
 			killed = killed || event.Action == "oom"
@@ -181,26 +209,31 @@ func (b *box) endedByMemory(ctx context.Context, finished string) (killed bool) 
 }
 
 // shareToolCache lets a user other than root fill the volume, which root owns when it is new.
-func (b *box) shareToolCache(ctx context.Context) error {
-	if info, err := fs.Stat(b.FS(toolCacheMount), "."); err != nil || b.UID == 0 || info.Mode().Perm() == 0o777 {
+func (b *agentContainer) shareToolCache(ctx context.Context) error {
+	info, err := fs.Stat(b.FS(toolCacheMount), ".")
+	if err != nil {
 		return err
 	}
-	attached, _, err := b.exec(ctx, client.ExecCreateOptions{User: "0"}, agent.ModeShare, toolCacheMount)
-	if err == nil {
-		defer attached.Close()
-		_, err = io.Copy(io.Discard, attached.Reader)
+	if b.UID == 0 || info.Mode().Perm() == 0o777 {
+		return nil
 	}
+	attached, _, err := b.exec(ctx, client.ExecCreateOptions{User: "0"}, agent.ModeShare, toolCacheMount)
+	if err != nil {
+		return err
+	}
+	defer attached.Close()
+	_, err = io.Copy(io.Discard, attached.Reader)
 	return err
 }
 
-func (b *box) Start(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
+func (b *agentContainer) Start(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
 	command.Env = slices.Concat(b.env, command.Env)
 	process, err := b.Client.Start(ctx, command)
 	if err != nil {
 		return nil, err
 	}
-	watched := watchedProcess{process, make(chan sandbox.Exit, 1)}
-	go func() { // the process exits when the client closes, at the latest
+	watched := watchedProcess{Process: process, exited: make(chan sandbox.Exit, 1)}
+	go func() { // The process exits when the client closes, at the latest.
 		exit := <-process.Exited()
 		if exit.MemoryKills > 0 {
 			b.survivedKill.Store(true)
@@ -218,7 +251,7 @@ type watchedProcess struct {
 
 func (p watchedProcess) Exited() <-chan sandbox.Exit { return p.exited }
 
-func (b *box) paused(ctx context.Context) bool {
+func (b *agentContainer) paused(ctx context.Context) bool {
 	found, err := b.owner.inspect(ctx, b.id)
 	return err == nil && found.State.Paused
 }
