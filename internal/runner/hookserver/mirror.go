@@ -3,7 +3,6 @@ package hookserver
 import (
 	"baton/internal/base/filetree"
 	"baton/internal/sandbox"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,15 +14,22 @@ import (
 	"sync"
 )
 
-// mirror keeps a pod and GitHub's runner in step where they share no folder. A nil mirror is for where they do.
+// mirror keeps the files of a pod and of GitHub's runner in step, where the two share no folder.
+// A nil mirror does nothing, and is for a sandbox that has the runner's own folders.
 type mirror struct {
 	sandbox sandbox.Sandbox
 	// mounts maps the pod's folders to the runner's.
 	mounts map[string]string
 
 	mu sync.Mutex
-	// known holds the size and time of each of the runner's files as the pod has it.
-	known map[string]string
+	// sent holds the stamp that each of the runner's files had when the pod last had the same content, by its path in the pod.
+	sent map[string]string
+	// fetched holds the stamp that each of the pod's files had when it was last fetched, by its path under the work folder.
+	fetched map[string]string
+}
+
+func newMirror(box sandbox.Sandbox, mounts map[string]string) *mirror {
+	return &mirror{sandbox: box, mounts: mounts, sent: map[string]string{}, fetched: map[string]string{}}
 }
 
 // locate returns where the sandbox has a folder of the runner's, if it does.
@@ -39,23 +45,22 @@ func (m *mirror) locate(source string) (string, bool) {
 	return "", false
 }
 
+// stamp returns a text that changes with a file's size or time.
 func stamp(info fs.FileInfo) string { return fmt.Sprint(info.Size(), info.ModTime().UnixNano()) }
 
-// send brings the pod what the runner has written since the last step and, if that is the step's program, one of its Nodes.
-func (m *mirror) send(ctx context.Context, program string) (err error) {
+// send brings the pod what the runner has written since the last step.
+// If the step's program is one of the runner's Nodes, it brings that too.
+func (m *mirror) send(ctx context.Context, program string) error {
 	if m == nil {
 		return nil
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.known == nil {
-		m.known = map[string]string{}
-	}
 	work := m.mounts[sandbox.WorkMount]
 	folders := map[string]string{sandbox.EventMount: m.mounts[sandbox.EventMount]}
-	own, _ := fs.Glob(os.DirFS(work), "_*") // the pattern is valid
+	own, _ := fs.Glob(os.DirFS(work), "_*") // The pattern is valid.
 	for _, name := range own {
-		if name != "_tool" { // which can hold gigabytes, built for another system
+		if name != "_tool" { // The tool cache can hold gigabytes, built for another system.
 			folders[path.Join(sandbox.WorkMount, name)] = filepath.Join(work, name)
 		}
 	}
@@ -63,33 +68,74 @@ func (m *mirror) send(ctx context.Context, program string) (err error) {
 		folders[path.Dir(program)] = filepath.Join(m.mounts[sandbox.ExternalsMount], path.Dir(rest))
 	}
 	for target, source := range folders {
-		err = cmp.Or(err, m.sendChanges(ctx, source, target))
+		if err := m.sendChanges(ctx, source, target); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
+// sendChanges copies the files under source that have changed to target in the pod, by way of a staging folder.
 func (m *mirror) sendChanges(ctx context.Context, source, target string) error {
-	staging := ""
+	changed, err := m.findChanges(source, target)
+	if err != nil {
+		// The runner need not have the folder, or have named one at all.
+		if len(changed) == 0 && (errors.Is(err, fs.ErrNotExist) || !filepath.IsAbs(source)) {
+			return nil
+		}
+		return err
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+
+	staging, err := os.MkdirTemp("", "baton-hook-")
+	if err != nil {
+		return err
+	}
+	if err := copyFiles(source, staging, changed); err != nil {
+		return errors.Join(err, filetree.Remove(staging))
+	}
+	if err := m.sandbox.CopyIn(ctx, staging, target); err != nil {
+		return errors.Join(err, filetree.Remove(staging))
+	}
+	for name, current := range changed {
+		m.sent[path.Join(target, name)] = current
+	}
+	return filetree.Remove(staging)
+}
+
+// findChanges returns the stamps, by relative path, of the files under source that the pod does not have under target.
+// With an error, it returns those that it had found by then.
+func (m *mirror) findChanges(source, target string) (map[string]string, error) {
+	changed := map[string]string{}
 	err := fs.WalkDir(os.DirFS(source), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		info, err := entry.Info()
-		if err != nil || m.known[path.Join(target, name)] == stamp(info) {
+		if err != nil {
 			return err
 		}
-		m.known[path.Join(target, name)] = stamp(info)
-		if staging == "" {
-			if staging, err = os.MkdirTemp("", "baton-hook-"); err != nil {
-				return err
-			}
+		if current := stamp(info); m.sent[path.Join(target, name)] != current {
+			changed[name] = current
 		}
-		return cmp.Or(os.MkdirAll(filepath.Dir(filepath.Join(staging, name)), 0o777), filetree.CopyFile(filepath.Join(source, name), filepath.Join(staging, name)))
+		return nil
 	})
-	if staging == "" {
-		return map[bool]error{false: err}[errors.Is(err, fs.ErrNotExist) || !filepath.IsAbs(source)]
+	return changed, err
+}
+
+// copyFiles copies the files whose relative paths are the keys of names.
+func copyFiles(from, to string, names map[string]string) error {
+	for name := range names {
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(to, name)), 0o777); err != nil {
+			return err
+		}
+		if err := filetree.CopyFile(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
+			return err
+		}
 	}
-	return errors.Join(cmp.Or(err, m.sandbox.CopyIn(ctx, staging, target)), filetree.Remove(staging))
+	return nil
 }
 
 // fetch brings the runner what it reads after a step: the command files, and the actions under .github.
@@ -105,34 +151,48 @@ func (m *mirror) fetch() error {
 	}
 	defer root.Close()
 	files := m.sandbox.FS(sandbox.WorkMount)
-	for _, dir := range []string{"_temp/_runner_file_commands", strings.TrimPrefix(m.sandbox.Layout().Workspace, sandbox.WorkMount+"/") + "/.github"} {
-		failure := fs.WalkDir(files, dir, func(name string, entry fs.DirEntry, err error) error {
+	workspace := strings.TrimPrefix(m.sandbox.Layout().Workspace, sandbox.WorkMount+"/")
+
+	var firstFailure error
+	for _, dir := range []string{"_temp/_runner_file_commands", workspace + "/.github"} {
+		err := fs.WalkDir(files, dir, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.Type().IsRegular() {
 				return err
 			}
 			return m.fetchFile(files, root, name, entry)
 		})
-		if !errors.Is(failure, fs.ErrNotExist) {
-			err = cmp.Or(err, failure)
+		if firstFailure == nil && !errors.Is(err, fs.ErrNotExist) {
+			firstFailure = err
 		}
 	}
-	return err
+	return firstFailure
 }
 
+// fetchFile copies a file from the pod's work folder to the runner's, unless it is empty, huge or unchanged.
 func (m *mirror) fetchFile(files fs.FS, root *os.Root, name string, entry fs.DirEntry) error {
 	const maxFetched = 64 << 20
 	info, err := entry.Info()
-	if err != nil || info.Size() == 0 || info.Size() > maxFetched || m.known["fetched "+name] == stamp(info) {
+	if err != nil {
 		return err
 	}
-	m.known["fetched "+name] = stamp(info)
+	if info.Size() == 0 || info.Size() > maxFetched || m.fetched[name] == stamp(info) {
+		return nil
+	}
+	m.fetched[name] = stamp(info)
+
 	data, err := fs.ReadFile(files, name)
-	err = cmp.Or(err, root.MkdirAll(path.Dir(name), 0o777))
-	if err == nil {
-		err = root.WriteFile(name, data, 0o666)
+	if err != nil {
+		return err
 	}
-	if written, statErr := root.Stat(name); statErr == nil { // so that it is not sent back
-		m.known[path.Join(sandbox.WorkMount, name)] = stamp(written)
+	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
 	}
-	return err
+	if err := root.WriteFile(name, data, 0o666); err != nil {
+		return err
+	}
+	// The pod has this content, so it must not be sent back.
+	if written, err := root.Stat(name); err == nil {
+		m.sent[path.Join(sandbox.WorkMount, name)] = stamp(written)
+	}
+	return nil
 }

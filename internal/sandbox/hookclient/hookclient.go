@@ -1,21 +1,18 @@
-// Package hookclient leaves a job's containers to a container hook, which it drives as GitHub's runner would.
-// Each step runs under Baton's agent, which reports what the protocol has no place for: its exit code and its usage.
+// Package hookclient is the executor that leaves a job's containers to a container hook. It drives the hook as GitHub's
+// runner would; package hookserver is the other end of the same protocol. Each step runs under Baton's agent, which
+// reports what the protocol has no place for: the step's exit code and its usage.
 package hookclient
 
 import (
-	"baton/internal/base/shellwords"
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/agent"
 	"baton/internal/sandbox/host"
-	"baton/internal/sandbox/inject"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 )
@@ -25,49 +22,65 @@ const toolsFolder = "_baton"
 
 // Executor implements sandbox.Executor for one job at a time, since a hook knows a job by its runner's name.
 type Executor struct {
-	*host.Executor
-	// Hook is what Command returns.
+	// Executor makes and removes the job's folders, and runs the steps of a job that has no container.
+	Executor *host.Executor
+	// Hook is the words that start the hook, as Command returns them.
 	Hook       []string
 	RunnerName string
-	// Agent and Env are as for Docker.
+	// Agent and Env mean what they do in docker.Config.
 	Agent string
 	Env   []string
 }
 
-// Open calls the hook only if the job has a container or a service.
+// Close returns when the folders of every closed sandbox are gone.
+func (e Executor) Close() error { return e.Executor.Close() }
+
+// Open makes a job's sandbox. It calls the hook only if the job has a container or a service.
 func (e Executor) Open(ctx context.Context, request sandbox.Request) (sandbox.Sandbox, error) {
-	onHost, root, err := e.Prepare(request.Repository)
+	onHost, root, err := e.Executor.Prepare(request.Repository)
+	if err != nil {
+		e.Executor.Discard(root)
+		return nil, sandbox.CancelledOr(ctx, err)
+	}
 	onHost.Event = filepath.Join(onHost.Temp, "_github_workflow")
 	onHost.Home = filepath.Join(onHost.Temp, "_github_home")
+
 	s := &hookSandbox{
+		hook:    e.newCaller(onHost),
 		owner:   e,
 		request: request,
 		root:    root,
 		onHost:  onHost,
 		layout:  onHost,
 		adopted: map[string][]string{},
-		caller: &caller{
-			Argv:    e.Hook,
-			Dir:     e.WorkDir,
-			environ: slices.Concat(os.Environ(), e.Environ), // a hook's settings are among those that steps do not get
-			Env:     []string{"RUNNER_NAME=" + e.RunnerName, "RUNNER_TEMP=" + onHost.Temp, "RUNNER_WORKSPACE=" + filepath.Dir(onHost.Workspace), "GITHUB_WORKSPACE=" + onHost.Workspace},
-		},
 	}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
-	var wanted sandbox.Containers
-	if err == nil {
-		wanted, err = request.Containers(onHost)
-	}
-	if err == nil {
-		err = s.open(ctx, wanted)
-	}
-	if err != nil {
-		return nil, errors.Join(cmp.Or(context.Cause(ctx), err), s.Close())
+	if err := s.open(ctx); err != nil {
+		return nil, errors.Join(sandbox.CancelledOr(ctx, err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *hookSandbox) open(ctx context.Context, wanted sandbox.Containers) (err error) {
+func (e Executor) newCaller(onHost sandbox.Layout) *caller {
+	return &caller{
+		Argv: e.Hook,
+		Dir:  e.Executor.WorkDir,
+		// A hook's settings are among the variables that steps do not get, so it gets the runner's own too.
+		environ: slices.Concat(os.Environ(), e.Executor.Environ),
+		Env: []string{
+			"RUNNER_NAME=" + e.RunnerName,
+			"RUNNER_TEMP=" + onHost.Temp,
+			"RUNNER_WORKSPACE=" + filepath.Dir(onHost.Workspace),
+			"GITHUB_WORKSPACE=" + onHost.Workspace,
+		},
+	}
+}
+
+func (s *hookSandbox) open(ctx context.Context) error {
+	wanted, err := s.request.Containers(s.onHost)
+	if err != nil {
+		return err
+	}
 	if wanted.Job == nil && strings.EqualFold(os.Getenv("ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER"), "true") {
 		return &result.Fault{
 			Cause:   result.CauseConfig,
@@ -75,37 +88,59 @@ func (s *hookSandbox) open(ctx context.Context, wanted sandbox.Containers) (err 
 			Advice:  "give the job a 'container'",
 		}
 	}
-	for _, dir := range []string{s.onHost.Workspace, s.onHost.Actions, s.onHost.Event, s.onHost.Home, filepath.Join(s.onHost.Temp, "_runner_file_commands"), s.externals()} {
-		err = cmp.Or(err, os.MkdirAll(dir, 0o777))
+
+	if err := s.makeFolders(); err != nil {
+		return err
 	}
+	s.local, err = s.owner.Executor.OpenIn(s.root, s.onHost, s.hostRequest(wanted))
 	if err != nil {
 		return err
 	}
-	s.local, err = s.owner.OpenIn(s.root, s.onHost, s.hostRequest(wanted))
-	if err != nil || wanted.Job == nil && len(wanted.Services) == 0 {
-		return err
+	if wanted.Job == nil && len(wanted.Services) == 0 {
+		return nil
 	}
-	var args Args
-	if wanted.Job != nil {
-		if args.Job, err = s.describeJob(ctx, *wanted.Job); err != nil {
+	return s.prepareJob(ctx, wanted)
+}
+
+// makeFolders makes the folders that a hook expects GitHub's runner to have made.
+func (s *hookSandbox) makeFolders() error {
+	commandFiles := filepath.Join(s.onHost.Temp, "_runner_file_commands")
+	dirs := []string{s.onHost.Workspace, s.onHost.Actions, s.onHost.Event, s.onHost.Home, commandFiles, s.externals()}
+	for _, dir := range dirs {
+		if err := os.MkdirAll(dir, 0o777); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// prepareJob has the hook start the job's containers.
+func (s *hookSandbox) prepareJob(ctx context.Context, wanted sandbox.Containers) error {
+	var args Args
+	if wanted.Job != nil {
+		job, err := s.describeJob(ctx, *wanted.Job)
+		if err != nil {
+			return err
+		}
+		args.Job = job
 	}
 	for _, service := range wanted.Services {
 		args.Services = append(args.Services, describe(service))
 	}
+
+	// From here on, the hook must be asked to clean up, even by another process.
 	s.prepared = true
-	if err := s.save(); err != nil {
+	if err := s.hook.save(); err != nil {
 		return err
 	}
-	response, err := s.chat(ctx, PrepareJob, args, s.request.Log)
+	response, err := s.hook.callAndLog(ctx, PrepareJob, args, s.request.Log)
 	if err != nil {
 		return err
 	}
 	return s.enter(ctx, wanted, response)
 }
 
-// hostRequest leaves a container's limits to the hook.
+// hostRequest returns the request for the host's sandbox. The limits of a job that has a container are left to the hook.
 func (s *hookSandbox) hostRequest(wanted sandbox.Containers) sandbox.Request {
 	request := s.request
 	if wanted.Job != nil {
@@ -114,86 +149,11 @@ func (s *hookSandbox) hostRequest(wanted sandbox.Containers) sandbox.Request {
 	return request
 }
 
-func (s *hookSandbox) externals() string { return filepath.Join(s.owner.WorkDir, "externals") }
+// externals returns the folder in which GitHub's runner would keep its Nodes. Hooks mount it, and Baton leaves it empty.
+func (s *hookSandbox) externals() string { return filepath.Join(s.owner.Executor.WorkDir, "externals") }
 
-// describeJob puts the agent in the work folder first, since some hooks copy that only now.
-func (s *hookSandbox) describeJob(ctx context.Context, wanted sandbox.Container) (*Container, error) {
-	program, _, err := inject.FindAgent(s.owner.Agent, runtime.GOARCH)
-	if err != nil {
-		return nil, err
-	}
-	bundle, err := inject.Place(ctx, program, "baton", filepath.Join(s.root, toolsFolder))
-	s.agent = bundle.Agent(sandbox.WorkMount + "/" + toolsFolder)
-	s.layout = sandbox.ContainerLayout(s.request.Repository, host.Arch())
-	// Every hook keeps the temporary folder up to date, and not every one /github.
-	s.layout.Event = s.layout.Temp + "/_github_workflow"
-	s.layout.ToolCache = sandbox.WorkMount + "/_tool"
-	s.layout.Detached = true
-	if limits := s.request.Resources; limits.Memory > 0 {
-		wanted.Options = append(slices.Clip(wanted.Options), fmt.Sprint("--memory=", limits.Memory), fmt.Sprint("--memory-swap=", limits.Memory))
-	}
-	if cpus := s.request.Resources.CPUs; cpus > 0 {
-		wanted.Options = append(slices.Clip(wanted.Options), fmt.Sprint("--cpus=", cpus))
-	}
-	job := describe(wanted)
-	job.EntryPoint = "tail"
-	job.EntryPointArgs = []string{"-f", "/dev/null"}
-	job.WorkingDirectory = s.layout.Workspace
-	job.SystemMounts = []Mount{
-		{s.root, sandbox.WorkMount, false}, {s.externals(), sandbox.ExternalsMount, true}, {s.onHost.Home, sandbox.HomeMount, false}, {s.onHost.Event, sandbox.EventMount, false},
-	}
-	if s.onHost.ToolCache != "" {
-		job.SystemMounts = append(job.SystemMounts, Mount{s.onHost.ToolCache, s.layout.ToolCache, false})
-	}
-	return &job, err
-}
-
-func describe(wanted sandbox.Container) Container {
-	c := Container{
-		ContextName:    wanted.Name,
-		Image:          wanted.Image,
-		EntryPoint:     wanted.Entrypoint,
-		EntryPointArgs: cutAtSpaces(wanted.Command),
-		CreateOptions:  shellwords.Join(wanted.Options),
-		Env:            variables(wanted.Env, wanted.SecretEnv),
-		Ports:          wanted.Ports,
-		SystemMounts:   []Mount{},
-		UserMounts:     []Mount{},
-	}
-	if wanted.Password != "" {
-		server, _, _ := strings.Cut(wanted.Image, "/")
-		c.Registry = (&Registry{wanted.Username, wanted.Password, server})
-		if !strings.ContainsAny(server, ".:") || !strings.Contains(wanted.Image, "/") {
-			c.Registry.Server = "" // Docker Hub
-		}
-	}
-	for _, volume := range wanted.Volumes {
-		if parts := append(strings.Split(volume, ":"), ""); len(parts) == 2 {
-			c.UserMounts = append(c.UserMounts, Mount{Target: volume})
-		} else {
-			c.UserMounts = append(c.UserMounts, Mount{parts[0], parts[1], parts[2] == "ro"})
-		}
-	}
-	return c
-}
-
-func cutAtSpaces(words []string) []string {
-	if len(words) == 0 {
-		return []string{}
-	}
-	return strings.Split(shellwords.Join(words), " ")
-}
-
-func variables(lists ...[]string) map[string]string {
-	byName := map[string]string{}
-	for _, entry := range slices.Concat(lists...) {
-		name, value, _ := strings.Cut(entry, "=")
-		byName[name] = value
-	}
-	return byName
-}
-
-// enter also finds out whether the container has the runner's folder, or a copy.
+// enter records the containers that the hook has started.
+// It also finds out whether the job's container has the runner's work folder itself, or a copy.
 func (s *hookSandbox) enter(ctx context.Context, wanted sandbox.Containers, response Response) error {
 	running := func(c Running) sandbox.Running {
 		ports := map[string]string{}
@@ -210,8 +170,11 @@ func (s *hookSandbox) enter(ctx context.Context, wanted sandbox.Containers, resp
 		return nil
 	}
 	s.layout.Container = new(running(*cmp.Or(response.Context.Container, &Running{})))
-	err := s.chore(ctx, agent.ModeLink, sandbox.WorkMount+"/_probe", "probe")
-	_, unseen := os.Lstat(filepath.Join(s.root, "_probe"))
-	s.copied = unseen != nil
-	return err
+
+	// A link that is made in the container shows here only if the folder is shared.
+	probeErr := s.chore(ctx, agent.ModeLink, sandbox.WorkMount+"/_probe", "probe")
+	if _, err := os.Lstat(filepath.Join(s.root, "_probe")); err != nil {
+		s.copied = true // That holds after a failed probe too, so that Close does not use the container.
+	}
+	return probeErr
 }

@@ -37,9 +37,13 @@ func runSuite(t *testing.T, image string, flags []string, except ...string) {
 	}, except...)
 }
 
-func TestSuite(t *testing.T) { runSuite(t, testenv.Image(t), nil) }
+func TestSuite(t *testing.T) {
+	testenv.Slow(t)
+	runSuite(t, testenv.Image(t), nil)
+}
 
 func TestSuiteOnKubernetes(t *testing.T) {
+	testenv.Slow(t)
 	namespace := testenv.NewNamespace(t)
 	// Without a shared folder, the protocol gives a runner no way to read the workspace.
 	runSuite(t, namespace.Image, []string{"--executor", "kubernetes", "--namespace", namespace.Name}, "files")

@@ -8,25 +8,30 @@ import (
 	"time"
 )
 
-// runWhole is Run, but for one thing: WaitDelay would also drop what a slow writer has not taken yet.
+// runWhole is like cmd.Run, but passes on all of the output. With Run, cmd.WaitDelay would also drop
+// what a slow writer has not taken yet.
 func runWhole(cmd *exec.Cmd, stdout, stderr io.Writer) error {
-	pipe, finish, err := outlet(stdout, cmd.WaitDelay)
+	stdoutPipe, finishStdout, err := outlet(stdout, cmd.WaitDelay)
 	if err != nil {
 		return err
 	}
-	defer finish()
-	cmd.Stdout = pipe
+	defer finishStdout()
+	cmd.Stdout = stdoutPipe
+	cmd.Stderr = stdoutPipe
+
 	if stderr != stdout {
-		if pipe, finish, err = outlet(stderr, cmd.WaitDelay); err != nil {
+		stderrPipe, finishStderr, err := outlet(stderr, cmd.WaitDelay)
+		if err != nil {
 			return err
 		}
-		defer finish()
+		defer finishStderr()
+		cmd.Stderr = stderrPipe
 	}
-	cmd.Stderr = pipe
 	return cmd.Run()
 }
 
-// outlet passes on a pipe. Finish waits no longer than patience for a child that holds it open.
+// outlet returns a pipe whose content is copied to a writer. Finish returns once all that was written has been copied.
+// It waits no longer than patience for a child that holds the pipe open.
 func outlet(to io.Writer, patience time.Duration) (pipe *os.File, finish func(), err error) {
 	from, pipe, err := os.Pipe()
 	if err != nil {
@@ -47,12 +52,15 @@ func outlet(to io.Writer, patience time.Duration) (pipe *os.File, finish func(),
 		const largestPipe = 1 << 20
 		rest := make([]byte, largestPipe)
 		_ = from.SetReadDeadline(time.Now().Add(time.Second))
-		n, _ := from.Read(rest) // which takes all that the pipe holds
+		n, _ := from.Read(rest) // One read takes all that the pipe holds.
 		_, _ = to.Write(rest[:n])
 	}, nil
 }
 
-// lines passes output on by the line, with its end. One over 1 MiB comes in pieces.
+// maxLine is the length past which a line is passed on in pieces.
+const maxLine = 1 << 20
+
+// lines is a writer that calls each for every line, with the line's end.
 type lines struct {
 	each    func(line string)
 	pending []byte
@@ -61,7 +69,7 @@ type lines struct {
 func (l *lines) Write(p []byte) (int, error) {
 	for piece := range bytes.Lines(p) {
 		l.pending = append(l.pending, piece...)
-		if piece[len(piece)-1] == '\n' || len(l.pending) > 1<<20 {
+		if piece[len(piece)-1] == '\n' || len(l.pending) > maxLine {
 			l.flush()
 		}
 	}

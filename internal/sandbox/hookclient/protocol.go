@@ -21,14 +21,14 @@ type Request struct {
 	State        json.RawMessage `json:"state"`
 }
 
-// Args has Job and Services for PrepareJob, and for a step a part of a Container.
+// Args has Job and Services for PrepareJob. For a step it has some fields of a Container, which JSON puts at its top level.
 type Args struct {
 	*Container
 	Job      *Container  `json:"container,omitempty"`
 	Services []Container `json:"services,omitempty"`
 }
 
-// Container is the job's, a service or a step.
+// Container describes the job's container, a service or a step.
 type Container struct {
 	ContextName string `json:"contextName,omitempty"`
 	Image       string `json:"image,omitempty"`
@@ -78,7 +78,7 @@ type Running struct {
 	Ports map[string]Port `json:"ports"`
 }
 
-// Port is written as text.
+// Port is a port's number. It is read from a number or from text, and written as text.
 type Port string
 
 // UnmarshalJSON implements json.Unmarshaler.

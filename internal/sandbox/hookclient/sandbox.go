@@ -5,7 +5,6 @@ import (
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/agent"
 	"baton/internal/sandbox/inject"
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -21,30 +20,38 @@ import (
 
 // hookSandbox keeps the job's files on this machine, as GitHub's runner does.
 type hookSandbox struct {
-	*caller
+	hook    *caller
 	owner   Executor
 	request sandbox.Request
 	root    string
 	// onHost is the job's folders as this machine sees them, and layout as its steps do.
 	onHost, layout sandbox.Layout
-	local          sandbox.Sandbox
-	// agent is the words that start it in the job's container, if there is one.
+	// local is the host's sandbox. It writes the job's files, and runs the steps of a job that has no container.
+	local sandbox.Sandbox
+	// agent is the words that start the agent in the job's container, or nil if there is no such container.
 	agent []string
-	// copied says that the container has a copy of the work folder, of which the hook keeps only the temporary folder up to date.
-	prepared, copied bool
+	// prepared says that the hook has been asked to prepare the job, and so must be asked to clean up.
+	prepared bool
+	// copied says that the container has a copy of the work folder.
+	// The hook keeps only the temporary folder of such a copy up to date.
+	copied bool
 
 	lifetime context.Context
 	stop     func()
 	working  sync.WaitGroup
 
 	adopting sync.Mutex
-	adopted  map[string][]string
+	// adopted holds the words that start each program in the container, or nil for one that cannot run there.
+	adopted map[string][]string
+
 	bridging sync.Mutex
-	bridge   net.Listener
+	// bridge passes connections from the containers on to the runner's services.
+	bridge net.Listener
 }
 
 func (s *hookSandbox) Layout() sandbox.Layout { return s.layout }
 
+// hostPath translates a path that the steps see to this machine's.
 func (s *hookSandbox) hostPath(inside string) string {
 	if s.agent == nil {
 		return inside
@@ -54,23 +61,28 @@ func (s *hookSandbox) hostPath(inside string) string {
 			return filepath.Join(dir, rest)
 		}
 	}
-	return filepath.Join(s.externals(), inside) // where there is nothing
+	return filepath.Join(s.externals(), inside) // Nothing is there, so the file is not found.
 }
 
 func (s *hookSandbox) FS(dir string) fs.FS { return os.DirFS(s.hostPath(dir)) }
 
-func (s *hookSandbox) WriteFiles(files map[string][]byte) (err error) {
+func (s *hookSandbox) WriteFiles(files map[string][]byte) error {
 	for name, data := range files {
-		// The container's user need not be the runner's.
-		err = cmp.Or(err, s.local.WriteFiles(map[string][]byte{s.hostPath(name): data}))
-		_ = os.Chmod(s.hostPath(name), 0o666)
-		if s.copied && err == nil && !strings.HasPrefix(name, s.layout.Temp+"/") {
-			err = s.send(s.lifetime, filepath.Dir(s.hostPath(name)), path.Dir(name), func(other string) bool {
-				return other != path.Base(name)
-			})
+		onHost := s.hostPath(name)
+		if err := s.local.WriteFiles(map[string][]byte{onHost: data}); err != nil {
+			return err
+		}
+		_ = os.Chmod(onHost, 0o666) // The container's user need not be the runner's.
+
+		if !s.copied || strings.HasPrefix(name, s.layout.Temp+"/") {
+			continue
+		}
+		isAnother := func(other string) bool { return other != path.Base(name) }
+		if err := s.send(s.lifetime, filepath.Dir(onHost), path.Dir(name), isAnother); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (s *hookSandbox) Sizes(paths ...string) ([]int64, error) {
@@ -82,8 +94,11 @@ func (s *hookSandbox) Sizes(paths ...string) ([]int64, error) {
 }
 
 func (s *hookSandbox) CopyIn(ctx context.Context, from, dir string) error {
-	if err := filetree.Copy(ctx, from, s.hostPath(dir)); err != nil || !s.copied {
+	if err := filetree.Copy(ctx, from, s.hostPath(dir)); err != nil {
 		return err
+	}
+	if !s.copied {
+		return nil
 	}
 	return s.send(ctx, from, dir, nil)
 }
@@ -94,19 +109,25 @@ func (s *hookSandbox) send(ctx context.Context, from, dir string, skip func(stri
 	if err != nil {
 		return err
 	}
-	err = cmp.Or(filetree.Pack(file, from, skip), file.Chmod(0o644), file.Close())
+	err = errors.Join(filetree.Pack(file, from, skip), file.Chmod(0o644), file.Close())
 	if err == nil {
 		err = s.chore(ctx, agent.ModeUnpack, path.Join(s.layout.Temp, filepath.Base(file.Name())), dir)
 	}
-	return cmp.Or(err, os.Remove(file.Name()))
-}
-
-// Empty leaves to the container what only its user can remove.
-func (s *hookSandbox) Empty(dir string) error {
-	if err := filetree.Empty(s.hostPath(dir)); s.agent == nil || err == nil && !s.copied {
+	if err != nil {
+		_ = os.Remove(file.Name()) // The failure to send says more.
 		return err
 	}
-	return s.chore(s.lifetime, agent.ModeWipe, dir)
+	return os.Remove(file.Name())
+}
+
+// Empty empties the folder on this machine. It does so in the container too if that has a copy,
+// or if there are files that only the container's user can remove.
+func (s *hookSandbox) Empty(dir string) error {
+	err := filetree.Empty(s.hostPath(dir))
+	if s.agent != nil && (err != nil || s.copied) {
+		return s.chore(s.lifetime, agent.ModeWipe, dir)
+	}
+	return err
 }
 
 func (s *hookSandbox) Adopt(ctx context.Context, program string) ([]string, error) {
@@ -119,11 +140,13 @@ func (s *hookSandbox) Adopt(ctx context.Context, program string) ([]string, erro
 		dir := filepath.Join(s.root, toolsFolder)
 		inside := sandbox.WorkMount + "/" + toolsFolder
 		bundle, err := inject.Place(ctx, program, "node", dir)
-		if err == nil && s.copied {
-			err = s.send(ctx, filepath.Join(dir, bundle.Folder), path.Join(inside, bundle.Folder), nil)
-		}
 		if err != nil {
 			return nil, err
+		}
+		if s.copied {
+			if err := s.send(ctx, filepath.Join(dir, bundle.Folder), path.Join(inside, bundle.Folder), nil); err != nil {
+				return nil, err
+			}
 		}
 		s.adopted[program] = bundle.Try(ctx, inside, s.Start)
 	}
@@ -142,7 +165,10 @@ func (s *hookSandbox) Start(ctx context.Context, command sandbox.Command) (sandb
 		return s.local.Start(ctx, command)
 	}
 	command.Env = slices.Concat([]string{"HOME=" + sandbox.HomeMount}, s.owner.Env, command.Env)
-	if err := cmp.Or(s.WriteFiles(command.Files), s.reroute(ctx, &command)); err != nil {
+	if err := s.WriteFiles(command.Files); err != nil {
+		return nil, err
+	}
+	if err := s.reroute(ctx, &command); err != nil {
 		return nil, err
 	}
 	if command.Action != nil {
@@ -151,52 +177,25 @@ func (s *hookSandbox) Start(ctx context.Context, command sandbox.Command) (sandb
 	return s.startStep(ctx, command)
 }
 
-// reroute offers the runner's services on this machine's network address, since a hook gives no way to its loopback. They still need the job's token.
-func (s *hookSandbox) reroute(ctx context.Context, command *sandbox.Command) error {
-	if command.Service == "" {
-		return nil
-	}
-	s.bridging.Lock()
-	defer s.bridging.Unlock()
-	if s.bridge == nil {
-		addresses, err := net.InterfaceAddrs()
-		i := slices.IndexFunc(addresses, func(a net.Addr) bool {
-			own, ok := a.(*net.IPNet)
-			return ok && own.IP.IsGlobalUnicast()
-		})
-		if i < 0 {
-			return cmp.Or(err, errors.New("this machine has no address at which a container could reach the artifact and cache services"))
-		}
-		ip, _, _ := strings.Cut(addresses[i].String(), "/")
-		if s.bridge, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(ip, "0")); err != nil {
-			return err
-		}
-		loopback := command.Service
-		s.working.Go(func() { _ = agent.Relay(s.lifetime, s.bridge, loopback) }) // it ends with Close
-	}
-	for i, entry := range command.Env {
-		command.Env[i] = strings.ReplaceAll(entry, "http://"+command.Service+"/", "http://"+s.bridge.Addr().String()+"/")
-	}
-	command.Service = s.bridge.Addr().String()
-	return nil
-}
-
-func (s *hookSandbox) Close() (err error) {
-	if s.layout.Container != nil && !s.copied && os.Geteuid() != 0 { // root's files could not be removed afterwards
+func (s *hookSandbox) Close() error {
+	// What the container has written as root could not be removed afterwards.
+	if s.layout.Container != nil && !s.copied && os.Geteuid() != 0 {
 		ctx, done := context.WithTimeout(s.lifetime, time.Minute)
-		_ = s.chore(ctx, agent.ModeWipe, sandbox.WorkMount) // what is left is reported when the folder goes
+		_ = s.chore(ctx, agent.ModeWipe, sandbox.WorkMount) // What is left is reported when the folder goes.
 		done()
 	}
 	s.stop()
 	if s.bridge != nil {
-		_ = s.bridge.Close() // nobody is left to serve
+		_ = s.bridge.Close() // Nobody is left to serve.
 	}
 	s.working.Wait()
+
+	var err error
 	if s.prepared {
-		err = s.cleanUp()
+		err = s.hook.cleanUp()
 	}
 	if s.local == nil {
-		s.owner.Discard(s.root)
+		s.owner.Executor.Discard(s.root)
 		return err
 	}
 	return errors.Join(err, s.local.Close())

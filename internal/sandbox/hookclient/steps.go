@@ -4,7 +4,6 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/agent"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -12,10 +11,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +20,7 @@ import (
 	"time"
 )
 
-// process is one call of the hook.
+// process is a step, which is one call of the hook.
 type process struct {
 	signal  func(sandbox.Signal)
 	exited  chan sandbox.Exit
@@ -46,16 +43,19 @@ func (p *process) write(to io.Writer, text string) {
 	_, _ = to.Write([]byte(text))
 }
 
+// stream returns a writer that passes whole lines on to one of the command's streams.
 func (p *process) stream(to io.Writer) *lines {
 	return &lines{each: func(line string) { p.write(to, line) }}
 }
 
+// end closes the command's streams.
 func (p *process) end(command sandbox.Command) {
 	_ = command.Stdout.Close()
 	_ = command.Stderr.Close()
 	close(p.drained)
 }
 
+// agentCall returns the arguments of a RunScriptStep that runs a mode of the agent.
 func (s *hookSandbox) agentCall(args ...string) Args {
 	return Args{Container: &Container{
 		EntryPoint:       s.agent[0],
@@ -67,9 +67,10 @@ func (s *hookSandbox) agentCall(args ...string) Args {
 
 // chore runs a mode of the agent in the job's container.
 func (s *hookSandbox) chore(ctx context.Context, args ...string) error {
+	const evidenceLines = 6
 	var said []string
-	_, err := s.chat(ctx, RunScriptStep, s.agentCall(args...), func(line string) {
-		said = append(said[max(len(said)-5, 0):], strings.TrimSpace(line))
+	_, err := s.hook.callAndLog(ctx, RunScriptStep, s.agentCall(args...), func(line string) {
+		said = append(said[max(len(said)+1-evidenceLines, 0):], strings.TrimSpace(line))
 	})
 	if fault, ok := errors.AsType[*result.Fault](err); ok {
 		fault.Evidence = said
@@ -79,17 +80,20 @@ func (s *hookSandbox) chore(ctx context.Context, args ...string) error {
 
 // reports reads a step's standard output, in which the agent's two reports enclose what the step wrote.
 type reports struct {
-	voice
-	mark    string
+	// said holds the hook's errors. Only lines outside the two reports can be the hook's.
+	said hookErrors
+	mark string
+	// started gets the first report. It is closed when the hook has ended.
 	started chan agent.Report
 	last    agent.Report
+	// running is true between the two reports.
 	running bool
 	pass    func(text string)
 }
 
 func (r *reports) read(line string) {
 	text, encoded, marked := strings.Cut(line, r.mark)
-	if r.running || !r.hears(text) {
+	if r.running || !r.said.absorb(text) {
 		r.pass(text)
 	}
 	var next agent.Report
@@ -102,6 +106,7 @@ func (r *reports) read(line string) {
 	}
 }
 
+// startStep runs a command under the agent in the job's container. It returns once the agent has reported the start.
 func (s *hookSandbox) startStep(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
 	id := rand.Text()
 	p := newProcess()
@@ -110,121 +115,69 @@ func (s *hookSandbox) startStep(ctx context.Context, command sandbox.Command) (s
 		started: make(chan agent.Report, 1),
 		pass:    func(text string) { p.write(command.Stdout, text) },
 	}
-	text, _ := json.Marshal(agent.Step{
-		Mark:    r.mark,
-		Program: command.Program,
-		Args:    command.Args,
-		Dir:     command.Dir,
-		Service: command.Service,
-	}) // plain data
-	file := filepath.Join(s.onHost.Temp, id+".json")
-	if err := os.WriteFile(file, text, 0o644); err != nil {
+	step := agent.Step{Mark: r.mark, Program: command.Program, Args: command.Args, Dir: command.Dir, Service: command.Service}
+	text, _ := json.Marshal(step) // Plain data always encodes.
+	name := id + ".json"
+	if err := os.WriteFile(filepath.Join(s.onHost.Temp, name), text, 0o644); err != nil {
 		return nil, err
 	}
-	args := s.agentCall(agent.ModeStep, path.Join(s.layout.Temp, id+".json"))
-	args.Env = variables(command.Env)
-	args.PrependPath = command.Path
+
 	calling, hangUp := context.WithCancel(s.lifetime)
 	s.working.Go(func() {
 		defer hangUp()
-		stdout := &lines{each: r.read}
-		stderr := p.stream(command.Stderr)
-		_, err := s.call(calling, RunScriptStep, args, stdout, stderr)
-		stdout.flush()
-		stderr.flush()
-		_ = os.Remove(file) // so that no hook copies it again
-		lost := r.fault(RunScriptStep, err)
-		lost.SandboxLost = true
-		p.exited <- *cmp.Or(r.last.Exit, &sandbox.Exit{Code: -1, Err: lost})
-		if r.last.Held {
-			<-s.lifetime.Done()
-		}
-		if r.last.PID != 0 || r.last.Exit != nil {
-			p.end(command)
-		}
-		close(r.started)
+		s.followStep(calling, name, command, p, r)
 	})
-	defer context.AfterFunc(ctx, hangUp)()
-	switch first, reported := <-r.started; {
+	stopWatching := context.AfterFunc(ctx, hangUp)
+	defer stopWatching()
+
+	first, reported := <-r.started
+	switch {
 	case !reported:
-		return nil, cmp.Or(context.Cause(ctx), (<-p.exited).Err)
+		exit := <-p.exited
+		return nil, sandbox.CancelledOr(ctx, exit.Err)
 	case first.NotFound:
 		return nil, fmt.Errorf("%s: %w", command.Program, sandbox.ErrNotFound)
 	case first.Failure != "":
 		return nil, errors.New(first.Failure)
-	default:
-		p.signal = func(signal sandbox.Signal) {
-			if signal == sandbox.Kill {
-				time.AfterFunc(10*time.Second, hangUp) // in case it does not get through
-			}
-			s.working.Go(func() {
-				_ = s.chore(calling, agent.ModeSignal, agent.StepSignal(signal), strconv.Itoa(first.PID))
-			}) // it may have ended
+	}
+
+	p.signal = func(signal sandbox.Signal) {
+		const killPatience = 10 * time.Second
+		if signal == sandbox.Kill {
+			time.AfterFunc(killPatience, hangUp) // The signal may not get through.
 		}
+		s.working.Go(func() {
+			// This fails if the step has ended meanwhile.
+			_ = s.chore(calling, agent.ModeSignal, agent.StepSignal(signal), strconv.Itoa(first.PID))
+		})
 	}
 	return p, nil
 }
 
-// startAction has no agent, since only the hook knows the image's entrypoint. So it takes the exit code from the hook's words.
-func (s *hookSandbox) startAction(command sandbox.Command) sandbox.Process {
-	step := &Container{
-		Image:            command.Action.Image,
-		EntryPoint:       command.Program,
-		EntryPointArgs:   cutAtSpaces(command.Args),
-		WorkingDirectory: command.Dir,
-		Env:              variables(command.Env),
-		UserMounts:       []Mount{},
-	}
-	if step.Image == "" {
-		step.Dockerfile = s.hostPath(command.Action.Dockerfile)
-	}
-	for inside, outside := range command.Action.Mounts {
-		step.SystemMounts = append(step.SystemMounts, Mount{Source: s.hostPath(outside), Target: inside})
-	}
-	calling, hangUp := context.WithCancel(s.lifetime)
-	p := newProcess()
-	p.signal = func(sandbox.Signal) { hangUp() }
-	s.working.Go(func() {
-		defer hangUp()
-		// The hook's errors are those that nothing of the step's follows.
-		var held []string
-		stdout := &lines{each: func(line string) {
-			held = append(held, line)
-			if !new(voice).hears(line) || len(held) > 100 {
-				p.write(command.Stdout, strings.Join(slices.DeleteFunc(held, func(line string) bool {
-					return strings.HasPrefix(line, "[command]")
-				}), ""))
-				held = nil
-			}
-		}}
-		stderr := p.stream(command.Stderr)
-		_, err := s.call(calling, RunContainerStep, Args{Container: step}, stdout, stderr)
-		stdout.flush()
-		stderr.flush()
-		if err == nil {
-			p.write(command.Stdout, strings.Join(held, ""))
-		}
-		p.end(command)
-		p.exited <- exitOfAction(err, held)
-	})
-	return p
-}
+// followStep calls the hook for the agent.Step in a file of the temporary folder, and gives p its output and its exit.
+func (s *hookSandbox) followStep(ctx context.Context, name string, command sandbox.Command, p *process, r *reports) {
+	args := s.agentCall(agent.ModeStep, path.Join(s.layout.Temp, name))
+	args.Env = variables(command.Env)
+	args.PrependPath = command.Path
+	stdout := &lines{each: r.read}
+	stderr := p.stream(command.Stderr)
+	_, err := s.hook.call(ctx, RunScriptStep, args, stdout, stderr)
+	stdout.flush()
+	stderr.flush()
+	_ = os.Remove(filepath.Join(s.onHost.Temp, name)) // Otherwise a hook might copy it again for each later step.
 
-func exitOfAction(err error, lastLines []string) sandbox.Exit {
-	var said voice
-	for _, line := range lastLines {
-		said.hears(line)
+	if r.last.Exit != nil {
+		p.exited <- *r.last.Exit
+	} else {
+		lost := r.said.fault(RunScriptStep, err)
+		lost.SandboxLost = true
+		p.exited <- sandbox.Exit{Code: -1, Err: lost}
 	}
-	failed, exited := errors.AsType[*exec.ExitError](err)
-	code := regexp.MustCompile(`exit code (\d+)`).FindStringSubmatch(strings.Join(said.errors, " "))
-	switch {
-	case err == nil:
-		return sandbox.Exit{}
-	case code != nil && code[1] != "125": // which is Docker's own failure
-		number, _ := strconv.Atoi(code[1])
-		return sandbox.Exit{Code: number}
-	case exited && (len(said.errors) == 0 || failed.ExitCode() > 1):
-		return sandbox.Exit{Code: failed.ExitCode()}
+	if r.last.Held {
+		<-s.lifetime.Done() // A child of the step has the output open until the sandbox closes.
 	}
-	return sandbox.Exit{Code: -1, Err: said.fault(RunContainerStep, err)}
+	if hasStarted := r.last.PID != 0 || r.last.Exit != nil; hasStarted {
+		p.end(command)
+	}
+	close(r.started)
 }
