@@ -12,7 +12,6 @@ import (
 	"baton/internal/sandbox/docker"
 	"baton/internal/sandbox/inject"
 	"baton/internal/source/node"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,30 +41,50 @@ type Check struct {
 	Advice string `json:"advice,omitempty"`
 }
 
+func ok(name, detail string) Check { return Check{Name: name, Status: OK, Detail: detail} }
+
+func absent(name, detail, advice string) Check {
+	return Check{Name: name, Status: Absent, Detail: detail, Advice: advice}
+}
+
+func broken(name, detail, advice string) Check {
+	return Check{Name: name, Status: Broken, Detail: detail, Advice: advice}
+}
+
+// lacking is absent for an error, which may have advice of its own.
+func lacking(name string, err error) Check {
+	if fault, isFault := errors.AsType[*result.Fault](err); isFault {
+		return absent(name, fault.Message, fault.Advice)
+	}
+	return absent(name, err.Error(), "")
+}
+
 // Examine runs every check. It uses no network but the engine's socket.
 func Examine(ctx context.Context, home, agent string) []Check {
 	engine, arch := checkEngine(ctx)
 	agentCheck := checkAgent(agent, arch)
 	if runtime.GOOS == "windows" {
-		engine = Check{"engine", Absent, "Baton on Windows runs no containers", "run such jobs under WSL"}
-		agentCheck = Check{"agent", OK, "only containers need one", ""}
+		engine = absent("engine", "Baton on Windows runs no containers", "run such jobs under WSL")
+		agentCheck = ok("agent", "only containers need one")
 	}
-	return []Check{checkGit(ctx), checkNode(ctx, home), engine, agentCheck, checkCgroups(), checkDevices(ctx), checkDisk(home), checkShell()}
-}
-
-func lacking(name string, err error) Check {
-	if fault, ok := errors.AsType[*result.Fault](err); ok {
-		return Check{name, Absent, fault.Message, fault.Advice}
+	return []Check{
+		checkGit(ctx),
+		checkNode(ctx, home),
+		engine,
+		agentCheck,
+		checkCgroups(),
+		checkDevices(ctx),
+		checkDisk(home),
+		checkShell(),
 	}
-	return Check{name, Absent, err.Error(), ""}
 }
 
 func checkGit(ctx context.Context) Check {
 	version, err := exec.CommandContext(ctx, "git", "--version").Output()
 	if err != nil {
-		return Check{"git", Broken, err.Error(), "install git"}
+		return broken("git", err.Error(), "install git")
 	}
-	return Check{"git", OK, strings.TrimSpace(string(version)), ""}
+	return ok("git", strings.TrimSpace(string(version)))
 }
 
 // checkShell looks for the shell of steps that name none.
@@ -78,10 +97,10 @@ func checkShell() Check {
 	}
 	for _, name := range []string{preferred, other} {
 		if path, err := exec.LookPath(name); err == nil {
-			return Check{"shell", OK, "steps run in " + path, ""}
+			return ok("shell", "steps run in "+path)
 		}
 	}
-	return Check{"shell", Absent, fmt.Sprintf("neither %s nor %s is on PATH", preferred, other), "install " + preferred}
+	return absent("shell", fmt.Sprintf("neither %s nor %s is on PATH", preferred, other), "install "+preferred)
 }
 
 func checkNode(ctx context.Context, home string) Check {
@@ -89,12 +108,14 @@ func checkNode(ctx context.Context, home string) Check {
 	defer finder.Close()
 	program, err := finder.Find(ctx, job.CurrentNode)
 	if err != nil || program.Notice != "" {
-		return Check{"node", Absent, fmt.Sprintf("no Node %d is in the tool cache or on PATH", job.CurrentNode), "the first JavaScript action downloads it, as does 'baton actions prefetch'"}
+		detail := fmt.Sprintf("no Node %d is in the tool cache or on PATH", job.CurrentNode)
+		return absent("node", detail, "the first JavaScript action downloads it, as does 'baton actions prefetch'")
 	}
-	return Check{"node", OK, fmt.Sprintf("Node %d at %s", job.CurrentNode, program.Path), ""}
+	return ok("node", fmt.Sprintf("Node %d at %s", job.CurrentNode, program.Path))
 }
 
-func checkEngine(ctx context.Context) (check Check, arch string) {
+// checkEngine also returns the architecture of the engine's containers, or this machine's if there is no engine.
+func checkEngine(ctx context.Context) (Check, string) {
 	engine, err := docker.Connect(ctx)
 	if err != nil {
 		return lacking("engine", err), runtime.GOARCH
@@ -104,66 +125,87 @@ func checkEngine(ctx context.Context) (check Check, arch string) {
 	if err != nil {
 		return lacking("engine", err), runtime.GOARCH
 	}
-	return Check{"engine", OK, fmt.Sprintf("Docker %s, API %s, %s/%s", version.Version, version.APIVersion, version.Os, version.Arch), ""}, version.Arch
+	detail := fmt.Sprintf("Docker %s, API %s, %s/%s", version.Version, version.APIVersion, version.Os, version.Arch)
+	return ok("engine", detail), version.Arch
 }
 
 func checkAgent(given, arch string) Check {
 	program, static, err := inject.FindAgent(given, arch)
-	switch {
-	case err != nil:
+	if err != nil {
 		return lacking("agent", err)
-	case !static:
-		return Check{"agent", OK, program + " is not static, so its libraries go into containers with it", "CGO_ENABLED=0 builds one that is"}
 	}
-	return Check{"agent", OK, program + " is a static build for linux/" + arch, ""}
+	if !static {
+		check := ok("agent", program+" is not static, so its libraries go into containers with it")
+		check.Advice = "CGO_ENABLED=0 builds one that is"
+		return check
+	}
+	return ok("agent", program+" is a static build for linux/"+arch)
 }
 
 func checkCgroups() Check {
-	group, err := cgroup.Create(fmt.Sprint("baton-doctor-", os.Getpid()), 1<<30, 1)
-	if err == nil {
-		err = group.Destroy()
-	}
+	version, err := tryCgroup()
 	switch {
 	case err == nil:
-		return Check{"cgroups", OK, fmt.Sprintf("version %d; host jobs can be limited", group.Version()), ""}
+		return ok("cgroups", fmt.Sprintf("version %d; host jobs can be limited", version))
 	case runtime.GOOS == "windows":
-		return Check{"cgroups", OK, "Job Objects limit jobs in their place", ""}
+		return ok("cgroups", "Job Objects limit jobs in their place")
 	case runtime.GOOS != "linux":
-		return Check{"cgroups", Absent, "only Linux has them, so host jobs cannot be limited", "run such jobs in a container"}
+		return absent("cgroups", "only Linux has them, so host jobs cannot be limited", "run such jobs in a container")
 	}
-	return Check{"cgroups", Absent, fmt.Sprintf("host jobs cannot be limited: %v", err), "start Baton with 'systemd-run --user --scope -p Delegate=yes baton ...', or as root"}
+	const advice = "start Baton with 'systemd-run --user --scope -p Delegate=yes baton ...', or as root"
+	return absent("cgroups", fmt.Sprintf("host jobs cannot be limited: %v", err), advice)
+}
+
+// tryCgroup makes a group with limits and removes it again. It returns the version of cgroups.
+func tryCgroup() (int, error) {
+	const memory, cpus = 1 << 30, 1
+	group, err := cgroup.Create(fmt.Sprint("baton-doctor-", os.Getpid()), memory, cpus)
+	if err != nil {
+		return 0, err
+	}
+	return group.Version(), group.Destroy()
 }
 
 func checkDevices(ctx context.Context) Check {
 	cards, err := devices.Discover(ctx)
 	if err != nil {
-		return Check{"devices", Absent, err.Error(), "mend NVIDIA's driver, or declare the devices with 'baton run --device'"}
-	} else if len(cards) == 0 {
-		return Check{"devices", Absent, "no GPU was found with nvidia-smi", "declare accelerators with 'baton run --device gpu=0,1', or tpu=0,1,2,3"}
+		return absent("devices", err.Error(), "mend NVIDIA's driver, or declare the devices with 'baton run --device'")
+	}
+	if len(cards) == 0 {
+		const advice = "declare accelerators with 'baton run --device gpu=0,1', or tpu=0,1,2,3"
+		return absent("devices", "no GPU was found with nvidia-smi", advice)
 	}
 	var names []string
 	for _, card := range cards {
 		names = append(names, card.Index+": "+card.Name)
 	}
-	return Check{"devices", OK, strings.Join(names, ", "), ""}
+	return ok("devices", strings.Join(names, ", "))
 }
 
 func checkDisk(home string) Check {
-	const least = 256 << 20
-	err := os.MkdirAll(home, 0o700)
-	if err == nil {
-		var probe string
-		probe, err = os.MkdirTemp(home, "probe")
-		err = cmp.Or(err, os.Remove(probe))
+	const leastFree = 256 << 20
+	free, err := writableSpace(home)
+	if err != nil {
+		return broken("disk", err.Error(), "set BATON_HOME to a folder that you can write")
 	}
-	free, spaceErr := filetree.FreeSpace(home)
-	if err = cmp.Or(err, spaceErr); err != nil {
-		return Check{"disk", Broken, err.Error(), "set BATON_HOME to a folder that you can write"}
+	detail := fmt.Sprintf("%s free in %s", bytesize.Format(free), home)
+	if free < leastFree {
+		return broken("disk", detail, "free some space ('baton cache prune'), or set BATON_HOME to a larger disk")
 	}
-	check := Check{"disk", OK, fmt.Sprintf("%s free in %s", bytesize.Format(free), home), ""}
-	if free < least {
-		check.Status = Broken
-		check.Advice = "free some space ('baton cache prune'), or set BATON_HOME to a larger disk"
+	return ok("disk", detail)
+}
+
+// writableSpace checks that a folder can be written, and returns how many bytes are free in it.
+func writableSpace(dir string) (int64, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return 0, err
 	}
-	return check
+	probe, err := os.MkdirTemp(dir, "probe")
+	if err != nil {
+		return 0, err
+	}
+	if err := os.Remove(probe); err != nil {
+		return 0, err
+	}
+	return filetree.FreeSpace(dir)
 }

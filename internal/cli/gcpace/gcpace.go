@@ -19,8 +19,11 @@ func relaxUntilCollected() runtime.Cleanup {
 	if os.Getenv("GOGC") != "" {
 		return runtime.Cleanup{}
 	}
-	return runtime.AddCleanup(new(*int), func(usual int) { debug.SetGCPercent(usual) }, debug.SetGCPercent(relaxed))
+	usual := debug.SetGCPercent(relaxed)
+	// Nothing refers to this object, so the first collection frees it and runs the clean-up.
+	garbage := new(*int)
+	return runtime.AddCleanup(garbage, func(percent int) { debug.SetGCPercent(percent) }, usual)
 }
 
-// StayRelaxed is for a short command that makes much garbage and keeps little.
+// StayRelaxed keeps collections rare for good. It is for a short command that makes much garbage and keeps little.
 func StayRelaxed() { backToUsual.Stop() }

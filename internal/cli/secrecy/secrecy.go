@@ -7,7 +7,7 @@ import "os"
 // hides this process's memory from other processes of its user, unless that is root.
 func Shield(variables ...string) {
 	for _, name := range variables {
-		_ = os.Unsetenv(name) // which fails only for an invalid name
+		_ = os.Unsetenv(name) // It fails only for an invalid name.
 	}
 	shield(variables)
 }

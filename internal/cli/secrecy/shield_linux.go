@@ -10,24 +10,50 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// shield does what it can: a sandbox may forbid any of this.
+// shield does what it can, since a sandbox may forbid any of this.
 func shield(variables []string) {
-	defer func() { _ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }()
-	// /proc shows the environment that the process started with, whatever became of it.
-	environ, _ := os.ReadFile("/proc/self/environ")
-	stat, _ := os.ReadFile("/proc/self/stat")
-	const envStart = 50 - 3 // proc(5) counts from 1, and two fields come before the ")"
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	eraseFromStartingEnvironment(variables)
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // This comes last, since it also closes /proc/self/mem to us.
+}
+
+// eraseFromStartingEnvironment overwrites variables in the memory that /proc/PID/environ shows.
+// That is the environment that the process started with, whatever has become of it since.
+func eraseFromStartingEnvironment(variables []string) {
+	environ, err := os.ReadFile("/proc/self/environ")
+	if err != nil {
+		return
+	}
+	address := environmentAddress()
+	if address <= int64(len(environ)) { // The kernel hides it as 0 or 1, and no real one is so low.
+		return
+	}
 	memory, err := os.OpenFile("/proc/self/mem", os.O_WRONLY, 0)
 	if err != nil {
 		return
 	}
 	defer memory.Close()
-	address, _ := strconv.ParseInt(strings.Join(fields[min(envStart, len(fields)):min(envStart+1, len(fields))], ""), 10, 64)
+
 	for entry := range strings.SplitSeq(string(environ), "\x00") {
-		if name, _, _ := strings.Cut(entry, "="); address > int64(len(environ)) && slices.Contains(variables, name) {
+		name, _, _ := strings.Cut(entry, "=")
+		if slices.Contains(variables, name) {
 			_, _ = memory.WriteAt(make([]byte, len(entry)), address)
 		}
 		address += int64(len(entry)) + 1
 	}
+}
+
+// environmentAddress returns where the starting environment is in this process's memory, or 0.
+func environmentAddress() int64 {
+	// The field env_start is number 50 in proc(5), which counts from 1. Two fields come before the ")".
+	const envStart = 50 - 3
+	stat, err := os.ReadFile("/proc/self/stat")
+	if err != nil {
+		return 0
+	}
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= envStart {
+		return 0
+	}
+	address, _ := strconv.ParseInt(fields[envStart], 10, 64) // A failure gives 0.
+	return address
 }
