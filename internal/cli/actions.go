@@ -15,22 +15,10 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// group returns a command that only holds others, and refuses a word that is none of them.
-func group(use, short string, members ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   use,
-		Short: short,
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(members...)
-	return cmd
-}
-
 type prefetchFlags struct {
-	selectionFlags
-	node   nodeFlags
-	format *choice
+	selection selectionFlags
+	node      nodeFlags
+	format    *choice
 }
 
 func actionsCommand() *cobra.Command {
@@ -46,59 +34,84 @@ Exit codes: 0 success, 1 something could not be fetched, 2 bad usage or an inval
 		Args: cobra.NoArgs,
 		RunE: f.prefetch,
 	}
-	cmd.Flags().StringVarP(&f.dir, "directory", "C", ".", "act as if started in `DIR`")
-	cmd.Flags().StringArrayVarP(&f.workflows, "workflows", "W", nil, "consider only this workflow `FILE`, or those in a folder")
-	f.origin.register(cmd)
-	f.secrets.registerSecrets(cmd)
+	f.selection.registerFiles(cmd)
+	f.selection.origin.register(cmd)
+	f.selection.secrets.registerSecrets(cmd)
 	f.node.register(cmd)
 	f.format = formatFlag(cmd, "text", "json")
 	return group("actions", "Manage the store of actions", cmd)
 }
 
 func (f *prefetchFlags) prefetch(cmd *cobra.Command, _ []string) error {
-	request, requestErr := f.request(nil)
-	secrets, secretsErr := f.secrets.read(f.resolve)
-	nodeConfig, nodeErr := f.node.config(false)
-	home, homeErr := history.Home()
-	store, err := f.origin.store(secrets)
-	if err = cmp.Or(requestErr, secretsErr, nodeErr, homeErr, err); err != nil {
+	request, err := f.selection.request(nil)
+	if err != nil {
+		return err
+	}
+	secrets, err := f.selection.secrets.read(f.selection.resolve)
+	if err != nil {
+		return err
+	}
+	nodeConfig, err := f.node.config(false)
+	if err != nil {
+		return err
+	}
+	home, err := history.Home()
+	if err != nil {
+		return err
+	}
+	store, err := f.selection.origin.store(secrets)
+	if err != nil {
 		return err
 	}
 	defer store.Close()
 	store.Strict = true
-	nodeConfig.Strict = true
-	nodeConfig.Policy = store.Policy
+
 	folder := filepath.Join(request.Project.Root, project.WorkflowDir)
-	if request.Files == nil {
-		request.Files = project.WorkflowFiles(folder)
-		if request.Files == nil {
-			return fmt.Errorf("there are no workflows in %s", folder)
-		}
+	files := request.Files
+	if files == nil {
+		files = project.WorkflowFiles(folder)
 	}
-	all, needsNode, invalid := local.Prefetch(cmd.Context(), request.Project, request.Files, store)
-	if needsNode {
+	if files == nil {
+		return fmt.Errorf("there are no workflows in %s", folder)
+	}
+
+	done := local.Prefetch(cmd.Context(), request.Project, files, store)
+	if done.NeedsNode {
+		nodeConfig.Strict = true
+		nodeConfig.Policy = store.Policy
 		nodeConfig.ToolCache = local.ToolCache(home)
 		finder := node.New(nodeConfig)
 		defer finder.Close()
 		if _, err := finder.Find(cmd.Context(), job.CurrentNode); err != nil {
-			all = append(all, local.Prefetched{Uses: "node", Error: err.Error()})
+			done.Repositories = append(done.Repositories, local.Prefetched{Uses: "node", Error: err.Error()})
 		}
 	}
-	err = f.list(all)
-	return cmp.Or(located(request.Project, invalid), err)
+	return f.conclude(request.Project, done)
 }
 
-func (f *prefetchFlags) list(all []local.Prefetched) (err error) {
+// conclude lists what was fetched and what could not be, and returns how the command ends.
+func (f *prefetchFlags) conclude(p *project.Project, done local.Prefetching) error {
 	if f.format.value == "json" {
-		err = writeJSON(os.Stdout, map[string][]local.Prefetched{"actions": append([]local.Prefetched{}, all...)})
+		listed := append([]local.Prefetched{}, done.Repositories...)
+		if err := writeJSON(os.Stdout, map[string][]local.Prefetched{"actions": listed}); err != nil {
+			return err
+		}
 	}
-	for _, each := range all {
+	complete := true
+	for _, each := range done.Repositories {
 		if each.Error != "" {
-			fmt.Fprintln(os.Stderr, "baton:", logs.OneLine(each.Error))
-			err = exitFailure
+			tell("baton: %s", each.Error)
+			complete = false
 		} else if f.format.value == "text" {
 			fmt.Println(logs.OneLine(each.Uses + " " + cmp.Or(each.Commit, "(a local folder)")))
 		}
 	}
-	return err
+
+	if done.Invalid != nil {
+		return located(p, done.Invalid)
+	}
+	if !complete {
+		return exitFailure
+	}
+	return nil
 }

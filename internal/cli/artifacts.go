@@ -3,7 +3,6 @@ package cli
 import (
 	"baton/internal/base/bytesize"
 	"baton/internal/base/suggest"
-	"baton/internal/local/jobservice"
 	"baton/internal/storage/artifact"
 	"cmp"
 	"context"
@@ -12,24 +11,23 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 )
 
 func artifactsCommand() *cobra.Command {
-	return group("artifacts", "List and download the artifacts of local runs", listArtifactsCommand(), downloadArtifactsCommand())
+	return group("artifacts", "List and download the artifacts of local runs, or with --repo of a server's",
+		listArtifactsCommand(), downloadArtifactsCommand())
 }
 
-// ofRun lists the artifacts of a run, or with 0 of all. It is a mistake to name a run that has none.
-func ofRun(ctx context.Context, s *jobservice.Storage, repository string, run int64) ([]artifact.Artifact, error) {
-	all, err := s.Artifacts.List(ctx, repository)
-	if err != nil || run == 0 {
-		return all, err
+// artifactsOf lists the artifacts of a run, or with 0 of all runs. It is a mistake to name a run that has none.
+func artifactsOf(ctx context.Context, s storage, f *storageFlags, run int64) ([]artifact.Artifact, error) {
+	all, err := s.artifacts(ctx, f.repository, run)
+	if err != nil {
+		return nil, err
 	}
-	all = slices.DeleteFunc(all, func(a artifact.Artifact) bool { return a.RunNumber != run })
-	if len(all) == 0 {
-		return nil, fmt.Errorf("%s has no artifacts from a run %d; see 'baton artifacts list'", repository, run)
+	if run != 0 && len(all) == 0 {
+		return nil, fmt.Errorf("%s has no artifacts from a run %d; see '%s'", f.repository, run, f.listCommand())
 	}
 	return all, nil
 }
@@ -37,19 +35,26 @@ func ofRun(ctx context.Context, s *jobservice.Storage, repository string, run in
 func listArtifactsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List a repository's artifacts, the newest run first", Args: cobra.NoArgs}
 	run := cmd.Flags().Int64("run", 0, "list only those of run `N`")
-	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
-		all, err := ofRun(ctx, s, f.repository, *run)
+	artifacts := table[artifact.Artifact]{
+		name:   "artifacts",
+		header: "RUN\tNAME\tSIZE\tCREATED\tEXPIRES",
+		cells: func(a artifact.Artifact) []string {
+			size := bytesize.Format(a.Size)
+			return []string{fmt.Sprint(a.RunNumber), a.Name, size, formatTime(a.Created.Time), formatTime(a.Expires.Time)}
+		},
+	}
+	return storageCommand(cmd, func(ctx context.Context, s storage, f *storageFlags, _ []string) error {
+		all, err := artifactsOf(ctx, s, f, *run)
 		if err != nil {
 			return err
 		}
-		return printTable(f, "artifacts", all, "RUN\tNAME\tSIZE\tCREATED\tEXPIRES", func(a artifact.Artifact) []string {
-			return []string{strconv.FormatInt(a.RunNumber, 10), a.Name, bytesize.Format(a.Size), formatTime(a.Created.Time), formatTime(a.Expires.Time)}
-		})
+		return artifacts.print(f.format, all, f.none("artifacts"))
 	})
 }
 
-// saved is an artifact and where it was put.
-type saved struct {
+// savedArtifact is an artifact and where it was put.
+type savedArtifact struct {
+	// The artifact is embedded so that its fields are flattened into the JSON.
 	artifact.Artifact
 	Path string `json:"path"`
 }
@@ -61,64 +66,79 @@ func downloadArtifactsCommand() *cobra.Command {
 		Long: `Unpack artifacts, each into a new folder of its name. A NAME may hold * and ?.
 With none, all of the run's artifacts are unpacked. A file that was uploaded with
 'archive: false' is written as it is. Nothing is overwritten.`,
+		Example: `  baton artifacts download 'wheel-*' -D dist
+  baton artifacts download --repo acme/models --run 412`,
 	}
 	run := cmd.Flags().Int64("run", 0, "take them from run `N` (default: the newest that has one of them)")
 	dir := cmd.Flags().StringP("dir", "D", ".", "`DIR` to put them in")
-	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, names []string) error {
-		all, err := ofRun(ctx, s, f.repository, *run)
+	return storageCommand(cmd, func(ctx context.Context, s storage, f *storageFlags, names []string) error {
+		all, err := artifactsOf(ctx, s, f, *run)
 		if err != nil {
 			return err
 		}
-		chosen, err := chooseArtifacts(all, names)
+		chosen, err := chooseArtifacts(all, names, f.listCommand())
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.repository, err)
 		}
-		var done []saved
-		var failures error
-		for _, a := range chosen {
-			target := filepath.Join(*dir, a.Name)
-			if err := s.Artifacts.Save(ctx, a, target); err != nil {
-				failures = errors.Join(failures, err)
-			} else {
-				done = append(done, saved{a, target})
-			}
-		}
-		if len(done) == 0 {
-			return failures
-		}
-		return errors.Join(failures, printTable(f, "artifacts", done, "RUN\tNAME\tPATH", func(s saved) []string {
-			return []string{strconv.FormatInt(s.RunNumber, 10), s.Name, s.Path}
-		}))
+		return saveArtifacts(ctx, s, chosen, *dir, f.format)
 	})
 }
 
+// saveArtifacts saves as many of the artifacts as it can, and lists those.
+func saveArtifacts(ctx context.Context, s storage, chosen []artifact.Artifact, dir string, format *choice) error {
+	var saved []savedArtifact
+	var failures error
+	for _, a := range chosen {
+		target := filepath.Join(dir, a.Name)
+		if err := s.saveArtifact(ctx, a, target); err != nil {
+			failures = errors.Join(failures, err)
+			continue
+		}
+		saved = append(saved, savedArtifact{Artifact: a, Path: target})
+	}
+	if len(saved) == 0 {
+		return failures
+	}
+
+	places := table[savedArtifact]{
+		name:   "artifacts",
+		header: "RUN\tNAME\tPATH",
+		cells:  func(s savedArtifact) []string { return []string{fmt.Sprint(s.RunNumber), s.Name, s.Path} },
+	}
+	return errors.Join(failures, places.print(format, saved, ""))
+}
+
 // chooseArtifacts keeps to one run: the newest that has an artifact with one of the names.
-func chooseArtifacts(all []artifact.Artifact, names []string) ([]artifact.Artifact, error) {
+// ListCommand is what the error suggests for a list of them.
+func chooseArtifacts(all []artifact.Artifact, names []string, listCommand string) ([]artifact.Artifact, error) {
 	if len(all) == 0 {
 		return nil, errors.New("there are no artifacts")
-	}
-	var known []string
-	for _, a := range all {
-		known = append(known, a.Name)
 	}
 	if len(names) == 0 {
 		names = []string{"*"}
 	}
-	matches := func(name string, a artifact.Artifact) bool {
-		matched, _ := path.Match(name, a.Name)
-		return matched || name == a.Name
-	}
-	all = slices.DeleteFunc(all, func(a artifact.Artifact) bool {
-		return !slices.ContainsFunc(names, func(name string) bool { return matches(name, a) })
-	})
-	if len(all) > 0 {
-		newest := all[0]
-		all = slices.DeleteFunc(all, func(a artifact.Artifact) bool { return !a.SameRun(newest) })
-	}
-	for _, name := range names {
-		if !slices.ContainsFunc(all, func(a artifact.Artifact) bool { return matches(name, a) }) {
-			return nil, fmt.Errorf("the run has no artifact '%s'; %s", name, cmp.Or(suggest.Hint(name, known), "see 'baton artifacts list'"))
+
+	var chosen []artifact.Artifact
+	var known []string
+	for _, a := range all {
+		known = append(known, a.Name)
+		isWanted := slices.ContainsFunc(names, func(name string) bool { return isCalled(a, name) })
+		if isWanted && (len(chosen) == 0 || a.SameRun(chosen[0])) {
+			chosen = append(chosen, a)
 		}
 	}
-	return all, nil
+
+	for _, name := range names {
+		if !slices.ContainsFunc(chosen, func(a artifact.Artifact) bool { return isCalled(a, name) }) {
+			hint := cmp.Or(suggest.Hint(name, known), "see '"+listCommand+"'")
+			return nil, fmt.Errorf("the run has no artifact '%s'; %s", name, hint)
+		}
+	}
+	return chosen, nil
+}
+
+// isCalled reports whether a name, which may be a pattern, stands for an artifact.
+func isCalled(a artifact.Artifact, name string) bool {
+	matched, _ := path.Match(name, a.Name) // A name that is no valid pattern can still be equal.
+	return matched || name == a.Name
 }

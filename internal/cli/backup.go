@@ -3,7 +3,7 @@ package cli
 import (
 	"baton/internal/server"
 	"baton/internal/server/backup"
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -27,55 +27,47 @@ The key that encrypts the secrets is left out, unless you ask for it. Keep it so
 	withKey := cmd.Flags().Bool("with-key", false, "include the key, so that whoever has the file has the secrets")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dir, err := dataDir(*data)
-		switch {
-		case err != nil:
-			return err
-		case args[0] == "-" && isTerminal(os.Stdout):
-			return errors.New("a backup is no text; name a file, or use a pipe")
-		case args[0] == "-":
-			return failed(backup.Write(cmd.Context(), dir, *withKey, os.Stdout))
-		case exists(args[0]):
-			return fmt.Errorf("%s exists; name a new file", args[0])
-		}
-		file, err := os.CreateTemp(filepath.Dir(args[0]), filepath.Base(args[0])+".partial-")
 		if err != nil {
-			return failed(err)
+			return err
 		}
-		if err := cmp.Or(backup.Write(cmd.Context(), dir, *withKey, file), file.Sync(), file.Close()); err != nil {
-			return failed(errors.Join(err, os.Remove(file.Name())))
+		path := args[0]
+		switch {
+		case path == "-" && isTerminal(os.Stdout):
+			return errors.New("a backup is no text; name a file, or use a pipe")
+		case path == "-":
+			return failed(backup.Write(cmd.Context(), dir, *withKey, os.Stdout))
+		case exists(path):
+			return fmt.Errorf("%s exists; name a new file", path)
+		}
+
+		if err := writeBackupFile(cmd.Context(), dir, *withKey, path); err != nil {
+			return failed(err)
 		}
 		if !*withKey {
 			fmt.Fprintf(os.Stderr, "To restore the secrets you will also need %s.\n", filepath.Join(dir, server.KeyFile))
 		}
-		return failed(os.Rename(file.Name(), args[0]))
+		return nil
 	}
 	return cmd
 }
 
-func restoreCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Unpack a backup, or - for standard input, into a new data folder",
-		Args:  cobra.ExactArgs(1),
+// writeBackupFile gives the file its name only once it is whole and on disk.
+func writeBackupFile(ctx context.Context, dir string, withKey bool, path string) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-")
+	if err != nil {
+		return err
 	}
-	data := dataFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		dir, err := dataDir(*data)
-		file := os.Stdin
-		if err == nil && args[0] != "-" {
-			file, err = os.Open(args[0])
-		}
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := backup.Restore(cmd.Context(), file, dir); err != nil {
-			return failed(err)
-		}
-		if key := filepath.Join(dir, server.KeyFile); !exists(key) {
-			fmt.Fprintf(os.Stderr, "Put the server's key in %s before you start it.\n", key)
-		}
-		return nil
+	defer func() { _ = os.Remove(file.Name()) }() // After a success, no file has that name any more.
+	defer file.Close()
+
+	if err := backup.Write(ctx, dir, withKey, file); err != nil {
+		return err
 	}
-	return cmd
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }

@@ -2,27 +2,30 @@ package cli
 
 import (
 	"baton/internal/base/bytesize"
-	"baton/internal/local/jobservice"
 	"baton/internal/storage/cache"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 )
 
 func cacheCommand() *cobra.Command {
-	return group("cache", "List and remove what actions/cache has saved in local runs", listCacheCommand(), deleteCacheCommand(), pruneCacheCommand())
+	return group("cache", "List and remove what actions/cache has saved in local runs, or with --repo on a server",
+		listCacheCommand(), deleteCacheCommand(), pruneCacheCommand())
 }
 
 func printEntries(f *storageFlags, entries []cache.Entry) error {
-	return printTable(f, "caches", entries, "ID\tKEY\tREF\tSIZE\tLAST USED\tREPOSITORY", func(e cache.Entry) []string {
-		return []string{strconv.FormatInt(e.ID, 10), e.Key, e.Scope, bytesize.Format(e.Size), formatTime(e.Used.Time), e.Repository}
-	})
+	caches := table[cache.Entry]{
+		name:   "caches",
+		header: "ID\tKEY\tREF\tSIZE\tLAST USED\tREPOSITORY",
+		cells: func(e cache.Entry) []string {
+			return []string{fmt.Sprint(e.ID), e.Key, e.Scope, bytesize.Format(e.Size), formatTime(e.Used.Time), e.Repository}
+		},
+	}
+	return caches.print(f.format, entries, f.none("caches"))
 }
 
 func listCacheCommand() *cobra.Command {
@@ -32,11 +35,11 @@ func listCacheCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	everywhere := cmd.Flags().Bool("all-repositories", false, "list those of every repository")
-	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
+	return storageCommand(cmd, func(ctx context.Context, s storage, f *storageFlags, _ []string) error {
 		if *everywhere {
 			f.repository = ""
 		}
-		entries, err := s.Caches.List(ctx, f.repository)
+		entries, err := s.caches(ctx, f.repository)
 		if err != nil {
 			return err
 		}
@@ -53,57 +56,53 @@ func deleteCacheCommand() *cobra.Command {
 		}
 		return nil
 	}
-	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, names []string) error {
-		entries, err := s.Caches.List(ctx, f.repository)
+
+	return storageCommand(cmd, func(ctx context.Context, s storage, f *storageFlags, names []string) error {
+		entries, err := s.caches(ctx, f.repository)
 		if err != nil {
 			return err
 		}
 		var doomed []cache.Entry
-		for _, name := range names {
-			i := len(doomed)
-			// A key wins over an id that reads the same.
-			byKey := slices.ContainsFunc(entries, func(e cache.Entry) bool { return e.Key == name })
-			for _, e := range entries {
-				if e.Key == name || !byKey && strconv.FormatInt(e.ID, 10) == name {
-					doomed = append(doomed, e)
-				}
-			}
-			if len(doomed) == i {
-				return fmt.Errorf("%s has no cache entry '%s'; nothing was deleted", f.repository, name)
-			}
-		}
 		if *all {
 			doomed = entries
 		}
-		for _, e := range doomed {
-			if err := s.Caches.Delete(ctx, e.ID); err != nil {
+		for _, name := range names {
+			called := entriesCalled(entries, name)
+			if len(called) == 0 {
+				return fmt.Errorf("%s has no cache entry '%s'; nothing was deleted", f.repository, name)
+			}
+			doomed = append(doomed, called...)
+		}
+
+		deleted := map[int64]bool{} // Two names may stand for one entry, and a server refuses to delete it twice.
+		for _, entry := range doomed {
+			if deleted[entry.ID] {
+				continue
+			}
+			if err := s.deleteCache(ctx, entry); err != nil {
 				return err
 			}
+			deleted[entry.ID] = true
 		}
 		return printEntries(f, doomed)
 	})
 }
 
-// age is a flag for a duration that is not negative, and may be in days.
-type age time.Duration
-
-func (a *age) Type() string   { return "DURATION" }
-func (a *age) String() string { return fmt.Sprintf("%gd", time.Duration(*a).Hours()/24) }
-
-func (a *age) Set(text string) error {
-	duration, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days float64
-		days, err = strconv.ParseFloat(number, 64)
-		if err == nil {
-			duration, err = time.ParseDuration(fmt.Sprintf("%fh", days*24)) // which notices an overflow
+// entriesCalled returns the entries that have a name as their key or, if there is none, as their id.
+func entriesCalled(entries []cache.Entry, name string) []cache.Entry {
+	var byKey, byID []cache.Entry
+	for _, entry := range entries {
+		if entry.Key == name {
+			byKey = append(byKey, entry)
+		}
+		if strconv.FormatInt(entry.ID, 10) == name {
+			byID = append(byID, entry)
 		}
 	}
-	if err != nil || duration < 0 {
-		return errors.New("expected a duration such as 12h or 3d, and not a negative one")
+	if len(byKey) > 0 {
+		return byKey
 	}
-	*a = age(duration)
-	return nil
+	return byID
 }
 
 func pruneCacheCommand() *cobra.Command {
@@ -112,22 +111,36 @@ func pruneCacheCommand() *cobra.Command {
 		Short: "Delete unused entries and expired artifacts",
 		Long: `Delete the cache entries that have not been used lately, then the least recently used
 until each repository's fit the quota, and list them. Expired artifacts go too.
-It covers every repository, unless -C or --repository names one.`,
+It covers every repository, unless -C or --repository names one. A server prunes its own by itself.`,
 		Args: cobra.NoArgs,
 	}
 	idle := age(cache.DefaultIdle)
 	cmd.Flags().Var(&idle, "unused-for", "delete entries not used for this long, such as 12h or 3d")
 	quota := bytesize.Size(cache.DefaultQuota)
 	cmd.Flags().Var(&quota, "quota", "most that one repository's caches may hold")
-	return storageCommand(cmd, func(ctx context.Context, s *jobservice.Storage, f *storageFlags, _ []string) error {
+
+	storageCommand(cmd, func(ctx context.Context, s storage, f *storageFlags, _ []string) error {
+		own, isLocal := s.(localStorage)
+		if !isLocal {
+			return usagef("a server prunes its caches by itself, to its --cache-quota; use 'baton cache delete' there")
+		}
 		if !cmd.Flags().Changed("repository") && !cmd.Flags().Changed("directory") {
 			f.repository = ""
 		}
-		removed, err := s.Caches.Prune(ctx, f.repository, time.Now().Add(-time.Duration(idle)), int64(quota))
-		err = errors.Join(err, s.Artifacts.Sweep(ctx, time.Now()))
-		if err != nil || len(removed) == 0 && f.format.value == "text" {
+		now := time.Now()
+		removed, err := own.opened.Caches.Prune(ctx, f.repository, now.Add(-time.Duration(idle)), int64(quota))
+		if err != nil {
+			return errors.Join(err, own.opened.Artifacts.Sweep(ctx, now)) // The sweep may free space all the same.
+		}
+		if err := own.opened.Artifacts.Sweep(ctx, now); err != nil {
 			return err
+		}
+		if len(removed) == 0 && f.format.value == "text" {
+			return nil
 		}
 		return printEntries(f, removed)
 	})
+	cmd.Flag("server").Hidden = true
+	cmd.Flag("repo").Hidden = true
+	return cmd
 }

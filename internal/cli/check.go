@@ -43,20 +43,25 @@ Exit codes: 0 no errors, 1 errors, 2 bad usage.`,
 		if err != nil {
 			return err
 		}
-		if format.value == "json" {
-			err = writeJSON(os.Stdout, struct {
-				Files       int                `json:"files"`
-				Diagnostics []check.Diagnostic `json:"diagnostics"`
-			}{len(files), append([]check.Diagnostic{}, diagnostics...)})
-		} else {
+
+		found := checkResult{Files: len(files), Diagnostics: append([]check.Diagnostic{}, diagnostics...)}
+		if format.value == "text" {
 			printDiagnostics(diagnostics, len(files))
+		} else if err := writeJSON(os.Stdout, found); err != nil {
+			return err
 		}
 		if slices.ContainsFunc(diagnostics, func(d check.Diagnostic) bool { return d.Severity == result.Error }) {
 			return exitFailure
 		}
-		return err
+		return nil
 	}
 	return cmd
+}
+
+// checkResult is the JSON of `baton check`.
+type checkResult struct {
+	Files       int                `json:"files"`
+	Diagnostics []check.Diagnostic `json:"diagnostics"`
 }
 
 func printDiagnostics(diagnostics []check.Diagnostic, files int) {

@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"baton/internal/base/logs"
 	"baton/internal/protocol/restclient"
 	"baton/internal/source/git"
 	"context"
-	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"strings"
 
@@ -16,87 +13,119 @@ import (
 
 // session is one command's use of a server.
 type session struct {
-	restclient.Endpoint
-	ctx  context.Context
-	args []string
+	endpoint restclient.Endpoint
+	ctx      context.Context
+	args     []string
 }
 
-// usageError is a mistake that a client command finds in its own arguments.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// clientCommand completes a command that talks to the server. The words after the first in its Use are its arguments.
+// clientCommand completes a command that talks to the server.
 func clientCommand(cmd *cobra.Command, act func(s session) error) *cobra.Command {
-	words := strings.Fields(cmd.Use)[1:]
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) > len(words) || len(args) < len(words) && !strings.HasPrefix(words[len(args)], "[") {
-			return fmt.Errorf("expected: %s %s", cmd.Parent().CommandPath(), cmd.Use)
-		}
-		return nil
-	}
+	cmd.Args = argsAsInUse
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		endpoint, err := restclient.FromEnvironment()
 		if err != nil {
 			return err
 		}
-		err = act(session{endpoint, cmd.Context(), args})
-		if _, mistake := errors.AsType[usageError](err); mistake {
-			return err
-		}
-		return failed(err)
+		return failed(act(session{endpoint: endpoint, ctx: cmd.Context(), args: args}))
 	}
 	return cmd
 }
 
-func (s session) call(method, path string, in, out any) error {
-	return s.Call(s.ctx, method, path, in, out)
-}
-
-// tell says, on standard error, what a change has done.
-func tell(err error, format string, args ...any) error {
-	if err == nil {
-		fmt.Fprintln(os.Stderr, logs.OneLine(fmt.Sprintf(format, args...)))
+// argsAsInUse checks the arguments against the words after the first in the command's Use. Those in brackets may be left out.
+func argsAsInUse(cmd *cobra.Command, args []string) error {
+	words := strings.Fields(cmd.Use)[1:]
+	tooFew := len(args) < len(words) && !strings.HasPrefix(words[len(args)], "[")
+	if tooFew || len(args) > len(words) {
+		return fmt.Errorf("expected: %s %s", cmd.Parent().CommandPath(), cmd.Use)
 	}
-	return err
+	return nil
 }
 
-// repositoryPath returns the route of a repository under one of the API's prefixes.
-func repositoryPath(prefix, name string) (string, error) {
-	if !git.ValidName(name) {
-		return "", usagef("a repository's name has the form OWNER/NAME")
+// onRepository completes a client command whose first argument is a repository.
+// Act gets the repository's route under one of the API's prefixes.
+func onRepository(cmd *cobra.Command, prefix string, act func(s session, route string) error) *cobra.Command {
+	return clientCommand(cmd, func(s session) error {
+		route, err := repositoryRoute(prefix, s.args[0])
+		if err != nil {
+			return err
+		}
+		return act(s, route)
+	})
+}
+
+func (s session) call(method, route string, in, out any) error {
+	return s.endpoint.Call(s.ctx, method, route, in, out)
+}
+
+// change makes a call whose answer does not matter. If it succeeds, the message goes to standard error.
+func (s session) change(method, route string, in any, message string) error {
+	if err := s.call(method, route, in, nil); err != nil {
+		return err
+	}
+	tell("%s", message)
+	return nil
+}
+
+// repositoryRoute returns the route of a repository under one of the API's prefixes.
+func repositoryRoute(prefix, name string) (string, error) {
+	if err := checkRepositoryName(name); err != nil {
+		return "", err
 	}
 	return prefix + "/repos/" + name, nil
 }
 
+func checkRepositoryName(name string) error {
+	if !git.ValidName(name) {
+		return usagef("a repository's name has the form OWNER/NAME")
+	}
+	return nil
+}
+
+// hasServerToken reports whether the environment is set up for a server.
+func hasServerToken() bool {
+	return os.Getenv(restclient.TokenVariable) != "" || os.Getenv("BATON_TOKEN_FILE") != ""
+}
+
 // listing is a command that prints one of the server's lists.
 type listing[T any] struct {
-	name, header string
-	cells        func(T) []string
-	// path also gives the query. Limit may be nil.
-	path  func(s session) (string, url.Values, error)
+	// The table's name is also the member of the server's answer that holds the list.
+	table table[T]
+	route func(s session) (string, error)
+	// limit may be nil.
 	limit *int
 }
 
-func fixedPath(path string) func(session) (string, url.Values, error) {
-	return func(session) (string, url.Values, error) { return restclient.V1 + path, nil, nil }
+// fixedRoute is for a list among Baton's own routes.
+func fixedRoute(route string) func(session) (string, error) {
+	return func(session) (string, error) { return restclient.V1 + route, nil }
+}
+
+// routeInRepository is for a list of the repository that the command's first argument names.
+func routeInRepository(prefix, list string) func(session) (string, error) {
+	return func(s session) (string, error) {
+		route, err := repositoryRoute(prefix, s.args[0])
+		if err != nil {
+			return "", err
+		}
+		return route + list, nil
+	}
 }
 
 func (l listing[T]) command(cmd *cobra.Command) *cobra.Command {
 	format := formatFlag(cmd, "text", "json")
 	return clientCommand(cmd, func(s session) error {
-		path, query, err := l.path(s)
+		route, err := l.route(s)
+		if err != nil {
+			return err
+		}
 		limit := 0
 		if l.limit != nil {
 			limit = *l.limit
 		}
-		var things []T
-		if err == nil {
-			things, err = restclient.List[T](s.ctx, s.Endpoint, path, l.name, query, limit)
-		}
+		things, err := restclient.List[T](s.ctx, s.endpoint, route, l.table.name, nil, limit)
 		if err != nil {
 			return err
 		}
-		return printList(format, l.name, things, "No "+l.name+".", l.header, l.cells)
+		return l.table.print(format, things, "No "+l.table.name+".")
 	})
 }

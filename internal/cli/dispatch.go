@@ -5,7 +5,6 @@ import (
 	"baton/internal/server/api/githubjson"
 	"baton/internal/server/repos"
 	"baton/internal/workflow/expr"
-	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -13,71 +12,98 @@ import (
 	"github.com/spf13/cobra"
 )
 
+type dispatchFlags struct {
+	inputs  values
+	ref     string
+	watch   bool
+	event   string
+	payload string
+	format  *choice
+}
+
 func dispatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dispatch OWNER/NAME [WORKFLOW]",
 		Short: "Start a workflow on a server, and print the run's id",
 		Long: `Start a workflow that has workflow_dispatch, by its file or its name, and print the run's id.
 With --event in place of a workflow, send a repository_dispatch to all that listen for it.`,
-		Example: "  baton dispatch acme/models nightly.yml --ref v2 --input gpus=8 --watch\n  baton dispatch acme/models --event data-ready --payload shard.json",
+		Example: `  baton dispatch acme/models nightly.yml --ref v2 --input gpus=8 --watch
+  baton dispatch acme/models --event data-ready --payload shard.json`,
 	}
-	var inputs values
-	inputs.register(cmd, "input", "", "input of the workflow, as `NAME=VALUE`")
+	var f dispatchFlags
+	f.inputs.register(cmd, "input", "", "input of the workflow, as `NAME=VALUE`")
 	flags := cmd.Flags()
-	ref := flags.String("ref", "", "branch or tag `REF` (default: the default branch)")
-	follow := flags.Bool("watch", false, "go on as 'baton runs watch' does")
-	event := flags.String("event", "", "send a repository_dispatch of this `TYPE`")
-	payload := flags.String("payload", "", "`FILE` with the event's client_payload, as JSON")
-	format := formatFlag(cmd, "text", "json")
-	return onRepository(cmd, func(s session, own string) (err error) {
-		path, _ := repositoryPath(restclient.V3, s.args[0])
+	flags.StringVar(&f.ref, "ref", "", "branch or tag `REF` (default: the default branch)")
+	flags.BoolVar(&f.watch, "watch", false, "go on as 'baton runs watch' does")
+	flags.StringVar(&f.event, "event", "", "send a repository_dispatch of this `TYPE`")
+	flags.StringVar(&f.payload, "payload", "", "`FILE` with the event's client_payload, as JSON")
+	f.format = formatFlag(cmd, "text", "json")
+
+	return onRepository(cmd, restclient.V3, func(s session, repository string) error {
+		hasWorkflow := len(s.args) == 2
+		hasEvent := f.event != ""
 		switch {
-		case (len(s.args) == 2) == (*event != "") || *event == "" && *payload != "":
+		case hasWorkflow == hasEvent || !hasEvent && f.payload != "":
 			return usagef("name either a WORKFLOW, or an --event with or without a --payload")
-		case *event != "" && (*ref != "" || *follow || inputs.pairs != nil || inputs.files != nil):
+		case hasWorkflow:
+			return f.startWorkflow(s, workflowRoute(repository, s.args[1]))
+		case f.ref != "" || f.watch || f.inputs.pairs != nil || f.inputs.files != nil:
 			return usagef("--ref, --input and --watch are for a WORKFLOW, not for an --event")
-		case *event != "":
-			return s.announce(path, *event, *payload, format)
 		}
-		in := githubjson.Dispatch[string]{Ref: *ref, Details: true}
-		if in.Inputs, err = inputs.read(func(path string) string { return path }); err != nil {
-			return usageError{err}
-		}
-		if in.Ref == "" {
-			repository, getErr := restclient.Get[repos.Repository](s.ctx, s.Endpoint, own)
-			in.Ref = repository.DefaultRef()
-			err = getErr
-		}
-		var started githubjson.Dispatched
-		if err == nil {
-			err = s.call(http.MethodPost, path+"/actions/workflows/"+restclient.Escape(s.args[1])+"/dispatches", in, &started)
-		}
-		switch {
-		case err != nil:
-			return err
-		case *follow:
-			return cmp.Or(tell(nil, "Started run %d.", started.RunID), s.watch(started.RunID, format))
-		case format.value == "json":
-			return writeJSON(os.Stdout, started)
-		}
-		_, err = fmt.Println(started.RunID)
-		return err
+		return f.announce(s, repository)
 	})
 }
 
-func (s session) announce(path, eventType, file string, format *choice) (err error) {
-	in := githubjson.Announcement{Type: eventType, Payload: expr.NewObject(), Details: true}
-	if file != "" {
-		if in.Payload, err = readObject(file); err != nil {
+// startWorkflow sends a workflow_dispatch to the workflow at a route.
+func (f *dispatchFlags) startWorkflow(s session, route string) error {
+	inputs, err := f.inputs.read(asGiven)
+	if err != nil {
+		return usageError{err}
+	}
+	in := githubjson.Dispatch[string]{Ref: f.ref, Inputs: inputs, Details: true}
+	if in.Ref == "" {
+		repository, err := restclient.Get[repos.Repository](s.ctx, s.endpoint, restclient.V1+"/repos/"+s.args[0])
+		if err != nil {
+			return err
+		}
+		in.Ref = repository.DefaultRef()
+	}
+
+	var started githubjson.Dispatched
+	if err := s.call(http.MethodPost, route+"/dispatches", in, &started); err != nil {
+		return err
+	}
+	if f.watch {
+		tell("Started run %d.", started.RunID)
+		return watchRun(s.ctx, serverRuns{s.endpoint}, started.RunID, f.format)
+	}
+	if f.format.value == "json" {
+		return writeJSON(os.Stdout, started)
+	}
+	_, err = fmt.Println(started.RunID)
+	return err
+}
+
+// announce sends a repository_dispatch to the repository at a route.
+func (f *dispatchFlags) announce(s session, route string) error {
+	in := githubjson.Announcement{Type: f.event, Payload: expr.NewObject(), Details: true}
+	if f.payload != "" {
+		payload, err := readObject(f.payload)
+		if err != nil {
 			return usageError{err}
 		}
+		in.Payload = payload
 	}
+
 	var started githubjson.Announced
-	err = s.call(http.MethodPost, path+"/dispatches", in, &started)
-	if err == nil && format.value == "json" {
+	if err := s.call(http.MethodPost, route+"/dispatches", in, &started); err != nil {
+		return err
+	}
+	if f.format.value == "json" {
 		return writeJSON(os.Stdout, started)
-	} else if len(started.RunIDs) == 0 {
-		return tell(err, "No workflow on the default branch listens for '%s'.", eventType)
+	}
+	if len(started.RunIDs) == 0 {
+		tell("No workflow on the default branch listens for '%s'.", f.event)
 	}
 	for _, id := range started.RunIDs {
 		fmt.Println(id)

@@ -31,20 +31,26 @@ Exit codes: 0 nothing is broken, 1 something is, 2 bad usage.`,
 			return err
 		}
 		checks := doctor.Examine(cmd.Context(), home, agent)
-		if format.value == "json" {
-			err = writeJSON(os.Stdout, map[string][]doctor.Check{"checks": checks})
-		} else {
-			for _, c := range checks {
-				fmt.Printf("%-7s %-8s %s\n", c.Status, c.Name, logs.OneLine(c.Detail))
-				if c.Advice != "" {
-					fmt.Printf("%16s → %s\n", "", logs.OneLine(c.Advice))
-				}
-			}
+		if err := printChecks(checks, format); err != nil {
+			return err
 		}
 		if slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Broken }) {
 			return exitFailure
 		}
-		return err
+		return nil
 	}
 	return cmd
+}
+
+func printChecks(checks []doctor.Check, format *choice) error {
+	if format.value == "json" {
+		return writeJSON(os.Stdout, map[string][]doctor.Check{"checks": checks})
+	}
+	for _, c := range checks {
+		fmt.Printf("%-7s %-8s %s\n", c.Status, c.Name, logs.OneLine(c.Detail))
+		if c.Advice != "" {
+			fmt.Printf("%16s → %s\n", "", logs.OneLine(c.Advice))
+		}
+	}
+	return nil
 }

@@ -25,17 +25,18 @@ Exit codes: 0 success, 1 the expression is invalid or fails, 2 bad usage.`,
 	}
 	cmd.Flags().StringVar(&contextFile, "context", "", "`FILE` with a JSON object whose members are the contexts")
 	formatFlag(cmd, "json")
-	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		var contexts *expr.Object
 		if contextFile != "" {
-			if contexts, err = readObject(contextFile); err != nil {
+			read, err := readObject(contextFile)
+			if err != nil {
 				return err
 			}
+			contexts = read
 		}
 		value, err := evaluate(args[0], contexts)
 		if err != nil {
-			complain(err)
-			return exitFailure
+			return failed(err)
 		}
 		return writeJSON(os.Stdout, value)
 	}
@@ -47,10 +48,10 @@ func evaluate(source string, contexts *expr.Object) (expr.Value, error) {
 		source = strings.TrimSpace(strings.TrimSuffix(inner, "}}"))
 	}
 	parsed, err := expr.Parse(source, expr.Vocabulary{Contexts: contexts.Keys()})
-	if syntaxErr, ok := errors.AsType[*expr.SyntaxError](err); ok {
-		if syntaxErr.Hint != "" {
-			err = fmt.Errorf("%w; %s", err, syntaxErr.Hint)
-		}
+	if syntaxErr, ok := errors.AsType[*expr.SyntaxError](err); ok && syntaxErr.Hint != "" {
+		return expr.Value{}, fmt.Errorf("%w; %s", err, syntaxErr.Hint)
+	}
+	if err != nil {
 		return expr.Value{}, err
 	}
 	return parsed.Eval(expr.Contexts{Object: contexts}, expr.DefaultMemory)

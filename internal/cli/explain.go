@@ -16,8 +16,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -47,9 +45,11 @@ Exit codes: 0 it could read the source, whatever that says; 1 it could not; 2 ba
 	}
 	dir := cmd.Flags().StringP("directory", "C", ".", "use the signatures in the baton.yml of the repository at `DIR`")
 	local := cmd.Flags().Bool("local", false, "take a number for a local run, also if there is a server")
-	baseline := cmd.Flags().String("baseline", "", "compare with the log of a pass in `FILE`, or with the jobs of the same names in a zip or a folder")
+	baseline := cmd.Flags().String("baseline", "",
+		"compare with the log of a pass in `FILE`, or with the jobs of the same names in a zip or a folder")
 	attempt := attemptFlag(cmd)
 	format := formatFlag(cmd, "text", "markdown", "json")
+
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := project.Find(*dir)
 		if err != nil {
@@ -62,27 +62,34 @@ Exit codes: 0 it could read the source, whatever that says; 1 it could not; 2 ba
 		if cmd.Flags().Changed("baseline") && *baseline == "" {
 			return usagef("--baseline needs the name of a file")
 		}
+
 		e := explainer{ctx: cmd.Context(), own: rules.Signatures, local: *local, attempt: *attempt, baseline: *baseline}
-		explanation, err := e.explain(append(args, "")[0])
-		switch _, mistake := errors.AsType[usageError](err); {
-		case mistake:
-			return err
-		case err != nil:
+		explanation, err := e.explain(optionalArg(args, 0))
+		if err != nil {
 			return failed(err)
-		case format.value == "json":
-			return writeJSON(os.Stdout, explanation)
-		case format.value == "markdown":
-			_, err = fmt.Print(logs.Plain(explanation.Markdown()))
-		default:
-			_, err = fmt.Print(styleFor(os.Stdout).Explanation(explanation))
 		}
-		return failed(err)
+		return failed(printExplanation(explanation, format))
 	}
 	return cmd
 }
 
+func printExplanation(explanation report.Explanation, format *choice) error {
+	var text string
+	switch format.value {
+	case "json":
+		return writeJSON(os.Stdout, explanation)
+	case "markdown":
+		text = logs.Plain(explanation.Markdown())
+	default:
+		text = styleFor(os.Stdout).Explanation(explanation)
+	}
+	_, err := fmt.Print(text)
+	return err
+}
+
 type explainer struct {
-	ctx     context.Context
+	ctx context.Context
+	// own has the signatures in the repository's baton.yml.
 	own     []diagnose.Signature
 	local   bool
 	attempt uint
@@ -91,33 +98,39 @@ type explainer struct {
 }
 
 func (e explainer) explain(source string) (report.Explanation, error) {
-	number, notNumber := strconv.ParseInt(strings.TrimPrefix(source, "#"), 10, 64)
-	hasServer := cmp.Or(os.Getenv(restclient.TokenVariable), os.Getenv("BATON_TOKEN_FILE")) != ""
+	number, err := parseRunID(source)
+	isNumber := err == nil
 	if strings.HasPrefix(source, "github.com/") && !exists(source) {
 		source = "https://" + source
 	}
 	isURL := strings.HasPrefix(source, "https://") || strings.HasPrefix(source, "http://")
+
 	switch {
-	case !isURL && notNumber != nil && source != "":
+	case !isURL && !isNumber && source != "":
 		return e.fromFile(source)
 	case e.baseline != "":
-		return report.Explanation{}, usagef("--baseline is for logs in a file or on standard input; a run is compared with its last pass without it")
+		return report.Explanation{}, usagef("--baseline is for logs in a file or on standard input; " +
+			"a run is compared with its last pass without it")
 	case isURL:
 		return e.fromURL(source)
-	case notNumber == nil && hasServer && !e.local:
+	case isNumber && hasServerToken() && !e.local:
 		return e.fromServer(number)
 	}
 	return fromHistory(int(number))
 }
 
 // fromFile takes - for standard input.
-func (e explainer) fromFile(source string) (explanation report.Explanation, err error) {
+func (e explainer) fromFile(source string) (report.Explanation, error) {
 	reader := explain.Reader{Signatures: e.own}
+	var err error
 	if e.baseline != "" {
-		if reader.Passes, err = explain.ReadPasses(e.baseline); err != nil {
+		reader.Passes, err = explain.ReadPasses(e.baseline)
+		if err != nil {
 			return report.Explanation{}, fmt.Errorf("--baseline: %w", aboutFile(e.baseline, err))
 		}
 	}
+
+	var explanation report.Explanation
 	if source == "-" {
 		source = "standard input"
 		explanation, err = reader.Stream(source, os.Stdin)
@@ -127,12 +140,15 @@ func (e explainer) fromFile(source string) (explanation report.Explanation, err 
 	if errors.Is(err, explain.ErrNotALog) {
 		return report.Explanation{}, usageError{aboutFile(source, err)}
 	}
-	return explanation, aboutFile(source, err)
+	if err != nil {
+		return report.Explanation{}, aboutFile(source, err)
+	}
+	return explanation, nil
 }
 
 // aboutFile puts a file's name before an error that does not have it yet.
 func aboutFile(name string, err error) error {
-	if _, named := errors.AsType[*os.PathError](err); err == nil || named {
+	if _, named := errors.AsType[*os.PathError](err); named {
 		return err
 	}
 	return fmt.Errorf("%s: %w", name, err)
@@ -141,16 +157,25 @@ func aboutFile(name string, err error) error {
 // fromHistory takes 0 for the last local run that has ended.
 func fromHistory(number int) (report.Explanation, error) {
 	home, err := history.Home()
-	for _, kept := range history.Numbers(home) {
-		if cmp.Or(number, kept) == kept && exists(filepath.Join(history.Dir(home, kept), history.ReportFile)) {
-			stored, err := history.Report(home, kept)
-			return explain.Report(stored), err
+	if err != nil {
+		return report.Explanation{}, err
+	}
+	candidates := []int{number}
+	if number == 0 {
+		candidates = history.Numbers(home)
+	}
+	for _, candidate := range candidates {
+		stored, err := history.Read(home, candidate)
+		if err == nil && stored.Conclusion != "" {
+			return explain.Report(stored), nil
 		}
 	}
+
 	if number == 0 {
-		return report.Explanation{}, cmp.Or(err, usagef("no local run has ended yet; name a file, a URL, or - for standard input"))
+		return report.Explanation{}, usagef("no local run has ended yet; name a file, a URL, or - for standard input")
 	}
-	return report.Explanation{}, cmp.Or(err, fmt.Errorf("there is no local run %d that has ended; for a server's, set BATON_SERVER and BATON_TOKEN", number))
+	const message = "there is no local run %d that has ended; for a server's, set BATON_SERVER and BATON_TOKEN"
+	return report.Explanation{}, fmt.Errorf(message, number)
 }
 
 func (e explainer) fromServer(id int64) (report.Explanation, error) {
@@ -158,35 +183,46 @@ func (e explainer) fromServer(id int64) (report.Explanation, error) {
 	if err != nil {
 		return report.Explanation{}, usageError{err}
 	}
-	run, err := restclient.Get[query.Run](e.ctx, endpoint, runPath(id, e.attempt))
+	run, err := restclient.Get[query.Run](e.ctx, endpoint, runRoute(id, e.attempt))
+	if err != nil {
+		return report.Explanation{}, err
+	}
 	if run.Conclusion == "" {
 		run.Notices = append(run.Notices, report.Notice{Summary: "The run has not ended.", Jobs: []string{}})
 	}
-	return explain.Report(*run.Report()), err
+	return explain.Report(*run.Report()), nil
 }
 
+// fromURL takes the page of a run or a job, on GitHub or on the server at BATON_SERVER.
 func (e explainer) fromURL(address string) (report.Explanation, error) {
 	run, err := github.ParseRun(address)
 	if err != nil {
 		return report.Explanation{}, usageError{err}
 	}
 	run.Attempt = cmp.Or(int64(e.attempt), run.Attempt)
-	if run.Site.String() == strings.TrimRight(cmp.Or(os.Getenv("BATON_SERVER"), "http://"+restclient.DefaultAddress), "/") {
+	ownServer := cmp.Or(os.Getenv("BATON_SERVER"), "http://"+restclient.DefaultAddress)
+	if run.Site.String() == strings.TrimRight(ownServer, "/") {
 		e.attempt = uint(run.Attempt)
 		return e.fromServer(run.ID)
 	}
-	reader := github.Reader{Run: run, Token: tokenFor(run.Site), Signatures: e.own}
-	if reader.Policy, err = downloadPolicy(); err != nil {
+
+	policy, err := downloadPolicy()
+	if err != nil {
 		return report.Explanation{}, usageError{err}
 	}
-	reader.Policy.Waiting = func(line string) { fmt.Fprintln(os.Stderr, "baton:", logs.OneLine(line)) }
+	policy.Waiting = func(line string) { tell("baton: %s", line) }
+	reader := github.Reader{Run: run, Token: tokenFor(run.Site), Signatures: e.own, Policy: policy}
 	records, err := reader.Read(e.ctx)
+	if err != nil {
+		return report.Explanation{}, err
+	}
+
 	explanation := diagnose.Explain(records, e.own)
 	explanation.Recognised = true
 	for _, notice := range reader.Notices {
 		explanation.Notices = append(explanation.Notices, report.Notice{Summary: notice, Jobs: []string{}})
 	}
-	return explanation, err
+	return explanation, nil
 }
 
 // tokenFor gives a token only to the GitHub that it is for, since a URL may come from anyone:
@@ -201,28 +237,4 @@ func tokenFor(site *url.URL) string {
 		token = cmp.Or(os.Getenv("GH_ENTERPRISE_TOKEN"), token)
 	}
 	return strings.TrimSpace(token)
-}
-
-func flakyCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "flaky OWNER/NAME",
-		Short: "List the jobs and tests that both passed and failed on one commit, and the runners that failures follow",
-	}
-	days := cmd.Flags().Uint16("days", 30, "look back this many `DAYS`")
-	format := formatFlag(cmd, "text", "json")
-	return onRepository(cmd, func(s session, path string) error {
-		found, err := restclient.Get[diagnose.Instability](s.ctx, s.Endpoint, fmt.Sprint(path, "/flaky?days=", *days))
-		if err != nil {
-			return err
-		} else if format.value == "json" {
-			return writeJSON(os.Stdout, found)
-		}
-		err = printList(format, "", found.Flaky, "No job has both passed and failed on one commit.", "COMMITS\tLAST RUN\tWORKFLOW\tJOB\tTEST", func(f diagnose.Flaky) []string {
-			return []string{fmt.Sprint(f.Commits), fmt.Sprint(f.LastRun), filepath.Base(f.Workflow), f.Job, f.Test}
-		})
-		for _, r := range found.Runners {
-			fmt.Printf("Failures follow the runner '%s': %d of %d tries there, and %d of %d of the same jobs elsewhere.\n", logs.OneLine(r.Runner), r.Failed, r.Tries, r.FailedElsewhere, r.TriesElsewhere)
-		}
-		return err
-	})
 }

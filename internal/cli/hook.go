@@ -9,12 +9,12 @@ import (
 	"baton/internal/sandbox/docker"
 	"baton/internal/sandbox/host"
 	"baton/internal/sandbox/kube"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,17 +22,21 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// unknownWorker stands for the worker of a hook that some other program than GitHub's runner has started.
+const unknownWorker = -1
+
 type hookFlags struct {
 	executor choice
 	cluster  clusterFlags
 	machine  machineFlags
 	template string
-	// keepFor is set in the keeper: the id of GitHub's worker process, or -1.
+	// keepFor is set only in the keeper, the process that holds a job's sandbox between requests.
+	// It is the id of GitHub's worker process, or unknownWorker.
 	keepFor int
 }
 
 func hookCommand() *cobra.Command {
-	f := hookFlags{executor: choice{"docker", []string{"docker", "kubernetes"}}}
+	f := hookFlags{executor: oneOf("docker", "kubernetes")}
 	cmd := &cobra.Command{
 		Use:   "hook",
 		Short: "Be the container hook of GitHub's own runner",
@@ -51,57 +55,91 @@ The exit code is the step's own.`,
 	flags.SortFlags = false
 	flags.Var(&f.executor, "executor", "where the containers run")
 	f.machine.register(cmd)
-	for _, name := range []string{"device", "container-daemon-socket"} { // GitHub's runner says what to mount
+	for _, name := range []string{"device", "container-daemon-socket"} { // GitHub's runner says what to mount.
 		cmd.Flag(name).Hidden = true
 	}
 	cmd.Flag("gpus").Usage = "give each pod `N` GPUs"
 	f.cluster.register(cmd)
 	flags.StringVar(&f.template, "template", "", "the `LABEL` of the pod template to use (default \"default\")")
-	flags.StringVar(&f.cluster.Image, "image", "", "`IMAGE` of the pod of a job that names no container")
+	flags.StringVar(&f.cluster.pods.Image, "image", "", "`IMAGE` of the pod of a job that names no container")
 	flags.IntVar(&f.keepFor, "keep-for", 0, "")
 	cmd.Flag("keep-for").Hidden = true
 	return cmd
 }
 
 func (f *hookFlags) run(cmd *cobra.Command, _ []string) error {
-	home, homeErr := history.Home()
-	self, selfErr := os.Executable()
+	home, err := history.Home()
+	if err != nil {
+		return err
+	}
 	keeper, err := f.keeper(cmd)
-	if err = cmp.Or(homeErr, selfErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 	dir := hookserver.Dir(home, os.Getenv("RUNNER_NAME"))
 	if f.keepFor != 0 {
 		return f.keep(cmd.Context(), keeper, dir)
 	}
+	return answerRequest(cmd.Context(), dir)
+}
+
+// answerRequest passes the request on standard input to the keeper in dir, which it starts if there is none.
+func answerRequest(ctx context.Context, dir string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
 	request, err := hookserver.ReadRequest(os.Stdin)
 	if err != nil {
 		return err
 	}
-	signals := make(chan sandbox.Signal, 64)
-	defer onSignals(func(received os.Signal, _ int) {
-		signals <- map[bool]sandbox.Signal{true: sandbox.Interrupt, false: sandbox.Terminate}[received == os.Interrupt]
-	})()
-	worker := -1
-	if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid())); strings.HasPrefix(string(name), "Runner.Worker") {
-		worker = os.Getppid()
-	}
-	code, err := hookserver.Call(cmd.Context(), dir, append(append([]string{self}, os.Args[1:]...), "--keep-for", strconv.Itoa(worker)), request, signals)
+
+	const signalBacklog = 64
+	signals := make(chan sandbox.Signal, signalBacklog)
+	release := onSignals(func(received os.Signal, _ int) {
+		if received == os.Interrupt {
+			signals <- sandbox.Interrupt
+		} else {
+			signals <- sandbox.Terminate
+		}
+	})
+	defer release()
+
+	keeperCommand := slices.Concat([]string{self}, os.Args[1:], []string{"--keep-for", strconv.Itoa(workerProcess())})
+	code, err := hookserver.Call(ctx, dir, keeperCommand, request, signals)
 	if err != nil {
 		fmt.Println(hookserver.Annotation("error", "executor: "+err.Error()))
 		return exitFailure
 	}
-	return map[bool]error{true: exitCode(code)}[code != 0]
+	if code != 0 {
+		return exitCode(code)
+	}
+	return nil
+}
+
+// workerProcess returns the id of this process's parent if that is GitHub's worker, and else unknownWorker.
+func workerProcess() int {
+	name, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid()))
+	if err != nil || !strings.HasPrefix(string(name), "Runner.Worker") {
+		return unknownWorker
+	}
+	return os.Getppid()
 }
 
 func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
-	var settings runner.Settings
 	pods, err := f.cluster.config(cmd, f.executor.value)
-	if err = cmp.Or(err, f.machine.apply(cmd, &settings)); err != nil {
+	if err != nil {
 		return nil, err
-	} else if _, known := f.cluster.Templates[strings.ToLower(f.template)]; f.template != "" && !known {
+	}
+	var settings runner.Settings
+	if err := f.machine.apply(cmd, &settings); err != nil {
+		return nil, err
+	}
+	_, isKnown := f.cluster.pods.Templates[strings.ToLower(f.template)]
+	if f.template != "" && !isKnown {
 		return nil, errors.New("--template names none of --pod-templates")
 	}
+
 	limits := settings.Limits
 	return &hookserver.Keeper{
 		Resources: sandbox.Resources{Memory: limits.Memory, CPUs: limits.CPUs, GPUCount: limits.GPUs},
@@ -123,12 +161,14 @@ func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
 	}, nil
 }
 
-// keep also ends with GitHub's worker, which may die before it has asked for the clean-up.
+// keep serves a job's requests. It also ends with GitHub's worker, which may die before it has asked for the clean-up.
 func (f *hookFlags) keep(ctx context.Context, keeper *hookserver.Keeper, dir string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer onSignals(func(os.Signal, int) { stop() })()
-	go func() { // it ends with ctx
+	release := onSignals(func(os.Signal, int) { stop() })
+	defer release()
+
+	go func() { // It ends with ctx.
 		for f.keepFor > 0 && notify.Sleep(ctx, time.Second) {
 			if !exists(fmt.Sprint("/proc/", f.keepFor)) {
 				stop()

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"baton/internal/local"
-	"fmt"
 	"os"
 	"os/signal"
 	"sync"
@@ -23,14 +22,7 @@ type interrupts struct {
 }
 
 func catchInterrupts() *interrupts {
-	i := &interrupts{signals: make(chan os.Signal, 4), killed: make(chan struct{}), stop: make(chan struct{})}
-	signal.Notify(i.signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(i.signals, syscall.SIGHUP)
-	}
-	// Dying of a closed pipe would leave the jobs' processes behind.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return i
+	return &interrupts{signals: stopSignals(), killed: make(chan struct{}), stop: make(chan struct{})}
 }
 
 // raise stands in for the signal while the terminal is in raw mode.
@@ -41,12 +33,19 @@ func (i *interrupts) raise() {
 	}
 }
 
+// advice says what the next Ctrl-C does.
 func (i *interrupts) advice() string {
-	return [...]string{"Ctrl-C cancels", "Cancelling; Ctrl-C again ends everything, clean-up steps too", "Ending everything"}[min(i.count.Load(), 2)]
+	switch i.count.Load() {
+	case 0:
+		return "Ctrl-C cancels"
+	case 1:
+		return "Cancelling; Ctrl-C again ends everything, clean-up steps too"
+	}
+	return "Ending everything"
 }
 
+// deliver passes the signals on to a run, until release is called. With announce, it prints the advice after each.
 func (i *interrupts) deliver(run *local.Run, announce bool) {
-	const reason = "by the user"
 	i.relay.Go(func() {
 		for {
 			select {
@@ -56,22 +55,27 @@ func (i *interrupts) deliver(run *local.Run, announce bool) {
 				if received == os.Interrupt && i.lent.Load() {
 					continue
 				}
-				if received == syscall.SIGQUIT {
-					i.count.CompareAndSwap(0, 1)
+				i.apply(received, run)
+				if announce {
+					tell("baton: %s", i.advice())
 				}
-			}
-			switch i.count.Add(1) {
-			case 1:
-				run.Cancel(reason)
-			case 2:
-				run.Kill(reason)
-				close(i.killed)
-			}
-			if announce {
-				fmt.Fprintln(os.Stderr, "baton:", i.advice())
 			}
 		}
 	})
+}
+
+func (i *interrupts) apply(received os.Signal, run *local.Run) {
+	const reason = "by the user"
+	if received == syscall.SIGQUIT { // It counts as a second Ctrl-C.
+		i.count.CompareAndSwap(0, 1)
+	}
+	switch i.count.Add(1) {
+	case 1:
+		run.Cancel(reason)
+	case 2:
+		run.Kill(reason)
+		close(i.killed)
+	}
 }
 
 // await waits for output to be printed, but not for long once the user has insisted.
@@ -84,7 +88,7 @@ func (i *interrupts) await(printed <-chan struct{}) {
 		case <-time.After(time.Second):
 		}
 	}
-	signal.Stop(i.signals) // nothing is left to clean up, so a further Ctrl-C may end Baton
+	signal.Stop(i.signals) // Nothing is left to clean up, so a further Ctrl-C may end Baton.
 }
 
 func (i *interrupts) release() {

@@ -5,7 +5,6 @@ import (
 	"baton/internal/base/download"
 	"baton/internal/engine/policy"
 	"baton/internal/runner"
-	"baton/internal/sandbox/agent"
 	"baton/internal/sandbox/devices"
 	"baton/internal/sandbox/docker"
 	"errors"
@@ -32,52 +31,63 @@ func (f *machineFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.memory, "memory", "most memory for each job, as in 16G")
 	flags.Float64Var(&f.cpus, "cpus", 0, "most CPU time for each job, as a `NUMBER` of cores")
 	flags.IntVar(&f.gpus, "gpus", 0, "give `N` GPUs to each job for which baton.yml names no number")
-	flags.StringArrayVar(&f.devices, "device", nil, "declare this machine's accelerators, as `KIND=IDS`: gpu=0,1 or tpu=0,1,2,3")
+	flags.StringArrayVar(&f.devices, "device", nil,
+		"declare this machine's accelerators, as `KIND=IDS`: gpu=0,1 or tpu=0,1,2,3")
 	flags.BoolVar(&f.docker.Pull, "pull", false, "pull images that are present too")
-	flags.StringVar(&f.docker.Socket, "container-daemon-socket", "", "mount the engine's socket at `PATH` into jobs, which gives them root on its machine")
+	flags.StringVar(&f.docker.Socket, "container-daemon-socket", "",
+		"mount the engine's socket at `PATH` into jobs, which gives them root on its machine")
 	agentFlag(cmd, &f.docker.Agent)
 }
 
 func agentFlag(cmd *cobra.Command, agent *string) {
-	cmd.Flags().StringVar(agent, "agent", os.Getenv("BATON_AGENT"), "`FILE` with the Linux build of Baton to run in containers ($BATON_AGENT)")
+	cmd.Flags().StringVar(agent, "agent", os.Getenv("BATON_AGENT"),
+		"`FILE` with the Linux build of Baton to run in containers ($BATON_AGENT)")
 }
 
-func (f *machineFlags) apply(cmd *cobra.Command, settings *runner.Settings) (err error) {
+// apply adds the flags to settings, whose Node must be set already.
+func (f *machineFlags) apply(cmd *cobra.Command, settings *runner.Settings) error {
+	cpusInRange := f.cpus >= policy.MinCPUs && f.cpus <= math.MaxInt16 // This is false for NaN too.
 	switch {
 	case f.memory != 0 && f.memory < policy.MinMemory:
 		return errors.New("--memory must be at least 6M; give a unit, as in 16G")
-	case f.cpus != 0 && !(f.cpus >= policy.MinCPUs && f.cpus <= math.MaxInt16):
+	case f.cpus != 0 && !cpusInRange:
 		return fmt.Errorf("--cpus must be from %v to %d", policy.MinCPUs, math.MaxInt16)
 	case f.gpus < 0:
 		return errors.New("--gpus cannot be negative")
 	}
-	settings.Limits = (policy.Resources{Memory: int64(f.memory), CPUs: f.cpus})
+	settings.Limits = policy.Resources{Memory: int64(f.memory), CPUs: f.cpus}
 	if cmd.Flags().Changed("gpus") {
 		settings.Limits.GPUs = &f.gpus
 	}
+
 	settings.Docker = f.docker
 	settings.Docker.Policy = download.DefaultPolicy()
 	settings.Docker.Offline = settings.Node.Offline
 	settings.Docker.Socket = strings.TrimPrefix(f.docker.Socket, "unix://")
-	if f.docker.Socket == "-" { // act's word for none
+	if f.docker.Socket == "-" { // This is act's word for none.
 		settings.Docker.Socket = ""
 	}
 	if socket := settings.Docker.Socket; socket != "" && !filepath.IsAbs(socket) && !strings.HasPrefix(socket, "/") {
 		return errors.New("--container-daemon-socket needs the full path of a socket, such as /var/run/docker.sock")
 	}
-	settings.Devices, err = devices.ParseDeclared(f.devices)
-	return err
+
+	declared, err := devices.ParseDeclared(f.devices)
+	if err != nil {
+		return err
+	}
+	settings.Devices = declared
+	return nil
 }
 
-// agentCommand is what runs inside containers. Only Baton calls it.
-func agentCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:                "agent MODE ARGUMENT...",
-		Hidden:             true,
-		DisableFlagParsing: true,
-		Args:               cobra.MinimumNArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return agent.Main(cmd.Context(), args[0], args[1], args[2:])
-		},
+// parsePlatforms reads the values of -P, and returns the image for each label in lower case.
+func parsePlatforms(pairs []string) (map[string]string, error) {
+	targets := map[string]string{}
+	for _, pair := range pairs {
+		label, target, _ := strings.Cut(pair, "=")
+		if label == "" || target == "" {
+			return nil, fmt.Errorf("-P %s: expected LABEL=IMAGE or LABEL=%s", pair, runner.OnHost)
+		}
+		targets[strings.ToLower(label)] = target
 	}
+	return targets, nil
 }

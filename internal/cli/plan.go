@@ -2,6 +2,7 @@ package cli
 
 import (
 	"baton/internal/cli/tui"
+	"baton/internal/engine/report"
 	"baton/internal/local"
 	"fmt"
 	"os"
@@ -37,31 +38,40 @@ on an output of a step is shown as deferred until --output supplies that output.
 			return err
 		}
 		f.origin.offline = true
-		if request.Actions, err = f.origin.store(nil); err != nil {
+		request.Actions, err = f.origin.store(nil)
+		if err != nil {
 			return err
 		}
 		defer request.Actions.Close()
+
 		selection, err := choose(cmd, request)
 		if err != nil {
 			return err
 		}
-		p, err := selection.Preview(outputs, time.Now())
+		planned, err := selection.Preview(outputs, time.Now())
 		if err != nil {
 			return located(request.Project, err)
 		}
-		switch format.value {
-		case "json":
-			err = writeJSON(os.Stdout, p)
-		case "mermaid":
-			_, err = fmt.Print(tui.Mermaid(p))
-		default:
-			_, err = fmt.Print(styleFor(os.Stdout).Plan(p))
-		}
-		return err
+		return printPlan(planned, format)
 	}
 	return cmd
 }
 
+func printPlan(planned *report.Plan, format *choice) error {
+	var text string
+	switch format.value {
+	case "json":
+		return writeJSON(os.Stdout, planned)
+	case "mermaid":
+		text = tui.Mermaid(planned)
+	default:
+		text = styleFor(os.Stdout).Plan(planned)
+	}
+	_, err := fmt.Print(text)
+	return err
+}
+
+// parseOutputs reads the values of --output. A job's display name may hold dots, so the key follows the last one.
 func parseOutputs(pairs []string) (local.Outputs, error) {
 	outputs := local.Outputs{}
 	for _, pair := range pairs {

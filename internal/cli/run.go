@@ -2,7 +2,6 @@ package cli
 
 import (
 	"baton/internal/base/bytesize"
-	"baton/internal/base/logs"
 	"baton/internal/cli/tui"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
@@ -10,7 +9,7 @@ import (
 	"baton/internal/local/history"
 	"baton/internal/runner"
 	"baton/internal/storage/cache"
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -20,11 +19,17 @@ import (
 	"golang.org/x/term"
 )
 
-// maxRetentionDays is GitHub's.
-const maxRetentionDays = 400
+const (
+	// maxRetentionDays is the longest that GitHub keeps an artifact.
+	maxRetentionDays = 400
+	// localRetentionDays is how long a local run's artifacts are kept, unless a flag says otherwise.
+	localRetentionDays = 14
+	// fewestSlots is the least default for --parallel.
+	fewestSlots = 4
+)
 
 type runFlags struct {
-	selectionFlags
+	selection   selectionFlags
 	env         values
 	parallel    int
 	skipOtherOS bool
@@ -55,110 +60,167 @@ Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interr
   baton run workflow_dispatch -W release.yml --input dry-run=true -s PYPI_TOKEN`,
 		RunE: f.run,
 	}
-	f.register(cmd)
-	f.env.fromEnviron = true
-	f.env.register(cmd, "env", "", "environment variable for every step, as `NAME=VALUE`")
+	f.selection.register(cmd)
+	f.env.registerEnv(cmd)
 	flags := cmd.Flags()
-	flags.IntVar(&f.parallel, "parallel", max(4, runtime.NumCPU()), "run at most `N` jobs at once")
+	flags.IntVar(&f.parallel, "parallel", max(fewestSlots, runtime.NumCPU()), "run at most `N` jobs at once")
 	flags.BoolVar(&f.skipOtherOS, "skip-other-os", false, "skip the jobs for another operating system, which otherwise fail")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "on a terminal, print every log line in place of the live tree")
 	flags.StringVar(&f.reportFile, "report", "", "write the report, as JSON, to `FILE`")
 	flags.BoolVar(&f.debugShell, "shell-on-failure", false, "open a shell in place of a step that fails, then offer to retry it")
-	flags.BoolVar(&f.noBaseline, "no-baseline", false, "neither compare a failure with the job's last pass, nor keep a pass for that")
-	f.origin.registerOffline(cmd)
+	flags.BoolVar(&f.noBaseline, "no-baseline", false,
+		"neither compare a failure with the job's last pass, nor keep a pass for that")
+	f.selection.origin.registerOffline(cmd)
 	f.node.register(cmd)
 	f.machine.register(cmd)
-	flags.IntVar(&f.event.RetentionDays, "artifact-retention", 14, "keep artifacts for at most this many `DAYS`")
+	flags.IntVar(&f.selection.event.RetentionDays, "artifact-retention", localRetentionDays,
+		"keep artifacts for at most this many `DAYS`")
 	f.cacheQuota = cache.DefaultQuota
 	flags.Var(&f.cacheQuota, "cache-quota", "most that the repository's caches may hold")
 	f.format = formatFlag(cmd, "text", "json")
 	return cmd
 }
 
-func (f *runFlags) settings() (settings local.Settings, err error) {
-	settings = local.Settings{
-		Slots:      f.parallel,
-		NoBaseline: f.noBaseline,
-		Machine:    runner.Settings{Placement: runner.Placement{SkipOtherOS: f.skipOtherOS}},
-	}
+// check finds the mistakes in flags that need nothing read.
+func (f *runFlags) check() error {
+	hasTerminal := term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
 	if f.parallel < 1 {
-		return settings, errors.New("--parallel must be at least 1")
+		return errors.New("--parallel must be at least 1")
 	}
-	if f.debugShell && (!term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd()))) {
-		return settings, errors.New("--shell-on-failure needs a terminal")
+	if f.debugShell && !hasTerminal {
+		return errors.New("--shell-on-failure needs a terminal")
 	}
-	if f.event.RetentionDays < 1 || f.event.RetentionDays > maxRetentionDays {
-		return settings, fmt.Errorf("--artifact-retention must be from 1 to %d", maxRetentionDays)
-	}
-	settings.CacheQuota = int64(f.cacheQuota)
-	var errs [6]error
-	settings.Machine.Placement.Labels, errs[5] = parsePlatforms(f.platforms)
-	settings.Machine.Node, errs[4] = f.node.config(f.origin.offline)
-	settings.Secrets, errs[0] = f.secrets.read(f.resolve)
-	settings.Machine.Env, errs[1] = f.env.entries(f.resolve)
-	settings.Home, errs[2] = history.Home()
-	if f.reportFile != "" { // better to learn this now than after the run
-		errs[3] = checkWritable(f.reportFile)
-	}
-	return settings, cmp.Or(errs[:]...)
+	return checkArtifactRetention(f.selection.event.RetentionDays)
 }
 
-func checkWritable(path string) error {
-	existed := exists(path)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
-	if err == nil {
-		err = file.Close() // Windows removes no open file
-	}
-	if err == nil && !existed {
-		err = os.Remove(path)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write the report: %w", err)
+func checkArtifactRetention(days int) error {
+	if days < 1 || days > maxRetentionDays {
+		return fmt.Errorf("--artifact-retention must be from 1 to %d", maxRetentionDays)
 	}
 	return nil
 }
 
-func (f *runFlags) run(cmd *cobra.Command, args []string) error {
-	request, err := f.request(args)
+// settings returns what the flags say about how jobs are run.
+func (f *runFlags) settings(cmd *cobra.Command) (local.Settings, error) {
+	if err := f.check(); err != nil {
+		return local.Settings{}, err
+	}
+	secrets, err := f.selection.secrets.read(f.selection.resolve)
+	if err != nil {
+		return local.Settings{}, err
+	}
+	machine, err := f.machineSettings(cmd)
+	if err != nil {
+		return local.Settings{}, err
+	}
+	home, err := history.Home()
+	if err != nil {
+		return local.Settings{}, err
+	}
+	if f.reportFile != "" { // It is better to learn this now than after the run.
+		if err := checkWritable(f.reportFile); err != nil {
+			return local.Settings{}, fmt.Errorf("cannot write the report: %w", err)
+		}
+	}
+	return local.Settings{
+		Home:       home,
+		Secrets:    secrets,
+		Slots:      f.parallel,
+		Machine:    machine,
+		CacheQuota: int64(f.cacheQuota),
+		NoBaseline: f.noBaseline,
+	}, nil
+}
+
+func (f *runFlags) machineSettings(cmd *cobra.Command) (runner.Settings, error) {
+	env, err := f.env.entries(f.selection.resolve)
+	if err != nil {
+		return runner.Settings{}, err
+	}
+	nodeConfig, err := f.node.config(f.selection.origin.offline)
+	if err != nil {
+		return runner.Settings{}, err
+	}
+	labels, err := parsePlatforms(f.selection.platforms)
+	if err != nil {
+		return runner.Settings{}, err
+	}
+	settings := runner.Settings{
+		Env:       env,
+		Node:      nodeConfig,
+		Placement: runner.Placement{Labels: labels, SkipOtherOS: f.skipOtherOS},
+	}
+	if err := f.machine.apply(cmd, &settings); err != nil {
+		return runner.Settings{}, err
+	}
+	return settings, nil
+}
+
+// checkWritable opens a file for writing, and leaves things as they were.
+func checkWritable(path string) error {
+	existed := exists(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
 	if err != nil {
 		return err
 	}
-	settings, err := f.settings()
-	if err = cmp.Or(err, f.machine.apply(cmd, &settings.Machine)); err != nil {
+	if err := file.Close(); err != nil { // Windows removes no open file.
 		return err
 	}
-	if settings.Policy, err = request.Project.Policy(); err != nil {
+	if existed {
+		return nil
+	}
+	return os.Remove(path)
+}
+
+func (f *runFlags) run(cmd *cobra.Command, args []string) error {
+	request, err := f.selection.request(args)
+	if err != nil {
+		return err
+	}
+	settings, err := f.settings(cmd)
+	if err != nil {
+		return err
+	}
+	settings.Policy, err = request.Project.Policy()
+	if err != nil {
 		return located(request.Project, err)
 	}
-	if request.Actions, err = f.origin.store(settings.Secrets); err != nil {
+	request.Actions, err = f.selection.origin.store(settings.Secrets)
+	if err != nil {
 		return err
 	}
 	defer request.Actions.Close()
+	settings.Machine.Node.Policy = request.Actions.Policy
+
 	selection, err := choose(cmd, request)
 	if err != nil {
 		return err
 	}
 	for _, candidate := range selection.Workflows {
 		if candidate.Refusal != "" {
-			fmt.Fprintln(os.Stderr, logs.OneLine(fmt.Sprintf("%s is not triggered: %s; --ignore-filters runs it anyway", candidate.Location.Path, candidate.Refusal)))
+			tell("%s is not triggered: %s; --ignore-filters runs it anyway", candidate.Workflow.Location.Path, candidate.Refusal)
 		}
 	}
-	if len(f.jobs) > 0 && len(selection.Triggered()) == 0 {
+	if len(f.selection.jobs) > 0 && len(selection.Triggered()) == 0 {
 		return exitUsage
 	}
+	return located(request.Project, f.execute(cmd.Context(), selection, settings))
+}
 
+// execute runs the selected workflows while showing them, and then prints the summary.
+func (f *runFlags) execute(ctx context.Context, selection *local.Selection, settings local.Settings) error {
 	out := os.Stdout
 	if f.format.value == "json" {
 		out = os.Stderr
 	}
 	var stream *tui.Stream
-	settings.Observer = (unobserved{})
+	settings.Observer = unobserved{}
 	if f.verbose || f.debugShell || !isTerminal(out) || !tui.InForeground(out) {
 		stream = tui.NewStream(out, styleFor(out))
 		settings.Observer = stream
 	}
-	f.origin.quiet.Store(stream == nil && isTerminal(os.Stderr))
-	settings.Machine.Node.Policy = request.Actions.Policy
+	f.selection.origin.quiet.Store(stream == nil && isTerminal(os.Stderr))
+
 	interrupts := catchInterrupts()
 	defer interrupts.release()
 	if f.debugShell {
@@ -166,19 +228,32 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	run, err := selection.Start(settings)
 	if err != nil {
-		return located(request.Project, err)
+		return err
 	}
-	done := watch(run, interrupts, stream, out)
-	return f.conclude(done, run.Dir, out, interrupts.count.Load() > 0)
+	done := executeInView(run, interrupts, stream, out)
+
+	fmt.Fprint(out, styleFor(out).Summary(done, run.Dir))
+	if len(done.Artifacts) > 0 {
+		fmt.Fprint(out, styleFor(out).Artifacts(done.Artifacts, downloadCommand(ctx, done.Number, run.StorageKey())))
+	}
+	err = f.writeReports(done)
+	if interrupts.count.Load() > 0 {
+		return exitInterrupted
+	}
+	if err != nil {
+		return failed(err)
+	}
+	return exitCodeFor(done.Conclusion)
 }
 
+// unobserved is the observer of a run that is shown as a live tree, which looks for itself.
 type unobserved struct{}
 
 func (unobserved) LogGrew(string, string)      {}
 func (unobserved) JobEnded(string, report.Job) {}
 
-// watch executes a run while showing it, as a stream of lines if there is one and else as a live tree.
-func watch(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.File) *report.Report {
+// executeInView executes a run while showing it, as a stream of lines if there is one and else as a live tree.
+func executeInView(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.File) *report.Report {
 	var done *report.Report
 	var cleanupErr error
 	ended := make(chan struct{})
@@ -186,6 +261,7 @@ func watch(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.F
 		defer close(ended)
 		done, cleanupErr = run.Execute()
 	}()
+
 	interrupts.deliver(run, stream != nil)
 	if stream == nil {
 		live := tui.Live{
@@ -200,6 +276,7 @@ func watch(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.F
 		}
 	}
 	<-ended
+
 	if stream != nil {
 		interrupts.await(stream.Close())
 		fmt.Fprintln(out)
@@ -210,22 +287,31 @@ func watch(run *local.Run, interrupts *interrupts, stream *tui.Stream, out *os.F
 	return done
 }
 
-func (f *runFlags) conclude(done *report.Report, dir string, out *os.File, interrupted bool) error {
-	fmt.Fprint(out, styleFor(out).Summary(done, dir))
-	var err error
+// downloadCommand returns the command that gets a run's artifacts.
+// It names the repository unless that is the one which the command would find by itself in the working folder.
+func downloadCommand(ctx context.Context, number int, key string) string {
+	command := fmt.Sprintf("baton artifacts download --run %d", number)
+	if here, err := storageKey(ctx, ".", ""); err == nil && here == key {
+		return command
+	}
+	return command + " --repository " + key
+}
+
+// writeReports writes the report wherever the flags ask for it. A failure in one place does not keep it from the other.
+func (f *runFlags) writeReports(done *report.Report) error {
+	var failures []error
 	if f.reportFile != "" {
-		err = local.WriteReport(f.reportFile, done)
+		failures = append(failures, history.WriteReport(f.reportFile, done))
 	}
 	if f.format.value == "json" {
-		err = cmp.Or(err, writeJSON(os.Stdout, done))
+		failures = append(failures, writeJSON(os.Stdout, done))
 	}
-	switch {
-	case interrupted:
-		return exitInterrupted
-	case err != nil:
-		complain(err)
-		return exitFailure
-	case done.Conclusion == result.Failure || done.Conclusion == result.Cancelled:
+	return errors.Join(failures...)
+}
+
+// exitCodeFor returns how a command ends that has seen a run to its conclusion.
+func exitCodeFor(conclusion result.Conclusion) error {
+	if conclusion == result.Failure || conclusion == result.Cancelled {
 		return exitFailure
 	}
 	return nil

@@ -20,7 +20,6 @@ import (
 	"maps"
 	"net/url"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -31,19 +30,34 @@ import (
 	"github.com/spf13/cobra"
 )
 
+const (
+	maxSlots            = 1024
+	usualMinFreeDisk    = 512 << 20
+	usualMaxOutage      = 15 * time.Minute
+	leastHealthInterval = 10 * time.Millisecond
+)
+
 type runnerFlags struct {
-	daemon.Config
-	executor                 choice
-	platforms                []string
-	noDefaultLabels, builtIn bool
-	env                      values
-	machine                  machineFlags
-	cluster                  clusterFlags
-	node                     nodeFlags
-	origin                   originFlags
-	minFreeDisk              bytesize.Size
-	check, started, complete string
-	logging                  logFlags
+	// given holds the flags that go into the runner's configuration as they are.
+	given daemon.Config
+
+	executor        choice
+	platforms       []string
+	noDefaultLabels bool
+	// builtIn is set for the runner that `baton serve` starts.
+	builtIn     bool
+	env         values
+	machine     machineFlags
+	cluster     clusterFlags
+	node        nodeFlags
+	origin      originFlags
+	minFreeDisk bytesize.Size
+	logging     logFlags
+
+	// These are shell commands.
+	healthCheck string
+	beforeJob   string
+	afterJob    string
 }
 
 func runnerCommand() *cobra.Command { return new(runnerFlags).command() }
@@ -65,43 +79,57 @@ Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 
 		Args: cobra.NoArgs,
 		RunE: f.run,
 	}
-	hostname, _ := os.Hostname()
-	f.executor = choice{"host", []string{"host", "docker", "kubernetes"}}
-	f.minFreeDisk = 512 << 20
+	f.register(cmd)
+	return cmd
+}
+
+func (f *runnerFlags) register(cmd *cobra.Command) {
+	hostname, _ := os.Hostname() // Without one, --name is needed.
+	f.executor = oneOf("host", "docker", "kubernetes")
+	f.minFreeDisk = usualMinFreeDisk
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.Name, "name", hostname, "`NAME`, which no other runner of the server has")
-	flags.StringSliceVar(&f.Labels, "labels", nil, "`LABELS` that jobs can ask for, besides self-hosted, the system and the architecture")
+	flags.StringVar(&f.given.Name, "name", hostname, "`NAME`, which no other runner of the server has")
+	flags.StringSliceVar(&f.given.Labels, "labels", nil,
+		"`LABELS` that jobs can ask for, besides self-hosted, the system and the architecture")
 	flags.BoolVar(&f.noDefaultLabels, "no-default-labels", false, "have only the labels given")
-	flags.StringVar(&f.Group, "group", "default", "runner `GROUP`")
-	flags.IntVar(&f.Slots, "slots", 1, "run at most `N` jobs at once")
-	flags.StringVar(&f.WorkDir, "work-dir", "", "`DIR` for workspaces and caches (default: runners/NAME in BATON_HOME)")
-	flags.BoolVar(&f.Ephemeral, "ephemeral", false, "take one job, then exit")
-	flags.Var(&f.executor, "executor", "where jobs run: on this machine unless they name a container, all in containers, or each in a pod")
-	flags.StringVar(&f.Settings.Placement.Image, "image", "", "`IMAGE` for the jobs that name no container, with docker or kubernetes")
+	flags.StringVar(&f.given.Group, "group", "default", "runner `GROUP`")
+	flags.IntVar(&f.given.Slots, "slots", 1, "run at most `N` jobs at once")
+	flags.StringVar(&f.given.WorkDir, "work-dir", "", "`DIR` for workspaces and caches (default: runners/NAME in BATON_HOME)")
+	flags.BoolVar(&f.given.Ephemeral, "ephemeral", false, "take one job, then exit")
+
+	flags.Var(&f.executor, "executor",
+		"where jobs run: on this machine unless they name a container, all in containers, or each in a pod")
+	flags.StringVar(&f.given.Settings.Placement.Image, "image", "",
+		"`IMAGE` for the jobs that name no container, with docker or kubernetes")
 	flags.StringArrayVarP(&f.platforms, "platform", "P", nil, "`LABEL=IMAGE` has that label too, and runs its jobs in that image")
-	f.env.fromEnviron = true
-	f.env.register(cmd, "env", "", "environment variable for every step, as `NAME=VALUE`")
+	f.env.registerEnv(cmd)
 	f.machine.register(cmd)
 	f.cluster.register(cmd)
 	f.node.register(cmd)
 	f.origin.registerOffline(cmd)
 	cmd.Flag("offline").Usage = "fetch no Node and no image; use what is stored ($BATON_OFFLINE)"
-	flags.StringVar(&f.check, "health-check", "", "shell `COMMAND`, such as nvidia-smi; while it fails, the runner gets no jobs")
-	flags.DurationVar(&f.Health.Interval, "health-interval", time.Minute, "time between health checks; one also follows each job that fails")
+
+	flags.StringVar(&f.healthCheck, "health-check", "",
+		"shell `COMMAND`, such as nvidia-smi; while it fails, the runner gets no jobs")
+	flags.DurationVar(&f.given.Health.Interval, "health-interval", time.Minute,
+		"time between health checks; one also follows each job that fails")
 	flags.Var(&f.minFreeDisk, "min-free-disk", "take no jobs while the work folder has less free")
-	flags.StringVar(&f.started, "job-started-hook", "", "shell `COMMAND` to run before each job ($ACTIONS_RUNNER_HOOK_JOB_STARTED names a script)")
-	flags.StringVar(&f.complete, "job-completed-hook", "", "shell `COMMAND` to run after each job ($ACTIONS_RUNNER_HOOK_JOB_COMPLETED names a script)")
-	flags.DurationVar(&f.MaxOutage, "max-outage", 15*time.Minute, "how long jobs stay suspended for a server that cannot be reached")
+	flags.StringVar(&f.beforeJob, "job-started-hook", "",
+		"shell `COMMAND` to run before each job ($ACTIONS_RUNNER_HOOK_JOB_STARTED names a script)")
+	flags.StringVar(&f.afterJob, "job-completed-hook", "",
+		"shell `COMMAND` to run after each job ($ACTIONS_RUNNER_HOOK_JOB_COMPLETED names a script)")
+	flags.DurationVar(&f.given.MaxOutage, "max-outage", usualMaxOutage,
+		"how long jobs stay suspended for a server that cannot be reached")
 	f.logging.register(cmd)
 	flags.BoolVar(&f.builtIn, "built-in", false, "")
 	cmd.Flag("built-in").Hidden = true
-	return cmd
 }
 
 // shell returns the words that run a command or, failing that, the script that a variable of GitHub's runner names.
 func shell(command, variable string) []string {
-	switch script := os.Getenv(variable); {
+	script := os.Getenv(variable)
+	switch {
 	case command != "" && runtime.GOOS == "windows":
 		return []string{"cmd", "/d", "/s", "/c", `"` + command + `"`}
 	case command != "":
@@ -114,67 +142,148 @@ func shell(command, variable string) []string {
 	return nil
 }
 
-// config lacks what only a runner that really starts has.
-func (f *runnerFlags) config(cmd *cobra.Command) (c daemon.Config, err error) {
-	c = f.Config
-	settings := &c.Settings
-	var errs [7]error
-	settings.Node, errs[0] = f.node.config(f.origin.offline)
-	settings.Node.Policy, errs[1] = downloadPolicy()
-	settings.Env, errs[2] = f.env.entries(func(path string) string { return path })
-	c.Settings.Placement.Labels, errs[3] = parsePlatforms(f.platforms)
-	errs[4], errs[5] = f.machine.apply(cmd, settings), f.origin.offlineErr
-	errs[6] = f.containers(cmd, &c)
-	c.Health.Check = shell(f.check, "")
+// config returns what the flags say, and checks it. Only a runner that really starts needs completeConfig too.
+func (f *runnerFlags) config(cmd *cobra.Command) (daemon.Config, error) {
+	c := f.given
+	if err := f.applySettings(cmd, &c.Settings); err != nil {
+		return daemon.Config{}, err
+	}
+	if err := f.applyContainers(cmd, &c); err != nil {
+		return daemon.Config{}, err
+	}
+	if err := f.check(c); err != nil {
+		return daemon.Config{}, err
+	}
+
+	c.Labels = f.allLabels(c)
+	c.Health.Check = shell(f.healthCheck, "")
 	c.Health.MinFreeDisk = int64(f.minFreeDisk)
-	c.BeforeJob = shell(f.started, "ACTIONS_RUNNER_HOOK_JOB_STARTED")
-	c.AfterJob = shell(f.complete, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
-	if f.builtIn && f.Labels == nil && host.OS() == sandbox.Linux {
-		c.Labels = []string{"ubuntu-latest", "ubuntu-24.04", "ubuntu-22.04"}
-	}
-	if !f.noDefaultLabels {
-		c.Labels = append(c.Labels, "self-hosted", host.OS(), host.Arch())
-	}
-	c.Labels = slices.DeleteFunc(matching.Normalize(slices.AppendSeq(c.Labels, maps.Keys(c.Settings.Placement.Labels))), func(label string) bool {
-		return label == ""
-	})
+	c.BeforeJob = shell(f.beforeJob, "ACTIONS_RUNNER_HOOK_JOB_STARTED")
+	c.AfterJob = shell(f.afterJob, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
 	if c.Ephemeral {
 		c.Slots = 1
 	}
-	switch containers := f.executor.value != "host"; {
-	case c.Name == "" || f.Slots < 1 || f.Slots > 1024:
-		err = errors.New("a runner needs a --name, and from 1 to 1024 --slots")
-	case c.Ephemeral && f.Slots > 1 && !f.builtIn:
-		err = errors.New("an --ephemeral runner has one slot")
-	case c.Kubernetes == nil && containers != (c.Settings.Placement.Image != ""):
-		err = errors.New("--executor docker and --image go together; the image is for jobs that name no container")
-	case containers && slices.Contains(slices.Collect(maps.Values(c.Settings.Placement.Labels)), runner.OnHost):
-		err = errors.New("with --executor " + f.executor.value + ", no label can run on this machine")
-	case c.Health.Interval < 10*time.Millisecond || c.MaxOutage < 0:
-		err = errors.New("--health-interval must be at least 10ms, and --max-outage at least 0")
-	}
-	return c, cmp.Or(cmp.Or(errs[:]...), err)
+	return c, nil
 }
 
-// containers sets up what stands in for Docker, if anything does.
-func (f *runnerFlags) containers(cmd *cobra.Command, c *daemon.Config) (err error) {
+// applySettings adds how jobs are run on this machine.
+func (f *runnerFlags) applySettings(cmd *cobra.Command, settings *runner.Settings) error {
+	var err error
+	settings.Node, err = f.node.config(f.origin.offline)
+	if err != nil {
+		return err
+	}
+	settings.Node.Policy, err = downloadPolicy()
+	if err != nil {
+		return err
+	}
+	settings.Env, err = f.env.entries(asGiven)
+	if err != nil {
+		return err
+	}
+	settings.Placement.Labels, err = parsePlatforms(f.platforms)
+	if err != nil {
+		return err
+	}
+	if err := f.machine.apply(cmd, settings); err != nil {
+		return err
+	}
+	return f.origin.offlineErr
+}
+
+// applyContainers sets up what stands in for Docker, if anything does: Kubernetes, or a container hook.
+func (f *runnerFlags) applyContainers(cmd *cobra.Command, c *daemon.Config) error {
 	hook := os.Getenv("ACTIONS_RUNNER_CONTAINER_HOOKS")
-	c.Kubernetes, err = f.cluster.config(cmd, f.executor.value)
-	switch {
-	case err != nil:
-	case c.Kubernetes != nil && (hook != "" || len(c.Settings.Devices) > 0):
-		err = errors.New("--executor kubernetes takes neither a container hook nor --device")
-	case c.Kubernetes != nil:
+	pods, err := f.cluster.config(cmd, f.executor.value)
+	if err != nil {
+		return err
+	}
+	if pods != nil {
+		if hook != "" || len(c.Settings.Devices) > 0 {
+			return errors.New("--executor kubernetes takes neither a container hook nor --device")
+		}
+		c.Kubernetes = pods
 		c.Kubernetes.Image = c.Settings.Placement.Image
 		c.Settings.Placement.Image = ""
-		c.Labels = append(c.Labels, c.Kubernetes.Templates.Labels()...)
-	case hook != "" && c.Slots > 1:
-		err = errors.New("a container hook knows a job by its runner, so with ACTIONS_RUNNER_CONTAINER_HOOKS a runner has --slots 1")
-	case hook != "":
-		c.ContainerHook, err = hookclient.Command(hook)
-		err = cmp.Or(sandbox.RefuseWindows(), err)
+		c.Labels = append(c.Labels, pods.Templates.Labels()...)
+		return nil
 	}
+
+	if hook == "" {
+		return nil
+	}
+	if c.Slots > 1 {
+		return errors.New("a container hook knows a job by its runner, " +
+			"so with ACTIONS_RUNNER_CONTAINER_HOOKS a runner has --slots 1")
+	}
+	if err := sandbox.RefuseWindows(); err != nil {
+		return err
+	}
+	c.ContainerHook, err = hookclient.Command(hook)
 	return err
+}
+
+// check finds the flags that are out of range, or that do not go together.
+func (f *runnerFlags) check(c daemon.Config) error {
+	allInContainers := f.executor.value != "host"
+	hasImage := c.Settings.Placement.Image != ""
+	someLabelOnHost := slices.Contains(slices.Collect(maps.Values(c.Settings.Placement.Labels)), runner.OnHost)
+	switch {
+	case c.Name == "" || c.Slots < 1 || c.Slots > maxSlots:
+		return fmt.Errorf("a runner needs a --name, and from 1 to %d --slots", maxSlots)
+	case c.Ephemeral && c.Slots > 1 && !f.builtIn:
+		return errors.New("an --ephemeral runner has one slot")
+	case c.Kubernetes == nil && allInContainers != hasImage:
+		return errors.New("--executor docker and --image go together; the image is for jobs that name no container")
+	case allInContainers && someLabelOnHost:
+		return errors.New("with --executor " + f.executor.value + ", no label can run on this machine")
+	case c.Health.Interval < leastHealthInterval || c.MaxOutage < 0:
+		return fmt.Errorf("--health-interval must be at least %v, and --max-outage at least 0", leastHealthInterval)
+	}
+	return nil
+}
+
+// allLabels returns the runner's labels together with the default ones and those of -P.
+func (f *runnerFlags) allLabels(c daemon.Config) []string {
+	labels := c.Labels
+	if f.builtIn && f.given.Labels == nil && host.OS() == sandbox.Linux {
+		labels = []string{"ubuntu-latest", "ubuntu-24.04", "ubuntu-22.04"}
+	}
+	if !f.noDefaultLabels {
+		labels = append(labels, "self-hosted", host.OS(), host.Arch())
+	}
+	labels = slices.AppendSeq(labels, maps.Keys(c.Settings.Placement.Labels))
+	return slices.DeleteFunc(matching.Normalize(labels), func(label string) bool { return label == "" })
+}
+
+// completeConfig adds the server, the folders and the log. It also takes the tokens out of the environment.
+func (f *runnerFlags) completeConfig(cmd *cobra.Command, c *daemon.Config) error {
+	var err error
+	c.Endpoint, err = restclient.FromEnvironment()
+	if err != nil {
+		return err
+	}
+	secrecy.Shield(restclient.TokenVariable, actions.TokenVariable)
+
+	home, err := history.Home()
+	if err != nil && c.WorkDir == "" { // With --work-dir, a runner can do without a home.
+		return err
+	}
+	c.WorkDir, err = filepath.Abs(cmp.Or(c.WorkDir, filepath.Join(home, "runners", url.PathEscape(c.Name))))
+	if err != nil {
+		return err
+	}
+	c.DeviceDir = filepath.Join(cmp.Or(home, c.WorkDir), "devices")
+
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	c.Watchdog = []string{self, "watchdog", "--log-format", f.logging.format.value}
+	c.Successor = f.builtIn
+	c.Log = f.logging.logger("runner")
+	c.Version = cmd.Root().Version
+	return nil
 }
 
 func (f *runnerFlags) run(cmd *cobra.Command, _ []string) error {
@@ -182,71 +291,27 @@ func (f *runnerFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if c.Endpoint, err = restclient.FromEnvironment(); err != nil {
+	if err := f.completeConfig(cmd, &c); err != nil {
 		return err
 	}
-	secrecy.Shield(restclient.TokenVariable, actions.TokenVariable)
-	home, homeErr := history.Home()
-	if c.WorkDir == "" && homeErr != nil {
-		return homeErr
-	}
-	c.WorkDir, err = filepath.Abs(cmp.Or(c.WorkDir, filepath.Join(home, "runners", url.PathEscape(c.Name))))
-	if err != nil {
-		return err
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	c.DeviceDir = filepath.Join(cmp.Or(home, c.WorkDir), "devices")
-	c.Successor = f.builtIn
-	c.Log = f.logging.logger("runner")
-	c.Version = cmd.Root().Version
-	c.Watchdog = []string{self, "watchdog", "--log-format", f.logging.format.value}
+
 	r := daemon.New(c)
 	if f.builtIn {
-		go func() { // for as long as the server lives
+		go func() { // The server holds the other end of standard input for as long as it lives.
 			_, _ = io.Copy(io.Discard, os.Stdin)
 			r.Orphan()
 		}()
 	}
 	ctx, kill := context.WithCancel(cmd.Context())
 	defer kill()
-	defer onSignals(func(received os.Signal, count int) {
+	release := onSignals(func(received os.Signal, count int) {
 		if count > 1 || received == syscall.SIGQUIT {
 			kill()
 			return
 		}
 		c.Log.Info("draining; a second signal ends the jobs at once")
 		r.Drain()
-	})()
+	})
+	defer release()
 	return failed(r.Run(ctx))
-}
-
-// watchdogCommand is a runner's helper. Only Baton calls it.
-func watchdogCommand() *cobra.Command {
-	var logging logFlags
-	cmd := &cobra.Command{
-		Use:    "watchdog DIR",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE) // it goes after its runner
-			return failed(daemon.Watch(cmd.Context(), args[0], os.Stdin, os.Stdout, logging.logger("watchdog")))
-		},
-	}
-	logging.register(cmd)
-	return cmd
-}
-
-func parsePlatforms(pairs []string) (map[string]string, error) {
-	targets := map[string]string{}
-	for _, pair := range pairs {
-		label, target, _ := strings.Cut(pair, "=")
-		if label == "" || target == "" {
-			return nil, fmt.Errorf("-P %s: expected LABEL=IMAGE or LABEL=%s", pair, runner.OnHost)
-		}
-		targets[strings.ToLower(label)] = target
-	}
-	return targets, nil
 }

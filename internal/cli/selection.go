@@ -3,7 +3,6 @@ package cli
 import (
 	"baton/internal/base/logs"
 	"baton/internal/base/textfile"
-	"baton/internal/cli/dotenv"
 	"baton/internal/engine/plan"
 	"baton/internal/local"
 	"baton/internal/source/event"
@@ -11,10 +10,8 @@ import (
 	"baton/internal/source/project"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
-	"baton/internal/workflow/schema"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,77 +20,29 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const (
-	maxValuesFile = 10 << 20
-	// maxPayload is GitHub's limit on a webhook.
-	maxPayload = 25 << 20
-)
+// maxPayload is GitHub's limit on a webhook.
+const maxPayload = 25 << 20
 
-// values are NAME=value pairs, from files and then from flags.
-type values struct {
-	flag         string
-	pairs, files []string
-	// fromEnviron lets a bare NAME take the value of that variable.
-	fromEnviron bool
-}
-
-func (v *values) register(cmd *cobra.Command, flag, shorthand, usage string) {
-	v.flag = flag
-	cmd.Flags().StringArrayVarP(&v.pairs, flag, shorthand, nil, usage)
-	cmd.Flags().StringArrayVar(&v.files, flag+"-file", nil, "read --"+flag+" values from a `FILE` of NAME=value lines")
-}
-
-func (v *values) registerSecrets(cmd *cobra.Command) {
-	v.fromEnviron = true
-	v.register(cmd, "secret", "s", "secret, as `NAME=VALUE`; NAME alone takes it from the environment, and keeps it off the command line")
-}
-
-func (v *values) read(resolve func(string) string) (map[string]string, error) {
-	all := map[string]string{}
-	for _, file := range v.files {
-		text, err := textfile.Read(resolve(file), maxValuesFile)
-		if err != nil {
-			return nil, err
-		}
-		parsed, err := dotenv.Parse(file, text)
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(all, parsed)
-	}
-	for i, pair := range v.pairs {
-		name, value, ok := strings.Cut(pair, "=")
-		if !ok && v.fromEnviron {
-			value, ok = os.LookupEnv(name)
-		}
-		if !ok || name == "" { // the text is not shown: it may be a secret typed without its name
-			expected := "NAME=value"
-			if v.fromEnviron {
-				expected += ", or the NAME of an environment variable that is set"
-			}
-			return nil, fmt.Errorf("--%s number %d: expected %s", v.flag, i+1, expected)
-		}
-		all[name] = value
-	}
-	return all, nil
-}
-
-// selectionFlags are shared by run and plan.
+// selectionFlags say which event happens, and which jobs are wanted. `baton run` and `baton plan` share them.
 type selectionFlags struct {
-	dir, payload            string
-	workflows, jobs, matrix []string
-	secrets, vars, inputs   values
-	platforms               []string
-	event                   event.Local
-	origin                  originFlags
-	ignoreFilters           bool
+	dir           string
+	payload       string
+	workflows     []string
+	jobs          []string
+	matrix        []string
+	secrets       values
+	vars          values
+	inputs        values
+	platforms     []string
+	event         event.Local
+	origin        originFlags
+	ignoreFilters bool
 }
 
 func (f *selectionFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVarP(&f.dir, "directory", "C", ".", "act as if started in `DIR`")
-	flags.StringArrayVarP(&f.workflows, "workflows", "W", nil, "consider only this workflow `FILE`, or those in a folder")
+	f.registerFiles(cmd)
 	flags.StringArrayVarP(&f.jobs, "job", "j", nil, "select only this `JOB`, by id, and the jobs that it needs")
 	flags.StringArrayVar(&f.matrix, "matrix", nil, "keep only the matrix legs with this `KEY:VALUE`")
 	flags.BoolVar(&f.ignoreFilters, "ignore-filters", false, "ignore the branch, tag, path and type filters under 'on'")
@@ -105,10 +54,12 @@ func (f *selectionFlags) register(cmd *cobra.Command) {
 	f.inputs.register(cmd, "input", "", "input of workflow_dispatch or workflow_call, as `NAME=VALUE`")
 	f.vars.register(cmd, "var", "", "member of the vars context, as `NAME=VALUE`")
 	f.secrets.registerSecrets(cmd)
-	flags.StringArrayVarP(&f.platforms, "platform", "P", nil, "`LABEL=IMAGE` runs that label's jobs in a container; LABEL=-self-hosted runs them here, whatever system it names")
+	flags.StringArrayVarP(&f.platforms, "platform", "P", nil,
+		"`LABEL=IMAGE` runs that label's jobs in a container; LABEL=-self-hosted runs them here, whatever system it names")
 
 	cmd.Args = cobra.MaximumNArgs(1)
-	cmd.ValidArgsFunction = f.complete(func(w *workflow.Workflow) (names []string) {
+	cmd.ValidArgsFunction = f.complete(func(w *workflow.Workflow) []string {
+		var names []string
 		for _, on := range w.Events {
 			names = append(names, on.Name)
 		}
@@ -120,15 +71,24 @@ func (f *selectionFlags) register(cmd *cobra.Command) {
 	completeFlag(cmd, "directory", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
 }
 
+// registerFiles adds the flags that choose the project and its workflow files.
+func (f *selectionFlags) registerFiles(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVarP(&f.dir, "directory", "C", ".", "act as if started in `DIR`")
+	flags.StringArrayVarP(&f.workflows, "workflows", "W", nil, "consider only this workflow `FILE`, or those in a folder")
+}
+
 // complete offers what pick finds in the project's workflows.
 func (f *selectionFlags) complete(pick func(*workflow.Workflow) []string) cobra.CompletionFunc {
 	return func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		p, err := project.Find(f.dir)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
 		var names []string
-		if p, err := project.Find(f.dir); err == nil {
-			for _, file := range project.WorkflowFiles(filepath.Join(p.Root, project.WorkflowDir)) {
-				if w, _, err := p.Load(file); err == nil {
-					names = append(names, pick(w)...)
-				}
+		for _, file := range project.WorkflowFiles(filepath.Join(p.Root, project.WorkflowDir)) {
+			if w, _, err := p.Load(file); err == nil {
+				names = append(names, pick(w)...)
 			}
 		}
 		slices.Sort(names)
@@ -144,76 +104,119 @@ func (f *selectionFlags) resolve(path string) string {
 	return path
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// request returns what the flags and the argument EVENT ask for.
+func (f *selectionFlags) request(args []string) (local.Request, error) {
+	described, err := f.describeEvent(args)
+	if err != nil {
+		return local.Request{}, err
+	}
+	p, err := project.Find(f.dir)
+	if err != nil {
+		return local.Request{}, err
+	}
+	matrix, err := parseMatrix(f.matrix)
+	if err != nil {
+		return local.Request{}, err
+	}
+	inputs, err := f.inputs.read(f.resolve)
+	if err != nil {
+		return local.Request{}, err
+	}
+	vars, err := f.vars.read(f.resolve)
+	if err != nil {
+		return local.Request{}, err
+	}
+	files, err := f.workflowFiles(p)
+	if err != nil {
+		return local.Request{}, err
+	}
+	p, err = f.projectOf(files, p)
+	if err != nil {
+		return local.Request{}, err
+	}
+	return local.Request{
+		Project:       p,
+		Files:         files,
+		Event:         described,
+		Inputs:        inputs,
+		Vars:          vars,
+		Selection:     plan.Selection{Jobs: f.jobs, Matrix: matrix},
+		IgnoreFilters: f.ignoreFilters,
+	}, nil
 }
 
-func (f *selectionFlags) request(args []string) (request local.Request, err error) {
-	request = local.Request{
-		Event:         f.event,
-		IgnoreFilters: f.ignoreFilters,
-		Selection:     plan.Selection{Jobs: f.jobs, Matrix: map[string][]string{}},
+func (f *selectionFlags) describeEvent(args []string) (event.Local, error) {
+	described := f.event
+	described.Name = "push"
+	if len(args) > 0 {
+		described.Name = args[0]
 	}
-	request.Event.Name = append(args, "push")[0]
 	server, err := f.origin.server()
 	if err != nil {
-		return request, err
+		return event.Local{}, err
 	}
-	request.Event.Server = server.String()
-	if request.Project, err = project.Find(f.dir); err != nil {
-		return request, err
-	}
-	for _, pair := range f.matrix {
-		key, value, ok := strings.Cut(pair, ":")
-		if !ok {
-			return request, fmt.Errorf("--matrix %s: expected KEY:VALUE", pair)
-		}
-		request.Selection.Matrix[key] = append(request.Selection.Matrix[key], value)
-	}
+	described.Server = server.String()
 	if f.payload != "" {
-		if request.Event.Given, err = readObject(f.resolve(f.payload)); err != nil {
-			return request, err
+		described.Given, err = readObject(f.resolve(f.payload))
+		if err != nil {
+			return event.Local{}, err
 		}
 	}
-	for _, name := range []string{f.event.RepositoryName, request.Event.Given.Value().At("repository", "full_name").String()} {
+
+	nameInPayload := described.Given.Value().At("repository", "full_name").String()
+	for _, name := range []string{described.RepositoryName, nameInPayload} {
 		if name != "" && !git.ValidName(name) {
-			return request, fmt.Errorf("'%s' is not a repository's name; expected OWNER/NAME", name)
+			return event.Local{}, fmt.Errorf("'%s' is not a repository's name; expected OWNER/NAME", name)
 		}
 	}
-	if request.Inputs, err = f.inputs.read(f.resolve); err != nil {
-		return request, err
-	}
-	if request.Vars, err = f.vars.read(f.resolve); err != nil {
-		return request, err
-	}
-	err = f.findWorkflows(&request)
-	return request, err
+	return described, nil
 }
 
-func (f *selectionFlags) findWorkflows(request *local.Request) error {
-	p := request.Project
+// parseMatrix returns the wanted values of each key of a matrix.
+func parseMatrix(pairs []string) (map[string][]string, error) {
+	wanted := map[string][]string{}
+	for _, pair := range pairs {
+		key, value, ok := strings.Cut(pair, ":")
+		if !ok {
+			return nil, fmt.Errorf("--matrix %s: expected KEY:VALUE", pair)
+		}
+		wanted[key] = append(wanted[key], value)
+	}
+	return wanted, nil
+}
+
+// workflowFiles returns the files that -W names, or nil without that flag.
+func (f *selectionFlags) workflowFiles(p *project.Project) ([]string, error) {
+	var files []string
 	for _, name := range f.workflows {
-		candidates := []string{f.resolve(name), filepath.Join(p.Root, name), filepath.Join(p.Root, project.WorkflowDir, name)}
-		i := slices.IndexFunc(candidates, exists)
+		places := []string{f.resolve(name), filepath.Join(p.Root, name), filepath.Join(p.Root, project.WorkflowDir, name)}
+		i := slices.IndexFunc(places, exists)
 		if i < 0 {
-			return errors.New(strings.TrimSuffix(fmt.Sprintf("there is no workflow file '%s'; %s", name, p.Suggest(name)), "; "))
+			message := fmt.Sprintf("there is no workflow file '%s'", name)
+			if hint := p.Suggest(name); hint != "" {
+				message += "; " + hint
+			}
+			return nil, errors.New(message)
 		}
-		files := project.WorkflowFiles(candidates[i])
-		if files == nil {
-			files = candidates[i : i+1]
-		}
-		request.Files = append(request.Files, files...)
-	}
-	// A workflow in another project's .github/workflows belongs to that project.
-	if len(request.Files) > 0 && f.dir == "." {
-		if folder := filepath.Dir(request.Files[0]); strings.HasSuffix(filepath.ToSlash(folder), project.WorkflowDir) {
-			owner, err := project.Find(folder)
-			request.Project = owner
-			return err
+		if inFolder := project.WorkflowFiles(places[i]); inFolder != nil {
+			files = append(files, inFolder...)
+		} else {
+			files = append(files, places[i])
 		}
 	}
-	return nil
+	return files, nil
+}
+
+// projectOf returns the project to run in. Without -C, a workflow in another project's .github/workflows belongs to that one.
+func (f *selectionFlags) projectOf(files []string, usual *project.Project) (*project.Project, error) {
+	if len(files) == 0 || f.dir != "." {
+		return usual, nil
+	}
+	folder := filepath.Dir(files[0])
+	if !strings.HasSuffix(filepath.ToSlash(folder), project.WorkflowDir) {
+		return usual, nil
+	}
+	return project.Find(folder)
 }
 
 // readObject reads a file that holds one JSON object.
@@ -239,29 +242,4 @@ func choose(cmd *cobra.Command, request local.Request) (*local.Selection, error)
 		fmt.Fprintf(os.Stderr, "%s: warning: %s\n", request.Project.Locate(warning.Pos), logs.OneLine(warning.Text()))
 	}
 	return selection, nil
-}
-
-// located prints the mistakes in files as compilers do, and passes any other error on.
-func located(p *project.Project, err error) error {
-	problems, ok := errors.AsType[schema.Problems](err)
-	if !ok {
-		return err
-	}
-	for _, problem := range problems.Causes() {
-		fmt.Fprintln(os.Stderr, logs.OneLine(p.Locate(problem.Pos).String()+": "+problem.Text()))
-	}
-	return exitUsage
-}
-
-// entries returns the values as NAME=value, in the order of their names.
-func (v *values) entries(resolve func(string) string) ([]string, error) {
-	read, err := v.read(resolve)
-	if err != nil {
-		return nil, err
-	}
-	var entries []string
-	for _, name := range slices.Sorted(maps.Keys(read)) {
-		entries = append(entries, name+"="+read[name])
-	}
-	return entries, nil
 }

@@ -10,16 +10,13 @@ import (
 	"baton/internal/server/runs/scheduler"
 	"baton/internal/source/actions"
 	"baton/internal/storage/cache"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"os/signal"
-	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -27,21 +24,37 @@ import (
 	"github.com/spf13/cobra"
 )
 
+const (
+	usualCatchUp       = 2 * time.Minute
+	leastCatchUp       = 100 * time.Millisecond
+	usualRetentionDays = 90
+	// maxRunRetentionDays is a hundred years.
+	maxRunRetentionDays = 36500
+	// shortestToken is the fewest characters that a token in a file may have.
+	shortestToken = 26
+	// fewestBuiltInSlots is the least default for the built-in runner's --slots.
+	fewestBuiltInSlots = 2
+)
+
 type serveFlags struct {
-	server.Config
-	data              *string
-	storage           func() (server.Storage, error)
-	tokenFiles        map[access.Role]*string
-	localRunner       bool
-	certFile, keyFile string
-	origin            originFlags
-	cacheQuota        bytesize.Size
-	logging           logFlags
-	login             loginFlags
+	// given holds the flags that go into the server's configuration as they are.
+	given server.Config
+
+	data            *string
+	shared          sharedStorageFlags
+	adminTokenFile  string
+	runnerTokenFile string
+	localRunner     bool
+	certFile        string
+	keyFile         string
+	origin          originFlags
+	cacheQuota      bytesize.Size
+	logging         logFlags
+	login           loginFlags
 }
 
 func serveCommand() *cobra.Command {
-	f := serveFlags{Config: server.Config{Limits: scheduler.DefaultLimits()}, cacheQuota: cache.DefaultQuota}
+	f := serveFlags{given: server.Config{Limits: scheduler.DefaultLimits()}, cacheQuota: cache.DefaultQuota}
 	cmd := &cobra.Command{
 		Use:   "serve [-- RUNNER-FLAG...]",
 		Short: "Run a CI server",
@@ -59,213 +72,233 @@ SIGTERM stops only the server, so that a restart costs no job anything.`,
   baton serve --listen :7700 --tls-cert ci.pem --tls-key ci.key --local-runner=false`,
 		RunE: f.serve,
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	f.data = dataFlag(cmd)
-	f.storage = sharedStorageFlags(cmd)
-	flags.StringVar(&f.Listen, "listen", restclient.DefaultAddress, "`ADDR` to listen on")
-	flags.StringVar(&f.URL, "url", "", "`URL` at which others reach the server, for webhooks, links and identity tokens")
-	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
-	flags.StringVar(&f.keyFile, "tls-key", "", "`FILE` with the certificate's key")
-	flags.BoolVar(&f.localRunner, "local-runner", true, "run jobs on this machine too; with --database, only if given")
-	flags.DurationVar(&f.Limits.Lease, "lease", f.Limits.Lease, "how long a runner may be silent before its jobs go to another")
-	flags.DurationVar(&f.Limits.QueueTimeout, "queue-timeout", f.Limits.QueueTimeout, "longest that a job waits for a runner or a concurrency group")
-	flags.IntVar(&f.Limits.MaxRetries, "max-retries", f.Limits.MaxRetries, "retry a job at most `N` times for the infrastructure's faults")
-	flags.DurationVar(&f.Limits.RetryDelay, "retry-delay", f.Limits.RetryDelay, "pause before a job's first retry; each later one is twice as long")
-	flags.DurationVar(&f.Limits.Quarantine, "quarantine", f.Limits.Quarantine, "how long a runner gets no jobs after three infrastructure failures in a row")
-	flags.DurationVar(&f.CatchUp, "catch-up", 2*time.Minute, "time between looks for webhooks that did not arrive")
-	flags.IntVar(&f.Retention, "retention", 90, "keep runs and their logs for this many `DAYS`")
-	flags.IntVar(&f.ArtifactRetention, "artifact-retention", 90, "keep artifacts for at most this many `DAYS`")
-	flags.Var(&f.cacheQuota, "cache-quota", "most that one repository's caches may hold")
-	f.origin.registerSource(cmd)
-	f.origin.registerOffline(cmd)
-	flags.StringVar(&f.KeyFile, "secret-key-file", "", "`FILE` with the key that encrypts secrets (default: secret-key in the data folder)")
-	flags.BoolVar(&f.ForgetSecrets, "forget-secrets", false, "delete the stored secrets if the key is not theirs")
-	flags.BoolVar(&f.ResetAdminToken, "reset-admin-token", false, "revoke the token called admin, and write a new one")
-	f.tokenFiles = map[access.Role]*string{
-		access.Admin:  flags.String("admin-token-file", "", "`FILE` with the text for the token called admin, in place of a random one"),
-		access.Runner: flags.String("runner-token-file", "", "`FILE` with the text for a token called runner"),
-	}
-	f.login.register(cmd)
-	f.logging.register(cmd)
+	f.register(cmd)
 	return cmd
 }
 
-// dataFlag adds --data. Its value goes through dataDir.
-func dataFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("data", "", "`DIR` that holds the server's data ($BATON_DATA; default ~/.local/share/baton)")
+func (f *serveFlags) register(cmd *cobra.Command) {
+	c := &f.given
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	f.data = dataFlag(cmd)
+	f.shared.register(cmd)
+	flags.StringVar(&c.Listen, "listen", restclient.DefaultAddress, "`ADDR` to listen on")
+	flags.StringVar(&c.URL, "url", "", "`URL` at which others reach the server, for webhooks, links and identity tokens")
+	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
+	flags.StringVar(&f.keyFile, "tls-key", "", "`FILE` with the certificate's key")
+	flags.BoolVar(&f.localRunner, "local-runner", true, "run jobs on this machine too; with --database, only if given")
+
+	limits := &c.Limits
+	flags.DurationVar(&limits.Lease, "lease", limits.Lease, "how long a runner may be silent before its jobs go to another")
+	flags.DurationVar(&limits.QueueTimeout, "queue-timeout", limits.QueueTimeout,
+		"longest that a job waits for a runner or a concurrency group")
+	flags.IntVar(&limits.MaxRetries, "max-retries", limits.MaxRetries,
+		"retry a job at most `N` times for the infrastructure's faults")
+	flags.DurationVar(&limits.RetryDelay, "retry-delay", limits.RetryDelay,
+		"pause before a job's first retry; each later one is twice as long")
+	flags.DurationVar(&limits.Quarantine, "quarantine", limits.Quarantine,
+		"how long a runner gets no jobs after three infrastructure failures in a row")
+
+	flags.DurationVar(&c.CatchUp, "catch-up", usualCatchUp, "time between looks for webhooks that did not arrive")
+	flags.IntVar(&c.Retention, "retention", usualRetentionDays, "keep runs and their logs for this many `DAYS`")
+	flags.IntVar(&c.ArtifactRetention, "artifact-retention", usualRetentionDays, "keep artifacts for at most this many `DAYS`")
+	flags.Var(&f.cacheQuota, "cache-quota", "most that one repository's caches may hold")
+	f.origin.registerSource(cmd)
+	f.origin.registerOffline(cmd)
+
+	flags.StringVar(&c.KeyFile, "secret-key-file", "",
+		"`FILE` with the key that encrypts secrets (default: secret-key in the data folder)")
+	flags.BoolVar(&c.ForgetSecrets, "forget-secrets", false, "delete the stored secrets if the key is not theirs")
+	flags.BoolVar(&c.ResetAdminToken, "reset-admin-token", false, "revoke the token called admin, and write a new one")
+	flags.StringVar(&f.adminTokenFile, "admin-token-file", "",
+		"`FILE` with the text for the token called admin, in place of a random one")
+	flags.StringVar(&f.runnerTokenFile, "runner-token-file", "", "`FILE` with the text for a token called runner")
+	f.login.register(cmd)
+	f.logging.register(cmd)
 }
 
-// dataDir is not under the user's cache, as BATON_HOME is by default, since that may be emptied at any time.
-func dataDir(flag string) (string, error) {
-	if given := cmp.Or(flag, os.Getenv("BATON_DATA")); given != "" {
-		return filepath.Abs(given)
-	} else if home := os.Getenv("BATON_HOME"); home != "" {
-		return filepath.Abs(filepath.Join(home, "server"))
-	} else if shared := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(shared) {
-		return filepath.Join(shared, "baton"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("%w; name a folder with --data", err)
-	}
-	return filepath.Join(home, ".local", "share", "baton"), nil
-}
-
+// check finds the flags that are out of range, or that do not go together.
 func (f *serveFlags) check() error {
-	switch limits := f.Limits; {
+	c := f.given
+	limits := c.Limits
+	delayInRange := limits.RetryDelay >= 0 && limits.RetryDelay <= time.Hour
+	switch {
 	case limits.Lease < time.Second || limits.Lease > time.Hour:
 		return errors.New("--lease must be from 1s to 1h")
-	case limits.QueueTimeout <= 0 || min(limits.RetryDelay, limits.Quarantine) < 0 || limits.RetryDelay > time.Hour || limits.MaxRetries < 0:
-		return errors.New("--queue-timeout must be above 0, --retry-delay from 0 to 1h, and --max-retries and --quarantine at least 0")
-	case f.CatchUp < 100*time.Millisecond:
-		return errors.New("--catch-up must be at least 100ms")
-	case f.Retention < 1 || f.Retention > 36500:
-		return errors.New("--retention must be from 1 to 36500")
-	case f.ArtifactRetention < 1 || f.ArtifactRetention > maxRetentionDays:
-		return fmt.Errorf("--artifact-retention must be from 1 to %d", maxRetentionDays)
+	case limits.QueueTimeout <= 0 || !delayInRange || limits.MaxRetries < 0 || limits.Quarantine < 0:
+		return errors.New("--queue-timeout must be above 0, --retry-delay from 0 to 1h, " +
+			"and --max-retries and --quarantine at least 0")
+	case c.CatchUp < leastCatchUp:
+		return fmt.Errorf("--catch-up must be at least %v", leastCatchUp)
+	case c.Retention < 1 || c.Retention > maxRunRetentionDays:
+		return fmt.Errorf("--retention must be from 1 to %d", maxRunRetentionDays)
 	case (f.certFile == "") != (f.keyFile == ""):
 		return errors.New("--tls-cert and --tls-key go together")
-	case f.URL != "":
-		parsed, err := parseURL("--url", f.URL)
-		if err != nil {
-			return err
-		}
-		f.URL = parsed.String()
 	}
-	return nil
+	return checkArtifactRetention(c.ArtifactRetention)
 }
 
+// certificate returns nil for a server without TLS.
 func (f *serveFlags) certificate() (*tls.Certificate, error) {
 	if f.certFile == "" {
 		return nil, nil
 	}
-	cert, certErr := textfile.Read(f.certFile, 1<<20)
-	key, keyErr := textfile.Read(f.keyFile, 1<<20)
+	cert, err := textfile.Read(f.certFile, maxCredentialFile)
+	if err != nil {
+		return nil, err
+	}
+	key, err := textfile.Read(f.keyFile, maxCredentialFile)
+	if err != nil {
+		return nil, err
+	}
 	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
-	if err = cmp.Or(certErr, keyErr, err); err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	if err != nil {
+		return nil, err
 	}
 	return &pair, nil
 }
 
+// tokens returns the text of each token that a flag gives.
 func (f *serveFlags) tokens() (map[access.Role]string, error) {
-	const least = 26
+	files := map[access.Role]string{access.Admin: f.adminTokenFile, access.Runner: f.runnerTokenFile}
 	tokens := map[access.Role]string{}
-	for role, path := range f.tokenFiles {
-		if *path == "" {
+	for role, path := range files {
+		if path == "" {
 			continue
 		}
-		text, err := textfile.Read(*path, 1<<20)
-		tokens[role] = strings.TrimSpace(text)
-		if err != nil || len(tokens[role]) < least || len(strings.Fields(text)) > 1 {
-			return nil, fmt.Errorf("--%s-token-file: %w", role, cmp.Or(err, fmt.Errorf("expected one word of at least %d random characters", least)))
+		text, err := textfile.Read(path, maxCredentialFile)
+		if err != nil {
+			return nil, fmt.Errorf("--%s-token-file: %w", role, err)
 		}
+		words := strings.Fields(text)
+		if len(words) != 1 || len(words[0]) < shortestToken {
+			return nil, fmt.Errorf("--%s-token-file: expected one word of at least %d random characters", role, shortestToken)
+		}
+		tokens[role] = words[0]
 	}
-	if len(tokens) == 2 && tokens[access.Admin] == tokens[access.Runner] {
+	if len(tokens) == len(files) && tokens[access.Admin] == tokens[access.Runner] {
 		return nil, errors.New("the administrator's token and the runners' must differ")
 	}
 	return tokens, nil
 }
 
-// builtInRunner returns its command, once the flags meant for it are known to be right.
+// builtInRunner returns the command of the built-in runner, or nil if there is none. Args are the flags meant for it.
 func (f *serveFlags) builtInRunner(cmd *cobra.Command, args []string) ([]string, error) {
 	if len(args) > 0 && (cmd.ArgsLenAtDash() != 0 || !f.localRunner) {
 		return nil, errors.New("only flags for the built-in runner can follow, after --")
-	} else if !f.localRunner {
+	}
+	if !f.localRunner {
 		return nil, nil
 	}
-	args = append([]string{"--built-in", "--name", "built-in", "--slots", fmt.Sprint(max(2, runtime.NumCPU())), "--log-format", f.logging.format.value, "--log-level", f.logging.level.value}, args...)
-	var flags runnerFlags
-	trial := flags.command()
-	err := trial.ParseFlags(args)
-	if err == nil {
-		_, err = flags.config(trial)
+
+	defaults := []string{
+		"--built-in",
+		"--name", "built-in",
+		"--slots", fmt.Sprint(max(fewestBuiltInSlots, runtime.NumCPU())),
+		"--log-format", f.logging.format.value,
+		"--log-level", f.logging.level.value,
 	}
-	if err = cmp.Or(err, trial.ValidateArgs(trial.Flags().Args())); err != nil {
+	args = slices.Concat(defaults, args)
+	if err := checkRunnerArgs(args); err != nil {
 		return nil, fmt.Errorf("the built-in runner: %w", err)
 	}
 	self, err := os.Executable()
-	return append([]string{self, "runner"}, args...), err
+	if err != nil {
+		return nil, err
+	}
+	return append([]string{self, "runner"}, args...), nil
+}
+
+// checkRunnerArgs finds the mistakes that `baton runner` would, so that the server does not start with a runner that cannot.
+func checkRunnerArgs(args []string) error {
+	var flags runnerFlags
+	trial := flags.command()
+	if err := trial.ParseFlags(args); err != nil {
+		return err
+	}
+	if _, err := flags.config(trial); err != nil {
+		return err
+	}
+	return trial.ValidateArgs(trial.Flags().Args())
+}
+
+// config returns what the flags say, and checks it.
+func (f *serveFlags) config(cmd *cobra.Command, args []string) (server.Config, error) {
+	if err := f.check(); err != nil {
+		return server.Config{}, err
+	}
+	c := f.given
+	c.CacheQuota = int64(f.cacheQuota)
+	if err := f.applyAccess(&c); err != nil {
+		return server.Config{}, err
+	}
+
+	var err error
+	c.Dir, err = dataDir(*f.data)
+	if err != nil {
+		return server.Config{}, err
+	}
+	c.Storage, err = f.shared.storage()
+	if err != nil {
+		return server.Config{}, err
+	}
+	c.Actions, err = f.origin.config(c.Dir, nil)
+	if err != nil {
+		return server.Config{}, err
+	}
+
+	if c.Storage.Database != "" && !cmd.Flags().Changed("local-runner") {
+		f.localRunner = false
+	}
+	c.Runner, err = f.builtInRunner(cmd, args)
+	if err != nil {
+		return server.Config{}, err
+	}
+	return c, nil
+}
+
+// applyAccess adds how the server is reached, and who may use it.
+func (f *serveFlags) applyAccess(c *server.Config) error {
+	if c.URL != "" {
+		parsed, err := parseURL("--url", c.URL)
+		if err != nil {
+			return err
+		}
+		c.URL = parsed.String()
+	}
+
+	var err error
+	c.Certificate, err = f.certificate()
+	if err != nil {
+		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	c.Provider, err = f.login.provider(c.URL)
+	if err != nil {
+		return err
+	}
+	c.Tokens, err = f.tokens()
+	return err
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
-	var errs [7]error
-	f.Storage, errs[5] = f.storage()
-	if f.Storage.Database != "" && !cmd.Flags().Changed("local-runner") {
-		f.localRunner = false
-	}
-	f.Tokens, errs[6] = f.tokens()
-	f.Dir, errs[0] = dataDir(*f.data)
-	f.Certificate, errs[1] = f.certificate()
-	f.Runner, errs[2] = f.builtInRunner(cmd, args)
-	f.Actions, errs[3] = f.origin.config(f.Dir, nil)
-	f.Provider, errs[4] = f.login.provider(f.URL)
-	if err := cmp.Or(f.check(), cmp.Or(errs[:]...)); err != nil {
+	c, err := f.config(cmd, args)
+	if err != nil {
 		return err
 	}
 	secrecy.Shield(restclient.TokenVariable, actions.TokenVariable, clientSecretVariable, databaseVariable)
-	f.Log = f.logging.logger("server")
-	f.Version = cmd.Root().Version
-	f.CacheQuota = int64(f.cacheQuota)
-	f.Actions.Policy.Waiting = func(line string) { f.Log.Warn(line) }
+	c.Log = f.logging.logger("server")
+	c.Version = cmd.Root().Version
+	c.Actions.Policy.Waiting = func(line string) { c.Log.Warn(line) }
+
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	defer onSignals(func(received os.Signal, _ int) {
-		stop(map[bool]error{true: server.ErrInterrupted}[received != syscall.SIGTERM])
-	})()
-	return failed(server.Serve(ctx, f.Config))
-}
-
-// onSignals passes on each request to stop, with how many there have been, until release is called.
-func onSignals(handle func(received os.Signal, count int)) (release func()) {
-	signals := make(chan os.Signal, 4)
-	handled := make(chan struct{})
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // whoever read the log may go
-	go func() {
-		defer close(handled)
-		count := 0
-		for received := range signals {
-			count++
-			handle(received, count)
+	release := onSignals(func(received os.Signal, _ int) {
+		if received == syscall.SIGTERM {
+			stop(nil)
+		} else {
+			stop(server.ErrInterrupted)
 		}
-	}()
-	return func() {
-		signal.Stop(signals)
-		close(signals)
-		<-handled
-	}
-}
-
-// failed ends a command with exit code 1 for an error that is no mistake in its usage.
-func failed(err error) error {
-	if _, said := errors.AsType[exitCode](err); err == nil || said {
-		return err
-	}
-	complain(err)
-	return exitFailure
-}
-
-// logFlags shape the log of a server or a runner.
-type logFlags struct{ format, level choice }
-
-func (f *logFlags) register(cmd *cobra.Command) {
-	f.format = choice{"text", []string{"text", "json"}}
-	f.level = choice{"info", []string{"debug", "info", "warn", "error"}}
-	cmd.Flags().Var(&f.format, "log-format", "form of the log, which goes to standard error")
-	cmd.Flags().Var(&f.level, "log-level", "least that is logged")
-}
-
-func (f *logFlags) logger(component string) *slog.Logger {
-	var level slog.Level
-	_ = level.UnmarshalText([]byte(f.level.value)) // one of its names
-	var handler slog.Handler = slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})
-	if f.format.value == "json" {
-		handler = slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})
-	}
-	return slog.New(handler).With("component", component)
+	})
+	defer release()
+	return failed(server.Serve(ctx, c))
 }

@@ -15,7 +15,8 @@ type passes struct {
 
 func (p passes) key(spec *job.Spec) string {
 	github := spec.Contexts.Get("github")
-	return baseline.Key(p.storageKey(github.At("server_url").String(), github.At("repository").String()), spec.PassKey)
+	repository := p.storageKey(github.At("server_url").String(), github.At("repository").String())
+	return baseline.Key(repository, spec.PassKey)
 }
 
 func (p passes) Last(spec *job.Spec) []byte {

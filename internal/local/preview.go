@@ -21,52 +21,82 @@ type Outputs map[string]map[string]string
 
 // Preview plans the selection as if every job succeeded.
 func (s *Selection) Preview(outputs Outputs, now time.Time) (*report.Plan, error) {
-	runs, err := s.preview(outputs)
+	planners, err := s.preview(outputs)
 	if err != nil {
 		return nil, err
 	}
-	p := &report.Plan{Event: s.Event.Name, Jobs: []report.PlannedJob{}}
+
+	planned := &report.Plan{Event: s.request.Event.Name, Jobs: []report.PlannedJob{}}
 	var mistakes []error
 	for _, candidate := range s.Workflows {
-		w := report.PlannedWorkflow{Path: candidate.Location.Path, Title: candidate.Name, Reason: candidate.Refusal}
-		if i := slices.IndexFunc(runs, func(run *plan.Planner) bool {
-			return run.Workflow() == candidate.Workflow
-		}); i >= 0 {
-			w.Title = runs[i].State().Title
-			for place := range runs[i].Legs() {
-				if fault := place.Leg.Fault; fault != nil && fault.Cause == result.CauseConfig {
-					mistakes = append(mistakes, fmt.Errorf("%s: %s", fault.Location, schema.Problem{Message: fault.Message, Hint: fault.Advice}.Text()))
-				}
-				p.Jobs = append(p.Jobs, plannedJob(w.Path, place))
-			}
+		w := report.PlannedWorkflow{
+			Path:   candidate.Workflow.Location.Path,
+			Title:  candidate.Workflow.Name,
+			Reason: candidate.Refusal,
 		}
-		if s.Event.Name == "schedule" {
-			for _, entry := range candidate.Event("schedule").Config.List() {
-				if schedule, err := trigger.ParseSchedule(entry.Get("cron").Text(), entry.Get("timezone").Text()); err == nil && !schedule.Next(now).IsZero() {
-					w.Schedule = append(w.Schedule, schedule.Next(now).Format(time.RFC3339))
-				}
-			}
+		if s.request.Event.Name == "schedule" {
+			w.Schedule = nextTicks(candidate, now)
 		}
-		p.Workflows = append(p.Workflows, w)
+		i := slices.IndexFunc(planners, func(p *plan.Planner) bool { return p.Workflow() == candidate.Workflow })
+		if i >= 0 {
+			w.Title = planners[i].State().Title
+			for place := range planners[i].Legs() {
+				planned.Jobs = append(planned.Jobs, plannedJob(w.Path, place))
+			}
+			mistakes = append(mistakes, mistakesIn(planners[i])...)
+		}
+		planned.Workflows = append(planned.Workflows, w)
 	}
-	return p, errors.Join(slices.CompactFunc(mistakes, func(a, b error) bool { return a.Error() == b.Error() })...)
+
+	// The legs of one matrix tend to share a mistake.
+	mistakes = slices.CompactFunc(mistakes, func(a, b error) bool { return a.Error() == b.Error() })
+	return planned, errors.Join(mistakes...)
 }
 
+// mistakesIn returns an error for each leg that cannot be planned as it is written.
+func mistakesIn(planner *plan.Planner) []error {
+	var mistakes []error
+	for place := range planner.Legs() {
+		if fault := place.Leg.Fault; fault != nil && fault.Cause == result.CauseConfig {
+			problem := schema.Problem{Message: fault.Message, Hint: fault.Advice}
+			mistakes = append(mistakes, fmt.Errorf("%s: %s", fault.Location, problem.Text()))
+		}
+	}
+	return mistakes
+}
+
+// nextTicks returns when each of a workflow's schedules is next due.
+func nextTicks(candidate Candidate, now time.Time) []string {
+	var ticks []string
+	for _, entry := range candidate.Workflow.Event("schedule").Config.List() {
+		schedule, err := trigger.ParseSchedule(entry.Get("cron").Text(), entry.Get("timezone").Text())
+		if err != nil {
+			continue
+		}
+		if next := schedule.Next(now); !next.IsZero() {
+			ticks = append(ticks, next.Format(time.RFC3339))
+		}
+	}
+	return ticks
+}
+
+// preview returns a planner for each triggered workflow, with every job taken to have succeeded.
 func (s *Selection) preview(outputs Outputs) ([]*plan.Planner, error) {
-	runs, err := s.start(1)
+	planners, err := s.start(1)
 	if err != nil {
 		return nil, err
 	}
+
 	var jobs []string
 	for _, candidate := range s.Workflows {
-		for _, w := range candidate.WithCalled() {
+		for _, w := range candidate.Workflow.WithCalled() {
 			for _, job := range w.Jobs {
 				jobs = append(jobs, job.ID)
 			}
 		}
 	}
-	for _, run := range runs {
-		run.Preview(func(place *plan.Place) map[string]string {
+	for _, planner := range planners {
+		planner.Preview(func(place *plan.Place) map[string]string {
 			jobs = append(jobs, place.Leg.Name)
 			supplied := map[string]string{}
 			maps.Copy(supplied, outputs[place.Job.ID])
@@ -74,37 +104,52 @@ func (s *Selection) preview(outputs Outputs) ([]*plan.Planner, error) {
 			return supplied
 		})
 	}
+
 	for job := range outputs {
 		if !slices.Contains(jobs, job) {
-			return nil, fmt.Errorf("an output is given for '%s', which is no job here; %s", job, cmp.Or(suggest.Hint(job, jobs), "name a job's id"))
+			hint := cmp.Or(suggest.Hint(job, jobs), "name a job's id")
+			return nil, fmt.Errorf("an output is given for '%s', which is no job here; %s", job, hint)
 		}
 	}
-	return runs, s.checkMatrixSelection(runs)
+	return planners, s.checkMatrixSelection(planners)
 }
 
 // checkMatrixSelection refuses a selection that would leave out every leg, and so pass without running one.
-func (s *Selection) checkMatrixSelection(runs []*plan.Planner) error {
-	for key, wanted := range s.Selection.Matrix {
-		seen := map[string]bool{}
-		possible := len(runs) == 0
-		var keys []string
-		for _, run := range runs {
-			for place := range run.Legs() {
-				value, has := place.Matrices().Lookup(key)
-				possible = possible || place.Leg.Deferred || has && plan.MatchesAny(value, wanted)
-				keys = append(keys, place.Matrices().Keys()...)
-				if has {
-					seen[value.String()] = true
-				}
-			}
-		}
-		if !possible && len(seen) == 0 {
-			return fmt.Errorf("no matrix has the key '%s'; %s", key, cmp.Or(suggest.Hint(key, keys), "'baton plan' shows the legs"))
-		} else if !possible {
-			return fmt.Errorf("no matrix has %s:%s; the values of '%s' are: %s", key, wanted[0], key, strings.Join(slices.Sorted(maps.Keys(seen)), ", "))
+func (s *Selection) checkMatrixSelection(planners []*plan.Planner) error {
+	if len(planners) == 0 {
+		return nil
+	}
+	for key, wanted := range s.request.Selection.Matrix {
+		if err := checkMatrixKey(planners, key, wanted); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// checkMatrixKey returns an error unless some leg has one of the wanted values, or may still get one.
+func checkMatrixKey(planners []*plan.Planner, key string, wanted []string) error {
+	seen := map[string]bool{}
+	var keys []string
+	for _, planner := range planners {
+		for place := range planner.Legs() {
+			value, has := place.Matrices().Lookup(key)
+			if place.Leg.Deferred || has && plan.MatchesAny(value, wanted) {
+				return nil
+			}
+			keys = append(keys, place.Matrices().Keys()...)
+			if has {
+				seen[value.String()] = true
+			}
+		}
+	}
+
+	if len(seen) == 0 {
+		hint := cmp.Or(suggest.Hint(key, keys), "'baton plan' shows the legs")
+		return fmt.Errorf("no matrix has the key '%s'; %s", key, hint)
+	}
+	values := strings.Join(slices.Sorted(maps.Keys(seen)), ", ")
+	return fmt.Errorf("no matrix has %s:%s; the values of '%s' are: %s", key, wanted[0], key, values)
 }
 
 func plannedJob(path string, place *plan.Place) report.PlannedJob {

@@ -18,7 +18,6 @@ import (
 	"baton/internal/workflow/expr"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -53,7 +52,6 @@ type Run struct {
 
 	selection   *Selection
 	slots       int
-	started     time.Time
 	place       *history.Run
 	planners    []*plan.Planner
 	coordinator *coordinator.Coordinator
@@ -64,6 +62,12 @@ type Run struct {
 	snapshot *git.Snapshot
 	services *jobservice.Services
 	passes   *history.Passes
+
+	// described is the part of the report that is known from the start.
+	described report.Report
+	// changes is the value for report.Checkout.Changes. It may be read once compared is closed.
+	changes  string
+	compared chan struct{}
 
 	// tidying lets one clearing-up after killed runs go on at a time.
 	tidying sync.Mutex
@@ -93,18 +97,18 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 		Dir:       place.Dir,
 		selection: s,
 		slots:     settings.Slots,
-		started:   time.Now(),
+		described: s.describe(place.Number),
 		place:     place,
 		planners:  planners,
 	}
 	r.ctx, r.kill = context.WithCancelCause(context.Background())
-	r.snapshot = s.Event.Repository.Snapshot(r.ctx, filepath.Join(place.WorkDir, "source"), place.Home)
+	r.compareTree()
+	r.snapshot = s.request.Event.Repository.Snapshot(r.ctx, filepath.Join(place.WorkDir, "source"), place.Home)
 	if slices.ContainsFunc(planners, usesActions) {
 		r.snapshot.Take()
 	}
 
-	hostname, _ := os.Hostname()
-	name := cmp.Or(hostname, "local")
+	name := RunnerName()
 	r.equip(name, settings)
 	r.coordinator = coordinator.New(coordinator.Config{
 		Planners:   planners,
@@ -118,12 +122,18 @@ func (s *Selection) Start(settings Settings) (*Run, error) {
 	return r, nil
 }
 
+// RunnerName returns what reports call the runner inside `baton run`.
+func RunnerName() string {
+	hostname, _ := os.Hostname() // The name is only for people to read.
+	return cmp.Or(hostname, "local")
+}
+
 // check finds what is wrong with the request, before a run takes a number.
 func (s *Selection) check() error {
 	if _, err := s.start(0); err != nil {
 		return err
 	}
-	if len(s.Selection.Matrix) == 0 {
+	if len(s.request.Selection.Matrix) == 0 {
 		return nil
 	}
 	_, err := s.preview(nil)
@@ -133,7 +143,7 @@ func (s *Selection) check() error {
 // equip gives the run its runner, and what a server would supply to that.
 func (r *Run) equip(name string, settings Settings) {
 	home := r.place.Home
-	event := r.selection.Event
+	event := r.selection.request.Event
 	r.runner = runner.New(runner.Config{
 		Name:         name,
 		Settings:     settings.Machine,
@@ -161,7 +171,7 @@ func (r *Run) equip(name string, settings Settings) {
 	r.supplies = runner.Supplies{
 		Executor: r.executor,
 		Source:   r.snapshot,
-		Actions:  localActions{r.snapshot, r.selection.Actions},
+		Actions:  localActions{r.snapshot, r.selection.request.Actions},
 		Services: r.services,
 	}
 	if !settings.NoBaseline {
@@ -195,6 +205,12 @@ func usesActions(planner *plan.Planner) bool {
 	return false
 }
 
+// StorageKey returns the name under which the run's artifacts and caches are kept.
+func (r *Run) StorageKey() string {
+	event := r.selection.request.Event
+	return event.Repository.StorageKey(event.Server, r.described.Checkout.Repository)
+}
+
 // Jobs describes every job as it stands now, in the order of the files.
 func (r *Run) Jobs() []report.Job { return r.coordinator.Jobs() }
 
@@ -211,17 +227,26 @@ func (r *Run) Kill(reason string) {
 func (r *Run) Execute() (*report.Report, error) {
 	tidied := make(chan error, 1)
 	go func() { tidied <- r.tidy() }()
+	var recording sync.WaitGroup
+	jobsRunning, jobsEnded := context.WithCancel(context.Background())
+	recording.Go(func() { r.recordProgress(jobsRunning) })
+
 	r.coordinator.Serve(r.slots, func(lease runner.Lease) result.Job {
 		return r.runner.Run(r.ctx, lease, r.supplies)
 	})
+	jobsEnded()
+	recording.Wait()
+	r.awaitComparison()
 	r.kill(nil)
+	<-r.compared
 	r.snapshot.Wait()
 	r.runner.Close()
 
 	done := r.conclude()
 	return done, errors.Join(
+		r.noteArtifacts(done),
 		r.services.Close(),
-		WriteReport(filepath.Join(r.Dir, history.ReportFile), done),
+		r.place.SaveReport(done),
 		r.writeSummaries(done.Jobs),
 		r.passes.Prune(),
 		<-tidied,
@@ -232,15 +257,9 @@ func (r *Run) Execute() (*report.Report, error) {
 
 // conclude returns the report of a run whose jobs have all ended.
 func (r *Run) conclude() *report.Report {
-	done := &report.Report{
-		Version:    report.Version,
-		Number:     r.place.Number,
-		Event:      r.selection.Event.Name,
-		Conclusion: r.coordinator.Conclusion(),
-		Started:    r.started,
-		Ended:      time.Now(),
-		Jobs:       r.Jobs(),
-	}
+	done := r.soFar()
+	done.Conclusion = r.coordinator.Conclusion()
+	done.Ended = time.Now()
 	done.Findings, done.Notices = drive.Explain(done.Jobs, r.selection.notices)
 
 	// A matrix that comes from an output is known only now.
@@ -257,15 +276,19 @@ func (r *Run) conclude() *report.Report {
 	return done
 }
 
-// WriteReport stores a report as JSON.
-func WriteReport(path string, r *report.Report) error {
-	data, err := json.MarshalIndent(r, "", "  ")
+// noteArtifacts adds to a report the artifacts that its jobs have uploaded.
+func (r *Run) noteArtifacts(done *report.Report) error {
+	uploaded, err := r.services.Uploaded(context.Background(), r.StorageKey())
 	if err != nil {
-		return err
+		return fmt.Errorf("list the run's artifacts: %w", err)
 	}
-	return os.WriteFile(path, append(data, '\n'), 0o666)
+	for _, a := range uploaded {
+		done.Artifacts = append(done.Artifacts, report.Artifact{Name: a.Name, Size: a.Size})
+	}
+	return nil
 }
 
+// writeSummaries gathers the steps' summaries in one file, if there are any.
 func (r *Run) writeSummaries(jobs []report.Job) error {
 	var page strings.Builder
 	for _, job := range jobs {

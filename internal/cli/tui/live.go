@@ -15,6 +15,10 @@ const (
 	// liveDelay spares a short run the flicker, and the terminal's late answers to the library's queries.
 	liveDelay       = 150 * time.Millisecond
 	refreshInterval = 100 * time.Millisecond
+
+	// footerRows is the room under the tree, for a blank line, the tally, the footer and the cursor.
+	footerRows     = 4
+	fewestTreeRows = 2
 )
 
 // Live draws the tree of a run in progress.
@@ -35,12 +39,14 @@ func (l Live) Show(done <-chan struct{}) error {
 		return nil
 	case <-time.After(liveDelay):
 	}
-	_, err := tea.NewProgram(&liveModel{Live: l, done: done}, tea.WithOutput(l.Out), tea.WithoutSignalHandler()).Run()
+	model := &liveModel{live: l, done: done}
+	_, err := tea.NewProgram(model, tea.WithOutput(l.Out), tea.WithoutSignalHandler()).Run()
 	return err
 }
 
+// liveModel implements tea.Model.
 type liveModel struct {
-	Live
+	live   Live
 	done   <-chan struct{}
 	height int
 	over   bool
@@ -63,12 +69,12 @@ func (m *liveModel) wait() tea.Msg {
 func (m *liveModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
-		m.Style.width = msg.Width
+		m.live.Style.width = msg.Width
 		m.height = msg.Height
 	case tea.KeyPressMsg:
 		switch msg.String() {
 		case "ctrl+c", "ctrl+\\":
-			m.Interrupt()
+			m.live.Interrupt()
 		case "ctrl+z":
 			return m, tea.Suspend
 		}
@@ -86,18 +92,21 @@ func (m *liveModel) View() tea.View {
 	if m.over {
 		return tea.NewView("")
 	}
-	jobs := m.Jobs()
-	rows := fit(m.Style.tree(jobs, lastLine), max(m.height-4, 2))
-	rows = append(rows, row{}, row{text: tally(jobs)}, row{text: m.Style.faint(m.Footer())})
+	jobs := m.live.Jobs()
+	style := m.live.Style
+	rows := fit(style.tree(jobs, lastLine), max(m.height-footerRows, fewestTreeRows))
+	rows = append(rows, row{}, row{text: tally(jobs)}, row{text: style.faint(m.live.Footer())})
 	lines := make([]string, len(rows))
 	for i, r := range rows {
-		lines[i] = ansi.Truncate(r.text, m.Style.width, "…")
+		lines[i] = ansi.Truncate(r.text, style.width, "…")
 	}
 	return tea.NewView(strings.Join(lines, "\n"))
 }
 
+// lastLine returns the newest line of a running job's log, if that is on this machine.
 func lastLine(job report.Job) string {
-	if job.JobID != 0 { // its log is on a server
+	isOnServer := len(job.History) > 0 && job.History[0].Log == ""
+	if isOnServer {
 		return ""
 	}
 	line := logs.LastLine(job.Log)

@@ -17,6 +17,9 @@ type Stream struct {
 	out   io.Writer
 	style Style
 	done  chan struct{}
+	// reader and text are buffers of the goroutine that prints.
+	reader logs.Reader
+	text   []byte
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -27,17 +30,21 @@ type Stream struct {
 
 // item is a log to catch up with, the end of a job, or a pause.
 type item struct {
-	cursor *cursor
-	ended  *report.Job
+	grown *cursor
+	// ended is a job that has ended, and finished has the cursors of all its tries.
+	ended    *report.Job
+	finished []*cursor
 	// pause is received from twice: when all before it is printed, and to go on.
 	pause chan<- struct{}
 }
 
+// cursor is how far the log of one try has been printed.
 type cursor struct {
 	path   string
 	prefix []byte
 	file   *os.File
 	offset int64
+	// queued says that the cursor is in the stream's todo. The stream's mutex guards it.
 	queued bool
 }
 
@@ -49,7 +56,7 @@ func NewStream(out io.Writer, style Style) *Stream {
 	return s
 }
 
-// Prefix goes before each line of a job's log.
+// Prefix returns what goes before each line of a job's log.
 func (s Style) Prefix(name string) string { return s.faint("["+logs.OneLine(name)+"]") + " " }
 
 // LogGrew queues a log to be read.
@@ -62,7 +69,8 @@ func (s *Stream) LogGrew(name, path string) {
 		s.cursors[path] = c
 	}
 	if !c.queued {
-		c.queued, s.todo = true, append(s.todo, item{cursor: c})
+		c.queued = true
+		s.todo = append(s.todo, item{grown: c})
 		s.changed.Signal()
 	}
 }
@@ -72,8 +80,19 @@ func (s *Stream) JobEnded(name string, job report.Job) {
 	job.Name = name
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.todo = append(s.todo, item{cursor: s.cursors[job.Log], ended: &job})
-	delete(s.cursors, job.Log)
+
+	paths := []string{job.Log}
+	for _, try := range job.History {
+		paths = append(paths, try.Log)
+	}
+	end := item{ended: &job}
+	for _, path := range paths {
+		if c := s.cursors[path]; c != nil {
+			end.finished = append(end.finished, c)
+			delete(s.cursors, path)
+		}
+	}
+	s.todo = append(s.todo, end)
 	s.changed.Signal()
 }
 
@@ -97,6 +116,7 @@ func (s *Stream) Close() <-chan struct{} {
 	return s.done
 }
 
+// next waits for an item. It reports false once the stream is closed and has none left.
 func (s *Stream) next() (item, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,45 +128,59 @@ func (s *Stream) next() (item, bool) {
 	}
 	next := s.todo[0]
 	s.todo = s.todo[1:]
-	if next.cursor != nil {
-		next.cursor.queued = false
+	if next.grown != nil {
+		next.grown.queued = false
 	}
 	return next, true
 }
 
 func (s *Stream) print() {
 	defer close(s.done)
-	var reader logs.Reader
-	var text []byte
-	for next, ok := s.next(); ok; next, ok = s.next() {
-		if next.pause != nil {
+	for {
+		next, ok := s.next()
+		switch {
+		case !ok:
+			return
+		case next.pause != nil:
 			next.pause <- struct{}{}
 			next.pause <- struct{}{}
-			continue
-		}
-		c := next.cursor
-		if job := next.ended; job != nil {
-			if c != nil && c.file != nil {
-				_ = c.file.Close() // only read
+		case next.ended != nil:
+			s.printEnd(*next.ended, next.finished)
+		default:
+			if err := s.catchUp(next.grown); err != nil {
+				fmt.Fprintf(s.out, "%scannot read the log: %v\n", next.grown.prefix, err)
 			}
-			fmt.Fprintln(s.out, s.style.Prefix(job.Name)+s.style.line(s.style.mark(job.Conclusion), string(job.Conclusion), elapsed(job.Started, job.Ended), job.Reason))
-			continue
-		}
-		var err error
-		if c.file == nil {
-			c.file, err = os.Open(c.path)
-		}
-		if err == nil {
-			c.offset, err = reader.Follow(c.file, c.offset, func(block []byte) error {
-				text = AppendBlock(text[:0], c.prefix, block)
-				_, _ = s.out.Write(text) // a reader that has gone away is no reason to stop the run
-				return nil
-			})
-		}
-		if err != nil {
-			fmt.Fprintf(s.out, "%scannot read the log: %v\n", c.prefix, err)
 		}
 	}
+}
+
+// catchUp prints the lines that a log has gained.
+func (s *Stream) catchUp(c *cursor) error {
+	if c.file == nil {
+		file, err := os.Open(c.path)
+		if err != nil {
+			return err
+		}
+		c.file = file
+	}
+	offset, err := s.reader.Follow(c.file, c.offset, func(block []byte) error {
+		s.text = AppendBlock(s.text[:0], c.prefix, block)
+		_, _ = s.out.Write(s.text) // A reader that has gone away is no reason to stop the run.
+		return nil
+	})
+	c.offset = offset
+	return err
+}
+
+// printEnd closes a job's logs, and prints how it ended.
+func (s *Stream) printEnd(job report.Job, finished []*cursor) {
+	for _, c := range finished {
+		if c.file != nil {
+			_ = c.file.Close() // It was only read.
+		}
+	}
+	outcome := s.style.line(s.style.mark(job.Conclusion), string(job.Conclusion), elapsed(job.Started, job.Ended), job.Reason)
+	fmt.Fprintln(s.out, s.style.Prefix(job.Name)+outcome)
 }
 
 // AppendBlock appends stored lines of a log in the form in which they are shown.

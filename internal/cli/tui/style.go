@@ -27,7 +27,7 @@ func (s Style) paint(style lipgloss.Style, text string) string {
 func (s Style) bold(text string) string  { return s.paint(lipgloss.NewStyle().Bold(true), text) }
 func (s Style) faint(text string) string { return s.paint(lipgloss.NewStyle().Faint(true), text) }
 
-// tint colours text after a conclusion. What has none yet is in progress.
+// tint gives text the colour of a conclusion. An empty conclusion stands for something in progress.
 func (s Style) tint(conclusion result.Conclusion, text string) string {
 	style := lipgloss.NewStyle()
 	switch conclusion {
@@ -46,17 +46,23 @@ func (s Style) tint(conclusion result.Conclusion, text string) string {
 }
 
 func (s Style) mark(conclusion result.Conclusion) string {
-	marks := map[result.Conclusion]string{
-		result.Success:   "✓",
-		result.Failure:   "✗",
-		result.Cancelled: "⊘",
-		result.Skipped:   "-",
-		"":               "●",
+	var symbol string
+	switch conclusion {
+	case result.Success:
+		symbol = "✓"
+	case result.Failure:
+		symbol = "✗"
+	case result.Cancelled:
+		symbol = "⊘"
+	case result.Skipped:
+		symbol = "-"
+	default:
+		symbol = "●"
 	}
-	return s.tint(conclusion, marks[conclusion])
+	return s.tint(conclusion, symbol)
 }
 
-// elapsed is the time between two moments, the second of which may not have come yet.
+// elapsed returns the time between two moments, the second of which may not have come yet.
 func elapsed(start, end time.Time) string {
 	if start.IsZero() {
 		return ""

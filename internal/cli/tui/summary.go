@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"baton/internal/base/bytesize"
 	"baton/internal/base/logs"
 	"baton/internal/engine/diagnose"
 	"baton/internal/engine/report"
@@ -10,18 +11,32 @@ import (
 	"strings"
 )
 
-// Summary is the end of a run: its jobs, what did not fail them, and then each cause once.
+// Summary returns the end of a run: its jobs, what did not fail them, and then each cause once.
 func (s Style) Summary(r *report.Report, dir string) string {
 	var out strings.Builder
 	for _, row := range s.tree(r.Jobs, func(report.Job) string { return "" }) {
 		out.WriteString(row.text + "\n")
 	}
 	out.WriteString(s.causes(r.Findings, r.Notices))
-	fmt.Fprintf(&out, "\n%s: %s, in %s\n", s.tint(r.Conclusion, s.bold(cmp.Or(string(r.Conclusion), "in progress"))), cmp.Or(tally(r.Jobs), "no job"), elapsed(r.Started, r.Ended))
+
+	verdict := s.tint(r.Conclusion, s.bold(cmp.Or(string(r.Conclusion), "in progress")))
+	fmt.Fprintf(&out, "\n%s: %s, in %s\n", verdict, cmp.Or(tally(r.Jobs), "no job"), elapsed(r.Started, r.Ended))
 	if dir != "" {
 		fmt.Fprintf(&out, "%s\n", s.faint("Logs, summaries and the report are in "+dir))
 	}
 	return out.String()
+}
+
+// Artifacts names a run's artifacts, and the command that gets them. It is empty if there are none.
+func (s Style) Artifacts(artifacts []report.Artifact, command string) string {
+	if len(artifacts) == 0 {
+		return ""
+	}
+	var listed []string
+	for _, a := range artifacts {
+		listed = append(listed, fmt.Sprintf("%s (%s)", a.Name, bytesize.Format(a.Size)))
+	}
+	return fmt.Sprintf("Artifacts: %s\n%s\n", names(listed, ", "), s.faint("Get them with: "+logs.OneLine(command)))
 }
 
 // Explanation is Summary for a run of which only the causes are known.
@@ -46,6 +61,7 @@ func (s Style) causes(findings []report.Finding, notices []report.Notice) string
 	return out.String()
 }
 
+// names joins the first few names, and counts the rest.
 func names(jobs []string, separator string) string {
 	const most = 10
 	var shown []string
@@ -58,8 +74,17 @@ func names(jobs []string, separator string) string {
 	return strings.Join(shown, separator)
 }
 
+// What a finding shows of long lists and long texts.
+const (
+	shownTests        = 10
+	longestTestDetail = 160
+	longestAnnotation = 300
+)
+
+// fieldIndent lines up the later lines of a field's value with its first.
+const fieldIndent = "          "
+
 func (s Style) finding(f report.Finding) string {
-	const indent = "          "
 	conclusion := result.Failure
 	if f.Cause == result.CauseCancelled {
 		conclusion = result.Cancelled
@@ -71,39 +96,66 @@ func (s Style) finding(f report.Finding) string {
 			fmt.Fprintf(&out, "  %s %s\n", s.faint(fmt.Sprintf("%-7s", label)), logs.Plain(value))
 		}
 	}
-	field("job", names(f.Jobs, "\n"+indent))
+
+	field("job", names(f.Jobs, "\n"+fieldIndent))
 	if len(f.Jobs) > 1 && f.Legs == "" {
 		field("common", logs.OneLine(diagnose.Values(f.Common)))
 	}
 	field("only", logs.OneLine(f.Legs))
 	field("at", f.Location)
-	const shownTests = 10
-	for _, test := range f.Tests[:min(len(f.Tests), shownTests)] {
-		field("test", strings.TrimSpace(logs.OneLine(test.Name)+"  "+fmt.Sprintf("%.160s", logs.OneLine(test.Detail()))))
-	}
-	if more := f.TestCount - min(len(f.Tests), shownTests); more > 0 {
-		field("test", fmt.Sprint("and ", more, " more"))
+	for _, line := range testLines(f) {
+		field("test", line)
 	}
 	for _, a := range f.Annotations {
-		place := ""
-		if a.File != "" {
-			place = strings.TrimSuffix(fmt.Sprintf("%s:%d", a.File, a.Line), ":0") + ": "
-		}
-		field("error", fmt.Sprintf("%.300s", logs.OneLine(place+a.Message)))
+		field("error", annotationLine(a))
 	}
 	for _, line := range f.Evidence {
 		fmt.Fprintf(&out, "  %s %s\n", s.faint("│"), logs.Plain(line))
 	}
+
 	if len(f.Consequences) > 0 {
 		field("also", names(f.Consequences, ", ")+" failed as a result")
 	}
-	field("changed", strings.Join(f.ChangeLines(), "\n"+indent))
-	field("history", strings.Join(f.History.Lines(), "\n"+indent))
+	field("changed", strings.Join(f.ChangeLines(), "\n"+fieldIndent))
+	field("history", strings.Join(f.History.Lines(), "\n"+fieldIndent))
 	field("advice", f.Advice)
-	if len(f.Evidence) > 0 && f.LogLine > 0 {
-		field("log", strings.TrimPrefix(fmt.Sprintf("%s, line %d", f.Log, f.LogLine), ", "))
-	} else if len(f.Evidence) > 0 {
-		field("log", f.Log)
-	}
+	field("log", placeOfEvidence(f))
 	return out.String()
+}
+
+// testLines names the first of a finding's failed tests, and counts the rest.
+func testLines(f report.Finding) []string {
+	var lines []string
+	for _, test := range f.Tests[:min(len(f.Tests), shownTests)] {
+		line := fmt.Sprintf("%s  %.*s", logs.OneLine(test.Name), longestTestDetail, logs.OneLine(test.Detail()))
+		lines = append(lines, strings.TrimSpace(line))
+	}
+	if more := f.TestCount - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return lines
+}
+
+func annotationLine(a result.Annotation) string {
+	line := a.Message
+	switch {
+	case a.File != "" && a.Line != 0:
+		line = fmt.Sprintf("%s:%d: %s", a.File, a.Line, a.Message)
+	case a.File != "":
+		line = a.File + ": " + a.Message
+	}
+	return fmt.Sprintf("%.*s", longestAnnotation, logs.OneLine(line))
+}
+
+// placeOfEvidence says where in which log a finding's evidence is, as far as that is known.
+func placeOfEvidence(f report.Finding) string {
+	switch {
+	case len(f.Evidence) == 0:
+		return ""
+	case f.LogLine <= 0:
+		return f.Log
+	case f.Log == "":
+		return fmt.Sprintf("line %d", f.LogLine)
+	}
+	return fmt.Sprintf("%s, line %d", f.Log, f.LogLine)
 }

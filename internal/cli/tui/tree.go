@@ -49,8 +49,12 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 			rank = rankFailedJob
 		case job.Conclusion == "":
 			mark = s.faint("○")
+			if job.Attempts > 0 { // It waits to be retried, or has a runner and cannot begin yet.
+				rank = rankFailedJob
+			}
 		}
-		rows = append(rows, row{s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), usage(job), where(job), remark(job)), rank})
+		text := s.line("  "+mark, job.Name, elapsed(job.Started, job.Ended), usage(job), tries(job), remark(job))
+		rows = append(rows, row{text, rank})
 		if running {
 			rows = append(rows, s.stepRows(job.Steps)...)
 			if line := lastLine(job); line != "" {
@@ -61,11 +65,22 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 	return rows
 }
 
-func where(job report.Job) string {
-	if len(job.History) == 0 || job.Reason != "" {
+// tries says which runner has a server's job. A local job has only this machine, so it says which try it is on.
+func tries(job report.Job) string {
+	if len(job.History) == 0 {
 		return ""
 	}
-	return "on " + job.History[len(job.History)-1].Runner
+	last := job.History[len(job.History)-1]
+	isLocal := last.Log != ""
+	switch {
+	case !isLocal && job.Reason == "":
+		return "on " + last.Runner
+	case isLocal && job.Conclusion == "" && last.Fault != nil:
+		return fmt.Sprintf("try %d failed (%s)", len(job.History), last.Fault.Cause)
+	case isLocal && len(job.History) > 1:
+		return fmt.Sprintf("try %d", len(job.History))
+	}
+	return ""
 }
 
 // isRunning is false for a job that waits to be retried.
@@ -76,6 +91,7 @@ func isRunning(job report.Job) bool {
 // usage sums up a finished job's steps, unless they used too little to be of interest.
 func usage(job report.Job) string {
 	const notableMemory = 64 << 20
+	const longestStepName = 24
 	var total result.Usage
 	heaviest := ""
 	for _, step := range job.Steps {
@@ -84,9 +100,11 @@ func usage(job report.Job) string {
 		}
 		total = total.Then(step.Usage)
 	}
-	if job.Conclusion == "" || total.PeakMemory < notableMemory && total.CPUSeconds < 1 && total.MemoryLimit == 0 {
+	isNotable := total.PeakMemory >= notableMemory || total.CPUSeconds >= 1 || total.MemoryLimit > 0
+	if job.Conclusion == "" || !isNotable {
 		return ""
 	}
+
 	text := "peak " + bytesize.Format(total.PeakMemory)
 	if total.PeakMemory == 0 {
 		text = "too brief to sample its use"
@@ -95,11 +113,12 @@ func usage(job report.Job) string {
 		text += " of " + bytesize.Format(total.MemoryLimit)
 	}
 	if len(job.Steps) > 1 && heaviest != "" {
-		text += fmt.Sprintf(" in '%s'", ansi.Truncate(logs.OneLine(heaviest), 24, "…"))
+		text += fmt.Sprintf(" in '%s'", ansi.Truncate(logs.OneLine(heaviest), longestStepName, "…"))
 	}
 	return text + fmt.Sprintf(", %.1fs CPU, %s disk free", total.CPUSeconds, bytesize.Format(max(total.FreeDisk, 0)))
 }
 
+// stepRows shows the steps that are running, and the last few that have ended.
 func (s Style) stepRows(steps []result.Step) []row {
 	const recent = 5
 	var rows []row
@@ -116,6 +135,7 @@ func (s Style) stepRows(steps []result.Step) []row {
 	return rows
 }
 
+// line writes a mark, a name and the notes that are not empty. On a narrow screen, the name gives way.
 func (s Style) line(mark, name string, notes ...string) string {
 	const shortestName = 20
 	after := ""
@@ -137,7 +157,7 @@ func fit(rows []row, height int) []row {
 	if excess <= 0 {
 		return rows
 	}
-	excess++ // for the line that says so
+	excess++ // One more goes, to make room for the line that says so.
 	hidden := excess
 	for rank := rankOldStep; rank <= rankTitle; rank++ {
 		rows = slices.DeleteFunc(rows, func(r row) bool {
@@ -155,28 +175,35 @@ func fit(rows []row, height int) []row {
 func tally(jobs []report.Job) string {
 	counts := map[string]int{}
 	for _, job := range jobs {
-		switch {
-		case job.Tolerated:
-			counts["tolerated"]++
-		case job.Fault != nil && job.Fault.Cause == result.CauseTimeout:
-			counts["timed out"]++
-		case isRunning(job):
-			counts["running"]++
-		default:
-			counts[map[result.Conclusion]string{
-				result.Success:   "succeeded",
-				result.Failure:   "failed",
-				result.Cancelled: "cancelled",
-				result.Skipped:   "skipped",
-				"":               "waiting",
-			}[job.Conclusion]]++
-		}
+		counts[standing(job)]++
 	}
 	var parts []string
-	for _, state := range []string{"running", "waiting", "failed", "timed out", "cancelled", "succeeded", "tolerated", "skipped"} {
+	order := []string{"running", "waiting", "failed", "timed out", "cancelled", "succeeded", "tolerated", "skipped"}
+	for _, state := range order {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+// standing returns the word under which the tally counts a job.
+func standing(job report.Job) string {
+	switch {
+	case job.Tolerated:
+		return "tolerated"
+	case job.Fault != nil && job.Fault.Cause == result.CauseTimeout:
+		return "timed out"
+	case isRunning(job):
+		return "running"
+	case job.Conclusion == result.Success:
+		return "succeeded"
+	case job.Conclusion == result.Failure:
+		return "failed"
+	case job.Conclusion == result.Cancelled:
+		return "cancelled"
+	case job.Conclusion == result.Skipped:
+		return "skipped"
+	}
+	return "waiting"
 }

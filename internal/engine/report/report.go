@@ -22,6 +22,41 @@ type Report struct {
 	Findings   []Finding         `json:"findings"`
 	Notices    []Notice          `json:"notices"`
 	Jobs       []Job             `json:"jobs"`
+
+	// The rest is missing from the reports of older releases.
+	Actor     string     `json:"actor,omitempty"`
+	Checkout  Checkout   `json:"checkout,omitzero"`
+	Workflows []Workflow `json:"workflows,omitempty"`
+	Artifacts []Artifact `json:"artifacts,omitempty"`
+}
+
+// Checkout says which code a local run ran.
+type Checkout struct {
+	// Repository is OWNER/NAME.
+	Repository string `json:"repository"`
+	// Ref is the branch or the tag in full, such as "refs/heads/main".
+	Ref string `json:"ref"`
+	// Commit is empty in a folder that has none. Subject is the first line of its message.
+	Commit  string `json:"commit,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	// Changes is empty if the working tree was that of the commit.
+	// Otherwise it is a digest of the uncommitted changes, or UnknownChanges.
+	Changes string `json:"changes,omitempty"`
+}
+
+// UnknownChanges stands for a working tree that could not be compared with a commit.
+const UnknownChanges = "unknown"
+
+// Workflow is one of the workflows that a local run started.
+type Workflow struct {
+	Path string `json:"path"`
+	Name string `json:"name"`
+}
+
+// Artifact is one of the artifacts that a local run uploaded.
+type Artifact struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
 }
 
 // Job is one job, or one leg of a matrix, as it stands.

@@ -4,10 +4,7 @@ package history
 import (
 	"baton/internal/base/filelock"
 	"baton/internal/base/filetree"
-	"baton/internal/engine/report"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -42,35 +39,60 @@ func Home() (string, error) {
 type Run struct {
 	Number int
 	Home   string
-	// Dir outlives the run. WorkDir does not.
-	Dir, WorkDir string
+	// Dir holds the logs and the report, and outlives the run.
+	Dir string
+	// WorkDir holds the workspaces, and is removed when the run ends.
+	WorkDir string
 
 	lock *os.File
+	// savedProgress is the content of the run's progress file.
+	savedProgress []byte
 }
 
 // Begin gives a run the next number and its folders.
 func Begin(home string) (*Run, error) {
-	err := cmp.Or(os.MkdirAll(filepath.Join(home, "runs"), 0o700), os.MkdirAll(filepath.Join(home, "work"), 0o700))
-	if err == nil {
-		home, err = filepath.EvalSymlinks(home) // so that $GITHUB_WORKSPACE equals `pwd -P`
-	}
+	home, err := prepareHome(home)
 	if err != nil {
 		return nil, fmt.Errorf("%w; set BATON_HOME to a folder that you can write", err)
 	}
-	r := &Run{Home: home, Number: slices.Max(append(Numbers(home), 0))}
-	for err = fs.ErrExist; errors.Is(err, fs.ErrExist); {
-		r.Number++
-		r.Dir = Dir(home, r.Number)
-		r.WorkDir = workDir(home, r.Number)
-		err = os.Mkdir(r.Dir, 0o700)
-	}
+	number, err := claimNumber(home)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("make the run's folder: %w", err)
 	}
-	if r.lock, err = filelock.Acquire(context.Background(), filepath.Join(r.Dir, lockFile)); err != nil {
-		return nil, err
+
+	r := &Run{Number: number, Home: home, Dir: Dir(home, number), WorkDir: workDir(home, number)}
+	r.lock, err = filelock.Acquire(context.Background(), filepath.Join(r.Dir, lockFile))
+	if err != nil {
+		return nil, fmt.Errorf("lock the run's folder: %w", err)
 	}
-	return r, cmp.Or(filetree.Remove(r.WorkDir), os.Mkdir(r.WorkDir, 0o700))
+	if err := filetree.Remove(r.WorkDir); err != nil {
+		return nil, errors.Join(fmt.Errorf("clear the run's work folder: %w", err), r.lock.Close())
+	}
+	if err := os.Mkdir(r.WorkDir, 0o700); err != nil {
+		return nil, errors.Join(fmt.Errorf("make the run's work folder: %w", err), r.lock.Close())
+	}
+	return r, nil
+}
+
+// prepareHome makes the home's folders. It returns the home's path without links, so that $GITHUB_WORKSPACE equals `pwd -P`.
+func prepareHome(home string) (string, error) {
+	for _, folder := range []string{"runs", "work"} {
+		if err := os.MkdirAll(filepath.Join(home, folder), 0o700); err != nil {
+			return "", err
+		}
+	}
+	return filepath.EvalSymlinks(home)
+}
+
+// claimNumber takes the next free number by making its folder. Of two processes that try the same one, only one succeeds.
+func claimNumber(home string) (int, error) {
+	highest := slices.Max(append(Numbers(home), 0))
+	for number := highest + 1; ; number++ {
+		err := os.Mkdir(Dir(home, number), 0o700)
+		if !errors.Is(err, fs.ErrExist) {
+			return number, err
+		}
+	}
 }
 
 // Dir returns the folder of a run's logs and report.
@@ -87,7 +109,7 @@ func Numbers(home string) []int { return numbered(filepath.Join(home, "runs")) }
 
 func numbered(dir string) []int {
 	var numbers []int
-	entries, _ := os.ReadDir(dir) // before the first run there is no such folder
+	entries, _ := os.ReadDir(dir) // Before the first run there is no such folder.
 	for _, entry := range entries {
 		if n, err := strconv.Atoi(entry.Name()); err == nil {
 			numbers = append(numbers, n)
@@ -126,17 +148,13 @@ func (r *Run) End() error {
 	return errors.Join(err, filetree.Remove(r.WorkDir), r.lock.Close(), r.prune(size))
 }
 
+// prune removes the older runs that no longer fit. Total is the size of this run.
 func (r *Run) prune(total int64) error {
 	var errs []error
 	older := slices.DeleteFunc(Numbers(r.Home), func(number int) bool { return number >= r.Number })
 	for i, number := range older {
 		dir := Dir(r.Home, number)
-		recorded, _ := os.ReadFile(filepath.Join(dir, lockFile))
-		size, err := strconv.ParseInt(string(recorded), 10, 64)
-		if err != nil {
-			size = sizeOf(dir)
-		}
-		total += size
+		total += recordedSize(dir)
 		if (i+1 >= MaxRuns || total > MaxBytes) && !inProgress(r.Home, number) {
 			errs = append(errs, filetree.Remove(dir))
 		}
@@ -144,24 +162,32 @@ func (r *Run) prune(total int64) error {
 	return errors.Join(errs...)
 }
 
-func sizeOf(dir string) (size int64) {
-	entries, _ := os.ReadDir(dir) // another Baton may be removing it
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			size += info.Size()
-		}
+// recordedSize returns the size that a run noted at its end, and measures the folder of a run that noted none.
+func recordedSize(dir string) int64 {
+	recorded, _ := os.ReadFile(filepath.Join(dir, lockFile)) // A missing file is like an empty one.
+	size, err := strconv.ParseInt(string(recorded), 10, 64)
+	if err != nil {
+		return sizeOf(dir)
 	}
 	return size
 }
 
-// ReportFile is in the folder of a run that has ended.
-const ReportFile = "report.json"
-
-// Report reads a run's.
-func Report(home string, number int) (r report.Report, err error) {
-	text, err := os.ReadFile(filepath.Join(Dir(home, number), ReportFile))
-	if err == nil {
-		err = json.Unmarshal(text, &r)
+func sizeOf(dir string) int64 {
+	var size int64
+	for _, file := range filesIn(dir) {
+		size += file.Size()
 	}
-	return r, err
+	return size
+}
+
+// filesIn describes the entries of a folder. It passes over what it cannot read, which another Baton may be removing.
+func filesIn(dir string) []fs.FileInfo {
+	var files []fs.FileInfo
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			files = append(files, info)
+		}
+	}
+	return files
 }

@@ -2,7 +2,6 @@ package history_test
 
 import (
 	"baton/internal/local/history"
-	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -17,9 +16,16 @@ func complete(t *testing.T, home string, logSize int64) {
 		t.Fatal(err)
 	}
 	log := filepath.Join(run.Dir, "job.log")
-	if err := cmp.Or(os.WriteFile(log, nil, 0o600), os.Truncate(log, logSize), run.Tidy(func(string) error {
-		return errors.New("a live run was taken for a dead one")
-	}), run.End()); err != nil {
+	if err := os.WriteFile(log, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Truncate(log, logSize); err != nil {
+		t.Fatal(err)
+	}
+	if err := run.Tidy(func(string) error { return errors.New("a live run was taken for a dead one") }); err != nil {
+		t.Fatal(err)
+	}
+	if err := run.End(); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -4,12 +4,9 @@ package jobservice
 import (
 	"baton/internal/job"
 	"baton/internal/storage/artifact"
-	"baton/internal/storage/blob"
 	"baton/internal/storage/cache"
-	"baton/internal/storage/database"
 	"baton/internal/storage/jobtoken"
 	"baton/internal/storage/toolkit"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -18,32 +15,12 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// Storage is the artifacts and caches under one folder.
-type Storage struct {
-	Artifacts artifact.Store
-	Caches    cache.Store
-}
-
-// OpenStorage opens or creates the storage in home.
-func OpenStorage(ctx context.Context, home string) (*Storage, error) {
-	if err := os.MkdirAll(home, 0o700); err != nil {
-		return nil, err
-	}
-	db, err := database.Open(ctx, filepath.Join(home, "baton.db"))
-	blobs := blob.Disk(filepath.Join(home, "blobs"))
-	return &Storage{artifact.Store{DB: db, Blobs: blobs}, cache.Store{DB: db, Blobs: blobs}}, err
-}
-
-// Close closes the database.
-func (s *Storage) Close() error { return s.Artifacts.DB.Close() }
 
 // Config is where the services keep their data, and how much.
 type Config struct {
@@ -57,7 +34,7 @@ type Config struct {
 // Services implements job.Services. It listens on loopback from the first JavaScript
 // action on, and opens its storage with the first request.
 type Services struct {
-	Config
+	config    Config
 	authority *jobtoken.Authority
 	// salt keeps this process's run and job keys apart from any other's.
 	salt string
@@ -65,8 +42,10 @@ type Services struct {
 	grants  atomic.Int64
 	server  http.Server
 	serving sync.WaitGroup
-	listen  func() (string, error)
+	// listen starts the server, once, and returns its address.
+	listen func() (string, error)
 
+	// The mutex guards storage and routes, which are nil until the first request.
 	mu      sync.Mutex
 	storage *Storage
 	routes  *http.ServeMux
@@ -74,14 +53,14 @@ type Services struct {
 
 // New returns services that have not started yet, and must be closed.
 func New(config Config) *Services {
-	s := &Services{Config: config, authority: jobtoken.New(), salt: rand.Text()}
+	s := &Services{config: config, authority: jobtoken.New(), salt: rand.Text()}
 	s.server = http.Server{Handler: s, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	s.listen = sync.OnceValues(func() (string, error) {
 		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 		if err != nil {
 			return "", fmt.Errorf("starting the artifact and cache services: %w", err)
 		}
-		s.serving.Go(func() { _ = s.server.Serve(listener) }) // it ends with Close
+		s.serving.Go(func() { _ = s.server.Serve(listener) }) // It ends with Close.
 		return listener.Addr().String(), nil
 	})
 	return s
@@ -93,8 +72,9 @@ func (s *Services) Grant(spec *job.Spec) (job.Grant, error) {
 	access := cache.AccessOf(github, spec.CacheModes)
 	// Each try of a job has a key of its own. Their common start lets a retry replace what an earlier try uploaded.
 	lineage := fmt.Sprintf("%s-job-%d-", s.salt, spec.ID)
+	repository := s.config.StorageKey(github.At("server_url").String(), github.At("repository").String())
 	holder := jobtoken.Job{
-		Repository: strings.ToLower(s.StorageKey(github.At("server_url").String(), github.At("repository").String())),
+		Repository: strings.ToLower(repository),
 		RunNumber:  int64(github.At("run_number").Number()),
 		RunKey:     s.salt + "-" + github.At("run_id").String(),
 		JobKey:     fmt.Sprint(lineage, s.grants.Add(1)),
@@ -102,19 +82,24 @@ func (s *Services) Grant(spec *job.Spec) (job.Grant, error) {
 		CacheReads: access.Reads,
 		CacheWrite: access.Write,
 	}
+
 	address, err := s.listen()
 	if err != nil {
 		return job.Grant{}, err
 	}
 	token, err := s.authority.Issue(holder)
+	if err != nil {
+		return job.Grant{}, err
+	}
 	return job.Grant{
 		Address:   address,
 		Token:     token,
 		CacheMode: access.Mode,
 		Revoke:    func() error { return s.revoke(holder.JobKey) },
-	}, err
+	}, nil
 }
 
+// revoke ends a token, and removes the uploads that its job has left unfinished.
 func (s *Services) revoke(jobKey string) error {
 	s.authority.Revoke(jobKey)
 	s.mu.Lock()
@@ -123,7 +108,8 @@ func (s *Services) revoke(jobKey string) error {
 	if storage == nil {
 		return nil
 	}
-	return errors.Join(storage.Artifacts.Abandon(context.Background(), jobKey), storage.Caches.Abandon(context.Background(), jobKey))
+	ctx := context.Background()
+	return errors.Join(storage.Artifacts.Abandon(ctx, jobKey), storage.Caches.Abandon(ctx, jobKey))
 }
 
 func (s *Services) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -135,26 +121,41 @@ func (s *Services) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	routes.ServeHTTP(w, r)
 }
 
+// open returns the routes, and opens the storage if this is the first request.
 func (s *Services) open(ctx context.Context) (*http.ServeMux, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.routes != nil {
 		return s.routes, nil
 	}
-	storage, err := OpenStorage(ctx, s.Home)
+	storage, err := OpenStorage(ctx, s.config.Home)
 	if err != nil {
 		return nil, err
 	}
-	// The quota is applied when a repository saves, since each run may have its own.
-	_, err = storage.Caches.Prune(ctx, "", time.Now().Add(-cache.DefaultIdle), 1<<62)
-	if err = cmp.Or(err, storage.Artifacts.Sweep(ctx, time.Now())); err != nil {
+	if err := storage.removeExpired(ctx); err != nil {
 		return nil, errors.Join(err, storage.Close())
 	}
+
 	s.storage = storage
 	s.routes = http.NewServeMux()
-	artifact.Service{Store: storage.Artifacts, Authority: s.authority, Retention: s.Retention}.Register(s.routes)
-	cache.Service{Store: storage.Caches, Authority: s.authority, Quota: s.CacheQuota}.Register(s.routes)
+	artifact.Service{Store: storage.Artifacts, Authority: s.authority, Retention: s.config.Retention}.Register(s.routes)
+	cache.Service{Store: storage.Caches, Authority: s.authority, Quota: s.config.CacheQuota}.Register(s.routes)
 	return s.routes, nil
+}
+
+// Uploaded returns the artifacts that this run's jobs have uploaded for a repository.
+// It opens no storage for a run that has used none.
+func (s *Services) Uploaded(ctx context.Context, storageKey string) ([]artifact.Artifact, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.storage == nil {
+		return nil, nil
+	}
+	all, err := s.storage.Artifacts.List(ctx, storageKey)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(a artifact.Artifact) bool { return !strings.HasPrefix(a.RunKey(), s.salt) }), nil
 }
 
 // Close stops the services, once every job has ended.

@@ -11,98 +11,153 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 )
 
+const retention = time.Hour
+
+// bed is the services of one run.
 type bed struct {
-	*testing.T
-	*jobservice.Services
-	jobs int
+	t        *testing.T
+	home     string
+	services *jobservice.Services
+	jobs     int
 }
 
-func newBed(t *testing.T) *bed {
-	byName := func(_, name string) string { return name }
-	b := &bed{
-		T: t,
-		Services: jobservice.New(jobservice.Config{
-			Home:       t.TempDir(),
-			Retention:  time.Hour,
-			CacheQuota: 10,
-			StorageKey: byName,
-		}),
-	}
+func newBed(t *testing.T) *bed { return newBedIn(t, t.TempDir()) }
+
+func newBedIn(t *testing.T, home string) *bed {
+	services := jobservice.New(jobservice.Config{
+		Home:       home,
+		Retention:  retention,
+		CacheQuota: 10,
+		StorageKey: func(_, name string) string { return name },
+	})
 	t.Cleanup(func() {
-		if err := b.Close(); err != nil {
+		if err := services.Close(); err != nil {
 			t.Error(err)
 		}
 	})
-	return b
+	return &bed{t: t, home: home, services: services}
 }
 
 // client speaks for one job.
 type client struct {
-	*testing.T
-	job.Grant
+	t      *testing.T
+	grant  job.Grant
 	runKey string
 }
 
 func (b *bed) job(repository, runID, event, ref string, modes ...string) *client {
 	b.jobs++
-	github, _ := expr.ParseJSON(fmt.Sprintf(`{"repository":%q,"run_id":%q,"event_name":%q,"ref":"refs/%s","event":{"repository":{"default_branch":"main"}}}`, repository, runID, event, ref))
-	grant, err := b.Grant(&job.Spec{ID: b.jobs, Contexts: expr.NewObject().Set("github", github), CacheModes: modes})
+	payload, err := expr.ParseJSON(`{"repository":{"default_branch":"main"}}`)
 	if err != nil {
-		b.Fatal(err)
+		b.t.Fatal(err)
 	}
-	return &client{b.T, grant, claim(b.T, grant.Token, "run_key")}
+	github := expr.ObjectOf(map[string]string{
+		"repository": repository,
+		"run_id":     runID,
+		"event_name": event,
+		"ref":        "refs/" + ref,
+	}).Set("event", payload)
+
+	contexts := expr.NewObject().Set("github", github.Value())
+	grant, err := b.services.Grant(&job.Spec{ID: b.jobs, Contexts: contexts, CacheModes: modes})
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return &client{t: b.t, grant: grant, runKey: claim(b.t, grant.Token, "run_key")}
 }
 
+// send makes a request that must get a status. A URL that is only a path gets the job's token.
 func (c *client) send(want int, method, url, body string, header ...string) string {
-	c.Helper()
+	c.t.Helper()
 	if strings.HasPrefix(url, "/") {
-		url, header = "http://"+c.Address+url, append(header, "Authorization", "Bearer "+c.Token)
+		url = "http://" + c.grant.Address + url
+		header = append(header, "Authorization", "Bearer "+c.grant.Token)
 	}
-	request, err := http.NewRequestWithContext(c.Context(), method, url, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(c.t.Context(), method, url, strings.NewReader(body))
 	if err != nil {
-		c.Fatal(err)
+		c.t.Fatal(err)
 	}
 	for ; len(header) > 0; header = header[2:] {
 		request.Header.Set(header[0], header[1])
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		c.Fatal(err)
+		c.t.Fatal(err)
 	}
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(response.Body)
 	if response.StatusCode != want {
-		c.Fatalf("%s %s: %d, want %d: %s", method, url, response.StatusCode, want, answer)
+		c.t.Fatalf("%s %s: %d, want %d: %s", method, url, response.StatusCode, want, answer)
 	}
 	return string(answer)
 }
 
 // call makes a Twirp call, and returns one member of the answer.
 func (c *client) call(want int, method, members, member string) string {
-	c.Helper()
-	answer, _ := expr.ParseJSON(c.send(want, "POST", toolkit.TwirpPrefix+method, fmt.Sprintf(`{"workflow_run_backend_id":%q,%s}`, c.runKey, members)))
+	c.t.Helper()
+	body := fmt.Sprintf(`{"workflow_run_backend_id":%q,%s}`, c.runKey, members)
+	answer, _ := expr.ParseJSON(c.send(want, "POST", toolkit.TwirpPrefix+method, body))
 	return answer.At(member).String()
 }
 
 func (c *client) save(key, content string) {
-	c.Helper()
-	c.send(201, "PUT", c.call(200, "CacheService/CreateCacheEntry", `"version":"v","key":"`+key+`"`, "signed_upload_url"), content)
-	c.call(200, "CacheService/FinalizeCacheEntryUpload", fmt.Sprintf(`"version":"v","key":%q,"size_bytes":"%d"`, key, len(content)), "")
-	time.Sleep(2 * time.Millisecond) // entries are ordered by the millisecond
+	c.t.Helper()
+	entry := fmt.Sprintf(`"version":"v","key":%q`, key)
+	c.send(201, "PUT", c.call(200, "CacheService/CreateCacheEntry", entry, "signed_upload_url"), content)
+	c.call(200, "CacheService/FinalizeCacheEntryUpload", fmt.Sprintf(`%s,"size_bytes":"%d"`, entry, len(content)), "")
+	time.Sleep(2 * time.Millisecond) // Entries are ordered by the millisecond.
 }
 
 func (c *client) finds(want, key string, restoreKeys ...string) {
-	c.Helper()
-	members := fmt.Sprintf(`"version":"v","key":%q,"restore_keys":%s`, key, strings.ReplaceAll(fmt.Sprintf("%q", restoreKeys), " ", ","))
+	c.t.Helper()
+	list := strings.ReplaceAll(fmt.Sprintf("%q", restoreKeys), " ", ",")
+	members := fmt.Sprintf(`"version":"v","key":%q,"restore_keys":%s`, key, list)
 	if got := c.call(200, "CacheService/GetCacheEntryDownloadURL", members, "matched_key"); got != want {
-		c.Errorf("%s %q finds %q, want %q", key, restoreKeys, got, want)
+		c.t.Errorf("%s %q finds %q, want %q", key, restoreKeys, got, want)
 	}
 	time.Sleep(2 * time.Millisecond)
+}
+
+var (
+	artifactMethods = []string{
+		"ArtifactService/CreateArtifact",
+		"ArtifactService/FinalizeArtifact",
+		"ArtifactService/ListArtifacts",
+		"ArtifactService/GetSignedArtifactURL",
+		"ArtifactService/DeleteArtifact",
+	}
+	cacheMethods = []string{
+		"CacheService/CreateCacheEntry",
+		"CacheService/FinalizeCacheEntryUpload",
+		"CacheService/GetCacheEntryDownloadURL",
+	}
+)
+
+func TestARunIsToldOnlyOfItsOwnUploads(t *testing.T) {
+	earlier := newBed(t)
+	later := newBedIn(t, earlier.home)
+	if uploaded, err := later.services.Uploaded(t.Context(), "a/b"); err != nil || len(uploaded) > 0 {
+		t.Fatalf("before any upload: %v, %v", uploaded, err)
+	}
+	if left, _ := os.ReadDir(later.home); len(left) > 0 {
+		t.Fatalf("a run without artifacts has made %v", left)
+	}
+
+	for name, b := range map[string]*bed{"old": earlier, "new": later} {
+		c := b.job("a/b", "1", "push", "heads/main")
+		c.send(201, "PUT", c.call(200, "ArtifactService/CreateArtifact", `"name":"`+name+`"`, "signed_upload_url"), "")
+		c.call(200, "ArtifactService/FinalizeArtifact", `"name":"`+name+`"`, "")
+	}
+	uploaded, err := later.services.Uploaded(t.Context(), "a/b")
+	if err != nil || len(uploaded) != 1 || uploaded[0].Name != "new" {
+		t.Errorf("got %v, %v", uploaded, err)
+	}
 }
 
 func TestATokenReachesOnlyItsOwnRunsArtifacts(t *testing.T) {
@@ -131,8 +186,8 @@ func TestATokenReachesOnlyItsOwnRunsArtifacts(t *testing.T) {
 	stranger.send(403, "PUT", strings.Replace(own, "/2?", "/"+id+"?", 1), "changed")
 	stranger.send(403, "GET", "/blobs/artifacts/"+id, "")
 	stranger.runKey = owner.runKey
-	for _, method := range []string{"CreateArtifact", "FinalizeArtifact", "ListArtifacts", "GetSignedArtifactURL", "DeleteArtifact"} {
-		stranger.call(403, "ArtifactService/"+method, name, "")
+	for _, method := range artifactMethods {
+		stranger.call(403, method, name, "")
 	}
 }
 
@@ -142,21 +197,21 @@ func TestEveryRouteNeedsTheTokenOfARunningJob(t *testing.T) {
 	foreign := newBed(t).job("a/b", "1", "push", "heads/main")
 	upload := ended.call(200, "ArtifactService/CreateArtifact", `"name":"unfinished"`, "signed_upload_url")
 	ended.send(201, "PUT", upload, "data")
-	if err := ended.Revoke(); err != nil {
+	if err := ended.grant.Revoke(); err != nil {
 		t.Fatal(err)
 	}
 	ended.send(403, "PUT", upload, "data")
-	if left, _ := os.ReadDir(filepath.Join(b.Home, "blobs", "artifacts")); len(left) > 0 {
+	if left, _ := os.ReadDir(filepath.Join(b.home, "blobs", "artifacts")); len(left) > 0 {
 		t.Errorf("an unfinished upload is left: %v", left)
 	}
-	for _, ended.Token = range []string{ended.Token, foreign.Token, ""} {
-		for method := range strings.FieldsSeq(`ArtifactService/CreateArtifact ArtifactService/FinalizeArtifact ArtifactService/ListArtifacts
-			ArtifactService/GetSignedArtifactURL ArtifactService/DeleteArtifact
-			CacheService/CreateCacheEntry CacheService/FinalizeCacheEntryUpload CacheService/GetCacheEntryDownloadURL`) {
+	for _, token := range []string{ended.grant.Token, foreign.grant.Token, ""} {
+		ended.grant.Token = token
+		for _, method := range slices.Concat(artifactMethods, cacheMethods) {
 			ended.call(401, method, `"name":"x"`, "")
 		}
-		for _, route := range [][2]string{{"GET", "cache"}, {"GET", "caches"}, {"POST", "caches"}, {"PATCH", "caches/1"}, {"POST", "caches/1"}} {
-			ended.send(401, route[0], "/_apis/artifactcache/"+route[1], "{}")
+		for _, route := range []string{"GET cache", "GET caches", "POST caches", "PATCH caches/1", "POST caches/1"} {
+			method, path, _ := strings.Cut(route, " ")
+			ended.send(401, method, "/_apis/artifactcache/"+path, "{}")
 		}
 	}
 }
@@ -168,7 +223,8 @@ func TestBadRequestsAreNamed(t *testing.T) {
 	c.call(400, "ArtifactService/CreateArtifact", `"name":"../x"`, "")
 	c.call(400, "ArtifactService/CreateArtifact", `oops`, "")
 	c.call(413, "ArtifactService/CreateArtifact", `"name":"`+strings.Repeat("x", 1<<20)+`"`, "")
-	c.send(400, "PUT", c.call(200, "ArtifactService/CreateArtifact", `"name":"x"`, "signed_upload_url")+"&comp=blocklist", "<BlockList><Latest>YQ==</Latest></BlockList>")
+	upload := c.call(200, "ArtifactService/CreateArtifact", `"name":"x"`, "signed_upload_url")
+	c.send(400, "PUT", upload+"&comp=blocklist", "<BlockList><Latest>YQ==</Latest></BlockList>")
 
 	const caches = "/_apis/artifactcache/caches"
 	c.send(400, "POST", caches, `{"key":"a,b","version":"v"}`)
@@ -194,9 +250,10 @@ func TestCacheMatchingAndEviction(t *testing.T) {
 	branch.finds("pip-dev", "pip-old", "pip-")
 	main.finds("", "pip-dev")
 
-	main.save("large", "5555") // over the quota: the least recently used goes
+	main.save("large", "5555") // This is over the quota, so the least recently used entry goes.
 	main.finds("pip-new", "pip-new")
-	if got := main.call(200, "CacheService/GetCacheEntryDownloadURL", `"version":"v","key":"pip"`, "matched_key"); got != "pip-new" {
+	got := main.call(200, "CacheService/GetCacheEntryDownloadURL", `"version":"v","key":"pip"`, "matched_key")
+	if got != "pip-new" {
 		t.Errorf("the least recently used entry is still there: %s", got)
 	}
 }
@@ -217,28 +274,29 @@ func TestCacheModesAreEnforced(t *testing.T) {
 		{"push", "heads/main", []string{"write-only", "read"}, "none"},
 	} {
 		job := b.job("a/b", "1", c.event, c.ref, c.modes...)
-		if job.CacheMode != c.want {
-			t.Errorf("%+v: mode %s", c, job.CacheMode)
+		if job.grant.CacheMode != c.want {
+			t.Errorf("%+v: mode %s", c, job.grant.CacheMode)
 		}
 		members := fmt.Sprintf(`"version":"v","key":"k%d"`, i)
-		if denied := strings.HasPrefix(job.call(200, "CacheService/CreateCacheEntry", members, "message"), "cache write denied:"); denied == strings.HasPrefix(c.want, "write") {
+		message := job.call(200, "CacheService/CreateCacheEntry", members, "message")
+		if denied := strings.HasPrefix(message, "cache write denied:"); denied == strings.HasPrefix(c.want, "write") {
 			t.Errorf("%+v: write denied: %t", c, denied)
 		}
-		job.call(map[string]int{
-			"read":       200,
-			"write":      200,
-			"write-only": 403,
-			"none":       403,
-		}[c.want], "CacheService/GetCacheEntryDownloadURL", members, "")
+		readStatus := http.StatusForbidden
+		if c.want == "read" || c.want == "write" {
+			readStatus = http.StatusOK
+		}
+		job.call(readStatus, "CacheService/GetCacheEntryDownloadURL", members, "")
 	}
 }
 
 func TestExpiredArtifactsGo(t *testing.T) {
 	b := newBed(t)
 	c := b.job("a/b", "1", "push", "heads/main")
-	c.send(201, "PUT", c.call(200, "ArtifactService/CreateArtifact", `"name":"x","expires_at":"2999-01-01T00:00:00Z"`, "signed_upload_url"), "")
+	const forever = `"name":"x","expires_at":"2999-01-01T00:00:00Z"`
+	c.send(201, "PUT", c.call(200, "ArtifactService/CreateArtifact", forever, "signed_upload_url"), "")
 	c.call(200, "ArtifactService/FinalizeArtifact", `"name":"x"`, "")
-	storage, err := jobservice.OpenStorage(t.Context(), b.Home)
+	storage, err := jobservice.OpenStorage(t.Context(), b.home)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -246,11 +304,14 @@ func TestExpiredArtifactsGo(t *testing.T) {
 	for _, step := range []struct {
 		after time.Duration
 		left  int
-	}{{b.Retention / 2, 1}, {b.Retention, 0}} {
-		err := storage.Artifacts.Sweep(t.Context(), time.Now().Add(step.after))
+	}{{retention / 2, 1}, {retention, 0}} {
+		if err := storage.Artifacts.Sweep(t.Context(), time.Now().Add(step.after)); err != nil {
+			t.Fatal(err)
+		}
 		listed, _ := storage.Artifacts.List(t.Context(), "a/b")
-		if blobs, _ := os.ReadDir(filepath.Join(b.Home, "blobs", "artifacts")); err != nil || len(listed) != step.left || len(blobs) != step.left {
-			t.Errorf("after %v: %v, %v, %v", step.after, listed, blobs, err)
+		blobs, _ := os.ReadDir(filepath.Join(b.home, "blobs", "artifacts"))
+		if len(listed) != step.left || len(blobs) != step.left {
+			t.Errorf("after %v: %v, %v", step.after, listed, blobs)
 		}
 	}
 }
@@ -258,10 +319,13 @@ func TestExpiredArtifactsGo(t *testing.T) {
 // claim reads a token as GitHub's clients do, without verifying it.
 func claim(t *testing.T, token, name string) string {
 	t.Helper()
-	payload, decodeErr := base64.RawURLEncoding.DecodeString(strings.Split(token, ".")[1])
+	payload, err := base64.RawURLEncoding.DecodeString(strings.Split(token, ".")[1])
+	if err != nil {
+		t.Fatal(err)
+	}
 	claims, err := expr.ParseJSON(string(payload))
-	if err != nil || decodeErr != nil {
-		t.Fatal(decodeErr, err)
+	if err != nil {
+		t.Fatal(err)
 	}
 	return claims.At(name).String()
 }

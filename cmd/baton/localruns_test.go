@@ -1,0 +1,307 @@
+//go:build unix
+
+package main
+
+import (
+	"archive/zip"
+	"baton/internal/testenv"
+	"bufio"
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// gatedWorkflow has a job that waits for the file $GATE, and whose log is begun before a matrix in front of it has any legs.
+const gatedWorkflow = `
+on: push
+jobs:
+  late:
+    needs: gated
+    runs-on: x
+    strategy: {matrix: {n: "${{ fromJSON(needs.gated.outputs.legs) }}"}}
+    steps: [run: 'echo "@leg ${{ matrix.n }}"']
+  gated:
+    runs-on: x
+    outputs: {legs: "${{ steps.wait.outputs.legs }}"}
+    steps:
+      - id: wait
+        run: |
+          echo @before
+          until [ -e "$GATE" ]; do test -d "${GATE%/*}"; sleep 0.02; done
+          echo @after
+          echo 'legs=[1,2,3]' >> "$GITHUB_OUTPUT"
+`
+
+// gatedSite returns a site for gatedWorkflow, and what lets its job go on.
+func gatedSite(t *testing.T) (s *site, open func()) {
+	dir := t.TempDir()
+	s = newSite(t, gatedWorkflow, "GATE="+filepath.Join(dir, "open"))
+	return s, func() { testenv.WriteFiles(t, dir, map[string]string{"open": ""}) }
+}
+
+// background is a command that goes on beside the test.
+type background struct {
+	cmd *exec.Cmd
+	out *bufio.Reader
+}
+
+// startUntil starts a command, and returns once it has printed a line with a text. It also returns all up to there.
+func startUntil(t *testing.T, cmd *exec.Cmd, text string) (background, string) {
+	t.Helper()
+	pipe, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() }) // The end of the test's context has killed it.
+
+	b := background{cmd: cmd, out: bufio.NewReader(pipe)}
+	var printed string
+	for !strings.Contains(printed, text) {
+		line, err := b.out.ReadString('\n')
+		if err != nil {
+			t.Fatalf("%v ended without %q:\n%s", cmd.Args, text, printed)
+		}
+		printed += line
+	}
+	return b, printed
+}
+
+// finish waits for the command to succeed, and returns the rest of what it printed.
+func (b background) finish(t *testing.T) string {
+	t.Helper()
+	rest, _ := io.ReadAll(b.out) // Wait reports a command that broke off.
+	if err := b.cmd.Wait(); err != nil {
+		t.Fatalf("%v: %v\n%s", b.cmd.Args, err, rest)
+	}
+	return string(rest)
+}
+
+// untilItShows reads something again and again until it has a text, and returns it.
+func untilItShows(t *testing.T, text string, read func() string) string {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for {
+		got := read()
+		if strings.Contains(got, text) {
+			return got
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("%q never showed in:\n%s", text, got)
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+func TestALocalRunInProgressCanBeListedAndFollowed(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	s, open := gatedSite(t)
+	run, _ := startUntil(t, s.command("run"), "] @before")
+	follower, log := startUntil(t, s.command("logs", "--local", "1", "--follow"), "] @before")
+
+	expectQueries(t, s.expect(0, nil, "runs", "--local", "--status", "in_progress", "--format", "json"), map[string]string{
+		"join(runs.*.id)":    "1",
+		"runs[0].conclusion": "",
+	})
+	s.expect(0, map[string]int{"in progress: 1 running, 1 waiting": 1}, "runs", "view", "--local", "1")
+
+	open()
+	run.finish(t)
+	log += follower.finish(t)
+	for _, line := range []string{"[gated] @before\n", "[gated] @after\n", "[late (1)] @leg 1\n", "[late (3)] @leg 3\n"} {
+		if strings.Count(log, line) != 1 {
+			t.Errorf("%q does not show once in:\n%s", line, log)
+		}
+	}
+}
+
+func TestAKilledLocalRunShowsAsLost(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	s, open := gatedSite(t)
+	run, _ := startUntil(t, s.command("run"), "] @before")
+	untilItShows(t, "1 running", func() string { return s.expect(0, nil, "runs", "view", "--local", "1") })
+	if err := run.cmd.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	_ = run.cmd.Wait() // Its job lives on, and must not keep the run in progress.
+
+	expectQueries(t, s.expect(1, nil, "runs", "watch", "--local", "1", "--format", "json"), map[string]string{
+		"status":                  "completed",
+		"conclusion":              "failure",
+		"join(jobs.*.conclusion)": "skipped,failure",
+		"join(findings.*.cause)":  "runner-lost",
+	})
+	s.expect(0, map[string]int{"[gated] @before": 1}, "logs", "--local", "1", "--follow")
+	s.expect(0, map[string]int{"'baton run' was killed": 1}, "explain", "--local", "1")
+
+	open()
+	s.expect(0, nil, "run")
+	expectQueries(t, s.expect(0, nil, "runs", "--local", "--format", "json"), map[string]string{
+		"join(runs.*.conclusion)": "success,failure",
+	})
+}
+
+// retriedSite returns a site whose one job fails on its first try, in a way that its policy retries.
+func retriedSite(t *testing.T) *site {
+	s := newSite(t, `
+on: push
+jobs:
+  fetch:
+    runs-on: x
+    steps:
+      - run: |
+          if mkdir "$TRIED" 2>/dev/null; then echo '@first: the mirror is busy'; exit 1; fi
+          echo @second`, "TRIED="+filepath.Join(t.TempDir(), "tried"))
+	testenv.WriteFiles(t, s.dir, map[string]string{".github/baton.yml": `
+defaults: {retries: 1}
+signatures: [{pattern: the mirror is busy, cause: network, retry: true}]`})
+	return s
+}
+
+func TestEachTryOfALocalJobHasItsOwnLog(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	s := retriedSite(t)
+	run, _ := startUntil(t, s.command("run"), "will be retried")
+	untilItShows(t, "try 1 failed (network)  waiting to be retried", func() string {
+		return s.expect(0, nil, "runs", "view", "--local", "1")
+	})
+	s.expect(0, map[string]int{"\n@first": 0, "\n@second": 1}, "logs", "--local", "1", "--job", "fetch", "--try", "2", "--follow")
+	run.finish(t)
+
+	s.expect(0, map[string]int{"] @first": 1, "] @second": 0}, "logs", "--local", "1", "--try", "1")
+	s.expect(0, map[string]int{"] @first": 1, "] @second": 1}, "logs", "--local", "1")
+	expectQueries(t, s.expect(0, nil, "flaky", "--local", "--format", "json"), map[string]string{"join(flaky.*.job)": "fetch"})
+}
+
+const uploadingWorkflow = `
+on: [push, workflow_dispatch]
+jobs:
+  build:
+    runs-on: x
+    steps: [uses: actions/checkout@v4, uses: ./upload]
+`
+
+// uploadingAction returns the files of an action that needs no npm package. It uploads the packed artifact "wheel",
+// the plain file "notes.txt" and the cache entry "deps".
+func uploadingAction(t *testing.T) map[string]string {
+	testenv.Program(t, "node")
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	file, err := archive.Create("dist/model.whl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := file.Write([]byte("weights")); err != nil {
+		t.Fatal(err)
+	}
+	if err := archive.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return map[string]string{
+		"wheel.zip":         packed.String(),
+		"upload/action.yml": "runs: {using: node24, main: main.mjs}",
+		"upload/main.mjs": `
+			import {readFileSync} from 'node:fs'
+			const {ACTIONS_RESULTS_URL: base, ACTIONS_RUNTIME_TOKEN: token} = process.env
+			const {run_key} = JSON.parse(Buffer.from(token.split('.')[1], 'base64url'))
+			const prefix = '/twirp/github.actions.results.api.v1.'
+			const call = async (method, members) => (await fetch(new URL(prefix + method, base), {
+				method: 'POST',
+				headers: {Authorization: 'Bearer ' + token, 'Content-Type': 'application/json'},
+				body: JSON.stringify({workflow_run_backend_id: run_key, ...members}),
+			})).json()
+			const upload = async (create, finalize, members, body) => {
+				await fetch((await call(create, members)).signed_upload_url, {method: 'PUT', body})
+				await call(finalize, {...members, size: String(body.length), size_bytes: String(body.length)})
+			}
+			const artifact = ['ArtifactService/CreateArtifact', 'ArtifactService/FinalizeArtifact']
+			await upload(...artifact, {name: 'wheel'}, readFileSync('wheel.zip'))
+			await upload(...artifact, {name: 'notes.txt', mime_type: 'text/plain'}, 'hello')
+			const cache = ['CacheService/CreateCacheEntry', 'CacheService/FinalizeCacheEntryUpload']
+			await upload(...cache, {key: 'deps', version: 'v'}, 'pip')`,
+	}
+}
+
+func expectUploadedFiles(t *testing.T, dir string) {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	if err != nil || len(entries) != 2 {
+		t.Fatalf("the folder has %v, %v", entries, err)
+	}
+	if readFile(t, dir, "wheel/dist/model.whl") != "weights" || readFile(t, dir, "notes.txt") != "hello" {
+		t.Error("the downloaded files differ")
+	}
+}
+
+func TestTheSummaryNamesTheCommandThatGetsTheArtifacts(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	s := newSite(t, uploadingWorkflow)
+	testenv.WriteFiles(t, s.dir, uploadingAction(t))
+	for want, args := range map[string][]string{
+		"\n":                                     {"run"},
+		" --repository github.com/acme/models\n": {"run", "--repository", "acme/models"},
+	} {
+		summary := s.expect(0, map[string]int{"Artifacts: notes.txt (5 B), wheel (": 1}, args...)
+		_, command, _ := strings.Cut(summary, "Get them with: baton ")
+		if !strings.HasSuffix(command, want) || strings.Contains(command, "local/") {
+			t.Errorf("%v suggests %q", args, command)
+		}
+		dir := t.TempDir()
+		s.expect(0, nil, append(strings.Fields(command), "-D", dir)...)
+		expectUploadedFiles(t, dir)
+	}
+}
+
+func TestArtifactsCachesAndWorkflowsOfAServerFromTheCommandLine(t *testing.T) {
+	testenv.Slow(t)
+	c := newCluster(t)
+	c.Runner("one", "--labels", "x")
+	r := c.Add("acme/models", uploadingWorkflow, uploadingAction(t))
+	c.Succeeds(r.Dispatch())
+
+	// BATON_SERVER alone does not turn these commands to the server.
+	expectQueries(t, c.Do("artifacts", "list", "--repository", "acme/models", "--format", "json"), map[string]string{
+		"join(artifacts.*.name)": "",
+	})
+	expectQueries(t, c.Do("artifacts", "list", "--repo", "acme/models", "--format", "json"), map[string]string{
+		"join(artifacts.*.name)": "notes.txt,wheel",
+		"join(artifacts.*.run)":  "1,1",
+		"artifacts[0].size":      "5",
+	})
+	dir := t.TempDir()
+	c.Do("artifacts", "download", "--repo", "acme/models", "--run", "1", "-D", dir)
+	expectUploadedFiles(t, dir)
+	c.Fails(1, "exists", "artifacts", "download", "wheel", "--repo", "acme/models", "-D", dir)
+	c.Fails(1, "did you mean 'wheel'", "artifacts", "download", "whel", "--repo", "acme/models")
+	c.Fails(1, "acme/other", "artifacts", "list", "--repo", "acme/other")
+
+	expectQueries(t, c.Do("cache", "list", "--server", "--all-repositories", "--format", "json"), map[string]string{
+		"join(caches.*.key)":   "deps",
+		"caches[0].repository": "acme/models",
+		"caches[0].size":       "3",
+	})
+	c.Fails(2, "prunes its caches by itself", "cache", "prune", "--repo", "acme/models")
+	c.Do("cache", "delete", "deps", "deps", "--repo", "acme/models")
+	c.Fails(1, "has no cache entry 'deps'", "cache", "delete", "deps", "--repo", "acme/models")
+
+	c.Do("workflow", "disable", "acme/models", "ci.yml")
+	expectQueries(t, c.Do("workflow", "list", "acme/models", "--format", "json"), map[string]string{
+		"join(workflows.*.state)": "disabled_manually",
+	})
+	c.Fails(1, "disabled", "dispatch", "acme/models", "ci.yml")
+	c.Do("workflow", "enable", "acme/models", ".github/workflows/ci.yml")
+	c.Succeeds(r.Dispatch())
+	c.Fails(1, "has no workflow", "workflow", "enable", "acme/models", "cd.yml")
+	expectText(t, c.Do("logs", "2", "--try", "1"), "[build] ")
+}
