@@ -70,7 +70,7 @@ func (f *repoFlags) register(cmd *cobra.Command) {
 	f.forks = oneOf("approve", "run", "ignore")
 	f.permissions = oneOf("read", "write")
 	flags := cmd.Flags()
-	flags.DurationVar(&f.poll, "poll", triggers.DefaultPoll, "time between looks for pushes; 0 for only on 'baton repo sync'")
+	flags.DurationVar(&f.poll, "poll", repos.DefaultPoll, "time between looks for pushes; 0 for only on 'baton repo sync'")
 	flags.Int16Var(&f.priority, "priority", 0, "its jobs go before those of every repository with a lower `NUMBER`")
 	flags.Var(&f.public, "public", "what its web pages show without signing in")
 	flags.BoolVar(&f.sharesActions, "share-actions", false, "let the server's other repositories use its actions and workflows")
@@ -81,8 +81,8 @@ func (f *repoFlags) register(cmd *cobra.Command) {
 }
 
 // settings returns the settings that were given, and leaves the others nil. GitURL may be empty.
-func (f *repoFlags) settings(cmd *cobra.Command, gitURL string) (triggers.Settings, error) {
-	var s triggers.Settings
+func (f *repoFlags) settings(cmd *cobra.Command, gitURL string) (repos.Settings, error) {
+	var s repos.Settings
 	if f.poll < 0 || f.poll.Seconds() > math.MaxUint16 {
 		return s, usagef("--poll must be from 0 to 18h")
 	}
@@ -172,7 +172,7 @@ func setRepoCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if settings == (triggers.Settings{}) {
+		if settings == (repos.Settings{}) {
 			return usagef("name a setting to change; see 'baton repo set --help'")
 		}
 		return s.call(http.MethodPatch, route, settings, nil)

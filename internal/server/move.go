@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/filelock"
 	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,131 +16,178 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// parallelCopies is how many blobs Move copies at once.
+const parallelCopies = 8
+
 // Moved counts what Move has copied.
 type Moved struct{ Rows, Blobs, Bytes int64 }
 
 // Move copies a stopped server's database and blobs, or the one of them that is still in its folder, to shared storage.
 // It deletes nothing, and after a failure it can be run again.
-func Move(ctx context.Context, dir string, to Storage) (moved Moved, err error) {
+func Move(ctx context.Context, dir string, to Storage) (Moved, error) {
 	path := filepath.Join(dir, Database)
-	_, absent := os.Stat(path)
-	if _, err := os.Stat(filepath.Join(dir, "lock")); absent != nil && err != nil {
-		return moved, fmt.Errorf("%s holds no server's data: %w", dir, absent)
+	_, err := os.Stat(path)
+	hasDatabase := err == nil
+	if !hasDatabase && !exists(filepath.Join(dir, lockFile)) {
+		return Moved{}, fmt.Errorf("%s holds no server's data: %w", dir, err)
 	}
-	lock, err := filelock.Try(filepath.Join(dir, "lock"))
+	lock, err := filelock.Try(filepath.Join(dir, lockFile))
 	if err != nil {
-		return moved, fmt.Errorf("stop the server that uses %s first: %w", dir, err)
+		return Moved{}, fmt.Errorf("stop the server that uses %s first: %w", dir, err)
 	}
 	defer lock.Close()
-	m := mover{dir: filepath.Join(dir, Blobs)}
-	if m.blobs, err = to.openBlobs(dir); err != nil {
-		return moved, err
-	} else if m.db, err = database.OpenPostgres(ctx, to.Database); err != nil {
-		return moved, err
+
+	m := mover{blobsDir: filepath.Join(dir, Blobs)}
+	m.toBlobs, err = to.openBlobs(dir)
+	if err != nil {
+		return Moved{}, err
 	}
-	defer m.db.Close()
-	if absent != nil {
-		return m.blobsAlone(ctx)
+	m.toDB, err = database.OpenPostgres(ctx, to.Database)
+	if err != nil {
+		return Moved{}, err
 	}
+	defer m.toDB.Close()
+	if !hasDatabase {
+		return m.moveBlobsAlone(ctx)
+	}
+
 	from, err := database.OpenDurable(ctx, path)
 	if err != nil {
-		return moved, err
+		return Moved{}, err
 	}
-	moved, err = m.all(ctx, from)
-	if err = cmp.Or(err, from.Close()); err != nil {
-		return moved, err
+	moved, err := m.moveAll(ctx, from)
+	if err = errors.Join(err, from.Close()); err != nil {
+		return Moved{}, err
 	}
-	return moved, os.Rename(path, path+".moved") // so that no server, and no backup, goes on with it by mistake
+	// The new name keeps a server or a backup from going on with the old database by mistake.
+	return moved, os.Rename(path, path+movedSuffix)
 }
 
-// mover has the folder of a server's own blobs, and the storage that it moves to.
+// mover has the folder of a server's own blobs, and the storage that the server moves to.
 type mover struct {
-	dir   string
-	db    database.DB
-	blobs blob.Store
+	blobsDir string
+	toDB     database.DB
+	toBlobs  blob.Store
 }
 
-// marks reads that of the folder's blobs, and that of the place they move to.
-func (m mover) marks(ctx context.Context) (own, found string, err error) {
-	own, ownErr := readMark(ctx, blobsIn(m.dir))
-	found, err = readMark(ctx, m.blobs)
-	return own, found, cmp.Or(ownErr, err)
+// marks returns the mark of the folder's blobs, and that of the place to which they move.
+func (m mover) marks(ctx context.Context) (source, target string, err error) {
+	source, err = readMark(ctx, blobsIn(m.blobsDir))
+	if err != nil {
+		return "", "", err
+	}
+	target, err = readMark(ctx, m.toBlobs)
+	if err != nil {
+		return "", "", err
+	}
+	return source, target, nil
 }
 
-func (m mover) all(ctx context.Context, from database.DB) (moved Moved, err error) {
-	if used, err := database.Value[bool](ctx, m.db, `SELECT EXISTS (SELECT 1 FROM settings)`); err != nil || used {
-		return moved, cmp.Or(err, database.ErrInUse)
+// moveAll copies the blobs, and then the database.
+func (m mover) moveAll(ctx context.Context, from database.DB) (Moved, error) {
+	used, err := m.toDB.Used(ctx)
+	if err != nil {
+		return Moved{}, err
 	}
-	moved, err = m.blobsOf(ctx, from)
-	if err == nil {
-		moved.Rows, err = from.CopyTo(ctx, m.db)
+	if used {
+		return Moved{}, database.ErrInUse
 	}
+	moved, err := m.moveBlobsOf(ctx, from)
+	if err != nil {
+		return Moved{}, err
+	}
+	moved.Rows, err = from.CopyTo(ctx, m.toDB)
 	return moved, err
 }
 
-// blobsOf copies none if they have left the folder before.
-func (m mover) blobsOf(ctx context.Context, from database.DB) (Moved, error) {
-	switch err := pair(ctx, from, blobsIn(m.dir), false); {
-	case errors.Is(err, errNotItsBlobs):
-		if pair(ctx, from, m.blobs, true) != nil {
-			return Moved{}, errors.New("this server's blobs are not in its folder, and stay where they are; give the --blobs that it was served with")
+// moveBlobsOf copies the blobs of a database that is about to move. It copies none if they have left the folder before.
+func (m mover) moveBlobsOf(ctx context.Context, from database.DB) (Moved, error) {
+	err := pair(ctx, from, blobsIn(m.blobsDir), false)
+	if errors.Is(err, errNotItsBlobs) {
+		if pair(ctx, from, m.toBlobs, true) != nil {
+			return Moved{}, errors.New("this server's blobs are not in its folder, and stay where they are; " +
+				"give the --blobs that it was served with")
 		}
 		return Moved{}, nil
-	case err != nil:
-		return Moved{}, err
 	}
-	own, found, err := m.marks(ctx)
 	if err != nil {
 		return Moved{}, err
 	}
-	return m.copyBlobs(ctx, own, found)
+
+	source, target, err := m.marks(ctx)
+	if err != nil {
+		return Moved{}, err
+	}
+	return m.copyBlobs(ctx, source, target)
 }
 
-func (m mover) blobsAlone(ctx context.Context) (Moved, error) {
-	known, knownErr := database.Value[string](ctx, m.db, selectMark, markKey)
-	own, found, err := m.marks(ctx)
-	err = cmp.Or(knownErr, err)
+// moveBlobsAlone copies the blobs of a database that is in PostgreSQL already.
+func (m mover) moveBlobsAlone(ctx context.Context) (Moved, error) {
+	databaseMark, err := database.Setting(ctx, m.toDB, markKey)
+	if err != nil {
+		return Moved{}, err
+	}
+	source, target, err := m.marks(ctx)
 	switch {
 	case err != nil:
 		return Moved{}, err
-	case known != "" && found == known:
+	case databaseMark != "" && target == databaseMark:
 		return Moved{}, errors.New("all has moved there already")
-	case known == "" || own != known:
-		return Moved{}, fmt.Errorf("%s holds neither a database nor the blobs of that one", filepath.Dir(m.dir))
+	case databaseMark == "" || source != databaseMark:
+		return Moved{}, fmt.Errorf("%s holds neither a database nor the blobs of that one", filepath.Dir(m.blobsDir))
 	}
-	return m.copyBlobs(ctx, own, found)
+	return m.copyBlobs(ctx, source, target)
 }
 
-// copyBlobs writes the mark last, so that no server starts on a part of them.
-func (m mover) copyBlobs(ctx context.Context, own, found string) (Moved, error) {
-	if m.blobs == blobsIn(m.dir) {
+// copyBlobs writes the mark last, so that no server starts on a part of the blobs.
+func (m mover) copyBlobs(ctx context.Context, sourceMark, targetMark string) (Moved, error) {
+	if m.toBlobs == blobsIn(m.blobsDir) {
 		return Moved{}, nil
-	} else if found != "" && found != own {
+	}
+	if targetMark != "" && targetMark != sourceMark {
 		return Moved{}, errOthersBlobs
 	}
-	var count, total atomic.Int64
-	group, copying := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	err := fs.WalkDir(os.DirFS(m.dir), ".", func(key string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || blob.IsPartial(entry.Name()) || key == markKey {
+
+	var blobs, bytes atomic.Int64
+	copies, copying := errgroup.WithContext(ctx)
+	copies.SetLimit(parallelCopies)
+	walked := fs.WalkDir(os.DirFS(m.blobsDir), ".", func(key string, entry fs.DirEntry, err error) error {
+		if err != nil {
 			return err
 		}
-		group.Go(func() error {
-			file, err := os.Open(filepath.Join(m.dir, key))
+		if entry.IsDir() || blob.IsPartial(entry.Name()) || key == markKey {
+			return nil
+		}
+		copies.Go(func() error {
+			size, err := m.copyBlob(copying, key)
 			if err != nil {
 				return err
 			}
-			defer file.Close()
-			size, err := m.blobs.Put(copying, key, file)
-			count.Add(1)
-			total.Add(size)
-			return err
+			blobs.Add(1)
+			bytes.Add(size)
+			return nil
 		})
 		return copying.Err()
 	})
-	err = cmp.Or(group.Wait(), err)
-	if err == nil {
-		_, err = m.blobs.Put(ctx, markKey, strings.NewReader(own))
+	// A copy that fails also ends the walk, so its error is the one that says more.
+	if err := copies.Wait(); err != nil {
+		return Moved{}, err
 	}
-	return Moved{Blobs: count.Load(), Bytes: total.Load()}, err
+	if walked != nil {
+		return Moved{}, walked
+	}
+
+	if _, err := m.toBlobs.Put(ctx, markKey, strings.NewReader(sourceMark)); err != nil {
+		return Moved{}, err
+	}
+	return Moved{Blobs: blobs.Load(), Bytes: bytes.Load()}, nil
+}
+
+func (m mover) copyBlob(ctx context.Context, key string) (int64, error) {
+	file, err := os.Open(filepath.Join(m.blobsDir, key))
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	return m.toBlobs.Put(ctx, key, file)
 }

@@ -1,54 +1,71 @@
 package server
 
 import (
-	"baton/internal/server/api"
+	"baton/internal/server/runs/logstore"
 	"baton/internal/server/runs/store"
+	"baton/internal/storage/artifact"
 	"baton/internal/storage/cache"
 	"baton/internal/storage/database"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
-// How long a runner that is offline stays listed, as on GitHub.
-const (
-	forgetRunner    = 14 * day
-	forgetEphemeral = day
-)
-
-// forgetDelivery is how long a webhook's replay is known for one.
-const forgetDelivery = 400 * day
-
-// keeper removes what has had its time.
-type keeper struct {
-	*api.API
-	config Config
-}
-
-func (k keeper) sweep(ctx context.Context) error {
+// sweep removes all that has had its time. One kind's failure holds up no other kind.
+func (p *Parts) sweep(ctx context.Context) error {
 	now := time.Now()
-	runs, err := database.Column[int64](ctx, k.DB, `SELECT id FROM runs WHERE status = 'completed' AND updated_at < $1`, database.At(now.Add(-time.Duration(k.config.Retention)*day)))
-	_, cachesErr := k.Caches.Prune(ctx, "", now.Add(-cache.DefaultIdle), k.config.CacheQuota)
-	return errors.Join(err, cachesErr, k.purge(ctx, runs...), k.Artifacts.Sweep(ctx, now), k.Access.Sweep(ctx, now), k.Issuer.Rotate(ctx, now), k.ExpireUnapproved(ctx, now), k.DB.Write(ctx, func(tx *database.Tx) error {
-		tx.Exec(`DELETE FROM bundles WHERE NOT EXISTS (SELECT 1 FROM plans WHERE plans.bundle = bundles.digest)`)
-		tx.Exec(`DELETE FROM runners WHERE seen_at < $1 OR ephemeral AND seen_at < $2`, database.At(now.Add(-forgetRunner)), database.At(now.Add(-forgetEphemeral)))
-		tx.Exec(`DELETE FROM deliveries WHERE received_at < $1`, database.At(now.Add(-forgetDelivery)))
-		return nil
-	}))
+	return errors.Join(
+		p.sweepCaches(ctx, now),
+		p.sweepRuns(ctx, now),
+		p.artifacts.Sweep(ctx, now),
+		p.Access.Sweep(ctx, now),
+		p.issuer.Rotate(ctx, now),
+		p.Scheduler.ExpireUnapproved(ctx, now),
+		p.Triggers.Sweep(ctx, now),
+		p.data.DB.Write(ctx, func(tx *database.Tx) error {
+			store.DeleteUnusedBundles(tx)
+			store.DeleteAbsentRunners(tx, now)
+			return nil
+		}),
+	)
 }
 
-// purge removes runs that have ended. One that has been started again meanwhile stays whole.
-func (k keeper) purge(ctx context.Context, runs ...int64) error {
-	for _, id := range runs {
-		removed, err := k.DB.Change(ctx, `DELETE FROM runs WHERE id = $1 AND status = 'completed'`, id)
-		if removed {
-			var own database.Filter
-			own.Add("run_key = ?", store.RunKey(id))
-			finishing := context.WithoutCancel(ctx) // nothing would find these later
-			err = errors.Join(k.Artifacts.Delete(finishing, own), k.Logs.DeleteRun(finishing, id))
-		}
+func (p *Parts) sweepCaches(ctx context.Context, now time.Time) error {
+	_, err := p.caches.Prune(ctx, "", now.Add(-cache.DefaultIdle), p.config.CacheQuota)
+	return err
+}
+
+func (p *Parts) sweepRuns(ctx context.Context, now time.Time) error {
+	retention := time.Duration(p.config.Retention) * day
+	old, err := store.RunsEndedBefore(ctx, p.data.DB, now.Add(-retention))
+	if err != nil {
+		return fmt.Errorf("find the runs that are too old to keep: %w", err)
+	}
+	return p.purger.Purge(ctx, old...)
+}
+
+// purger removes runs, with what they have left in the blobs.
+type purger struct {
+	db        database.DB
+	artifacts artifact.Store
+	logs      logstore.Store
+}
+
+// Purge removes runs that have ended, with their logs and artifacts. A run that has been started again meanwhile stays whole.
+func (p purger) Purge(ctx context.Context, runIDs ...int64) error {
+	for _, id := range runIDs {
+		removed, err := store.DeleteEndedRun(ctx, p.db, id)
 		if err != nil {
-			return err
+			return fmt.Errorf("remove run %d: %w", id, err)
+		}
+		if !removed {
+			continue
+		}
+		// With the run gone, nothing would find its artifacts and logs later. So this must not be cut short.
+		finishing := context.WithoutCancel(ctx)
+		if err := errors.Join(p.artifacts.DeleteRun(finishing, store.RunKey(id)), p.logs.DeleteRun(finishing, id)); err != nil {
+			return fmt.Errorf("remove the artifacts and logs of run %d: %w", id, err)
 		}
 	}
 	return nil

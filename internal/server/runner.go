@@ -5,7 +5,6 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/sandbox/host"
 	"baton/internal/server/identity/access"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,18 +18,28 @@ import (
 	"time"
 )
 
-// maxSocketPath is the least that the systems allow.
+// maxSocketPath is the length of a socket's path that every system allows.
 const maxSocketPath = 103
 
-// superviseRunner keeps the built-in runner going until ctx ends. That is a process of its own, so that its jobs outlive
-// the server; and it comes in by a socket file, so that it finds the next server whatever that listens on.
-func superviseRunner(ctx context.Context, config Config, tokens access.Store, serve func(net.Listener)) error {
+// How long a server that stops waits for its built-in runner: for an idle one to take its leave, or for one to end its jobs.
+const (
+	leavePatience     = 300 * time.Millisecond
+	interruptPatience = 10 * time.Second
+)
+
+// superviseRunner keeps the built-in runner going until ctx ends. The runner is a process of its own, so that its jobs
+// outlive the server. It comes in by a socket file, so that it finds the next server whatever address that listens on.
+func superviseRunner(ctx context.Context, config Config, tokens *access.Store, serve func(net.Listener)) error {
 	dir := filepath.Join(config.Dir, "runner")
 	socket := filepath.Join(dir, "socket")
 	if len(socket) > maxSocketPath {
-		return fmt.Errorf("the path of its socket is too long; give --data a folder of up to %d bytes", maxSocketPath-len(socket)+len(config.Dir))
+		longestDir := maxSocketPath - len(socket) + len(config.Dir)
+		return fmt.Errorf("the path of its socket is too long; give --data a folder of up to %d bytes", longestDir)
 	}
-	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.RemoveAll(socket)); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(socket); err != nil {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", socket)
@@ -38,64 +47,83 @@ func superviseRunner(ctx context.Context, config Config, tokens access.Store, se
 		return err
 	}
 	serve(listener)
-	config.Log.Warn("the built-in runner's jobs run as this user, and can read the server's data and secrets; unless you trust everyone who can push, use --local-runner=false")
-	for wait := time.Second; ; wait = min(2*wait, time.Minute) {
-		token, err := runnerToken(ctx, dir, tokens)
+	config.Log.Warn("the built-in runner's jobs run as this user, and can read the server's data and secrets; " +
+		"unless you trust everyone who can push, use --local-runner=false")
+
+	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
+		token, err := runnerToken(context.WithoutCancel(ctx), dir, tokens)
 		if err != nil {
 			return err
 		}
-		cmd := exec.CommandContext(context.WithoutCancel(ctx), config.Runner[0], append(slices.Clip(config.Runner[1:]), "--work-dir", dir)...)
-		cmd.Env = append(slices.DeleteFunc(os.Environ(), isStorageKey(config)), "BATON_SERVER=unix://"+socket, "BATON_TOKEN="+token)
+		arguments := append(slices.Clip(config.Runner[1:]), "--work-dir", dir)
+		cmd := exec.CommandContext(context.WithoutCancel(ctx), config.Runner[0], arguments...)
+		cmd.Env = slices.DeleteFunc(os.Environ(), config.Storage.isOwnVariable)
+		cmd.Env = append(cmd.Env, "BATON_SERVER=unix://"+socket, "BATON_TOKEN="+token)
 		cmd.Stderr = os.Stderr
 		cmd.SysProcAttr = host.Apart()
-		if ended := attend(ctx, cmd); ctx.Err() == nil {
+
+		ended := attend(ctx, cmd)
+		if ctx.Err() == nil {
 			config.Log.Error("the built-in runner has stopped, and will be started again", "error", ended)
 		}
-		if !notify.Sleep(ctx, wait) {
+		if !notify.Sleep(ctx, pause) {
 			return nil
 		}
 	}
 }
 
-// isStorageKey picks the variables by which the server reaches its own storage, and which jobs must not inherit.
-func isStorageKey(config Config) func(entry string) bool {
-	return func(entry string) bool {
-		return config.Storage.Database != "" && strings.HasPrefix(entry, "PG") || strings.HasPrefix(config.Storage.Blobs, "s3:") && strings.HasPrefix(entry, "AWS_")
-	}
+// isOwnVariable reports whether the server reaches its storage by an entry of its environment. Jobs must not inherit those.
+func (s Storage) isOwnVariable(entry string) bool {
+	forPostgres := s.Database != "" && strings.HasPrefix(entry, "PG")
+	forS3 := strings.HasPrefix(s.Blobs, "s3:") && strings.HasPrefix(entry, "AWS_")
+	return forPostgres || forS3
 }
 
-// runnerToken keeps the token that an earlier runner may still be using, unless it has been revoked.
-func runnerToken(ctx context.Context, dir string, tokens access.Store) (string, error) {
-	ctx = context.WithoutCancel(ctx)
-	kept, _ := os.ReadFile(filepath.Join(dir, "token"))
-	token := strings.TrimSpace(string(kept))
-	_, err := tokens.Authenticate(ctx, token)
-	if usererr.KindOf(err) == usererr.Unauthenticated {
-		token, err = tokens.Replace(ctx, "built-in-runner", access.Runner)
-		if err == nil {
-			err = writeSecret(ctx, dir, "token", token+"\n")
-		}
+// runnerToken returns the built-in runner's token.
+// It keeps the one that an earlier runner may still be using, if that is in force.
+func runnerToken(ctx context.Context, dir string, tokens *access.Store) (string, error) {
+	const file = "token"
+	text, _ := os.ReadFile(filepath.Join(dir, file)) // At the first start there is none.
+	kept := strings.TrimSpace(string(text))
+	_, err := tokens.Authenticate(ctx, kept)
+	if err == nil {
+		return kept, nil
 	}
-	return token, err
+	if usererr.KindOf(err) != usererr.Unauthenticated {
+		return "", err
+	}
+
+	token, err := tokens.Replace(ctx, "built-in-runner", access.Runner)
+	if err != nil {
+		return "", err
+	}
+	if err := writeSecret(ctx, dir, file, token+"\n"); err != nil {
+		return "", err
+	}
+	return token, nil
 }
 
-// attend returns when the runner has ended or, with ctx, has been left to itself. The end of its input tells it that.
+// attend starts the runner, and returns when it has ended. If ctx ends first, attend leaves the runner to itself,
+// and tells it so by closing its input.
 func attend(ctx context.Context, cmd *exec.Cmd) error {
 	input, err := cmd.StdinPipe()
-	if err = cmp.Or(err, cmd.Start()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
 		return err
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }() // it may outlive this process
+	go func() { ended <- cmd.Wait() }() // Nobody waits for this goroutine, since the runner may outlive this process.
 	select {
 	case err := <-ended:
 		return err
 	case <-ctx.Done():
 	}
-	patience := 300 * time.Millisecond // for an idle one to take its leave
-	// Windows can only kill it, which there ends its jobs too.
-	if errors.Is(context.Cause(ctx), ErrInterrupted) && (cmd.Process.Signal(syscall.SIGQUIT) == nil || cmd.Process.Kill() == nil) {
-		patience = 10 * time.Second
+
+	patience := leavePatience
+	if errors.Is(context.Cause(ctx), ErrInterrupted) && interrupt(cmd.Process) == nil {
+		patience = interruptPatience
 	}
 	err = input.Close()
 	select {
@@ -103,4 +131,12 @@ func attend(ctx context.Context, cmd *exec.Cmd) error {
 	case <-time.After(patience):
 	}
 	return err
+}
+
+// interrupt tells the runner to end its jobs. Windows can only kill it, which there ends its jobs too.
+func interrupt(runner *os.Process) error {
+	if runner.Signal(syscall.SIGQUIT) == nil {
+		return nil
+	}
+	return runner.Kill()
 }

@@ -2,25 +2,10 @@
 package server
 
 import (
-	"baton/internal/base/notify"
-	"baton/internal/server/api"
-	"baton/internal/server/api/githubjson"
-	"baton/internal/server/forges"
-	"baton/internal/server/forges/checks"
 	"baton/internal/server/identity/access"
-	"baton/internal/server/identity/oidc"
-	"baton/internal/server/metrics"
-	"baton/internal/server/repos/mirror"
-	"baton/internal/server/runs/logstore"
 	"baton/internal/server/runs/scheduler"
-	"baton/internal/server/runs/store"
-	"baton/internal/server/triggers"
 	"baton/internal/server/web"
 	"baton/internal/source/actions"
-	"baton/internal/storage/artifact"
-	"baton/internal/storage/cache"
-	"baton/internal/storage/database"
-	"baton/internal/storage/jobtoken"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -36,6 +21,14 @@ import (
 
 const day = 24 * time.Hour
 
+// Limits of the HTTP server.
+const (
+	headerTimeout   = 10 * time.Second
+	idleTimeout     = 2 * time.Minute
+	shutdownTimeout = 5 * time.Second
+	maxHeaderBytes  = 64 << 10
+)
+
 // Config is a server's flags.
 type Config struct {
 	Dir, Listen string
@@ -44,9 +37,9 @@ type Config struct {
 	Tokens map[access.Role]string
 	// URL is how others reach the server, if not by Listen.
 	URL string
-	// Certificate may be nil.
+	// Certificate is nil for plain HTTP.
 	Certificate *tls.Certificate
-	// KeyFile, if set, is in place of the one in Dir.
+	// KeyFile, if set, is used in place of the key file in Dir.
 	KeyFile                        string
 	ForgetSecrets, ResetAdminToken bool
 	Limits                         scheduler.Limits
@@ -56,137 +49,99 @@ type Config struct {
 	// CatchUp is the time between looks for webhooks that did not arrive.
 	CatchUp time.Duration
 	Actions actions.Config
-	// Provider may be nil.
+	// Provider is nil if people sign in only with tokens.
 	Provider *web.Provider
-	// Runner is the command of the built-in runner, less its folder. Nil is for none.
+	// Runner is the command of the built-in runner, without its folder. It is nil for a server that has no built-in runner.
 	Runner  []string
 	Version string
 	Log     *slog.Logger
 }
 
-// ErrInterrupted is a cause for the end of Serve's context that also ends the built-in runner's jobs. They otherwise outlive the server.
+// ErrInterrupted is a cause for the end of Serve's context that also ends the built-in runner's jobs.
+// With any other cause, those jobs outlive the server.
 var ErrInterrupted = errors.New("the server was interrupted")
+
+// failure is a reason to stop that nobody asked for.
+type failure struct{ err error }
+
+func (f failure) Error() string { return f.err.Error() }
 
 // Serve runs a server until ctx ends.
 func Serve(ctx context.Context, config Config) error {
-	d, err := openData(ctx, config)
+	folder, err := openFolder(ctx, config)
 	if err != nil {
 		return err
 	}
-	defer d.close()
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	defer folder.close()
+	listener, address, err := listen(ctx, config)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+		return err
 	}
 	defer listener.Close()
-	address := "http://" + listener.Addr().String()
-	if config.Certificate != nil {
-		address = "https://" + listener.Addr().String()
-		listener = tls.NewListener(listener, &tls.Config{
-			Certificates: []tls.Certificate{*config.Certificate},
-			NextProtos:   []string{"h2", "http/1.1"},
-		})
-	} else if tcp, _ := listener.Addr().(*net.TCPAddr); !tcp.IP.IsLoopback() {
-		config.Log.Warn("tokens and secrets cross the network unencrypted; use --tls-cert and --tls-key, or a proxy that has TLS")
-	}
 	if config.Runner == nil {
 		config.Log.Info("there is no built-in runner; add runners with 'baton runner'")
 	}
 
-	// The server goes on for a moment after ctx, for its runner's last words.
+	// The server goes on for a moment after ctx, for the last words of its built-in runner.
 	lifetime, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	config.URL = strings.TrimRight(cmp.Or(config.URL, address), "/")
-	a := assemble(lifetime, config, d)
-	defer a.Depot.Actions.Close()
-	handler := a.Handler()
-	a.Pages = web.Server{API: a, Routes: handler, Provider: config.Provider}.Handler()
-	service := &http.Server{
-		Handler:           handler,
+	parts := Assemble(lifetime, config, folder.data)
+	httpServer := &http.Server{
+		Handler:           parts.Handler,
 		BaseContext:       func(net.Listener) context.Context { return lifetime },
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
 	}
+
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var working sync.WaitGroup
-	serve := func(listener net.Listener) { working.Go(func() { fail(failure{service.Serve(listener)}) }) }
+	serve := func(listener net.Listener) { working.Go(func() { fail(failure{httpServer.Serve(listener)}) }) }
 	serve(listener)
-	working.Go(func() { a.Scheduler.Run(lifetime) })
-	working.Go(a.Run)
-	working.Go(func() { checks.Outbox{Scheduler: a.Scheduler, Forges: a.Forges, Site: a.Site}.Run(lifetime) })
-	working.Go(func() {
-		notify.Signal(nil).Loop(lifetime, config.Log, "removing old data", time.Hour, keeper{a, config}.sweep)
-	})
-	working.Go(func() {
-		for notify.Sleep(lifetime, time.Minute) {
-			a.Depot.Actions.Forget()
-		}
-	})
+	working.Go(func() { parts.run(lifetime) })
 	config.Log.Info("serving", "url", address, "data", config.Dir, "version", config.Version)
-
 	if config.Runner != nil {
-		if err := superviseRunner(ctx, config, a.Access, serve); err != nil {
+		if err := superviseRunner(ctx, config, parts.Access, serve); err != nil {
 			fail(failure{fmt.Errorf("starting the built-in runner: %w", err)})
 		}
 	}
+
 	<-ctx.Done()
 	stop()
-	closing, done := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer done()
-	_, _ = service.Shutdown(closing), service.Close() // whoever is cut off tries again
+	shutDown(context.WithoutCancel(ctx), httpServer)
 	working.Wait()
-	a.Wait()
+	parts.Close()
 	config.Log.Info("stopped")
-	failed, _ := errors.AsType[failure](context.Cause(ctx))
-	return failed.error
+	if failed, ok := errors.AsType[failure](context.Cause(ctx)); ok {
+		return failed.err
+	}
+	return nil
 }
 
-// failure is a reason to stop that nobody asked for.
-type failure struct{ error }
-
-func assemble(lifetime context.Context, config Config, d *data) *api.API {
-	authority := jobtoken.Lasting(d.key.Derive("job tokens"), d.key.Derive("urls"), func(jobKey string) bool {
-		live, _ := database.Value[bool](lifetime, d.db, `SELECT ended_at IS NULL FROM leases WHERE id = $1`, store.LeaseOfKey(jobKey)) // a failure refuses
-		return live
-	})
-	a := &api.API{
-		Access:  access.Store{DB: d.db},
-		Version: config.Version,
-		Issuer:  oidc.Issuer{URL: config.URL, DB: d.db, Vault: d.vault},
-		Artifacts: artifact.Service{
-			Store:     artifact.Store{DB: d.db, Blobs: d.blobs},
-			Authority: authority,
-			Retention: time.Duration(config.ArtifactRetention) * day,
-		},
-		Caches: cache.Service{
-			Store:     cache.Store{DB: d.db, Blobs: d.blobs},
-			Authority: authority,
-			Quota:     config.CacheQuota,
-		},
+// listen opens the server's port, and returns its URL.
+func listen(ctx context.Context, config Config) (net.Listener, string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	a.Intake = triggers.New(lifetime, triggers.Config{
-		Site:              githubjson.Site(config.URL),
-		ArtifactRetention: config.ArtifactRetention,
-		Forges:            &forges.Pool{DB: d.db, Vault: d.vault},
-		CatchUp:           config.CatchUp,
-		Depot:             mirror.Depot{Dir: config.Dir, DB: d.db, Actions: actions.New(config.Actions)},
-		Scheduler: scheduler.New(scheduler.Config{
-			Limits:    config.Limits,
-			DB:        d.db,
-			Vault:     d.vault,
-			Logs:      logstore.Store{DB: d.db, Blobs: d.blobs},
-			Authority: authority,
-			Metrics:   metrics.New(d.db),
-			Log:       config.Log,
-			Released: func(ctx context.Context, jobKey string) error {
-				return errors.Join(a.Artifacts.Abandon(ctx, jobKey), a.Caches.Abandon(ctx, jobKey))
-			},
-		}),
-	})
-	a.Depot.Refresh = a.Mirrored
-	a.Purge = keeper{a, config}.purge
-	return a
+	address := listener.Addr()
+	if config.Certificate != nil {
+		secure := &tls.Config{Certificates: []tls.Certificate{*config.Certificate}, NextProtos: []string{"h2", "http/1.1"}}
+		return tls.NewListener(listener, secure), "https://" + address.String(), nil
+	}
+	if tcp, ok := address.(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
+		config.Log.Warn("tokens and secrets cross the network unencrypted; use --tls-cert and --tls-key, or a proxy that has TLS")
+	}
+	return listener, "http://" + address.String(), nil
+}
+
+// shutDown gives the requests that are going on a while to end, and then cuts them off. Whoever is cut off tries again.
+func shutDown(ctx context.Context, httpServer *http.Server) {
+	ctx, stop := context.WithTimeout(ctx, shutdownTimeout)
+	defer stop()
+	_ = httpServer.Shutdown(ctx)
+	_ = httpServer.Close()
 }

@@ -1,169 +1,182 @@
-// Package api is a server's HTTP: GitHub's Actions routes, Baton's own, and those for runners and their jobs.
+// Package api is a server's HTTP API: GitHub's Actions routes, Baton's own, and those for runners and their jobs.
+// A handler reads its request, calls a service and writes the answer. It holds neither the database nor the vault.
 package api
 
 import (
 	"baton/internal/base/logs"
+	"baton/internal/base/notify"
 	"baton/internal/base/usererr"
+	"baton/internal/server/api/githubjson"
 	"baton/internal/server/forges"
 	"baton/internal/server/identity/access"
-	"baton/internal/server/identity/oidc"
 	"baton/internal/server/repos"
+	"baton/internal/server/repos/admin"
+	"baton/internal/server/repos/mirror"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
 	"baton/internal/server/triggers"
-	"baton/internal/storage/artifact"
-	"baton/internal/storage/cache"
-	"baton/internal/storage/toolkit"
-	"cmp"
+	"baton/internal/storage/jobtoken"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"strings"
 )
 
-// API serves requests.
+// API serves requests. All of its fields must be set before Register.
 type API struct {
-	*triggers.Intake
-	Access    access.Store
-	Artifacts artifact.Service
-	Caches    cache.Service
-	Issuer    oidc.Issuer
-	// Purge removes runs with their logs and artifacts.
-	Purge   func(ctx context.Context, runs ...int64) error
+	Access       *access.Store
+	Repositories *repos.Catalog
+	Admin        *admin.Service
+	Runs         *query.Reader
+	Triggers     *triggers.Service
+	Forges       *forges.Service
+	Mirrors      *mirror.Store
+
+	RunControl   RunControl
+	FleetControl FleetControl
+	Runners      Runners
+	// LeaseOf returns a live lease of the runner that has the key.
+	LeaseOf func(ctx context.Context, runnerKey string, id int64) (store.Lease, error)
+	// RunChanges wakes those who follow a run, by the run's id.
+	RunChanges *notify.Hub[int64]
+	Purger     Purger
+
+	Values      Values
+	SigningKeys SigningKeys
+	Artifacts   Artifacts
+	Caches      Caches
+	// Authority checks the tokens of jobs, and signs the URLs of downloads.
+	Authority *jobtoken.Authority
+
+	// Ping returns an error if the server cannot reach its database.
+	Ping    func(ctx context.Context) error
+	Metrics http.Handler
+	// Site is the server's own URL, for where that of a request will not do.
+	Site    githubjson.Site
 	Version string
-	// Pages answers what no route does, outside the API's own paths.
-	Pages http.Handler
+	Log     *slog.Logger
 }
 
-// Handler returns all of a server's routes.
-func (a *API) Handler() http.Handler {
-	mux := http.NewServeMux()
+// Register adds all of the API's routes.
+func (a *API) Register(mux *http.ServeMux) {
 	for _, route := range Routes() {
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { a.serve(w, r, route) })
 	}
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if !strings.HasPrefix(r.URL.Path, "/api/v3/") && !strings.HasPrefix(r.URL.Path, "/api/baton/") {
-			a.Pages.ServeHTTP(w, r)
-			return
-		}
-		a.serve(w, r, Route{
-			Role: access.Read,
-			handle: func(*call) error {
-				return usererr.NotFound.Errorf("there is no route %.20s %.200s", r.Method, r.URL.Path)
-			},
-		})
-	})
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if err := a.DB.PingContext(r.Context()); err != nil {
-			a.writeError(w, r, err)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	mux.HandleFunc("POST "+forges.WebhookPath("{forge}"), a.receive)
-	a.Issuer.Register(mux)
+	mux.Handle("GET /healthz", a.withoutToken(a.checkHealth))
+	mux.Handle("POST "+forges.WebhookPath("{forge}"), a.withoutToken(a.receiveWebhook))
 	a.registerDownloads(mux)
 	a.registerRunners(mux)
 	a.registerSource(mux)
-	a.Artifacts.Register(mux)
-	a.Caches.Register(mux)
+}
+
+// Fallback returns the handler for the requests that no route takes. It passes those outside the API's own paths to the pages.
+func (a *API) Fallback(pages http.Handler) http.Handler {
+	unknown := Route{Role: access.Read, handle: func(_ *API, c *call) error {
+		return usererr.NotFound.Errorf("there is no route %.20s %.200s", c.r.Method, c.r.URL.Path)
+	}}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		mux.ServeHTTP(w, r)
+		if strings.HasPrefix(r.URL.Path, "/api/v3/") || strings.HasPrefix(r.URL.Path, "/api/baton/") {
+			a.serve(w, r, unknown)
+			return
+		}
+		pages.ServeHTTP(w, r)
 	})
 }
 
-type holderKey struct{}
-
-// As returns the context for a request that this process makes for someone whom it has authenticated.
-func As(ctx context.Context, holder access.Token) context.Context {
-	return context.WithValue(ctx, holderKey{}, holder)
+func (a *API) checkHealth(c *call) error {
+	if err := a.Ping(c.ctx); err != nil {
+		return err
+	}
+	fmt.Fprintln(c.w, "ok")
+	return nil
 }
 
-// authorize returns the request's token, with an error if that lacks the role. Like GitHub, it takes "token" for "Bearer".
-func (a *API) authorize(r *http.Request, role access.Role) (access.Token, error) {
-	_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token, vouched := r.Context().Value(holderKey{}).(access.Token)
-	var err error
-	if !vouched {
-		token, err = a.Access.Authenticate(r.Context(), strings.TrimSpace(text))
+// withoutToken serves a route that needs no person's token. The handler itself checks whatever else the route needs.
+func (a *API) withoutToken(handle func(*call) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := handle(&call{w: w, r: r, ctx: r.Context()}); err != nil {
+			a.writeError(w, r, err)
+		}
 	}
-	if err == nil && !token.Role.Allows(role) {
-		err = usererr.Forbidden.Errorf("this needs a token with the role %s, and '%s' has the role %s", role, token.Name, token.Role)
-	}
-	return token, err
 }
 
+// serve answers a request on a route that needs a person's token.
 func (a *API) serve(w http.ResponseWriter, r *http.Request, route Route) {
-	c := &call{API: a, w: w, r: r, ctx: r.Context(), route: route, target: r.URL.Path}
-	var err error
-	c.token, err = a.authorize(r, route.Role)
-	if err == nil && r.PathValue("repo") != "" {
-		c.repository, err = repos.RepositoryNamed(c.ctx, a.DB, r.PathValue("owner")+"/"+r.PathValue("repo"))
-	}
-	if err == nil {
-		err = route.handle(c)
-	}
+	c := &call{w: w, r: r, ctx: r.Context(), route: route, target: r.URL.Path}
+	c.beforeSuccess = func() { a.audit(c, true) }
+	err := a.authorizeAndHandle(c)
 	if usererr.KindOf(err) == usererr.Forbidden {
-		c.audit(false)
+		a.audit(c, false)
 	}
 	if err != nil {
 		a.writeError(w, r, err)
 	}
 }
 
-// audit records a change, or an attempt at one. It comes before the answer, so whoever has that can find the entry.
-func (c *call) audit(allowed bool) {
+func (a *API) authorizeAndHandle(c *call) error {
+	var err error
+	c.caller, err = a.authenticate(c.r)
+	if err != nil {
+		return err
+	}
+	if err := c.caller.Require(c.route.Role); err != nil {
+		return err
+	}
+	if c.path("repo") != "" {
+		c.repository, err = a.repositoryNamed(c, c.path("owner")+"/"+c.path("repo"))
+		if err != nil {
+			return err
+		}
+	}
+	return c.route.handle(a, c)
+}
+
+// repositoryNamed finds a repository, if the caller may see all of it.
+func (a *API) repositoryNamed(c *call, name string) (repos.Repository, error) {
+	repository, err := a.Repositories.Named(c.ctx, name)
+	if err != nil {
+		return repos.Repository{}, err
+	}
+	if err := c.caller.RequireSight(repository, repos.PublicLogs); err != nil {
+		return repos.Repository{}, err
+	}
+	return repository, nil
+}
+
+type holderKey struct{}
+
+// As returns the context for a request that this process makes on behalf of someone whom it has authenticated.
+func As(ctx context.Context, holder access.Token) context.Context {
+	return context.WithValue(ctx, holderKey{}, holder)
+}
+
+// authenticate returns who makes a request. Like GitHub, it takes the scheme "token" as well as "Bearer".
+func (a *API) authenticate(r *http.Request) (access.Caller, error) {
+	if holder, vouched := r.Context().Value(holderKey{}).(access.Token); vouched {
+		return access.Caller{Token: holder}, nil
+	}
+	_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	token, err := a.Access.Authenticate(r.Context(), strings.TrimSpace(text))
+	return access.Caller{Token: token}, err
+}
+
+// audit records a change, or a refused request for one. It comes before the answer, so whoever has that can find the entry.
+func (a *API) audit(c *call, allowed bool) {
 	if c.route.Action == "" {
 		return
 	}
 	address, _, _ := net.SplitHostPort(c.r.RemoteAddr)
-	target := strings.TrimPrefix(strings.TrimPrefix(c.target, v1), "/api/v3")
+	target := strings.TrimPrefix(strings.TrimPrefix(c.target, v1), v3)
 	entry := access.Entry{
-		Actor:   c.token.Name,
+		Actor:   c.actor(),
 		Action:  c.route.Action,
 		Target:  fmt.Sprintf("%.500s", logs.OneLine(target)),
 		Address: address,
 		Allowed: allowed,
 	}
-	if err := c.Access.Record(context.WithoutCancel(c.ctx), entry); err != nil {
-		c.Log.Error("writing the audit log failed", "actor", entry.Actor, "action", entry.Action, "error", err)
+	if err := a.Access.Record(context.WithoutCancel(c.ctx), entry); err != nil {
+		a.Log.Error("writing the audit log failed", "actor", entry.Actor, "action", entry.Action, "error", err)
 	}
-}
-
-// Problem is the body of an error, as GitHub has it.
-type Problem struct {
-	Message string `json:"message"`
-	Status  string `json:"status"`
-}
-
-// StatusOf returns the HTTP status of an error.
-func StatusOf(err error) int {
-	return cmp.Or(map[usererr.Kind]int{
-		usererr.Malformed:       http.StatusBadRequest,
-		usererr.Invalid:         http.StatusUnprocessableEntity,
-		usererr.TooLarge:        http.StatusRequestEntityTooLarge,
-		usererr.Unauthenticated: http.StatusUnauthorized,
-		usererr.Forbidden:       http.StatusForbidden,
-		usererr.NotFound:        http.StatusNotFound,
-		usererr.Conflict:        http.StatusConflict,
-	}[usererr.KindOf(err)], http.StatusInternalServerError)
-}
-
-// public returns what may be told of an error. The rest goes to the log.
-func (a *API) public(ctx context.Context, route string, err error) string {
-	if usererr.KindOf(err) != usererr.None {
-		return err.Error()
-	}
-	if ctx.Err() == nil {
-		a.Log.Error("request failed", "route", route, "error", err)
-	}
-	return "the server failed; its log says why"
-}
-
-func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
-	status := StatusOf(err)
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	toolkit.WriteJSON(w, status, Problem{a.public(r.Context(), r.Pattern, err), fmt.Sprint(status)})
 }

@@ -3,37 +3,66 @@ package api
 import (
 	"baton/internal/server/api/githubjson"
 	"baton/internal/server/runs/store"
-	"cmp"
+	"context"
 	"slices"
-	"time"
 )
 
-func (c *call) listRunners() error {
-	fleet, err := store.ReadFleet(c.ctx, c.DB, time.Now())
-	return listAll(c, "runners", fleet, err, asIs)
+// FleetControl makes an administrator's changes to runners. The scheduler does that.
+type FleetControl interface {
+	Drain(ctx context.Context, name, actor string) error
+	Resume(ctx context.Context, name string) error
+	Forget(ctx context.Context, name string) error
 }
 
-func (c *call) listRunnerShapes() error {
-	fleet, err := store.ReadFleet(c.ctx, c.DB, time.Now())
-	fleet = slices.DeleteFunc(fleet, func(s store.Standing) bool { return cmp.Or(c.query("name"), s.Name) != s.Name })
-	return listAll(c, "runners", fleet, err, githubjson.RunnerOf)
+func (a *API) listRunners(c *call) error {
+	fleet, err := a.Runs.Fleet(c.ctx)
+	if err != nil {
+		return err
+	}
+	return replyWithList(c, "runners", fleet)
 }
 
-func (c *call) getRunnerShape() error {
-	runner, findErr := store.RunnerCalled(c.ctx, c.DB, c.r.PathValue("runner"))
-	leases, err := store.Leases(c.ctx, c.DB, `runner_id = $1 AND ended_at IS NULL`, runner.ID)
-	return c.ok(githubjson.RunnerOf(runner.Standing(leases, time.Now())), cmp.Or(findErr, err))
+func (a *API) listGitHubRunners(c *call) error {
+	fleet, err := a.Runs.Fleet(c.ctx)
+	if err != nil {
+		return err
+	}
+	if name := c.query("name"); name != "" {
+		fleet = slices.DeleteFunc(fleet, func(s store.Standing) bool { return s.Name != name })
+	}
+	return replyWithList(c, "runners", describeEach(fleet, githubjson.RunnerOf))
 }
 
-func (c *call) drainRunner() error {
-	return c.done(c.Drain(c.ctx, c.r.PathValue("runner"), c.token.Name))
+func (a *API) getGitHubRunner(c *call) error {
+	runner, err := a.Runs.Runner(c.ctx, c.path("runner"))
+	if err != nil {
+		return err
+	}
+	return c.ok(githubjson.RunnerOf(runner))
 }
 
-func (c *call) resumeRunner() error { return c.done(c.Resume(c.ctx, c.r.PathValue("runner"))) }
+func (a *API) drainRunner(c *call) error {
+	if err := a.FleetControl.Drain(c.ctx, c.path("runner"), c.actor()); err != nil {
+		return err
+	}
+	return c.noContent()
+}
 
-func (c *call) removeRunner() error { return c.done(c.Forget(c.ctx, c.r.PathValue("runner"))) }
+func (a *API) resumeRunner(c *call) error {
+	if err := a.FleetControl.Resume(c.ctx, c.path("runner")); err != nil {
+		return err
+	}
+	return c.noContent()
+}
 
-func (c *call) scrape() error {
-	c.Metrics.Handler().ServeHTTP(c.w, c.r)
+func (a *API) removeRunner(c *call) error {
+	if err := a.FleetControl.Forget(c.ctx, c.path("runner")); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func (a *API) scrape(c *call) error {
+	a.Metrics.ServeHTTP(c.w, c.r)
 	return nil
 }

@@ -3,79 +3,100 @@ package api
 import (
 	"baton/internal/base/usererr"
 	"baton/internal/server/forges"
-	"baton/internal/server/repos"
 	"baton/internal/server/triggers"
 	"baton/internal/storage/database"
 	"baton/internal/storage/toolkit"
-	"cmp"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 )
 
-// maxWebhook is GitHub's limit.
+// maxWebhook is GitHub's limit on the size of a webhook.
 const maxWebhook = 25 << 20
 
-// receive needs no token: the body is signed.
-func (a *API) receive(w http.ResponseWriter, r *http.Request) {
-	said, err := a.readWebhook(w, r)
+// receiveWebhook needs no token, since the body is signed.
+func (a *API) receiveWebhook(c *call) error {
+	from, err := a.Forges.Named(c.ctx, c.path("forge"))
 	if err != nil {
-		a.writeError(w, r, err)
-		return
+		return err
 	}
-	toolkit.WriteJSON(w, http.StatusAccepted, Problem{said, "202"})
+	body, err := c.readWebhook()
+	if err != nil {
+		return err
+	}
+	outcome, err := a.Triggers.Receive(c.ctx, from, c.r.Header, body)
+	if err != nil {
+		return err
+	}
+	toolkit.WriteJSON(c.w, http.StatusAccepted, Problem{Message: outcome, Status: strconv.Itoa(http.StatusAccepted)})
+	return nil
 }
 
-func (a *API) readWebhook(w http.ResponseWriter, r *http.Request) (string, error) {
-	f, err := repos.ForgeNamed(r.Context(), a.DB, r.PathValue("forge"))
+func (c *call) readWebhook() ([]byte, error) {
 	tooLarge := usererr.TooLarge.Errorf("a webhook may have %d MiB", maxWebhook>>20)
-	if err != nil || r.ContentLength > maxWebhook {
-		return "", cmp.Or(err, tooLarge)
+	if c.r.ContentLength > maxWebhook {
+		return nil, tooLarge
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // every connection of ours has deadlines
-	switch body, err := io.ReadAll(io.LimitReader(r.Body, maxWebhook+1)); {
-	case err != nil:
-		return "", usererr.Malformed.Errorf("the webhook did not arrive whole within %v", bodyTimeout)
-	case len(body) > maxWebhook:
-		return "", tooLarge
-	default:
-		return a.Receive(r.Context(), f, r.Header, body)
+	c.setReadDeadline(time.Now().Add(bodyTimeout))
+	body, err := io.ReadAll(io.LimitReader(c.r.Body, maxWebhook+1))
+	if err != nil {
+		return nil, usererr.Malformed.Errorf("the webhook did not arrive whole within %v", bodyTimeout)
 	}
+	if len(body) > maxWebhook {
+		return nil, tooLarge
+	}
+	return body, nil
 }
 
-// ConnectedForge answers the setting of one. It has the webhook's secret only if that has just been made.
+func (a *API) listDeliveries(c *call) error {
+	return replyWithPage(c, "deliveries", func(page database.Page) ([]triggers.Delivery, int, error) {
+		return a.Triggers.Deliveries(c.ctx, c.repository, page)
+	})
+}
+
+// ConnectedForge is a connection with the address for its webhooks. It has their secret only if that has just been made.
 type ConnectedForge struct {
-	repos.Forge
+	forges.Connection
 	WebhookURL    string `json:"webhook_url"`
 	WebhookSecret string `json:"webhook_secret,omitempty"`
 }
 
-func (c *call) describeForge(f repos.Forge) ConnectedForge {
-	return ConnectedForge{Forge: f, WebhookURL: string(c.Site) + forges.WebhookPath(f.Name)}
+func (a *API) describeForge(connection forges.Connection) ConnectedForge {
+	return ConnectedForge{Connection: connection, WebhookURL: string(a.Site) + forges.WebhookPath(connection.Name)}
 }
 
-func (c *call) listForges() error {
-	all, err := repos.Forges(c.ctx, c.DB)
-	return listAll(c, "forges", all, err, c.describeForge)
+func (a *API) listForges(c *call) error {
+	all, err := a.Forges.All(c.ctx)
+	if err != nil {
+		return err
+	}
+	return replyWithList(c, "forges", describeEach(all, a.describeForge))
 }
 
-func (c *call) setForge() error {
+func (a *API) setForge(c *call) error {
 	var in forges.Settings
 	if err := c.read(&in); err != nil {
 		return err
 	}
-	f, secret, err := c.Forges.Set(c.ctx, c.r.PathValue("forge"), in)
-	described := c.describeForge(f)
-	described.WebhookSecret = secret
-	return c.ok(described, err)
-}
-
-func (c *call) removeForge() error {
-	f, err := repos.ForgeNamed(c.ctx, c.DB, c.r.PathValue("forge"))
+	connection, newSecret, err := a.Forges.Set(c.ctx, c.path("forge"), in)
 	if err != nil {
 		return err
 	}
-	return c.done(c.Forges.Remove(c.ctx, f))
+	described := a.describeForge(connection)
+	described.WebhookSecret = newSecret
+	return c.ok(described)
+}
+
+func (a *API) removeForge(c *call) error {
+	connection, err := a.Forges.Named(c.ctx, c.path("forge"))
+	if err != nil {
+		return err
+	}
+	if err := a.Forges.Remove(c.ctx, connection); err != nil {
+		return err
+	}
+	return c.noContent()
 }
 
 // Link is a page to open.
@@ -83,32 +104,14 @@ type Link struct {
 	URL string `json:"url"`
 }
 
-func (c *call) beginApp() error {
+func (a *API) beginApp(c *call) error {
 	var in forges.NewApp
 	if err := c.read(&in); err != nil {
 		return err
 	}
-	state, err := c.Forges.BeginSetup(c.ctx, c.r.PathValue("forge"), in)
-	return c.ok(Link{string(c.Site) + forges.SetupPath + "?state=" + state}, err)
-}
-
-func (c *call) listDeliveries() error {
-	return list(c, "deliveries", func(page database.Page) ([]triggers.Delivery, int, error) {
-		return triggers.Deliveries(c.ctx, c.DB, c.repository, page)
-	})
-}
-
-func (c *call) approve() error {
-	run, err := c.run()
+	state, err := a.Forges.BeginSetup(c.ctx, c.path("forge"), in)
 	if err != nil {
 		return err
 	}
-	return c.reply(http.StatusCreated, struct{}{}, c.Approve(c.ctx, run.ID, c.token.Name))
+	return c.ok(Link{URL: string(a.Site) + forges.SetupPath + "?state=" + state})
 }
-
-func (c *call) listSigningKeys() error {
-	keys, err := c.Issuer.Keys(c.ctx)
-	return listAll(c, "keys", keys, err, asIs)
-}
-
-func (c *call) replaceSigningKeys() error { return c.done(c.Issuer.Replace(c.ctx)) }

@@ -1,103 +1,84 @@
 package api
 
 import (
-	"baton/internal/base/usererr"
-	"baton/internal/server/identity/access"
 	"baton/internal/server/repos"
-	"baton/internal/server/runs/store"
-	"baton/internal/server/triggers"
-	"baton/internal/storage/database"
-	"cmp"
 	"net/http"
-	"slices"
-	"strings"
-	"time"
 )
 
-func (c *call) listRepositories() error {
-	all, err := repos.Repositories(c.ctx, c.DB)
-	return listAll(c, "repositories", all, err, asIs)
+func (a *API) listRepositories(c *call) error {
+	all, err := a.Repositories.All(c.ctx)
+	if err != nil {
+		return err
+	}
+	return replyWithList(c, "repositories", all)
 }
 
-func (c *call) getRepository() error { return c.ok(c.repository, nil) }
+func (a *API) getRepository(c *call) error { return c.ok(c.repository) }
 
-func (c *call) addRepository() error {
-	var in triggers.Settings
+func (a *API) getGitHubRepository(c *call) error { return c.ok(c.site().Repository(c.repository)) }
+
+func (a *API) addRepository(c *call) error {
+	var in repos.Settings
 	if err := c.read(&in); err != nil {
 		return err
 	}
 	c.target += "/" + in.Name
-	repository, err := c.Add(c.ctx, in)
-	return c.reply(http.StatusCreated, repository, err)
-}
-
-func (c *call) setRepository() error {
-	var in triggers.Settings
-	if err := c.read(&in); err != nil {
-		return err
-	}
-	return c.ok(c.Set(c.ctx, c.repository, in))
-}
-
-func (c *call) syncRepository() error {
-	if err := c.Sync(c.ctx, c.repository.ID); err != nil {
-		return triggers.Unreachable(c.repository, err)
-	}
-	return c.done(nil)
-}
-
-// removeRepository deletes its runs first: a failure then leaves a repository that can be removed again.
-func (c *call) removeRepository() error {
-	open, err := database.Value[int64](c.ctx, c.DB, `SELECT id FROM runs WHERE repository_id = $1 AND status <> 'completed'`, c.repository.ID)
-	if open != 0 || err != nil {
-		return cmp.Or(err, usererr.Conflict.Errorf("run %d of %s has not ended; cancel it first", open, c.repository.Name))
-	}
-	runs, err := database.Column[int64](c.ctx, c.DB, `SELECT id FROM runs WHERE repository_id = $1`, c.repository.ID)
-	if err = cmp.Or(err, c.Purge(c.ctx, runs...)); err != nil {
-		return err
-	}
-	if _, err = c.Caches.Prune(c.ctx, c.repository.Key(), time.Now(), 0); err != nil {
-		return err
-	}
-	return c.done(c.Remove(c.ctx, c.repository))
-}
-
-func (c *call) listEnvironments() error {
-	all, err := c.repository.Environments(c.ctx, c.DB)
-	return listAll(c, "environments", all, err, asIs)
-}
-
-func (c *call) setEnvironment() error {
-	var rules repos.Rules
-	name := c.r.PathValue("environment")
-	tokens, err := c.Access.Tokens(c.ctx)
-	err = cmp.Or(err, c.read(&rules))
-	for _, reviewer := range rules.Reviewers {
-		if !slices.ContainsFunc(tokens, func(t access.Token) bool {
-			return strings.EqualFold(t.Name, reviewer) && t.Role.Allows(access.Write)
-		}) {
-			err = cmp.Or(err, usererr.Invalid.Errorf("no token that may write is called '%.100s'; make it first, with 'baton token create'", reviewer))
-		}
-	}
-	if err == nil {
-		err = c.DB.Write(c.ctx, func(tx *database.Tx) error { return c.repository.SetEnvironment(tx, name, rules) })
-	}
+	added, err := a.Admin.Add(c.ctx, in)
 	if err != nil {
 		return err
 	}
-	return c.ok(c.repository.Environment(c.ctx, c.DB, name))
+	return c.reply(http.StatusCreated, added)
 }
 
-func (c *call) removeEnvironment() error {
-	return c.done(c.DB.Write(c.ctx, func(tx *database.Tx) error {
-		e, findErr := c.repository.Environment(c.ctx, tx, c.r.PathValue("environment"))
-		jobs, err := store.Jobs(c.ctx, tx, `status = 'waiting'`)
-		if i := slices.IndexFunc(jobs, func(job store.Job) bool {
-			return job.Demand.Repository == c.repository.ID && strings.EqualFold(job.Facts.Environment, e.Name)
-		}); i >= 0 {
-			return usererr.Conflict.Errorf("run %d waits to deploy to '%s'; review or cancel it first", jobs[i].RunID, e.Name)
-		}
-		c.repository.DeleteEnvironment(tx, e)
-		return cmp.Or(findErr, err)
-	}))
+func (a *API) setRepository(c *call) error {
+	var in repos.Settings
+	if err := c.read(&in); err != nil {
+		return err
+	}
+	changed, err := a.Admin.Set(c.ctx, c.repository, in)
+	if err != nil {
+		return err
+	}
+	return c.ok(changed)
+}
+
+func (a *API) syncRepository(c *call) error {
+	if err := a.Triggers.Sync(c.ctx, c.repository.ID); err != nil {
+		return c.repository.ErrUnreachable(err)
+	}
+	return c.noContent()
+}
+
+func (a *API) removeRepository(c *call) error {
+	if err := a.Admin.Remove(c.ctx, c.repository); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func (a *API) listEnvironments(c *call) error {
+	all, err := a.Repositories.Environments(c.ctx, c.repository)
+	if err != nil {
+		return err
+	}
+	return replyWithList(c, "environments", all)
+}
+
+func (a *API) setEnvironment(c *call) error {
+	var rules repos.Rules
+	if err := c.read(&rules); err != nil {
+		return err
+	}
+	environment, err := a.Admin.SetEnvironment(c.ctx, c.repository, c.path("environment"), rules)
+	if err != nil {
+		return err
+	}
+	return c.ok(environment)
+}
+
+func (a *API) removeEnvironment(c *call) error {
+	if err := a.Admin.RemoveEnvironment(c.ctx, c.repository, c.path("environment")); err != nil {
+		return err
+	}
+	return c.noContent()
 }

@@ -7,7 +7,7 @@ import (
 	"baton/internal/server/identity/access"
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/scheduler"
-	"cmp"
+	"baton/internal/server/runs/store"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,113 +19,170 @@ import (
 	"connectrpc.com/connect/v2/connecthttp"
 )
 
-// runnerService implements rpc.RunnerServiceHandler.
-type runnerService struct{ *API }
+const (
+	// compressFrom is the size of the smallest answer to a runner that is compressed.
+	compressFrom = 64 << 10
+	// maxActionName bounds an action's repository and ref together.
+	maxActionName = 1000
+	// forgeWait is how long a forge gets to make a token. It is short, since a step waits for it.
+	forgeWait = 10 * time.Second
+)
 
-// registerRunners checks a request's token and size before anything reads its body.
+// Runners is the server's side of the runner protocol. The scheduler implements it. A runner is known by its key.
+type Runners interface {
+	Register(ctx context.Context, key string, in *rpc.RegisterRequest) (*rpc.RegisterResponse, error)
+	Poll(ctx context.Context, key string, in *rpc.PollRequest) (*rpc.PollResponse, error)
+	Report(ctx context.Context, key string, in *rpc.ReportRequest) (*rpc.ReportResponse, error)
+	Leave(ctx context.Context, key string, session int64) error
+	// Permissions returns what the token of a lease's job may do, by scope.
+	Permissions(ctx context.Context, repository repos.Repository, lease store.Lease) (map[string]string, error)
+}
+
+// registerRunners adds the runner protocol. A request's token and size are checked before anything reads its body.
 func (a *API) registerRunners(mux *http.ServeMux) {
 	server := connect.NewServer()
-	calls := http.NewServeMux()
-	failures := connecthttp.NewErrorWriter()
-	rpc.RegisterRunnerServiceHandler(server, runnerService{a})
-	connecthttp.Mount(calls, server, connecthttp.WithReadMaxBytes(rpc.MaxMessage), connecthttp.WithCompressMinBytes(64<<10))
+	rpc.RegisterRunnerServiceHandler(server, runnerService{api: a})
+	methods := http.NewServeMux()
+	sizeLimit := connecthttp.WithReadMaxBytes(rpc.MaxMessage)
+	connecthttp.Mount(methods, server, sizeLimit, connecthttp.WithCompressMinBytes(compressFrom))
+
+	refusals := connecthttp.NewErrorWriter()
 	mux.HandleFunc("/"+rpc.RunnerServiceName+"/", func(w http.ResponseWriter, r *http.Request) {
-		_, err := a.authorize(r, access.Runner)
-		if err == nil && r.ContentLength > rpc.MaxMessage {
-			err = usererr.TooLarge.Errorf("a message may have %d MiB", rpc.MaxMessage>>20)
-		}
-		if err != nil {
-			_ = failures.Write(w, r, a.rpcError(r.Context(), err)) // the runner has gone
+		if err := a.admitRunner(r); err != nil {
+			_ = refusals.Write(w, r, a.rpcError(r.Context(), err)) // It fails only if the runner has gone.
 			return
 		}
-		calls.ServeHTTP(w, r)
+		methods.ServeHTTP(w, r)
 	})
 }
 
-func (a *API) rpcError(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
-	} else if errors.Is(err, scheduler.ErrOver) {
-		return connect.NewError(connect.CodeFailedPrecondition, err.Error())
+func (a *API) admitRunner(r *http.Request) error {
+	caller, err := a.authenticate(r)
+	if err != nil {
+		return err
 	}
-	code, known := map[usererr.Kind]connect.Code{
-		usererr.Malformed:       connect.CodeInvalidArgument,
-		usererr.Invalid:         connect.CodeInvalidArgument,
-		usererr.TooLarge:        connect.CodeInvalidArgument,
-		usererr.Unauthenticated: connect.CodeUnauthenticated,
-		usererr.Forbidden:       connect.CodePermissionDenied,
-		usererr.Conflict:        connect.CodeAlreadyExists,
-	}[usererr.KindOf(err)]
-	if !known {
-		code = connect.CodeUnavailable
+	if err := caller.Require(access.Runner); err != nil {
+		return err
 	}
-	return connect.NewError(code, a.public(ctx, rpc.RunnerServiceName, err))
+	if r.ContentLength > rpc.MaxMessage {
+		return usererr.TooLarge.Errorf("a message may have %d MiB", rpc.MaxMessage>>20)
+	}
+	return nil
 }
 
+// rpcError returns an error as the runner protocol has it.
+func (a *API) rpcError(ctx context.Context, err error) error {
+	if errors.Is(err, scheduler.ErrOver) {
+		return connect.NewError(connect.CodeFailedPrecondition, err.Error())
+	}
+	var code connect.Code
+	switch usererr.KindOf(err) {
+	case usererr.Malformed, usererr.Invalid, usererr.TooLarge:
+		code = connect.CodeInvalidArgument
+	case usererr.Unauthenticated:
+		code = connect.CodeUnauthenticated
+	case usererr.Forbidden:
+		code = connect.CodePermissionDenied
+	case usererr.Conflict:
+		code = connect.CodeAlreadyExists
+	default:
+		code = connect.CodeUnavailable
+	}
+	return connect.NewError(code, a.publicMessage(ctx, rpc.RunnerServiceName, err))
+}
+
+// runnerService implements rpc.RunnerServiceHandler.
+type runnerService struct{ api *API }
+
+// keyOf returns the key of the runner that makes a call.
 func keyOf(ctx context.Context) string {
 	info, _ := connect.CallInfoForServerContext(ctx)
 	return info.RequestHeader().Get(rpc.KeyHeader)
 }
 
 func (s runnerService) Register(ctx context.Context, in *rpc.RegisterRequest) (*rpc.RegisterResponse, error) {
-	out, err := s.Scheduler.Register(ctx, keyOf(ctx), in)
-	return out, s.rpcError(ctx, err)
+	out, err := s.api.Runners.Register(ctx, keyOf(ctx), in)
+	if err != nil {
+		return nil, s.api.rpcError(ctx, err)
+	}
+	return out, nil
 }
 
 func (s runnerService) Poll(ctx context.Context, in *rpc.PollRequest) (*rpc.PollResponse, error) {
-	out, err := s.Scheduler.Poll(ctx, keyOf(ctx), in)
-	return out, s.rpcError(ctx, err)
+	out, err := s.api.Runners.Poll(ctx, keyOf(ctx), in)
+	if err != nil {
+		return nil, s.api.rpcError(ctx, err)
+	}
+	return out, nil
 }
 
 func (s runnerService) Report(ctx context.Context, in *rpc.ReportRequest) (*rpc.ReportResponse, error) {
-	out, err := s.Scheduler.Report(ctx, keyOf(ctx), in)
-	return out, s.rpcError(ctx, err)
+	out, err := s.api.Runners.Report(ctx, keyOf(ctx), in)
+	if err != nil {
+		return nil, s.api.rpcError(ctx, err)
+	}
+	return out, nil
 }
 
 func (s runnerService) Leave(ctx context.Context, in *rpc.LeaveRequest) (*rpc.LeaveResponse, error) {
-	return &rpc.LeaveResponse{}, s.rpcError(ctx, s.Scheduler.Leave(ctx, keyOf(ctx), in.Session))
+	if err := s.api.Runners.Leave(ctx, keyOf(ctx), in.Session); err != nil {
+		return nil, s.api.rpcError(ctx, err)
+	}
+	return &rpc.LeaveResponse{}, nil
 }
 
 func (s runnerService) ResolveAction(ctx context.Context, in *rpc.ResolveActionRequest) (*rpc.ResolveActionResponse, error) {
-	out := &rpc.ResolveActionResponse{}
-	lease, err := scheduler.LeaseOf(ctx, s.DB, keyOf(ctx), in.Lease)
-	if err == nil && len(in.Repository)+len(in.Ref) > 1000 {
-		err = usererr.Invalid.Errorf("an action's name may have 1000 bytes")
-	}
+	pin, err := s.resolve(ctx, in)
 	if err == nil {
-		out.Commit, out.Notice, err = s.Depot.Resolve(ctx, lease, in.Repository, in.Ref)
+		return &rpc.ResolveActionResponse{Commit: pin.Commit, Notice: strings.ToValidUTF8(pin.Notice, "?")}, nil
 	}
-	if err != nil && ctx.Err() == nil && usererr.KindOf(err) == usererr.None && !errors.Is(err, scheduler.ErrOver) {
-		fault, named := errors.AsType[*result.Fault](err)
-		if !named { // a runner would otherwise ask for ever
-			fault = &result.Fault{
-				Cause:   result.CauseNetwork,
-				Message: "Cannot fetch " + in.Repository + ": " + s.public(ctx, "ResolveAction", err),
-			}
-		}
-		out.Fault, err = json.Marshal(fault)
+	if ctx.Err() != nil || usererr.KindOf(err) != usererr.None || errors.Is(err, scheduler.ErrOver) {
+		return nil, s.api.rpcError(ctx, err)
 	}
-	out.Notice = strings.ToValidUTF8(out.Notice, "?")
-	return out, s.rpcError(ctx, err)
+
+	// Any other failure becomes the job's fault. As an error of the call, it would have the runner ask for ever.
+	fault, isFault := errors.AsType[*result.Fault](err)
+	if !isFault {
+		message := "Cannot fetch " + in.Repository + ": " + s.api.publicMessage(ctx, "ResolveAction", err)
+		fault = &result.Fault{Cause: result.CauseNetwork, Message: message}
+	}
+	encoded, err := json.Marshal(fault)
+	if err != nil {
+		return nil, s.api.rpcError(ctx, err)
+	}
+	return &rpc.ResolveActionResponse{Fault: encoded}, nil
 }
 
-// forgeWait is short, since a step waits for it.
-const forgeWait = 10 * time.Second
+func (s runnerService) resolve(ctx context.Context, in *rpc.ResolveActionRequest) (store.Pin, error) {
+	lease, err := s.api.LeaseOf(ctx, keyOf(ctx), in.Lease)
+	if err != nil {
+		return store.Pin{}, err
+	}
+	if len(in.Repository)+len(in.Ref) > maxActionName {
+		return store.Pin{}, usererr.Invalid.Errorf("an action's name may have %d bytes", maxActionName)
+	}
+	return s.api.Mirrors.Resolve(ctx, lease, in.Repository, in.Ref)
+}
 
 func (s runnerService) ForgeToken(ctx context.Context, in *rpc.ForgeTokenRequest) (*rpc.ForgeTokenResponse, error) {
-	lease, leaseErr := scheduler.LeaseOf(ctx, s.DB, keyOf(ctx), in.Lease)
-	repository, err := repos.RepositoryByID(ctx, s.DB, lease.RepositoryID)
-	if err = cmp.Or(leaseErr, err); err != nil {
-		return nil, s.rpcError(ctx, err)
-	}
-	permissions, err := s.Permissions(ctx, repository, lease)
+	lease, err := s.api.LeaseOf(ctx, keyOf(ctx), in.Lease)
 	if err != nil {
-		return nil, s.rpcError(ctx, err)
+		return nil, s.api.rpcError(ctx, err)
 	}
-	asking, done := context.WithTimeout(ctx, forgeWait)
-	defer done()
+	repository, err := s.api.Repositories.ByID(ctx, lease.RepositoryID)
+	if err != nil {
+		return nil, s.api.rpcError(ctx, err)
+	}
+	permissions, err := s.api.Runners.Permissions(ctx, repository, lease)
+	if err != nil {
+		return nil, s.api.rpcError(ctx, err)
+	}
+
+	asking, stop := context.WithTimeout(ctx, forgeWait)
+	defer stop()
 	out := &rpc.ForgeTokenResponse{}
-	if token, err := s.Forges.JobToken(asking, repository, lease.ID, permissions); err != nil {
+	token, err := s.api.Forges.JobToken(asking, repository, lease.ID, permissions)
+	if err != nil { // The forge's failure is the answer, and not an error of the call.
 		out.Problem = strings.ToValidUTF8("GitHub made none: "+err.Error(), "?")
 	} else {
 		out.Token = token.Text

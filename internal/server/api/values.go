@@ -4,47 +4,76 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/server/identity/secrets"
 	"baton/internal/source/git"
+	"context"
 )
+
+const maxOwnerName = 100
+
+// Values holds secrets and variables. It has no method that returns the value of a secret.
+type Values interface {
+	List(ctx context.Context, kind secrets.Kind, scope secrets.Scope) ([]secrets.Entry, error)
+	Set(ctx context.Context, kind secrets.Kind, scope secrets.Scope, name, value string) error
+	Delete(ctx context.Context, kind secrets.Kind, scope secrets.Scope, name string) error
+}
 
 // Value is the body that sets a secret or a variable.
 type Value struct {
 	Value *string `json:"value"`
 }
 
-// withScope finds whose secrets or variables a path is about.
-func withScope(kind secrets.Kind, handle func(*call, secrets.Kind, secrets.Scope) error) func(*call) error {
-	return func(c *call) error {
-		switch owner, name := c.r.PathValue("owner"), c.r.PathValue("environment"); {
-		case name != "":
-			if _, err := c.repository.Environment(c.ctx, c.DB, name); err != nil {
-				return err
-			}
-			return handle(c, kind, secrets.Environment(c.repository.Name, name))
-		case c.repository.ID != 0:
-			return handle(c, kind, secrets.Of(c.repository.Name))
-		case len(owner) > 100 || !git.ValidName(owner+"/name"):
-			return usererr.Invalid.Errorf("an owner's name is the part of a repository's before the slash")
-		default:
-			return handle(c, kind, secrets.Of(owner))
+// withScope returns a handler that finds whose secrets or variables the path is about, and then calls handle.
+func withScope(kind secrets.Kind, handle func(*API, *call, secrets.Kind, secrets.Scope) error) handler {
+	return func(a *API, c *call) error {
+		scope, err := a.scopeOf(c)
+		if err != nil {
+			return err
 		}
+		return handle(a, c, kind, scope)
 	}
 }
 
-func (c *call) listValues(kind secrets.Kind, scope secrets.Scope) error {
-	all, err := c.Vault.List(c.ctx, kind, scope)
-	return listAll(c, string(kind), all, err, asIs)
+func (a *API) scopeOf(c *call) (secrets.Scope, error) {
+	if name := c.path("environment"); name != "" {
+		if _, err := a.Repositories.Environment(c.ctx, c.repository, name); err != nil {
+			return "", err
+		}
+		return secrets.Environment(c.repository.Name, name), nil
+	}
+	if c.repository.ID != 0 {
+		return secrets.Of(c.repository.Name), nil
+	}
+	owner := c.path("owner")
+	if len(owner) > maxOwnerName || !git.ValidName(owner+"/name") {
+		return "", usererr.Invalid.Errorf("an owner's name is the part of a repository's before the slash")
+	}
+	return secrets.Of(owner), nil
 }
 
-func (c *call) setValue(kind secrets.Kind, scope secrets.Scope) error {
+func (a *API) listValues(c *call, kind secrets.Kind, scope secrets.Scope) error {
+	all, err := a.Values.List(c.ctx, kind, scope)
+	if err != nil {
+		return err
+	}
+	return replyWithList(c, string(kind), all)
+}
+
+func (a *API) setValue(c *call, kind secrets.Kind, scope secrets.Scope) error {
 	var in Value
 	if err := c.read(&in); err != nil {
 		return err
-	} else if in.Value == nil {
+	}
+	if in.Value == nil {
 		return usererr.Invalid.Errorf("'value' is needed")
 	}
-	return c.done(c.Vault.Set(c.ctx, kind, scope, c.r.PathValue("name"), *in.Value))
+	if err := a.Values.Set(c.ctx, kind, scope, c.path("name"), *in.Value); err != nil {
+		return err
+	}
+	return c.noContent()
 }
 
-func (c *call) removeValue(kind secrets.Kind, scope secrets.Scope) error {
-	return c.done(c.Vault.Delete(c.ctx, kind, scope, c.r.PathValue("name")))
+func (a *API) removeValue(c *call, kind secrets.Kind, scope secrets.Scope) error {
+	if err := a.Values.Delete(c.ctx, kind, scope, c.path("name")); err != nil {
+		return err
+	}
+	return c.noContent()
 }

@@ -1,8 +1,7 @@
-// Package backup writes a server's data to one file, also while it runs, and restores it.
+// Package backup writes a server's data to one file, also while the server runs, and restores it.
 package backup
 
 import (
-	"baton/internal/base/archive"
 	"baton/internal/base/filelock"
 	"baton/internal/base/filetree"
 	"baton/internal/server"
@@ -10,20 +9,19 @@ import (
 	"baton/internal/source/git"
 	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
 )
 
-// Write sends a .tar.gz with the database as of one moment, the blobs and the mirrors. Without the key, its secrets cannot be read.
+// Write sends a .tar.gz with the database as of one moment, the blobs and the mirrors.
+// Without the key, the secrets in it cannot be read.
 func Write(ctx context.Context, dir string, withKey bool, to io.Writer) error {
 	if _, err := os.Stat(filepath.Join(dir, server.Database)); err != nil {
 		return fmt.Errorf("%s holds no server's data; PostgreSQL and S3 have tools of their own: %w", dir, err)
@@ -33,57 +31,76 @@ func Write(ctx context.Context, dir string, withKey bool, to io.Writer) error {
 		return err
 	}
 	defer lock.Close()
+
 	staging := filepath.Join(dir, "backup")
-	err = filetree.Remove(staging)
-	if err == nil {
-		err = stage(ctx, dir, filepath.Join(staging, "baton"), withKey)
+	if err := filetree.Remove(staging); err != nil { // An earlier backup may have been killed.
+		return err
 	}
-	if err == nil {
-		zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // a valid level
-		err = cmp.Or(filetree.Pack(zipped, staging, nil), zipped.Close())
+	if err := stage(ctx, dir, filepath.Join(staging, "baton"), withKey); err != nil {
+		return errors.Join(err, filetree.Remove(staging))
 	}
-	return errors.Join(err, filetree.Remove(staging))
+	return errors.Join(pack(staging, to), filetree.Remove(staging))
 }
 
-// stage links the files rather than copies them, which is quick, and safe since none is ever changed in place.
-// The blobs are linked before the snapshot and again after it, so that it misses neither one just deleted nor one just added.
+func pack(dir string, to io.Writer) error {
+	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // It fails only for an unknown level.
+	if err := filetree.Pack(zipped, dir, nil); err != nil {
+		return err
+	}
+	return zipped.Close()
+}
+
+// stage gathers what goes into the backup in a new folder. It links the files rather than copies them.
+// That is quick, and it is safe since none of them is ever changed in place.
 func stage(ctx context.Context, dir, to string, withKey bool) error {
-	linkBlobs := func() error { return link(filepath.Join(dir, server.Blobs), filepath.Join(to, server.Blobs)) }
-	if err := cmp.Or(os.MkdirAll(to, 0o700), linkBlobs()); err != nil {
+	if err := os.MkdirAll(to, 0o700); err != nil {
 		return err
 	}
-	if err := cmp.Or(database.Snapshot(ctx, filepath.Join(dir, server.Database), filepath.Join(to, server.Database)), linkBlobs()); err != nil {
+
+	// The blobs are linked before the snapshot and again after it. So the backup
+	// misses neither a blob that has just been deleted nor one that has just been added.
+	linkBlobs := func() error { return linkTree(filepath.Join(dir, server.Blobs), filepath.Join(to, server.Blobs)) }
+	if err := linkBlobs(); err != nil {
 		return err
 	}
-	mirrors, _ := os.ReadDir(filepath.Join(dir, mirror.Mirrors)) // there may be none
+	if err := database.Snapshot(ctx, filepath.Join(dir, server.Database), filepath.Join(to, server.Database)); err != nil {
+		return err
+	}
+	if err := linkBlobs(); err != nil {
+		return err
+	}
+
+	mirrors, _ := os.ReadDir(filepath.Join(dir, mirror.Folder)) // There may be none.
 	for _, entry := range mirrors {
-		if name := filepath.Join(mirror.Mirrors, entry.Name()); entry.IsDir() {
-			lock, err := git.Mirror(filepath.Join(dir, name)).Lock(ctx)
-			if err != nil {
-				return err
-			}
-			if err := cmp.Or(link(filepath.Join(dir, name), filepath.Join(to, name)), lock.Close()); err != nil {
-				return err
-			}
+		if !entry.IsDir() {
+			continue
+		}
+		name := filepath.Join(mirror.Folder, entry.Name())
+		if err := linkMirror(ctx, filepath.Join(dir, name), filepath.Join(to, name)); err != nil {
+			return err
 		}
 	}
+
 	if withKey {
 		return filetree.CopyFile(filepath.Join(dir, server.KeyFile), filepath.Join(to, server.KeyFile))
 	}
 	return nil
 }
 
-func link(from, to string) error {
+// linkMirror keeps the server from fetching into a mirror while it is linked.
+func linkMirror(ctx context.Context, from, to string) error {
+	lock, err := git.Mirror(from).Lock(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(linkTree(from, to), lock.Close())
+}
+
+// linkTree passes over the files that are deleted meanwhile, and those that have been linked before.
+func linkTree(from, to string) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
-		switch target := to + strings.TrimPrefix(path, from); {
-		case err != nil:
-		case entry.IsDir():
-			err = os.MkdirAll(target, 0o700)
-		case !blob.IsPartial(entry.Name()):
-			err = os.Link(path, target)
-			if err != nil && !errors.Is(err, fs.ErrExist) { // as across file systems
-				err = filetree.CopyFile(path, target)
-			}
+		if err == nil {
+			err = linkEntry(path, to+strings.TrimPrefix(path, from), entry)
 		}
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
 			return nil
@@ -92,38 +109,16 @@ func link(from, to string) error {
 	})
 }
 
-// Restore unpacks a backup into a folder that is new or empty, and leaves that empty if it fails.
-func Restore(ctx context.Context, from io.Reader, dir string) error {
-	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return cmp.Or(err, fmt.Errorf("%s is not empty; restore into a new folder", dir))
+func linkEntry(path, target string, entry fs.DirEntry) error {
+	if entry.IsDir() {
+		return os.MkdirAll(target, 0o700)
 	}
-	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
-		return err
-	}
-	if err := unpack(ctx, from, dir); err != nil {
-		return errors.Join(err, filetree.Empty(dir))
-	}
-	return nil
-}
-
-func unpack(ctx context.Context, from io.Reader, dir string) error {
-	if err := archive.UnpackTarGz(from, dir, archive.Limits{Bytes: math.MaxInt64 / 2, Files: math.MaxInt32}); err != nil {
-		return fmt.Errorf("cannot unpack the backup, which may be damaged or none at all: %w", err)
-	}
-	path := filepath.Join(dir, server.Database)
-	if _, err := os.Stat(path); err != nil {
-		return errors.New("the file is no backup of a Baton server")
-	}
-	_ = os.Chmod(filepath.Join(dir, server.KeyFile), 0o600) // if it is there
-	db, err := database.OpenDurable(ctx, path)
-	if err != nil {
-		return err
-	}
-	// Runners have moved on since the backup. No session of theirs may go on, and no id of a later lease be given out again.
-	const leap = 1_000_000_000
-	return errors.Join(db.Write(ctx, func(tx *database.Tx) error {
-		tx.Exec(`UPDATE runners SET session = session + $1, online_until = NULL`, leap)
-		tx.Exec(`INSERT INTO counters (name, value) VALUES ('leases', $1) ON CONFLICT (name) DO UPDATE SET value = counters.value + $1`, leap)
+	if blob.IsPartial(entry.Name()) {
 		return nil
-	}), db.Close())
+	}
+	err := os.Link(path, target)
+	if err != nil && !errors.Is(err, fs.ErrExist) { // A link cannot cross file systems, for example.
+		return filetree.CopyFile(path, target)
+	}
+	return err
 }

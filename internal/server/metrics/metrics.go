@@ -20,7 +20,7 @@ import (
 // maxLabelSets bounds the series that workflows can make with `runs-on`. Later sets count as "other".
 const maxLabelSets = 200
 
-// Metrics is safe for concurrent use.
+// Metrics counts what a server's scheduler does. It is safe for concurrent use.
 type Metrics struct {
 	db                   database.DB
 	registry             *prometheus.Registry
@@ -32,20 +32,19 @@ type Metrics struct {
 	labelSets map[string]bool
 }
 
-// New reads its gauges from the database, when it is scraped.
+// New returns metrics whose gauges are read from the database at each scrape.
 func New(db database.DB) *Metrics {
 	m := &Metrics{db: db, registry: prometheus.NewRegistry(), labelSets: map[string]bool{}}
 	histogram := func(name, help string) *prometheus.HistogramVec {
-		buckets := []float64{0.1, 1, 5, 15, 60, 300, 900, 1800, 3600, 2 * 3600, 6 * 3600, 24 * 3600}
-		return promauto.With(m.registry).NewHistogramVec(prometheus.HistogramOpts{
-			Name:    name,
-			Help:    help,
-			Buckets: buckets,
-		}, []string{"labels"})
+		const minute, hour = 60, 3600
+		buckets := []float64{0.1, 1, 5, 15, minute, 5 * minute, 15 * minute, 30 * minute, hour, 2 * hour, 6 * hour, 24 * hour}
+		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}
+		return promauto.With(m.registry).NewHistogramVec(options, []string{"labels"})
 	}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(m.registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
+
 	m.queueTime = histogram("baton_job_queue_seconds", "Time from a job being ready until a runner got it.")
 	m.duration = histogram("baton_job_duration_seconds", "Time that a runner spent on one attempt at a job.")
 	m.jobs = counter("baton_jobs_total", "Jobs that have ended.", "conclusion", "cause")
@@ -53,11 +52,15 @@ func New(db database.DB) *Metrics {
 	m.runs = counter("baton_runs_total", "Attempts of runs that have ended.", "conclusion")
 	m.queued = prometheus.NewDesc("baton_jobs_queued", "Jobs that wait for a runner.", []string{"labels"}, nil)
 	m.runnerStates = prometheus.NewDesc("baton_runners", "Runners that the server knows.", []string{"state"}, nil)
-	m.registry.MustRegister(prometheus.CollectorFunc(m.gauges), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(
+		prometheus.CollectorFunc(m.collectGauges),
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
 	return m
 }
 
-// Handler answers a scrape.
+// Handler returns the handler that answers a scrape.
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
@@ -78,7 +81,7 @@ func (m *Metrics) Assigned(labels []string, waited time.Duration) {
 	m.queueTime.WithLabelValues(m.labelSet(labels)).Observe(waited.Seconds())
 }
 
-// Attempted records how long a runner had a job.
+// Attempted records how long one try of a job took.
 func (m *Metrics) Attempted(labels []string, took time.Duration) {
 	m.duration.WithLabelValues(m.labelSet(labels)).Observe(took.Seconds())
 }
@@ -95,37 +98,46 @@ func (m *Metrics) JobEnded(conclusion result.Conclusion, fault *result.Fault) {
 	m.jobs.WithLabelValues(string(conclusion), string(cause)).Inc()
 }
 
-// RunEnded counts a run.
+// RunEnded counts an attempt of a run.
 func (m *Metrics) RunEnded(conclusion result.Conclusion) {
 	m.runs.WithLabelValues(string(conclusion)).Inc()
 }
 
-func (m *Metrics) gauges(out chan<- prometheus.Metric) {
-	emit := func(desc *prometheus.Desc, counts map[string]int, err error) {
+func (m *Metrics) collectGauges(out chan<- prometheus.Metric) {
+	collect := func(desc *prometheus.Desc, count func(context.Context) (map[string]int, error)) {
+		counts, err := count(context.Background())
 		if err != nil {
 			out <- prometheus.NewInvalidMetric(desc, err)
+			return
 		}
-		for label, count := range counts {
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(count), label)
+		for label, n := range counts {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(n), label)
 		}
 	}
-	type line struct {
-		job   store.Job
-		count int
+	collect(m.queued, m.queuedByLabels)
+	collect(m.runnerStates, m.runnersByState)
+}
+
+func (m *Metrics) queuedByLabels(ctx context.Context) (map[string]int, error) {
+	demands, err := store.CountQueuedByDemand(ctx, m.db)
+	if err != nil {
+		return nil, err
 	}
-	ctx := context.Background()
 	queued := map[string]int{}
-	lines, err := database.Rows(ctx, m.db, func(l *line) []any {
-		return []any{database.JSON(&l.job.Demand), &l.count}
-	}, `SELECT demand, COUNT(*) FROM jobs WHERE status = 'queued' GROUP BY demand`)
-	for _, l := range lines {
-		queued[m.labelSet(l.job.Demand.Labels)] += l.count
+	for _, d := range demands {
+		queued[m.labelSet(d.Demand.Labels)] += d.Jobs
 	}
-	emit(m.queued, queued, err)
+	return queued, nil
+}
+
+func (m *Metrics) runnersByState(ctx context.Context) (map[string]int, error) {
 	fleet, err := store.ReadFleet(ctx, m.db, time.Now())
+	if err != nil {
+		return nil, err
+	}
 	states := map[string]int{"idle": 0, "busy": 0, store.Offline: 0, store.Draining: 0, store.Quarantined: 0}
 	for _, runner := range fleet {
 		states[runner.State]++
 	}
-	emit(m.runnerStates, states, err)
+	return states, nil
 }

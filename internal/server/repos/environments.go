@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/server/identity/secrets"
 	"baton/internal/storage/database"
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -37,33 +36,37 @@ type Environment struct {
 	Rules
 }
 
-// Admits returns why a ref may not deploy, or "".
+// Admits returns why a ref may not deploy, or "" if it may.
 func (r Rules) Admits(ref string) (objection string) {
-	what := "branch"
-	patterns := r.Branches
-	name, isBranch := strings.CutPrefix(ref, "refs/heads/")
-	if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
-		what = "tag"
-		name = tag
-		patterns = r.Tags
-	} else if !isBranch {
-		what = "ref"
-		patterns = nil
-	}
-	if len(r.Branches)+len(r.Tags) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
-		return doublestar.MatchUnvalidated(pattern, name)
-	}) {
+	if len(r.Branches) == 0 && len(r.Tags) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The %s '%s' is not allowed to deploy", what, name)
+
+	kind := "ref"
+	name := ref
+	var patterns []string
+	if branch, isBranch := strings.CutPrefix(ref, "refs/heads/"); isBranch {
+		kind = "branch"
+		name = branch
+		patterns = r.Branches
+	} else if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
+		kind = "tag"
+		name = tag
+		patterns = r.Tags
+	}
+	for _, pattern := range patterns {
+		if doublestar.MatchUnvalidated(pattern, name) {
+			return ""
+		}
+	}
+	return fmt.Sprintf("The %s '%s' is not allowed to deploy", kind, name)
 }
 
-// MayReview returns why someone may not review a run that starter began, or "".
+// MayReview returns why someone may not review a run that starter began, or "" if they may.
 func (r Rules) MayReview(reviewer, starter string) (objection string) {
+	isListed := slices.ContainsFunc(r.Reviewers, func(name string) bool { return strings.EqualFold(name, reviewer) })
 	switch {
-	case len(r.Reviewers) > 0 && !slices.ContainsFunc(r.Reviewers, func(name string) bool {
-		return strings.EqualFold(name, reviewer)
-	}):
+	case len(r.Reviewers) > 0 && !isListed:
 		return "its reviewers are " + strings.Join(r.Reviewers, ", ")
 	case r.PreventSelfReview && strings.EqualFold(reviewer, starter):
 		return "whoever started the run may not review it"
@@ -71,40 +74,61 @@ func (r Rules) MayReview(reviewer, starter string) (objection string) {
 	return ""
 }
 
-func environments(ctx context.Context, q database.Querier, condition string, args ...any) ([]Environment, error) {
-	return database.Rows(ctx, q, func(e *Environment) []any { return []any{&e.ID, &e.Name, database.JSON(&e.Rules)} },
-		`SELECT id, name, rules FROM environments WHERE `+condition, args...)
+func (r Rules) check() error {
+	if max(len(r.Reviewers), len(r.Branches), len(r.Tags)) > maxRuleEntries {
+		return usererr.Invalid.Errorf("an environment may have %d each of reviewers, branches and tags", maxRuleEntries)
+	}
+	for _, pattern := range slices.Concat(r.Branches, r.Tags) {
+		if pattern == "" || strings.HasPrefix(pattern, "refs/") || !doublestar.ValidatePattern(pattern) {
+			const refusal = "'%.255s' is no pattern for a branch or a tag; expected one like main or release/*"
+			return usererr.Invalid.Errorf(refusal, pattern)
+		}
+	}
+	return nil
 }
 
-// Environments lists a repository's, by name.
+func environments(ctx context.Context, q database.Querier, condition string, args ...any) ([]Environment, error) {
+	fields := func(e *Environment) []any { return []any{&e.ID, &e.Name, database.JSON(&e.Rules)} }
+	found, err := database.Rows(ctx, q, fields, `SELECT id, name, rules FROM environments WHERE `+condition, args...)
+	if err != nil {
+		return nil, fmt.Errorf("read environments: %w", err)
+	}
+	return found, nil
+}
+
+// Environments lists the repository's environments, by name.
 func (r Repository) Environments(ctx context.Context, q database.Querier) ([]Environment, error) {
 	return environments(ctx, q, `repository_id = $1 ORDER BY name_key`, r.ID)
 }
 
-// Environment finds one, ignoring case.
+// Environment finds one of the repository's environments by its name, ignoring case.
 func (r Repository) Environment(ctx context.Context, q database.Querier, name string) (Environment, error) {
+	absent := usererr.NotFound.Errorf("%s has no environment '%.255s'; 'baton environment set' makes one", r.Name, name)
 	found, err := environments(ctx, q, `repository_id = $1 AND name_key = $2`, r.ID, strings.ToLower(name))
-	return database.First(found, err, usererr.NotFound.Errorf("%s has no environment '%.255s'; 'baton environment set' makes one", r.Name, name))
+	return database.First(found, err, absent)
 }
 
 // SetEnvironment creates an environment, or replaces its rules.
 func (r Repository) SetEnvironment(tx *database.Tx, name string, rules Rules) error {
-	if name == "" || name != strings.TrimSpace(name) || len(name) > maxEnvironmentName || strings.ContainsFunc(name, unicode.IsControl) {
-		return usererr.Invalid.Errorf("an environment's name has 1 to %d characters, and no space at either end", maxEnvironmentName)
+	isPlain := name == strings.TrimSpace(name) && !strings.ContainsFunc(name, unicode.IsControl)
+	if name == "" || len(name) > maxEnvironmentName || !isPlain {
+		const refusal = "an environment's name has 1 to %d characters, and no space at either end"
+		return usererr.Invalid.Errorf(refusal, maxEnvironmentName)
 	}
-	if max(len(rules.Reviewers), len(rules.Branches), len(rules.Tags)) > maxRuleEntries {
-		return usererr.Invalid.Errorf("an environment may have %d each of reviewers, branches and tags", maxRuleEntries)
+	if err := rules.check(); err != nil {
+		return err
 	}
-	for _, pattern := range slices.Concat(rules.Branches, rules.Tags) {
-		if pattern == "" || strings.HasPrefix(pattern, "refs/") || !doublestar.ValidatePattern(pattern) {
-			return usererr.Invalid.Errorf("'%.255s' is no pattern for a branch or a tag; expected one like main or release/*", pattern)
-		}
+
+	if len(rules.Reviewers) > 0 || rules.PreventSelfReview {
+		rules.RequiresApproval = true
 	}
-	rules.RequiresApproval = cmp.Or(rules.RequiresApproval, len(rules.Reviewers) > 0, rules.PreventSelfReview)
-	for _, list := range []*[]string{&rules.Reviewers, &rules.Branches, &rules.Tags} {
-		*list = append([]string{}, *list...)
-	}
-	tx.Exec(`INSERT INTO environments (id, repository_id, name, name_key, rules) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (repository_id, name_key) DO UPDATE SET rules = $5`,
+	// An empty list must be [] in JSON, and not null.
+	rules.Reviewers = append([]string{}, rules.Reviewers...)
+	rules.Branches = append([]string{}, rules.Branches...)
+	rules.Tags = append([]string{}, rules.Tags...)
+	tx.Exec(`
+		INSERT INTO environments (id, repository_id, name, name_key, rules) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (repository_id, name_key) DO UPDATE SET rules = $5`,
 		tx.Next("environments"), r.ID, name, strings.ToLower(name), database.JSON(rules))
 	return nil
 }

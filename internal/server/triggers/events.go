@@ -3,125 +3,185 @@ package triggers
 import (
 	"baton/internal/forge"
 	"baton/internal/server/repos"
+	"baton/internal/server/runs/scheduler"
 	"baton/internal/source/git"
+	"baton/internal/storage/database"
 	"baton/internal/workflow"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 )
 
-// ownEvent is in place of one that a job's token caused.
-const ownEvent = "own"
-
-// isTrigger leaves out the events that a server makes itself, and those that follow from another.
-func isTrigger(event string) bool {
-	return event == forge.RerunEvent || event == forge.ApproveEvent ||
-		slices.Contains(workflow.EventNames(), event) && !strings.HasPrefix(event, "workflow_") && event != "schedule" && event != "pull_request_target"
-}
-
-// handle finishes a delivery, unless it returns an error.
-func (in *Intake) handle(ctx context.Context, r repos.Repository, d Delivery) error {
-	types := workflow.ActivityTypes(d.Event)
-	switch action := d.at("action").String(); {
-	case r.ForgeID == 0:
-		return outcome("the repository is connected to no forge any more")
-	case d.Event == ownEvent:
-		return outcome("a job's token caused it, so it starts nothing")
-	case d.Event == forge.RerunEvent || d.Event == forge.ApproveEvent:
-		return in.press(ctx, r, d)
-	case types != nil && !slices.Contains(types, action):
-		return outcome(fmt.Sprintf("'%s' starts no workflow", action))
+// handle starts what a delivery asks for, and finishes the delivery. If it returns an error, it leaves that to its caller.
+func (s *Service) handle(ctx context.Context, d Delivery) error {
+	repository, err := repos.RepositoryByID(ctx, s.db, d.repositoryID)
+	if err != nil {
+		return err
 	}
-	// The default branch has the policy, and the workflows of most events.
+	types := workflow.ActivityTypes(d.Event)
+	switch {
+	case repository.ForgeID == 0:
+		return finalOutcome("the repository is connected to no forge any more")
+	case d.Event == ownEvent:
+		return finalOutcome("a job's token caused it, so it starts nothing")
+	case d.Event == forge.RerunEvent || d.Event == forge.ApproveEvent:
+		return s.press(ctx, repository, d)
+	case types != nil && !slices.Contains(types, d.text("action")):
+		return finalOutcome(fmt.Sprintf("'%s' starts no workflow", d.text("action")))
+	}
+
+	// The default branch must be up to date, since it has the policy and the workflows of most events.
 	if !d.StandIn {
-		if err := in.Sync(ctx, r.ID); err != nil {
+		if err := s.Sync(ctx, repository.ID); err != nil {
+			return err
+		}
+		repository, err = repos.RepositoryByID(ctx, s.db, repository.ID)
+		if err != nil {
 			return err
 		}
 	}
-	r, err := repos.RepositoryByID(ctx, in.DB, r.ID)
+	occasions, remark, err := s.occasionsOf(ctx, repository, d)
 	if err != nil {
 		return err
 	}
-	trunk, err := in.trunk(ctx, r)
+	starts, err := s.startsOf(ctx, occasions...)
 	if err != nil {
 		return err
 	}
-	o := onTrunk(r, trunk, d.Event, cmp.Or(d.at("sender", "login").String(), "baton"), d.payload)
-	o.delivered = true
-	var occasions []occasion
-	var remark string
-	switch {
-	case d.Event == "push" && d.StandIn:
-		occasions, err = in.moved(ctx, r, trunk, d.at("ref").String(), d.at("before").String(), strings.TrimPrefix(d.at("after").String(), git.NoCommit))
-	case strings.HasPrefix(d.Event, "pull_request"):
-		occasions, remark, err = in.pulled(ctx, o, d)
-	default:
-		err = in.place(ctx, &o, d)
-		occasions = []occasion{o}
-	}
-	if err != nil {
-		return err
-	}
-	return in.start(ctx, r, d, occasions, remark)
+
+	outcome := forge.Clip(outcomeOf(starts, remark), maxOutcomeSize)
+	startsOnce := func(tx *database.Tx) bool { return d.finish(tx, outcome) && !d.yieldToTwin(tx) }
+	_, err = s.scheduler.Start(ctx, repository, startsOnce, starts)
+	return err
 }
 
-// refOf is the full name of what was created or deleted.
+// outcomeOf says which workflows a delivery starts, after the remark on why it does not start more.
+func outcomeOf(starts []scheduler.Start, remark string) string {
+	if len(starts) == 0 {
+		return cmp.Or(remark, "no workflow listens for it")
+	}
+	files := make([]string, len(starts))
+	for i, start := range starts {
+		files[i] = path.Base(start.Run.Path)
+	}
+	started := "started " + strings.Join(files, ", ")
+	if remark == "" {
+		return started
+	}
+	return remark + "; " + started
+}
+
+// occasionsOf returns the events that a delivery stands for. The remark, if any, says why one of them is left out.
+func (s *Service) occasionsOf(ctx context.Context, r repos.Repository, d Delivery) (all []occasion, remark string, err error) {
+	trunk, err := s.readTrunk(ctx, r)
+	if err != nil {
+		return nil, "", err
+	}
+	if d.Event == "push" && d.StandIn {
+		move := refMove{ref: d.text("ref"), before: d.text("before"), after: commitOrNone(d.text("after"))}
+		all, err = s.occasionsOfMove(ctx, r, trunk, move)
+		return all, "", err
+	}
+
+	o := onTrunk(r, trunk, d.Event, cmp.Or(d.text("sender", "login"), serverActor), d.payload)
+	o.delivered = true
+	if strings.HasPrefix(d.Event, "pull_request") {
+		return s.occasionsOfPull(ctx, o, d)
+	}
+	if err := s.place(ctx, &o, d); err != nil {
+		return nil, "", err
+	}
+	return []occasion{o}, "", nil
+}
+
+// commitOrNone returns "" for the zeros that a payload has in place of the commit of a ref that does not exist.
+func commitOrNone(commit string) string {
+	if strings.Trim(commit, "0") == "" {
+		return ""
+	}
+	return commit
+}
+
+// refOf returns the full name of the branch or the tag that was created or deleted.
 func refOf(d Delivery) string {
-	prefix := map[string]string{"tag": "refs/tags/", "branch": "refs/heads/"}[d.at("ref_type").String()]
-	return prefix + strings.TrimPrefix(d.at("ref").String(), prefix)
+	var prefix string
+	switch d.text("ref_type") {
+	case "tag":
+		prefix = "refs/tags/"
+	case "branch":
+		prefix = "refs/heads/"
+	}
+	return prefix + strings.TrimPrefix(d.text("ref"), prefix)
 }
 
 // place gives an event the ref and the commit that GitHub's table of events has for it. Most keep those of the default branch.
-func (in *Intake) place(ctx context.Context, o *occasion, d Delivery) (err error) {
-	text := func(path ...string) string { return d.at(path...).String() }
-	commit := ""
+func (s *Service) place(ctx context.Context, o *occasion, d Delivery) error {
 	switch d.Event {
 	case "push":
-		o.ref, commit = text("ref"), text("after")
-		if strings.Trim(commit, "0") == "" {
-			return outcome("the ref was deleted")
-		}
+		return s.placePush(ctx, o, d)
 	case "merge_group":
-		o.ref, commit = text("merge_group", "head_ref"), text("merge_group", "head_sha")
+		return s.placeAt(ctx, o, d.text("merge_group", "head_ref"), d.text("merge_group", "head_sha"))
 	case "create":
-		o.ref, commit = refOf(d), text("sha") // which only Gitea gives
+		return s.placeAt(ctx, o, refOf(d), d.text("sha")) // Only Gitea gives the commit.
 	case "release":
-		o.ref = "refs/tags/" + text("release", "tag_name")
-		if d.at("release", "draft").Truthy() && text("action") != "unpublished" {
-			return outcome("the release is a draft")
+		if d.at("release", "draft").Truthy() && d.text("action") != "unpublished" {
+			return finalOutcome("the release is a draft")
 		}
+		return s.placeAt(ctx, o, "refs/tags/"+d.text("release", "tag_name"), "")
 	case "deployment", "deployment_status":
-		commit = text("deployment", "sha")
-		if text("deployment_status", "state") == "inactive" {
-			return outcome("'inactive' starts no workflow")
-		} else if in.locate(ctx, o, text("deployment", "ref")) != nil {
-			o.ref = "" // it is of a commit
+		if d.text("deployment_status", "state") == "inactive" {
+			return finalOutcome("'inactive' starts no workflow")
 		}
+		ref, _, err := s.readNamed(ctx, o.repository, d.text("deployment", "ref"))
+		if err != nil { // The deployment is of a commit, and has no ref.
+			ref = ""
+		}
+		return s.placeAt(ctx, o, ref, d.text("deployment", "sha"))
 	default:
 		return nil
 	}
-	if commit == "" {
-		commit, err = o.repository.Tip(ctx, in.DB, o.ref)
-		if commit == "" {
-			return cmp.Or(err, error(outcome("the repository has no "+o.ref)))
-		}
+}
+
+func (s *Service) placePush(ctx context.Context, o *occasion, d Delivery) error {
+	after := commitOrNone(d.text("after"))
+	if after == "" {
+		return finalOutcome("the ref was deleted")
 	}
-	o.tree, err = in.tree(ctx, o.repository.ID, commit)
-	if errors.Is(err, git.ErrNoCommit) {
-		return outcome(fmt.Sprintf("%.40s is no commit", commit))
-	} else if err != nil || d.Event != "push" {
+	if err := s.placeAt(ctx, o, d.text("ref"), after); err != nil {
 		return err
 	}
-	if skipMarker().MatchString(o.tree.head.Message) {
-		return outcome("the commit's message says to skip it")
+	if o.tree.asksToBeSkipped() {
+		return finalOutcome(skippedByMessage)
 	}
-	before := text("before")
-	if strings.Trim(before, "0") == "" {
-		before = ""
+	o.changes = s.changesOfPush(ctx, *o, commitOrNone(d.text("before")))
+	return nil
+}
+
+// placeAt gives an occasion a ref and the tree of a commit. With "" for the commit, it takes the one that the ref is at.
+func (s *Service) placeAt(ctx context.Context, o *occasion, ref, commit string) error {
+	if commit == "" {
+		tip, err := o.repository.Tip(ctx, s.db, ref)
+		if err != nil {
+			return fmt.Errorf("find %s in %s: %w", ref, o.repository.Name, err)
+		}
+		if tip == "" {
+			return finalOutcome("the repository has no " + ref)
+		}
+		commit = tip
 	}
-	o.changes = in.pushed(ctx, *o, before).changes
+
+	t, err := s.readTree(ctx, o.repository.ID, commit)
+	if errors.Is(err, git.ErrNoCommit) {
+		return finalOutcome(fmt.Sprintf("%.40s is no commit", commit))
+	}
+	if err != nil {
+		return err
+	}
+	o.ref = ref
+	o.tree = t
 	return nil
 }

@@ -3,57 +3,46 @@ package triggers
 import (
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/store"
-	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
 	"context"
 	"errors"
+	"fmt"
 )
 
-// runEvent is a row of run_events.
-type runEvent struct {
-	id     int64
-	action string
-	run    store.Run
-}
-
 // followRuns starts the workflows that listen for workflow_run.
-func (in *Intake) followRuns(ctx context.Context) error {
-	events, err := database.Rows(ctx, in.DB, func(e *runEvent) []any {
-		return []any{&e.id, &e.action, database.JSON(&e.run)}
-	}, `SELECT id, action, run FROM run_events ORDER BY id`)
-	for _, e := range events {
-		err = errors.Join(err, in.follow(ctx, e))
+func (s *Service) followRuns(ctx context.Context) error {
+	events, err := store.RunEvents(ctx, s.db)
+	if err != nil {
+		return fmt.Errorf("read the events of runs: %w", err)
 	}
-	return err
+	var failures []error // One event's failure holds up no other.
+	for _, e := range events {
+		failures = append(failures, s.follow(ctx, e))
+	}
+	return errors.Join(failures...)
 }
 
-func (in *Intake) follow(ctx context.Context, e runEvent) error {
-	repository, err := repos.RepositoryByID(ctx, in.DB, e.run.RepositoryID)
+func (s *Service) follow(ctx context.Context, e store.RunEvent) error {
+	repository, err := repos.RepositoryByID(ctx, s.db, e.Run.RepositoryID)
 	if err != nil {
 		return err
 	}
-	trunk, err := in.trunk(ctx, repository)
+	trunk, err := s.readTrunk(ctx, repository)
 	if err != nil {
 		return err
 	}
-	run := in.Site.Run(repository, e.run)
+
+	// actions/checkout compares these ids with that of the payload's own repository, which is the forge's id.
+	run := s.site.Run(repository, e.Run)
 	run.Repository.ID = int64(factsOf(repository).Get("id").Number())
-	if !run.HeadRepository.Fork { // actions/checkout compares them with the payload's own
+	if !run.HeadRepository.Fork {
 		run.HeadRepository.ID = run.Repository.ID
 	}
-	payload := expr.NewObject().SetString("action", e.action).Set("workflow_run", asValue(run)).
-		Set("workflow", asValue(in.Site.Workflow(repository, repos.Workflow{
-			ID:   e.run.WorkflowID,
-			Name: e.run.Name,
-			Path: e.run.Path,
-		})))
-	o := onTrunk(repository, trunk, "workflow_run", e.run.TriggeringActor, payload)
-	o.depth = e.run.Depth + 1
-	starts, err := in.starts(ctx, o)
-	if err == nil {
-		_, err = in.Start(ctx, repository, func(tx *database.Tx) bool {
-			return tx.Change(`DELETE FROM run_events WHERE id = $1 AND run_id = $2 AND action = $3`, e.id, e.run.ID, e.action)
-		}, starts)
-	}
+	followed := s.site.Workflow(repository, repos.Workflow{ID: e.Run.WorkflowID, Name: e.Run.Name, Path: e.Run.Path})
+	payload := expr.NewObject().SetString("action", e.Action).Set("workflow_run", asValue(run)).Set("workflow", asValue(followed))
+
+	o := onTrunk(repository, trunk, "workflow_run", e.Run.TriggeringActor, payload)
+	o.depth = e.Run.Depth + 1
+	_, err = s.start(ctx, repository, e.Take, o)
 	return err
 }

@@ -2,112 +2,149 @@ package triggers
 
 import (
 	"baton/internal/forge"
+	"baton/internal/server/forges"
 	"baton/internal/server/repos"
 	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 )
 
-// overlap covers a forge's clock, and a record that it writes late.
+// overlap allows for a forge's clock being off, and for a record that it writes late.
 const overlap = 10 * time.Minute
 
-// standIn returns what is due in place of a webhook, once that has had its time to come or to be caught up with.
-func (in *Intake) standIn(event string, payload *expr.Object) Delivery {
-	d := Delivery{Event: event, StandIn: true, payload: payload, Due: database.At(time.Now().Add(2 * in.CatchUp))}
+// standIn returns a delivery in place of a webhook. It is due once the webhook has had its time to come or to be caught up with.
+func (s *Service) standIn(repository repos.Repository, event string, payload *expr.Object) Delivery {
+	d := Delivery{
+		Event:        event,
+		StandIn:      true,
+		Due:          database.At(time.Now().Add(2 * s.catchUpInterval)),
+		repositoryID: repository.ID,
+		payload:      payload,
+	}
 	d.subject = subjectOf(d)
 	return d
 }
 
-// doubled reports whether the other of a webhook and its stand-in is to start the runs, or has. It then says so in place of d's outcome.
-func (d Delivery) doubled(ctx context.Context, tx *database.Tx, r repos.Repository) bool {
-	if d.subject == "" {
-		return false
-	}
-	if d.StandIn {
-		told, _ := database.Value[bool](ctx, tx, `SELECT TRUE FROM deliveries WHERE repository_id = $1 AND subject = $2 AND NOT stand_in LIMIT 1`, r.ID, d.subject) // a failure fails the next statement too
-		return told && tx.Change(`DELETE FROM deliveries WHERE id = $1`, d.ID)
-	}
-	// A stand-in answers for one webhook only, since a branch can come back to a commit. Polling cannot see a reopening.
-	return d.at("action").String() != "reopened" && tx.Change(`UPDATE deliveries SET subject = '' WHERE repository_id = $1 AND subject = $2 AND stand_in AND due_at IS NULL AND outcome <> ''`, r.ID, d.subject) &&
-		tx.Change(`UPDATE deliveries SET outcome = 'polling found it first' WHERE id = $1`, d.ID)
-}
-
-// supersede keeps what told of a ref's earlier visit to a commit from answering for this stand-in's.
-// A recent webhook may only have been ahead of git.
-func (d Delivery) supersede(tx *database.Tx, r repos.Repository) {
-	tx.Exec(`UPDATE deliveries SET subject = '' WHERE repository_id = $1 AND subject = $2 AND due_at IS NULL AND (stand_in OR event <> $3 AND received_at < $4)`,
-		r.ID, d.subject, ownEvent, database.At(time.Now().Add(-overlap)))
-}
-
-// catchUpWithForges fetches an App's failed webhooks. Without an App, it finds pull requests by looking, as polling finds pushes.
-func (in *Intake) catchUpWithForges(ctx context.Context) error {
-	all, err := repos.Forges(ctx, in.DB)
-	for _, f := range all {
-		began := database.At(time.Now())
-		failure := in.catchUpWith(ctx, f, f.CaughtUp.Add(-overlap))
-		if failure == nil {
-			_, failure = in.DB.Change(ctx, `UPDATE forges SET caught_up_at = $2 WHERE id = $1`, f.ID, began)
-		}
-		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", f.Name, failure))
-		}
-	}
-	return err
-}
-
-func (in *Intake) catchUpWith(ctx context.Context, f repos.Forge, since time.Time) error {
-	site, siteErr := in.Forges.Open(f)
-	repositories, err := f.Repositories(ctx, in.DB)
-	err = cmp.Or(siteErr, err)
-	if err != nil || len(repositories) == 0 {
+// catchUpWithForges looks for what has happened at each forge without a webhook arriving.
+func (s *Service) catchUpWithForges(ctx context.Context) error {
+	all, err := s.forges.All(ctx)
+	if err != nil {
 		return err
 	}
-	if app, ok := site.(forge.App); ok {
-		return app.Missed(ctx, since, func(id string) bool {
-			known, _ := database.Value[bool](ctx, in.DB, `SELECT TRUE FROM deliveries WHERE guid = $1`, id) // keep asks again
-			return !known && !in.unwanted.Contains(id)
-		}, func(d forge.Delivery) error {
-			_, err := in.keep(ctx, f, d, "")
-			if err == nil {
-				in.unwanted.Add(d.ID, true)
-			}
-			return err
-		})
+	var failures []error // One forge's failure holds up no other.
+	for _, connection := range all {
+		if err := s.catchUpWith(ctx, connection); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", connection.Name, err))
+		}
 	}
-	for _, r := range repositories {
-		pulls, pullsErr := site.OpenPulls(ctx, r.Name, since)
-		err = errors.Join(err, pullsErr, in.DB.Write(ctx, func(tx *database.Tx) error {
-			return in.notePulls(ctx, tx, r, pulls, true)
-		}))
-	}
-	return err
+	return errors.Join(failures...)
 }
 
-// notePulls leaves a stand-in for each head that nothing has told of. Unless they are news, they are only remembered.
-func (in *Intake) notePulls(ctx context.Context, tx *database.Tx, r repos.Repository, pulls []expr.Value, news bool) error {
+// catchUpWith fetches an App's failed webhooks. Without an App, it finds pull requests by looking, as polling finds pushes.
+func (s *Service) catchUpWith(ctx context.Context, connection forges.Connection) error {
+	began := time.Now()
+	since := connection.CaughtUp.Add(-overlap)
+	client, err := s.forges.Open(connection)
+	if err != nil {
+		return err
+	}
+	repositories, err := repos.ConnectedTo(ctx, s.db, connection.ID)
+	if err != nil {
+		return err
+	}
+
+	if app, isApp := client.(forge.App); isApp && len(repositories) > 0 {
+		err = s.fetchMissedWebhooks(ctx, connection, app, since)
+	} else {
+		err = s.findMissedPulls(ctx, client, repositories, since)
+	}
+	if err != nil {
+		return err
+	}
+	return s.forges.NoteCaughtUp(ctx, connection, began)
+}
+
+func (s *Service) fetchMissedWebhooks(ctx context.Context, connection forges.Connection, app forge.App, since time.Time) error {
+	isWanted := func(id string) bool {
+		known, _ := hasDeliveryWithGUID(ctx, s.db, id) // After a failure it is fetched, and keep asks again.
+		return !known && !s.fetchedWebhooks.Contains(id)
+	}
+	return app.Missed(ctx, since, isWanted, func(missed forge.Delivery) error {
+		if _, err := s.keep(ctx, connection, missed, ""); err != nil {
+			return err
+		}
+		s.fetchedWebhooks.Add(missed.ID, true)
+		return nil
+	})
+}
+
+func (s *Service) findMissedPulls(ctx context.Context, client forge.Forge, connected []repos.Repository, since time.Time) error {
+	var failures []error // One repository's failure holds up no other.
+	for _, repository := range connected {
+		// The pull requests that were listed before a failure count too.
+		pulls, err := client.OpenPulls(ctx, repository.Name, since)
+		failures = append(failures, err)
+		err = s.db.Write(ctx, func(tx *database.Tx) error { return s.leaveStandIns(ctx, tx, repository, pulls) })
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// leaveStandIns leaves a stand-in for each pull request whose head nothing has told of.
+func (s *Service) leaveStandIns(ctx context.Context, tx *database.Tx, repository repos.Repository, pulls []expr.Value) error {
 	for _, pull := range pulls {
-		payload := expr.NewObject().SetString("action", "opened").Set("number", pull.At("number")).Set("pull_request", pull).Set("repository", r.Facts.Value()).Set("sender", pull.At("user"))
-		d := in.standIn("pull_request", payload)
-		var known, older bool
-		_, err := database.Rows(ctx, tx, func(*struct{}) []any { return []any{&known, &older} }, `
-			SELECT EXISTS (SELECT 1 FROM deliveries WHERE repository_id = $1 AND subject = $2), EXISTS (SELECT 1 FROM deliveries WHERE repository_id = $1 AND subject LIKE $3)`,
-			r.ID, d.subject, fmt.Sprint("pull ", pull.At("number"), " %"))
+		d, isNew, err := s.standInForPull(ctx, tx, repository, pull)
 		if err != nil {
 			return err
 		}
-		if !news {
+		if !isNew {
+			continue
+		}
+		hadOtherHead, err := isPullKnown(ctx, tx, repository.ID, pull.At("number"))
+		if err != nil {
+			return fmt.Errorf("look for deliveries of pull request %v: %w", pull.At("number"), err)
+		}
+		if hadOtherHead {
+			d.payload.SetString("action", "synchronize")
+		}
+		d.insert(tx)
+	}
+	return nil
+}
+
+// RememberPulls keeps pull requests that were open before their repository was connected from being taken for news.
+func (s *Service) RememberPulls(ctx context.Context, tx *database.Tx, repository repos.Repository, pulls []expr.Value) error {
+	for _, pull := range pulls {
+		d, isNew, err := s.standInForPull(ctx, tx, repository, pull)
+		if err != nil {
+			return err
+		}
+		if isNew {
 			d.Due = database.Time{}
 			d.payload = nil
-		} else if older {
-			payload.SetString("action", "synchronize")
-		}
-		if !known {
-			d.insert(tx, r)
+			d.insert(tx)
 		}
 	}
 	return nil
+}
+
+// standInForPull returns the stand-in for a pull request's opening, and reports whether nothing has told of its head yet.
+func (s *Service) standInForPull(
+	ctx context.Context, q database.Querier, repository repos.Repository, pull expr.Value,
+) (Delivery, bool, error) {
+	payload := expr.NewObject().
+		SetString("action", "opened").
+		Set("number", pull.At("number")).
+		Set("pull_request", pull).
+		Set("repository", repository.Facts.Value()).
+		Set("sender", pull.At("user"))
+	d := s.standIn(repository, "pull_request", payload)
+	told, err := d.isToldOf(ctx, q)
+	if err != nil {
+		return Delivery{}, false, fmt.Errorf("look for deliveries of '%s': %w", d.subject, err)
+	}
+	return d, !told, nil
 }

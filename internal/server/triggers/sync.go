@@ -2,265 +2,157 @@ package triggers
 
 import (
 	"baton/internal/base/logs"
-	"baton/internal/server/api/githubjson"
 	"baton/internal/server/repos"
-	"baton/internal/source/git"
 	"baton/internal/storage/database"
-	"baton/internal/workflow/expr"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 )
 
-// How long git may take to list a repository's refs, and to fetch them.
-const (
-	listTimeout  = time.Minute
-	fetchTimeout = 2 * time.Hour
-)
+// maxNewPolls is how many repositories one round of polling may begin to fetch.
+const maxNewPolls = 8
 
-// syncer lets one sync of a repository run at a time, and answer for all who asked before it began.
+// syncer lets one sync of a repository run at a time. A sync answers all who asked for one before it began.
 type syncer struct {
+	// turn is held during a sync, and guards began and err.
 	turn  sync.Mutex
 	began time.Time
 	err   error
 
-	// The intake's mutex guards these.
+	// mu guards the count of those who wait for a sync, and the moment at which that last changed.
+	mu      sync.Mutex
 	waiting int
-	ended   time.Time
+	changed time.Time
 }
 
-func (in *Intake) syncer(id int64) *syncer {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.syncers[id] == nil {
-		in.syncers[id] = &syncer{}
+func (s *syncer) addWaiting(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiting += change
+	s.changed = time.Now()
+}
+
+// idleFor reports whether no sync has been going on for some time.
+func (s *syncer) idleFor(duration time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.waiting == 0 && time.Since(s.changed) >= duration
+}
+
+func (s *Service) syncerOf(repositoryID int64) *syncer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.syncers[repositoryID] == nil {
+		s.syncers[repositoryID] = &syncer{}
 	}
-	return in.syncers[id]
+	return s.syncers[repositoryID]
 }
 
-func (in *Intake) beginSync(id int64) <-chan error {
-	s := in.syncer(id)
-	asked := time.Now()
-	done := make(chan error, 1)
-	count := func(change int) {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		s.waiting = s.waiting + change
-		s.ended = time.Now()
-	}
-	count(1)
-	in.working.Go(func() {
-		defer count(-1)
-		s.turn.Lock()
-		defer s.turn.Unlock()
-		if !s.began.After(asked) {
-			s.began = time.Now()
-			s.err = in.sync(in.lifetime, id)
-		}
-		done <- s.err
-	})
-	return done
+// PauseSyncs waits until a repository is not being fetched, and keeps it so until resume is called.
+func (s *Service) PauseSyncs(repositoryID int64) (resume func()) {
+	syncer := s.syncerOf(repositoryID)
+	syncer.turn.Lock()
+	return syncer.turn.Unlock
 }
 
-// Sync fetches a repository, and starts the runs for what was pushed. Ending ctx ends only the wait.
-func (in *Intake) Sync(ctx context.Context, id int64) error {
+// Sync fetches a repository, and starts the runs for what was pushed. The end of ctx ends only the wait for that.
+func (s *Service) Sync(ctx context.Context, repositoryID int64) error {
 	select {
-	case err := <-in.beginSync(id):
+	case err := <-s.beginSync(repositoryID):
 		return err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (in *Intake) poll(ctx context.Context) error {
-	const atOnce = 8
-	all, err := repos.Repositories(ctx, in.DB)
+// beginSync asks for a sync, and returns the channel that gets its result.
+func (s *Service) beginSync(repositoryID int64) <-chan error {
+	syncer := s.syncerOf(repositoryID)
+	asked := time.Now()
+	done := make(chan error, 1)
+	syncer.addWaiting(1)
+	s.workers.Go(func() {
+		defer syncer.addWaiting(-1)
+		syncer.turn.Lock()
+		defer syncer.turn.Unlock()
+		if !syncer.began.After(asked) {
+			syncer.began = time.Now()
+			syncer.err = s.syncAndRecord(s.lifetime, repositoryID)
+		}
+		done <- syncer.err
+	})
+	return done
+}
+
+// poll begins a sync of the repositories that have gone without one for as long as their settings allow.
+func (s *Service) poll(ctx context.Context) error {
+	all, err := repos.Repositories(ctx, s.db)
+	if err != nil {
+		return err
+	}
 	begun := 0
 	for _, repository := range all {
-		s := in.syncer(repository.ID)
-		in.mu.Lock()
-		due := repository.PollSeconds > 0 && s.waiting == 0 && time.Since(s.ended) >= time.Duration(repository.PollSeconds)*time.Second
-		in.mu.Unlock()
-		if due && begun < atOnce {
-			in.beginSync(repository.ID)
+		interval := time.Duration(repository.PollSeconds) * time.Second
+		if begun < maxNewPolls && interval > 0 && s.syncerOf(repository.ID).idleFor(interval) {
+			s.beginSync(repository.ID)
 			begun++
 		}
 	}
-	return err
+	return nil
 }
 
-// sync records how it went, and logs a problem once.
-func (in *Intake) sync(ctx context.Context, id int64) error {
-	repository, err := repos.RepositoryByID(ctx, in.DB, id)
+// syncAndRecord syncs a repository, and records how that went. It logs a problem once.
+func (s *Service) syncAndRecord(ctx context.Context, repositoryID int64) error {
+	repository, err := repos.RepositoryByID(ctx, s.db, repositoryID)
 	if err != nil {
 		return err
 	}
 	problem := ""
-	if err = in.catchUp(ctx, repository); err != nil {
-		problem = fmt.Sprintf("%.500s", logs.OneLine(err.Error()))
+	failure := s.fetchAndStart(ctx, repository)
+	if failure != nil {
+		problem = fmt.Sprintf("%.500s", logs.OneLine(failure.Error()))
 	}
-	if problem != repository.Problem && ctx.Err() == nil {
-		_, recordErr := in.DB.Change(ctx, `UPDATE repositories SET problem = $2 WHERE id = $1`, id, problem)
-		in.Log.Warn("repository's state changed", "repository", repository.Name, "reachable", problem == "", "problem", problem)
-		err = cmp.Or(err, recordErr)
+	if problem == repository.Problem || ctx.Err() != nil {
+		return failure
 	}
-	return err
+
+	s.log.Warn("repository's state changed", "repository", repository.Name, "reachable", problem == "", "problem", problem)
+	return errors.Join(failure, repository.SetProblem(ctx, s.db, problem))
 }
 
-// fetch brings the mirror up to date, unless the upstream is as known. It returns the refs, and sets the default branch.
-func (in *Intake) fetch(ctx context.Context, repository *repos.Repository, known map[string]string) (map[string]string, error) {
-	upstream, err := in.upstream(ctx, *repository)
+// fetchAndStart updates a repository's mirror, and acts on every ref that has moved.
+func (s *Service) fetchAndStart(ctx context.Context, repository repos.Repository) error {
+	known, err := repository.Refs(ctx, s.db)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	listing, stop := context.WithTimeoutCause(ctx, listTimeout, fmt.Errorf("git did not answer in %v", listTimeout))
-	defer stop()
-	refs, branch, err := upstream.Refs(listing)
+	tips, err := s.mirrors.Update(ctx, repository, known)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if mirror := in.Depot.Mirror(repository.ID); known == nil || !maps.Equal(refs, known) || !mirror.Exists() {
-		fetching, stop := context.WithTimeout(ctx, fetchTimeout)
-		defer stop()
-		err = mirror.Fetch(fetching, upstream)
-		if err == nil {
-			refs, err = mirror.Refs(ctx)
-		}
+	defaultChanged := tips.DefaultBranch != repository.DefaultBranch
+	if !defaultChanged && maps.Equal(tips.Refs, known) {
+		return nil
 	}
-	// A bare repository's HEAD often names a branch that was never pushed.
-	branches := []string{branch, repository.DefaultBranch, "main", "master"}
-	for _, ref := range slices.Sorted(maps.Keys(refs)) {
-		branches = append(branches, strings.TrimPrefix(ref, "refs/heads/"))
-	}
-	if i := slices.IndexFunc(branches, func(name string) bool { return refs["refs/heads/"+name] != "" }); i >= 0 {
-		repository.DefaultBranch = branches[i]
-	}
-	return refs, err
-}
 
-func (in *Intake) catchUp(ctx context.Context, repository repos.Repository) error {
-	known, err := repository.Refs(ctx, in.DB)
+	repository.DefaultBranch = tips.DefaultBranch
+	defaultRef := repository.DefaultRef()
+	trunk, err := s.readTree(ctx, repository.ID, tips.Refs[defaultRef])
 	if err != nil {
 		return err
 	}
-	was := repository.DefaultRef()
-	refs, err := in.fetch(ctx, &repository, known)
-	if err != nil || was == repository.DefaultRef() && maps.Equal(refs, known) {
-		return err
-	}
-	trunk, err := in.tree(ctx, repository.ID, refs[repository.DefaultRef()])
-	if err != nil {
-		return err
-	}
-	if was != repository.DefaultRef() || known[was] != refs[was] {
-		if err := in.DB.Write(ctx, func(tx *database.Tx) error { return index(ctx, tx, repository, trunk) }); err != nil {
+	if defaultChanged || known[defaultRef] != tips.Refs[defaultRef] {
+		if err := s.db.Write(ctx, func(tx *database.Tx) error { return index(ctx, tx, repository, trunk) }); err != nil {
 			return err
 		}
 	}
-	for _, ref := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(known)), maps.Keys(refs))))) {
-		if known[ref] != refs[ref] {
-			err = errors.Join(err, in.push(ctx, repository, trunk, ref, known[ref], refs[ref]))
-		}
-	}
-	return err
-}
 
-var skipMarker = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)\[(skip ci|ci skip|no ci|skip actions|actions skip)\]|\n\nskip-checks: ?true$`)
-})
-
-// push starts the runs for a ref that has moved, in the transaction that records the move. No commit is "".
-// A forge tells of a push itself, with who made it, so there this only leaves a stand-in.
-func (in *Intake) push(ctx context.Context, repository repos.Repository, trunk *tree, ref, before, after string) error {
-	if repository.ForgeID != 0 {
-		return in.DB.Write(ctx, func(tx *database.Tx) error {
-			if repository.MoveRef(tx, ref, before, after) {
-				d := in.standIn("push", expr.ObjectOf(map[string]string{
-					"ref":    ref,
-					"before": before,
-					"after":  cmp.Or(after, git.NoCommit),
-				}))
-				d.supersede(tx, repository)
-				d.insert(tx, repository)
-			}
-			return nil
-		})
+	var failures []error // One ref's failure holds up no other.
+	for _, move := range movesBetween(known, tips.Refs) {
+		failures = append(failures, s.push(ctx, repository, trunk, move))
 	}
-	occasions, movedErr := in.moved(ctx, repository, trunk, ref, before, after)
-	starts, err := in.startsOfAll(ctx, occasions)
-	err = cmp.Or(movedErr, err)
-	if err == nil {
-		_, err = in.Start(ctx, repository, func(tx *database.Tx) bool {
-			return repository.MoveRef(tx, ref, before, after)
-		}, starts)
-	}
-	return err
-}
-
-// moved returns the events that GitHub would send for a ref's move.
-func (in *Intake) moved(ctx context.Context, repository repos.Repository, trunk *tree, ref, before, after string) ([]occasion, error) {
-	kind := "branch"
-	name := strings.TrimPrefix(ref, "refs/heads/")
-	if tag, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag {
-		kind = "tag"
-		name = tag
-	}
-	named := expr.NewObject().SetString("ref", name).SetString("ref_type", kind)
-	var occasions []occasion
-	switch t, err := in.tree(ctx, repository.ID, after); {
-	case errors.Is(err, git.ErrNoCommit): // a tag of something else
-	case err != nil:
-		return nil, err
-	case after == "":
-		occasions = append(occasions, onTrunk(repository, trunk, "delete", "baton", named))
-	default:
-		o := occasion{
-			repository: repository,
-			name:       "create",
-			ref:        ref,
-			actor:      cmp.Or(t.head.Author(), "baton"),
-			tree:       t,
-			trunk:      trunk,
-			payload:    named,
-		}
-		if before == "" {
-			occasions = append(occasions, o)
-		}
-		if !skipMarker().MatchString(t.head.Message) {
-			occasions = append(occasions, in.pushed(ctx, o, before))
-		}
-	}
-	return occasions, nil
-}
-
-// pushed makes a push of an occasion. A new branch is compared with where it left the default one.
-func (in *Intake) pushed(ctx context.Context, o occasion, before string) occasion {
-	mirror := in.Depot.Mirror(o.repository.ID)
-	after := o.tree.head.ID
-	base := before
-	span := before + ".." + after
-	if before == "" {
-		base = cmp.Or(o.trunk.head.ID, git.NoCommit)
-		span = o.trunk.head.ID + "..." + after
-	}
-	if before == "" && o.ref == o.repository.DefaultRef() {
-		base, span = git.NoCommit, git.NoCommit // which cannot be compared, and so passes every path filter
-	}
-	commits, _ := mirror.Pushed(ctx, base, after) // they only adorn the payload
-	listed := []githubjson.Commit{}
-	for _, commit := range commits {
-		listed = append(listed, githubjson.CommitOf(commit))
-	}
-	o.name = "push"
-	o.changes = sync.OnceValues(func() ([]string, bool) { return mirror.ChangedFiles(ctx, span) })
-	o.payload = expr.NewObject().SetString("before", cmp.Or(before, git.NoCommit)).Set("created", expr.Bool(before == "")).
-		Set("forced", expr.Bool(before != "" && !mirror.Contains(ctx, after, before))).Set("commits", asValue(listed))
-	return o
+	return errors.Join(failures...)
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"image/color"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,95 +14,140 @@ import (
 	"github.com/charmbracelet/x/ansi"
 )
 
-// maxShownLine is in bytes. The download has the rest.
+// maxShownLine is how many bytes of a line a page shows. The download has the rest.
 const maxShownLine = 8 << 10
 
+// logLine is a line of a log as a page shows it.
 type logLine struct {
-	number      int64
+	number int64
+	// clock is the line's time of day, and step is the number of its step.
 	clock, step string
-	// kind is its marker's word, or "".
+	// kind is the word in the line's marker, or "".
 	kind  string
 	spans []span
 }
 
-// span is text of one look.
+// span is a piece of text that has one look.
 type span struct{ class, text string }
 
 var (
+	// marker matches the start of a line such as "##[error]It failed".
 	marker = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^##\[(step|group|endgroup|debug|notice|warning|error)\]`)
 	})
+	// rendition matches an escape sequence that changes the look, such as ESC [1;31m for bold red.
 	rendition = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[([\d;]*)m`) })
 )
 
+// parseLine reads a line as it is stored, which is its time, the number of its step and its text.
 func parseLine(number int64, stored []byte) logLine {
-	text := strings.TrimRight(string(logs.Text(stored)), "\r\n")
-	text = text[strings.LastIndexByte(text, '\r')+1:]
-	if len(text) > maxShownLine {
-		text = strings.ToValidUTF8(text[:maxShownLine], "") + " … (the download has the rest)"
-	}
-	line := logLine{
-		number: number,
-		clock:  string(stored[min(len("2006-01-02T"), len(stored)):min(len("2006-01-02T15:04:05"), len(stored))]),
-	}
+	const clockStart, clockEnd = len("2006-01-02T"), len("2006-01-02T15:04:05")
+	line := logLine{number: number, clock: string(stored[min(clockStart, len(stored)):min(clockEnd, len(stored))])}
 	if _, rest, ok := bytes.Cut(stored, []byte(" ")); ok {
 		step, _, _ := bytes.Cut(rest, []byte(" "))
 		line.step = string(step)
 	}
-	if m := marker().FindStringSubmatch(text); m != nil {
-		line.kind = m[1]
-		text = text[len(m[0]):]
+
+	text := strings.TrimRight(string(logs.Text(stored)), "\r\n")
+	text = text[strings.LastIndexByte(text, '\r')+1:] // Of a line that redraws itself, only the last state is shown.
+	if len(text) > maxShownLine {
+		text = strings.ToValidUTF8(text[:maxShownLine], "") + " … (the download has the rest)"
 	}
-	var now look
-	start := 0
-	for _, m := range append(rendition().FindAllStringSubmatchIndex(text, -1), []int{len(text), len(text), 0, 0}) {
-		if m[0] > start {
-			line.spans = append(line.spans, span{now.class(), logs.Plain(text[start:m[0]])})
-		}
-		now.apply(strings.Split(text[m[2]:m[3]], ";"))
-		start = m[1]
+	if match := marker().FindStringSubmatch(text); match != nil {
+		line.kind = match[1]
+		text = text[len(match[0]):]
 	}
+	line.spans = spansOf(text)
 	return line
 }
 
-// look is what escape sequences have set. It ends with the line, as on GitHub.
+// spansOf cuts text at the escape sequences that change its look.
+func spansOf(text string) []span {
+	var spans []span
+	var current look
+	add := func(piece string) {
+		if piece != "" {
+			spans = append(spans, span{class: current.class(), text: logs.Plain(piece)})
+		}
+	}
+
+	start := 0
+	for _, match := range rendition().FindAllStringSubmatchIndex(text, -1) {
+		add(text[start:match[0]])
+		current.apply(strings.Split(text[match[2]:match[3]], ";"))
+		start = match[1]
+	}
+	add(text[start:])
+	return spans
+}
+
+// look is what escape sequences have set, as CSS classes. It ends with the line, as on GitHub.
 type look struct{ colour, weight, underline string }
 
 func (l look) class() string {
 	return strings.Join(strings.Fields(l.colour+" "+l.weight+" "+l.underline), " ")
 }
 
-// apply takes every colour for one of the 16, which the theme keeps readable. For that reason too, it ignores backgrounds.
+// These are the codes of an escape sequence that the pages know.
+const (
+	codeReset        = 0
+	codeBold         = 1
+	codeFaint        = 2
+	codeUnderline    = 4
+	codeNormalWeight = 22
+	codeNoUnderline  = 24
+	codeBlack        = 30
+	codeWhite        = 37
+	codeColour       = 38
+	codeNoColour     = 39
+	codeBackground   = 48
+	codeBrightBlack  = 90
+	codeBrightWhite  = 97
+	// codeIndexed follows codeColour or codeBackground if one index follows, and not red, green and blue.
+	codeIndexed = 5
+)
+
+// apply changes the look as the codes of one escape sequence say. It takes every colour for the nearest of
+// the eight that the theme keeps readable. To keep text readable, it also ignores backgrounds.
 func (l *look) apply(codes []string) {
 	next := func() uint8 {
-		var n uint64
-		if len(codes) > 0 {
-			n, _ = strconv.ParseUint(codes[0], 10, 8) // an empty one is 0
-			codes = codes[1:]
+		if len(codes) == 0 {
+			return 0
 		}
+		n, _ := strconv.ParseUint(codes[0], 10, 8) // An empty code is 0.
+		codes = codes[1:]
 		return uint8(n)
 	}
+	nextColour := func() color.Color {
+		if next() == codeIndexed {
+			return ansi.IndexedColor(next())
+		}
+		return color.RGBA{R: next(), G: next(), B: next(), A: math.MaxUint8}
+	}
+
 	for len(codes) > 0 {
-		switch code := next(); {
-		case code == 0:
+		switch code := next(); code {
+		case codeReset:
 			*l = look{}
-		case code == 1 || code == 2 || code == 22:
-			l.weight = map[uint8]string{1: "bold", 2: "faint"}[code]
-		case code == 4 || code == 24:
-			l.underline = map[uint8]string{4: "underline"}[code]
-		case code == 39:
+		case codeBold:
+			l.weight = "bold"
+		case codeFaint:
+			l.weight = "faint"
+		case codeNormalWeight:
+			l.weight = ""
+		case codeUnderline:
+			l.underline = "underline"
+		case codeNoUnderline:
+			l.underline = ""
+		case codeColour:
+			l.colour = fmt.Sprint("c", uint8(ansi.Convert16(nextColour()))%8)
+		case codeNoColour:
 			l.colour = ""
-		case code >= 30 && code <= 37 || code >= 90 && code <= 97:
-			l.colour = fmt.Sprint("c", code%10)
-		case code == 38 || code == 48:
-			var wanted color.Color
-			if next() == 5 {
-				wanted = ansi.IndexedColor(next())
-			} else {
-				wanted = color.RGBA{next(), next(), next(), 255}
-			}
-			if code == 38 {
-				l.colour = fmt.Sprint("c", uint8(ansi.Convert16(wanted))%8)
+		case codeBackground:
+			nextColour()
+		default:
+			if code >= codeBlack && code <= codeWhite || code >= codeBrightBlack && code <= codeBrightWhite {
+				l.colour = fmt.Sprint("c", code%10)
 			}
 		}
 	}

@@ -69,7 +69,7 @@ func (l Local) listRuns(p *page) error {
 			list.runs = append(list.runs, row)
 		}
 	}
-	return p.show(runsPage(p, list), nil)
+	return p.show(runsPage(p, list))
 }
 
 func (l Local) run(p *page) (*shownRun, error) { return l.read(int(p.number("run"))) }

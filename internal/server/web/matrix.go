@@ -10,75 +10,96 @@ import (
 
 const maxColumns = 16
 
-// grid shows the legs of one job by their values.
+// grid shows the legs of one job in a table, by their matrix values.
 type grid struct {
-	name, rowKeys, columnKeys string
-	rows, columns             []string
-	cells                     map[[2]string][]*report.Job
+	name string
+	// rowKeys and columnKeys list the matrix keys whose values head the rows and the columns.
+	rowKeys, columnKeys string
+	rows, columns       []string
+	cells               map[cell][]*report.Job
 }
 
-func gridsOf(jobs []report.Job) (grids []grid) {
+// cell is a place in a grid.
+type cell struct{ row, column string }
+
+// gridsOf returns a grid for each job that has several legs.
+func gridsOf(jobs []report.Job) []grid {
 	var paths []string
-	families := map[string][]*report.Job{}
+	legs := map[string][]*report.Job{}
 	for i, job := range jobs {
-		if path := report.PathOf(job.Key); job.Matrix != nil {
-			if families[path] == nil {
-				paths = append(paths, path)
-			}
-			families[path] = append(families[path], &jobs[i])
+		if job.Matrix == nil {
+			continue
 		}
+		path := report.PathOf(job.Key)
+		if legs[path] == nil {
+			paths = append(paths, path)
+		}
+		legs[path] = append(legs[path], &jobs[i])
 	}
+
+	var grids []grid
 	for _, path := range paths {
-		if len(families[path]) > 1 {
-			grids = append(grids, gridOf(path, families[path]))
+		if len(legs[path]) > 1 {
+			grids = append(grids, gridOf(path, legs[path]))
 		}
 	}
 	return grids
 }
 
-// gridOf leaves out the keys that do not vary. Those with the shortest values head the columns, as far as they fit.
 func gridOf(name string, legs []*report.Job) grid {
 	values := make([]map[string]string, len(legs))
-	distinct := map[string]map[string]bool{}
-	longest := map[string]int{}
 	for i, leg := range legs {
 		values[i] = diagnose.Flatten(leg.Matrix)
-		for key := range values[i] {
+	}
+	down, across := splitKeys(values)
+
+	g := grid{
+		name:       name,
+		rowKeys:    strings.Join(down, ", "),
+		columnKeys: strings.Join(across, ", "),
+		cells:      map[cell][]*report.Job{},
+	}
+	for i, leg := range legs {
+		place := cell{row: heading(&g.rows, down, values[i]), column: heading(&g.columns, across, values[i])}
+		g.cells[place] = append(g.cells[place], leg)
+	}
+	return g
+}
+
+// splitKeys chooses the matrix keys for the rows and for the columns, given the values of each leg.
+// It leaves out the keys that do not vary. Those with the shortest values head the columns, as far as they fit.
+func splitKeys(values []map[string]string) (down, across []string) {
+	distinct := map[string]map[string]bool{}
+	for _, ofLeg := range values {
+		for key := range ofLeg {
 			distinct[key] = map[string]bool{}
 		}
 	}
+	longest := map[string]int{}
 	for key := range distinct {
-		for _, v := range values {
-			distinct[key][v[key]] = true
-			longest[key] = max(longest[key], len(v[key]))
+		for _, ofLeg := range values {
+			distinct[key][ofLeg[key]] = true
+			longest[key] = max(longest[key], len(ofLeg[key]))
 		}
 	}
 	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(distinct)), func(key string) bool { return len(distinct[key]) < 2 })
 	slices.SortStableFunc(keys, func(a, b string) int { return longest[a] - longest[b] })
-	var across, down []string
+
 	columns := 1
 	for i, key := range keys {
-		if wider := columns * len(distinct[key]); wider <= maxColumns && 2*i < max(len(keys)-1, 1) {
+		wider := columns * len(distinct[key])
+		inFirstHalf := 2*i < max(len(keys)-1, 1)
+		if inFirstHalf && wider <= maxColumns {
 			across = append(across, key)
 			columns = wider
 		} else {
 			down = append(down, key)
 		}
 	}
-	g := grid{
-		name:       name,
-		rowKeys:    strings.Join(down, ", "),
-		columnKeys: strings.Join(across, ", "),
-		cells:      map[[2]string][]*report.Job{},
-	}
-	for i, leg := range legs {
-		cell := [2]string{heading(&g.rows, down, values[i]), heading(&g.columns, across, values[i])}
-		g.cells[cell] = append(g.cells[cell], leg)
-	}
-	return g
+	return down, across
 }
 
-// heading returns a leg's row or column, and adds it to the known ones.
+// heading returns the heading of a leg's row or column, and adds it to the known ones if it is new.
 func heading(known *[]string, keys []string, values map[string]string) string {
 	var parts []string
 	for _, key := range keys {

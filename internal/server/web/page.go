@@ -1,14 +1,11 @@
 // Package web is the pages of a server, and of `baton ui`. They only read; a form becomes a request to the API.
 package web
 
-//go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate
-
 import (
 	"baton/internal/base/usererr"
 	"baton/internal/server/api"
 	"baton/internal/server/identity/access"
 	"context"
-	"embed"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -17,10 +14,7 @@ import (
 	"github.com/a-h/templ"
 )
 
-//go:embed static
-var static embed.FS
-
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+//go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate
 
 // page is one request, with who is looking.
 type page struct {
@@ -33,11 +27,15 @@ type page struct {
 	local bool
 }
 
-func (p *page) may(role access.Role) bool { return p.viewer.Role.Allows(role) }
+// caller returns the viewer in the form that decides what they may see and do.
+func (p *page) caller() access.Caller { return access.Caller{Token: p.viewer, OnPage: true} }
 
+func (p *page) may(role access.Role) bool { return p.caller().May(role) }
+
+// query returns a parameter of the page's address, or "".
 func (p *page) query(name string) string { return p.r.URL.Query().Get(name) }
 
-// number reads one from the path or the query. Anything else is 0.
+// number reads a number from the path or the query. It is 0 if it is absent, negative or no number.
 func (p *page) number(name string) int64 {
 	n, _ := strconv.ParseInt(p.r.PathValue(name)+p.query(name), 10, 64)
 	return max(n, 0)
@@ -45,24 +43,20 @@ func (p *page) number(name string) int64 {
 
 // with returns the page's address with one parameter changed.
 func (p *page) with(name, value string) string {
-	query := p.r.URL.Query()
-	query.Set(name, value)
-	return p.r.URL.EscapedPath() + "?" + query.Encode()
+	parameters := p.r.URL.Query()
+	parameters.Set(name, value)
+	return p.r.URL.EscapedPath() + "?" + parameters.Encode()
 }
 
+// render answers with HTML. Like show and redirect it returns nil, so that a handler can end with it.
 func (p *page) render(status int, content templ.Component) error {
 	p.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	p.w.WriteHeader(status)
-	_ = content.Render(p.ctx, p.w) // it fails only if the browser has gone
+	_ = content.Render(p.ctx, p.w) // It fails only if the browser has gone.
 	return nil
 }
 
-func (p *page) show(content templ.Component, err error) error {
-	if err != nil {
-		return err
-	}
-	return p.render(http.StatusOK, content)
-}
+func (p *page) show(content templ.Component) error { return p.render(http.StatusOK, content) }
 
 func (p *page) redirect(to string) error {
 	http.Redirect(p.w, p.r, to, http.StatusSeeOther)
@@ -71,68 +65,20 @@ func (p *page) redirect(to string) error {
 
 func (p *page) signInURL() string { return "/login?next=" + url.QueryEscape(p.r.URL.RequestURI()) }
 
+// fail answers with the page for an error. A browser that has not signed in is sent to do that.
 func (p *page) fail(err error, log *slog.Logger) {
-	message := err.Error()
-	_, withToken := p.bearer()
-	switch kind := usererr.KindOf(err); {
-	case kind == usererr.Unauthenticated && !p.local && p.r.Method == http.MethodGet && !withToken:
+	kind := usererr.KindOf(err)
+	_, hasToken := p.bearer()
+	if kind == usererr.Unauthenticated && !p.local && p.r.Method == http.MethodGet && !hasToken {
 		_ = p.redirect(p.signInURL())
 		return
-	case kind == usererr.None && p.ctx.Err() == nil:
+	}
+
+	message := err.Error()
+	if kind == usererr.None && p.ctx.Err() == nil {
 		log.Error("a page failed", "route", p.r.Pattern, "error", err)
 		message = "the server failed; its log says why"
 	}
-	_ = p.render(api.StatusOf(err), problemPage(p, api.StatusOf(err), message))
-}
-
-// site routes pages. Identify says who asks.
-type site struct {
-	*http.ServeMux
-	identify func(*page) error
-	log      *slog.Logger
-}
-
-func newSite(identify func(*page) error, log *slog.Logger) site {
-	s := site{http.NewServeMux(), identify, log}
-	s.Handle("GET /-/static/{file}", http.StripPrefix("/-", http.FileServerFS(static)))
-	s.route("/", "", func(*page) error { return usererr.NotFound.Errorf("there is no such page") })
-	return s
-}
-
-// route adds one that needs a role, or with "" decides for itself.
-func (s site) route(pattern string, role access.Role, handle func(*page) error) {
-	s.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		p := &page{w: w, r: r, ctx: r.Context()}
-		err := s.identify(p)
-		switch {
-		case err != nil:
-		case role == "" || p.may(role):
-			err = handle(p)
-		case p.viewer.Role == "":
-			err = errSignIn
-		default:
-			err = usererr.Forbidden.Errorf("this needs the role %s, and you have the role %s", role, p.viewer.Role)
-		}
-		if err != nil {
-			p.fail(err, s.log)
-		}
-	})
-}
-
-var errSignIn = usererr.Unauthenticated.Errorf("sign in to see this")
-
-func (s site) guarded() http.Handler {
-	const maxForm = 1 << 20
-	next := http.MaxBytesHandler(http.NewCrossOriginProtection().Handler(s), maxForm)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for name, value := range map[string]string{
-			"Content-Security-Policy": policy,
-			"X-Content-Type-Options":  "nosniff",
-			"Referrer-Policy":         "same-origin",
-			"Cache-Control":           "no-store",
-		} {
-			w.Header().Set(name, value)
-		}
-		next.ServeHTTP(w, r)
-	})
+	status := api.StatusOf(err)
+	_ = p.render(status, problemPage(p, status, message))
 }

@@ -14,41 +14,20 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
-// source finds the run or the job that a page's path names, if the viewer may see it.
-type source interface {
-	identify(*page) error
-	run(*page) (*shownRun, error)
-	job(*page) (*shownJob, error)
-}
-
-func (s site) routeRuns(run string, from source) {
-	s.route("GET "+run, "", func(p *page) error { return showRun(p, from) })
-	for path, handle := range map[string]func(*page, *shownJob) error{
-		"":         showJob,
-		"/lines":   showLines,
-		"/search":  showMatches,
-		"/log.txt": downloadLog,
-		"/follow":  func(p *page, job *shownJob) error { return follow(p, from, job) },
-	} {
-		s.route("GET "+run+"/job/{job}"+path, "", func(p *page) error {
-			job, err := from.job(p)
-			if err != nil {
-				return err
-			}
-			return handle(p, job)
-		})
-	}
-}
-
+// shownRun is one attempt of a run, with what its page shows besides.
 type shownRun struct {
 	query.Run
-	url       string
-	attempts  int
+	// url is that of the run's latest attempt, and attempts is that attempt's number.
+	url      string
+	attempts int
+	// withLogs says that the viewer may see what the jobs have written.
 	withLogs  bool
 	artifacts []artifact.Artifact
-	awaited   []repos.Environment
+	// awaited are the environments for which a job needs a review.
+	awaited []repos.Environment
 }
 
 func showRun(p *page, from source) error {
@@ -56,7 +35,7 @@ func showRun(p *page, from source) error {
 	if err != nil {
 		return err
 	}
-	return p.show(runPage(p, run), nil)
+	return p.show(runPage(p, run))
 }
 
 func (r *shownRun) attemptURL() string {
@@ -66,11 +45,12 @@ func (r *shownRun) attemptURL() string {
 	return fmt.Sprint(r.url, "/attempts/", r.Attempt)
 }
 
+// controllable reports whether the viewer gets the buttons that change the run.
 func (r *shownRun) controllable(p *page) bool {
 	return p.may(access.Write) && r.Attempt == r.attempts
 }
 
-// jobURL is the run's own for a job that is only planned.
+// jobURL returns the address of a job's page. A job that is only planned has none, and gets that of its run.
 func (r *shownRun) jobURL(job *report.Job) string {
 	if job.JobID == 0 {
 		return r.attemptURL()
@@ -78,19 +58,21 @@ func (r *shownRun) jobURL(job *report.Job) string {
 	return fmt.Sprint(r.url, "/job/", job.JobID)
 }
 
-// failedURL leads to a line of a finding's job, or with 0 to its own error. Names need not be unique, so it takes the job that fits best.
+// failedURL leads to a line in the log of one of a finding's jobs or, with the line 0, to that job's own error.
+// Names need not be unique, so it takes the job that fits the finding best.
 func (r *shownRun) failedURL(f report.Finding, name string, line int64) string {
+	const sameCause, samePlace, sameLog = 1, 2, 3
 	url := r.attemptURL()
 	best := 0
 	for i, job := range r.Jobs {
 		if job.Name != name || job.Cause == nil || *job.Cause != f.Cause {
 			continue
 		}
-		fits := 1
+		fits := sameCause
 		if job.Log == f.Log {
-			fits = 3
+			fits = sameLog
 		} else if job.Fault != nil && job.Fault.Location == f.Location {
-			fits = 2
+			fits = samePlace
 		}
 		if fits > best {
 			url = r.jobURL(&r.Jobs[i])
@@ -115,50 +97,100 @@ func (r *shownRun) consequenceURL(name string) string {
 
 // repeatable is false for a run whose one job stands for a file that is not valid.
 func (r *shownRun) repeatable() bool {
-	return len(r.Jobs) != 1 || r.Jobs[0].Key != "" || r.Jobs[0].Fault == nil || r.Jobs[0].Fault.Cause != result.CauseConfig
+	if len(r.Jobs) != 1 {
+		return true
+	}
+	only := r.Jobs[0]
+	return only.Key != "" || only.Fault == nil || only.Fault.Cause != result.CauseConfig
 }
 
-// graph opens the groups that the address names and, unless it says otherwise, the small ones and those with a failure.
+// graph lays out the run's jobs. It opens the groups that the page's address lists under "open".
+// Unless they are listed under "shut", it also opens the small groups, and those with a failure that are not too large.
 func (r *shownRun) graph(p *page) *graph.Node {
-	const small, mostIfRed = 6, 16
-	query := p.r.URL.Query()
+	const mostJobs, mostChildrenIfFailed = 6, 16
+	parameters := p.r.URL.Query()
 	return graph.Of(r.Jobs, func(n *graph.Node) bool {
-		usual := len(n.Jobs) <= small || len(n.Children) <= mostIfRed && stateOfAll(n.Jobs) == failed
-		return slices.Contains(query["open"], n.Key) || usual && !slices.Contains(query["shut"], n.Key)
+		byDefault := len(n.Jobs) <= mostJobs || len(n.Children) <= mostChildrenIfFailed && stateOfAll(n.Jobs) == failed
+		return slices.Contains(parameters["open"], n.Key) || byDefault && !slices.Contains(parameters["shut"], n.Key)
 	})
 }
 
+// toggleURL returns the page's address with an open group shut, or a shut one opened.
 func toggleURL(p *page, n *graph.Node) string {
-	query := p.r.URL.Query()
+	parameters := p.r.URL.Query()
 	for _, name := range []string{"open", "shut"} {
-		query[name] = slices.DeleteFunc(query[name], func(key string) bool { return key == n.Key })
+		parameters[name] = slices.DeleteFunc(parameters[name], func(key string) bool { return key == n.Key })
 	}
-	query.Add(map[bool]string{true: "shut", false: "open"}[n.Open], n.Key)
-	return p.r.URL.EscapedPath() + "?" + query.Encode()
+	if n.Open {
+		parameters.Add("shut", n.Key)
+	} else {
+		parameters.Add("open", n.Key)
+	}
+	return p.r.URL.EscapedPath() + "?" + parameters.Encode()
 }
 
-// labelOf is a node's name without those of its callers.
+// labelOf returns a node's name without those of its callers.
 func labelOf(n *graph.Node) string {
-	names := strings.Split(n.Jobs[0].Name, " / ")
-	depth := strings.Count(n.Key, "/")
-	if below := strings.Count(n.Jobs[0].Key, "/") - depth; !n.Matrix && len(names) > below {
-		return names[len(names)-1-below]
+	first := n.Jobs[0]
+	names := strings.Split(first.Name, " / ")
+	callsBelow := strings.Count(first.Key, "/") - strings.Count(n.Key, "/")
+	if n.Matrix || callsBelow >= len(names) {
+		return n.ID
 	}
-	return n.ID
+	return names[len(names)-1-callsBelow]
 }
 
-// scale places moments between two, as SVG percentages.
+// groupAside returns what stands at the right of a group's box: how its jobs are doing, and whether it is open.
+func groupAside(n *graph.Node) string {
+	if n.Open {
+		return tally(n.Jobs) + " ▾"
+	}
+	return tally(n.Jobs) + " ▸"
+}
+
+// fitInBox shortens a label to the room that a box has beside its icon and its aside.
+func fitInBox(n *graph.Node, label, aside string) string {
+	const iconAndMargins, asideCharacter, labelCharacter = 50, 6, 6.8 // These are widths in pixels.
+	const leastCharacters = 8
+	room := n.Width - iconAndMargins - asideCharacter*utf8.RuneCountInString(aside)
+	return fit(label, max(room*10/int(labelCharacter*10), leastCharacters))
+}
+
+// scale places moments between two others, as percentages for SVG.
 type scale struct{ from, to time.Time }
 
 func (s scale) at(moment time.Time) string { return s.width(s.from, moment, 0) }
 
+// width returns the share of the scale between two moments, but no less than least. The zero time stands for the scale's end.
 func (s scale) width(from, to time.Time, least float64) string {
 	share := float64(cmp.Or(to, s.to).Sub(from)) / float64(max(s.to.Sub(s.from), 1))
 	return fmt.Sprintf("%.2f%%", min(max(100*share, least), 100))
 }
 
-func (r *shownRun) scale() scale { return scale{r.Started.Time, endOf(r.Run.Run)} }
+func (r *shownRun) scale() scale { return scale{from: r.Started.Time, to: endOf(r.Run.Run)} }
 
+// hasSpan reports whether a job gets a line in the timeline.
+// It does if it is running, or has ended in this attempt without being skipped.
+func (r *shownRun) hasSpan(job *report.Job) bool {
+	isRunning := !job.Started.IsZero() && job.Ended.IsZero()
+	return isRunning || job.Ended.After(r.Started.Time) && job.Conclusion != result.Skipped
+}
+
+func spanLabel(name string, isCritical bool) string {
+	if isCritical {
+		return "◆ " + name
+	}
+	return name
+}
+
+func verdictOf(review store.Review) string {
+	if review.Approved {
+		return "approved"
+	}
+	return "rejected"
+}
+
+// endOf returns when a run ended or, if it is going on, the present.
 func endOf(run store.Run) time.Time {
 	if run.Status == store.Completed {
 		return run.Updated.Time
@@ -168,18 +200,19 @@ func endOf(run store.Run) time.Time {
 
 // remark is an annotation with the jobs that made it.
 type remark struct {
-	result.Annotation
-	jobs []*report.Job
+	annotation result.Annotation
+	jobs       []*report.Job
 }
 
-// remarks groups the annotations, the errors first.
-func (r *shownRun) remarks() (all []*remark) {
+// remarks groups the annotations that are alike, and puts the errors first.
+func (r *shownRun) remarks() []*remark {
+	var all []*remark
 	known := map[result.Annotation]*remark{}
 	for i, job := range r.Jobs {
 		for _, a := range job.Weighed() {
 			a.Step = 0
 			if known[a] == nil {
-				known[a] = &remark{Annotation: a}
+				known[a] = &remark{annotation: a}
 				all = append(all, known[a])
 			}
 			known[a].jobs = append(known[a].jobs, &r.Jobs[i])
@@ -187,7 +220,7 @@ func (r *shownRun) remarks() (all []*remark) {
 	}
 	order := []result.Severity{result.Error, result.Warning, result.Notice}
 	slices.SortStableFunc(all, func(a, b *remark) int {
-		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
+		return slices.Index(order, a.annotation.Severity) - slices.Index(order, b.annotation.Severity)
 	})
 	return all
 }

@@ -5,116 +5,100 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/server/identity/access"
 	"baton/internal/server/repos"
+	"baton/internal/server/runs/query"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
-	"baton/internal/workflow"
-	"cmp"
 	"slices"
 	"strings"
 )
 
 const runsPerPage = 30
 
+// listedRun is a run with what its row in the list shows besides.
 type listedRun struct {
 	store.Run
 	url    string
 	causes []result.Cause
 }
 
+// runList is one page of runs, with the choices of the filters above it.
 type runList struct {
 	runs []listedRun
-	// older is the id before which the next page starts, or 0.
+	// older is the id before which the next page starts, or 0 if there is no next page.
 	older        int64
 	repositories []string
 	workflows    []repos.Workflow
 }
 
-// listRuns counts nothing and skips nothing, so its cost does not grow with the runs.
-func (s Server) listRuns(p *page) error {
-	var list runList
-	var filter database.Filter
-	all, err := repos.Repositories(p.ctx, s.DB)
-	all = slices.DeleteFunc(all, func(r repos.Repository) bool { return p.exposure(r) == repos.PublicNothing })
-	list.repositories = namesOf(all)
-	switch chosen := slices.IndexFunc(all, func(r repos.Repository) bool {
-		return strings.EqualFold(r.Name, p.query("repository"))
-	}); {
-	case err != nil:
+// listRuns counts no runs and skips none, so its cost does not grow with their number.
+func (s *Server) listRuns(p *page) error {
+	all, err := s.Repositories.All(p.ctx)
+	if err != nil {
 		return err
-	case chosen >= 0:
-		filter.Add("repository_id = ?", all[chosen].ID)
-		list.workflows, err = all[chosen].Workflows(p.ctx, s.DB)
-	case !p.may(access.Read) && (len(all) == 0 || p.query("repository") != ""):
-		return errSignIn
-	case p.query("repository") != "":
-		return usererr.NotFound.Errorf("there is no such repository")
-	case !p.may(access.Read):
-		filter.Add("repository_id IN (SELECT id FROM repositories WHERE public <> ?)", repos.PublicNothing)
 	}
-	if slices.ContainsFunc(list.workflows, func(w repos.Workflow) bool { return w.ID == p.number("workflow") }) {
-		filter.Add("workflow_id = ?", p.number("workflow"))
+	visible := slices.DeleteFunc(all, func(r repos.Repository) bool { return !p.caller().Sees(r, repos.PublicRuns) })
+	chosen, err := p.chooseRepository(visible)
+	if err != nil {
+		return err
 	}
-	if p.number("before") > 0 {
-		filter.Add("id < ?", p.number("before"))
+	list := runList{repositories: namesOf(visible)}
+	if chosen.ID != 0 {
+		list.workflows, err = s.Repositories.Workflows(p.ctx, chosen)
+		if err != nil {
+			return err
+		}
 	}
-	store.FilterRuns(&filter, p.query)
-	if p.query("cause") != "" {
-		filter.Add("id IN (SELECT run_id FROM jobs WHERE fault_cause <> '' AND fault_cause = ?) AND EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND run_attempt = attempt AND fault_cause = ?)", p.query("cause"))
+
+	filter := query.FilterOf(p.r.URL.Query())
+	filter.RepositoryID = chosen.ID
+	filter.PublicOnly = !p.may(access.Read)
+	filter.BeforeID = p.number("before")
+	filter.Cause = result.Cause(p.query("cause"))
+	if id := p.number("workflow"); slices.ContainsFunc(list.workflows, func(w repos.Workflow) bool { return w.ID == id }) {
+		filter.WorkflowID = id
 	}
-	runs, runsErr := store.Runs(p.ctx, s.DB, filter, database.Page{Limit: runsPerPage + 1})
+	runs, err := s.Runs.Runs(p.ctx, filter, database.Page{Limit: runsPerPage + 1})
+	if err != nil {
+		return err
+	}
 	if len(runs) > runsPerPage {
-		runs, list.older = runs[:runsPerPage], runs[runsPerPage-1].ID
+		runs = runs[:runsPerPage]
+		list.older = runs[runsPerPage-1].ID
 	}
+
 	for _, run := range runs {
-		causes, causesErr := database.Column[result.Cause](p.ctx, s.DB, `SELECT DISTINCT fault_cause FROM jobs WHERE run_id = $1 AND run_attempt = $2 AND fault_cause NOT IN ('', 'cancelled') ORDER BY fault_cause`, run.ID, run.Attempt)
-		list.runs = append(list.runs, listedRun{run, runURL(run), causes})
-		err = cmp.Or(err, causesErr)
+		causes, err := s.Runs.Causes(p.ctx, run)
+		if err != nil {
+			return err
+		}
+		list.runs = append(list.runs, listedRun{Run: run, url: runURL(run), causes: causes})
 	}
-	return p.show(runsPage(p, list), cmp.Or(err, runsErr))
+	return p.show(runsPage(p, list))
 }
 
-func namesOf(repositories []repos.Repository) (names []string) {
+// chooseRepository returns the repository that the page's address names, or the zero Repository if it names none.
+// A stranger is asked to sign in if there is nothing to see, or if the repository is not among the visible ones.
+func (p *page) chooseRepository(visible []repos.Repository) (repos.Repository, error) {
+	name := p.query("repository")
+	for _, r := range visible {
+		if strings.EqualFold(r.Name, name) {
+			return r, nil
+		}
+	}
+	switch {
+	case !p.may(access.Read) && (len(visible) == 0 || name != ""):
+		return repos.Repository{}, access.ErrSignIn
+	case name != "":
+		return repos.Repository{}, usererr.NotFound.Errorf("there is no such repository")
+	default:
+		return repos.Repository{}, nil
+	}
+}
+
+func namesOf(repositories []repos.Repository) []string {
+	var names []string
 	for _, r := range repositories {
 		names = append(names, r.Name)
 	}
 	return names
-}
-
-// dispatchable is a workflow that can be started by hand.
-type dispatchable struct {
-	repos.Workflow
-	*workflow.Event
-}
-
-type dispatchChoice struct {
-	repositories []string
-	repository   repos.Repository
-	workflows    []dispatchable
-	environments []string
-}
-
-func (s Server) dispatchForm(p *page) error {
-	all, err := repos.Repositories(p.ctx, s.DB)
-	if len(all) == 0 {
-		return cmp.Or(err, p.redirect("/"))
-	}
-	choice := dispatchChoice{repositories: namesOf(all)}
-	choice.repository = all[max(slices.Index(choice.repositories, p.query("repository")), 0)]
-	workflows, workflowsErr := choice.repository.Workflows(p.ctx, s.DB)
-	for _, w := range workflows {
-		event, eventErr := s.DispatchEvent(p.ctx, choice.repository, w.Path)
-		err = cmp.Or(err, eventErr)
-		if event != nil && !w.Disabled {
-			choice.workflows = append(choice.workflows, dispatchable{w, event})
-		}
-	}
-	environments, environmentsErr := choice.repository.Environments(p.ctx, s.DB)
-	for _, e := range environments {
-		choice.environments = append(choice.environments, e.Name)
-	}
-	return p.show(dispatchPage(p, choice), cmp.Or(err, workflowsErr, environmentsErr))
-}
-
-func (d dispatchable) describe(input workflow.Input) string {
-	return d.Config.Get("inputs").Get(input.Name).Get("description").Text()
 }

@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/server/identity/access"
 	"baton/internal/storage/jobtoken"
-	"cmp"
 	"net"
 	"net/http"
 	"strings"
@@ -14,30 +13,48 @@ import (
 
 const (
 	sessionCookie = "baton_session"
-	// A provider's session is the shorter, since only signing in again tells that someone has lost a role there.
-	tokenSession, providerSession = 30 * 24 * time.Hour, 12 * time.Hour
+	tokenSession  = 30 * 24 * time.Hour
+	// providerSession is shorter, since only a new sign-in tells that someone has lost a role at the provider.
+	providerSession = 12 * time.Hour
 )
 
-// identify takes a bearer token, which must be good, or else a session, which may have ended.
-func (s Server) identify(p *page) (err error) {
+// identify sets the page's viewer from a bearer token, which must be good, or else from a session, which may have ended.
+func (s *Server) identify(p *page) error {
 	if text, given := p.bearer(); given {
+		var err error
 		p.viewer, err = s.Access.Authenticate(p.ctx, strings.TrimSpace(text))
-	} else if cookie, _ := p.r.Cookie(sessionCookie); cookie != nil {
-		p.viewer, err = s.Access.Holder(p.ctx, cookie.Value)
-		if usererr.KindOf(err) == usererr.Unauthenticated {
-			err = nil
-		}
+		return err
 	}
-	return err
+
+	p.viewer = access.Token{}
+	key, given := p.cookie(sessionCookie)
+	if !given {
+		return nil
+	}
+	holder, err := s.Access.SessionHolder(p.ctx, key)
+	if err != nil && usererr.KindOf(err) != usererr.Unauthenticated {
+		return err
+	}
+	p.viewer = holder
+	return nil
 }
 
-// bearer leaves other schemes to whatever proxy they are meant for.
+// cookie returns the value of a cookie. It reports false if the browser has sent none of that name.
+func (p *page) cookie(name string) (string, bool) {
+	cookie, err := p.r.Cookie(name)
+	if err != nil {
+		return "", false
+	}
+	return cookie.Value, true
+}
+
+// bearer returns the token in the Authorization header. It leaves other schemes to whatever proxy they are meant for.
 func (p *page) bearer() (token string, given bool) {
 	scheme, token, _ := strings.Cut(p.r.Header.Get("Authorization"), " ")
 	return token, strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "token")
 }
 
-// setCookie sets one for the browser's session if lifetime is 0, and removes one if it is negative.
+// setCookie sets a cookie. With a lifetime of 0 it lasts until the browser closes, and with a negative one it is removed.
 func (p *page) setCookie(name, value string, lifetime time.Duration) {
 	http.SetCookie(p.w, &http.Cookie{
 		Name:     name,
@@ -50,49 +67,56 @@ func (p *page) setCookie(name, value string, lifetime time.Duration) {
 	})
 }
 
-// ownPath returns an address that came from a browser, if it is one of this site.
+// ownPath returns an address that came from a browser if it leads to this site, and otherwise "/".
 func ownPath(address string) string {
-	if !strings.HasPrefix(address, "/") || strings.HasPrefix(address, "//") || strings.ContainsFunc(address, func(r rune) bool {
-		return r == '\\' || unicode.IsControl(r)
-	}) {
+	// A browser takes a backslash for a slash and drops control characters, so either could hide a leading "//".
+	disguises := func(r rune) bool { return r == '\\' || unicode.IsControl(r) }
+	if !strings.HasPrefix(address, "/") || strings.HasPrefix(address, "//") || strings.ContainsFunc(address, disguises) {
 		return "/"
 	}
 	return address
 }
 
-func (s Server) signIn(p *page) error {
+func (s *Server) signIn(p *page) error {
+	refuse := func(reason string) error {
+		return p.render(http.StatusUnauthorized, loginPage(p, s.Provider != nil, reason))
+	}
 	token, err := s.Access.Authenticate(p.ctx, strings.TrimSpace(p.r.PostFormValue("token")))
-	if err == nil && !token.Role.Allows(access.Read) {
-		err = usererr.Unauthenticated.Errorf("that is a runner's token")
-	}
-	if usererr.KindOf(err) == usererr.Unauthenticated {
-		return p.render(http.StatusUnauthorized, loginPage(p, s.Provider != nil, err.Error()))
-	} else if err != nil {
+	switch {
+	case usererr.KindOf(err) == usererr.Unauthenticated:
+		return refuse(err.Error())
+	case err != nil:
 		return err
+	case !token.Role.Allows(access.Read):
+		return refuse("that is a runner's token")
 	}
-	return s.admit(p, token, tokenSession, p.r.FormValue("next"))
+	return s.startSession(p, token, tokenSession, p.r.FormValue("next"))
 }
 
-func (s Server) admit(p *page, holder access.Token, lifetime time.Duration, next string) error {
-	key, err := s.Access.Open(p.ctx, holder, lifetime)
+// startSession signs the browser in, and sends it on to the next page.
+func (s *Server) startSession(p *page, holder access.Token, lifetime time.Duration, next string) error {
+	key, err := s.Access.OpenSession(p.ctx, holder, lifetime)
+	if err != nil {
+		return err
+	}
 	address, _, _ := net.SplitHostPort(p.r.RemoteAddr)
-	err = cmp.Or(err, s.Access.Record(p.ctx, access.Entry{
+	entry := access.Entry{
 		Actor:   holder.Name,
 		Action:  "session.open",
 		Target:  string(holder.Role),
 		Address: address,
 		Allowed: true,
-	}))
-	if err != nil {
+	}
+	if err := s.Access.Record(p.ctx, entry); err != nil {
 		return err
 	}
 	p.setCookie(sessionCookie, key, lifetime)
 	return p.redirect(ownPath(next))
 }
 
-func (s Server) signOut(p *page) error {
-	if cookie, _ := p.r.Cookie(sessionCookie); cookie != nil {
-		if err := s.Access.Close(p.ctx, cookie.Value); err != nil {
+func (s *Server) signOut(p *page) error {
+	if key, given := p.cookie(sessionCookie); given {
+		if err := s.Access.CloseSession(p.ctx, key); err != nil {
 			return err
 		}
 	}

@@ -4,22 +4,15 @@ import (
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
 	"baton/internal/server/runs/store"
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/a-h/templ"
-	"github.com/microcosm-cc/bluemonday"
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/extension"
-	"github.com/yuin/goldmark/renderer/html"
 )
 
-// state is a word, a class and an icon's name. Each has a shape of its own.
+// state is how a page says where something stands. It serves as a word, a CSS class and the name of an icon.
+// Each icon has a shape of its own, so that nobody has to tell them apart by colour.
 type state string
 
 const (
@@ -32,13 +25,21 @@ const (
 )
 
 func stateOf(conclusion result.Conclusion, started bool) state {
-	ended := map[result.Conclusion]state{
-		result.Success:   passed,
-		result.Failure:   failed,
-		result.Cancelled: cancelled,
-		result.Skipped:   skipped,
-	}[conclusion]
-	return cmp.Or(ended, map[bool]state{true: running, false: waiting}[started])
+	switch conclusion {
+	case result.Success:
+		return passed
+	case result.Failure:
+		return failed
+	case result.Cancelled:
+		return cancelled
+	case result.Skipped:
+		return skipped
+	default:
+		if started {
+			return running
+		}
+		return waiting
+	}
 }
 
 func stateOfRun(run store.Run) state {
@@ -47,7 +48,7 @@ func stateOfRun(run store.Run) state {
 
 func stateOfJob(job *report.Job) state { return stateOf(job.Conclusion, !job.Started.IsZero()) }
 
-// stateOfAll is the one that most needs a look.
+// stateOfAll returns the state, among those of some jobs, that most needs a look.
 func stateOfAll(jobs []*report.Job) state {
 	for _, s := range []state{failed, running, waiting, cancelled, passed} {
 		if slices.ContainsFunc(jobs, func(job *report.Job) bool { return stateOfJob(job) == s }) {
@@ -57,6 +58,7 @@ func stateOfAll(jobs []*report.Job) state {
 	return skipped
 }
 
+// tally says how many of some jobs are in the state that most needs a look, as in "2 of 12 failed".
 func tally(jobs []*report.Job) string {
 	s := stateOfAll(jobs)
 	n := 0
@@ -71,6 +73,7 @@ func tally(jobs []*report.Job) string {
 	return fmt.Sprintf("%d of %d %s", n, len(jobs), s)
 }
 
+// count returns a number with its noun, as in "1 job" or "2 jobs".
 func count(n int, thing string) string {
 	if n == 1 {
 		return "1 " + thing
@@ -79,7 +82,8 @@ func count(n int, thing string) string {
 }
 
 func duration(d time.Duration) string {
-	switch seconds := int(d.Seconds()); {
+	seconds := int(d.Seconds())
+	switch {
 	case d < 10*time.Second:
 		return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
 	case d < time.Minute:
@@ -91,7 +95,7 @@ func duration(d time.Duration) string {
 	}
 }
 
-// took is empty for what has not started, and runs up to now for what has not ended.
+// took returns how long something took. That is empty if it has not started, and runs up to now if it has not ended.
 func took(start, end time.Time) string {
 	if start.IsZero() {
 		return ""
@@ -100,7 +104,8 @@ func took(start, end time.Time) string {
 }
 
 func ago(moment time.Time) string {
-	switch d := time.Since(moment); {
+	d := time.Since(moment)
+	switch {
 	case d < time.Minute:
 		return "just now"
 	case d < time.Hour:
@@ -111,37 +116,28 @@ func ago(moment time.Time) string {
 	return moment.UTC().Format("2 Jan 2006")
 }
 
-// fit cuts the middle out of a text, since legs differ at the end of their names.
+// fit shortens a text to a width. It cuts out the middle, since the names of legs differ at their end.
 func fit(text string, width int) string {
 	runes := []rune(text)
 	if len(runes) <= width {
 		return text
 	}
-	return string(runes[:width/3]) + "…" + string(runes[len(runes)-(width-width/3-1):])
+	head := width / 3
+	tail := width - head - 1
+	return string(runes[:head]) + "…" + string(runes[len(runes)-tail:])
 }
 
+// subject returns the first line of a message.
 func subject(message string) string {
 	first, _, _ := strings.Cut(message, "\n")
 	return first
 }
 
-// The policy keeps no id or class, with which a summary could pass for a part of the page, and no image, which would be fetched with the viewer's session.
-var (
-	sanitiser = sync.OnceValue(func() *bluemonday.Policy {
-		p := bluemonday.NewPolicy()
-		p.AllowElements(strings.Fields("h1 h2 h3 h4 h5 h6 p br hr b i em strong del s sub sup kbd code pre blockquote ul ol li dl dt dd details summary div span table thead tbody tfoot tr th td")...)
-		p.AllowStandardURLs()
-		p.AllowAttrs("href").OnElements("a")
-		p.AllowAttrs("colspan", "rowspan").Matching(bluemonday.Integer).OnElements("td", "th")
-		return p
-	})
-	converter = sync.OnceValue(func() goldmark.Markdown {
-		return goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough, extension.Linkify), goldmark.WithRendererOptions(html.WithUnsafe()))
-	})
-)
-
-func markdown(text string) templ.Component {
-	var out bytes.Buffer
-	_ = converter().Convert([]byte(text), &out) // a buffer takes all
-	return templ.Raw(sanitiser().Sanitize(out.String()))
+// asWords returns the values of a string type as the plain strings that a chooser takes.
+func asWords[T ~string](values []T) []string {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = string(value)
+	}
+	return words
 }

@@ -61,14 +61,6 @@ func (s Service) blobs() toolkit.Blobs {
 	}
 }
 
-// FileName is what the artifact is called when it is saved as it is.
-func (a Artifact) FileName() string {
-	if a.packed && !strings.HasSuffix(a.Name, ".zip") {
-		return a.Name + ".zip"
-	}
-	return a.Name
-}
-
 func only(found []Artifact, err error) (Artifact, error) {
 	if len(found) == 0 {
 		return Artifact{}, cmp.Or(err, toolkit.Errorf(http.StatusNotFound, "there is no such artifact"))

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"time"
 )
 
 // maxBatch bounds how many transactions share a commit, and so how long the first of them waits.
@@ -164,6 +165,15 @@ type Tx struct {
 	err        error
 	afterwards []func()
 	announced  []string
+	now        Time
+}
+
+// Now returns the moment of the transaction. It is the same each time that the transaction asks.
+func (tx *Tx) Now() Time {
+	if tx.now.IsZero() {
+		tx.now = At(time.Now())
+	}
+	return tx.now
 }
 
 func (tx *Tx) prepare(query string) *sql.Stmt {

@@ -30,7 +30,7 @@ func orNull[T comparable](value T) *T {
 	return &value
 }
 
-// moment is in whole seconds, which is all that some clients read.
+// moment returns a time in whole seconds, which is all that some clients read. The zero time becomes null.
 func moment(t time.Time) *time.Time {
 	if t.IsZero() {
 		return nil
@@ -46,9 +46,10 @@ type User struct {
 	Type  string `json:"type"`
 }
 
-func user(login string) User { return User{login, "User"} }
+// UserOf describes the user that has a name.
+func UserOf(login string) User { return User{Login: login, Type: "User"} }
 
-// Repository is GitHub's.
+// Repository is a repository in GitHub's JSON.
 type Repository struct {
 	ID            int64  `json:"id"`
 	Name          string `json:"name"`
@@ -62,13 +63,23 @@ type Repository struct {
 	CloneURL      string `json:"clone_url"`
 }
 
-// Repository describes one.
+// Repository describes a repository.
 func (s Site) Repository(r repos.Repository) Repository {
 	owner, name, _ := strings.Cut(r.Name, "/")
-	return Repository{r.ID, name, r.Name, user(owner), true, false, r.DefaultBranch, s.api(r.Name, ""), s.page(r.Name, ""), r.URL}
+	return Repository{
+		ID:            r.ID,
+		Name:          name,
+		FullName:      r.Name,
+		Owner:         UserOf(owner),
+		Private:       true,
+		DefaultBranch: r.DefaultBranch,
+		URL:           s.api(r.Name, ""),
+		HTMLURL:       s.page(r.Name, ""),
+		CloneURL:      r.URL,
+	}
 }
 
-// Workflow is GitHub's.
+// Workflow is a workflow in GitHub's JSON.
 type Workflow struct {
 	ID      int64      `json:"id"`
 	Name    string     `json:"name"`
@@ -79,13 +90,21 @@ type Workflow struct {
 	URL     string     `json:"url"`
 }
 
-// Workflow describes one.
+// Workflow describes one of a repository's workflows.
 func (s Site) Workflow(r repos.Repository, w repos.Workflow) Workflow {
 	state := "active"
 	if w.Disabled {
 		state = "disabled_manually"
 	}
-	return Workflow{w.ID, w.Name, w.Path, state, stored(w.Created), stored(w.Updated), s.api(r.Name, "/actions/workflows/%d", w.ID)}
+	return Workflow{
+		ID:      w.ID,
+		Name:    w.Name,
+		Path:    w.Path,
+		State:   state,
+		Created: stored(w.Created),
+		Updated: stored(w.Updated),
+		URL:     s.api(r.Name, "/actions/workflows/%d", w.ID),
+	}
 }
 
 // Dispatch is the body that starts a workflow. An input may be any scalar.
@@ -104,7 +123,11 @@ type Dispatched struct {
 
 // Dispatched describes a run that has just begun.
 func (s Site) Dispatched(repository string, run int64) Dispatched {
-	return Dispatched{run, s.api(repository, "/actions/runs/%d", run), s.page(repository, "/actions/runs/%d", run)}
+	return Dispatched{
+		RunID:   run,
+		URL:     s.api(repository, "/actions/runs/%d", run),
+		HTMLURL: s.page(repository, "/actions/runs/%d", run),
+	}
 }
 
 // Announcement is the body of a repository_dispatch.
@@ -120,7 +143,7 @@ type Announced struct {
 	RunIDs []int64 `json:"workflow_run_ids"`
 }
 
-// Environment is how a pending deployment names one.
+// Environment is how a pending deployment names its environment.
 type Environment struct {
 	ID   int64  `json:"id"`
 	Name string `json:"name"`
@@ -134,7 +157,7 @@ type PendingDeployment struct {
 	Reviewers   []Reviewer  `json:"reviewers"`
 }
 
-// Reviewer is one who may approve.
+// Reviewer is someone who may review a deployment.
 type Reviewer struct {
 	Type string `json:"type"`
 	User User   `json:"reviewer"`
@@ -142,9 +165,9 @@ type Reviewer struct {
 
 // Pending describes an environment that waits for a review.
 func Pending(e repos.Environment, canApprove bool) PendingDeployment {
-	p := PendingDeployment{Environment: Environment{e.ID, e.Name}, CanApprove: canApprove, Reviewers: []Reviewer{}}
+	p := PendingDeployment{Environment: Environment{ID: e.ID, Name: e.Name}, CanApprove: canApprove, Reviewers: []Reviewer{}}
 	for _, name := range e.Reviewers {
-		p.Reviewers = append(p.Reviewers, Reviewer{"User", user(name)})
+		p.Reviewers = append(p.Reviewers, Reviewer{Type: "User", User: UserOf(name)})
 	}
 	return p
 }

@@ -58,10 +58,10 @@ type Side struct {
 	SHA string `json:"sha"`
 }
 
-// RunPage is the address of a run's.
+// RunPage returns the address of a run's page.
 func (s Site) RunPage(r store.Run) string { return s.page(r.Repository, "/actions/runs/%d", r.ID) }
 
-// Commit is how a run and a push describe one.
+// Commit is how a run and a push describe a commit.
 type Commit struct {
 	ID        string `json:"id"`
 	TreeID    string `json:"tree_id"`
@@ -70,18 +70,24 @@ type Commit struct {
 	Author    Author `json:"author"`
 }
 
-// Author is a commit's.
+// Author is the author of a commit.
 type Author struct {
 	Name  string `json:"name"`
 	Email string `json:"email"`
 }
 
-// CommitOf describes one.
+// CommitOf describes a commit.
 func CommitOf(c git.Commit) Commit {
-	return Commit{c.ID, c.Tree, c.Message, c.Time, Author{c.AuthorName, c.AuthorEmail}}
+	return Commit{
+		ID:        c.ID,
+		TreeID:    c.Tree,
+		Message:   c.Message,
+		Timestamp: c.Time,
+		Author:    Author{Name: c.AuthorName, Email: c.AuthorEmail},
+	}
 }
 
-// Run describes one attempt.
+// Run describes one attempt of a run.
 func (s Site) Run(repository repos.Repository, r store.Run) Run {
 	url := s.api(repository.Name, "/actions/runs/%d", r.ID)
 	run := Run{
@@ -98,8 +104,8 @@ func (s Site) Run(repository repos.Repository, r store.Run) Run {
 		HeadBranch:      r.Branch(),
 		HeadSHA:         r.HeadSHA(),
 		HeadCommit:      CommitOf(r.Head),
-		Actor:           user(r.Actor),
-		TriggeringActor: user(r.TriggeringActor),
+		Actor:           UserOf(r.Actor),
+		TriggeringActor: UserOf(r.TriggeringActor),
 		Repository:      s.Repository(repository),
 		HeadRepository:  s.Repository(repository),
 		PullRequests:    []Pull{},
@@ -115,20 +121,14 @@ func (s Site) Run(repository repos.Repository, r store.Run) Run {
 		RerunURL:        url + "/rerun",
 		WorkflowURL:     s.api(repository.Name, "/actions/workflows/%d", r.WorkflowID),
 	}
-	if p := r.Pull; p != nil && p.Fork { // as on GitHub, it then lists no pull request
-		owner, name, _ := strings.Cut(p.HeadRepository, "/")
-		run.HeadRepository = Repository{
-			ID:       p.HeadRepositoryID,
-			Name:     name,
-			FullName: p.HeadRepository,
-			Owner:    user(owner),
-			Fork:     true,
-		}
-		if strings.EqualFold(p.HeadRepository, repository.Name) { // a stranger's push to Gitea must not pass for a branch
-			run.HeadRepository = Repository{Fork: true}
-		}
-	} else if p != nil {
-		run.PullRequests = []Pull{{p.Number, Side{p.Branch, p.HeadSHA}, Side{p.Base, p.BaseSHA}}}
+	switch pull := r.Pull; {
+	case pull == nil:
+	case pull.Fork: // As on GitHub, a fork's run lists no pull request.
+		run.HeadRepository = forkOf(repository, pull)
+	default:
+		head := Side{Ref: pull.Branch, SHA: pull.HeadSHA}
+		base := Side{Ref: pull.Base, SHA: pull.BaseSHA}
+		run.PullRequests = []Pull{{Number: pull.Number, Head: head, Base: base}}
 	}
 	if r.Attempt > 1 {
 		run.PreviousAttemptURL = new(s.api(repository.Name, "/actions/runs/%d/attempts/%d", r.ID, r.Attempt-1))
@@ -136,7 +136,16 @@ func (s Site) Run(repository repos.Repository, r store.Run) Run {
 	return run
 }
 
-// Job is GitHub's.
+// forkOf describes the repository that a fork's pull request comes from.
+func forkOf(base repos.Repository, pull *store.Pull) Repository {
+	if strings.EqualFold(pull.HeadRepository, base.Name) { // A stranger's push to Gitea must not pass for a branch.
+		return Repository{Fork: true}
+	}
+	owner, name, _ := strings.Cut(pull.HeadRepository, "/")
+	return Repository{ID: pull.HeadRepositoryID, Name: name, FullName: pull.HeadRepository, Owner: UserOf(owner), Fork: true}
+}
+
+// Job is a job in GitHub's JSON.
 type Job struct {
 	ID           int64              `json:"id"`
 	RunID        int64              `json:"run_id"`
@@ -159,7 +168,7 @@ type Job struct {
 	RunURL       string             `json:"run_url"`
 }
 
-// Step is GitHub's.
+// Step is a step in GitHub's JSON.
 type Step struct {
 	Number     int                `json:"number"`
 	Name       string             `json:"name"`
@@ -169,7 +178,7 @@ type Step struct {
 	Completed  *time.Time         `json:"completed_at"`
 }
 
-// Job describes one by the last of its leases.
+// Job describes a job by the last of its leases.
 func (s Site) Job(r store.Run, j store.Job, leases []store.Lease) Job {
 	job := Job{
 		ID:           j.ID,
@@ -205,12 +214,19 @@ func (s Site) Job(r store.Run, j store.Job, leases []store.Lease) Job {
 		if step.Conclusion == "" {
 			status = store.InProgress
 		}
-		job.Steps = append(job.Steps, Step{step.Number, step.Name, status, orNull(step.Conclusion), moment(step.Started), moment(step.Ended)})
+		job.Steps = append(job.Steps, Step{
+			Number:     step.Number,
+			Name:       step.Name,
+			Status:     status,
+			Conclusion: orNull(step.Conclusion),
+			Started:    moment(step.Started),
+			Completed:  moment(step.Ended),
+		})
 	}
 	return job
 }
 
-// Annotation is GitHub's.
+// Annotation is an annotation in GitHub's JSON.
 type Annotation struct {
 	Path      string `json:"path"`
 	StartLine int    `json:"start_line"`
@@ -220,13 +236,23 @@ type Annotation struct {
 	Message   string `json:"message"`
 }
 
-// AnnotationOf puts one without a file under .github, as GitHub Actions does.
+// AnnotationOf describes an annotation. It puts one that has no file under .github, as GitHub Actions does.
 func AnnotationOf(a result.Annotation) Annotation {
-	level := strings.Replace(string(a.Severity), string(result.Error), "failure", 1)
-	return Annotation{cmp.Or(a.File, ".github"), max(a.Line, 1), max(a.Line, a.EndLine, 1), level, a.Title, a.Message}
+	level := string(a.Severity)
+	if a.Severity == result.Error {
+		level = "failure"
+	}
+	return Annotation{
+		Path:      cmp.Or(a.File, ".github"),
+		StartLine: max(a.Line, 1),
+		EndLine:   max(a.Line, a.EndLine, 1),
+		Level:     level,
+		Title:     a.Title,
+		Message:   a.Message,
+	}
 }
 
-// Runner is GitHub's.
+// Runner is a runner in GitHub's JSON.
 type Runner struct {
 	ID        int64   `json:"id"`
 	Name      string  `json:"name"`
@@ -237,13 +263,13 @@ type Runner struct {
 	Labels    []Label `json:"labels"`
 }
 
-// Label is a runner's.
+// Label is one of a runner's labels.
 type Label struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
 }
 
-// RunnerOf describes one.
+// RunnerOf describes a runner.
 func RunnerOf(s store.Standing) Runner {
 	runner := Runner{
 		ID:        s.ID,
@@ -258,7 +284,7 @@ func RunnerOf(s store.Standing) Runner {
 		runner.Status = store.Offline
 	}
 	for _, label := range s.Labels {
-		runner.Labels = append(runner.Labels, Label{label, "custom"})
+		runner.Labels = append(runner.Labels, Label{Name: label, Type: "custom"})
 	}
 	return runner
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Artifact is GitHub's.
+// Artifact is an artifact in GitHub's JSON.
 type Artifact struct {
 	ID          int64       `json:"id"`
 	Name        string      `json:"name"`
@@ -30,16 +30,24 @@ type ArtifactRun struct {
 	HeadSHA      string `json:"head_sha"`
 }
 
-// Artifact describes one of a run.
+// Artifact describes one of a run's artifacts.
 func (s Site) Artifact(r store.Run, a artifact.Artifact) Artifact {
 	url := s.api(r.Repository, "/actions/artifacts/%d", a.ID)
 	return Artifact{
-		a.ID, a.Name, a.Size, a.Digest, false, stored(a.Created), stored(a.Created), stored(a.Expires), url, url + "/zip",
-		ArtifactRun{r.ID, r.RepositoryID, r.Branch(), r.HeadSHA()},
+		ID:          a.ID,
+		Name:        a.Name,
+		Size:        a.Size,
+		Digest:      a.Digest,
+		Created:     stored(a.Created),
+		Updated:     stored(a.Created),
+		Expires:     stored(a.Expires),
+		URL:         url,
+		DownloadURL: url + "/zip",
+		Run:         ArtifactRun{ID: r.ID, RepositoryID: r.RepositoryID, HeadBranch: r.Branch(), HeadSHA: r.HeadSHA()},
 	}
 }
 
-// Cache is GitHub's.
+// Cache is a cache entry in GitHub's JSON.
 type Cache struct {
 	ID      int64      `json:"id"`
 	Ref     string     `json:"ref"`
@@ -52,10 +60,18 @@ type Cache struct {
 
 // CacheOf describes an entry.
 func CacheOf(e cache.Entry) Cache {
-	return Cache{e.ID, e.Scope, e.Key, e.Version, e.Size, stored(e.Created), stored(e.Used)}
+	return Cache{
+		ID:      e.ID,
+		Ref:     e.Scope,
+		Key:     e.Key,
+		Version: e.Version,
+		Size:    e.Size,
+		Created: stored(e.Created),
+		Used:    stored(e.Used),
+	}
 }
 
-// CacheUsage is GitHub's.
+// CacheUsage is how much a repository's cache entries hold, in GitHub's JSON.
 type CacheUsage struct {
 	FullName string `json:"full_name"`
 	Size     int64  `json:"active_caches_size_in_bytes"`

@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/logs"
 	"baton/internal/engine/report"
 	"baton/internal/forge"
-	"baton/internal/server/runs/query"
 	"baton/internal/server/runs/store"
 	"context"
 	"fmt"
@@ -12,14 +11,10 @@ import (
 
 // referToOrigins makes the check of a job that failed only because others had say why those did.
 // A gate is often the one required check, and so the first that people open.
-func (o Outbox) referToOrigins(ctx context.Context, c *forge.Check, latest store.Run, row store.Job, job report.Job) error {
-	attempt, err := latest.At(ctx, o.DB, row.RunAttempt)
+func (p *Publisher) referToOrigins(ctx context.Context, c *forge.Check, attempt store.Run, job report.Job) error {
+	run, err := p.runs.Around(ctx, attempt, job)
 	if err != nil {
-		return fmt.Errorf("read the attempt of job %d: %w", row.ID, err)
-	}
-	run, err := query.Around(ctx, o.Scheduler, attempt, job)
-	if err != nil {
-		return fmt.Errorf("describe the check of job %d: %w", row.ID, err)
+		return fmt.Errorf("describe the check of job %d: %w", job.JobID, err)
 	}
 	origins := run.Origins(job)
 	if len(origins) == 0 {

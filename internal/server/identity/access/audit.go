@@ -3,6 +3,7 @@ package access
 import (
 	"baton/internal/storage/database"
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -21,29 +22,34 @@ type Entry struct {
 }
 
 // Record adds an entry to the audit log.
-func (s Store) Record(ctx context.Context, e Entry) error {
-	return s.DB.Write(ctx, func(tx *database.Tx) error {
+func (s *Store) Record(ctx context.Context, e Entry) error {
+	return s.db.Write(ctx, func(tx *database.Tx) error {
 		tx.Exec(`INSERT INTO audit (id, created_at, actor, action, target, address, allowed) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 			tx.Next("audit"), database.At(time.Now()), e.Actor, e.Action, e.Target, e.Address, e.Allowed)
 		return nil
 	})
 }
 
-// Audit lists entries, the newest first, and counts them all.
-func (s Store) Audit(ctx context.Context, page database.Page) ([]Entry, int, error) {
-	total, err := database.Value[int](ctx, s.DB, `SELECT COUNT(*) FROM audit`)
+// Audit returns a page of the audit log, the newest entry first, and counts all of the entries.
+func (s *Store) Audit(ctx context.Context, page database.Page) ([]Entry, int, error) {
+	total, err := database.Value[int](ctx, s.db, `SELECT COUNT(*) FROM audit`)
 	if err != nil {
-		return nil, 0, err
+		return nil, 0, fmt.Errorf("count the audit log: %w", err)
 	}
-	entries, err := database.Rows(ctx, s.DB, func(e *Entry) []any {
+
+	const query = `SELECT id, created_at, actor, action, target, address, allowed FROM audit ORDER BY id DESC`
+	fields := func(e *Entry) []any {
 		return []any{&e.ID, &e.Created, &e.Actor, &e.Action, &e.Target, &e.Address, &e.Allowed}
-	},
-		`SELECT id, created_at, actor, action, target, address, allowed FROM audit ORDER BY id DESC`+page.Clause())
-	return entries, total, err
+	}
+	entries, err := database.Rows(ctx, s.db, fields, query+page.Clause())
+	if err != nil {
+		return nil, 0, fmt.Errorf("read the audit log: %w", err)
+	}
+	return entries, total, nil
 }
 
 // Sweep removes the entries that are too old to keep.
-func (s Store) Sweep(ctx context.Context, now time.Time) error {
-	_, err := s.DB.Change(ctx, `DELETE FROM audit WHERE created_at < $1`, database.At(now.Add(-auditRetention)))
+func (s *Store) Sweep(ctx context.Context, now time.Time) error {
+	_, err := s.db.Change(ctx, `DELETE FROM audit WHERE created_at < $1`, database.At(now.Add(-auditRetention)))
 	return err
 }

@@ -25,18 +25,27 @@ func must[T any](value T, err error) func(*testing.T) T {
 func TestAKeyIsPublishedForADayBeforeAndAfterItSigns(t *testing.T) {
 	db := must(database.Open(t.Context(), filepath.Join(t.TempDir(), "db")))(t)
 	defer db.Close()
-	issuer := Issuer{DB: db, Vault: must(secrets.Open(t.Context(), db, secrets.NewKey(), false))(t)}
+	issuer := NewIssuer("", db, must(secrets.Open(t.Context(), db, secrets.NewKey(), false))(t))
 	first := must(issuer.Keys(t.Context()))(t)[0]
 	for _, c := range []struct {
 		hours, published int
 		firstSigns       bool
-	}{{28 * 24, 1, true}, {29*24 + 1, 2, true}, {30 * 24, 2, true}, {30*24 + 2, 2, false}, {31 * 24, 2, false}, {31*24 + 2, 1, false}} {
+	}{
+		{28 * 24, 1, true},
+		{29*24 + 1, 2, true},
+		{30 * 24, 2, true},
+		{30*24 + 2, 2, false},
+		{31 * 24, 2, false},
+		{31*24 + 2, 1, false},
+	} {
 		now := first.SignsFrom.Add(time.Duration(c.hours) * time.Hour)
 		if err := issuer.Rotate(t.Context(), now); err != nil {
 			t.Fatal(err)
 		}
-		token := must(jwt.ParseSigned(must(issuer.sign(t.Context(), nil, now))(t), []jose.SignatureAlgorithm{jose.RS256}))(t)
-		if keys := must(issuer.Keys(t.Context()))(t); len(keys) != c.published || (token.Headers[0].KeyID == first.ID) != c.firstSigns {
+		signed := must(issuer.sign(t.Context(), nil, now))(t)
+		token := must(jwt.ParseSigned(signed, []jose.SignatureAlgorithm{jose.RS256}))(t)
+		keys := must(issuer.Keys(t.Context()))(t)
+		if len(keys) != c.published || (token.Headers[0].KeyID == first.ID) != c.firstSigns {
 			t.Errorf("after %d hours: %d keys, and %s signs", c.hours, len(keys), token.Headers[0].KeyID)
 		}
 	}

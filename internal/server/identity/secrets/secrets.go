@@ -6,6 +6,7 @@ import (
 	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
 	"sync"
@@ -13,11 +14,12 @@ import (
 	"unicode/utf8"
 )
 
-// MaxValue is GitHub's limit, and maxPerScope the highest of its limits on how many there may be.
 const (
-	MaxValue    = 48 << 10
+	// MaxValue is GitHub's limit on the size of one value.
+	MaxValue = 48 << 10
+	// maxPerScope is the highest of GitHub's limits on how many values there may be.
 	maxPerScope = 1000
-	// maxScopeSize is of the values as they are stored. Every run keeps a copy of the variables.
+	// maxScopeSize bounds a scope's values as they are stored, since every run keeps a copy of the variables.
 	maxScopeSize = 2 << 20
 )
 
@@ -54,9 +56,11 @@ type Entry struct {
 
 var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]\w{0,254}$`) })
 
-// Check refuses what Set would. Its error never shows the name, which may be a value in the wrong place.
+// Check returns the error with which Set would refuse a name or a value.
+// The error never shows the name, which may be a value that was given in the wrong place.
 func Check(name, value string) error {
-	switch upper := strings.ToUpper(name); {
+	upper := strings.ToUpper(name)
+	switch {
 	case !validName().MatchString(name):
 		return usererr.Invalid.Errorf("a name has up to 255 letters, digits and '_', and does not start with a digit")
 	case strings.HasPrefix(upper, "GITHUB_") && upper != "GITHUB_TOKEN":
@@ -81,11 +85,15 @@ func (v *Vault) Set(ctx context.Context, kind Kind, scope Scope, name, value str
 	return v.db.Write(ctx, func(tx *database.Tx) error {
 		tx.Exec(`INSERT INTO `+string(kind)+` (scope, name, value, updated_at) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (scope, name) DO UPDATE SET value = $3, updated_at = $4`, scope, name, value, database.At(time.Now()))
-		over, err := database.Value[bool](ctx, tx, `SELECT COUNT(*) > $2 OR SUM(octet_length(value)) > $3 FROM `+string(kind)+` WHERE scope = $1`, scope, maxPerScope, maxScopeSize)
+		overLimit := `SELECT COUNT(*) > $2 OR SUM(octet_length(value)) > $3 FROM ` + string(kind) + ` WHERE scope = $1`
+		over, err := database.Value[bool](ctx, tx, overLimit, scope, maxPerScope, maxScopeSize)
+		if err != nil {
+			return fmt.Errorf("measure the %s of %s: %w", kind, scope, err)
+		}
 		if over {
 			return usererr.TooLarge.Errorf("%s may have %d %s, of %d MiB together", scope, maxPerScope, kind, maxScopeSize>>20)
 		}
-		return err
+		return nil
 	})
 }
 
@@ -101,43 +109,58 @@ func (v *Vault) Delete(ctx context.Context, kind Kind, scope Scope, name string)
 	})
 }
 
-// Drop removes all that a scope holds: for a repository, its environments' values too.
+// Drop removes all that a scope holds. For a repository, that includes the values of its environments.
 func Drop(tx *database.Tx, scope Scope) {
+	isEnvironment := strings.Contains(string(scope), ":")
 	for _, kind := range []Kind{Secrets, Variables} {
-		tx.Exec(`DELETE FROM `+string(kind)+` WHERE scope = $1 OR $2 AND substr(scope, 1, length($3)) = $3`, scope, !strings.Contains(string(scope), ":"), scope+":")
+		tx.Exec(`DELETE FROM `+string(kind)+` WHERE scope = $1`, scope)
+		if !isEnvironment {
+			tx.Exec(`DELETE FROM `+string(kind)+` WHERE substr(scope, 1, length($1)) = $1`, scope+":")
+		}
 	}
 }
 
+// entries returns a scope's values as they are stored, so that secrets are still sealed.
 func entries(ctx context.Context, q database.Querier, kind Kind, scope Scope) ([]Entry, error) {
-	return database.Rows(ctx, q, func(e *Entry) []any { return []any{&e.Name, &e.Value, &e.Updated} },
-		`SELECT name, value, updated_at FROM `+string(kind)+` WHERE scope = $1 ORDER BY name`, scope)
+	query := `SELECT name, value, updated_at FROM ` + string(kind) + ` WHERE scope = $1 ORDER BY name`
+	found, err := database.Rows(ctx, q, func(e *Entry) []any { return []any{&e.Name, &e.Value, &e.Updated} }, query, scope)
+	if err != nil {
+		return nil, fmt.Errorf("read the %s of %s: %w", kind, scope, err)
+	}
+	return found, nil
 }
 
-// List returns what one scope holds.
+// List returns what one scope holds, by name. It leaves out the values of secrets.
 func (v *Vault) List(ctx context.Context, kind Kind, scope Scope) ([]Entry, error) {
 	all, err := entries(ctx, v.db, kind, scope)
-	for i := range all {
-		if kind == Secrets {
+	if err != nil {
+		return nil, err
+	}
+	if kind == Secrets {
+		for i := range all {
 			all[i].Value = nil
 		}
 	}
-	return all, err
+	return all, nil
 }
 
-// Values returns the values of several scopes, of which a later one wins.
+// Values returns the values of several scopes. Where two have the same name, the later scope wins.
 func (v *Vault) Values(ctx context.Context, q database.Querier, kind Kind, scopes ...Scope) (*expr.Object, error) {
 	values := expr.NewObject()
 	for _, scope := range scopes {
 		all, err := entries(ctx, q, kind, scope)
-		for _, entry := range all {
-			value := *entry.Value
-			if kind == Secrets && err == nil {
-				value, err = v.Unseal(label(scope, entry.Name), value)
-			}
-			values.SetString(entry.Name, value)
-		}
 		if err != nil {
 			return nil, err
+		}
+		for _, entry := range all {
+			value := *entry.Value
+			if kind == Secrets {
+				value, err = v.Unseal(label(scope, entry.Name), value)
+				if err != nil {
+					return nil, err
+				}
+			}
+			values.SetString(entry.Name, value)
 		}
 	}
 	return values, nil

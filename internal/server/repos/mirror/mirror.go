@@ -1,133 +1,223 @@
-// Package mirror holds a server's copies of repositories and actions, which its runners get from there alone.
+// Package mirror holds a server's copies of repositories and actions. Its runners get them from there alone.
 package mirror
 
 import (
 	"baton/internal/base/filetree"
-	"baton/internal/base/usererr"
-	"baton/internal/engine/result"
-	"baton/internal/job"
+	"baton/internal/forge"
+	"baton/internal/server/identity/secrets"
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/store"
 	"baton/internal/source/actions"
 	"baton/internal/source/git"
 	"baton/internal/storage/database"
-	"baton/internal/workflow"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
-	"os"
+	"maps"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
+	"time"
 )
 
-// Mirrors is the folder, in a server's, that holds them.
-const Mirrors = "mirrors"
+// Folder is the folder, within a server's own, that holds the mirrors.
+const Folder = "mirrors"
 
-// Depot is safe for concurrent use.
-type Depot struct {
+// How long git may take to list a repository's refs, and to fetch them.
+const (
+	listTimeout  = time.Minute
+	fetchTimeout = 2 * time.Hour
+)
+
+// Forges opens the forge of a repository, whose credentials fetch it if it has none of its own.
+type Forges interface {
+	OpenByID(ctx context.Context, id int64) (forge.Forge, error)
+}
+
+// Config is what a Store works with.
+type Config struct {
 	// Dir is the server's folder.
-	Dir string
-	DB  database.DB
-	// Actions fetches those that are in no repository of the server.
+	Dir    string
+	DB     database.DB
+	Vault  *secrets.Vault
+	Forges Forges
+	// Actions fetches the actions that are in no repository of the server.
 	Actions *actions.Store
-	// Refresh brings a mirror up to what another server has seen.
-	Refresh func(ctx context.Context, repository int64) error
 }
 
-// Mirror returns a repository's.
-func (d Depot) Mirror(repository int64) git.Mirror {
-	return git.Mirror(filepath.Join(d.Dir, Mirrors, fmt.Sprint(repository, ".git")))
+// Store keeps the mirrors. It is safe for concurrent use.
+type Store struct {
+	dir     string
+	db      database.DB
+	vault   *secrets.Vault
+	forges  Forges
+	actions *actions.Store
 }
 
-func (d Depot) exports(repository int64) string {
-	return filepath.Join(d.Dir, "exports", strconv.FormatInt(repository, 10))
+// New returns the store in a server's folder.
+func New(config Config) *Store {
+	return &Store{dir: config.Dir, db: config.DB, vault: config.Vault, forges: config.Forges, actions: config.Actions}
 }
 
-// Remove deletes the copies of a repository.
-func (d Depot) Remove(repository int64) error {
-	mirror := string(d.Mirror(repository))
-	return errors.Join(filetree.Remove(mirror), filetree.Remove(mirror+".lock"), filetree.Remove(d.exports(repository)))
+// Of returns a repository's mirror, which may not exist yet.
+func (s *Store) Of(repositoryID int64) git.Mirror {
+	return git.Mirror(filepath.Join(s.dir, Folder, fmt.Sprint(repositoryID, ".git")))
 }
 
-// Fetch returns the files of an action or a workflow that a repository uses. A *result.Fault is for that repository's user.
-func (d Depot) Fetch(ctx context.Context, user int64, ref workflow.Reference) (job.Fetched, error) {
-	holder, err := repos.RepositoryNamed(ctx, d.DB, ref.Repository)
-	switch {
-	case err == nil && (holder.ID == user || holder.SharesActions):
-		return d.export(ctx, holder, ref.Ref)
-	case err != nil && usererr.KindOf(err) != usererr.NotFound:
-		return job.Fetched{}, err
+// Remove deletes all copies of a repository.
+func (s *Store) Remove(repositoryID int64) error {
+	mirror := string(s.Of(repositoryID))
+	return errors.Join(filetree.Remove(mirror), filetree.Remove(mirror+".lock"), filetree.Remove(s.exports(repositoryID)))
+}
+
+// Tips are a repository's branches and tags at one moment.
+type Tips struct {
+	// Refs holds the commit of each ref, by its full name.
+	Refs          map[string]string
+	DefaultBranch string
+}
+
+// Update brings a repository's mirror up to date. It fetches nothing if the repository's refs are the known ones.
+// With nil for those, it always fetches.
+func (s *Store) Update(ctx context.Context, repository repos.Repository, known map[string]string) (Tips, error) {
+	upstream, err := s.upstream(ctx, repository)
+	if err != nil {
+		return Tips{}, err
 	}
-	fetched, err := d.Actions.Fetch(ctx, ref)
-	if fault, ok := errors.AsType[*result.Fault](err); ok && holder.ID != 0 {
-		advised := *fault
-		advised.Advice = fmt.Sprintf("to use the server's own copy, run 'baton repo set %s --share-actions'", holder.Name)
-		return fetched, &advised
+	listing, stop := context.WithTimeoutCause(ctx, listTimeout, fmt.Errorf("git did not answer in %v", listTimeout))
+	defer stop()
+	refs, head, err := upstream.Refs(listing)
+	if err != nil {
+		return Tips{}, err
 	}
-	return fetched, err
-}
 
-func (d Depot) export(ctx context.Context, holder repos.Repository, ref string) (job.Fetched, error) {
-	mirror := d.Mirror(holder.ID)
-	if err := d.Refresh(ctx, holder.ID); err != nil {
-		return job.Fetched{}, &result.Fault{
-			Cause:   result.CauseNetwork,
-			Message: fmt.Sprintf("Cannot fetch %s: %v", holder.Name, err),
+	mirror := s.Of(repository.ID)
+	if known == nil || !maps.Equal(refs, known) || !mirror.Exists() {
+		fetching, stop := context.WithTimeout(ctx, fetchTimeout)
+		defer stop()
+		if err := mirror.Fetch(fetching, upstream); err != nil {
+			return Tips{}, err
+		}
+		refs, err = mirror.Refs(ctx)
+		if err != nil {
+			return Tips{}, err
 		}
 	}
-	commit, err := mirror.Commit(ctx, ref)
-	if errors.Is(err, git.ErrNoCommit) {
-		return job.Fetched{}, &result.Fault{
-			Cause:   result.CauseConfig,
-			Message: fmt.Sprintf("%s has no tag, branch or commit '%s'", holder.Name, ref),
+	return Tips{Refs: refs, DefaultBranch: defaultBranch(refs, head, repository.DefaultBranch)}, nil
+}
+
+// defaultBranch does not rely on HEAD alone, since that of a bare repository often names a branch that was never pushed.
+func defaultBranch(refs map[string]string, head, previous string) string {
+	candidates := []string{head, previous, "main", "master"}
+	for _, ref := range slices.Sorted(maps.Keys(refs)) {
+		candidates = append(candidates, strings.TrimPrefix(ref, "refs/heads/"))
+	}
+	for _, name := range candidates {
+		if refs["refs/heads/"+name] != "" {
+			return name
 		}
 	}
-	fetched := job.Fetched{Dir: filepath.Join(d.exports(holder.ID), commit.ID), Commit: commit.ID}
-	if err == nil {
-		err = filetree.Install(ctx, fetched.Dir, "", func(scratch *os.File, staging string) error {
-			return mirror.Export(ctx, commit.ID, staging, scratch, actions.Limits())
-		})
-	}
-	return fetched, err
+	return previous
 }
 
-// Resolve returns the commit that an action's ref stands for throughout a lease's run, and what its user should know about it.
-func (d Depot) Resolve(ctx context.Context, l store.Lease, repository, ref string) (commit, notice string, err error) {
-	repository = strings.ToLower(repository)
-	pinned := func() (bool, error) {
-		found, err := database.Rows(ctx, d.DB, func(*struct{}) []any { return []any{&commit, &notice} },
-			`SELECT commit_id, notice FROM pins WHERE run_id = $1 AND repository = $2 AND ref = $3`, l.RunID, repository, ref)
-		return len(found) > 0, err
+// Have fetches a commit if the mirror lacks it: a pull request's commit, or one that only another server has seen.
+func (s *Store) Have(ctx context.Context, repositoryID int64, commit string) error {
+	if !git.IsCommitID(commit) {
+		return git.ErrNoCommit
 	}
-	if found, err := pinned(); found || err != nil {
-		return commit, notice, err
+	if s.Of(repositoryID).Has(ctx, commit) {
+		return nil
 	}
-	fetched, err := d.Fetch(ctx, l.RepositoryID, workflow.Reference{
-		Place:      workflow.InRepository,
-		Repository: repository,
-		Ref:        ref,
-	})
-	if err == nil {
-		_, err = d.DB.Change(ctx, `INSERT INTO pins (run_id, repository, ref, commit_id, notice) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
-			l.RunID, repository, ref, fetched.Commit, fetched.Notice)
-	}
-	if err == nil {
-		_, err = pinned() // another job may have been first
-	}
-	return commit, notice, err
+	return s.fetch(ctx, repositoryID, commit)
 }
 
-// Pinned returns the folder of a commit that Resolve has returned for a lease's run, and of no other.
-func (d Depot) Pinned(ctx context.Context, l store.Lease, repository, commit string) (string, error) {
-	refs, err := database.Column[string](ctx, d.DB, `SELECT ref FROM pins WHERE run_id = $1 AND repository = $2 AND commit_id = $3`, l.RunID, repository, commit)
-	if _, err := database.First(refs, err, usererr.Forbidden.Errorf("this job's run does not use that action")); err != nil {
+// ForJob returns the mirror from which a lease's job checks out. If another server started the run, it first fetches its commit.
+func (s *Store) ForJob(ctx context.Context, lease store.Lease) (git.Mirror, error) {
+	mirror := s.Of(lease.RepositoryID)
+	if !s.db.Shared() && mirror.Exists() {
+		return mirror, nil
+	}
+
+	run, err := store.RunByID(ctx, s.db, lease.RunID)
+	if err != nil {
 		return "", err
 	}
-	fetched, err := d.Fetch(ctx, l.RepositoryID, workflow.Reference{
-		Place:      workflow.InRepository,
-		Repository: repository,
-		Ref:        commit,
-	})
-	return fetched.Dir, err
+	if err := s.catchUp(ctx, lease.RepositoryID); err != nil {
+		return "", err
+	}
+	if err := s.Have(ctx, lease.RepositoryID, run.Head.ID); err != nil {
+		return "", err
+	}
+	if run.Pull != nil {
+		// A failure does not matter here: few jobs ask for the head, and a deleted fork may have taken it along.
+		_ = s.Have(ctx, lease.RepositoryID, run.Pull.HeadSHA)
+	}
+	return mirror, nil
+}
+
+// catchUp fetches a repository whose mirror is missing, or is behind what another server has acted on.
+func (s *Store) catchUp(ctx context.Context, repositoryID int64) error {
+	mirror := s.Of(repositoryID)
+	if !mirror.Exists() {
+		return s.fetch(ctx, repositoryID)
+	}
+	if !s.db.Shared() {
+		return nil
+	}
+
+	known, err := repos.Repository{ID: repositoryID}.Refs(ctx, s.db)
+	if err != nil {
+		return err
+	}
+	held, err := mirror.Refs(ctx)
+	if err != nil {
+		return err
+	}
+	if !maps.Equal(known, held) {
+		// A failure may not matter: the mirror can also be ahead, and then it has all that is needed.
+		_ = s.fetch(ctx, repositoryID)
+	}
+	return nil
+}
+
+// fetch fetches some commits of a repository or, with none, its branches and tags.
+func (s *Store) fetch(ctx context.Context, repositoryID int64, commits ...string) error {
+	repository, err := repos.RepositoryByID(ctx, s.db, repositoryID)
+	if err != nil {
+		return err
+	}
+	upstream, err := s.upstream(ctx, repository)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithTimeout(ctx, fetchTimeout)
+	defer stop()
+	return s.Of(repositoryID).Fetch(ctx, upstream, commits...)
+}
+
+// upstream returns where a repository is fetched from. Its forge's credentials are used only for a URL at that forge.
+func (s *Store) upstream(ctx context.Context, r repos.Repository) (git.Upstream, error) {
+	var credentials string
+	var err error
+	switch {
+	case r.Credentials != "":
+		credentials, err = r.UnsealCredentials(s.vault)
+	case r.ForgeID != 0 && strings.HasPrefix(r.URL, r.ForgeURL+"/"):
+		credentials, err = s.forgeCredentials(ctx, r)
+	default:
+		return git.Upstream{URL: r.URL}, nil
+	}
+	if err != nil {
+		return git.Upstream{}, err
+	}
+	return git.Upstream{URL: r.URL, Authorization: "Basic " + base64.StdEncoding.EncodeToString([]byte(credentials))}, nil
+}
+
+func (s *Store) forgeCredentials(ctx context.Context, r repos.Repository) (string, error) {
+	client, err := s.forges.OpenByID(ctx, r.ForgeID)
+	if err != nil {
+		return "", err
+	}
+	return client.GitCredentials(ctx, r.Name)
 }

@@ -10,7 +10,8 @@ import (
 	"strings"
 )
 
-// Annotations returns a job's own, after those for its failed tests and errors or, failing those, its fault.
+// Annotations returns the annotations for a job's failed tests and errors, and then those that the job made itself.
+// A job that failed with neither tests nor errors gets one for its fault.
 func Annotations(job report.Job) []result.Annotation {
 	var all []result.Annotation
 	if fault := job.Fault; fault != nil && fault.Cause != result.CauseCancelled {
@@ -27,7 +28,8 @@ func Annotations(job report.Job) []result.Annotation {
 	return append(all, job.Weighed()...)
 }
 
-// problemsOf returns what a fault shows to be wrong. An error that names no place of its own is put at the step, after the step's exit code.
+// problemsOf returns what a fault shows to be wrong.
+// An error that names no place of its own is put at the step, after the step's exit code.
 func problemsOf(fault *result.Fault) []result.Problem {
 	problems := slices.Clone(fault.Tests)
 	for _, p := range fault.Errors {
@@ -46,9 +48,10 @@ func problemsOf(fault *result.Fault) []result.Problem {
 
 func annotationOf(p result.Problem) result.Annotation {
 	a := result.Annotation{Severity: result.Error, Title: p.Name, Message: cmp.Or(p.Message, p.Name)}
-	parts := append(strings.Split(p.Location, ":"), "")
-	if line, err := strconv.Atoi(parts[1]); err == nil && !path.IsAbs(parts[0]) {
-		a.File = path.Clean(parts[0])
+	file, rest, _ := strings.Cut(p.Location, ":")
+	number, _, _ := strings.Cut(rest, ":")
+	if line, err := strconv.Atoi(number); err == nil && !path.IsAbs(file) {
+		a.File = path.Clean(file)
 		a.Line = line
 	}
 	return a

@@ -5,15 +5,15 @@ import (
 	"baton/internal/engine/plan"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
-	"baton/internal/server/runs/scheduler"
 	"baton/internal/server/runs/store"
 	"context"
 	"fmt"
 	"slices"
 )
 
-// addReliance tells each job that failed after one of its needs what its workflow shows of that. Most runs have none, and their plans are not read.
-func addReliance(ctx context.Context, s *scheduler.Scheduler, run Run) error {
+// addReliance tells each job that failed after one of its needs how its workflow shows it to rely on that need.
+// Most runs have no such job, and their plans are not read.
+func (r *Reader) addReliance(ctx context.Context, run Run) error {
 	var planner *plan.Planner
 	for i, job := range run.Jobs {
 		if job.Fault == nil || !diagnose.RanAfterFailure(run.Jobs, job) {
@@ -21,7 +21,7 @@ func addReliance(ctx context.Context, s *scheduler.Scheduler, run Run) error {
 		}
 		if planner == nil {
 			var err error
-			planner, err = s.ReadPlan(ctx, run.ID)
+			planner, err = r.plans.ReadPlan(ctx, run.ID)
 			if err != nil {
 				return fmt.Errorf("read the plan of run %d: %w", run.ID, err)
 			}
@@ -31,7 +31,8 @@ func addReliance(ctx context.Context, s *scheduler.Scheduler, run Run) error {
 	return nil
 }
 
-// Origins returns the findings under which a job of the run is folded. It returns none for a job that failed for a reason of its own.
+// Origins returns the findings under which a job of the run is folded.
+// It returns none for a job that failed for a reason of its own.
 func (r Run) Origins(job report.Job) []report.Finding {
 	if job.Fault == nil {
 		return nil
@@ -48,14 +49,15 @@ func (r Run) Origins(job report.Job) []report.Finding {
 	return origins
 }
 
-// Around returns the attempt of a job that may have failed because another had. For any other job it reads nothing, and the run has no jobs.
-func Around(ctx context.Context, s *scheduler.Scheduler, attempt store.Run, job report.Job) (Run, error) {
+// Around describes the attempt of a job that may have failed because another had.
+// For any other job it reads nothing, and the run that it returns has no jobs.
+func (r *Reader) Around(ctx context.Context, attempt store.Run, job report.Job) (Run, error) {
 	if job.Fault == nil || len(job.Needs) == 0 || job.Fault.Cause == result.CauseCancelled {
 		return Run{Run: attempt}, nil
 	}
-	run, err := Of(ctx, s, attempt)
+	run, err := r.Describe(ctx, attempt)
 	if err != nil {
-		return run, fmt.Errorf("read the jobs around '%s': %w", job.Name, err)
+		return Run{}, fmt.Errorf("read the jobs around '%s': %w", job.Name, err)
 	}
 	return run, nil
 }

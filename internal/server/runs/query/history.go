@@ -9,46 +9,45 @@ import (
 	"time"
 )
 
-// How far history looks: at some runs of the workflow on either side of one, for some of its failed jobs; and for `baton flaky`, at some runs of the repository.
+// These bound how much history is read.
 const (
+	// nearbyRuns is how many runs of the same workflow, on either side of a run, its findings are compared with.
 	nearbyRuns = 50
-	maxLegs    = 40
-	maxRuns    = 2000
+	// maxLegs is how many of a run's failed jobs get a history.
+	maxLegs = 40
+	// maxFlakyRuns is how many of a repository's runs `baton flaky` looks at.
+	maxFlakyRuns = 2000
 )
 
-// recall adds history to a run's findings.
-func recall(ctx context.Context, q database.Querier, run Run) error {
+// addHistory tells each of a run's findings how the same jobs have done in other runs.
+func (r *Reader) addHistory(ctx context.Context, run Run) error {
 	var legs []string
 	for _, job := range run.Jobs {
-		if job.Fault != nil && job.Fault.Cause != result.CauseCancelled && job.Attempts > 0 && len(legs) < maxLegs {
+		failedOnARunner := job.Fault != nil && job.Fault.Cause != result.CauseCancelled && job.Attempts > 0
+		if failedOnARunner && len(legs) < maxLegs {
 			legs = append(legs, job.Key)
 		}
 	}
 	if legs == nil {
 		return nil
 	}
-	var filter database.Filter
-	filter.Add("runs.workflow_id = ?", run.WorkflowID)
-	filter.Add("runs.number >= ?", run.Number-nearbyRuns)
-	filter.Add("runs.number <= ?", run.Number+nearbyRuns)
-	filter.AddOneOf("jobs.leg", legs)
-	outcomes, err := store.Outcomes(ctx, q, filter)
+
+	outcomes, err := run.OutcomesAround(ctx, r.db, nearbyRuns, legs)
+	if err != nil {
+		return err
+	}
 	for i, finding := range run.Findings {
 		run.Findings[i].History = diagnose.Recall(finding, run.ID, outcomes)
 	}
-	return err
+	return nil
 }
 
-// Flaky looks at a repository's runs since a moment.
-func Flaky(ctx context.Context, q database.Querier, repository int64, since time.Time) (diagnose.Instability, error) {
-	oldest, err := database.Value[int64](ctx, q, `SELECT id FROM runs WHERE repository_id = $1 ORDER BY id DESC LIMIT 1 OFFSET $2`, repository, maxRuns)
+// Flaky returns the tests, jobs and runners that have been unreliable in a repository's runs since a moment.
+func (r *Reader) Flaky(ctx context.Context, repositoryID int64, since time.Time) (diagnose.Instability, error) {
+	period := store.Period{RepositoryID: repositoryID, Since: database.At(since)}
+	outcomes, err := store.RecentOutcomes(ctx, r.db, period, maxFlakyRuns)
 	if err != nil {
 		return diagnose.Instability{}, err
 	}
-	var filter database.Filter
-	filter.Add("runs.repository_id = ?", repository)
-	filter.Add("runs.id > ?", oldest)
-	filter.Add("runs.updated_at >= ?", database.At(since))
-	outcomes, err := store.Outcomes(ctx, q, filter)
-	return diagnose.Unstable(outcomes), err
+	return diagnose.Unstable(outcomes), nil
 }

@@ -1,11 +1,11 @@
 package query
 
 import (
-	"baton/internal/engine/matching"
 	"baton/internal/engine/result"
+	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
-	"cmp"
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -13,11 +13,11 @@ import (
 type Day struct {
 	Date           time.Time
 	Passed, Failed int
-	// Duration and Queued are means: of those runs, and of a job's wait for a runner.
+	// Duration is the mean of those runs, and Queued is the mean wait of those jobs for a runner.
 	Duration, Queued time.Duration
 }
 
-// Loss is what the tries that ended for one cause had used.
+// Loss is what the tries that failed for one cause had used.
 type Loss struct {
 	Cause                          result.Cause
 	Tries                          int
@@ -30,52 +30,53 @@ type Insights struct {
 	Losses []Loss
 }
 
-// Reckon returns the insights of a repository or, with 0, of all.
-func Reckon(ctx context.Context, q database.Querier, repository int64, days int, now time.Time) (Insights, error) {
+// Insights sums up the last days of a repository or, with the id 0, of all repositories.
+func (r *Reader) Insights(ctx context.Context, repositoryID int64, days int, now time.Time) (Insights, error) {
 	const day = 24 * time.Hour
 	since := database.At(now.Truncate(day).Add(-time.Duration(days-1) * day))
-	type sum struct {
-		day, passed, failed, tries int
-		milliseconds               float64
-		cause                      result.Cause
-		share                      matching.Share
-	}
-	runs, runsErr := database.Rows(ctx, q, func(s *sum) []any {
-		return []any{&s.day, &s.passed, &s.failed, &s.milliseconds}
-	}, `
-		SELECT (updated_at - $1) / 86400000, COUNT(*) FILTER (WHERE conclusion = 'success'), COUNT(*) FILTER (WHERE conclusion = 'failure'), AVG(updated_at - started_at)
-		FROM runs WHERE status = 'completed' AND conclusion IN ('success', 'failure') AND updated_at >= $1 AND $2 IN (0, repository_id) GROUP BY 1`, since, repository)
-	waits, waitsErr := database.Rows(ctx, q, func(s *sum) []any { return []any{&s.day, &s.milliseconds} }, `
-		SELECT (started_at - $1) / 86400000, AVG(started_at - queued_at) FROM leases JOIN jobs ON jobs.id = job_id
-		WHERE started_at >= $1 AND started_at >= queued_at AND $2 IN (0, repository_id) GROUP BY 1`, since, repository)
-	losses, err := database.Rows(ctx, q, func(s *sum) []any {
-		return []any{&s.cause, database.JSON(&s.share), &s.tries, &s.milliseconds}
-	}, `
-		SELECT cause, share, COUNT(*), SUM(ended_at - started_at) FROM leases
-		WHERE started_at >= $1 AND ended_at IS NOT NULL AND cause NOT IN ('', 'cancelled') AND $2 IN (0, repository_id) GROUP BY cause, share ORDER BY cause`, since, repository)
+	period := store.Period{RepositoryID: repositoryID, Since: since}
 
-	insights := Insights{Days: make([]Day, days)}
+	runs, err := store.RunsByDay(ctx, r.db, period)
+	if err != nil {
+		return Insights{}, fmt.Errorf("sum up the runs: %w", err)
+	}
+	waits, err := store.WaitsByDay(ctx, r.db, period)
+	if err != nil {
+		return Insights{}, fmt.Errorf("sum up the waits for runners: %w", err)
+	}
+	failures, err := store.FailedTriesByCause(ctx, r.db, period)
+	if err != nil {
+		return Insights{}, fmt.Errorf("sum up the failed tries: %w", err)
+	}
+
+	insights := Insights{Days: make([]Day, days), Losses: lossesOf(failures)}
 	for i := range insights.Days {
 		insights.Days[i].Date = since.Add(time.Duration(i) * day)
 	}
-	for _, s := range runs {
-		d := &insights.Days[min(s.day, days-1)]
-		d.Passed = s.passed
-		d.Failed = s.failed
-		d.Duration = time.Duration(s.milliseconds) * time.Millisecond
+	for _, sum := range runs {
+		d := &insights.Days[min(sum.Day, days-1)]
+		d.Passed = sum.Passed
+		d.Failed = sum.Failed
+		d.Duration = time.Duration(sum.MeanMilliseconds) * time.Millisecond
 	}
-	for _, s := range waits {
-		insights.Days[min(s.day, days-1)].Queued = time.Duration(s.milliseconds) * time.Millisecond
+	for _, wait := range waits {
+		insights.Days[min(wait.Day, days-1)].Queued = time.Duration(wait.MeanMilliseconds) * time.Millisecond
 	}
-	for i, s := range losses {
-		if i == 0 || s.cause != losses[i-1].cause {
-			insights.Losses = append(insights.Losses, Loss{Cause: s.cause})
+	return insights, nil
+}
+
+// lossesOf adds up the sums that have the same cause. They must come in the order of their causes.
+func lossesOf(failures []store.FailedTries) []Loss {
+	var losses []Loss
+	for i, failed := range failures {
+		if i == 0 || failed.Cause != failures[i-1].Cause {
+			losses = append(losses, Loss{Cause: failed.Cause})
 		}
-		l := &insights.Losses[len(insights.Losses)-1]
-		hours := s.milliseconds / float64(time.Hour.Milliseconds())
-		l.Tries = l.Tries + s.tries
-		l.MachineHours = l.MachineHours + hours
-		l.AcceleratorHours = l.AcceleratorHours + hours*float64(s.share.GPUs+s.share.TPUs)
+		hours := failed.Milliseconds / float64(time.Hour.Milliseconds())
+		loss := &losses[len(losses)-1]
+		loss.Tries += failed.Tries
+		loss.MachineHours += hours
+		loss.AcceleratorHours += hours * float64(failed.Share.GPUs+failed.Share.TPUs)
 	}
-	return insights, cmp.Or(runsErr, waitsErr, err)
+	return losses
 }

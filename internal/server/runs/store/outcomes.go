@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// End closes a lease. What history needs of the result is kept apart, since that is large.
+// End closes a lease. The result is large, so the parts of it that history needs also get columns of their own.
 func (l Lease) End(tx *database.Tx, at database.Time, outcome result.Job) {
 	fault := result.Fault{}
 	tests := []string{}
@@ -44,11 +44,39 @@ func (t *try) fields() []any {
 		Name  *string   `json:"name"`
 		Needs *[]string `json:"needs"`
 	}{&o.Job, &t.needs}
-	return []any{&o.Run, &t.attempt, &t.leg, &o.Workflow, database.JSON(&facts), &o.Ref, &o.Commit, &o.Runner, &o.Cause, &o.Inferred, database.JSON(&o.Tests)}
+	return []any{
+		&o.Run, &t.attempt, &t.leg, &o.Workflow, database.JSON(&facts), &o.Ref, &o.Commit,
+		&o.Runner, &o.Cause, &o.Inferred, database.JSON(&o.Tests),
+	}
 }
 
-// Outcomes returns how each try ended, of the jobs that a filter on runs and jobs lets through.
-func Outcomes(ctx context.Context, q database.Querier, filter database.Filter) ([]diagnose.Outcome, error) {
+// OutcomesAround returns how each try of some legs ended, in the runs of the same workflow up to a distance before and after.
+func (r Run) OutcomesAround(ctx context.Context, q database.Querier, distance int64, legs []string) ([]diagnose.Outcome, error) {
+	var filter database.Filter
+	filter.Add("runs.workflow_id = ?", r.WorkflowID)
+	filter.Add("runs.number >= ?", r.Number-distance)
+	filter.Add("runs.number <= ?", r.Number+distance)
+	filter.AddOneOf("jobs.leg", legs)
+	return readOutcomes(ctx, q, filter)
+}
+
+// RecentOutcomes returns how each try ended in a period of one repository. It looks at no more than its newest maxRuns runs.
+func RecentOutcomes(ctx context.Context, q database.Querier, period Period, maxRuns int) ([]diagnose.Outcome, error) {
+	const selectTooOld = `SELECT id FROM runs WHERE repository_id = $1 ORDER BY id DESC LIMIT 1 OFFSET $2`
+	tooOld, err := database.Value[int64](ctx, q, selectTooOld, period.RepositoryID, maxRuns)
+	if err != nil {
+		return nil, fmt.Errorf("find the newest runs of repository %d: %w", period.RepositoryID, err)
+	}
+
+	var filter database.Filter
+	filter.Add("runs.repository_id = ?", period.RepositoryID)
+	filter.Add("runs.id > ?", tooOld)
+	filter.Add("runs.updated_at >= ?", period.Since)
+	return readOutcomes(ctx, q, filter)
+}
+
+// readOutcomes returns how each try ended, of the jobs that a filter on runs and jobs lets through.
+func readOutcomes(ctx context.Context, q database.Querier, filter database.Filter) ([]diagnose.Outcome, error) {
 	tries, err := database.Rows(ctx, q, (*try).fields, `
 		SELECT runs.id, jobs.run_attempt, leg, path, facts, ref, commit_id, runner_name, cause, inferred, failed_tests
 		FROM runs JOIN jobs ON jobs.run_id = runs.id JOIN leases ON leases.job_id = jobs.id
@@ -93,7 +121,8 @@ func unsuccessfulJobs(ctx context.Context, q database.Querier, filter database.F
 	rows, err := database.Rows(ctx, q, fields, `
 		SELECT run_id, run_attempt, leg, facts, conclusion, fault_cause FROM jobs
 		WHERE conclusion <> 'success' AND run_id IN (
-			SELECT runs.id FROM runs JOIN jobs ON jobs.run_id = runs.id WHERE jobs.fault_cause <> '' AND `+filter.Where()+`)`, filter.Args...)
+			SELECT runs.id FROM runs JOIN jobs ON jobs.run_id = runs.id
+			WHERE jobs.fault_cause <> '' AND `+filter.Where()+`)`, filter.Args...)
 	if err != nil {
 		return nil, fmt.Errorf("read the jobs that did not succeed: %w", err)
 	}

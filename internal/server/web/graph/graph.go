@@ -13,16 +13,18 @@ const (
 	JobWidth  = 260
 	JobHeight = 34
 
-	padding, gapBelow, gapBeside = 10, 8, 44
+	padding   = 10
+	gapBelow  = 8
+	gapBeside = 44
 	// maxRows is how many legs stand in one column.
 	maxRows = 16
 )
 
 // Node is a job, a matrix, or one call of a workflow. The root is the run.
 type Node struct {
-	// Key is unique, and ID the last of its parts.
+	// Key is unique within the run, and ID is the last of its parts.
 	Key, ID string
-	// Jobs are all those within it. Without children it has one.
+	// Jobs are all the jobs within the node. A node without children has one.
 	Jobs     []*report.Job
 	Children []*Node
 	// Matrix says that its children are legs. Open says that they are laid out.
@@ -37,27 +39,31 @@ type Node struct {
 	exit int
 }
 
-// Edge is a need. One that passes a column has a Lane above it, so that it does not seem to end there.
+// Edge stands for one job's need of another.
 type Edge struct {
 	From, To *Node
-	Lane     int
+	// Lane is the height at which the edge runs above the columns that it passes, so that it does not seem to end there.
+	// It is 0 for an edge between two columns that are next to each other.
+	Lane int
 }
 
-// Path is the edge in SVG's language.
+// Path returns the edge as an SVG path.
 func (e Edge) Path() string {
+	// bend runs level up to x, and then curves from one height to another across the gap between two columns.
 	bend := func(x, from, to int) string {
-		return fmt.Sprintf("H%dC%d %d %[2]d %[4]d %d %[4]d", x, x+gapBeside/2, from, to, x+gapBeside)
+		middle := x + gapBeside/2
+		return fmt.Sprintf("H%dC%d %d %d %d %d %d", x, middle, from, middle, to, x+gapBeside, to)
 	}
 	y := e.From.Y + JobHeight/2
 	path := fmt.Sprintf("M%d %d", e.From.X+e.From.Width, y)
 	if e.Lane > 0 {
-		path = path + bend(e.From.exit, y, e.Lane)
+		path += bend(e.From.exit, y, e.Lane)
 		y = e.Lane
 	}
 	return path + bend(e.To.X-gapBeside, y, e.To.Y+JobHeight/2)
 }
 
-// Of returns the graph of some jobs. Open says which groups show what they hold.
+// Of returns the graph of some jobs. The function open says which groups show what they hold.
 func Of(jobs []report.Job, open func(*Node) bool) *Node {
 	root := &Node{Open: true}
 	for i := range jobs {
@@ -75,6 +81,7 @@ func Of(jobs []report.Job, open func(*Node) bool) *Node {
 	return root
 }
 
+// child adds a job to the child that has a key, and returns that child. It makes the child if there is none yet.
 func (n *Node) child(key, id string, job *report.Job) *Node {
 	if n.byKey == nil {
 		n.byKey = map[string]*Node{}
@@ -87,11 +94,12 @@ func (n *Node) child(key, id string, job *report.Job) *Node {
 	return n.byKey[key]
 }
 
+// arrange gives the node its size, and its children their places.
 func (n *Node) arrange(open func(*Node) bool) {
 	n.Width = JobWidth
 	n.Height = JobHeight
 	header := 0
-	if n.Jobs != nil {
+	if n.Jobs != nil { // Only the root has none.
 		n.Open = n.Children != nil && open(n)
 		header = JobHeight - padding
 	}
@@ -101,6 +109,7 @@ func (n *Node) arrange(open func(*Node) bool) {
 	for _, child := range n.Children {
 		child.arrange(open)
 	}
+
 	columns := slices.Collect(slices.Chunk(n.Children, rowsFor(len(n.Children))))
 	gap := gapBelow
 	if !n.Matrix {
@@ -110,6 +119,7 @@ func (n *Node) arrange(open func(*Node) bool) {
 	if slices.ContainsFunc(n.Edges, func(e Edge) bool { return e.Lane > 0 }) {
 		header += padding + gapBelow
 	}
+
 	x := padding
 	for _, column := range columns {
 		y := header + padding
@@ -117,7 +127,7 @@ func (n *Node) arrange(open func(*Node) bool) {
 		for _, child := range column {
 			child.X = x
 			child.Y = y
-			y = y + child.Height + gapBelow
+			y += child.Height + gapBelow
 			width = max(width, child.Width)
 		}
 		for _, child := range column {
@@ -125,11 +135,11 @@ func (n *Node) arrange(open func(*Node) bool) {
 		}
 		n.Width = x + width + padding
 		n.Height = max(n.Height, y-gapBelow+padding)
-		x = x + width + gap
+		x += width + gap
 	}
 }
 
-// rowsFor spreads legs evenly over columns, two if they would be a long list.
+// rowsFor returns how many legs stand in each column. It spreads them evenly, over at least two columns if they are many.
 func rowsFor(legs int) int {
 	if legs <= maxRows/2 {
 		return legs
@@ -138,8 +148,8 @@ func rowsFor(legs int) int {
 	return (legs + columns - 1) / columns
 }
 
-// layers puts each child after all that it needs. It leaves out the edges that others imply.
-func (n *Node) layers(lane int) (columns [][]*Node) {
+// layers puts each child in a column after all those that it needs. It also makes the edges, except those that others imply.
+func (n *Node) layers(lane int) [][]*Node {
 	byPath := map[string]*Node{}
 	for _, child := range n.Children {
 		byPath[strings.ToLower(report.PathOf(child.Key))] = child
@@ -174,8 +184,11 @@ func (n *Node) layers(lane int) (columns [][]*Node) {
 			}
 		}
 	}
+
+	var columns [][]*Node
 	for _, child := range n.Children {
-		for visit(child); len(columns) <= depth[child]; {
+		visit(child)
+		for len(columns) <= depth[child] {
 			columns = append(columns, nil)
 		}
 		columns[depth[child]] = append(columns[depth[child]], child)
@@ -183,19 +196,17 @@ func (n *Node) layers(lane int) (columns [][]*Node) {
 	return columns
 }
 
-// CriticalPath returns the job that ended last, the one of its needs that did, and so on.
-func CriticalPath(jobs []report.Job) (path []*report.Job) {
+// CriticalPath returns the job that ended last, then the one of its needs that ended last, and so on.
+func CriticalPath(jobs []report.Job) []*report.Job {
+	var path []*report.Job
 	for {
 		var last *report.Job
-		for i, job := range jobs {
-			if job.Started.IsZero() || job.Ended.IsZero() || last != nil && !job.Ended.After(last.Ended) || slices.Contains(path, &jobs[i]) {
-				continue
-			}
-			own := strings.ToLower(report.PathOf(job.Key)) + "/"
-			if path == nil || slices.ContainsFunc(path[len(path)-1].Needs, func(need string) bool {
-				return strings.HasPrefix(own, strings.ToLower(need)+"/")
-			}) {
-				last = &jobs[i]
+		for i := range jobs {
+			job := &jobs[i]
+			hasRun := !job.Started.IsZero() && !job.Ended.IsZero()
+			isLater := last == nil || job.Ended.After(last.Ended)
+			if hasRun && isLater && !slices.Contains(path, job) && (path == nil || needs(path[len(path)-1], job)) {
+				last = job
 			}
 		}
 		if last == nil {
@@ -203,4 +214,12 @@ func CriticalPath(jobs []report.Job) (path []*report.Job) {
 		}
 		path = append(path, last)
 	}
+}
+
+// needs reports whether a job needs another, or needs a call that the other is part of.
+func needs(job, other *report.Job) bool {
+	otherPath := strings.ToLower(report.PathOf(other.Key)) + "/"
+	return slices.ContainsFunc(job.Needs, func(need string) bool {
+		return strings.HasPrefix(otherPath, strings.ToLower(need)+"/")
+	})
 }

@@ -1,0 +1,133 @@
+package api
+
+import (
+	"archive/zip"
+	"baton/internal/base/logs"
+	"baton/internal/engine/result"
+	"baton/internal/server/runs/query"
+	"baton/internal/server/runs/store"
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+)
+
+// downloadRunLogs serves the logs of an attempt's jobs in a zip file, laid out as GitHub's is.
+func (a *API) downloadRunLogs(c *call) error {
+	run, err := a.runOf(c)
+	if err != nil {
+		return err
+	}
+	jobs, err := a.Runs.Jobs(c.ctx, run)
+	if err != nil {
+		return err
+	}
+
+	c.w.Header().Set("Content-Type", "application/zip")
+	// gh names the step of each line by GitHub's folder for each job. Other clients would only get every line twice.
+	bySteps := strings.HasPrefix(c.r.UserAgent(), "GitHub CLI")
+	return a.endStream(c, a.writeLogZip(c.ctx, logZip{writer: zip.NewWriter(c.w), modified: run.Updated.Time}, jobs, bySteps))
+}
+
+type logZip struct {
+	writer   *zip.Writer
+	modified time.Time
+}
+
+func (z logZip) create(name string) (io.Writer, error) {
+	return z.writer.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: z.modified})
+}
+
+func (a *API) writeLogZip(ctx context.Context, z logZip, jobs []query.Job, bySteps bool) error {
+	for i, job := range jobs {
+		if len(job.Tries) == 0 {
+			continue
+		}
+		try := job.Tries[len(job.Tries)-1]
+		name := nameInZip(job.Row.Facts.Name)
+		whole, err := z.create(fmt.Sprintf("%d_%s.txt", i, portable(name)))
+		if err != nil {
+			return err
+		}
+		if err := a.writeLog(ctx, whole, try); err != nil {
+			return err
+		}
+		if bySteps {
+			if err := a.writeStepLogs(ctx, z, name, try); err != nil {
+				return err
+			}
+		}
+	}
+	return z.writer.Close()
+}
+
+// writeStepLogs writes the log of a try into a folder, with a file for each step.
+func (a *API) writeStepLogs(ctx context.Context, z logZip, folder string, try store.Lease) error {
+	file := bufio.NewWriter(io.Discard)
+	current := -1
+	var out []byte
+	err := a.Runs.ReadLog(ctx, try, 0, func(block []byte) error {
+		for line := range bytes.Lines(block) {
+			// A file of a zip cannot be taken up again, so a background step's lines stay where they were printed.
+			if step := logs.StepOf(line); step > current {
+				current = step
+				if err := file.Flush(); err != nil {
+					return err
+				}
+				next, err := z.create(fmt.Sprintf("%s/%d_%s.txt", folder, step, stepNameInZip(try.Result.Steps, step)))
+				if err != nil {
+					return err
+				}
+				file.Reset(next)
+			}
+			out = logs.AppendWithoutStep(out[:0], line)
+			if _, err := file.Write(out); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return file.Flush()
+}
+
+func stepNameInZip(steps []result.Step, number int) string {
+	if number < 1 || number > len(steps) {
+		return "Set up job"
+	}
+	return portable(nameInZip(steps[number-1].Name))
+}
+
+// nameInZip returns the name of a job or a step as gh expects it in the zip.
+func nameInZip(name string) string {
+	const maxUTF16Units = 90
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || strings.ContainsRune(`/\:`, r) {
+			return -1
+		}
+		return r
+	}, name)
+	units := utf16.Encode([]rune(name))
+	name = strings.TrimSpace(string(utf16.Decode(units[:min(len(units), maxUTF16Units)])))
+	if strings.Trim(name, ".") == "" {
+		return "job"
+	}
+	return name
+}
+
+// portable drops the characters that Windows refuses in a file's name.
+func portable(name string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune(`*?"<>|`, r) {
+			return -1
+		}
+		return r
+	}, name)
+}

@@ -1,0 +1,67 @@
+package query
+
+import (
+	"baton/internal/engine/matching"
+	"baton/internal/server/runs/store"
+	"baton/internal/storage/database"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// reasons says why jobs wait. It serves one request, and reads the fleet at most once, and only if some job is queued.
+type reasons struct {
+	db    database.DB
+	fleet []matching.Runner
+	// byDemand holds the reason for each demand that has come up, by its JSON. It is nil until the fleet has been read.
+	byDemand map[string]string
+}
+
+func newReasons(db database.DB) *reasons { return &reasons{db: db} }
+
+// ofJob returns what a job waits for, or "" if it does not wait.
+func (r *reasons) ofJob(ctx context.Context, job store.Job) (string, error) {
+	switch job.Status {
+	case store.Waiting:
+		return fmt.Sprintf("waiting for approval to deploy to '%s'", job.Facts.Environment), nil
+	case store.Delayed:
+		return "waiting to be retried", nil
+	case store.Queued:
+		return r.ofDemand(ctx, job.Demand)
+	default:
+		return "", nil
+	}
+}
+
+func (r *reasons) ofDemand(ctx context.Context, demand matching.Demand) (string, error) {
+	if r.byDemand == nil {
+		fleet, err := store.ReadFleet(ctx, r.db, time.Now())
+		if err != nil {
+			return "", fmt.Errorf("read the runners: %w", err)
+		}
+		r.fleet = fleet.Offers()
+		r.byDemand = map[string]string{}
+	}
+
+	encoded, _ := json.Marshal(demand) // Plain data always encodes.
+	key := string(encoded)
+	if r.byDemand[key] == "" {
+		why, _ := demand.Why(r.fleet)
+		r.byDemand[key] = "waiting for a runner: " + why
+	}
+	return r.byDemand[key], nil
+}
+
+// ofGroup returns the reason of whatever waits for one of a repository's concurrency groups.
+func (r *reasons) ofGroup(ctx context.Context, repositoryID int64, group string) (string, error) {
+	holder, err := store.RunHoldingGroup(ctx, r.db, repositoryID, group)
+	if err != nil {
+		return "", fmt.Errorf("find the holder of the concurrency group '%s': %w", group, err)
+	}
+	reason := fmt.Sprintf("waiting for concurrency group '%s'", group)
+	if holder != 0 {
+		reason += fmt.Sprintf(", which is held by run %d", holder)
+	}
+	return reason, nil
+}

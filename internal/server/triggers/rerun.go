@@ -1,0 +1,33 @@
+package triggers
+
+import (
+	"baton/internal/base/usererr"
+	"baton/internal/server/repos"
+	"baton/internal/server/runs/scheduler"
+	"baton/internal/server/runs/store"
+	"context"
+)
+
+// Rerun gives a request for a new attempt its definition, and passes it to the scheduler. The policy is always today's.
+// The workflows of other repositories are today's too, if the whole run is repeated or if it lacked some of them.
+func (s *Service) Rerun(ctx context.Context, repository repos.Repository, run store.Run, request scheduler.Rerun) error {
+	trunk, err := s.readTrunk(ctx, repository)
+	if err != nil {
+		return err
+	}
+	if request.Wanted != nil && !s.scheduler.Incomplete(ctx, run.ID) {
+		request.Policy, request.Unreadable = trunk.policy()
+		return s.scheduler.Rerun(ctx, request)
+	}
+
+	t, err := s.readTree(ctx, repository.ID, run.Head.ID)
+	if err != nil {
+		return err
+	}
+	d := s.define(ctx, repository.ID, t, trunk, run.Path)
+	if d.mistake != nil {
+		return usererr.Invalid.Errorf("%v", d.mistake)
+	}
+	request.Definition = d.definition
+	return s.scheduler.Rerun(ctx, request)
+}
