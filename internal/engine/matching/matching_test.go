@@ -22,26 +22,51 @@ func runner(id int64, used matching.Share, obstacle string, labels ...string) ma
 func TestWhyAJobWaits(t *testing.T) {
 	full := matching.Share{Slots: 2}
 	half := matching.Share{Slots: 1, Memory: 12 << 30}
-	fleet := []matching.Candidate{runner(1, full, "", "a", "busy"), runner(2, full, "", "b", "busy", "mixed"), runner(3, half, "", "mixed"), runner(4, matching.Share{}, "offline", "mixed")}
+	fleet := []matching.Candidate{
+		runner(1, full, "", "a", "busy"),
+		runner(2, full, "", "b", "busy", "mixed"),
+		runner(3, half, "", "mixed"),
+		runner(4, matching.Share{}, "offline", "mixed"),
+	}
 	for _, c := range []struct {
-		matching.Demand
+		demand  matching.Demand
 		reason  string
 		lasting bool
 	}{
-		{matching.Demand{Labels: []string{"busy"}}, "all 2 runners that can take it are busy", false},
-		{matching.Demand{Labels: []string{"a", "b"}}, "no one runner has all of the labels a, b", true},
-		{matching.Demand{Labels: []string{"mixd"}, Group: "default"}, "no runner in the group 'default' has the label 'mixd'; did you mean 'mixed'?", true},
-		{matching.Demand{Labels: []string{"mixed"}, Memory: 4 << 30}, "one is free, and takes jobs in their turn", false},
-		{matching.Demand{Labels: []string{"mixed"}, Memory: 8 << 30}, "none of the 3 runners that can take it is free: 1 busy, 1 offline, 1 short of free memory or devices", false},
-		{matching.Demand{
-			Labels: []string{"mixed"},
-			Memory: 32 << 30,
-			TPUs:   1,
-		}, "no runner with its labels has 32 GiB of memory and a TPU", true},
-		{matching.Demand{Labels: []string{"a"}, Exclude: []int64{1}}, "it needs another runner than the one whose disk was full", false},
+		{
+			demand: matching.Demand{Labels: []string{"busy"}},
+			reason: "all 2 runners that can take it are busy",
+		},
+		{
+			demand:  matching.Demand{Labels: []string{"a", "b"}},
+			reason:  "no one runner has all of the labels a, b",
+			lasting: true,
+		},
+		{
+			demand:  matching.Demand{Labels: []string{"mixd"}, Group: "default"},
+			reason:  "no runner in the group 'default' has the label 'mixd'; did you mean 'mixed'?",
+			lasting: true,
+		},
+		{
+			demand: matching.Demand{Labels: []string{"mixed"}, Memory: 4 << 30},
+			reason: "one is free, and takes jobs in their turn",
+		},
+		{
+			demand: matching.Demand{Labels: []string{"mixed"}, Memory: 8 << 30},
+			reason: "none of the 3 runners that can take it is free: 1 busy, 1 offline, 1 short of free memory or devices",
+		},
+		{
+			demand:  matching.Demand{Labels: []string{"mixed"}, Memory: 32 << 30, TPUs: 1},
+			reason:  "no runner with its labels has 32 GiB of memory and a TPU",
+			lasting: true,
+		},
+		{
+			demand: matching.Demand{Labels: []string{"a"}, Exclude: []int64{1}},
+			reason: "it needs another runner than the one whose disk was full",
+		},
 	} {
-		if reason, lasting := c.Why(fleet); reason != c.reason || lasting != c.lasting {
-			t.Errorf("%+v: %q, %v", c.Demand, reason, lasting)
+		if reason, lasting := c.demand.Why(fleet); reason != c.reason || lasting != c.lasting {
+			t.Errorf("%+v: %q, %v", c.demand, reason, lasting)
 		}
 	}
 }
@@ -61,7 +86,12 @@ func TestARunnersLimitCapsAJobButNotItsRetry(t *testing.T) {
 }
 
 func TestARetryGoesElsewhereAndAcceleratorsAreSpared(t *testing.T) {
-	runners := []matching.Candidate{runner(1, matching.Share{}, ""), runner(2, matching.Share{}, ""), runner(3, matching.Share{Slots: 1}, ""), runner(4, matching.Share{}, "")}
+	runners := []matching.Candidate{
+		runner(1, matching.Share{}, ""),
+		runner(2, matching.Share{}, ""),
+		runner(3, matching.Share{Slots: 1}, ""),
+		runner(4, matching.Share{}, ""),
+	}
 	runners[0].GPUs = 0
 	runners[2].GPUs = 0
 	runners[3].GPUs = 0

@@ -28,7 +28,7 @@ func (p *Planner) advanceLeg(place *Place) {
 		leg.Status = Completed
 		leg.Conclusion = result.Cancelled
 		leg.Fault = CancelFault(leg.Cancellation)
-		leg.Jobs = nil // which only a reopened call has at this point
+		leg.Jobs = nil // Only a call that was reopened has any at this point.
 	}
 	if leg.Status == Admitted {
 		p.launch(place)
@@ -59,20 +59,21 @@ func (p *Planner) launch(place *Place) {
 	case leg.Requested < len(leg.Groups):
 		group := leg.Groups[leg.Requested]
 		if place.holds(group.Group) {
+			const message = "Deadlock: concurrency group '%s' is already held by the workflow or job that this one is part of"
 			leg.fail(schema.Problems{{
 				Pos:     place.pos(),
-				Message: fmt.Sprintf("Deadlock: concurrency group '%s' is already held by the workflow or job that this one is part of", group.Group),
+				Message: fmt.Sprintf(message, group.Group),
 				Hint:    "give one of them another group",
 			}})
 			return
 		}
 		leg.Status = Blocked
 		leg.Requested++
-		p.decisions = append(p.decisions, Decision{Acquire, place, group})
+		p.decisions = append(p.decisions, Decision{Action: Acquire, Place: place, Concurrency: group})
 	case place.called != nil:
 		leg.Status = Active
 		if leg.Jobs != nil {
-			return // it was reopened
+			return // The call was reopened, and keeps its jobs.
 		}
 		for _, definition := range place.called.Jobs {
 			leg.Jobs = append(leg.Jobs, &Job{ID: definition.ID})
@@ -86,6 +87,7 @@ func (p *Planner) launch(place *Place) {
 	}
 }
 
+// holds reports whether the leg, or any of its callers, has asked for a group.
 func (p *Place) holds(group string) bool {
 	for ; p != nil; p = p.Caller {
 		for _, held := range p.Leg.Groups[:p.Leg.Requested] {
@@ -97,6 +99,7 @@ func (p *Place) holds(group string) bool {
 	return false
 }
 
+// applySelection leaves out the jobs that are neither selected nor needed by one that is.
 func (p *Planner) applySelection() {
 	if len(p.run.Selection.Jobs) == 0 {
 		return
@@ -180,7 +183,8 @@ func (p *Planner) advanceJob(place *Place) {
 			job.cancelLegs(reason)
 		}
 	}
-	for p.advanceLegs(place) {
+	for again := true; again; {
+		again = p.advanceLegs(place)
 	}
 	var combined result.Conclusion
 	for _, leg := range job.Legs {

@@ -17,6 +17,7 @@ type scope struct {
 
 func (s scope) Context(name string) expr.Value { return s.contexts.Get(name) }
 
+// Call answers the status functions: success, failure, cancelled and always.
 func (s scope) Call(name string, args []expr.Value) (expr.Value, error) {
 	cancelled := s.place.Caller.Leg.Cancellation != ""
 	ancestors := s.place.Job.Ancestors
@@ -51,11 +52,19 @@ func ancestryOf(conclusion result.Conclusion) Ancestry {
 }
 
 func (a Ancestry) join(b Ancestry) Ancestry {
-	return Ancestry{a.Failed || b.Failed, a.Unsuccessful || b.Unsuccessful, a.Undecided || b.Undecided}
+	return Ancestry{
+		Failed:       a.Failed || b.Failed,
+		Unsuccessful: a.Unsuccessful || b.Unsuccessful,
+		Undecided:    a.Undecided || b.Undecided,
+	}
 }
 
 func (p *Planner) workflowScope(inputs *expr.Object) scope {
-	return scope{contexts: expr.NewObject().Set("github", p.run.Github.Value()).Set("vars", p.run.Vars.Value()).Set("inputs", inputs.Value())}
+	contexts := expr.NewObject()
+	contexts.Set("github", p.run.Github.Value())
+	contexts.Set("vars", p.run.Vars.Value())
+	contexts.Set("inputs", inputs.Value())
+	return scope{contexts: contexts}
 }
 
 func (p *Planner) jobScope(place *Place) scope {
@@ -130,7 +139,8 @@ func valueOrUnknown(n *schema.Node, s expr.Scope) (expr.Value, error) {
 	evaluated, err := n.Eval(s)
 	if errors.Is(err, expr.ErrUnknown) {
 		return expr.Unknown(), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return expr.Value{}, err
 	}
 	return evaluated.Value(), nil

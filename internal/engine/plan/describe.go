@@ -36,7 +36,7 @@ func (p *Planner) Describe(place *Place) report.Job {
 	case leg.Status == Pending && job.Reason == "":
 		job.Reason = "waiting for its turn under max-parallel"
 		for caller := place.Caller; caller != nil; caller = caller.Caller {
-			if caller.Leg.Status != Active { // as in a re-run
+			if caller.Leg.Status != Active { // That happens in a re-run.
 				job.Reason = "waiting for its workflow to go on"
 			}
 		}
@@ -57,7 +57,8 @@ func (p *Place) needs() (path string, needs []string) {
 	return path + p.Job.ID + "/", needs
 }
 
-// Conclusion sums up a run that has ended. A job that ran out of time shows as cancelled, as on GitHub, but it fails the whole.
+// Conclusion sums up a run that has ended.
+// A job that ran out of time shows as cancelled, as on GitHub, but it fails the whole.
 func (p *Planner) Conclusion() result.Conclusion {
 	for place := range p.Legs() {
 		if place.Leg.Broken() && !place.Leg.ContinueOnError {

@@ -5,20 +5,11 @@ import (
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
 	"baton/internal/workflow/schema"
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
-)
-
-// GitHub's defaults, in minutes.
-const (
-	defaultTimeout       = 360
-	maxTimeout           = 5 * 24 * 60
-	defaultCancelTimeout = 5
-	minCancelTimeout     = 1
 )
 
 // maxLegs bounds what nested matrices can multiply to.
@@ -64,7 +55,8 @@ func (p *Planner) expand(place *Place) {
 	}
 }
 
-// settle ends a leg after an error. In a preview, what a real run would know only defers it.
+// settle ends a leg after an error, and does nothing without one.
+// In a preview, an error for lack of what a real run would know only defers the leg.
 func (p *Planner) settle(l *Leg, err error) (deferred bool) {
 	switch {
 	case errors.Is(err, expr.ErrUnknown):
@@ -163,125 +155,4 @@ func MatchesAny(value expr.Value, typed []string) bool {
 	return slices.ContainsFunc(typed, func(text string) bool {
 		return strings.EqualFold(value.String(), text) || value.Kind() == expr.KindNumber && expr.Equal(value, expr.String(text))
 	})
-}
-
-// name follows GitHub: a name that holds an expression gets no matrix suffix.
-func (p *Planner) name(place *Place, combination workflow.Combination) (string, error) {
-	written := place.Definition.Name
-	evaluated, err := written.Eval(p.legScope(place))
-	if text := strings.TrimSpace(evaluated.Text()); err == nil && text != "" {
-		if written.Constant() {
-			return combination.Name(text), nil
-		}
-		return text, nil
-	}
-	return combination.Name(place.Definition.ID), err
-}
-
-// bestName is for a leg that will not run, so that a bad name is of no consequence.
-func (p *Planner) bestName(place *Place, combination workflow.Combination) string {
-	name, _ := p.name(place, combination)
-	return name
-}
-
-// prepare evaluates what must be known of a leg before it starts.
-func (p *Planner) prepare(place *Place, combination workflow.Combination) error {
-	leg := place.Leg
-	definition := place.Definition
-	scope := p.legScope(place)
-	name, nameErr := p.name(place, combination)
-	leg.Name = place.qualify(name)
-	var shapeErr error
-	if definition.Call == nil {
-		shapeErr = leg.locate(definition, scope)
-	}
-	if err := cmp.Or(nameErr, shapeErr, knownError(leg.need(definition.Concurrency, scope))); err != nil {
-		return err
-	}
-	if definition.Call == nil {
-		return knownError(leg.limit(definition, scope))
-	}
-	if place.called == nil {
-		return definition.Call.Unavailable
-	}
-	var err error
-	if leg.Inputs, err = p.callInputs(definition.Call, scope); err != nil {
-		return err
-	}
-	return knownError(leg.need(place.called.Concurrency, p.workflowScope(leg.Inputs)))
-}
-
-// knownError drops ErrUnknown, for values that do not change a preview.
-func knownError(err error) error {
-	if errors.Is(err, expr.ErrUnknown) {
-		return nil
-	}
-	return err
-}
-
-// locate evaluates where the leg runs.
-func (l *Leg) locate(definition *workflow.Job, scope expr.Scope) error {
-	runsOn, err := definition.RunsOn.Eval(scope)
-	if err != nil {
-		return err
-	}
-	l.Labels = append(runsOn.Texts(), runsOn.Get("labels").Texts()...)
-	l.RunnerGroup = runsOn.Get("group").Text()
-	if l.Labels == nil && l.RunnerGroup == "" {
-		return schema.Problems{{Pos: runsOn.Pos, Message: "'runs-on' names no label and no group"}}
-	}
-	image, err := definition.Container.EvalKey(scope, "image")
-	l.Container = strings.TrimPrefix(strings.TrimSpace(image.Text()), "docker://")
-	return err
-}
-
-// limit evaluates the rules under which the leg runs.
-func (l *Leg) limit(definition *workflow.Job, scope expr.Scope) error {
-	environment, environmentErr := definition.Environment.EvalKey(scope, "name")
-	tolerant, tolerantErr := definition.ContinueOnError.Eval(scope)
-	timeout, timeoutErr := definition.Timeout.Eval(scope)
-	cancelTimeout, cancelErr := definition.CancelTimeout.Eval(scope)
-	l.Environment = environment.Text()
-	l.ContinueOnError = tolerant.True()
-	l.TimeoutMinutes = minutes(timeout, defaultTimeout)
-	l.CancelTimeoutMinutes = max(minutes(cancelTimeout, defaultCancelTimeout), minCancelTimeout)
-	return cmp.Or(environmentErr, tolerantErr, timeoutErr, cancelErr)
-}
-
-func minutes(n *schema.Node, fallback float64) float64 {
-	if value := n.Value().Number(); value > 0 {
-		return min(value, maxTimeout)
-	}
-	return fallback
-}
-
-func (p *Planner) callInputs(call *workflow.Call, scope expr.Scope) (*expr.Object, error) {
-	given := map[string]*schema.Node{}
-	for name, value := range call.With.Entries() {
-		given[strings.ToLower(name.Text())] = value
-	}
-	inputs := expr.NewObject()
-	for _, input := range call.Workflow.Event("workflow_call").Inputs {
-		source := given[strings.ToLower(input.Name)]
-		sourceScope := scope
-		if source == nil {
-			source = input.Default
-			sourceScope = p.workflowScope(inputs)
-		}
-		switch evaluated, err := source.Eval(sourceScope); {
-		case errors.Is(err, expr.ErrUnknown):
-			inputs.Set(input.Name, expr.Unknown())
-		case err != nil:
-			return nil, err
-		case source == nil:
-			inputs.Set(input.Name, input.Zero())
-		default:
-			value, problem := input.Accept(evaluated)
-			if problem != nil {
-				return nil, schema.Problems{*problem}
-			}
-			inputs.Set(input.Name, value)
-		}
-	}
-	return inputs, nil
 }

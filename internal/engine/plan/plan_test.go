@@ -36,39 +36,75 @@ func TestPreview(t *testing.T) {
 		want []string
 	}{
 		"names show leaves, and not what include adds": {
-			`a: {runs-on: x, strategy: {matrix: {v: [3.10, {os: arm, tags: [p, ~]}], include: [{v: 3.1, extra: hidden}, {new: shown, v: z}]}}}`,
-			[]string{"a (3.1)", "a (arm, p)", "a (z, shown)"},
+			jobs: `
+  a:
+    runs-on: x
+    strategy:
+      matrix:
+        v: [3.10, {os: arm, tags: [p, ~]}]
+        include: [{v: 3.1, extra: hidden}, {new: shown, v: z}]`,
+			want: []string{"a (3.1)", "a (arm, p)", "a (z, shown)"},
 		},
 		"a name with an expression gets no suffix": {
-			`a: {name: "n${{ matrix.v }}/${{ strategy.job-total }}", runs-on: x, strategy: {matrix: {v: [1, 2]}}}`, []string{"n1/2", "n2/2"},
+			jobs: `
+  a:
+    name: n${{ matrix.v }}/${{ strategy.job-total }}
+    runs-on: x
+    strategy: {matrix: {v: [1, 2]}}`,
+			want: []string{"n1/2", "n2/2"},
 		},
 		"long names are cut": {
-			`a: {runs-on: x, strategy: {matrix: {v: [` + strings.Repeat("é", 120) + `]}}}`, []string{"a (" + strings.Repeat("é", 94) + "..."},
+			jobs: `
+  a: {runs-on: x, strategy: {matrix: {v: [` + strings.Repeat("é", 120) + `]}}}`,
+			want: []string{"a (" + strings.Repeat("é", 94) + "..."},
 		},
 		"exclude compares with ==, and in part": {
-			`a: {runs-on: x, strategy: {matrix: {v: [1, 2], o: [{k: A, l: b}, {k: c}], exclude: [{v: "1"}, {o: {k: a}}]}}}`, []string{"a (2, c)"},
+			jobs: `
+  a:
+    runs-on: x
+    strategy:
+      matrix:
+        v: [1, 2]
+        o: [{k: A, l: b}, {k: c}]
+        exclude: [{v: "1"}, {o: {k: a}}]`,
+			want: []string{"a (2, c)"},
 		},
-		"with all excluded one job is left": {`a: {runs-on: x, strategy: {matrix: {v: [1], exclude: [v: 1]}}}`, []string{"a"}},
+		"with all excluded one job is left": {
+			jobs: `
+  a: {runs-on: x, strategy: {matrix: {v: [1], exclude: [v: 1]}}}`,
+			want: []string{"a"},
+		},
 		"a skip reaches past always()": {
-			"a: {if: false, runs-on: x}\n  b: {needs: a, if: always(), runs-on: x}\n  c: {needs: b, runs-on: x}",
-			[]string{"a: its condition is false", "b", "c: a job that it needs did not succeed"},
+			jobs: `
+  a: {if: false, runs-on: x}
+  b: {needs: a, if: always(), runs-on: x}
+  c: {needs: b, runs-on: x}`,
+			want: []string{"a: its condition is false", "b", "c: a job that it needs did not succeed"},
 		},
 		"an unknown condition defers all that depends on its result": {
-			"a: {runs-on: x, outputs: {o: '${{ steps.s.outputs.o }}', fixed: yes}}\n  b: {needs: a, if: needs.a.outputs.o, runs-on: x}\n" +
-				"  c: {needs: b, runs-on: x}\n  d: {needs: [a, b], if: \"always() && needs.a.outputs.fixed == 'yes'\", runs-on: x}",
-			[]string{"a", "b: it depends on an output", "c: it depends on an output", "d"},
+			jobs: `
+  a: {runs-on: x, outputs: {o: '${{ steps.s.outputs.o }}', fixed: yes}}
+  b: {needs: a, if: needs.a.outputs.o, runs-on: x}
+  c: {needs: b, runs-on: x}
+  d: {needs: [a, b], if: "always() && needs.a.outputs.fixed == 'yes'", runs-on: x}`,
+			want: []string{"a", "b: it depends on an output", "c: it depends on an output", "d"},
 		},
 		"text is no boolean": {
-			`a: {uses: ./.github/workflows/called.yml, with: {flag: "${{ format('true') }}"}}`, []string{"a: Unexpected value 'true'"},
+			jobs: `
+  a: {uses: ./.github/workflows/called.yml, with: {flag: "${{ format('true') }}"}}`,
+			want: []string{"a: Unexpected value 'true'"},
 		},
 		"a call cannot wait for its own group": {
-			`a: {uses: ./.github/workflows/called.yml, concurrency: INNER}`,
-			[]string{"a: Deadlock: concurrency group 'inner' is already held by the workflow or job that this one is part of"},
+			jobs: `
+  a: {uses: ./.github/workflows/called.yml, concurrency: INNER}`,
+			want: []string{
+				"a: Deadlock: concurrency group 'inner' is already held by the workflow or job that this one is part of",
+			},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := map[string]string{
-				".github/workflows/w.yml":      "on: push\njobs:\n  " + c.jobs,
+				".github/workflows/w.yml":      "on: push\njobs:" + c.jobs,
 				".github/workflows/called.yml": called,
 			}
 			planner, err := plan.New(load(t, files, "w.yml"), plan.Request{})

@@ -32,7 +32,7 @@ func (p *Planner) assumedOutputs(place *Place) *expr.Object {
 	for name, output := range place.Definition.Outputs.Entries() {
 		value, err := valueOrUnknown(output, s)
 		if err != nil {
-			value = expr.Unknown() // the job itself would report it
+			value = expr.Unknown() // In a real run, the job itself would report the error.
 		}
 		outputs.Set(name.Text(), value)
 	}

@@ -26,9 +26,10 @@ func drawWorkflow(t *rapid.T, level, levels int) string {
 				needs = append(needs, fmt.Sprint("j", j))
 			}
 		}
+		conditions := []string{"true", "true", "true", "false", "always()", "failure()", "'!cancelled()'"}
 		keys := []string{
 			"needs: [" + strings.Join(needs, ", ") + "]",
-			"if: " + rapid.SampledFrom([]string{"true", "true", "true", "false", "always()", "failure()", "'!cancelled()'"}).Draw(t, "if"),
+			"if: " + rapid.SampledFrom(conditions).Draw(t, "if"),
 		}
 		if legs := rapid.IntRange(0, 3).Draw(t, "legs"); legs > 0 {
 			keys = append(keys, fmt.Sprintf("strategy: {fail-fast: %t, max-parallel: %d, matrix: {n: [%s]}}",
@@ -41,7 +42,8 @@ func drawWorkflow(t *rapid.T, level, levels int) string {
 		if level+1 < levels && rapid.IntRange(0, 2).Draw(t, "calls") == 0 {
 			keys = append(keys, fmt.Sprintf("uses: ./.github/workflows/%d.yml", level+1))
 		} else {
-			keys = append(keys, fmt.Sprintf("runs-on: x, continue-on-error: %t, steps: [run: x]", rapid.IntRange(0, 4).Draw(t, "tolerant") == 0))
+			tolerant := rapid.IntRange(0, 4).Draw(t, "tolerant") == 0
+			keys = append(keys, fmt.Sprintf("runs-on: x, continue-on-error: %t, steps: [run: x]", tolerant))
 		}
 		jobs = append(jobs, fmt.Sprintf("  j%d: {%s}\n", i, strings.Join(keys, ", ")))
 	}

@@ -53,7 +53,8 @@ func (p *Planner) siteOf(key string) *site {
 	return found
 }
 
-// stepAt returns the step at fault, or nil. A fault within a composite action is located there, and has only the name of the job's step.
+// stepAt returns the step at fault, or nil.
+// A fault within a composite action is located there, and has only the name of the job's step.
 func (s *site) stepAt(fault *result.Fault) *workflow.Step {
 	var named, computed *workflow.Step
 	for step := range workflow.Flatten(s.job.Steps) {

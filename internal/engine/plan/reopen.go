@@ -2,6 +2,7 @@ package plan
 
 import (
 	"baton/internal/engine/result"
+	"baton/internal/workflow/expr"
 	"baton/internal/workflow/schema"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ func SkippedByCancellation(reason string) bool {
 	return strings.HasPrefix(reason, skippedByCancellation)
 }
 
+// reopenJobs reopens the wanted legs of a call, and the jobs that need them. It reports whether there were any.
 func (p *Place) reopenJobs(wanted func(*Leg) bool) (reopened bool) {
 	for _, i := range p.called.Order {
 		inner := p.inner(i)
@@ -38,7 +40,7 @@ func (p *Place) reopenJobs(wanted func(*Leg) bool) (reopened bool) {
 		for _, leg := range job.Legs {
 			switch place := inner.with(leg); {
 			case place.IsJob() && wanted(leg) && (leg.Rejected || leg.Conclusion == result.Skipped):
-				afresh = true // it was never prepared
+				afresh = true // The leg was never prepared.
 			case place.IsJob() && wanted(leg), !place.IsJob() && place.reopenJobs(wanted):
 				leg.rewind(Pending)
 				job.Result = ""
@@ -48,7 +50,7 @@ func (p *Place) reopenJobs(wanted func(*Leg) bool) (reopened bool) {
 		if afresh && !job.Unselected {
 			*job = Job{ID: job.ID}
 		} else if job.Result == "" && len(job.Legs) == 1 {
-			job.Outputs = Job{}.Outputs
+			job.Outputs = expr.Value{}
 		}
 		reopened = reopened || job.Result == ""
 	}

@@ -33,7 +33,12 @@ func start(t *testing.T, jobs, rules string) *coordinator.Coordinator {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config := coordinator.Config{Planners: []*plan.Planner{planner}, JobMemory: 8 << 30, LogDir: t.TempDir(), Observer: unobserved{}}
+	config := coordinator.Config{
+		Planners:  []*plan.Planner{planner},
+		JobMemory: 8 << 30,
+		LogDir:    t.TempDir(),
+		Observer:  unobserved{},
+	}
 	config.Policy, err = policy.Parse(policy.File, rules)
 	if err != nil {
 		t.Fatal(err)
@@ -109,7 +114,7 @@ func TestRetriesFollowThePolicy(t *testing.T) {
 				}
 				job := c.Jobs()[0]
 				if job.Attempts != len(memory) || len(job.Notices) != len(memory)-1 || job.Fault.Advice != test.advice {
-					t.Errorf("the report has %d tries, the notices %q and the advice %q", job.Attempts, job.Notices, job.Fault.Advice)
+					t.Errorf("got %d tries, the notices %q and the advice %q", job.Attempts, job.Notices, job.Fault.Advice)
 				}
 			})
 		})

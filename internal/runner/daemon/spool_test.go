@@ -30,11 +30,12 @@ func TestASpoolGivesBackEveryLineWheneverItsDiskFills(t *testing.T) {
 			switch rapid.IntRange(0, 5).Draw(rt, "event") {
 			case 0:
 				_ = s.file.Close()
-				s.file, _ = os.Open(path) // which refuses writes, as a full disk does
+				s.file, _ = os.Open(path) // This file refuses writes, as a full disk does
 			case 1, 2:
 				send()
 			default:
-				line := []byte(strings.Repeat(string(rune('a'+i)), rapid.SampledFrom([]int{0, 10, 10, 10, 700_000, 1_100_000}).Draw(rt, "length")) + "\n")
+				length := rapid.SampledFrom([]int{0, 10, 10, 10, 700_000, 1_100_000}).Draw(rt, "length")
+				line := []byte(strings.Repeat(string(rune('a'+i)), length) + "\n")
 				_, _ = s.Write(line)
 				written = append(written, line...)
 			}
