@@ -92,9 +92,9 @@ func (f *serveFlags) register(cmd *cobra.Command) {
 	flags.DurationVar(&limits.Lease, "lease", limits.Lease, "how long a runner may be silent before its jobs go to another")
 	flags.DurationVar(&limits.QueueTimeout, "queue-timeout", limits.QueueTimeout,
 		"longest that a job waits for a runner or a concurrency group")
-	flags.IntVar(&limits.MaxRetries, "max-retries", limits.MaxRetries,
+	flags.IntVar(&limits.Retries.Max, "max-retries", limits.Retries.Max,
 		"retry a job at most `N` times for the infrastructure's faults")
-	flags.DurationVar(&limits.RetryDelay, "retry-delay", limits.RetryDelay,
+	flags.DurationVar(&limits.Retries.Delay, "retry-delay", limits.Retries.Delay,
 		"pause before a job's first retry; each later one is twice as long")
 	flags.DurationVar(&limits.Quarantine, "quarantine", limits.Quarantine,
 		"how long a runner gets no jobs after three infrastructure failures in a row")
@@ -121,11 +121,11 @@ func (f *serveFlags) register(cmd *cobra.Command) {
 func (f *serveFlags) check() error {
 	c := f.given
 	limits := c.Limits
-	delayInRange := limits.RetryDelay >= 0 && limits.RetryDelay <= time.Hour
+	delayInRange := limits.Retries.Delay >= 0 && limits.Retries.Delay <= time.Hour
 	switch {
 	case limits.Lease < time.Second || limits.Lease > time.Hour:
 		return errors.New("--lease must be from 1s to 1h")
-	case limits.QueueTimeout <= 0 || !delayInRange || limits.MaxRetries < 0 || limits.Quarantine < 0:
+	case limits.QueueTimeout <= 0 || !delayInRange || limits.Retries.Max < 0 || limits.Quarantine < 0:
 		return errors.New("--queue-timeout must be above 0, --retry-delay from 0 to 1h, " +
 			"and --max-retries and --quarantine at least 0")
 	case c.CatchUp < leastCatchUp:

@@ -37,15 +37,6 @@ func owners() map[string][]string {
 	}
 }
 
-// exceptions lists the tables that a package still writes without owning them.
-func exceptions() map[string][]string {
-	return map[string][]string{
-		"server/runs/scheduler": append(owners()["server/runs/store"], "checks", "repositories"),
-		"server/runs/store":     {"workflows"},
-		"server/runs/logstore":  {"leases"},
-	}
-}
-
 // literal is a string literal in the code of the server or its storage.
 type literal struct {
 	// folder is that of its package, under internal/.
@@ -95,7 +86,7 @@ func TestOnlyItsOwnerWritesATable(t *testing.T) {
 		for _, match := range write.FindAllStringSubmatch(l.text, -1) {
 			writes++
 			table := match[1]
-			if !slices.Contains(owners()[l.folder], table) && !slices.Contains(exceptions()[l.folder], table) {
+			if !slices.Contains(owners()[l.folder], table) {
 				t.Errorf("%s writes %s, which its package does not own", l.position, table)
 			}
 		}
@@ -109,7 +100,7 @@ func TestOnlyOwnersHaveSQL(t *testing.T) {
 	// The second half matches a condition on its own, such as "run_id = $1" or "name = ?".
 	sql := regexp.MustCompile(`\b(SELECT|INSERT INTO|DELETE FROM|UPDATE|WHERE) |\w [=<>]+ (\$\d|\?)`)
 	for _, l := range literals(t) {
-		if owners()[l.folder] == nil && exceptions()[l.folder] == nil && sql.MatchString(l.text) {
+		if owners()[l.folder] == nil && sql.MatchString(l.text) {
 			t.Errorf("%s has SQL; give the package that owns the table a named query for it", l.position)
 		}
 	}

@@ -96,13 +96,13 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		Vault:     data.Vault,
 		Logs:      p.logs,
 		Authority: p.authority,
+		Checks:    p.outbox,
 		Metrics:   p.metrics,
 		Log:       config.Log,
-		Released: func(ctx context.Context, jobKey string) error {
+		AfterTry: func(ctx context.Context, jobKey string) error {
 			return errors.Join(p.artifacts.Abandon(ctx, jobKey), p.caches.Abandon(ctx, jobKey))
 		},
 	})
-	p.Scheduler.Checks = p.outbox.Due() // The scheduler marks checks itself, and must wake the same publisher.
 	p.runs = query.NewReader(data.DB, p.Scheduler, p.logs)
 
 	p.Triggers = triggers.New(lifetime, triggers.Config{
@@ -191,21 +191,19 @@ func (p *Parts) newAPI() *api.API {
 		RunControl:   p.Scheduler,
 		FleetControl: p.Scheduler,
 		Runners:      p.Scheduler,
-		LeaseOf: func(ctx context.Context, runnerKey string, id int64) (store.Lease, error) {
-			return scheduler.LeaseOf(ctx, p.data.DB, runnerKey, id)
-		},
-		RunChanges:  &p.Scheduler.Changes,
-		Purger:      p.purger,
-		Values:      p.data.Vault,
-		SigningKeys: p.issuer,
-		Artifacts:   p.artifacts,
-		Caches:      p.caches,
-		Authority:   p.authority,
-		Ping:        p.data.DB.PingContext,
-		Metrics:     p.metrics.Handler(),
-		Site:        p.site,
-		Version:     p.config.Version,
-		Log:         p.config.Log,
+		LeaseOf:      p.Scheduler.LiveLease,
+		RunChanges:   &p.Scheduler.Changes,
+		Purger:       p.purger,
+		Values:       p.data.Vault,
+		SigningKeys:  p.issuer,
+		Artifacts:    p.artifacts,
+		Caches:       p.caches,
+		Authority:    p.authority,
+		Ping:         p.data.DB.PingContext,
+		Metrics:      p.metrics.Handler(),
+		Site:         p.site,
+		Version:      p.config.Version,
+		Log:          p.config.Log,
 	}
 }
 

@@ -13,7 +13,7 @@ type Groups interface {
 	// Line returns the members of a group in a run's repository: its holder, then those that wait, in order.
 	Line(run int, group string) ([]plan.Member, error)
 	// Join puts a member at the end of a line. It waits, unless it is the first.
-	Join(member plan.Member, group string, waits bool) error
+	Join(member plan.Member, group string, waits bool)
 	// Leave takes a member out of a line, if it is in it.
 	Leave(member plan.Member, group string)
 	// Promote records that a member has become the first in its line.
@@ -38,9 +38,7 @@ func (d Driver) acquire(run Run, place *plan.Place, concurrency workflow.Concurr
 		}
 	}
 	if slices.Contains(after, newcomer) {
-		if err := d.Groups.Join(newcomer, name, !held); err != nil {
-			return err
-		}
+		d.Groups.Join(newcomer, name, !held)
 	}
 
 	if held {
@@ -90,9 +88,8 @@ func (g MemoryGroups) Line(_ int, group string) ([]plan.Member, error) {
 }
 
 // Join implements Groups.
-func (g MemoryGroups) Join(member plan.Member, group string, _ bool) error {
+func (g MemoryGroups) Join(member plan.Member, group string, _ bool) {
 	g[group] = append(g[group], member)
-	return nil
 }
 
 // Leave implements Groups.

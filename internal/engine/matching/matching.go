@@ -120,6 +120,3 @@ func (d Demand) Prefer(a, b Candidate) int {
 		cmp.Compare(a.ID, b.ID),
 	)
 }
-
-// Runner is the earlier name of Candidate.
-type Runner = Candidate

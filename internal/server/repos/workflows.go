@@ -115,16 +115,6 @@ func (r Repository) SetPresentWorkflows(ctx context.Context, tx *database.Tx, pr
 	return ids, nil
 }
 
-// FollowsRuns reports whether some workflow on a repository's default branch listens for workflow_run.
-func FollowsRuns(ctx context.Context, q database.Querier, repositoryID int64) (bool, error) {
-	const query = `SELECT EXISTS (SELECT 1 FROM workflows WHERE repository_id = $1 AND follows_runs)`
-	follows, err := database.Value[bool](ctx, q, query, repositoryID)
-	if err != nil {
-		return false, fmt.Errorf("look for workflows of repository %d that follow runs: %w", repositoryID, err)
-	}
-	return follows, nil
-}
-
 // NextRunNumber returns the number for a workflow's next run. The first is 1.
 func NextRunNumber(ctx context.Context, tx *database.Tx, workflowID int64) (int64, error) {
 	const query = `UPDATE workflows SET last_number = last_number + 1 WHERE id = $1 RETURNING last_number`

@@ -119,7 +119,7 @@ func (s *Service) setInputs(ctx context.Context, r repos.Repository, start *sche
 		return err
 	}
 	scope := expr.Contexts{Object: expr.NewObject().Set("github", start.Github.Value()).Set("vars", vars.Value())}
-	start.Inputs, err = trigger.Inputs(start.Workflow.Event("workflow_dispatch"), given, scope)
+	start.Inputs, err = trigger.Inputs(start.Definition.Workflow.Event("workflow_dispatch"), given, scope)
 	if err != nil {
 		return usererr.Invalid.Errorf("%.1000v", err)
 	}

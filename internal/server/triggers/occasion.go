@@ -196,8 +196,8 @@ func (s *Service) startOf(ctx context.Context, o occasion, local *event.Local, f
 	start.Definition = d.definition
 	start.Mistake = d.mistake
 	start.Run.Notices = append(start.Run.Notices, d.notices...)
-	if start.Workflow == nil { // A run that fails for a mistake still gets its workflow's name.
-		start.Workflow = file.workflow
+	if start.Definition.Workflow == nil { // A run that fails for a mistake still gets its workflow's name.
+		start.Definition.Workflow = file.workflow
 	}
 	return start, true
 }

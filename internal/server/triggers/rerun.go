@@ -16,7 +16,7 @@ func (s *Service) Rerun(ctx context.Context, repository repos.Repository, run st
 		return err
 	}
 	if request.Wanted != nil && !s.scheduler.Incomplete(ctx, run.ID) {
-		request.Policy, request.Unreadable = trunk.policy()
+		request.Definition.Policy, request.Definition.Unreadable = trunk.policy()
 		return s.scheduler.Rerun(ctx, request)
 	}
 

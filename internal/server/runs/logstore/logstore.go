@@ -20,7 +20,7 @@ const (
 	maxFinalTail   = 4 << 10
 )
 
-// Log names the log of one attempt at a job.
+// Log names the log of one try of a job.
 type Log struct{ Run, Lease int64 }
 
 func (l Log) key(p part) string {
@@ -29,6 +29,7 @@ func (l Log) key(p part) string {
 
 func folder(run int64) string { return fmt.Sprint("logs/", run) }
 
+// part is the bytes of a log from start up to end. Without content, they are in a blob.
 type part struct {
 	start, end, lines int64
 	content           []byte
@@ -42,10 +43,14 @@ type Store struct {
 	Blobs blob.Store
 }
 
-// Neither can fail with these options.
+// Neither of these can fail to be made with its options.
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(1<<20))
+		e, _ := zstd.NewWriter(nil,
+			zstd.WithEncoderLevel(zstd.SpeedFastest),
+			zstd.WithEncoderConcurrency(2),
+			zstd.WithWindowSize(1<<20),
+		)
 		return e
 	})
 	decoder = sync.OnceValue(func() *zstd.Decoder {
@@ -54,11 +59,10 @@ var (
 	})
 )
 
-// Append adds whole lines to a log that has exactly offset bytes, and reports whether it had.
-func Append(tx *database.Tx, lease, offset int64, lines []byte) bool {
-	end := offset + int64(len(lines))
-	return end > offset && tx.Change(`UPDATE leases SET log_size = $3 WHERE id = $1 AND log_size = $2 AND ended_at IS NULL`, lease, offset, end) &&
-		tx.Change(`INSERT INTO log_parts (lease_id, start_at, end_at, lines, content) VALUES ($1, $2, $3, $4, $5)`, lease, offset, end, bytes.Count(lines, []byte("\n")), lines)
+// Append adds whole lines at the end of a log. The caller has made sure that the log has exactly offset bytes.
+func Append(tx *database.Tx, l Log, offset int64, lines []byte) {
+	tx.Exec(`INSERT INTO log_parts (lease_id, start_at, end_at, lines, content) VALUES ($1, $2, $3, $4, $5)`,
+		l.Lease, offset, offset+int64(len(lines)), bytes.Count(lines, []byte("\n")), lines)
 }
 
 // Pack moves the end of a log of some size into a blob, if it is large enough to be worth one.
@@ -70,29 +74,48 @@ func (s Store) Pack(ctx context.Context, l Log, size int64, ended bool) error {
 	if size < threshold {
 		return nil
 	}
-	packed, err := database.Value[int64](ctx, s.DB, `SELECT end_at FROM log_parts WHERE lease_id = $1 AND content IS NULL ORDER BY end_at DESC LIMIT 1`, l.Lease)
-	if err != nil || size-packed < threshold {
-		return err
+	packed, err := database.Value[int64](ctx, s.DB,
+		`SELECT end_at FROM log_parts WHERE lease_id = $1 AND content IS NULL ORDER BY end_at DESC LIMIT 1`, l.Lease)
+	if err != nil {
+		return fmt.Errorf("find how much of log %d is packed: %w", l.Lease, err)
 	}
-	tail, err := database.Rows(ctx, s.DB, (*part).fields, `SELECT start_at, end_at, lines, content FROM log_parts WHERE lease_id = $1 AND end_at > $2 AND content IS NOT NULL ORDER BY end_at`, l.Lease, packed)
+	if size-packed < threshold {
+		return nil
+	}
+
+	tail, err := database.Rows(ctx, s.DB, (*part).fields, `
+		SELECT start_at, end_at, lines, content FROM log_parts
+		WHERE lease_id = $1 AND end_at > $2 AND content IS NOT NULL ORDER BY end_at`, l.Lease, packed)
+	if err != nil {
+		return fmt.Errorf("read the end of log %d: %w", l.Lease, err)
+	}
 	if len(tail) == 0 {
-		return err
+		return nil
 	}
+	return s.replaceWithBlob(ctx, l, tail)
+}
+
+// replaceWithBlob writes some consecutive parts to one blob, and then has one row stand for them.
+func (s Store) replaceWithBlob(ctx context.Context, l Log, tail []part) error {
 	whole := part{start: tail[0].start}
 	for _, p := range tail {
 		whole.end = p.end
-		whole.lines = whole.lines + p.lines
+		whole.lines += p.lines
 		whole.content = append(whole.content, p.content...)
 	}
-	if _, err := s.Blobs.Put(ctx, l.key(whole), bytes.NewReader(encoder().EncodeAll(whole.content, nil))); err != nil {
-		return err
+	compressed := encoder().EncodeAll(whole.content, nil)
+	if _, err := s.Blobs.Put(ctx, l.key(whole), bytes.NewReader(compressed)); err != nil {
+		return fmt.Errorf("store a part of log %d: %w", l.Lease, err)
 	}
+
 	return s.DB.Write(ctx, func(tx *database.Tx) error {
-		// Whoever else packs the same tail also starts with its first part.
-		if tx.Change(`DELETE FROM log_parts WHERE lease_id = $1 AND end_at = $2 AND content IS NOT NULL`, l.Lease, tail[0].end) {
-			tx.Exec(`DELETE FROM log_parts WHERE lease_id = $1 AND end_at > $2 AND end_at <= $3`, l.Lease, whole.start, whole.end)
-			tx.Exec(`INSERT INTO log_parts (lease_id, start_at, end_at, lines) VALUES ($1, $2, $3, $4)`, l.Lease, whole.start, whole.end, whole.lines)
+		// Whoever else packs the same tail also starts with its first part, so only one of them can delete that.
+		if !tx.Change(`DELETE FROM log_parts WHERE lease_id = $1 AND end_at = $2 AND content IS NOT NULL`, l.Lease, tail[0].end) {
+			return nil
 		}
+		tx.Exec(`DELETE FROM log_parts WHERE lease_id = $1 AND end_at > $2 AND end_at <= $3`, l.Lease, whole.start, whole.end)
+		tx.Exec(`INSERT INTO log_parts (lease_id, start_at, end_at, lines) VALUES ($1, $2, $3, $4)`,
+			l.Lease, whole.start, whole.end, whole.lines)
 		return nil
 	})
 }
@@ -101,29 +124,37 @@ func (s Store) Pack(ctx context.Context, l Log, size int64, ended bool) error {
 func (s Store) Read(ctx context.Context, l Log, offset int64, emit func(block []byte) error) error {
 	const partsAtOnce = 64
 	for {
-		parts, err := database.Rows(ctx, s.DB, (*part).fields, `SELECT start_at, end_at, lines, content FROM log_parts WHERE lease_id = $1 AND end_at > $2 ORDER BY end_at LIMIT $3`, l.Lease, offset, partsAtOnce)
+		parts, err := database.Rows(ctx, s.DB, (*part).fields, `
+			SELECT start_at, end_at, lines, content FROM log_parts
+			WHERE lease_id = $1 AND end_at > $2 ORDER BY end_at LIMIT $3`, l.Lease, offset, partsAtOnce)
+		if err != nil {
+			return fmt.Errorf("read log %d: %w", l.Lease, err)
+		}
 		for _, p := range parts {
-			if p.content == nil {
-				if p.content, err = s.unpack(ctx, l, p); err != nil {
-					return err
-				}
+			content, err := s.contentOf(ctx, l, p)
+			if err != nil {
+				return fmt.Errorf("read a stored part of log %d: %w", l.Lease, err)
 			}
-			if err := emit(p.content[offset-p.start:]); err != nil {
+			if err := emit(content[offset-p.start:]); err != nil {
 				return err
 			}
 			offset = p.end
 		}
 		if len(parts) < partsAtOnce {
-			return err
+			return nil
 		}
 	}
 }
 
-// Locate returns the offset and the number of a line at or shortly before one, or before the end.
+// Locate returns the offset and the number of the first line of the part that holds a line.
+// For a line past the end, that is the last part.
 func (s Store) Locate(ctx context.Context, l Log, line int64) (offset, number int64, err error) {
-	parts, err := database.Rows(ctx, s.DB, func(p *part) []any {
-		return []any{&p.start, &p.lines}
-	}, `SELECT start_at, lines FROM log_parts WHERE lease_id = $1 ORDER BY end_at`, l.Lease)
+	fields := func(p *part) []any { return []any{&p.start, &p.lines} }
+	const query = `SELECT start_at, lines FROM log_parts WHERE lease_id = $1 ORDER BY end_at`
+	parts, err := database.Rows(ctx, s.DB, fields, query, l.Lease)
+	if err != nil {
+		return 0, 0, fmt.Errorf("list the parts of log %d: %w", l.Lease, err)
+	}
 	number = 1
 	for i, p := range parts {
 		offset = p.start
@@ -132,10 +163,13 @@ func (s Store) Locate(ctx context.Context, l Log, line int64) (offset, number in
 		}
 		number += p.lines
 	}
-	return offset, number, err
+	return offset, number, nil
 }
 
-func (s Store) unpack(ctx context.Context, l Log, p part) ([]byte, error) {
+func (s Store) contentOf(ctx context.Context, l Log, p part) ([]byte, error) {
+	if p.content != nil {
+		return p.content, nil
+	}
 	file, err := s.Blobs.Open(ctx, l.key(p))
 	if err != nil {
 		return nil, err

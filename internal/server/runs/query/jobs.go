@@ -2,15 +2,13 @@ package query
 
 import (
 	"baton/internal/base/usererr"
+	"baton/internal/engine/drive"
 	"baton/internal/engine/report"
-	"baton/internal/engine/result"
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 )
 
 // Job is a job as it is stored.
@@ -56,7 +54,7 @@ func (r *Reader) inItsAttempt(ctx context.Context, latest store.Run, row store.J
 }
 
 func (r *Reader) withTries(ctx context.Context, attempt store.Run, row store.Job) (Job, error) {
-	tries, err := row.Attempts(ctx, r.db)
+	tries, err := row.Leases(ctx, r.db)
 	if err != nil {
 		return Job{}, fmt.Errorf("read the tries of job %d: %w", row.ID, err)
 	}
@@ -69,7 +67,7 @@ func (r *Reader) Jobs(ctx context.Context, attempt store.Run) ([]Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the jobs of run %d: %w", attempt.ID, err)
 	}
-	tries, err := attempt.Attempts(ctx, r.db)
+	tries, err := attempt.Leases(ctx, r.db)
 	if err != nil {
 		return nil, fmt.Errorf("read the tries of run %d: %w", attempt.ID, err)
 	}
@@ -110,11 +108,11 @@ func (r *Reader) DescribeJob(ctx context.Context, job Job) (report.Job, error) {
 
 func describeJob(ctx context.Context, stored Job, reasons *reasons) (report.Job, error) {
 	row := stored.Row
-	waitsFor, err := reasons.ofJob(ctx, row)
+	waiting, err := reasons.ofJob(ctx, row)
 	if err != nil {
 		return report.Job{}, err
 	}
-	job := report.Job{
+	planned := report.Job{
 		ID:          row.Facts.ID,
 		Key:         row.Leg,
 		Name:        row.Facts.Name,
@@ -123,42 +121,28 @@ func describeJob(ctx context.Context, stored Job, reasons *reasons) (report.Job,
 		Matrix:      row.Facts.Matrix,
 		Environment: row.Facts.Environment,
 		Tolerated:   row.Facts.Tolerated,
-		Reason:      cmp.Or(row.Facts.Reason, waitsFor),
+		Reason:      row.Facts.Reason,
 		Needs:       row.Facts.Needs,
 		Queued:      row.Created.Time,
 		JobID:       row.ID,
-		Attempts:    len(stored.Tries),
 	}
-	for _, try := range stored.Tries {
-		job.History = append(job.History, report.Attempt{
-			Runner:     try.RunnerName,
-			Conclusion: try.Result.Conclusion,
-			Fault:      try.Result.Fault,
-			Started:    try.Started.Time,
-			Ended:      try.Ended.Time,
-			LogSize:    try.LogSize,
-			Readings:   try.Readings,
+	record := drive.Record{
+		Waiting:    waiting,
+		Log:        fmt.Sprintf("baton logs %d --job %d", row.RunID, row.ID),
+		Notices:    row.Facts.Notices,
+		Conclusion: row.Conclusion,
+		Fault:      row.Fault,
+		Ended:      row.Completed.Time,
+	}
+	for _, lease := range stored.Tries {
+		record.Tries = append(record.Tries, drive.Try{
+			Runner:   lease.RunnerName,
+			Result:   lease.Result,
+			Started:  lease.Started.Time,
+			Ended:    lease.Ended.Time,
+			LogSize:  lease.LogSize,
+			Readings: lease.Readings,
 		})
 	}
-
-	// A job that waits for its next try shows nothing of the last one.
-	if len(stored.Tries) > 0 && (row.Status == store.InProgress || row.Status == store.Completed) {
-		last := stored.Tries[len(stored.Tries)-1]
-		job.Job = last.Result
-		job.Log = fmt.Sprintf("baton logs %d --job %d", row.RunID, row.ID)
-		job.Started = last.Started.Time // This is by the server's clock, as the run's times are.
-		if row.Status == store.InProgress && last.Ended.IsZero() && last.Result.Waiting != "" {
-			job.Reason = "waiting: " + last.Result.Waiting
-		}
-	}
-
-	job.Conclusion = row.Conclusion
-	job.Fault = row.Fault
-	job.Ended = row.Completed.Time
-	job.Steps = append([]result.Step{}, job.Steps...)
-	job.Notices = slices.Concat(row.Facts.Notices, job.Notices)
-	if job.Fault != nil {
-		job.Cause = &job.Fault.Cause
-	}
-	return job, nil
+	return drive.DescribeJob(planned, record), nil
 }

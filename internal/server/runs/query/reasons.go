@@ -1,6 +1,7 @@
 package query
 
 import (
+	"baton/internal/engine/drive"
 	"baton/internal/engine/matching"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
@@ -13,7 +14,7 @@ import (
 // reasons says why jobs wait. It serves one request, and reads the fleet at most once, and only if some job is queued.
 type reasons struct {
 	db    database.DB
-	fleet []matching.Runner
+	fleet []matching.Candidate
 	// byDemand holds the reason for each demand that has come up, by its JSON. It is nil until the fleet has been read.
 	byDemand map[string]string
 }
@@ -26,7 +27,7 @@ func (r *reasons) ofJob(ctx context.Context, job store.Job) (string, error) {
 	case store.Waiting:
 		return fmt.Sprintf("waiting for approval to deploy to '%s'", job.Facts.Environment), nil
 	case store.Delayed:
-		return "waiting to be retried", nil
+		return drive.AwaitingRetry, nil
 	case store.Queued:
 		return r.ofDemand(ctx, job.Demand)
 	default:
@@ -40,7 +41,7 @@ func (r *reasons) ofDemand(ctx context.Context, demand matching.Demand) (string,
 		if err != nil {
 			return "", fmt.Errorf("read the runners: %w", err)
 		}
-		r.fleet = fleet.Offers()
+		r.fleet = fleet.Candidates()
 		r.byDemand = map[string]string{}
 	}
 

@@ -1,7 +1,7 @@
 package query
 
 import (
-	"baton/internal/engine/diagnose"
+	"baton/internal/engine/drive"
 	"baton/internal/engine/plan"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
@@ -51,11 +51,7 @@ func (r *Reader) Describe(ctx context.Context, attempt store.Run) (Run, error) {
 	if err := r.addReliance(ctx, run); err != nil {
 		return Run{}, err
 	}
-	run.Findings = diagnose.Findings(run.Jobs)
-	run.Notices = diagnose.Notices(run.Jobs)
-	for _, notice := range attempt.Notices {
-		run.Notices = append(run.Notices, report.Notice{Summary: notice, Jobs: []string{}})
-	}
+	run.Findings, run.Notices = drive.Explain(run.Jobs, attempt.Notices)
 	if err := r.addHistory(ctx, run); err != nil {
 		return Run{}, err
 	}

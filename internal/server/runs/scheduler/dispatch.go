@@ -2,176 +2,205 @@ package scheduler
 
 import (
 	"baton/internal/engine/matching"
+	"baton/internal/server/repos"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
 	"cmp"
 	"context"
-	"encoding/json"
+	"fmt"
 	"slices"
 )
 
 // maxAssignments bounds one transaction, so that other writers get their turn.
 const maxAssignments = 32
 
-// line is the queued jobs that have one demand. Only its first is looked at, so the length of the queue costs nothing.
+// line is a line of the queue, with the claim that it shares with its repository's other lines.
 type line struct {
-	matching.Demand
-	text  string
-	first int64
-	owner *standing
+	jobs  store.Line
+	claim *store.Claim
 }
 
-// standing is a repository's claim on the next runner.
-type standing struct {
-	priority, running int
-	lastLease         int64
+// inTurn orders lines. First comes the repository with the highest priority, then the one with the fewest jobs running,
+// and then the one that was served longest ago. Within a repository, the job's priority counts, and then its age.
+func inTurn(a, b *line) int {
+	return cmp.Or(
+		cmp.Compare(b.claim.Priority, a.claim.Priority),
+		cmp.Compare(a.claim.Running, b.claim.Running),
+		cmp.Compare(a.claim.LastLease, b.claim.LastLease),
+		cmp.Compare(b.jobs.Demand.Priority, a.jobs.Demand.Priority),
+		cmp.Compare(a.jobs.First, b.jobs.First),
+	)
 }
 
-// before orders lines: by the repository's priority, then the one with the fewest jobs running, then the one
-// served longest ago; and within a repository by the job's priority, then by age.
-func before(a, b *line) int {
-	return cmp.Or(b.owner.priority-a.owner.priority, a.owner.running-b.owner.running, cmp.Compare(a.owner.lastLease, b.owner.lastLease),
-		b.Priority-a.Priority, cmp.Compare(a.first, b.first))
-}
+func (s *Scheduler) dispatch(ctx context.Context) error { return s.change(ctx, (*change).dispatch) }
 
-func (s *Scheduler) dispatch(ctx context.Context) error {
-	return s.change(ctx, func(c *change) error {
-		runners := c.ready.available()
-		if len(runners) == 0 {
-			return nil
-		}
-		lines, err := c.lines()
-		for assigned := 0; err == nil && len(lines) > 0; assigned++ {
-			if assigned == maxAssignments {
-				c.tx.Afterwards(c.work.Raise)
-				break
-			}
-			l := slices.MinFunc(lines, before)
-			i, roomy := choose(l.Demand, runners)
-			if roomy {
-				err = c.assign(l, &runners[i])
-			} else if assigned--; i >= 0 {
-				// Smaller jobs would keep this runner from ever having room, so it is left to empty.
-				runners = slices.Delete(runners, i, i+1)
-			}
-			if !roomy || l.first == 0 {
-				lines = slices.DeleteFunc(lines, func(other *line) bool { return other == l })
-			}
-		}
+// dispatch gives queued jobs to the runners that are listening.
+func (c *change) dispatch() error {
+	runners := c.s.ready.available()
+	if len(runners) == 0 {
+		return nil
+	}
+	lines, err := c.lines()
+	if err != nil {
 		return err
-	})
+	}
+
+	for assigned := 0; len(lines) > 0; {
+		if assigned == maxAssignments {
+			c.tx.Afterwards(c.s.work.Raise)
+			break
+		}
+		next := slices.MinFunc(lines, inTurn)
+		i, hasRoom := choose(next.jobs.Demand, runners)
+		if hasRoom {
+			if err := c.assign(next, &runners[i]); err != nil {
+				return fmt.Errorf("assign job %d: %w", next.jobs.First, err)
+			}
+			assigned++
+		} else if i >= 0 {
+			// Smaller jobs would keep this runner from ever having room, so it is left to empty.
+			runners = slices.Delete(runners, i, i+1)
+		}
+		if !hasRoom || next.jobs.First == 0 {
+			lines = slices.DeleteFunc(lines, func(other *line) bool { return other == next })
+		}
+	}
+	return nil
 }
 
-// lines skips through the queue's index from one demand to the next.
-func (c *change) lines() (lines []*line, err error) {
-	owners := map[int64]*standing{}
-	for last := ""; ; last = lines[len(lines)-1].text {
-		found, err := database.Rows(c.ctx, c.tx, func(l *line) []any { return []any{&l.text, &l.first} },
-			`SELECT demand, id FROM jobs WHERE status = 'queued' AND demand > $1 ORDER BY demand, id LIMIT 1`, last)
-		if len(found) == 0 {
-			return lines, err
-		}
-		l := &found[0]
-		if err := json.Unmarshal([]byte(l.text), &l.Demand); err != nil {
-			return nil, err
-		}
-		if owners[l.Repository] == nil {
-			standings, err := database.Rows(c.ctx, c.tx, func(s *standing) []any {
-				return []any{&s.priority, &s.lastLease, &s.running}
-			},
-				`SELECT priority, last_lease_id, (SELECT COUNT(*) FROM leases WHERE repository_id = $1 AND ended_at IS NULL) FROM repositories WHERE id = $1`, l.Repository)
+func (c *change) lines() ([]*line, error) {
+	queue, err := store.Lines(c.ctx, c.tx)
+	if err != nil {
+		return nil, err
+	}
+	claims := map[int64]*store.Claim{}
+	lines := make([]*line, len(queue))
+	for i, jobs := range queue {
+		repositoryID := jobs.Demand.Repository
+		if claims[repositoryID] == nil {
+			claim, err := store.ClaimOf(c.ctx, c.tx, repositoryID)
 			if err != nil {
 				return nil, err
 			}
-			owners[l.Repository] = &standings[0]
+			claims[repositoryID] = &claim
 		}
-		l.owner, lines = owners[l.Repository], append(lines, l)
+		lines[i] = &line{jobs: jobs, claim: claims[repositoryID]}
 	}
+	return lines, nil
 }
 
-// choose returns the best runner with room for a job or, failing that, one that has a free slot and too little else. Failing that too, it is -1.
-func choose(d matching.Demand, runners []matching.Runner) (best int, roomy bool) {
-	best = -1
-	for i, r := range runners {
-		if r.Obstacle != "" || r.Used.Slots >= r.Slots || !d.Suits(r) {
-			continue
-		}
-		room := d.HasRoom(r)
-		if best < 0 || room && !roomy || room && d.Prefer(r, runners[best]) < 0 || !room && !roomy && r.ID < runners[best].ID {
-			best = i
-			roomy = room
+// choose returns the index of the best runner that has room for a job.
+// If none has, it returns a runner that has a free slot and too little of something else, or -1.
+func choose(demand matching.Demand, runners []matching.Candidate) (index int, hasRoom bool) {
+	best := -1
+	crowded := -1
+	for i, runner := range runners {
+		switch {
+		case runner.Obstacle != "" || runner.Used.Slots >= runner.Slots || !demand.Suits(runner):
+		case demand.HasRoom(runner):
+			if best < 0 || demand.Prefer(runner, runners[best]) < 0 {
+				best = i
+			}
+		case crowded < 0 || runner.ID < runners[crowded].ID: // Every dispatch must leave the same one to empty.
+			crowded = i
 		}
 	}
-	return best, roomy
+	if best >= 0 {
+		return best, true
+	}
+	return crowded, false
 }
 
-// load returns a runner as the database has it, with its live leases.
-func (c *change) load(row store.Runner) (matching.Runner, []store.Lease, error) {
-	leases, err := store.Leases(c.ctx, c.tx, `runner_id = $1 AND ended_at IS NULL`, row.ID)
-	runner := matching.Runner{ID: row.ID, Offer: row.Offer}
-	for _, l := range leases {
-		runner.Used = runner.Used.Plus(l.Share)
+// candidate returns a runner as the database has it, with its live leases.
+func (c *change) candidate(runner store.Runner) (matching.Candidate, []store.Lease, error) {
+	leases, err := runner.LiveLeases(c.ctx, c.tx)
+	if err != nil {
+		return matching.Candidate{}, nil, err
 	}
-	runner.Obstacle, _ = row.Obstacle(c.now.Time)
-	return runner, leases, err
+	return runner.Standing(leases, c.now.Time).Candidate(), leases, nil
 }
 
-// assign leases a line's first job to a runner, unless that turns out to have no room. It brings both up to date.
-func (c *change) assign(l *line, runner *matching.Runner) error {
-	defer func() { c.ready.update(*runner) }()
-	rows, err := store.Runners(c.ctx, c.tx, `id = $1`, runner.ID)
-	if len(rows) == 0 {
-		runner.Obstacle = store.Offline
-		return err
-	}
-	row := rows[0]
-	*runner, _, err = c.load(row)
-	if err != nil || runner.Obstacle != "" || !l.Suits(*runner) || !l.HasRoom(*runner) {
-		return err
-	}
-	job, err := store.JobByID(c.ctx, c.tx, l.first)
+// assign leases a line's first job to a runner, unless the database shows that it has no room. It brings both up to date.
+func (c *change) assign(next *line, candidate *matching.Candidate) error {
+	defer func() { c.s.ready.update(*candidate) }()
+	runner, err := store.RunnerByID(c.ctx, c.tx, candidate.ID)
 	if err != nil {
 		return err
+	}
+	if runner == nil {
+		candidate.Obstacle = store.Offline
+		return nil
+	}
+	current, _, err := c.candidate(*runner)
+	if err != nil {
+		return err
+	}
+	*candidate = current
+	demand := next.jobs.Demand
+	if current.Obstacle != "" || !demand.Suits(current) || !demand.HasRoom(current) {
+		return nil
+	}
+
+	lease, err := c.leaseIfAllowed(next.jobs.First, *runner)
+	if err != nil {
+		return err
+	}
+	if lease != nil {
+		next.claim.LastLease = lease.ID
+		next.claim.Running++
+		candidate.Used = candidate.Used.Plus(lease.Share)
+		if runner.Ephemeral {
+			runner.Spent = true
+			runner.Save(c.tx)
+			candidate.Obstacle = store.Draining
+		}
+	}
+	return next.jobs.Refresh(c.ctx, c.tx)
+}
+
+// leaseIfAllowed begins a try of a queued job. It returns nil if the job's environment has got rules that now stop it.
+func (c *change) leaseIfAllowed(jobID int64, runner store.Runner) (*store.Lease, error) {
+	job, err := store.JobByID(c.ctx, c.tx, jobID)
+	if err != nil {
+		return nil, err
 	}
 	r, err := c.edit(job.RunID)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// Its environment may have got rules while it was queued.
-	if passed, err := c.gate(r, &job); err != nil {
-		return err
-	} else if passed {
-		l.owner.lastLease = c.lease(r, job, row)
-		l.owner.running++
-		runner.Used = runner.Used.Plus(l.ShareOf(row.Offer))
-		if row.Ephemeral {
-			row.Spent = true
-			runner.Obstacle = store.Draining
-			row.Save(c.tx)
-		}
+	passed, err := c.gate(r, &job)
+	if err != nil || !passed {
+		return nil, err
 	}
-	l.first, err = database.Value[int64](c.ctx, c.tx, `SELECT id FROM jobs WHERE status = 'queued' AND demand = $1 ORDER BY id LIMIT 1`, l.text)
-	return err
-}
 
-func (c *change) lease(r *run, job store.Job, runner store.Runner) (id int64) {
-	id = c.tx.Next("leases")
-	c.tx.Exec(`UPDATE jobs SET status = 'in_progress', deadline = NULL WHERE id = $1 AND status = 'queued'`, job.ID)
-	c.tx.Exec(`UPDATE repositories SET last_lease_id = $2 WHERE id = $1`, r.RepositoryID, id)
-	c.tx.Exec(`
-		INSERT INTO leases (id, job_id, run_id, repository_id, runner_id, runner_name, session, share, started_at, expires_at, readings)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
-		id, job.ID, r.ID, r.RepositoryID, runner.ID, runner.Name, runner.Session, database.JSON(job.Demand.ShareOf(runner.Offer)), c.now, c.after(c.Lease), database.JSON(runner.Readings))
-	c.markCheck(r.Run, job.ID)
-	if !r.Begun {
-		r.Begun = true
-		r.Status = store.InProgress
-		c.announce(r.Run, "in_progress")
+	job.Deadline = database.Time{}
+	if err := c.move(r, &job, store.InProgress); err != nil {
+		return nil, err
+	}
+	lease := &store.Lease{
+		JobID:        job.ID,
+		RunID:        r.row.ID,
+		RepositoryID: r.row.RepositoryID,
+		RunnerID:     runner.ID,
+		RunnerName:   runner.Name,
+		Session:      runner.Session,
+		Share:        job.Demand.ShareOf(runner.Offer),
+		Started:      c.now,
+		Expires:      c.after(c.s.limits.Lease),
+		Readings:     runner.Readings,
+	}
+	lease.Insert(c.tx)
+	repos.NoteLease(c.tx, lease.RepositoryID, lease.ID)
+
+	if !r.row.Begun {
+		r.row.Begun = true
+		r.row.Status = store.InProgress
+		c.announce(r.row, "in_progress")
 	}
 	c.wake(wakeRunner, runner.ID)
 	c.tx.Afterwards(func() {
-		c.Metrics.Assigned(job.Demand.Labels, c.now.Sub(job.Queued.Time))
-		c.Log.Debug("job assigned", "run", r.ID, "job", job.ID, "runner", runner.Name, "lease", id)
+		c.s.metrics.Assigned(job.Demand.Labels, c.now.Sub(job.Queued.Time))
+		c.s.log.Debug("job assigned", "run", job.RunID, "job", job.ID, "runner", runner.Name, "lease", lease.ID)
 	})
-	return id
+	return lease, nil
 }

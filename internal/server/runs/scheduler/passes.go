@@ -2,7 +2,7 @@ package scheduler
 
 import (
 	"baton/internal/engine/diagnose/baseline"
-	"baton/internal/job"
+	"baton/internal/protocol/task"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/cache"
 	"baton/internal/workflow/expr"
@@ -37,7 +37,8 @@ func passScopes(run store.Run, github expr.Value, defaultRef string) []string {
 	return append(scopes, defaultRef)
 }
 
-// keepPass stores the sketch that a runner has made of a job that passed. The server does not read it, so runners may have a newer format.
+// keepPass stores the sketch that a runner has made of a job that passed.
+// The server does not read it, so runners may have a newer format.
 func (c *change) keepPass(l store.Lease, sketch []byte) error {
 	if len(sketch) == 0 || len(sketch) > baseline.MaxSize {
 		return nil
@@ -50,7 +51,7 @@ func (c *change) keepPass(l store.Lease, sketch []byte) error {
 	if err != nil {
 		return fmt.Errorf("load job %d for its sketch: %w", l.JobID, err)
 	}
-	key := job.PassKey(r.Path, r.planner.Place(passed.Leg))
-	r.KeepPass(c.tx, key, ownScope(r.Run, r.planner.State().Github.Value()), sketch)
+	key := task.PassKey(r.planner, r.planner.Place(passed.Leg))
+	r.row.KeepPass(c.tx, key, ownScope(r.row, r.planner.State().Github.Value()), sketch)
 	return nil
 }

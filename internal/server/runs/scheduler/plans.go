@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"baton/internal/base/usererr"
 	"baton/internal/engine/plan"
 	"baton/internal/engine/policy"
 	"baton/internal/engine/result"
@@ -10,16 +9,21 @@ import (
 	"baton/internal/storage/database"
 	"baton/internal/workflow"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
-// bundle is a stored project.Bundle with its parsed form.
+// How many planners and parsed workflows stay in memory.
+const (
+	cachedPlans   = 256
+	cachedBundles = 128
+)
+
+// bundle is the stored text of a workflow, with its parsed form.
 type bundle struct {
-	project.Bundle
 	digest   string
+	text     project.Bundle
 	workflow *workflow.Workflow
 }
 
@@ -31,96 +35,120 @@ type livePlan struct {
 	policy   policy.Policy
 }
 
-// storedPlan is a row of plans.
-type storedPlan struct {
-	bundle *bundle
-	policy string
-	state  plan.Run
+// planCache spares each change the parsing of its run's workflow and state. Live plans are used only within a transaction.
+type planCache struct {
+	live    *lru.Cache[int64, *livePlan]
+	bundles *lru.Cache[string, *bundle]
 }
 
-func (s *Scheduler) keepBundle(tx *database.Tx, files project.Bundle, w *workflow.Workflow) (*bundle, error) {
-	text, err := json.Marshal(files)
-	b := &bundle{files, fmt.Sprintf("%x", sha256.Sum256(text)), w}
-	tx.Exec(`INSERT INTO bundles (digest, bundle) VALUES ($1, $2) ON CONFLICT DO NOTHING`, b.digest, string(text))
-	if known, ok, _ := s.bundles.PeekOrAdd(b.digest, b); ok {
-		return known, err
+func newPlanCache() planCache {
+	// These fail only for a size below 1.
+	live, _ := lru.New[int64, *livePlan](cachedPlans)
+	bundles, _ := lru.New[string, *bundle](cachedBundles)
+	return planCache{live: live, bundles: bundles}
+}
+
+// keep remembers a plan as that of the run's present revision.
+func (p planCache) keep(run store.Run, live *livePlan) {
+	live.revision = run.Revision
+	p.live.Add(run.ID, live)
+}
+
+func (p planCache) forget(runID int64) { p.live.Remove(runID) }
+
+// current returns the plan of a run that has not ended.
+func (p planCache) current(ctx context.Context, tx *database.Tx, run store.Run) (*livePlan, error) {
+	if cached, ok := p.live.Get(run.ID); ok && cached.revision == run.Revision {
+		return cached, nil
 	}
-	return b, err
-}
 
-func (s *Scheduler) readPlan(ctx context.Context, q database.Querier, runID int64) (storedPlan, error) {
-	var digest string
-	found, err := database.Rows(ctx, q, func(p *storedPlan) []any {
-		return []any{&digest, &p.policy, database.JSON(&p.state)}
-	}, `SELECT bundle, policy, state FROM plans WHERE run_id = $1`, runID)
-	stored, err := database.First(found, err, usererr.Conflict.Errorf("run %d could not start, so it has nothing to run again; mend its workflow, and start a new one", runID))
+	stored, itsBundle, err := p.read(ctx, tx, run.ID)
 	if err != nil {
-		return stored, err
+		return nil, err
 	}
-	stored.bundle, _ = s.bundles.Get(digest)
-	if stored.bundle != nil {
-		return stored, nil
+	rules, err := policy.Parse(policy.File, stored.Policy)
+	if err != nil {
+		return nil, err
 	}
-	bundles, err := database.Rows(ctx, q, func(b *bundle) []any {
-		return []any{&b.digest, database.JSON(&b.Bundle)}
-	}, `SELECT digest, bundle FROM bundles WHERE digest = $1`, digest)
-	b, err := database.First(bundles, err, fmt.Errorf("the workflow of run %d is missing", runID))
-	if err == nil {
-		b.workflow, err = b.Load()
+	planner, err := plan.Resume(itsBundle.workflow, stored.State)
+	if err != nil {
+		return nil, err
 	}
-	stored.bundle = &b
-	if err == nil {
-		s.bundles.Add(digest, &b)
+	if err := catchUp(ctx, tx, run, planner); err != nil {
+		return nil, fmt.Errorf("repeat the successes of its jobs: %w", err)
 	}
-	return stored, err
+
+	live := &livePlan{planner: planner, bundle: itsBundle, policy: rules}
+	p.keep(run, live)
+	return live, nil
+}
+
+// catchUp gives a planner the successes that led to no other decision. Its state is not stored for those,
+// since that would make the cost of a matrix the square of its size.
+func catchUp(ctx context.Context, tx *database.Tx, run store.Run, planner *plan.Planner) error {
+	passed, err := run.PassedJobs(ctx, tx)
+	if err != nil {
+		return err
+	}
+	behind := false
+	for _, job := range passed {
+		if planner.Place(job.Leg).Leg.Status == plan.Completed {
+			continue
+		}
+		leases, err := job.Leases(ctx, tx)
+		if err != nil {
+			return err
+		}
+		planner.Finish(job.Leg, result.Job{Conclusion: result.Success, Outputs: leases[len(leases)-1].Result.Outputs})
+		behind = true
+	}
+	if behind {
+		planner.Advance() // Its decisions were applied at the time.
+	}
+	return nil
+}
+
+// read returns a run's plan as it is stored, with its workflow.
+func (p planCache) read(ctx context.Context, q database.Querier, runID int64) (store.Plan, *bundle, error) {
+	stored, err := store.PlanOf(ctx, q, runID)
+	if err != nil {
+		return store.Plan{}, nil, err
+	}
+	if cached, ok := p.bundles.Get(stored.BundleDigest); ok {
+		return stored, cached, nil
+	}
+
+	text, err := store.BundleByDigest(ctx, q, stored.BundleDigest)
+	if err != nil {
+		return store.Plan{}, nil, err
+	}
+	parsed, err := text.Load()
+	if err != nil {
+		return store.Plan{}, nil, err
+	}
+	loaded := &bundle{digest: stored.BundleDigest, text: text, workflow: parsed}
+	p.bundles.Add(loaded.digest, loaded)
+	return stored, loaded, nil
+}
+
+// keepBundle stores the workflow of a definition.
+func (p planCache) keepBundle(tx *database.Tx, definition Definition) (*bundle, error) {
+	digest, err := store.KeepBundle(tx, definition.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	fresh := &bundle{digest: digest, text: definition.Bundle, workflow: definition.Workflow}
+	if known, found, _ := p.bundles.PeekOrAdd(digest, fresh); found {
+		return known, nil
+	}
+	return fresh, nil
 }
 
 // ReadPlan returns a planner of a run, for showing. Where it differs from the run's jobs, they are newer.
 func (s *Scheduler) ReadPlan(ctx context.Context, runID int64) (*plan.Planner, error) {
-	stored, err := s.readPlan(ctx, s.DB, runID)
+	stored, itsBundle, err := s.plans.read(ctx, s.db, runID)
 	if err != nil {
 		return nil, err
 	}
-	return plan.Resume(stored.bundle.workflow, &stored.state)
-}
-
-// planOf returns the planner of a run that has not ended.
-func (c *change) planOf(run store.Run) (*livePlan, error) {
-	if cached, ok := c.plans.Get(run.ID); ok && cached.revision == run.Revision {
-		return cached, nil
-	}
-	stored, err := c.readPlan(c.ctx, c.tx, run.ID)
-	if err != nil {
-		return nil, err
-	}
-	p := &livePlan{revision: run.Revision, bundle: stored.bundle}
-	if p.policy, err = policy.Parse(policy.File, stored.policy); err != nil {
-		return nil, err
-	}
-	if p.planner, err = plan.Resume(p.bundle.workflow, &stored.state); err != nil {
-		return nil, err
-	}
-	if err := c.catchUp(run, p.planner); err != nil {
-		return nil, err
-	}
-	c.plans.Add(run.ID, p)
-	return p, nil
-}
-
-// catchUp repeats the successes that led to no other decision. The state is not stored for those,
-// since that would make the cost of a matrix the square of its size.
-func (c *change) catchUp(run store.Run, planner *plan.Planner) error {
-	jobs, err := store.Jobs(c.ctx, c.tx, `run_id = $1 AND run_attempt = $2 AND conclusion = 'success' ORDER BY completed_at, id`, run.ID, run.Attempt)
-	jobs = slices.DeleteFunc(jobs, func(job store.Job) bool { return planner.Place(job.Leg).Leg.Status == plan.Completed })
-	for _, job := range jobs {
-		attempts, err := job.Attempts(c.ctx, c.tx)
-		if err != nil {
-			return err
-		}
-		planner.Finish(job.Leg, result.Job{Conclusion: result.Success, Outputs: attempts[len(attempts)-1].Result.Outputs})
-	}
-	if len(jobs) > 0 {
-		planner.Advance() // whose decisions were applied at the time
-	}
-	return err
+	return plan.Resume(itsBundle.workflow, stored.State)
 }

@@ -17,30 +17,32 @@ type roster struct {
 }
 
 type presence struct {
-	matching.Runner
+	runner matching.Candidate
+	// polls counts those in progress. After the last of them, the runner counts as listening until the given time.
 	polls int
 	until time.Time
 }
 
 func (p *presence) available(now time.Time) bool {
-	return (p.polls > 0 || p.until.After(now)) && p.Obstacle == "" && p.Used.Slots < p.Slots
+	listening := p.polls > 0 || p.until.After(now)
+	return listening && p.runner.Obstacle == "" && p.runner.Used.Slots < p.runner.Slots
 }
 
 // arrive begins a poll, and reports whether the runner is newly available.
-func (r *roster) arrive(runner matching.Runner) bool {
+func (r *roster) arrive(runner matching.Candidate) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.present[runner.ID]
 	now := time.Now()
 	if p == nil {
-		p = (&presence{})
+		p = &presence{}
 		if r.present == nil {
 			r.present = map[int64]*presence{}
 		}
 		r.present[runner.ID] = p
 	}
 	was := p.available(now)
-	p.Runner = runner
+	p.runner = runner
 	p.polls++
 	return p.available(now) && !was
 }
@@ -58,22 +60,22 @@ func (r *roster) depart(id int64, answered bool) {
 	}
 }
 
-func (r *roster) update(runner matching.Runner) {
+func (r *roster) update(runner matching.Candidate) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if p := r.present[runner.ID]; p != nil {
-		p.Runner = runner
+		p.runner = runner
 	}
 }
 
 // available lists the runners with a free slot, and forgets those that have gone.
-func (r *roster) available() (runners []matching.Runner) {
+func (r *roster) available() (runners []matching.Candidate) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
 	for id, p := range r.present {
 		if p.available(now) {
-			runners = append(runners, p.Runner)
+			runners = append(runners, p.runner)
 		} else if p.polls == 0 && p.until.Before(now) {
 			delete(r.present, id)
 		}

@@ -1,30 +1,31 @@
-// Package scheduler carries out the planner's decisions on a server: it queues jobs, leases them to
-// runners and recovers them. The database holds all of its state, and each transition is one transaction.
+// Package scheduler is a server's queue: it starts runs, leases their jobs to runners, and recovers them.
+//
+// The database holds all of its state, and each transition is one transaction, which is a change. What follows from
+// a transition is decided by packages drive and retry, as in `baton run`.
 package scheduler
 
 import (
 	"baton/internal/base/notify"
+	"baton/internal/engine/retry"
 	"baton/internal/server/identity/secrets"
 	"baton/internal/server/metrics"
 	"baton/internal/server/runs/logstore"
+	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
 	"baton/internal/storage/jobtoken"
 	"context"
 	"log/slog"
 	"sync"
 	"time"
-
-	lru "github.com/hashicorp/golang-lru/v2"
 )
 
-// Limits are an administrator's.
+// Limits are set by an administrator.
 type Limits struct {
 	// Lease is how long a runner may stay silent.
-	Lease        time.Duration
+	Lease time.Duration
+	// QueueTimeout is how long a job may wait for a runner, or anything for a concurrency group.
 	QueueTimeout time.Duration
-	// RetryDelay is the pause before a job's first retry. Each later one is twice as long.
-	RetryDelay time.Duration
-	MaxRetries int
+	Retries      retry.Limits
 	// Quarantine is how long a runner gets no jobs after repeated failures.
 	Quarantine time.Duration
 }
@@ -34,37 +35,54 @@ func DefaultLimits() Limits {
 	return Limits{
 		Lease:        20 * time.Second,
 		QueueTimeout: 24 * time.Hour,
-		RetryDelay:   5 * time.Second,
-		MaxRetries:   2,
+		Retries:      retry.DefaultLimits(),
 		Quarantine:   10 * time.Minute,
 	}
 }
 
+// Checks notes, within a transaction, that a forge's checks have fallen behind.
+type Checks interface {
+	// MarkJob follows a change of a job.
+	MarkJob(tx *database.Tx, run store.Run, jobID int64)
+	// MarkApproval follows a change in whether a fork's run is approved.
+	MarkApproval(tx *database.Tx, run store.Run)
+	// Retire follows the end of an attempt, for the checks of earlier attempts that it has not replaced.
+	Retire(tx *database.Tx, run store.Run)
+}
+
 // Config is what a scheduler works with.
 type Config struct {
-	Limits
+	Limits    Limits
 	DB        database.DB
 	Vault     *secrets.Vault
 	Logs      logstore.Store
 	Authority *jobtoken.Authority
+	Checks    Checks
 	Metrics   *metrics.Metrics
 	Log       *slog.Logger
-	// Released is called when an attempt at a job has ended, to clear up after it.
-	Released func(ctx context.Context, jobKey string) error
+	// AfterTry is called when a try of a job has ended, to clear up after it.
+	AfterTry func(ctx context.Context, jobKey string) error
 }
 
 // Scheduler is safe for concurrent use.
 type Scheduler struct {
-	Config
-	// Changes wakes those who follow a run, by its id. Events is raised for a new row in run_events, and Checks for one that is due.
-	Changes        notify.Hub[int64]
-	Events, Checks notify.Signal
+	// Changes wakes those who follow a run, by its id.
+	Changes notify.Hub[int64]
+	// Events is raised when a run has left word for the workflows that listen for workflow_run.
+	Events notify.Signal
 
-	// The plans are used only within a transaction.
-	plans   *lru.Cache[int64, *livePlan]
-	bundles *lru.Cache[string, *bundle]
+	limits    Limits
+	db        database.DB
+	vault     *secrets.Vault
+	logs      logstore.Store
+	authority *jobtoken.Authority
+	checks    Checks
+	metrics   *metrics.Metrics
+	log       *slog.Logger
+	afterTry  func(ctx context.Context, jobKey string) error
 
-	// work wakes the dispatcher, and polls a runner's waiting Poll.
+	plans planCache
+	// work wakes the dispatcher, and polls wakes a runner's waiting Poll, by the runner's id.
 	work  notify.Signal
 	polls notify.Hub[int64]
 	ready roster
@@ -73,21 +91,32 @@ type Scheduler struct {
 
 // New returns a scheduler, which hands out no job until Run.
 func New(config Config) *Scheduler {
-	s := &Scheduler{Config: config, Events: notify.NewSignal(), Checks: notify.NewSignal(), work: notify.NewSignal()}
-	s.plans, _ = lru.New[int64, *livePlan](256) // which fails only for a size below 1
-	s.bundles, _ = lru.New[string, *bundle](128)
-	return s
+	return &Scheduler{
+		Events:    notify.NewSignal(),
+		limits:    config.Limits,
+		db:        config.DB,
+		vault:     config.Vault,
+		logs:      config.Logs,
+		authority: config.Authority,
+		checks:    config.Checks,
+		metrics:   config.Metrics,
+		log:       config.Log,
+		afterTry:  config.AfterTry,
+		plans:     newPlanCache(),
+		work:      notify.NewSignal(),
+	}
 }
 
 // Run hands out jobs and watches deadlines, until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
+	var onTimeOnly notify.Signal
+	deadlineInterval := min(s.limits.Lease/20, time.Second/4)
+
 	var loops sync.WaitGroup
-	loops.Go(func() { s.work.Loop(ctx, s.Log, "handing out jobs", time.Second, s.dispatch) })
-	loops.Go(func() {
-		notify.Signal(nil).Loop(ctx, s.Log, "checking deadlines", min(s.Lease/20, time.Second/4), s.checkDeadlines)
-	})
-	if s.DB.Shared() {
-		loops.Go(func() { notify.Signal(nil).Loop(ctx, s.Log, "listening to the other servers", time.Second, s.listen) })
+	loops.Go(func() { s.work.Loop(ctx, s.log, "handing out jobs", time.Second, s.dispatch) })
+	loops.Go(func() { onTimeOnly.Loop(ctx, s.log, "checking deadlines", deadlineInterval, s.checkDeadlines) })
+	if s.db.Shared() {
+		loops.Go(func() { onTimeOnly.Loop(ctx, s.log, "listening to the other servers", time.Second, s.listen) })
 	}
 	loops.Wait()
 }

@@ -11,124 +11,166 @@ import (
 	"baton/internal/storage/database"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
-	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 )
 
-// Definition is a workflow as a run is to see it.
+// Definition is a workflow and a policy, as a run is to see them.
 type Definition struct {
 	Bundle   project.Bundle
 	Workflow *workflow.Workflow
 	// Policy is the text of baton.yml.
 	Policy string
-	// Unreadable is why there is none, if that is a mistake.
+	// Unreadable is why there is no Policy, if that is a mistake.
 	Unreadable error
+}
+
+func (d Definition) rules() (policy.Policy, error) {
+	if d.Unreadable != nil {
+		return policy.Policy{}, d.Unreadable
+	}
+	return policy.Parse(policy.File, d.Policy)
 }
 
 // Start is a run that an event asks for.
 type Start struct {
 	// Run has its Path, Event, Ref, Head, Actor, Depth and Notices, and what a pull request adds.
-	Run store.Run
-	Definition
+	Run        store.Run
+	Definition Definition
 	// Github lacks the run's id and number.
-	Github, Inputs *expr.Object
+	Github *expr.Object
+	Inputs *expr.Object
 	// Mistake, in place of those three, is what is wrong with the workflow. The run then only says that.
 	Mistake error
 }
 
-// Start begins runs in one transaction with guard, which records their trigger as handled.
-// If that reports false, someone else has handled it, and nothing begins. Guard may be nil.
-func (s *Scheduler) Start(ctx context.Context, repository repos.Repository, guard func(*database.Tx) bool, starts []Start) (ids []int64, err error) {
-	err = s.change(ctx, func(c *change) error {
+// Guard records, within the transaction that acts on a trigger, that the trigger has been handled.
+// It reports false if someone else has handled it, and then nothing happens.
+type Guard = func(*database.Tx) bool
+
+// Start begins runs in one transaction, and returns their ids. The guard may be nil.
+func (s *Scheduler) Start(ctx context.Context, repository repos.Repository, guard Guard, starts []Start) ([]int64, error) {
+	var ids []int64
+	err := s.change(ctx, func(c *change) error {
 		if guard != nil && !guard(c.tx) {
 			return nil
 		}
-		vars, err := c.Vault.Values(ctx, c.tx, secrets.Variables, secrets.Around(repository.Name)...)
-		for _, start := range starts {
-			if err == nil {
-				err = c.start(repository, &start, vars)
-			}
-			ids = append(ids, start.Run.ID)
+		vars, err := c.variablesOf(repository.Name)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, start := range starts {
+			row, err := c.insertRun(repository, start)
+			if err != nil {
+				return fmt.Errorf("add a run of %s: %w", start.Run.Path, err)
+			}
+			if err := c.planRun(row, start, vars); err != nil {
+				return fmt.Errorf("plan a run of %s: %w", start.Run.Path, err)
+			}
+			ids = append(ids, row.ID)
+		}
+		return nil
 	})
-	return ids, err
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
 }
 
-func (c *change) start(repository repos.Repository, start *Start, vars *expr.Object) (err error) {
-	row := &start.Run
+// variablesOf returns a repository's variables, over those of its owner.
+func (c *change) variablesOf(repository string) (*expr.Object, error) {
+	return c.s.vault.Values(c.ctx, c.tx, secrets.Variables, secrets.Around(repository)...)
+}
+
+func (c *change) insertRun(repository repos.Repository, start Start) (store.Run, error) {
+	row := start.Run
 	row.Name = row.Path
-	if start.Workflow != nil {
-		row.Name = start.Workflow.Name
+	if start.Definition.Workflow != nil {
+		row.Name = start.Definition.Workflow.Name
 	}
+	row.Title = row.Name
 	row.RepositoryID = repository.ID
 	row.Repository = repository.Name
-	row.Created = c.now
-	row.Started = c.now
 	row.ForgeID = repository.ForgeID
 	row.Attempt = 1
-	row.Title = row.Name
 	row.TriggeringActor = row.Actor
 	row.Status = store.Queued
-	if row.WorkflowID, err = repository.NoteWorkflow(c.ctx, c.tx, row.Path, row.Name); err != nil {
-		return err
+	row.Created = c.now
+	row.Started = c.now
+
+	var err error
+	row.WorkflowID, err = repository.NoteWorkflow(c.ctx, c.tx, row.Path, row.Name)
+	if err != nil {
+		return store.Run{}, err
 	}
-	if err := c.inheritApproval(row); err != nil {
-		return err
+	row.Number, err = repos.NextRunNumber(c.ctx, c.tx, row.WorkflowID)
+	if err != nil {
+		return store.Run{}, err
 	}
-	if err := row.Insert(c.ctx, c.tx); err != nil {
-		return err
+	if err := c.inheritApproval(&row); err != nil {
+		return store.Run{}, err
 	}
+
+	row.Insert(c.tx)
 	c.tx.Afterwards(func() {
-		c.Log.Info("run started", "run", row.ID, "repository", row.Repository, "workflow", row.Path, "event", row.Event, "ref", row.Ref)
+		c.s.log.Info("run started",
+			"run", row.ID, "repository", row.Repository, "workflow", row.Path, "event", row.Event, "ref", row.Ref)
 	})
-	var planner *plan.Planner
-	mistake := start.Mistake
-	if mistake == nil {
-		github := start.Github.Clone().SetString("run_id", strconv.FormatInt(row.ID, 10)).SetString("run_number", strconv.FormatInt(row.Number, 10))
-		planner, mistake = plan.New(start.Workflow, plan.Request{Github: github, Inputs: start.Inputs, Vars: vars})
-	}
-	if mistake != nil {
-		c.refuse(*row, plan.ConfigFault(mistake))
-		return nil
-	}
-	b, err := c.keepBundle(c.tx, start.Bundle, start.Workflow)
-	c.tx.Exec(`INSERT INTO plans (run_id, bundle, policy, state) VALUES ($1, $2, $3, $4)`, row.ID, b.digest, start.Policy, database.JSON(planner.State()))
-	row.Title = planner.State().Title
-	rules, mistake := start.rules()
-	if mistake != nil { // it has a plan, and so can be run again once the policy is mended
-		c.refuse(*row, plan.ConfigFault(mistake))
-		return err
-	}
-	c.adopt(*row, &livePlan{planner: planner, bundle: b, policy: rules}).replanned = true
-	c.announce(*row, "requested")
-	if row.Unapproved {
-		c.markCheck(*row, 0)
-	}
-	return err
+	return row, nil
 }
 
-func (d Definition) rules() (policy.Policy, error) {
-	rules, err := policy.Parse(policy.File, d.Policy)
-	return rules, cmp.Or(d.Unreadable, err)
+// planRun gives a new run its plan. If the workflow or the policy has a mistake, the run fails with that.
+func (c *change) planRun(row store.Run, start Start, vars *expr.Object) error {
+	if start.Mistake != nil {
+		return c.refuse(row, start.Mistake)
+	}
+	github := start.Github.Clone()
+	github.SetString("run_id", strconv.FormatInt(row.ID, 10))
+	github.SetString("run_number", strconv.FormatInt(row.Number, 10))
+	definition := start.Definition
+	planner, mistake := plan.New(definition.Workflow, plan.Request{Github: github, Inputs: start.Inputs, Vars: vars})
+	if mistake != nil {
+		return c.refuse(row, mistake)
+	}
+
+	itsBundle, err := c.s.plans.keepBundle(c.tx, definition)
+	if err != nil {
+		return err
+	}
+	store.InsertPlan(c.tx, row.ID, store.Plan{BundleDigest: itsBundle.digest, Policy: definition.Policy, State: planner.State()})
+	row.Title = planner.State().Title
+	rules, mistake := definition.rules()
+	if mistake != nil { // The run has a plan, and so can be run again once the policy is mended.
+		return c.refuse(row, mistake)
+	}
+
+	r := c.adopt(row, &livePlan{planner: planner, bundle: itsBundle, policy: rules})
+	r.replanned = true
+	c.announce(row, "requested")
+	if row.Unapproved {
+		c.s.checks.MarkApproval(c.tx, row)
+	}
+	return nil
 }
 
 // refuse ends a run that cannot start. Its one job stands for the file.
-func (c *change) refuse(row store.Run, fault *result.Fault) {
+func (c *change) refuse(row store.Run, mistake error) error {
 	job := store.Job{
 		RunID:      row.ID,
 		RunAttempt: row.Attempt,
 		Facts:      store.Facts{Name: row.Name},
-		Status:     store.Completed,
+		Status:     store.Pending,
 		Conclusion: result.Failure,
-		Fault:      fault,
+		Fault:      plan.ConfigFault(mistake),
 		Created:    c.now,
 		Completed:  c.now,
 	}
-	job.Save(c.tx)
-	c.markCheck(row, job.ID)
-	row.Conclusion = result.Failure
-	c.conclude(&row)
+	if err := job.Move(c.tx, store.Completed); err != nil {
+		return err
+	}
+	c.s.checks.MarkJob(c.tx, row, job.ID)
+	c.conclude(&row, result.Failure)
 	row.Save(c.tx)
+	return nil
 }

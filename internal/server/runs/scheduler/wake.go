@@ -14,7 +14,7 @@ const (
 
 func (c *change) wake(who byte, id int64) {
 	c.wakeElsewhere(who, id)
-	c.tx.Afterwards(func() { c.wakeHere(who, id) })
+	c.tx.Afterwards(func() { c.s.wakeHere(who, id) })
 }
 
 func (c *change) wakeElsewhere(who byte, id int64) {
@@ -33,7 +33,7 @@ func (s *Scheduler) wakeHere(who byte, id int64) {
 }
 
 func (s *Scheduler) listen(ctx context.Context) error {
-	return s.DB.Listen(ctx, func(word string) {
+	return s.db.Listen(ctx, func(word string) {
 		if id, err := strconv.ParseInt(word[1:], 10, 64); err == nil {
 			s.wakeHere(word[0], id)
 		}

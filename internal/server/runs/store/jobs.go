@@ -7,23 +7,31 @@ import (
 	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
 	"context"
+	"fmt"
 	"time"
 )
 
 // Job is one leg in one attempt of a run.
 type Job struct {
-	ID, RunID     int64
-	RunAttempt    int
-	Leg, Position string
-	// OriginID is the job whose leases are its own: itself, unless a re-run kept it.
-	OriginID   int64
-	Facts      Facts
-	Demand     matching.Demand
+	ID         int64
+	RunID      int64
+	RunAttempt int
+	// Leg is the key of the job's leg in the plan, and Position sorts jobs in the order of the files.
+	Leg      string
+	Position string
+	// OriginID is the job whose leases count as this one's. That is the job itself, unless a re-run kept it.
+	OriginID int64
+	Facts    Facts
+	Demand   matching.Demand
+	// Status changes only through Move.
 	Status     Status
 	Conclusion result.Conclusion
 	Fault      *result.Fault
-	// Deadline is when it stops waiting.
-	Deadline, Created, Queued, Completed database.Time
+	// Deadline is when the job stops waiting for a runner, a review or a retry.
+	Deadline  database.Time
+	Created   database.Time
+	Queued    database.Time
+	Completed database.Time
 }
 
 // Facts is what a job keeps of its plan and its policy.
@@ -35,52 +43,74 @@ type Facts struct {
 	Labels      []string     `json:"labels,omitempty"`
 	Group       string       `json:"group,omitempty"`
 	Environment string       `json:"environment,omitempty"`
-	// RunsOn is the position of that key.
+	// RunsOn is the position of that key in the workflow's file.
 	RunsOn       string        `json:"runs_on,omitempty"`
 	QueueTimeout time.Duration `json:"queue_timeout,omitempty"`
 	Tolerated    bool          `json:"tolerated,omitempty"`
-	// Reason says why it was skipped.
+	// Reason says why the job was skipped.
 	Reason  string   `json:"reason,omitempty"`
 	Notices []string `json:"notices,omitempty"`
 }
 
-// Jobs returns those that meet a condition.
-func Jobs(ctx context.Context, q database.Querier, condition string, args ...any) ([]Job, error) {
-	return database.Rows(ctx, q, func(j *Job) []any {
-		return []any{
-			&j.ID, &j.RunID, &j.RunAttempt, &j.Leg, &j.Position, &j.OriginID, database.JSON(&j.Facts), database.JSON(&j.Demand),
-			&j.Status, &j.Conclusion, database.JSON(&j.Fault), &j.Deadline, &j.Created, &j.Queued, &j.Completed,
-		}
-	}, `SELECT id, run_id, run_attempt, leg, position, origin_id, facts, demand, status, conclusion, fault, deadline, created_at, queued_at, completed_at FROM jobs WHERE `+condition, args...)
+func (j *Job) fields() []any {
+	return []any{
+		&j.ID, &j.RunID, &j.RunAttempt, &j.Leg, &j.Position, &j.OriginID, database.JSON(&j.Facts), database.JSON(&j.Demand),
+		&j.Status, &j.Conclusion, database.JSON(&j.Fault), &j.Deadline, &j.Created, &j.Queued, &j.Completed,
+	}
 }
 
-// JobByID finds one.
+func selectJobs(ctx context.Context, q database.Querier, condition string, args ...any) ([]Job, error) {
+	found, err := database.Rows(ctx, q, (*Job).fields, `
+		SELECT id, run_id, run_attempt, leg, position, origin_id, facts, demand,
+			status, conclusion, fault, deadline, created_at, queued_at, completed_at
+		FROM jobs WHERE `+condition, args...)
+	if err != nil {
+		return nil, fmt.Errorf("read jobs: %w", err)
+	}
+	return found, nil
+}
+
+// only returns the one row that a query may have found, or nil.
+func only[T any](found []T, err error) (*T, error) {
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], nil
+}
+
+// JobByID returns the job that has an id.
 func JobByID(ctx context.Context, q database.Querier, id int64) (Job, error) {
-	found, err := Jobs(ctx, q, `id = $1`, id)
+	found, err := selectJobs(ctx, q, `id = $1`, id)
 	return database.First(found, err, usererr.NotFound.Errorf("there is no job %d", id))
 }
 
-// Jobs returns those of the attempt, in the order of the files.
+// Jobs returns the attempt's jobs, in the order of the files.
 func (r Run) Jobs(ctx context.Context, q database.Querier) ([]Job, error) {
-	return Jobs(ctx, q, `run_id = $1 AND run_attempt = $2 ORDER BY position`, r.ID, r.Attempt)
+	return selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 ORDER BY position`, r.ID, r.Attempt)
 }
 
-// Save stores a job, and gives a new one its id.
-func (j *Job) Save(tx *database.Tx) {
-	if j.ID == 0 {
-		j.ID = tx.Next("jobs")
-	}
-	if j.OriginID == 0 {
-		j.OriginID = j.ID
-	}
-	var cause result.Cause
-	if j.Fault != nil {
-		cause = j.Fault.Cause
-	}
-	tx.Exec(`
-		INSERT INTO jobs (id, run_id, run_attempt, leg, position, origin_id, created_at, facts, demand, status, conclusion, fault, deadline, queued_at, completed_at, fault_cause)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
-		ON CONFLICT (id) DO UPDATE SET facts = $8, demand = $9, status = $10, conclusion = $11, fault = $12, deadline = $13, queued_at = $14, completed_at = $15, fault_cause = $16`,
-		j.ID, j.RunID, j.RunAttempt, j.Leg, j.Position, j.OriginID, j.Created, database.JSON(j.Facts), database.JSON(j.Demand),
-		j.Status, j.Conclusion, database.JSON(j.Fault), j.Deadline, j.Queued, j.Completed, cause)
+// JobOfLeg returns the attempt's job for a leg, or nil if nothing has been decided about the leg yet.
+func (r Run) JobOfLeg(ctx context.Context, q database.Querier, leg string) (*Job, error) {
+	return only(selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND leg = $3`, r.ID, r.Attempt, leg))
+}
+
+// OpenJobs returns the attempt's jobs that have not ended.
+func (r Run) OpenJobs(ctx context.Context, q database.Querier) ([]Job, error) {
+	return selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND status <> 'completed'`, r.ID, r.Attempt)
+}
+
+// PassedJobs returns the attempt's jobs that have succeeded, in the order in which they ended.
+func (r Run) PassedJobs(ctx context.Context, q database.Querier) ([]Job, error) {
+	return selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND conclusion = 'success' ORDER BY completed_at, id`,
+		r.ID, r.Attempt)
+}
+
+// JobsInReview returns the jobs of a run that wait for someone to review their deployment.
+func JobsInReview(ctx context.Context, q database.Querier, runID int64) ([]Job, error) {
+	return selectJobs(ctx, q, `run_id = $1 AND status = 'waiting'`, runID)
+}
+
+// HasJobInReview reports whether JobsInReview would return any.
+func HasJobInReview(ctx context.Context, q database.Querier, runID int64) (bool, error) {
+	return database.Value[bool](ctx, q, `SELECT EXISTS (SELECT 1 FROM jobs WHERE run_id = $1 AND status = 'waiting')`, runID)
 }

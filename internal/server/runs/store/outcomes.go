@@ -10,20 +10,6 @@ import (
 	"slices"
 )
 
-// End closes a lease. The result is large, so the parts of it that history needs also get columns of their own.
-func (l Lease) End(tx *database.Tx, at database.Time, outcome result.Job) {
-	fault := result.Fault{}
-	tests := []string{}
-	if outcome.Fault != nil {
-		fault = *outcome.Fault
-	}
-	for _, test := range fault.Tests {
-		tests = append(tests, test.Name)
-	}
-	tx.Exec(`UPDATE leases SET ended_at = $2, result = $3, cause = $4, inferred = $5, failed_tests = $6 WHERE id = $1`,
-		l.ID, at, database.JSON(outcome), fault.Cause, fault.Signature != "", database.JSON(tests))
-}
-
 // attemptKey names one attempt of a run.
 type attemptKey struct {
 	run     int64

@@ -8,7 +8,8 @@ import (
 	"slices"
 )
 
-// KeepPass stores the sketch of one of the run's jobs as the last in a scope. A re-run of an old run does not replace that of a later one.
+// KeepPass stores the sketch of one of the run's jobs as the last in a scope.
+// A re-run of an old run does not replace that of a later one.
 func (r Run) KeepPass(tx *database.Tx, job, scope string, sketch []byte) {
 	tx.Exec(`
 		INSERT INTO passes (workflow_id, job, scope, run_id, sketch) VALUES ($1, $2, $3, $4, $5)

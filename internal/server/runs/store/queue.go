@@ -60,12 +60,12 @@ func CountQueuedByDemand(ctx context.Context, q database.Querier) ([]DemandCount
 
 // AwaitingReview returns the attempt's jobs that wait for someone to review their deployment.
 func (r Run) AwaitingReview(ctx context.Context, q database.Querier) ([]Job, error) {
-	return Jobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND status = 'waiting'`, r.ID, r.Attempt)
+	return selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND status = 'waiting'`, r.ID, r.Attempt)
 }
 
 // RunWaitingToDeploy returns the id of a run that waits for a review to deploy to a repository's environment, or 0.
 func RunWaitingToDeploy(ctx context.Context, q database.Querier, repositoryID int64, environment string) (int64, error) {
-	waiting, err := Jobs(ctx, q, `status = 'waiting'`)
+	waiting, err := selectJobs(ctx, q, `status = 'waiting'`)
 	if err != nil {
 		return 0, fmt.Errorf("read the jobs that wait for a review: %w", err)
 	}

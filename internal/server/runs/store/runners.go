@@ -6,10 +6,11 @@ import (
 	"baton/internal/engine/report"
 	"baton/internal/storage/database"
 	"context"
+	"fmt"
 	"time"
 )
 
-// Runner is a machine that has registered. Its JSON is stable.
+// Runner is what a server knows of a runner that has registered. Its JSON is stable.
 type Runner struct {
 	ID      int64  `json:"id"`
 	Name    string `json:"name"`
@@ -65,20 +66,44 @@ func (r Runner) Obstacle(now time.Time) (state, reason string) {
 	return "", ""
 }
 
-// Runners returns those that meet a condition.
-func Runners(ctx context.Context, q database.Querier, condition string, args ...any) ([]Runner, error) {
-	return database.Rows(ctx, q, func(r *Runner) []any {
-		return []any{
-			&r.ID, &r.Name, &r.KeyDigest, &r.Session, &r.Version, database.JSON(&r.Offer), &r.Ephemeral, &r.Spent, &r.Leaving, &r.DrainedBy, &r.Unhealthy,
-			database.JSON(&r.Strikes), &r.Quarantine, &r.QuarantinedUntil, database.JSON(&r.Readings), &r.Seen, &r.OnlineUntil,
-		}
-	}, `SELECT id, name, key_digest, session, version, offer, ephemeral, spent, leaving, drained_by, unhealthy,
-			strikes, quarantine, quarantined_until, readings, seen_at, online_until FROM runners WHERE `+condition, args...)
+func (r *Runner) fields() []any {
+	return []any{
+		&r.ID, &r.Name, &r.KeyDigest, &r.Session, &r.Version, database.JSON(&r.Offer),
+		&r.Ephemeral, &r.Spent, &r.Leaving, &r.DrainedBy, &r.Unhealthy,
+		database.JSON(&r.Strikes), &r.Quarantine, &r.QuarantinedUntil, database.JSON(&r.Readings), &r.Seen, &r.OnlineUntil,
+	}
 }
 
-// RunnerCalled finds one by its name or, failing that, its id.
+func selectRunners(ctx context.Context, q database.Querier, condition string, args ...any) ([]Runner, error) {
+	found, err := database.Rows(ctx, q, (*Runner).fields, `
+		SELECT id, name, key_digest, session, version, offer,
+			ephemeral, spent, leaving, drained_by, unhealthy,
+			strikes, quarantine, quarantined_until, readings, seen_at, online_until
+		FROM runners WHERE `+condition, args...)
+	if err != nil {
+		return nil, fmt.Errorf("read runners: %w", err)
+	}
+	return found, nil
+}
+
+// RunnerByID returns the runner that has an id, or nil if it has been removed.
+func RunnerByID(ctx context.Context, q database.Querier, id int64) (*Runner, error) {
+	return only(selectRunners(ctx, q, `id = $1`, id))
+}
+
+// RunnerInSession returns the runner whose key has a digest, or nil if that is not in the given session.
+func RunnerInSession(ctx context.Context, q database.Querier, keyDigest string, session int64) (*Runner, error) {
+	return only(selectRunners(ctx, q, `key_digest = $1 AND session = $2`, keyDigest, session))
+}
+
+// RunnersWithKeyOrName returns up to two runners. The one that has the name comes last.
+func RunnersWithKeyOrName(ctx context.Context, q database.Querier, keyDigest, name string) ([]Runner, error) {
+	return selectRunners(ctx, q, `key_digest = $1 OR name = $2 ORDER BY name = $2`, keyDigest, name)
+}
+
+// RunnerCalled finds a runner by its name or, failing that, by its id.
 func RunnerCalled(ctx context.Context, q database.Querier, word string) (Runner, error) {
-	found, err := Runners(ctx, q, `name = $1 OR CAST(id AS TEXT) = $1 ORDER BY name = $1 DESC`, word)
+	found, err := selectRunners(ctx, q, `name = $1 OR CAST(id AS TEXT) = $1 ORDER BY name = $1 DESC`, word)
 	return database.First(found, err, usererr.NotFound.Errorf("there is no runner '%.100s'", word))
 }
 
@@ -88,67 +113,19 @@ func (r *Runner) Save(tx *database.Tx) {
 		r.ID = tx.Next("runners")
 	}
 	tx.Exec(`
-		INSERT INTO runners (id, name, key_digest, session, version, offer, ephemeral, spent, leaving, drained_by, unhealthy, strikes, quarantine, quarantined_until, readings, seen_at, online_until)
+		INSERT INTO runners (id, name, key_digest, session, version, offer,
+			ephemeral, spent, leaving, drained_by, unhealthy,
+			strikes, quarantine, quarantined_until, readings, seen_at, online_until)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
-		ON CONFLICT (id) DO UPDATE SET name = $2, key_digest = $3, session = $4, version = $5, offer = $6, ephemeral = $7, spent = $8, leaving = $9, drained_by = $10,
-			unhealthy = $11, strikes = $12, quarantine = $13, quarantined_until = $14, readings = $15, seen_at = $16, online_until = $17`,
-		r.ID, r.Name, r.KeyDigest, r.Session, r.Version, database.JSON(r.Offer), r.Ephemeral, r.Spent, r.Leaving, r.DrainedBy,
-		r.Unhealthy, database.JSON(r.Strikes), r.Quarantine, r.QuarantinedUntil, database.JSON(r.Readings), r.Seen, r.OnlineUntil)
+		ON CONFLICT (id) DO UPDATE SET name = $2, key_digest = $3, session = $4, version = $5, offer = $6,
+			ephemeral = $7, spent = $8, leaving = $9, drained_by = $10, unhealthy = $11,
+			strikes = $12, quarantine = $13, quarantined_until = $14, readings = $15, seen_at = $16, online_until = $17`,
+		r.ID, r.Name, r.KeyDigest, r.Session, r.Version, database.JSON(r.Offer),
+		r.Ephemeral, r.Spent, r.Leaving, r.DrainedBy, r.Unhealthy,
+		database.JSON(r.Strikes), r.Quarantine, r.QuarantinedUntil, database.JSON(r.Readings), r.Seen, r.OnlineUntil)
 }
 
-// Standing is a runner with what it is doing. Its JSON is stable.
-type Standing struct {
-	Runner
-	// State is idle, busy, or the obstacle.
-	State  string         `json:"state"`
-	Reason string         `json:"reason,omitempty"`
-	Used   matching.Share `json:"used"`
-	JobIDs []int64        `json:"job_ids"`
-
-	obstacle string
-}
-
-// Standing describes the runner, given its live leases.
-func (r Runner) Standing(leases []Lease, now time.Time) Standing {
-	s := Standing{Runner: r, State: "idle", JobIDs: []int64{}}
-	for _, l := range leases {
-		s.State = "busy"
-		s.Used = s.Used.Plus(l.Share)
-		s.JobIDs = append(s.JobIDs, l.JobID)
-	}
-	s.obstacle, s.Reason = r.Obstacle(now)
-	if s.obstacle != "" {
-		s.State = s.obstacle
-	}
-	return s
-}
-
-// Fleet is every runner, by name.
-type Fleet []Standing
-
-// ReadFleet returns the runners as they stand.
-func ReadFleet(ctx context.Context, q database.Querier, now time.Time) (Fleet, error) {
-	runners, err := Runners(ctx, q, `TRUE ORDER BY name`)
-	if err != nil {
-		return nil, err
-	}
-	leases, err := Leases(ctx, q, `ended_at IS NULL`)
-	held := map[int64][]Lease{}
-	for _, l := range leases {
-		held[l.RunnerID] = append(held[l.RunnerID], l)
-	}
-	fleet := make(Fleet, len(runners))
-	for i, r := range runners {
-		fleet[i] = r.Standing(held[r.ID], now)
-	}
-	return fleet, err
-}
-
-// Offers returns the fleet as package demand sees it.
-func (f Fleet) Offers() []matching.Runner {
-	offers := make([]matching.Runner, len(f))
-	for i, s := range f {
-		offers[i] = matching.Runner{ID: s.ID, Offer: s.Offer, Used: s.Used, Obstacle: s.obstacle}
-	}
-	return offers
+// Delete removes the runner. Its leases stay, with its name.
+func (r Runner) Delete(tx *database.Tx) {
+	tx.Exec(`DELETE FROM runners WHERE id = $1`, r.ID)
 }

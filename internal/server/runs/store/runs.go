@@ -1,4 +1,5 @@
-// Package store reads and writes the rows of a server's runs, jobs, leases and runners. What may change when is the scheduler's to say.
+// Package store owns the tables of a server's runs, plans, jobs, leases and runners. No other package writes them,
+// and all read them through the named queries here. What changes when is the scheduler's to say.
 package store
 
 import (
@@ -7,25 +8,8 @@ import (
 	"baton/internal/source/git"
 	"baton/internal/storage/database"
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
 	"strings"
-)
-
-// Status is where a run or a job stands, in GitHub's words.
-type Status string
-
-// The statuses.
-const (
-	// Pending waits for a concurrency group, and Waiting for an approval.
-	Pending Status = "pending"
-	Waiting Status = "waiting"
-	// Delayed, which is Baton's own and shows as Queued, is a job's pause before a retry.
-	Delayed    Status = "delayed"
-	Queued     Status = "queued"
-	InProgress Status = "in_progress"
-	Completed  Status = "completed"
 )
 
 // Run is one attempt of a run. Its JSON is stable.
@@ -57,7 +41,8 @@ type Run struct {
 	Status          Status            `json:"status"`
 	Conclusion      result.Conclusion `json:"conclusion"`
 	CancelledBy     string            `json:"cancelled_by,omitempty"`
-	// Halted lets nothing more start, not even under always().
+	// Halted lets nothing more start, not even under always(). Begun says that a runner has had one of the jobs.
+	// Revision is new with every change, so that a plan in memory can tell whether it is current.
 	Halted   bool          `json:"-"`
 	Begun    bool          `json:"-"`
 	Revision string        `json:"-"`
@@ -79,10 +64,7 @@ type Pull struct {
 	Fork             bool   `json:"fork"`
 }
 
-// AwaitsApproval reports whether someone should look at a fork's code.
-func (r Run) AwaitsApproval() bool { return r.Unapproved && r.Status != Completed }
-
-// HeadSHA is the commit that shows the run's checks: of a pull request the head, whichever commit runs.
+// HeadSHA returns the commit that shows the run's checks. For a pull request that is its head, whichever commit runs.
 func (r Run) HeadSHA() string {
 	if r.Pull != nil {
 		return r.Pull.HeadSHA
@@ -98,104 +80,87 @@ func (r Run) Branch() string {
 	return strings.TrimPrefix(strings.TrimPrefix(r.Ref, "refs/heads/"), "refs/tags/")
 }
 
-// RunKey is the id of a run in the artifact service.
-func RunKey(id int64) string { return fmt.Sprint("run-", id) }
-
-// RunOfKey is the inverse of RunKey.
-func RunOfKey(key string) int64 { return lastNumber(key) }
-
-func lastNumber(key string) int64 {
-	n, _ := strconv.ParseInt(key[strings.LastIndex(key, "-")+1:], 10, 64)
-	return n
+func (r *Run) fields() []any {
+	return []any{
+		&r.ID, &r.RepositoryID, &r.WorkflowID, &r.Number, &r.Name, &r.Path, &r.Event, &r.Ref,
+		database.JSON(&r.Head), &r.Actor, &r.Depth, &r.Created,
+		database.JSON(&r.Pull), &r.Untrusted, &r.Unapproved, &r.ApprovedBy,
+		&r.Attempt, &r.Title, &r.TriggeringActor, &r.Status, &r.Conclusion, &r.CancelledBy,
+		&r.Halted, &r.Begun, &r.Revision, database.JSON(&r.Notices), &r.Started, &r.Updated,
+		&r.Repository, &r.ForgeID,
+	}
 }
 
-func runs(ctx context.Context, q database.Querier, condition string, args ...any) ([]Run, error) {
-	return database.Rows(ctx, q, func(r *Run) []any {
-		return []any{
-			&r.ID, &r.RepositoryID, &r.Repository, &r.WorkflowID, &r.Number, &r.Name, &r.Path, &r.Event, &r.Ref, database.JSON(&r.Head), &r.Actor, &r.Depth, &r.Created,
-			&r.Attempt, &r.Title, &r.TriggeringActor, &r.Status, &r.Conclusion, &r.CancelledBy, &r.Halted, &r.Begun, &r.Revision, database.JSON(&r.Notices), &r.Started, &r.Updated,
-			database.JSON(&r.Pull), &r.Untrusted, &r.Unapproved, &r.ApprovedBy, &r.ForgeID,
-		}
-	}, `SELECT id, repository_id, (SELECT p.name FROM repositories p WHERE p.id = repository_id), workflow_id, number, name, path, event, ref, head, actor, depth, created_at,
-			attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices, started_at, updated_at,
-			pull, untrusted, unapproved, approved_by, (SELECT p.forge_id FROM repositories p WHERE p.id = repository_id) FROM runs WHERE `+condition, args...)
+func selectRuns(ctx context.Context, q database.Querier, condition string, args ...any) ([]Run, error) {
+	found, err := database.Rows(ctx, q, (*Run).fields, `
+		SELECT id, repository_id, workflow_id, number, name, path, event, ref,
+			head, actor, depth, created_at,
+			pull, untrusted, unapproved, approved_by,
+			attempt, title, triggering_actor, status, conclusion, cancelled_by,
+			halted, begun, revision, notices, started_at, updated_at,
+			(SELECT p.name FROM repositories p WHERE p.id = repository_id),
+			(SELECT p.forge_id FROM repositories p WHERE p.id = repository_id)
+		FROM runs WHERE `+condition, args...)
+	if err != nil {
+		return nil, fmt.Errorf("read runs: %w", err)
+	}
+	return found, nil
 }
 
 // RunByID returns a run's latest attempt.
 func RunByID(ctx context.Context, q database.Querier, id int64) (Run, error) {
-	found, err := runs(ctx, q, `id = $1`, id)
+	found, err := selectRuns(ctx, q, `id = $1`, id)
 	return database.First(found, err, usererr.NotFound.Errorf("there is no run %d", id))
 }
 
-// Runs returns a page of those that a filter lets through, the newest first.
-func Runs(ctx context.Context, q database.Querier, filter database.Filter, page database.Page) ([]Run, error) {
-	return runs(ctx, q, filter.Where()+` ORDER BY id DESC`+page.Clause(), filter.Args...)
-}
-
-// FilterRuns adds the conditions of those of GitHub's parameters that have a value.
-func FilterRuns(filter *database.Filter, parameter func(name string) string) {
-	for _, pair := range [][2]string{
-		{"actor", "lower(actor) = lower(?)"},
-		{"branch", "branch = ?"},
-		{"event", "event = ?"},
-		{"head_sha", "commit_id = ?"},
-		{"status", "(? IN (status, conclusion) OR ? = 'action_required' AND unapproved AND status = 'waiting')"},
-	} {
-		if value := strings.TrimSpace(parameter(pair[0])); value != "" {
-			filter.Add(pair[1], value)
-		}
-	}
-}
-
-// CountRuns counts those that a filter lets through.
-func CountRuns(ctx context.Context, q database.Querier, filter database.Filter) (int, error) {
-	return database.Value[int](ctx, q, `SELECT COUNT(*) FROM runs WHERE `+filter.Where(), filter.Args...)
-}
-
-// At returns one of the run's attempts; with 0, the latest.
+// At returns one of the run's attempts. With 0, it returns the latest.
 func (r Run) At(ctx context.Context, q database.Querier, attempt int) (Run, error) {
 	if attempt == 0 || attempt == r.Attempt {
 		return r, nil
 	}
-	found, err := database.Rows(ctx, q, func(r *Run) []any {
-		return []any{database.JSON(r)}
-	}, `SELECT run FROM earlier_attempts WHERE run_id = $1 AND attempt = $2`, r.ID, attempt)
-	return database.First(found, err, usererr.NotFound.Errorf("run %d has no attempt %d; its latest is %d", r.ID, attempt, r.Attempt))
+	fields := func(earlier *Run) []any { return []any{database.JSON(earlier)} }
+	const query = `SELECT run FROM earlier_attempts WHERE run_id = $1 AND attempt = $2`
+	found, err := database.Rows(ctx, q, fields, query, r.ID, attempt)
+	absent := usererr.NotFound.Errorf("run %d has no attempt %d; its latest is %d", r.ID, attempt, r.Attempt)
+	return database.First(found, err, absent)
 }
 
-// Insert gives a run its id and its number, and adds it.
-func (r *Run) Insert(ctx context.Context, tx *database.Tx) (err error) {
+// KeepAttempt stores the attempt as it ended, before a re-run overwrites the run's row.
+func (r Run) KeepAttempt(tx *database.Tx) {
+	tx.Exec(`INSERT INTO earlier_attempts (run_id, attempt, run) VALUES ($1, $2, $3)`, r.ID, r.Attempt, database.JSON(r))
+}
+
+// Insert gives a run its id, and adds what all of its attempts have in common. Save must follow.
+func (r *Run) Insert(tx *database.Tx) {
 	r.ID = tx.Next("runs")
-	r.Number, err = database.Value[int64](ctx, tx, `UPDATE workflows SET last_number = last_number + 1 WHERE id = $1 RETURNING last_number`, r.WorkflowID)
-	if err == nil && r.Number == 0 {
-		return errors.New("a run needs a workflow")
-	}
 	tx.Exec(`
-		INSERT INTO runs (id, repository_id, workflow_id, number, name, path, event, ref, commit_id, head, actor, depth, created_at,
-			attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices, started_at, updated_at, pull, untrusted, branch)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 1, '', '', '', '', '', FALSE, FALSE, '', 'null', $13, $13, $14, $15, $16)`,
-		r.ID, r.RepositoryID, r.WorkflowID, r.Number, r.Name, r.Path, r.Event, r.Ref, r.HeadSHA(), database.JSON(r.Head), r.Actor, r.Depth, r.Created, database.JSON(r.Pull), r.Untrusted, r.Branch())
-	return err
+		INSERT INTO runs (id, repository_id, workflow_id, number, name, path, event, ref, commit_id, branch,
+			head, actor, depth, pull, untrusted, created_at, started_at, updated_at,
+			attempt, title, triggering_actor, status, conclusion, cancelled_by, halted, begun, revision, notices)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,
+			$11, $12, $13, $14, $15, $16, $16, $16,
+			1, '', '', '', '', '', FALSE, FALSE, '', 'null')`,
+		r.ID, r.RepositoryID, r.WorkflowID, r.Number, r.Name, r.Path, r.Event, r.Ref, r.HeadSHA(), r.Branch(),
+		database.JSON(r.Head), r.Actor, r.Depth, database.JSON(r.Pull), r.Untrusted, r.Created)
 }
 
 // Save stores what belongs to the attempt.
 func (r Run) Save(tx *database.Tx) {
 	tx.Exec(`
-		UPDATE runs SET attempt = $2, title = $3, triggering_actor = $4, status = $5, conclusion = $6, cancelled_by = $7, halted = $8, begun = $9,
-			revision = $10, notices = $11, started_at = $12, updated_at = $13, unapproved = $14, approved_by = $15 WHERE id = $1`,
-		r.ID, r.Attempt, r.Title, r.TriggeringActor, r.Status, r.Conclusion, r.CancelledBy, r.Halted, r.Begun, r.Revision, database.JSON(r.Notices), r.Started, r.Updated, r.Unapproved, r.ApprovedBy)
+		UPDATE runs SET attempt = $2, title = $3, triggering_actor = $4, status = $5, conclusion = $6, cancelled_by = $7,
+			halted = $8, begun = $9, revision = $10, notices = $11, started_at = $12, updated_at = $13,
+			unapproved = $14, approved_by = $15
+		WHERE id = $1`,
+		r.ID, r.Attempt, r.Title, r.TriggeringActor, r.Status, r.Conclusion, r.CancelledBy,
+		r.Halted, r.Begun, r.Revision, database.JSON(r.Notices), r.Started, r.Updated,
+		r.Unapproved, r.ApprovedBy)
 }
 
-// Review is an answer to the jobs of a run that wait to deploy to one environment. Its JSON is stable.
-type Review struct {
-	Environment string `json:"environment"`
-	Approved    bool   `json:"approved"`
-	Actor       string `json:"actor"`
-	Comment     string `json:"comment"`
-}
-
-// Reviews returns those of the attempt.
-func (r Run) Reviews(ctx context.Context, q database.Querier) ([]Review, error) {
-	return database.Rows(ctx, q, func(v *Review) []any { return []any{&v.Environment, &v.Approved, &v.Actor, &v.Comment} },
-		`SELECT environment_key, approved, actor, comment FROM reviews WHERE run_id = $1 AND run_attempt = $2 ORDER BY environment_key`, r.ID, r.Attempt)
+// AddEvent leaves word of the run for the workflows that listen for workflow_run. It reports false if none does.
+func (r Run) AddEvent(tx *database.Tx, action string) bool {
+	return tx.Change(`
+		INSERT INTO run_events (id, run_id, action, run)
+		SELECT (SELECT COALESCE(MAX(id), 0) + 1 FROM run_events), $1, $2, $3
+		WHERE EXISTS (SELECT 1 FROM workflows WHERE repository_id = $4 AND follows_runs)`,
+		r.ID, action, database.JSON(r), r.RepositoryID)
 }

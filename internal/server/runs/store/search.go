@@ -66,7 +66,7 @@ func (f RunFilter) conditions() database.Filter {
 // SearchRuns returns a page of the runs that a filter lets through, the newest first.
 func SearchRuns(ctx context.Context, q database.Querier, filter RunFilter, page database.Page) ([]Run, error) {
 	conditions := filter.conditions()
-	return runs(ctx, q, conditions.Where()+` ORDER BY id DESC`+page.Clause(), conditions.Args...)
+	return selectRuns(ctx, q, conditions.Where()+` ORDER BY id DESC`+page.Clause(), conditions.Args...)
 }
 
 // CountMatchingRuns counts the runs that a filter lets through.
@@ -114,7 +114,7 @@ func (f JobFilter) condition() string {
 
 // SearchJobs returns a page of the jobs that a filter lets through, by attempt and then in the order of the files.
 func SearchJobs(ctx context.Context, q database.Querier, filter JobFilter, page database.Page) ([]Job, error) {
-	return Jobs(ctx, q, filter.condition()+` ORDER BY run_attempt, position`+page.Clause(), filter.RunID, filter.Attempt)
+	return selectJobs(ctx, q, filter.condition()+` ORDER BY run_attempt, position`+page.Clause(), filter.RunID, filter.Attempt)
 }
 
 // CountMatchingJobs counts the jobs that a filter lets through.
@@ -129,7 +129,7 @@ func LeaseIsLive(ctx context.Context, q database.Querier, id int64) (bool, error
 
 // LeaseOfJobKey returns the lease that a job's token names, without its result.
 func LeaseOfJobKey(ctx context.Context, q database.Querier, jobKey string) (Lease, error) {
-	found, err := Leases(ctx, q, `id = $1`, LeaseOfKey(jobKey))
+	found, err := selectLeases(ctx, q, `id = $1`, LeaseOfKey(jobKey))
 	return database.First(found, err, usererr.Unauthenticated.Errorf("this needs the token of a running job"))
 }
 
@@ -139,7 +139,7 @@ func ReadStanding(ctx context.Context, q database.Querier, nameOrID string, now 
 	if err != nil {
 		return Standing{}, err
 	}
-	held, err := Leases(ctx, q, `runner_id = $1 AND ended_at IS NULL`, runner.ID)
+	held, err := runner.LiveLeases(ctx, q)
 	if err != nil {
 		return Standing{}, fmt.Errorf("read the leases of the runner %s: %w", runner.Name, err)
 	}
