@@ -5,9 +5,12 @@ package main
 import (
 	"archive/zip"
 	"baton/internal/testenv"
+	"baton/internal/testenv/browser"
 	"bufio"
 	"bytes"
 	"io"
+	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -84,14 +87,14 @@ func (b background) finish(t *testing.T) string {
 	return string(rest)
 }
 
-// untilItShows reads something again and again until it has a text, and returns it.
-func untilItShows(t *testing.T, text string, read func() string) string {
+// untilItShows reads something again and again until it has a text.
+func untilItShows(t *testing.T, text string, read func() string) {
 	t.Helper()
 	deadline := time.Now().Add(time.Minute)
 	for {
 		got := read()
 		if strings.Contains(got, text) {
-			return got
+			return
 		}
 		if time.Now().After(deadline) {
 			t.Fatalf("%q never showed in:\n%s", text, got)
@@ -99,6 +102,29 @@ func untilItShows(t *testing.T, text string, read func() string) string {
 		time.Sleep(50 * time.Millisecond)
 	}
 }
+
+// localPages is a `baton ui`, with a client that has shown its key.
+type localPages struct {
+	t *testing.T
+	// address is the one that it printed, and root is that without the path and the key.
+	address string
+	root    string
+	client  *http.Client
+}
+
+func startUI(t *testing.T, s *site) localPages {
+	t.Helper()
+	_, printed := startUntil(t, s.command("ui"), "key=")
+	address, err := url.Parse(strings.TrimSpace(printed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	ui := localPages{t: t, address: address.String(), root: "http://" + address.Host, client: withCookies()}
+	browse(t, ui.client, ui.address, "")
+	return ui
+}
+
+func (ui localPages) get(path string) string { return browse(ui.t, ui.client, ui.root+path, "") }
 
 func TestALocalRunInProgressCanBeListedAndFollowed(t *testing.T) {
 	testenv.Slow(t)
@@ -181,6 +207,10 @@ func TestEachTryOfALocalJobHasItsOwnLog(t *testing.T) {
 	s.expect(0, map[string]int{"] @first": 1, "] @second": 0}, "logs", "--local", "1", "--try", "1")
 	s.expect(0, map[string]int{"] @first": 1, "] @second": 1}, "logs", "--local", "1")
 	expectQueries(t, s.expect(0, nil, "flaky", "--local", "--format", "json"), map[string]string{"join(flaky.*.job)": "fetch"})
+
+	ui := startUI(t, s)
+	expectText(t, ui.get("/runs/1/job/1"), ">@second<", "!>@first", "?try=1")
+	expectText(t, ui.get("/runs/1/job/1?try=1"), ">@first: the mirror is busy<", "!>@second<", ">network")
 }
 
 const uploadingWorkflow = `
@@ -248,19 +278,80 @@ func TestTheSummaryNamesTheCommandThatGetsTheArtifacts(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, uploadingWorkflow)
 	testenv.WriteFiles(t, s.dir, uploadingAction(t))
-	for want, args := range map[string][]string{
-		"\n":                                     {"run"},
-		" --repository github.com/acme/models\n": {"run", "--repository", "acme/models"},
+	for _, c := range []struct{ run, want string }{
+		{"run", "artifacts download --run 1"},
+		{"run --repository acme/models", "artifacts download --run 2 --repository github.com/acme/models"},
 	} {
-		summary := s.expect(0, map[string]int{"Artifacts: notes.txt (5 B), wheel (": 1}, args...)
+		summary := s.expect(0, map[string]int{"Artifacts: notes.txt (5 B), wheel (": 1}, strings.Fields(c.run)...)
 		_, command, _ := strings.Cut(summary, "Get them with: baton ")
-		if !strings.HasSuffix(command, want) || strings.Contains(command, "local/") {
-			t.Errorf("%v suggests %q", args, command)
+		if command != c.want+"\n" {
+			t.Errorf("baton %s suggests %q", c.run, command)
 		}
 		dir := t.TempDir()
 		s.expect(0, nil, append(strings.Fields(command), "-D", dir)...)
 		expectUploadedFiles(t, dir)
 	}
+}
+
+func TestTheLocalPagesOfferARunsOwnArtifactsBehindTheKey(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	home := t.TempDir()
+	s := newSite(t, uploadingWorkflow, "BATON_HOME="+home)
+	files := uploadingAction(t)
+	testenv.WriteFiles(t, s.dir, files)
+	s.expect(0, nil, "run")
+	ui := startUI(t, s)
+
+	expectText(t, ui.get("/runs/1"), `href="/runs/1/artifacts/1">wheel<`, `href="/runs/1/artifacts/2">notes.txt<`)
+	expectText(t, ui.get("/runs/1/artifacts/1"), files["wheel.zip"])
+	expectText(t, ui.get("/runs/1/artifacts/2"), "hello")
+	expectText(t, browse(t, withCookies(), ui.root+"/runs/1/artifacts/2", ""), "with its key", "!hello")
+
+	// The next run gets the same number, and must not show the artifacts of the first.
+	if err := os.RemoveAll(filepath.Join(home, "runs")); err != nil {
+		t.Fatal(err)
+	}
+	testenv.WriteFiles(t, s.dir, map[string]string{"upload/main.mjs": ""})
+	s.expect(0, map[string]int{"Artifacts:": 0}, "run")
+	expectText(t, ui.get("/runs/1"), "build", "!notes.txt")
+	expectText(t, ui.get("/runs/1/artifacts/2"), "no such artifact")
+}
+
+func TestTheLocalPagesFollowARunInProgressInABrowser(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	b := browser.New(t)
+	s, open := gatedSite(t)
+	testenv.WriteFiles(t, s.dir, uploadingAction(t))
+	testenv.WriteFiles(t, s.dir, map[string]string{".github/workflows/upload.yml": uploadingWorkflow})
+	commit := exec.CommandContext(t.Context(), "sh", "-c", "git init -q -b topic && git add . && git commit -qm 'Add the model'")
+	commit.Dir = s.dir
+	commit.Env = s.env
+	if out, err := commit.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+
+	b.Open(startUI(t, s).address)
+	b.Shows("#runs", "No runs yet")
+	run, _ := startUntil(t, s.command("run", "--repository", "acme/models"), "] @before")
+	for _, text := range []string{"acme/models #1", "topic", "Add the model"} {
+		b.Shows("#runs", text)
+	}
+	b.Inspect("local-runs")
+
+	b.Follow("#run-1")
+	b.Shows("#status", "running")
+	b.Shows("#artifacts", "notes.txt")
+	b.Inspect("local-run")
+
+	b.Follow(`[id="node-ci.yml/gated"]`)
+	b.Shows("#log", "@before")
+	open()
+	b.Until(`[...document.querySelectorAll("#log p")].some((line) => line.textContent === "@after")`)
+	b.Shows("#status", "passed")
+	b.Inspect("local-job")
+	run.finish(t)
 }
 
 func TestArtifactsCachesAndWorkflowsOfAServerFromTheCommandLine(t *testing.T) {

@@ -1,9 +1,8 @@
 package cli
 
 import (
-	"baton/internal/engine/report"
 	"baton/internal/local/history"
-	"baton/internal/server/web"
+	"baton/internal/local/ui"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -14,6 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 )
+
+// headerTimeout is how long a browser may take to send the headers of a request.
+const headerTimeout = 10 * time.Second
 
 func uiCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -34,23 +36,15 @@ The address that it prints has a key, without which they show nothing.`,
 			return failed(err)
 		}
 
-		local := web.Local{Runs: keptRuns{home}, Key: rand.Text()}
-		server := &http.Server{Handler: local.Handler(), ReadHeaderTimeout: 10 * time.Second}
-		defer onSignals(func(os.Signal, int) { _ = server.Close() })()
-		fmt.Printf("http://%s/?key=%s\n", listener.Addr(), local.Key)
+		key := rand.Text()
+		server := &http.Server{Handler: ui.Handler(home, key), ReadHeaderTimeout: headerTimeout}
+		release := onSignals(func(os.Signal, int) { _ = server.Close() })
+		defer release()
+		fmt.Printf("http://%s/?key=%s\n", listener.Addr(), key)
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return failed(err)
 		}
 		return nil
 	}
 	return cmd
-}
-
-// keptRuns gives the pages the runs under a home.
-type keptRuns struct{ home string }
-
-func (k keptRuns) Numbers() []int { return history.Numbers(k.home) }
-
-func (k keptRuns) Report(number int) (report.Report, error) {
-	return history.Report(k.home, number)
 }

@@ -20,6 +20,12 @@ type Storage struct {
 	Caches    cache.Store
 }
 
+// HasStorage reports whether any run has used the storage in home.
+func HasStorage(home string) bool {
+	_, err := os.Stat(filepath.Join(home, databaseFile))
+	return err == nil
+}
+
 // OpenStorage opens or creates the storage in home.
 func OpenStorage(ctx context.Context, home string) (*Storage, error) {
 	if err := os.MkdirAll(home, 0o700); err != nil {

@@ -1,138 +1,155 @@
 package web
 
 import (
-	"baton/internal/base/logs"
 	"baton/internal/base/usererr"
 	"baton/internal/engine/report"
+	"baton/internal/engine/result"
 	"baton/internal/server/identity/access"
 	"baton/internal/server/runs/query"
-	"baton/internal/server/runs/store"
-	"baton/internal/storage/database"
-	"cmp"
+	"baton/internal/storage/artifact"
 	"context"
 	"crypto/subtle"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/http"
-	"os"
-	"path"
 	"slices"
 )
 
-// Local has the pages of the runs that a machine has kept. Key must come once in an address.
-type Local struct {
-	Runs LocalRuns
-	Key  string
-}
-
-// LocalRuns are the runs that a machine has kept.
+// LocalRuns is what the pages of `baton ui` need to know of a machine's own runs. Package local/ui implements it.
 type LocalRuns interface {
-	Numbers() []int
-	Report(number int) (report.Report, error)
+	// List returns the runs of a repository, or with "" of all, the newest first.
+	List(repository string) []query.Run
+	// Run returns a run as it stands. Each job's History has all of its tries.
+	Run(id int64) (query.Run, error)
+	// ReadLog passes on the log of a try in blocks of whole lines, each with its first line's number.
+	// It begins at a line, or somewhere before it.
+	ReadLog(try report.Attempt, line int64, emit func(first int64, block []byte) error) error
+	Artifacts(ctx context.Context, run query.Run) ([]artifact.Artifact, error)
+	// ServeArtifact answers a request with an artifact's content. If it returns an error, it has written nothing.
+	ServeArtifact(w http.ResponseWriter, r *http.Request, a artifact.Artifact) error
 }
 
-// Handler returns them all.
-func (l Local) Handler() http.Handler {
+// LocalHandler returns the pages of `baton ui`. They show nothing to a browser until it has had the key in an address.
+func LocalHandler(runs LocalRuns, key string) http.Handler {
+	const run = "/runs/{run}"
+	l := localSource{runs: runs, key: key}
 	site := newSite(l.identify, slog.Default())
 	site.route("GET /{$}", access.Read, l.listRuns)
-	site.routeRuns("/runs/{run}", l)
+	site.routeRuns(run, l)
+	site.route("GET "+run+"/artifacts/{artifact}", access.Read, l.downloadArtifact)
 	return site.guarded()
 }
 
+// localSource implements source for `baton ui`.
+type localSource struct {
+	runs LocalRuns
+	key  string
+}
+
 // identify keeps out the machine's other users, and any web site that has pointed its name at loopback.
-func (l Local) identify(p *page) error {
-	name := "baton_ui_" + access.Digest(l.Key)[:8] // cookies ignore the port
+func (l localSource) identify(p *page) error {
 	p.local = true
-	if cookie, _ := p.r.Cookie(name); subtle.ConstantTimeCompare([]byte(cmp.Or(p.query("key"), cmp.Or(cookie, &http.Cookie{}).Value)), []byte(l.Key)) != 1 {
+	// Cookies ignore the port, so each `baton ui` on a machine needs a name of its own.
+	const digestLength = 8
+	name := "baton_ui_" + access.Digest(l.key)[:digestLength]
+
+	given := p.query("key")
+	if cookie, err := p.r.Cookie(name); err == nil && given == "" {
+		given = cookie.Value
+	}
+	if subtle.ConstantTimeCompare([]byte(given), []byte(l.key)) != 1 {
 		return usererr.Unauthenticated.Errorf("open the address that 'baton ui' printed, with its key")
 	}
 	p.viewer.Role = access.Read
-	p.setCookie(name, l.Key, 0)
+	p.setCookie(name, l.key, 0)
 	return nil
 }
 
-func (l Local) listRuns(p *page) error {
-	var list runList
-	if p.query("key") != "" {
+func localRunURL(id int64) string { return fmt.Sprint("/runs/", id) }
+
+func (l localSource) listRuns(p *page) error {
+	if p.query("key") != "" { // The cookie has the key now, so it can leave the address bar.
 		return p.redirect("/")
 	}
-	for _, number := range l.Runs.Numbers() {
-		if run, err := l.read(number); err == nil { // one that is going on has no report
-			row := listedRun{Run: run.Run.Run, url: run.url}
-			for _, f := range run.Findings {
-				if !slices.Contains(row.causes, f.Cause) {
-					row.causes = append(row.causes, f.Cause)
-				}
+	var list runList
+	for _, run := range l.runs.List(p.query("repository")) {
+		row := listedRun{Run: run.Run, url: localRunURL(run.ID), withCommit: true}
+		for _, f := range run.Findings {
+			if !slices.Contains(row.causes, f.Cause) {
+				row.causes = append(row.causes, f.Cause)
 			}
-			list.runs = append(list.runs, row)
 		}
+		list.runs = append(list.runs, row)
 	}
 	return p.show(runsPage(p, list))
 }
 
-func (l Local) run(p *page) (*shownRun, error) { return l.read(int(p.number("run"))) }
-
-func (l Local) read(number int) (*shownRun, error) {
-	r, err := l.Runs.Report(number)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, usererr.NotFound.Errorf("run %d is not kept, or has not ended", number)
-	} else if err != nil {
+// findRun returns the path's run without its artifacts.
+func (l localSource) findRun(p *page) (*shownRun, error) {
+	run, err := l.runs.Run(p.number("run"))
+	if err != nil {
 		return nil, err
 	}
-	row := store.Run{
-		ID:         int64(number),
-		Number:     int64(number),
-		Attempt:    1,
-		Title:      r.Event,
-		Event:      r.Event,
-		Status:     store.Completed,
-		Conclusion: r.Conclusion,
-		Started:    database.At(r.Started),
-		Updated:    database.At(r.Ended),
-	}
-	several := slices.ContainsFunc(r.Jobs, func(job report.Job) bool { return job.Workflow != r.Jobs[0].Workflow })
-	for i := range r.Jobs {
-		job := &r.Jobs[i]
-		job.JobID = int64(i + 1)
-		if !several {
-			row.Title = job.Title
-			row.Path = job.Workflow
-			continue
-		}
-		prefix := path.Base(job.Workflow) + "/" // so that each workflow is a group
-		job.Key = prefix + job.Key
-		for k := range job.Needs {
-			job.Needs[k] = prefix + job.Needs[k]
-		}
-	}
-	return &shownRun{
-		Run:      query.Run{Run: row, Findings: r.Findings, Notices: r.Notices, Jobs: r.Jobs},
-		url:      fmt.Sprint("/runs/", number),
-		attempts: 1,
-		withLogs: true,
-	}, nil
+	return &shownRun{Run: run, url: localRunURL(run.ID), attempts: 1, withLogs: true}, nil
 }
 
-func (l Local) job(p *page) (*shownJob, error) {
-	run, err := l.run(p)
-	if err != nil || p.number("job") < 1 || p.number("job") > int64(len(run.Jobs)) {
-		return nil, cmp.Or(err, usererr.NotFound.Errorf("the run has no such job"))
+func (l localSource) run(p *page) (*shownRun, error) {
+	run, err := l.findRun(p)
+	if err != nil {
+		return nil, err
 	}
-	job := &shownJob{Job: run.Jobs[p.number("job")-1], run: run}
-	if job.Log == "" {
+	run.artifacts, err = l.runs.Artifacts(p.ctx, run.Run)
+	if err != nil { // They are stored apart from the run, so the rest of its page is still right.
+		run.Notices = append(run.Notices, report.Notice{Summary: "Its artifacts cannot be listed: " + err.Error()})
+	}
+	return run, nil
+}
+
+func (l localSource) job(p *page) (*shownJob, error) {
+	run, err := l.findRun(p)
+	if err != nil {
+		return nil, err
+	}
+	id := p.number("job")
+	i := slices.IndexFunc(run.Jobs, func(job report.Job) bool { return job.JobID == id })
+	if i < 0 || id == 0 {
+		return nil, usererr.NotFound.Errorf("the run has no such job")
+	}
+
+	tries := run.Jobs[i].History
+	job := &shownJob{Job: run.Jobs[i], run: run, try: len(tries)}
+	if asked := p.number("try"); asked > 0 && asked < int64(job.try) {
+		job.try = int(asked)
+	}
+	if job.try == 0 {
 		return job, nil
 	}
-	job.try = 1
-	job.log = func(_ context.Context, _ int64, emit func(int64, []byte) error) error {
-		file, err := os.Open(job.Log)
-		if err != nil {
-			return usererr.NotFound.Errorf("the job's log is gone")
-		}
-		defer file.Close()
-		_, err = new(logs.Reader).Follow(file, 0, numbered(1, emit))
-		return err
+
+	try := tries[job.try-1]
+	job.log = func(_ context.Context, line int64, emit func(first int64, block []byte) error) error {
+		return l.runs.ReadLog(try, line, emit)
+	}
+	job.growing = try.Conclusion == ""
+	if job.try < len(tries) { // A local run keeps the steps of the last try only.
+		job.Job.Job = result.Job{Conclusion: try.Conclusion, Fault: try.Fault, Started: try.Started, Ended: try.Ended}
+	} else if job.Conclusion == "" { // The try has a fault if the job waits for its next one.
+		job.Fault = try.Fault
 	}
 	return job, nil
+}
+
+func (l localSource) downloadArtifact(p *page) error {
+	run, err := l.runs.Run(p.number("run"))
+	if err != nil {
+		return err
+	}
+	artifacts, err := l.runs.Artifacts(p.ctx, run)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(artifacts, func(a artifact.Artifact) bool { return a.ID == p.number("artifact") })
+	if i < 0 {
+		return usererr.NotFound.Errorf("run %d has no such artifact; it may have expired", run.ID)
+	}
+	return l.runs.ServeArtifact(p.w, p.r, artifacts[i])
 }

@@ -19,6 +19,8 @@ type listedRun struct {
 	store.Run
 	url    string
 	causes []result.Cause
+	// withCommit adds the start of the commit's id.
+	withCommit bool
 }
 
 // runList is one page of runs, with the choices of the filters above it.
