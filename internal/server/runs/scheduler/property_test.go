@@ -82,8 +82,8 @@ func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN
 // workflow returns up to four jobs, with needs, matrices, calls, environments and concurrency groups.
 func (h *history) workflow() string {
 	group := func() string {
-		mode := pick(h.random, "", "", ", cancel-in-progress: true", ", queue: max", ", queue: max")
-		return fmt.Sprintf("concurrency: {group: %s%s}", pick(h.random, "A", "B", "C"), mode)
+		mode := pick(h.random, "", ", cancel-in-progress: true", ", queue: max", ", queue: max", ", queue: max")
+		return fmt.Sprintf("concurrency: {group: %s%s}", pick(h.random, "A", "B"), mode)
 	}
 	text := pick(h.random, "", group(), group()) + "\njobs:\n"
 	for i := range 1 + h.random.IntN(4) {
