@@ -112,12 +112,24 @@ func (h *history) workflow() string {
 	return text
 }
 
+// crossing returns a workflow that holds one group, and later asks for another. Two such runs can deadlock.
+func (h *history) crossing() string {
+	groups := h.random.Perm(2)
+	return fmt.Sprintf(`
+concurrency: {group: G%d, queue: max}
+jobs:
+  first: {runs-on: x}
+  second: {needs: first, runs-on: x, concurrency: {group: G%d, queue: max}}`, groups[0], groups[1])
+}
+
 func (h *history) event() {
 	w := h.w
 	runner := pick(h.random, w.runners...)
 	switch roll := h.random.IntN(100); {
-	case roll < 15 || len(h.runs) == 0:
+	case roll < 10 || len(h.runs) == 0:
 		h.runs = append(h.runs, w.start(h.workflow()))
+	case roll < 16:
+		h.runs = append(h.runs, w.start(h.crossing()))
 	case roll < 65:
 		h.endJob(runner)
 	case roll < 70:
