@@ -51,20 +51,6 @@ func Program(tb testing.TB, name string) string {
 	return path
 }
 
-// WriteFiles creates files under dir, given by slash-separated paths.
-func WriteFiles(tb testing.TB, dir string, files map[string]string) {
-	tb.Helper()
-	for name, content := range files {
-		path := filepath.Join(dir, filepath.FromSlash(name))
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			tb.Fatal(err)
-		}
-		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
-			tb.Fatal(err)
-		}
-	}
-}
-
 // BuildBaton builds the static binary that a release would hold, and returns its path. Env can name another platform.
 func BuildBaton(tb testing.TB, env ...string) string {
 	tb.Helper()

@@ -38,8 +38,11 @@ type Cluster struct {
 	Root, Data string
 	Env        []string
 	Server     *Daemon
-	flags      []string
-	listen     string
+	// PostgresURL is the server's database if BATON_TEST_POSTGRES is set, and otherwise empty.
+	PostgresURL string
+
+	flags  []string
+	listen string
 
 	runnerToken string
 }
@@ -52,6 +55,17 @@ func New(tb testing.TB, baton string, flags ...string) *Cluster {
 	return c
 }
 
+// ShortLease is the server's flag for a lease that is as short as a loaded test machine can keep.
+const ShortLease = "--lease=4s"
+
+// Parallel marks a test as parallel, and starts a server of the baton on PATH.
+func Parallel(t *testing.T, flags ...string) *Cluster {
+	t.Helper()
+	t.Parallel()
+	testenv.Program(t, "git")
+	return New(t, "baton", flags...)
+}
+
 // Prepare returns a cluster whose server has not started.
 func Prepare(tb testing.TB, baton string) *Cluster {
 	tb.Helper()
@@ -62,11 +76,11 @@ func Prepare(tb testing.TB, baton string) *Cluster {
 	tb.Cleanup(func() { _ = os.RemoveAll(root) })
 	c := &Cluster{TB: tb, Baton: baton, Root: root, Data: filepath.Join(root, "data"), listen: Loopback() + ":0"}
 	c.Transport = &http.Transport{MaxIdleConnsPerHost: 16, ExpectContinueTimeout: patience()}
-	c.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "BATON_OFFLINE=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
-		"GIT_AUTHOR_NAME=ada", "GIT_AUTHOR_EMAIL=ada@localhost", "GIT_COMMITTER_NAME=ada", "GIT_COMMITTER_EMAIL=ada@localhost",
-		"BATON_HOME="+filepath.Join(root, "home"), "ROOT="+root)
-	if os.Getenv("BATON_TEST_POSTGRES") != "" {
-		c.Env = append(c.Env, "BATON_DATABASE="+testenv.StartPostgres(tb, Loopback()).URL)
+	c.Env = append(os.Environ(), testenv.Isolated()...)
+	c.Env = append(c.Env, "BATON_HOME="+filepath.Join(root, "home"), "ROOT="+root)
+	if onPostgres() {
+		c.PostgresURL = testenv.StartPostgres(tb, Loopback()).URL
+		c.Env = append(c.Env, "BATON_DATABASE="+c.PostgresURL)
 	}
 	return c
 }

@@ -1,0 +1,2 @@
+// Package pages tests the web pages and signing in, over HTTP and in Chromium.
+package pages
