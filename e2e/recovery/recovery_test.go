@@ -350,14 +350,52 @@ jobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'test -e /.docker
 	expect.Text(t, c.LogOf(c.Succeeds(id).Jobs[0], 2), "\nfirst\n")
 }
 
+// Each job of memoryHogs needs 100 MiB. With memoryPolicy both start with less, and one may be retried with more.
+const (
+	memoryHogs = `
+on: workflow_dispatch
+jobs:
+  fixed:
+    runs-on: x
+    steps:
+      - run: head -c 100m /dev/zero | tail > /dev/null
+  elastic:
+    runs-on: x
+    steps:
+      - run: head -c 100m /dev/zero | tail > /dev/null`
+	memoryPolicy = `
+defaults:
+  memory: 64M
+jobs:
+  elastic:
+    retry-memory: 1G`
+)
+
 func TestAMemoryKillIsRetriedOnlyWithTheMemoryThatPolicyNames(t *testing.T) {
 	testenv.Slow(t)
 	image := testenv.Image(t)
 	c := cluster.Parallel(t)
 	c.Runner("one", "--executor", "docker", "--image", image)
-	const job = "{runs-on: x, steps: [run: 'head -c 100m /dev/zero | tail > /dev/null']}"
-	run := c.Ended(c.Add("acme/models", "on: workflow_dispatch\njobs: {fixed: "+job+", elastic: "+job+"}",
-		map[string]string{".github/baton.yml": "defaults: {memory: 64M}\njobs: {elastic: {retry-memory: 1G}}"}).Dispatch())
+	run := c.Ended(c.Add("acme/models", memoryHogs, map[string]string{".github/baton.yml": memoryPolicy}).Dispatch())
 	expect.Equal(t, []string{"fixed failure", "elastic success"}, cluster.Outcomes(run))
 	expect.Equal(t, "out-of-memory 1 2", fmt.Sprint(run.Findings[0].Cause, " ", run.Jobs[0].Attempts, run.Jobs[1].Attempts))
+}
+
+func TestALocalMemoryKillIsRetriedOnlyWithTheMemoryThatPolicyNames(t *testing.T) {
+	testenv.Slow(t)
+	s := laptop.NewDockerSite(t, memoryHogs)
+	testenv.WriteFiles(t, s.Dir, map[string]string{".github/baton.yml": memoryPolicy})
+
+	out := s.Expect(1, nil, "run", "workflow_dispatch", "-P", "x="+testenv.Image(t), "--format", "json")
+	expect.Queries(t, out, map[string]string{
+		"join(jobs.*.name)":       "fixed,elastic",
+		"join(jobs.*.conclusion)": "failure,success",
+		"join(jobs.*.attempts)":   "1,2",
+		"join(findings.*.cause)":  "out-of-memory",
+
+		"jobs[1].history[0].fault.cause":      "out-of-memory",
+		"jobs[1].steps[0].usage.memory_limit": "1073741824",
+
+		"startsWith(notices[0].summary, 'Retried after out-of-memory')": "true",
+	})
 }

@@ -293,3 +293,6 @@ func (d *Daemon) Kill() {
 	d.Signal(syscall.SIGKILL)
 	<-d.ended
 }
+
+// UseRunnerToken makes Runner use a token that the server has already, as it does after a restore.
+func (c *Cluster) UseRunnerToken(token string) { c.runnerToken = token }

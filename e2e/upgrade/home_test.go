@@ -1,0 +1,80 @@
+//go:build unix
+
+package upgrade_test
+
+import (
+	"baton/internal/testenv"
+	"baton/internal/testenv/clients"
+	"baton/internal/testenv/expect"
+	"baton/internal/testenv/laptop"
+	"strings"
+	"testing"
+)
+
+// local has a job that uploads an artifact and keeps a cache, and one that fails if $NUMPY is 9.
+const local = `
+on: push
+jobs:
+  build:
+    runs-on: x
+    steps:
+      - run: echo "built with $NUMPY" > wheel
+      - uses: $/js
+        with:
+          script: |
+            await artifact.uploadArtifact('wheel', ['wheel'], '.')
+            await cache.restoreCache(['wheel'], 'deps') || await cache.saveCache(['wheel'], 'deps')
+      - run: echo "@cached $(cat wheel)"
+  test:
+    needs: build
+    runs-on: x
+    steps:
+      - run: |
+          echo "Successfully installed numpy-$NUMPY"
+          if [ $NUMPY = 9 ]; then
+            echo "FAILED a.py::test_a - assert 0"
+            exit 1
+          fi`
+
+func TestAReleasedHomeOpensWhole(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	program := releasedBaton(t)
+	s := clients.NewSite(t, local)
+	released := func(wantCode int, command string) string {
+		t.Helper()
+		cmd := s.Command(strings.Fields(command)...)
+		cmd.Path = program
+		stdout, stderr, code := testenv.OutputOf(cmd)
+		if code != wantCode {
+			t.Fatalf("the released baton %s: exit code %d\n%s%s", command, code, stdout, stderr)
+		}
+		return stdout
+	}
+	released(0, "run --env NUMPY=1")
+	released(1, "run --env NUMPY=9")
+
+	for _, command := range []string{
+		"explain",
+		"explain 1 --format json",
+		"explain 2 --format json",
+		"artifacts list --format json",
+		"cache list --format json",
+	} {
+		before := released(0, command)
+		expectKept(t, command, before, s.Expect(0, nil, strings.Fields(command)...))
+	}
+	s.Expect(0, laptop.Counts{"numpy was 1, and is now 9": 1}, "explain", "2")
+	s.Expect(0, nil, "artifacts", "download", "--run", "1", "-D", "out")
+	expect.Equal(t, "built with 1\n", testenv.ReadFile(t, s.Dir, "out/wheel/wheel"))
+
+	ui := s.OpenUI()
+	expect.Text(t, ui.Get(ui.Link), `href="/runs/1"`, `href="/runs/2"`)
+	expect.Text(t, ui.Get("/runs/2"), "a.py::test_a", "/runs/2/job/2?line=")
+	expect.Text(t, ui.Get("/runs/2/job/2"), "FAILED a.py::test_a - assert 0")
+
+	// A new run takes the next number, finds the old cache, and is compared with the old pass.
+	counts := laptop.Counts{"] @cached built with 1\n": 1, "numpy was 1, and is now 9": 1}
+	s.Expect(1, counts, "run", "--env", "NUMPY=9", "--report", "r.json")
+	expect.Queries(t, testenv.ReadFile(t, s.Dir, "r.json"), map[string]string{"number": "3"})
+}
