@@ -20,6 +20,9 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
+        with:
+          # The upgrade tests build the last release from the history.
+          fetch-depth: 0
       - name: Put the shared test data beside the checkout
         env:
           SHARED: ${{ vars.SHARED_TEST_DATA }}
