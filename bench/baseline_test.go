@@ -4,6 +4,7 @@ package bench
 
 import (
 	"baton/internal/testenv"
+	"baton/internal/testenv/expect"
 	"bufio"
 	"fmt"
 	"os"
@@ -22,22 +23,20 @@ func writeLog(b *testing.B, size int, line func(n int) string, last string) stri
 		b.Fatal(err)
 	}
 	text := bufio.NewWriter(file)
-	for n, written := 0, 0; written < size; n++ {
+	written := 0
+	for n := 0; written < size; n++ {
 		length, _ := fmt.Fprintln(text, line(n)) // Flush reports a failure.
 		written += length
 	}
 	fmt.Fprint(text, last)
-	if err := text.Flush(); err != nil {
-		b.Fatal(err)
-	}
-	if err := file.Close(); err != nil {
-		b.Fatal(err)
-	}
+	expect.NoError(b, text.Flush())
+	expect.NoError(b, file.Close())
 	return file.Name()
 }
 
 func trainingLine(n int) string {
-	return fmt.Sprintf("step %06d: loss=0.%06d lr=3e-4 grad_norm=1.%04d tokens/s=%d checkpoint=gs://bucket/run", n, n*7919%1e6, n%9973, 40000+n%977)
+	const format = "step %06d: loss=0.%06d lr=3e-4 grad_norm=1.%04d tokens/s=%d checkpoint=gs://bucket/run"
+	return fmt.Sprintf(format, n, n*7919%1e6, n%9973, 40000+n%977)
 }
 
 // distinctLine has a shape that no other line has, which is the most work for a sketch.
@@ -46,7 +45,8 @@ func distinctLine(n int) string {
 	return "tests/models/test_attention.py::TestAttention::test_" + name + " PASSED [ 42%]"
 }
 
-// BenchmarkSketch runs a job that passes with and without its sketch, in turns. Added-% is the median of the differences within a pair.
+// BenchmarkSketch runs a job that passes with and without its sketch, in turns.
+// Added-% is the median of the differences within a pair.
 func BenchmarkSketch(b *testing.B) {
 	printing := func(size int, line func(int) string) func(*testing.B) []string {
 		return func(b *testing.B) []string { return []string{"cat " + writeLog(b, scaled(size), line, "")} }
@@ -70,11 +70,12 @@ func BenchmarkSketch(b *testing.B) {
 	}
 }
 
-func compareWithNoSketch(b *bed) {
+func compareWithNoSketch(bed *bed) {
+	b := bed.b
 	var with, without []time.Duration
 	var added []float64
 	run := func(times *[]time.Duration, flags ...string) {
-		took, _ := b.time(b.baton, append([]string{"run"}, flags...)...)
+		took, _ := bed.time(bed.baton, append([]string{"run"}, flags...)...)
 		*times = append(*times, took)
 	}
 	for i := 0; b.Loop(); i++ {
@@ -104,20 +105,21 @@ func BenchmarkBaseline1GB(b *testing.B) {
 		passed int
 		line   func(int) string
 	}{
-		{"log", 1e9, 1e6, trainingLine},
-		{"log-distinct", 1e9, 1e6, distinctLine},
-		{"baseline", 1e6, 1e9, trainingLine},
-		{"baseline-distinct", 1e6, 1e9, distinctLine},
+		{name: "log", failed: 1e9, passed: 1e6, line: trainingLine},
+		{name: "log-distinct", failed: 1e9, passed: 1e6, line: distinctLine},
+		{name: "baseline", failed: 1e6, passed: 1e9, line: trainingLine},
+		{name: "baseline-distinct", failed: 1e6, passed: 1e9, line: distinctLine},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			bed := &bed{B: b, dir: b.TempDir(), baton: testenv.BuildBaton(b)}
+			bed := &bed{b: b, dir: b.TempDir(), baton: testenv.BuildBaton(b)}
 			stamped := func(n int) string { return "2026-01-02T03:04:05.1234567Z " + c.line(n) }
 			failed := writeLog(b, scaled(c.failed), stamped, failure)
 			passed := writeLog(b, scaled(c.passed), stamped, "Successfully installed numpy-1.26.4\n")
 			var times []time.Duration
 			var peak float64
 			for b.Loop() {
-				took, used := bed.time("bash", "-o", "pipefail", "-c", `"$0" explain "$1" --baseline "$2" | grep 'numpy was 1.26.4'`, bed.baton, failed, passed)
+				const explain = `"$0" explain "$1" --baseline "$2" | grep 'numpy was 1.26.4'`
+				took, used := bed.time("bash", "-o", "pipefail", "-c", explain, bed.baton, failed, passed)
 				times = append(times, took)
 				peak = max(peak, used)
 			}

@@ -4,7 +4,7 @@ package bench
 
 import (
 	"baton/internal/testenv"
-	"cmp"
+	"baton/internal/testenv/expect"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,13 +21,13 @@ const header = "on: push\njobs:\n"
 
 // bed is a git repository with one workflow, and a release build of Baton.
 type bed struct {
-	*testing.B
+	b          *testing.B
 	dir, baton string
 }
 
 func newBed(b *testing.B, workflow string) *bed {
 	b.Helper()
-	bed := &bed{B: b, dir: b.TempDir(), baton: testenv.BuildBaton(b)}
+	bed := &bed{b: b, dir: b.TempDir(), baton: testenv.BuildBaton(b)}
 	b.Setenv("BATON_HOME", b.TempDir())
 	testenv.WriteFiles(b, bed.dir, map[string]string{".github/workflows/bench.yml": workflow, "step.sh": "echo ok\n"})
 	bed.time("bash", "-c", "git init -q && git add . && git -c user.name=b -c user.email=b@localhost commit -qm bench")
@@ -35,31 +35,31 @@ func newBed(b *testing.B, workflow string) *bed {
 }
 
 // time runs a command with its output discarded, and returns its duration and peak memory in MB.
-func (b *bed) time(program string, args ...string) (time.Duration, float64) {
-	b.Helper()
-	cmd := exec.CommandContext(b.Context(), program, args...)
+func (bed *bed) time(program string, args ...string) (time.Duration, float64) {
+	bed.b.Helper()
+	cmd := exec.CommandContext(bed.b.Context(), program, args...)
 	var complaints strings.Builder
-	cmd.Dir = b.dir
+	cmd.Dir = bed.dir
 	cmd.Stderr = &complaints
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
-		b.Fatalf("%s: %v\n%s", cmd, err, &complaints)
+		bed.b.Fatalf("%s: %v\n%s", cmd, err, &complaints)
 	}
 	usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
 	peak := float64(usage.Maxrss) / 1e6
-	if runtime.GOOS == "linux" { // which counts in KiB
+	if runtime.GOOS == "linux" { // Linux counts in KiB, and macOS in bytes.
 		peak *= 1024
 	}
 	return time.Since(start), peak
 }
 
-// median is in milliseconds.
+// median returns the median of some durations, in milliseconds.
 func median(times []time.Duration) float64 {
 	slices.Sort(times)
 	return times[len(times)/2].Seconds() * 1000
 }
 
-// scaled is a hundredth with -short, which only shows that a benchmark still works.
+// scaled returns a size, or with -short a hundredth of it, which only shows that a benchmark still works.
 func scaled(size int) int {
 	if testing.Short() {
 		return max(size/100, 1)
@@ -67,8 +67,10 @@ func scaled(size int) int {
 	return size
 }
 
+// job returns the YAML of a job. Keys are more lines for it, and each step is a line of shell.
 func job(id, keys string, steps ...string) string {
-	return fmt.Sprintf("  %s:\n    runs-on: self-hosted\n%s    steps:\n      - run: %s\n", id, keys, strings.Join(steps, "\n      - run: "))
+	const separator = "\n      - run: "
+	return "  " + id + ":\n    runs-on: self-hosted\n" + keys + "    steps:" + separator + strings.Join(steps, separator) + "\n"
 }
 
 func BenchmarkLog1GB(b *testing.B) {
@@ -83,10 +85,14 @@ func BenchmarkLog1GB(b *testing.B) {
 
 // BenchmarkExplain1GB reads a log of a training run with tests that print much, and one in which every line looks like an error.
 func BenchmarkExplain1GB(b *testing.B) {
+	const step = "step 004711: loss=0.123456 lr=3e-4 grad_norm=1.0423 tokens/s=40977 checkpoint=gs://bucket/run\n"
+	const failure = "OSError: [Errno 28] No space left on device\n##[error]Process completed with exit code 1.\n"
 	for name, lines := range map[string]string{
-		"ordinary": strings.Repeat("step 004711: loss=0.123456 lr=3e-4 grad_norm=1.0423 tokens/s=40977 checkpoint=gs://bucket/run\n", 7) +
-			"\x1b[32mtests/test_model.py::test_forward[bfloat16-8] PASSED\x1b[0m [ 42%]\nWARNING: Retrying after error: Connection reset by peer\n",
-		"alarming": "src/kernel.cc:12:3: warning: no error here\nFAILED to converge, ERROR in train.py\nE   RuntimeError: CUDA out of memory\n##[warning]again\n",
+		"ordinary": strings.Repeat(step, 7) +
+			"\x1b[32mtests/test_model.py::test_forward[bfloat16-8] PASSED\x1b[0m [ 42%]\n" +
+			"WARNING: Retrying after error: Connection reset by peer\n",
+		"alarming": "src/kernel.cc:12:3: warning: no error here\nFAILED to converge, ERROR in train.py\n" +
+			"E   RuntimeError: CUDA out of memory\n##[warning]again\n",
 	} {
 		b.Run(name, func(b *testing.B) {
 			bed := newBed(b, "")
@@ -98,13 +104,14 @@ func BenchmarkExplain1GB(b *testing.B) {
 			for line := range strings.Lines(strings.Repeat(lines, 1000)) {
 				block = append(append(block, "2026-01-02T03:04:05.1234567Z "...), line...)
 			}
-			for size := 0; size < scaled(1e9) && err == nil; size += len(block) {
+			for size := 0; size < scaled(1e9); size += len(block) {
 				_, err = file.Write(block)
+				expect.NoError(b, err)
 			}
-			_, endErr := file.WriteString("OSError: [Errno 28] No space left on device\n##[error]Process completed with exit code 1.\n")
-			if err = cmp.Or(err, endErr, file.Close()); err != nil {
-				b.Fatal(err)
-			}
+			_, err = file.WriteString(failure)
+			expect.NoError(b, err)
+			expect.NoError(b, file.Close())
+
 			var times []time.Duration
 			var peak float64
 			for b.Loop() {

@@ -5,9 +5,9 @@ package bench
 import (
 	"baton/internal/testenv/browser"
 	"baton/internal/testenv/cluster"
+	"baton/internal/testenv/expect"
 	"database/sql"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,7 +21,7 @@ func timePage(b *testing.B, c *cluster.Cluster, path, shows string) {
 	var times []time.Duration
 	for b.Loop() {
 		began := time.Now()
-		answer := c.Request(http.MethodGet, path, "")
+		answer := c.Get(path)
 		times = append(times, time.Since(began))
 		if !strings.Contains(answer.Body, shows) {
 			b.Fatal(answer.Body)
@@ -38,7 +38,7 @@ func BenchmarkPageOfARun256(b *testing.B) {
 	timePage(b, c, "/acme/matrix/actions/runs/1?open=leg", "node-leg[255]")
 }
 
-// BenchmarkPageOfRuns copies one real run's row.
+// BenchmarkPageOfRuns times the list of runs. It makes many runs by copying the row of one real run.
 func BenchmarkPageOfRuns(b *testing.B) {
 	for _, runs := range []int{100, scaled(100_000)} {
 		b.Run(fmt.Sprint(runs), func(b *testing.B) {
@@ -51,19 +51,19 @@ func BenchmarkPageOfRuns(b *testing.B) {
 			}
 			defer db.Close()
 			var columns string
-			if err := db.QueryRowContext(b.Context(), `SELECT group_concat(iif(name IN ('id', 'number'), 'n', name) ORDER BY cid) FROM pragma_table_info('runs')`).Scan(&columns); err != nil {
-				b.Fatal(err)
-			}
+			const listColumns = `
+				SELECT group_concat(iif(name IN ('id', 'number'), 'n', name) ORDER BY cid) FROM pragma_table_info('runs')`
+			expect.NoError(b, db.QueryRowContext(b.Context(), listColumns).Scan(&columns))
 			if _, err := db.ExecContext(b.Context(), `
 				WITH RECURSIVE more(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM more WHERE n < $1)
 				INSERT INTO runs SELECT `+columns+` FROM runs, more`, runs); err != nil {
 				b.Fatal(err)
 			}
-			for _, query := range []string{"", "repository=acme/matrix&branch=main&status=success"} {
-				b.Run(map[bool]string{true: "all", false: "filtered"}[query == ""], func(b *testing.B) {
-					timePage(b, c, "/?"+query, fmt.Sprintf(`id="run-%d"`, runs))
-				})
-			}
+			newest := fmt.Sprintf(`id="run-%d"`, runs)
+			b.Run("all", func(b *testing.B) { timePage(b, c, "/?", newest) })
+			b.Run("filtered", func(b *testing.B) {
+				timePage(b, c, "/?repository=acme/matrix&branch=main&status=success", newest)
+			})
 		})
 	}
 }
@@ -72,8 +72,19 @@ func BenchmarkPageOfRuns(b *testing.B) {
 func BenchmarkPageOfALog(b *testing.B) {
 	c := newCluster(b)
 	c.Runner("one")
-	c.Ended(c.Add("acme/models", `on: workflow_dispatch
-jobs: {a: {runs-on: x, steps: [run: 'lines() { seq -f "step %.0f: loss 0.4172, learning rate 0.0003, 1842 tokens a second on each device" $1; }; lines 700000; echo FAILED a.py::test_a; lines 300000; exit 1']}}`, nil).Dispatch())
+	const workflow = `
+on: workflow_dispatch
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: |
+          lines() { seq -f "step %.0f: loss 0.4172, learning rate 0.0003, 1842 tokens a second on each device" $1; }
+          lines 700000
+          echo FAILED a.py::test_a
+          lines 300000
+          exit 1`
+	c.Ended(c.Add("acme/models", workflow, nil).Dispatch())
 	tab := browser.New(b)
 	tab.Open(c.URL)
 	tab.SignIn(c.Token)

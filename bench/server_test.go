@@ -6,7 +6,7 @@ import (
 	"baton/internal/storage/database"
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
-	"cmp"
+	"baton/internal/testenv/expect"
 	"context"
 	"flag"
 	"fmt"
@@ -30,13 +30,25 @@ func newCluster(b *testing.B) *cluster.Cluster {
 // addMatrix adds a repository whose runs have that many jobs, for the label that the input `label` names.
 func addMatrix(c *cluster.Cluster, legs int) *cluster.Repository {
 	values := strings.ReplaceAll(fmt.Sprint(make([]int, legs)), " ", ",")
-	return c.Add("acme/matrix", "on: {workflow_dispatch: {inputs: {label: {}}}}\njobs:\n  leg: {runs-on: '${{ inputs.label }}', strategy: {matrix: {n: "+values+"}}, steps: [run: echo ok]}", nil)
+	return c.Add("acme/matrix", `
+on:
+  workflow_dispatch:
+    inputs:
+      label: {}
+jobs:
+  leg:
+    runs-on: ${{ inputs.label }}
+    strategy:
+      matrix:
+        n: `+values+`
+    steps:
+      - run: echo ok`, nil)
 }
 
 // clocks reads what each `echo @$EPOCHREALTIME` has printed.
 func clocks(log string) (times []time.Time) {
 	for _, match := range regexp.MustCompile(`(?m)^@(\d+)[.,](\d{6})$`).FindAllStringSubmatch(log, -1) {
-		micro, _ := strconv.ParseInt(match[1]+match[2], 10, 64) // they are digits
+		micro, _ := strconv.ParseInt(match[1]+match[2], 10, 64) // The pattern allows only digits.
 		times = append(times, time.UnixMicro(micro))
 	}
 	return times
@@ -45,7 +57,13 @@ func clocks(log string) (times []time.Time) {
 func BenchmarkDispatchToFirstStep(b *testing.B) {
 	c := newCluster(b)
 	c.Runner("one")
-	r := c.Add("acme/models", "on: workflow_dispatch\njobs: {a: {runs-on: x, steps: [run: 'echo @$EPOCHREALTIME']}}", nil)
+	r := c.Add("acme/models", `
+on: workflow_dispatch
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: echo @$EPOCHREALTIME`, nil)
 	var times []time.Duration
 	for b.Loop() {
 		sent := time.Now()
@@ -76,9 +94,17 @@ func BenchmarkFleet(b *testing.B) {
 	for i := range scaled(*fleetSize) {
 		p := c.Puppet(fmt.Sprint("r", i), "x")
 		puppets.Go(func() {
-			for job, err := p.Await(ctx); ctx.Err() == nil; job, err = p.Await(ctx) {
-				if err != nil || p.Succeed(job.Lease, []byte(oneLine)...) != nil {
-					b.Error("a runner failed: ", err)
+			for {
+				job, err := p.Await(ctx)
+				if ctx.Err() != nil {
+					return
+				}
+				if err != nil {
+					b.Error("a runner failed to poll: ", err)
+					return
+				}
+				if err := p.Succeed(job.Lease, []byte(oneLine)...); err != nil {
+					b.Error("a runner failed to report: ", err)
 					return
 				}
 				done.Add(1)
@@ -88,7 +114,7 @@ func BenchmarkFleet(b *testing.B) {
 	for range runs {
 		r.Dispatch("label=absent")
 	}
-	rest := *fleetLease / 4 // one round of polls
+	rest := *fleetLease / 4 // In this time every runner polls once.
 	time.Sleep(time.Second)
 	before := cpuOf(b, c)
 	time.Sleep(rest)
@@ -115,16 +141,17 @@ func BenchmarkFleet(b *testing.B) {
 func cpuOf(b *testing.B, c *cluster.Cluster) float64 {
 	b.Helper()
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.Server.Process.Pid))
+	expect.NoError(b, err)
+
+	// The 14th and 15th fields count ticks.
+	const firstField, ticksPerSecond = 13, 100
 	var user, system float64
-	if err == nil {
-		_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:], " "), &user, &system)
-	}
-	if err != nil {
-		b.Fatal(err)
-	}
-	return (user + system) / 100
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[firstField:], " "), &user, &system)
+	expect.NoError(b, err)
+	return (user + system) / ticksPerSecond
 }
 
+// memoryOf returns a field of the server's /proc/PID/status, in MB.
 func memoryOf(b *testing.B, c *cluster.Cluster, field string) float64 {
 	b.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.Server.Process.Pid))
@@ -135,7 +162,8 @@ func memoryOf(b *testing.B, c *cluster.Cluster, field string) float64 {
 	return kibibytes * 1024 / 1e6
 }
 
-// BenchmarkClaim times one runner's whole round, from asking for a job to having reported it, while the queue stays at one length.
+// BenchmarkClaim times one runner's whole round, from asking for a job to having reported it,
+// while the queue stays at one length.
 func BenchmarkClaim(b *testing.B) {
 	for _, queued := range []int{100, scaled(10_000)} {
 		b.Run(fmt.Sprint(queued, "-queued"), func(b *testing.B) {
@@ -174,11 +202,13 @@ func BenchmarkRenewals(b *testing.B) {
 	for b.Loop() {
 		var polling errgroup.Group
 		for _, p := range puppets {
-			polling.Go(func() (err error) {
+			polling.Go(func() error {
 				for range each {
-					err = cmp.Or(err, p.Renew())
+					if err := p.Renew(); err != nil {
+						return err
+					}
 				}
-				return err
+				return nil
 			})
 		}
 		if err := polling.Wait(); err != nil {
@@ -190,17 +220,15 @@ func BenchmarkRenewals(b *testing.B) {
 }
 
 // postgresSize returns the bytes of the server's database, or 0 for SQLite.
-func postgresSize(b *testing.B, c *cluster.Cluster) (size int64) {
-	if url, shared := strings.CutPrefix(c.Env[len(c.Env)-1], "BATON_DATABASE="); shared {
-		db, err := database.OpenPostgres(b.Context(), url)
-		if err == nil {
-			defer db.Close()
-			size, err = database.Value[int64](b.Context(), db, `SELECT pg_database_size(current_database())`)
-		}
-		if err != nil {
-			b.Fatal(err)
-		}
+func postgresSize(b *testing.B, c *cluster.Cluster) int64 {
+	if c.PostgresURL == "" {
+		return 0
 	}
+	db, err := database.OpenPostgres(b.Context(), c.PostgresURL)
+	expect.NoError(b, err)
+	defer db.Close()
+	size, err := database.Value[int64](b.Context(), db, `SELECT pg_database_size(current_database())`)
+	expect.NoError(b, err)
 	return size
 }
 

@@ -4,8 +4,8 @@ package bench
 
 import (
 	"baton/internal/testenv"
+	"baton/internal/testenv/expect"
 	"bufio"
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,9 +21,10 @@ type contender struct {
 	argv []string
 }
 
-// race runs each in turn, and reports the medians. The first is Baton, whose time is also given in times the second's.
-// With -short, the contenders that show only how it grows are left out.
-func (b *bed) race(contenders ...contender) {
+// race runs the contenders in turn, and reports their medians. The first is Baton, whose time is also reported as
+// a multiple of the second's. With -short, the contenders that only show how Baton scales are left out.
+func (bed *bed) race(contenders ...contender) {
+	b := bed.b
 	b.Helper()
 	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
 		return testing.Short() && strings.HasPrefix(c.name, "baton-")
@@ -32,7 +33,7 @@ func (b *bed) race(contenders ...contender) {
 	peak := 0.0
 	for b.Loop() {
 		for i, c := range contenders {
-			took, used := b.time(c.argv[0], c.argv[1:]...)
+			took, used := bed.time(c.argv[0], c.argv[1:]...)
 			times[c.name] = append(times[c.name], took)
 			if i == 0 {
 				peak = max(peak, used)
@@ -79,9 +80,10 @@ func raceWorkflow(b *testing.B, baseline *contender, jobs func(size int) string,
 		b.Setenv(name, value)
 	}
 	run := slices.Clip(append([]string{bed.baton, "run", "--parallel", "4"}, flags...))
+	actFlags := []string{"--platform", "self-hosted=-self-hosted", "--concurrent-jobs", "4", "--pull=false", "--no-cache-server"}
 	contenders := []contender{
 		{"baton", run},
-		{"act", append([]string{act, "--platform", "self-hosted=-self-hosted", "--concurrent-jobs", "4", "--pull=false", "--no-cache-server"}, flags...)},
+		{"act", slices.Concat([]string{act}, actFlags, flags)},
 		{"baton-100-secrets", append(run, "-W", "secretive.yml", "--secret-file", "secrets")},
 		{"baton-tenfold", append(run, "-W", "tenfold.yml")},
 	}
@@ -107,7 +109,7 @@ func BenchmarkTargets(b *testing.B) {
 	b.Run("256-legs", func(b *testing.B) {
 		const sixteen = "[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16]"
 		raceWorkflow(b, new(bash("seq 256 | xargs -P4 -n1 bash -e step.sh")), func(size int) (jobs string) {
-			for i := range size { // a matrix can have no more legs
+			for i := range size { // A matrix can have no more than 256 legs.
 				jobs += job(fmt.Sprint("legs", i), "    strategy: {matrix: {a: "+sixteen+", b: "+sixteen+"}}\n", "echo ok")
 			}
 			return jobs
@@ -137,7 +139,8 @@ func BenchmarkTargets(b *testing.B) {
 	b.Run("16-checkouts", raceCheckouts)
 }
 
-// writeLines holds none in memory: on Linux a child's peak is never reported below that of the process that forked it.
+// writeLines writes a file of lines of 100 bytes, and holds none of them in memory.
+// On Linux a child's peak is never reported below that of the process that forked it.
 func writeLines(b *testing.B, count int) string {
 	file, err := os.Create(filepath.Join(b.TempDir(), "lines.txt"))
 	if err != nil {
@@ -145,11 +148,10 @@ func writeLines(b *testing.B, count int) string {
 	}
 	lines := bufio.NewWriter(file)
 	for i := range count {
-		fmt.Fprintf(lines, "%-99s\n", fmt.Sprintf("step %06d: loss=0.%06d lr=3e-4 grad_norm=1.%04d tokens/s=%d checkpoint=gs://bucket/run", i, i*7919%1e6, i%9973, 40000+i%977))
+		fmt.Fprintf(lines, "%-99s\n", trainingLine(i))
 	}
-	if err := cmp.Or(lines.Flush(), file.Close()); err != nil {
-		b.Fatal(err)
-	}
+	expect.NoError(b, lines.Flush())
+	expect.NoError(b, file.Close())
 	return file.Name()
 }
 
@@ -168,12 +170,28 @@ func raceCheck(b *testing.B) {
 
 // raceCheckouts clones as a runner would from a server, only with no network in between.
 func raceCheckouts(b *testing.B) {
-	bed := newBed(b, header+"  a:\n    runs-on: x\n    strategy: {matrix: {a: [1,2,3,4], b: [1,2,3,4]}}\n    steps: [uses: actions/checkout@v5]\n")
+	bed := newBed(b, `
+on: push
+jobs:
+  a:
+    runs-on: x
+    strategy:
+      matrix:
+        a: [1, 2, 3, 4]
+        b: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v5`)
 	for i := range scaled(50_000) {
 		text := strings.Repeat(fmt.Sprintf("def f%d(x): return x * %d\n", i, i*7919), 80)
 		testenv.WriteFiles(b, bed.dir, map[string]string{fmt.Sprintf("src/%d/%d/file%d.py", i/1000, i/20, i): text})
 	}
-	bed.time("bash", "-c", "git add . && git -c user.name=b -c user.email=b@localhost -c gc.auto=0 commit -qm files && git repack -adq")
-	bed.race(contender{"baton", []string{bed.baton, "run", "--parallel", "4"}},
-		contender{"clones", []string{"bash", "-c", `seq 16 | xargs -P4 -I{} sh -c 'git clone -q --depth 1 "file://$PWD" "$0/{}" && rm -rf "$0/{}"' "$0"`, b.TempDir()}})
+	bed.time("git", "add", ".")
+	bed.time("git", "-c", "user.name=b", "-c", "user.email=b@localhost", "-c", "gc.auto=0", "commit", "-qm", "files")
+	bed.time("git", "repack", "-adq")
+
+	const clones = `seq 16 | xargs -P4 -I{} sh -c 'git clone -q --depth 1 "file://$PWD" "$0/{}" && rm -rf "$0/{}"' "$0"`
+	bed.race(
+		contender{"baton", []string{bed.baton, "run", "--parallel", "4"}},
+		contender{"clones", []string{"bash", "-c", clones, b.TempDir()}},
+	)
 }

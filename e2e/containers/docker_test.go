@@ -7,11 +7,8 @@ import (
 	"baton/internal/testenv/clients"
 	"baton/internal/testenv/expect"
 	"baton/internal/testenv/laptop"
-	"baton/internal/testenv/sample"
 	"fmt"
-	"io"
 	"math"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -31,17 +28,27 @@ on: push
 jobs:
   test:
     runs-on: ubuntu-latest
-    container: {image: IMAGE, env: {A: container, B: container}, volumes: [/scratch], options: --hostname box}
+    container:
+      image: IMAGE
+      env:
+        A: container
+        B: container
+      volumes: [/scratch]
+      options: --hostname box
     steps:
       - uses: actions/checkout@v4
       - run: |
-          echo "$PWD $HOME $GITHUB_EVENT_PATH $RUNNER_TEMP $A $B [$ON_HOST] $(uname -n) $(git log --format=%s)" | sed 's/[0-9][0-9]*/N/g'
+          paths="$PWD $HOME $GITHUB_EVENT_PATH $RUNNER_TEMP"
+          echo "$paths $A $B [$ON_HOST] $(uname -n) $(git log --format=%s)" | sed 's/[0-9][0-9]*/N/g'
           test -z "$BASH_VERSION" -a -d /scratch -a ! -e /var/run/docker.sock -a -n '${{ job.container.id }}'
           echo "C=later" >> "$GITHUB_ENV"
-        env: {B: step}
+        env:
+          B: step
       - run: echo "$C"; exit 2
-  mapped: {runs-on: custom, steps: [run: 'echo "mapped $HOME"']}
-`)
+  mapped:
+    runs-on: custom
+    steps:
+      - run: echo "mapped $HOME"`)
 	s.Env = append(s.Env, "ON_HOST=leaked")
 	s.Run("sh", "-c", "git init -q && git add . && git commit -qm first")
 	s.Expect(1, laptop.Counts{
@@ -64,19 +71,38 @@ on: push
 jobs:
   test:
     runs-on: x
-    container: {image: baton-test-musl, options: --user 1234:1234 -e PATH, volumes: ["${{ github.workspace }}:/src"]}
+    container:
+      image: baton-test-musl
+      options: --user 1234:1234 -e PATH
+      volumes: ["${{ github.workspace }}:/src"]
     steps:
       - uses: actions/checkout@v4
-      - run: /hello; touch "$RUNNER_TOOL_CACHE/$$" "$HOME/f" made; test ! -e /lib64 -a -e /src/made
-      - uses: ./js
-`)
+      - run: |
+          /hello
+          touch "$RUNNER_TOOL_CACHE/$$" "$HOME/f" made
+          test ! -e /lib64 -a -e /src/made
+      - uses: ./js`)
 	testenv.Program(t, "node")
 	testenv.WriteFiles(t, s.Dir, map[string]string{
-		"js/action.yml": "runs: {using: node24, main: main.js}",
-		"js/main.js":    `require('http').get(process.env.ACTIONS_RESULTS_URL, r => { console.log('uid', process.getuid(), 'served', r.statusCode); r.resume() })`,
-		"image/hello.c": "#include <stdio.h>\nint main() { puts(\"linked to musl\"); }",
-		"image/Dockerfile": "FROM " + testenv.Image(t) + "\nFROM scratch\nCOPY --from=0 /bin/busybox /bin/\nRUN [\"/bin/busybox\", \"--install\", \"/bin\"]\n" +
-			"COPY hello /\nCOPY ld-musl* /lib/\n",
+		"js/action.yml": `
+runs:
+  using: node24
+  main: main.js`,
+		"js/main.js": `
+require('http').get(process.env.ACTIONS_RESULTS_URL, response => {
+  console.log('uid', process.getuid(), 'served', response.statusCode)
+  response.resume()
+})`,
+		"image/hello.c": `
+#include <stdio.h>
+int main() { puts("linked to musl"); }`,
+		"image/Dockerfile": `
+FROM ` + testenv.Image(t) + `
+FROM scratch
+COPY --from=0 /bin/busybox /bin/
+RUN ["/bin/busybox", "--install", "/bin"]
+COPY hello /
+COPY ld-musl* /lib/`,
 	})
 	s.Run(testenv.Program(t, "musl-gcc"), "-o", "image/hello", "image/hello.c")
 	s.Run("sh", "-c", "cp -L /lib/ld-musl-*.so.1 image && docker build -q -t baton-test-musl image")
@@ -85,7 +111,7 @@ jobs:
 
 func TestServicesAreHealthyBeforeTheFirstStep(t *testing.T) {
 	testenv.Slow(t)
-	laptop.NewDockerSite(t, `
+	const workflow = `
 on: push
 jobs:
   inside:
@@ -96,26 +122,38 @@ jobs:
         image: IMAGE
         entrypoint: sh
         command: -c "sleep 1; echo $GREETING $TOKEN > /tmp/index.html; exec busybox httpd -f -p 80 -h /tmp"
-        env: {GREETING: hello, TOKEN: "${{ secrets.TOKEN }}"}
+        env:
+          GREETING: hello
+          TOKEN: ${{ secrets.TOKEN }}
         ports: [80]
         options: --health-cmd "curl -sf localhost | grep $TOKEN" --health-interval 200ms --health-retries 100
-      off: {image: "${{ vars.UNSET }}"}
-    steps: [run: curl -s web]
+      off:
+        image: ${{ vars.UNSET }}
+    steps:
+      - run: curl -s web
   outside:
     runs-on: x
     services: *services
-    steps: [run: 'curl -s --noproxy "*" 127.0.0.1:${{ job.services.web.ports[80] }}']
+    steps:
+      - run: curl -s --noproxy "*" 127.0.0.1:${{ job.services.web.ports[80] }}
   dying:
     runs-on: x
     services:
-      db: {image: IMAGE, command: 'sh -c "echo set a password; exit 3"'}
-    steps: [run: 'docker wait ${{ job.services.db.id }}']
+      db:
+        image: IMAGE
+        command: sh -c "echo set a password; exit 3"
+    steps:
+      - run: docker wait ${{ job.services.db.id }}
   sick:
     runs-on: x
     services:
-      db: {image: IMAGE, command: 'sh -c "echo no disk; sleep 600"', options: --health-cmd false --health-interval 100ms --health-retries 1}
-    steps: [run: echo wrong]
-`).Expect(1, laptop.Counts{
+      db:
+        image: IMAGE
+        command: sh -c "echo no disk; sleep 600"
+        options: --health-cmd false --health-interval 100ms --health-retries 1
+    steps:
+      - run: echo wrong`
+	laptop.NewDockerSite(t, workflow).Expect(1, laptop.Counts{
 		"[inside] hello ***\n":                             1,
 		"[outside] hello ***\n":                            1,
 		"config: The service 'db' failed its health check": 1,
@@ -134,22 +172,54 @@ jobs:
     runs-on: x
     steps: &steps
       - uses: actions/checkout@v4
-      - {id: built, uses: $/greet, with: {who: two words}, env: {KEPT: step}}
+      - id: built
+        uses: $/greet
+        with:
+          who: two words
+        env:
+          KEPT: step
       - uses: docker://IMAGE
-        with: {entrypoint: printf, args: '<%s>\n "a b" ${{ steps.built.outputs.answer }}'}
+        with:
+          entrypoint: printf
+          args: <%s>\n "a b" ${{ steps.built.outputs.answer }}
       - run: cat made
-      - {id: plain, uses: ./plain}
+      - id: plain
+        uses: ./plain
       - run: test ${{ steps.plain.outputs.user }} = nobody
-  container: {runs-on: x, container: IMAGE, steps: *steps}
-`)
+  container:
+    runs-on: x
+    container: IMAGE
+    steps: *steps`)
 	testenv.WriteFiles(t, s.Dir, map[string]string{
-		"greet/action.yml": `{inputs: {who: {}}, runs: {using: docker, image: Dockerfile, args: ["${{ inputs.who }}"], env: {KEPT: action, SET: action},
-			pre-entrypoint: /stage, post-entrypoint: /stage}}`,
-		"greet/Dockerfile": "FROM " + testenv.Image(t) + "\nCOPY main stage /\nRUN chmod +x /stage\nENTRYPOINT [\"sh\", \"/main\"]\n",
-		"plain/Dockerfile": "FROM " + testenv.Image(t) + "\nUSER nobody\nCMD echo user=$(id -un) >> $GITHUB_OUTPUT\n",
-		"greet/stage":      "#!/bin/sh\necho \"stage [$STATE_seen]\"; echo seen=yes >> $GITHUB_STATE\n",
-		"greet/main": `echo "<$1> $INPUT_WHO $PWD $GITHUB_WORKSPACE $KEPT $SET"; test -s "$GITHUB_EVENT_PATH" && echo answer=42 >> "$GITHUB_OUTPUT"
-			echo "by the action" > made; echo "::warning file=/github/workspace/made,line=1::look"`,
+		"greet/action.yml": `
+inputs:
+  who: {}
+runs:
+  using: docker
+  image: Dockerfile
+  args: ["${{ inputs.who }}"]
+  env:
+    KEPT: action
+    SET: action
+  pre-entrypoint: /stage
+  post-entrypoint: /stage`,
+		"greet/Dockerfile": `
+FROM ` + testenv.Image(t) + `
+COPY main stage /
+RUN chmod +x /stage
+ENTRYPOINT ["sh", "/main"]`,
+		"plain/Dockerfile": `
+FROM ` + testenv.Image(t) + `
+USER nobody
+CMD echo user=$(id -un) >> $GITHUB_OUTPUT`,
+		"greet/stage": `#!/bin/sh
+echo "stage [$STATE_seen]"
+echo seen=yes >> $GITHUB_STATE`,
+		"greet/main": `
+echo "<$1> $INPUT_WHO $PWD $GITHUB_WORKSPACE $KEPT $SET"
+test -s "$GITHUB_EVENT_PATH" && echo answer=42 >> "$GITHUB_OUTPUT"
+echo "by the action" > made
+echo "::warning file=/github/workspace/made,line=1::look"`,
 	})
 	s.Expect(0, laptop.Counts{
 		"] <two words> two words /github/workspace /github/workspace step action\n": 2,
@@ -165,17 +235,55 @@ jobs:
 
 func TestMistakesInContainersAreNamed(t *testing.T) {
 	testenv.Slow(t)
-	laptop.NewDockerSite(t, `
+	const workflow = `
 on: push
 jobs:
-  option: {runs-on: x, container: {image: IMAGE, options: --tpu=4}, steps: [run: echo wrong]}
-  name: {runs-on: x, container: Not An Image, steps: [run: echo wrong]}
-  user: {runs-on: x, container: {image: IMAGE, options: --user nosuch}, steps: [run: echo wrong]}
-  quotes: {runs-on: x, container: {image: IMAGE, options: "--health-cmd 'pg_isready -U x'"}, steps: [run: echo wrong]}
-  device: {runs-on: x, container: {image: IMAGE, options: --device /dev/nosuch}, steps: [run: echo wrong]}
-  base: {runs-on: x, steps: [run: 'mkdir a; echo "FROM $TESTBED_REGISTRY/nosuch" > a/Dockerfile', uses: ./a]}
-  gpus: {runs-on: x, container: {image: IMAGE, options: --gpus all}, steps: [run: echo wrong]}
-`).Expect(1, laptop.Counts{
+  option:
+    runs-on: x
+    container:
+      image: IMAGE
+      options: --tpu=4
+    steps:
+      - run: echo wrong
+  name:
+    runs-on: x
+    container: Not An Image
+    steps:
+      - run: echo wrong
+  user:
+    runs-on: x
+    container:
+      image: IMAGE
+      options: --user nosuch
+    steps:
+      - run: echo wrong
+  quotes:
+    runs-on: x
+    container:
+      image: IMAGE
+      options: --health-cmd 'pg_isready -U x'
+    steps:
+      - run: echo wrong
+  device:
+    runs-on: x
+    container:
+      image: IMAGE
+      options: --device /dev/nosuch
+    steps:
+      - run: echo wrong
+  base:
+    runs-on: x
+    steps:
+      - run: mkdir a; echo "FROM $TESTBED_REGISTRY/nosuch" > a/Dockerfile
+      - uses: ./a
+  gpus:
+    runs-on: x
+    container:
+      image: IMAGE
+      options: --gpus all
+    steps:
+      - run: echo wrong`
+	laptop.NewDockerSite(t, workflow).Expect(1, laptop.Counts{
 		"config: The container's options cannot be honoured: --tpu is for Kubernetes": 1,
 		"config: 'Not An Image' is not the name of an image":                          1,
 		"config: The engine refuses the container":                                    2,
@@ -194,18 +302,29 @@ on: push
 jobs:
   leg:
     runs-on: x
-    strategy: {fail-fast: false, matrix: {n: [1, 2, 3, 4]}}
-    container: {image: "${{ vars.REGISTRY }}/private:1", credentials: {username: me, password: "${{ secrets.PASSWORD }}"}}
-    steps: [run: cat /mark]
-`)
+    strategy:
+      fail-fast: false
+      matrix:
+        n: [1, 2, 3, 4]
+    container:
+      image: ${{ vars.REGISTRY }}/private:1
+      credentials:
+        username: me
+        password: ${{ secrets.PASSWORD }}
+    steps:
+      - run: cat /mark`)
 	open := os.Getenv("TESTBED_REGISTRY")
-	testenv.WriteFiles(t, s.Dir, map[string]string{"image/Dockerfile": "FROM " + testenv.Image(t) + "\nRUN echo pulled > /mark\n"})
+	dockerfile := "FROM " + testenv.Image(t) + "\nRUN echo pulled > /mark\n"
+	testenv.WriteFiles(t, s.Dir, map[string]string{"image/Dockerfile": dockerfile})
 	s.Run("sh", "-c", `docker build -q -t "$0" image && docker push -q "$0" && docker rmi "$0"`, open+"/private:1")
+
+	// The private registry is the open one behind a password. Its first two answers about a manifest are errors.
 	var outage atomic.Int64
 	outage.Store(2)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: open})
 	private := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch _, password, _ := r.BasicAuth(); {
+		_, password, _ := r.BasicAuth()
+		switch {
 		case password != "open sesame":
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
 			http.Error(w, `{"errors": [{"code": "UNAUTHORIZED", "message": "who are you"}]}`, http.StatusUnauthorized)
@@ -216,6 +335,7 @@ jobs:
 		}
 	}))
 	defer private.Close()
+
 	args := []string{"run", "--var", "REGISTRY=" + private.Listener.Addr().String(), "-s"}
 	s.Expect(1, laptop.Counts{"network: The engine lacks the image": 1}, append(args, "PASSWORD=open sesame")...)
 	s.Expect(1, laptop.Counts{"error: ": 4, "the expression gave nothing": 5}, append(args, "OTHER=given")...)
@@ -227,199 +347,37 @@ jobs:
 	}
 }
 
-// cuttingProxy stands before the engine, and cuts each connection once it has brought limit bytes.
-func cuttingProxy(t *testing.T, limit int64) (host string, cuts *atomic.Int64) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
-	cuts = new(atomic.Int64)
-	relay := func(client net.Conn) {
-		defer client.Close()
-		engine, err := new(net.Dialer).DialContext(t.Context(), "unix", strings.TrimPrefix(os.Getenv("DOCKER_HOST"), "unix://"))
-		if err != nil {
-			return
-		}
-		defer engine.Close()
-		go func() {
-			_, _ = io.Copy(engine, client)
-			_ = engine.Close()
-		}()
-		if _, err := io.CopyN(client, engine, limit); err == nil {
-			cuts.Add(1)
-		}
-	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go relay(client)
-		}
-	}()
-	return "tcp://" + listener.Addr().String(), cuts
-}
-
-func TestASlowAgentAndCutConnectionsCostNoLine(t *testing.T) {
-	testenv.Slow(t)
-	s := laptop.NewDockerSite(t, `
-on: push
-jobs:
-  test:
-    runs-on: x
-    container: {image: IMAGE, volumes: ["${{ vars.AGENT }}:/real:ro"]}
-    steps:
-      - run: echo once >> runs; for i in $(seq 0 39); do seq $((i * 5000 + 1)) $((i * 5000 + 5000)); sleep 0.02; done
-      - run: cat runs
-`)
-	testenv.WriteFiles(t, s.Dir, map[string]string{"slow.c": sample.SlowAgent})
-	s.Run(testenv.Program(t, "musl-gcc"), "-static", "-o", "slow", "slow.c")
-	host, cuts := cuttingProxy(t, 200_000)
-	cmd := s.Command("run", "--agent", filepath.Join(s.Dir, "slow"), "--var", "AGENT="+testenv.BuildBaton(t))
-	cmd.Env = append(cmd.Environ(), "DOCKER_HOST="+host)
-	out := laptop.Start(t, cmd).Finish(0)
-	var want strings.Builder
-	for i := range 200_000 {
-		fmt.Fprintf(&want, "[test] %d\n", i+1)
-	}
-	if !strings.Contains(out, "done\n"+want.String()+"[test] ▶ Run cat runs\n[test] once\n[test] ✓") || strings.Contains(out, "warning") || cuts.Load() < 5 {
-		t.Errorf("after %d cuts there are %d lines, ending in:\n%s", cuts.Load(), strings.Count(out, "\n"), out[max(len(out)-600, 0):])
-	}
-}
-
-const sleeper = `
-on: push
-jobs:
-  test:
-    runs-on: x
-    container: {image: IMAGE, env: {IN_CONTAINER: "${{ secrets.TOKEN }}"}}
-    services:
-      db: {image: IMAGE, command: sleep 600, env: {IN_SERVICE: "${{ secrets.TOKEN }}"}}
-    steps:
-      - env: {IN_STEP: "${{ secrets.TOKEN }}"}
-        continue-on-error: true
-        run: |
-          trap 'echo trapped; exit 7' TERM INT
-          sh -c 'echo "$IN_CONTAINER $IN_STEP ready"; exec sleep 600'
-      - {if: always(), run: echo tidied}
-`
-
-func startSleeper(s *laptop.Site, secret string) *laptop.Session {
-	s.T.Helper()
-	cmd := s.Command("run", "-s", "TOKEN", "--report", "r.json")
-	cmd.Env = append(cmd.Environ(), "TOKEN="+secret)
-	running := laptop.Start(s.T, cmd)
-	running.Until("] *** *** ready")
-	return running
-}
-
-func TestCancellingRunsTrapsInAContainerThatShowsNoSecret(t *testing.T) {
-	testenv.Slow(t)
-	s := laptop.NewDockerSite(t, sleeper)
-	const secret = "hf_onlyThisTestKnows"
-	running := startSleeper(s, secret)
-	containers := strings.Fields(s.Owned("ps", "-q"))
-	visible := s.Run("docker", append([]string{"inspect"}, containers...)...)
-	commandLines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, file := range commandLines {
-		data, _ := os.ReadFile(file) // it may have ended
-		visible += string(data)
-	}
-	if len(containers) != 2 || !strings.Contains(visible, "sleep\x00600") || strings.Contains(visible, secret) {
-		t.Errorf("of %d containers, this can be seen:\n%s", len(containers), visible)
-	}
-	running.Interrupt()
-	running.Until("] trapped")
-	running.Until("] tidied")
-	running.Finish(130)
-}
-
-func TestAKilledContainerIsTheExecutorsFault(t *testing.T) {
-	testenv.Slow(t)
-	s := laptop.NewDockerSite(t, sleeper)
-	running := startSleeper(s, "a secret value")
-	s.Run("docker", "kill", s.Owned("ps", "-q", "--filter", "volume=/__w"))
-	if out := running.Finish(1); strings.Count(out, "error:") != 1 {
-		t.Errorf("not one error:\n%s", out)
-	}
-	expect.Queries(t, testenv.ReadFile(t, s.Dir, "r.json"), map[string]string{
-		"join(findings.*.cause)":           "executor",
-		"join(jobs[0].steps.*.conclusion)": "failure,skipped",
-		"jobs[0].fault.message":            "The container stopped while the job ran, with exit code 137",
-	})
-}
-
-func TestTheNextRunRemovesWhatAKilledBatonLeft(t *testing.T) {
-	testenv.Slow(t)
-	s := laptop.NewDockerSite(t, sleeper)
-	running := startSleeper(s, "a secret value")
-	running.Kill()
-	if s.Owned("ps", "-aq") == "" {
-		t.Fatal("there is nothing to clean up")
-	}
-	testenv.WriteFiles(t, s.Dir, map[string]string{".github/workflows/ci.yml": "{on: push, jobs: {a: {runs-on: x, steps: [run: 'true']}}}"})
-	s.Expect(0, nil, "run")
-}
-
 func TestAnOrdinaryUserIsLeftNoFileOfRoots(t *testing.T) {
 	testenv.Slow(t)
 	s := laptop.NewDockerSite(t, `
 on: push
 jobs:
-  inside: {runs-on: x, container: IMAGE, steps: [uses: actions/checkout@v4, run: mkdir -p a/b && touch a/b/c && chmod 700 a && id -u]}
+  inside:
+    runs-on: x
+    container: IMAGE
+    steps:
+      - uses: actions/checkout@v4
+      - run: mkdir -p a/b && touch a/b/c && chmod 700 a && id -u
   outside:
     runs-on: x
-    steps: [{uses: docker://IMAGE, with: {args: 'sh -c "mkdir -p a/b && touch a/b/c"'}}, run: id -u; stat -c %U a/b/c]
-`)
+    steps:
+      - uses: docker://IMAGE
+        with:
+          args: sh -c "mkdir -p a/b && touch a/b/c"
+      - run: id -u; stat -c %U a/b/c`)
 	const nobody = 65534
 	program := filepath.Join(s.Home(), "baton")
 	s.Run("sh", "-c", `cp "$0" "$1" && chown -R "$2" ..`, testenv.BuildBaton(t), program, fmt.Sprint(nobody))
-	host, _ := cuttingProxy(t, math.MaxInt64) // the engine's own socket is root's
+	host, _ := cuttingProxy(t, math.MaxInt64) // Only root can use the engine's own socket.
 	cmd := s.Command("run", "--memory", "1G")
-	cmd.Path, cmd.Env = program, append(cmd.Environ(), "DOCKER_HOST="+host, "HOME="+s.Home())
+	cmd.Path = program
+	cmd.Env = append(cmd.Environ(), "DOCKER_HOST="+host, "HOME="+s.Home())
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	out := laptop.Start(t, cmd).Finish(0)
-	for _, want := range []string{"[inside] 0\n", "[outside] 65534\n[outside] root\n", "notice: Memory and CPU were measured but not limited"} {
-		if !strings.Contains(out, want) {
-			t.Errorf("no %q in:\n%s", want, out)
-		}
-	}
-}
-
-func TestAContainerThatCannotAnswerDoesNotHoldUpTheRun(t *testing.T) {
-	testenv.Slow(t)
-	for _, command := range []string{"pause", "restart --time 0"} {
-		t.Run(command, func(t *testing.T) {
-			s := laptop.NewDockerSite(t, strings.Replace(sleeper, "continue-on-error: true", "", 1))
-			running := startSleeper(s, "a secret value")
-			s.Run("docker", append(strings.Fields(command), s.Owned("ps", "-q", "--filter", "volume=/__w"))...)
-			if command != "pause" {
-				running.Finish(1)
-				expect.Queries(t, testenv.ReadFile(t, s.Dir, "r.json"), map[string]string{"join(findings.*.cause)": "executor"})
-				return
-			}
-			running.Signal(syscall.SIGQUIT)
-			running.Finish(130)
-		})
-	}
-}
-
-func TestAContainerThatDiesOfMemoryAfterSurvivingAKill(t *testing.T) {
-	testenv.Slow(t)
-	// The kernel counts half the limit against each process of a step, which must outweigh the agent's mapped program.
-	s := laptop.NewDockerSite(t, `
-on: push
-jobs:
-  test:
-    runs-on: x
-    container: {image: IMAGE, options: --memory 192m --tmpfs /tmp/m}
-    steps:
-      - {continue-on-error: true, run: 'for i in $(seq 60); do head -c 8M /dev/zero | tail | sleep 2 & done; wait; exit 1'}
-      - run: echo 0 > /proc/$$/oom_score_adj; echo 1000 > /proc/1/oom_score_adj; echo lives; exec head -c 1G /dev/zero > /tmp/m/f
-`)
-	s.Expect(1, laptop.Counts{
-		"] lives\n":         1,
-		"✗ out-of-memory: ": 1,
-		"killed the whole container for memory, at its limit of 192 MiB\n": 2,
-	}, "run", "--agent", testenv.BuildBaton(t))
+	expect.Text(t, out,
+		"[inside] 0\n",
+		"[outside] 65534\n[outside] root\n",
+		"notice: Memory and CPU were measured but not limited")
 }
 
 func TestGitHubsArtifactClientWorksInAContainer(t *testing.T) {
@@ -431,20 +389,23 @@ on: push
 jobs:
   produce:
     runs-on: x
-    container: {image: "${{ vars.IMAGE }}", volumes: ["${{ vars.MODULES }}:${{ vars.MODULES }}:ro"]}
+    container:
+      image: ${{ vars.IMAGE }}
+      volumes: ["${{ vars.MODULES }}:${{ vars.MODULES }}:ro"]
     steps:
       - run: seq 3000000 > big; test -S /var/run/docker.sock
-      - {uses: $/js, with: {script: "await artifact.uploadArtifact('a', ['big'], '.')"}}
+      - uses: $/js
+        with:
+          script: await artifact.uploadArtifact('a', ['big'], '.')
   consume:
     needs: produce
     runs-on: x
     steps:
-      - {uses: $/js, with: {script: "await artifact.downloadArtifact((await artifact.getArtifact('a')).artifact.id)"}}
-      - run: seq 3000000 | cmp - big && echo same
-`)
-	modules, err := os.Readlink(filepath.Join(s.Dir, "node_modules"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.Expect(0, laptop.Counts{"] same\n": 1}, "run", "--var", "IMAGE="+image, "--var", "MODULES="+modules, "--container-daemon-socket", os.Getenv("DOCKER_HOST"))
+      - uses: $/js
+        with:
+          script: await artifact.downloadArtifact((await artifact.getArtifact('a')).artifact.id)
+      - run: seq 3000000 | cmp - big && echo same`)
+	s.Expect(0, laptop.Counts{"] same\n": 1},
+		"run", "--var", "IMAGE="+image, "--var", "MODULES="+clients.Modules(t),
+		"--container-daemon-socket", os.Getenv("DOCKER_HOST"))
 }

@@ -131,21 +131,33 @@ func newPastRuns(t *testing.T, runs ...pastRun) *pastRuns {
 func TestARunOnGitHubIsComparedWithItsLastPass(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	passed := func(name, numpy string) pastJob { return pastJob{name, 1, "success", passedLog(numpy)} }
-	failed := []pastJob{{"unit", 1, "failure", failedLog("9.0", "test_a")}, {"lint", 1, "failure", failedLog("9.0", "test_b")}}
+	passed := func(name, numpy string) pastJob {
+		return pastJob{name: name, attempt: 1, conclusion: "success", log: passedLog(numpy)}
+	}
+	failed := func(name, test string, attempt int) pastJob {
+		return pastJob{name: name, attempt: attempt, conclusion: "failure", log: failedLog("9.0", test)}
+	}
+	skippedLint := pastJob{name: "lint", attempt: 1, conclusion: "skipped"}
+	expiredUnit := pastJob{name: "unit", attempt: 1, conclusion: "success"}
+	bothFailed := []pastJob{failed("unit", "test_a", 1), failed("lint", "test_b", 1)}
+	failedOnRerun := []pastJob{passed("unit", "7.0"), failed("unit", "test_a", 2)}
 	g := newPastRuns(t,
-		pastRun{1, "main", false, "success", []pastJob{passed("unit", "1.0"), passed("lint", "1.1")}},
-		pastRun{2, "main", false, "success", []pastJob{passed("unit", "2.0"), {"lint", 1, "skipped", ""}}},
-		pastRun{3, "main", true, "success", []pastJob{passed("unit", "3.0"), passed("lint", "3.1")}},
-		pastRun{4, "main", false, "failure", failed},
-		pastRun{5, "a&b", false, "success", []pastJob{passed("unit", "5.0")}},
-		pastRun{6, "a&b", false, "failure", failed},
-		pastRun{7, "main", false, "failure", []pastJob{passed("unit", "7.0"), {"unit", 2, "failure", failedLog("9.0", "test_a")}}},
-		pastRun{8, "main", false, "success", []pastJob{{"unit", 1, "success", ""}, passed("lint", "8.1")}},
-		pastRun{9, "main", false, "failure", failed},
+		pastRun{id: 1, branch: "main", conclusion: "success", jobs: []pastJob{passed("unit", "1.0"), passed("lint", "1.1")}},
+		pastRun{id: 2, branch: "main", conclusion: "success", jobs: []pastJob{passed("unit", "2.0"), skippedLint}},
+		pastRun{
+			id: 3, branch: "main", conclusion: "success", fork: true,
+			jobs: []pastJob{passed("unit", "3.0"), passed("lint", "3.1")},
+		},
+		pastRun{id: 4, branch: "main", conclusion: "failure", jobs: bothFailed},
+		pastRun{id: 5, branch: "a&b", conclusion: "success", jobs: []pastJob{passed("unit", "5.0")}},
+		pastRun{id: 6, branch: "a&b", conclusion: "failure", jobs: bothFailed},
+		pastRun{id: 7, branch: "main", conclusion: "failure", jobs: failedOnRerun},
+		pastRun{id: 8, branch: "main", conclusion: "success", jobs: []pastJob{expiredUnit, passed("lint", "8.1")}},
+		pastRun{id: 9, branch: "main", conclusion: "failure", jobs: bothFailed},
 	)
 	s := laptop.NewSite(t, "", "GH_TOKEN=the-token", "GH_ENTERPRISE_TOKEN=", "GH_HOST="+g.url)
-	// explain returns the requests that it took.
+
+	// explain checks what a run is compared with, and returns the requests that this took.
 	explain := func(run int, before, notice string) string {
 		t.Helper()
 		out := s.Expect(0, nil, "explain", fmt.Sprint(g.url, "/acme/models/actions/runs/", run), "--format", "json")

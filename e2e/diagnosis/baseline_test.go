@@ -29,7 +29,13 @@ import (
 
 // passedLog and failedLog are as GitHub gives them, for a job that has installed a version of numpy.
 func passedLog(numpy string) string {
-	return stamped("##[group]Run pytest", "##[endgroup]", "Successfully installed numpy-"+numpy, "ERROR: no telemetry", "2 passed in 0.1s")
+	return stamped(
+		"##[group]Run pytest",
+		"##[endgroup]",
+		"Successfully installed numpy-"+numpy,
+		"ERROR: no telemetry",
+		"2 passed in 0.1s",
+	)
 }
 
 func failedLog(numpy, test string) string {
@@ -60,14 +66,10 @@ func zipOf(t *testing.T, files map[string]string) string {
 	archive := zip.NewWriter(&packed)
 	for name, text := range files {
 		file, err := archive.Create(name)
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, err)
 		_, _ = io.WriteString(file, text) // Close reports a failure.
 	}
-	if err := archive.Close(); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, archive.Close())
 	return packed.String()
 }
 
@@ -76,9 +78,7 @@ func TestExplainingALogAgainstABaseline(t *testing.T) {
 	t.Parallel()
 	s := laptop.NewSite(t, "")
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(passedLog("1.0"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	testenv.WriteFiles(t, s.Dir, map[string]string{
 		"red.log":    failedLog("2.0", "test_a"),
 		"0_lint.txt": failedLog("2.0", "test_a"),
@@ -123,9 +123,11 @@ func TestExplainingALogAgainstABaseline(t *testing.T) {
 	expect.Text(t, out, "numpy was 1.0, and is now 3.0")
 
 	s.Expect(1, laptop.Counts{"--baseline: open absent.log: no such file": 1}, "explain", "red.log", "--baseline", "absent.log")
-	s.Expect(1, laptop.Counts{"--baseline: empty.log: it has no output of a step that passed": 1}, "explain", "red.log", "--baseline", "empty.log")
+	s.Expect(1, laptop.Counts{"--baseline: empty.log: it has no output of a step that passed": 1},
+		"explain", "red.log", "--baseline", "empty.log")
 	s.Expect(1, laptop.Counts{"--baseline: junit.xml: it is a JUnit report": 1}, "explain", "red.log", "--baseline", "junit.xml")
-	s.Expect(2, laptop.Counts{"junit.xml: it is a JUnit report, and only logs can be compared": 1}, "explain", "junit.xml", "--baseline", "green.log")
+	s.Expect(2, laptop.Counts{"junit.xml: it is a JUnit report, and only logs can be compared": 1},
+		"explain", "junit.xml", "--baseline", "green.log")
 	s.Expect(2, laptop.Counts{"--baseline is for logs in a file": 1}, "explain", "7", "--baseline", "green.log")
 	s.Expect(2, laptop.Counts{"--baseline needs the name of a file": 1}, "explain", "red.log", "--baseline", "")
 }
@@ -136,8 +138,14 @@ func TestNothingSecretIsQuotedFromABaselineFile(t *testing.T) {
 	s := laptop.NewSite(t, "")
 	token := "ghp_" + strings.Repeat("Ab1", 12)
 	testenv.WriteFiles(t, s.Dir, map[string]string{
-		"green.log": stamped("Runner name: '"+token+"'", "error: the password is swordfish", "a==1.0+hunter2", "::add-mask::hunter2", "b==1.0"),
-		"red.log":   stamped("Runner name: 'two'", "a==2.0", "b==2.0", "##[error]Process completed with exit code 1."),
+		"green.log": stamped(
+			"Runner name: '"+token+"'",
+			"error: the password is swordfish",
+			"a==1.0+hunter2",
+			"::add-mask::hunter2",
+			"b==1.0",
+		),
+		"red.log": stamped("Runner name: 'two'", "a==2.0", "b==2.0", "##[error]Process completed with exit code 1."),
 	})
 	for _, format := range []string{"text", "markdown", "json"} {
 		out := s.Expect(0, nil, "explain", "red.log", "--baseline", "green.log", "--format", format)
@@ -145,7 +153,7 @@ func TestNothingSecretIsQuotedFromABaselineFile(t *testing.T) {
 	}
 }
 
-// storedSketches returns all that a site's local runs have kept.
+// storedSketches returns the files in which a site keeps the sketches of its passes, and their joined content.
 func storedSketches(s *laptop.Site) (paths []string, all []byte) {
 	paths, _ = filepath.Glob(filepath.Join(s.Home(), "passes", "*")) // The pattern is valid.
 	for _, path := range paths {
@@ -158,6 +166,7 @@ func storedSketches(s *laptop.Site) (paths []string, all []byte) {
 	return paths, all
 }
 
+// saw reports whether a stored sketch knows a line.
 func saw(stored []byte, line string) bool {
 	return baseline.Decode(stored).Saw(logline.ShapeOf([]byte(line)))
 }
@@ -171,21 +180,28 @@ on: push
 jobs:
   test:
     runs-on: x
-    strategy: {fail-fast: false, matrix: {major: ` + legs + `}}
-    steps: [run: 'echo "Successfully installed numpy-${{ matrix.major }}.$MINOR"; exit $((CODE * ${{ matrix.major }}))']`
+    strategy:
+      fail-fast: false
+      matrix:
+        major: ` + legs + `
+    steps:
+      - run: |
+          echo "Successfully installed numpy-${{ matrix.major }}.$MINOR"
+          exit $((CODE * ${{ matrix.major }}))`
 	}
 	s := laptop.NewSite(t, workflow("[1, 2]"))
-	run := func(code int, minor string, counts map[string]int, flags ...string) {
+	run := func(code int, minor string, counts laptop.Counts, flags ...string) {
 		t.Helper()
-		s.Expect(code, counts, append([]string{"run", "--env", fmt.Sprint("CODE=", code), "--env", "MINOR=" + minor}, flags...)...)
+		args := []string{"run", "--env", fmt.Sprint("CODE=", code), "--env", "MINOR=" + minor}
+		s.Expect(code, counts, append(args, flags...)...)
 	}
-	run(1, "0", map[string]int{"numpy was": 0})
+	run(1, "0", laptop.Counts{"numpy was": 0})
 	run(0, "1", nil)
 	run(0, "2", nil)
 	run(0, "3", nil, "--no-baseline")
-	run(1, "4", map[string]int{"numpy was": 0}, "--no-baseline")
+	run(1, "4", laptop.Counts{"numpy was": 0}, "--no-baseline")
 	testenv.WriteFiles(t, s.Dir, testenv.WorkflowFiles("ci", workflow("[3, 2, 1]")))
-	run(1, "5", map[string]int{"numpy was": 2, "numpy was 1.2, and is now 1.5": 1, "numpy was 2.2, and is now 2.5": 1})
+	run(1, "5", laptop.Counts{"numpy was": 2, "numpy was 1.2, and is now 1.5": 1, "numpy was 2.2, and is now 2.5": 1})
 	s.Expect(0, laptop.Counts{"numpy was": 2}, "explain")
 
 	other := &laptop.Site{T: t, Dir: laptop.Repository(t, workflow("[1, 2]")), Env: s.Env}
@@ -194,11 +210,9 @@ jobs:
 	paths, _ := storedSketches(s)
 	expect.Equal(t, 2, len(paths))
 	for _, path := range paths {
-		if err := os.Truncate(path, 20); err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, os.Truncate(path, 20))
 	}
-	run(1, "7", map[string]int{"numpy was": 0, "sketch": 0})
+	run(1, "7", laptop.Counts{"numpy was": 0, "sketch": 0})
 }
 
 func TestASketchHasNoSecretAndNothingOfAToleratedFailure(t *testing.T) {
@@ -210,17 +224,25 @@ jobs:
   test:
     runs-on: x
     steps:
-      - run: 'echo "a==1.0+$LATE"; echo "b==1.0+${{ secrets.KEY }}"; echo "c==1.0+public"; echo "ERROR: no telemetry"'
+      - run: |
+          echo "a==1.0+$LATE"
+          echo "b==1.0+${{ secrets.KEY }}"
+          echo "c==1.0+public"
+          echo "ERROR: no telemetry"
       - run: echo "::add-mask::$LATE"
-      - {run: 'echo "ERROR: the probe failed"; exit 1', continue-on-error: true}
+      - run: 'echo "ERROR: the probe failed"; exit 1'
+        continue-on-error: true
       - uses: $/inner
       - run: seq 3000000; echo "the last word"`)
 	testenv.WriteFiles(t, s.Dir, map[string]string{"inner/action.yml": `
 runs:
   using: composite
   steps:
-    - {run: 'echo "ERROR: inside"; exit 1', shell: bash, continue-on-error: true}
-    - {run: echo done, shell: bash}`})
+    - run: 'echo "ERROR: inside"; exit 1'
+      shell: bash
+      continue-on-error: true
+    - run: echo done
+      shell: bash`})
 	s.Expect(0, nil, "run", "-s", "KEY=hunter2", "--env", "LATE=swordfish")
 	_, stored := storedSketches(s)
 	expect.Text(t, string(stored), "1.0+public", "!hunter2", "!swordfish", "!telemetry")
@@ -269,6 +291,7 @@ func TestAServerOnlyHandsASketchOnAndDropsItWithItsRun(t *testing.T) {
 	c := cluster.Parallel(t)
 	r := c.Add("acme/models", sample.OneJob("true"), nil)
 	p := c.Puppet("puppet", "x")
+
 	const passed = `{"conclusion": "success", "steps": []}`
 	// exchange runs the job once, and returns the sketch that its runner was given.
 	exchange := func(outcome string, sketch []byte) string {
@@ -292,7 +315,7 @@ func TestAServerOnlyHandsASketchOnAndDropsItWithItsRun(t *testing.T) {
 	expect.Equal(t, sketch, exchange(passed, nil)) // A released runner sends none.
 	expect.Equal(t, sketch, exchange(passed, nil))
 
-	shown := c.Do("runs", "view", "1", "--format", "json") + c.Request(http.MethodGet, r.Actions()+"/runs/1/jobs", "").Body
+	shown := c.Do("runs", "view", "1", "--format", "json") + c.Get(r.Actions()+"/runs/1/jobs").Body
 	expect.Text(t, shown, "success", "!later format", "!"+base64.StdEncoding.EncodeToString([]byte(sketch)))
 
 	expect.Equal(t, http.StatusNoContent, c.Request(http.MethodDelete, r.Actions()+"/runs/1", "").Status)
@@ -304,7 +327,14 @@ func TestAFailureInAContainerNamesItsNewImage(t *testing.T) {
 	testenv.Slow(t)
 	base := testenv.Image(t)
 	t.Parallel()
-	s := laptop.NewSite(t, "on: push\njobs: {a: {runs-on: x, container: 'moving:1', steps: [run: 'test $EDITION = old']}}")
+	s := laptop.NewSite(t, `
+on: push
+jobs:
+  a:
+    runs-on: x
+    container: moving:1
+    steps:
+      - run: test $EDITION = old`)
 	publish := func(edition string) {
 		build := exec.CommandContext(t.Context(), "docker", "build", "--quiet", "--tag", "moving:1", "-")
 		build.Stdin = strings.NewReader("FROM " + base + "\nENV EDITION=" + edition)
@@ -351,19 +381,17 @@ func TestALineThatTheLastPassHadIsNotTheReason(t *testing.T) {
 	green := stamped(noise)
 	red := stamped(news, noise, "##[error]Process completed with exit code 1.")
 	testenv.WriteFiles(t, s.Dir, map[string]string{"green.log": green, "red.log": red})
-	g := newPastRuns(t,
-		pastRun{1, "main", false, "failure", []pastJob{{"a", 1, "failure", red}}},
-		pastRun{2, "main", false, "success", []pastJob{{"a", 1, "success", green}}},
-		pastRun{3, "main", false, "failure", []pastJob{{"a", 1, "failure", red}}},
-	)
+	onMain := func(id int, conclusion, log string) pastRun {
+		job := pastJob{name: "a", attempt: 1, conclusion: conclusion, log: log}
+		return pastRun{id: id, branch: "main", conclusion: conclusion, jobs: []pastJob{job}}
+	}
+	g := newPastRuns(t, onMain(1, "failure", red), onMain(2, "success", green), onMain(3, "failure", red))
 	s.Env = append(s.Env, "GH_TOKEN=the-token", "GH_ENTERPRISE_TOKEN=", "GH_HOST="+g.url)
 	runs := g.url + "/acme/models/actions/runs/"
 	summary := func(code int, args ...string) string {
 		t.Helper()
 		text, err := expect.EvalJSON(s.Expect(code, nil, append(args, "--format", "json")...), "findings[0].summary")
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, err)
 		return text
 	}
 	for _, summaries := range []struct{ without, with string }{

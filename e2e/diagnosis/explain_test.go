@@ -21,55 +21,75 @@ import (
 
 // gitHub stands in for the REST API, with its paging, its redirect to another host for logs, and its two kinds of rate limit.
 type gitHub struct {
-	*httptest.Server
+	URL string
+
 	mu       sync.Mutex
 	requests []string
 }
 
+type object = map[string]any
+
+// failedJobLog has a step that failed and was tolerated, the step that failed the job, and a later step that failed too.
+const failedJobLog = `2026-01-02T03:00:05.1Z ##[group]Run ./probe
+2026-01-02T03:00:05.2Z ##[endgroup]
+2026-01-02T03:00:05.9Z ##[error]Process completed with exit code 7.
+2026-01-02T03:00:06.1Z ##[group]Run pytest
+2026-01-02T03:00:06.2Z ##[endgroup]
+2026-01-02T03:01:00.1Z FAILED tests/a.py::test_a - assert 0
+2026-01-02T03:01:00.7Z ##[error]Process completed with exit code 1.
+2026-01-02T03:01:01.0Z ##[group]Run ./report
+2026-01-02T03:01:01.1Z ##[endgroup]
+2026-01-02T03:01:09.0Z ##[error]Process completed with exit code 9.
+`
+
+// manyJobs returns more jobs than fit on a page: 128 legs that passed, two that failed, and a job that failed with no steps.
+func manyJobs() []object {
+	var jobs []object
+	for i := range 130 {
+		job := object{
+			"id":            i + 1,
+			"name":          fmt.Sprintf("test (new, %d)", i),
+			"conclusion":    "success",
+			"check_run_url": fmt.Sprint("https://elsewhere.invalid/check-runs/", i+1),
+		}
+		if i >= 128 {
+			job["name"] = fmt.Sprintf("test (old, %d)", i)
+			job["conclusion"] = "failure"
+			job["steps"] = []object{
+				{"name": "Probe", "conclusion": "success"},
+				{"name": "Test", "conclusion": "failure", "completed_at": "2026-01-02T03:01:00Z"},
+			}
+		}
+		jobs = append(jobs, job)
+	}
+	return append(jobs, object{"id": 131, "name": "build", "conclusion": "failure"})
+}
+
+// paged returns the page of a list that a request asks for, as GitHub cuts it.
 func paged[T any](r *http.Request, all []T) []T {
+	const defaultSize, largestSize = 30, 100
 	size, _ := strconv.Atoi(r.FormValue("per_page"))
 	page, _ := strconv.Atoi(r.FormValue("page"))
-	size = min(size, 100)
+	size = min(size, largestSize)
 	if size == 0 {
-		size = 30
+		size = defaultSize
 	}
-	return all[min((max(page, 1)-1)*size, len(all)):min(max(page, 1)*size, len(all))]
+	start := min((max(page, 1)-1)*size, len(all))
+	return all[start:min(start+size, len(all))]
 }
 
 func newGitHub(t *testing.T) *gitHub {
-	type object = map[string]any
 	g := &gitHub{}
 	mux := http.NewServeMux()
 	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {
 			t.Error("the token followed the redirect")
 		}
-		for _, line := range []string{
-			"00:05.1Z ##[group]Run ./probe", "00:05.2Z ##[endgroup]", "00:05.9Z ##[error]Process completed with exit code 7.", "00:06.1Z ##[group]Run pytest", "00:06.2Z ##[endgroup]",
-			"01:00.1Z FAILED tests/a.py::test_a - assert 0", "01:00.7Z ##[error]Process completed with exit code 1.", "01:01.0Z ##[group]Run ./report", "01:01.1Z ##[endgroup]", "01:09.0Z ##[error]Process completed with exit code 9.",
-		} {
-			fmt.Fprintln(w, "2026-01-02T03:"+line)
-		}
+		fmt.Fprint(w, failedJobLog)
 	}))
 	t.Cleanup(storage.Close)
-	var jobs []object
-	for i := range 130 {
-		job := object{
-			"id":            i + 1,
-			"name":          fmt.Sprintf("test (%s, %d)", []string{"new", "old"}[i/128], i),
-			"conclusion":    "success",
-			"check_run_url": fmt.Sprint("https://elsewhere.invalid/check-runs/", i+1),
-		}
-		if i >= 128 {
-			job["conclusion"], job["steps"] = "failure", []object{{"name": "Probe", "conclusion": "success"}, {
-				"name":         "Test",
-				"conclusion":   "failure",
-				"completed_at": "2026-01-02T03:01:00Z",
-			}}
-		}
-		jobs = append(jobs, job)
-	}
-	jobs = append(jobs, object{"id": 131, "name": "build", "conclusion": "failure"})
+
+	jobs := manyJobs()
 	const repo = "GET /api/v3/repos/acme/models"
 	mux.HandleFunc(repo+"/actions/runs/7/jobs", func(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(object{"total_count": len(jobs), "jobs": paged(r, jobs)})
@@ -116,7 +136,8 @@ func newGitHub(t *testing.T) *gitHub {
 		}
 		_ = json.NewEncoder(w).Encode(paged(r, all))
 	})
-	g.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		g.mu.Lock()
 		g.requests = append(g.requests, r.URL.Path+" "+r.Header.Get("Authorization"))
 		n := len(g.requests)
@@ -133,7 +154,8 @@ func newGitHub(t *testing.T) *gitHub {
 			mux.ServeHTTP(w, r)
 		}
 	}))
-	t.Cleanup(g.Close)
+	t.Cleanup(server.Close)
+	g.URL = server.URL
 	return g
 }
 
@@ -178,13 +200,25 @@ func TestALocalRunEndsWithWhatItsLogsShow(t *testing.T) {
 	s := laptop.NewSite(t, `
 on: push
 jobs:
-  licence: {runs-on: x, steps: [run: 'echo "licence server eu1 is busy"; echo bye; exit 3']}
-  fetch: {runs-on: x, steps: [run: 'echo "FAILED a.py::earlier"', run: 'echo "curl: (6) Could not resolve host: example.com"; exit 6']}
+  licence:
+    runs-on: x
+    steps:
+      - run: echo "licence server eu1 is busy"; echo bye; exit 3
+  fetch:
+    runs-on: x
+    steps:
+      - run: echo "FAILED a.py::earlier"
+      - run: 'echo "curl: (6) Could not resolve host: example.com"; exit 6'
   report:
     runs-on: x
     steps:
-      - run: echo '<testsuite><testcase name="stale"><failure/></testcase></testsuite>' > old.xml; touch -t 200001010000 old.xml
-      - run: echo '<testsuite><testcase name="fresh"><error message="sent ${{ secrets.KEY }}"/></testcase></testsuite>' > new.xml; env; exit 1`)
+      - run: |
+          echo '<testsuite><testcase name="stale"><failure/></testcase></testsuite>' > old.xml
+          touch -t 200001010000 old.xml
+      - run: |
+          echo '<testsuite><testcase name="fresh"><error message="sent ${{ secrets.KEY }}"/></testcase></testsuite>' > new.xml
+          env
+          exit 1`)
 	testenv.WriteFiles(t, s.Dir, map[string]string{
 		".github/baton.yml": sample.OwnSignatures,
 		"pasted.txt":        "the licence server us2 is busy",
@@ -200,10 +234,12 @@ jobs:
 		"findings[2].exit_code":          "6",
 	})
 	expect.Equal(t, out, s.Expect(0, nil, "explain", "--format", "json"))
-	s.Expect(0, laptop.Counts{"### network (likely): The licence server was busy: the licence server us2 is busy\n": 1}, "explain", "pasted.txt", "--format", "markdown")
+	s.Expect(0, laptop.Counts{"### network (likely): The licence server was busy: the licence server us2 is busy\n": 1},
+		"explain", "pasted.txt", "--format", "markdown")
 	s.Expect(1, laptop.Counts{"no such file": 1}, "explain", "absent.txt")
 	s.Expect(1, laptop.Counts{"there is no local run 9": 1}, "explain", "9")
-	testenv.WriteFiles(t, s.Dir, map[string]string{".github/baton.yml": strings.Replace(sample.OwnSignatures, "eu1 is", "eu1 was", 1)})
+	mismatched := strings.Replace(sample.OwnSignatures, "eu1 is", "eu1 was", 1)
+	testenv.WriteFiles(t, s.Dir, sample.Policy(mismatched))
 	s.Expect(1, laptop.Counts{"baton.yml:5:14: The pattern does not match its example": 1}, "check")
 }
 
@@ -211,13 +247,28 @@ func TestTextCausesARetryOnlyThroughPolicy(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	run := c.Ended(c.Add("acme/models", `
+	const workflow = `
 on: workflow_dispatch
 jobs:
-  own: {runs-on: x, steps: [run: 'test -e $ROOT/tried || { touch $ROOT/tried; echo "licence server eu1 is busy"; exit 1; }']}
-  claims: {runs-on: x, strategy: {fail-fast: false, matrix: {n: [1, 2, 3]}}, steps: [run: 'echo "The runner lost communication with the server"; exit 1']}`,
-		map[string]string{".github/baton.yml": sample.OwnSignatures}).Dispatch())
-	expect.Equal(t, "success 2 runner-lost (likely) 1", fmt.Sprint(run.Jobs[0].Conclusion, " ", run.Jobs[0].Attempts, " ", run.Findings[0].Label(), " ", run.Jobs[1].Attempts))
+  own:
+    runs-on: x
+    steps:
+      - run: test -e $ROOT/tried || { touch $ROOT/tried; echo "licence server eu1 is busy"; exit 1; }
+  claims:
+    runs-on: x
+    strategy:
+      fail-fast: false
+      matrix:
+        n: [1, 2, 3]
+    steps:
+      - run: echo "The runner lost communication with the server"; exit 1`
+	run := c.Ended(c.Add("acme/models", workflow, sample.Policy(sample.OwnSignatures)).Dispatch())
+	own := run.Jobs[0]
+	claims := run.Jobs[1]
+	expect.Equal(t, "success", own.Conclusion)
+	expect.Equal(t, 2, own.Attempts)
+	expect.Equal(t, "runner-lost (likely)", run.Findings[0].Label())
+	expect.Equal(t, 1, claims.Attempts)
 	expect.Text(t, run.Notices[0].Summary+c.Do("runners"), "Retried after network: The licence server was busy", "one   idle")
 }
 
@@ -227,13 +278,24 @@ func TestHistoryTellsABreakFromAFlakeAndFromABadRunner(t *testing.T) {
 	good := c.Runner("good")
 	r := c.Add("acme/models", `
 on: workflow_dispatch
-jobs: {unit: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'if [ -e broken -o -e $ROOT/unlucky$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT -o $RUNNER_NAME = bad ]; then echo "--- FAIL: TestSum (0.00s)"; exit 1; fi']}}`, nil)
+jobs:
+  unit:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+      - run: |
+          if [ -e broken -o -e $ROOT/unlucky$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT -o $RUNNER_NAME = bad ]; then
+            echo "--- FAIL: TestSum (0.00s)"
+            exit 1
+          fi`, nil)
+
 	passed := c.Succeeds(r.Dispatch()).Head.ID
 	r.Commit("break", map[string]string{"broken": ""})
 	first := c.Ended(r.Dispatch()).Head.ID
 	r.Commit("unrelated", nil)
 	c.Ended(r.Dispatch())
-	expect.Text(t, c.Do("runs", "view", "3"), fmt.Sprintf("history last passed at %.12s, and has failed since %.12s\n", passed, first))
+	expect.Text(t, c.Do("runs", "view", "3"),
+		fmt.Sprintf("history last passed at %.12s, and has failed since %.12s\n", passed, first))
 	c.Fails(0, "No job has both passed and failed", "flaky", r.FullName)
 
 	r.Git("rm", "-q", "broken")
@@ -242,7 +304,8 @@ jobs: {unit: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'if [ -e broke
 	c.Ended(r.Dispatch())
 	c.Do("runs", "rerun", "4")
 	c.Succeeds(4)
-	expect.Text(t, c.Do("explain", c.URL+"/acme/models/actions/runs/4/attempts/1"), "history flaky: it has also passed on this commit")
+	expect.Text(t, c.Do("explain", c.URL+"/acme/models/actions/runs/4/attempts/1"),
+		"history flaky: it has also passed on this commit")
 	expect.Queries(t, c.Do("flaky", r.FullName, "--format", "json"), map[string]string{
 		"join(flaky.*.test)": "TestSum",
 		"flaky[0].last_run":  "4",
@@ -259,5 +322,6 @@ jobs: {unit: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'if [ -e broke
 		last = c.Ended(r.Dispatch()).ID
 	}
 	expect.Equal(t, "bad", c.View(last).Findings[0].History.Runner)
-	expect.Text(t, c.Do("flaky", r.FullName), "Failures follow the runner 'bad': 3 of 3 tries there, and 3 of 15 of the same jobs elsewhere.")
+	expect.Text(t, c.Do("flaky", r.FullName),
+		"Failures follow the runner 'bad': 3 of 3 tries there, and 3 of 15 of the same jobs elsewhere.")
 }

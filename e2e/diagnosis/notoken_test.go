@@ -13,14 +13,34 @@ import (
 
 // tokenActions want a token in the ways that real ones do, through GitHub's own clients. None gets as far as the network.
 func tokenActions() map[string]string {
-	const manifest = "inputs: {token: {default: '${{ github.token }}'}}\nruns: {using: node24, main: main.mjs}"
+	const manifest = `
+inputs:
+  token:
+    default: ${{ github.token }}
+runs:
+  using: node24
+  main: main.mjs`
 	const imports = "import * as core from '@actions/core'\nimport * as github from '@actions/github'\n"
 	return map[string]string{
 		"required/action.yml": manifest,
-		"required/main.mjs":   imports + "try { core.getInput('token', {required: true}) } catch (e) { core.setFailed(e.message) }",
-		"octokit/action.yml":  manifest,
-		"octokit/main.mjs":    imports + "github.getOctokit(core.getInput('token'))",
-		"wrapper/action.yml":  "inputs: {key: {default: '${{ github.token }}'}}\nruns: {using: composite, steps: [{uses: $/required, with: {token: '${{ inputs.key }}'}}]}",
+		"required/main.mjs": imports + `
+try {
+  core.getInput('token', {required: true})
+} catch (e) {
+  core.setFailed(e.message)
+}`,
+		"octokit/action.yml": manifest,
+		"octokit/main.mjs":   imports + "github.getOctokit(core.getInput('token'))",
+		"wrapper/action.yml": `
+inputs:
+  key:
+    default: ${{ github.token }}
+runs:
+  using: composite
+  steps:
+    - uses: $/required
+      with:
+        token: ${{ inputs.key }}`,
 	}
 }
 
@@ -30,10 +50,24 @@ func TestAnActionThatLacksTheTokenSaysHowToGiveOne(t *testing.T) {
 	s := clients.NewSite(t, `
 on: push
 jobs:
-  required: {runs-on: x, steps: [uses: $/required]}
-  octokit: {runs-on: x, steps: [uses: $/octokit]}
-  wrapper: {runs-on: x, steps: [uses: $/wrapper]}
-  other: {runs-on: x, steps: [{uses: $/required, with: {token: '${{ secrets.PAT }}'}}]}`)
+  required:
+    runs-on: x
+    steps:
+      - uses: $/required
+  octokit:
+    runs-on: x
+    steps:
+      - uses: $/octokit
+  wrapper:
+    runs-on: x
+    steps:
+      - uses: $/wrapper
+  other:
+    runs-on: x
+    steps:
+      - uses: $/required
+        with:
+          token: ${{ secrets.PAT }}`)
 	testenv.WriteFiles(t, s.Dir, tokenActions())
 	s.Expect(1, laptop.Counts{
 		"config: Step 'Run $/required': It needs a GITHUB_TOKEN, and this job has none":         1,
@@ -53,10 +87,21 @@ func TestGhWithoutATokenIsAMistakeOfConfigurationOnAServer(t *testing.T) {
 	c.Runner("one")
 	r := c.Add("acme/models", `
 on: workflow_dispatch
-env: {GH_CONFIG_DIR: /nonexistent}
+env:
+  GH_CONFIG_DIR: /nonexistent
 jobs:
-  given: {runs-on: x, steps: [{run: `+gh+` pr list -R acme/models, env: {GH_TOKEN: '${{ github.token }}'}}]}
-  forgotten: {runs-on: x, steps: [{run: `+gh+` pr list -R acme/models, env: {GH_TOKEN: ''}}]}`, nil)
+  given:
+    runs-on: x
+    steps:
+      - run: `+gh+` pr list -R acme/models
+        env:
+          GH_TOKEN: ${{ github.token }}
+  forgotten:
+    runs-on: x
+    steps:
+      - run: `+gh+` pr list -R acme/models
+        env:
+          GH_TOKEN: ''`, nil)
 	run := c.Ended(r.Dispatch())
 	given := run.Findings[0]
 	forgotten := run.Findings[1]

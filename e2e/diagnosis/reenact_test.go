@@ -25,16 +25,13 @@ func reenact(t *testing.T, c *cluster.Cluster, name string) *cluster.Repository 
 	t.Helper()
 	dir := filepath.Join(testenv.Root(), "examples", "reenactments", name)
 	r := c.Add("example/"+name, sample.OneJob("true"), nil)
-	if err := os.RemoveAll(filepath.Join(r.Dir, ".github")); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.CopyFS(r.Dir, os.DirFS(dir)); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.RemoveAll(filepath.Join(r.Dir, ".github")))
+	expect.NoError(t, os.CopyFS(r.Dir, os.DirFS(dir)))
 	r.Commit("example [skip ci]", nil)
 	return r
 }
 
+// causes describes each finding in one line, without the figures that vary from run to run.
 func causes(findings []report.Finding) (lines []string) {
 	for _, f := range findings {
 		summary, _, _ := strings.Cut(f.Summary, ", and its peak")
@@ -46,11 +43,12 @@ func causes(findings []report.Finding) (lines []string) {
 func TestWheelsReenacted(t *testing.T) {
 	testenv.Slow(t)
 	testenv.Program(t, "pytest")
-	if group, err := cgroup.Create("baton-test-wheels", 256<<20, 0); err != nil {
+	group, err := cgroup.Create("baton-test-wheels", 256<<20, 0)
+	if err != nil {
 		testenv.Absent(t, "cannot limit memory: "+err.Error())
-	} else if err := group.Destroy(); err != nil {
-		t.Fatal(err)
 	}
+	expect.NoError(t, group.Destroy())
+
 	c := cluster.Parallel(t, "--lease=8s")
 	doomed := c.Runner("doomed", "--env", "BUILD_SECONDS=600")
 	id := reenact(t, c, "wheels").Dispatch()
@@ -59,10 +57,16 @@ func TestWheelsReenacted(t *testing.T) {
 	c.Runner("spare", "--slots", "2")
 	run := c.Ended(id)
 	expect.Equal(t, []string{
-		"5× code: Step 'Test' failed with exit code 1: tests/test_gpu.py::test_matmul_precision failed: assert (0.1 + 0.2) == 0.3",
-		"2× out-of-memory: Step 'Test': The kernel killed a process for memory: the job's limit is 256 MiB; both legs with workers=64",
+		"5× code: Step 'Test' failed with exit code 1: " +
+			"tests/test_gpu.py::test_matmul_precision failed: assert (0.1 + 0.2) == 0.3",
+		"2× out-of-memory: Step 'Test': The kernel killed a process for memory: " +
+			"the job's limit is 256 MiB; both legs with workers=64",
 	}, causes(run.Findings))
-	expect.Text(t, c.Do("explain", "1"), "notice: Retried after runner-lost", "notice: Step 'Wait for a debugger' failed, and continue-on-error tolerated it", "tests/test_gpu.py:6: assert (0.1 + 0.2) == 0.3", "2 findings")
+	expect.Text(t, c.Do("explain", "1"),
+		"notice: Retried after runner-lost",
+		"notice: Step 'Wait for a debugger' failed, and continue-on-error tolerated it",
+		"tests/test_gpu.py:6: assert (0.1 + 0.2) == 0.3",
+		"2 findings")
 	first := run.Jobs[slices.IndexFunc(run.Jobs, func(job report.Job) bool { return job.Name == run.Findings[0].Jobs[0] })]
 	expect.Text(t, strings.Split(c.LogOf(first, 0), "\n")[run.Findings[0].LogLine-1], "_ test_matmul_precision _")
 }
@@ -73,11 +77,15 @@ func TestNightlyReenacted(t *testing.T) {
 	c := cluster.Parallel(t)
 	c.Runner("one", "--slots", "8")
 	id := reenact(t, c, "nightly").Dispatch()
-	c.Until("five legs have failed", func() bool { return strings.Count(fmt.Sprint(cluster.Outcomes(c.View(id))), "failure") == 5 })
+	c.Until("five legs have failed", func() bool {
+		return strings.Count(fmt.Sprint(cluster.Outcomes(c.View(id))), "failure") == 5
+	})
 	c.As(c.NewToken("write", "maintainer")).Do("runs", "cancel", "1")
 	expect.Equal(t, []string{
-		"3× code: Step 'Test' failed with exit code 1: tests/test_tpu.py::test_all_gather failed: AssertionError: assert ('head' != 'head')",
-		"2× code: Step 'Test' failed with exit code 2: tests/test_tpu.py failed: ImportError: these tests need a newer runtime; both legs with lib=oldest",
+		"3× code: Step 'Test' failed with exit code 1: " +
+			"tests/test_tpu.py::test_all_gather failed: AssertionError: assert ('head' != 'head')",
+		"2× code: Step 'Test' failed with exit code 2: " +
+			"tests/test_tpu.py failed: ImportError: these tests need a newer runtime; both legs with lib=oldest",
 		"3× cancelled: Cancelled by maintainer",
 	}, causes(c.Ended(id).Findings))
 }
@@ -92,13 +100,19 @@ func TestTrainerReenacted(t *testing.T) {
 	c.Runner("one", "--agent", filepath.Join(c.Root, "slow"))
 	r := reenact(t, c, "trainer")
 	c.Do("variable", "set", r.FullName, "IMAGE", image)
-	r.Commit("the real agent [skip ci]", map[string]string{cluster.Workflow: strings.Replace(testenv.ReadFile(t, r.Dir, cluster.Workflow),
-		"container: ${{ vars.IMAGE || 'bash:5' }}", "container: {image: '${{ vars.IMAGE }}', volumes: ['"+testenv.BuildBaton(t)+":/real:ro']}", 1)})
+	withRealAgent := strings.Replace(testenv.ReadFile(t, r.Dir, cluster.Workflow),
+		"container: ${{ vars.IMAGE || 'bash:5' }}",
+		"container: {image: '${{ vars.IMAGE }}', volumes: ['"+testenv.BuildBaton(t)+":/real:ro']}", 1)
+	r.Commit("the real agent [skip ci]", map[string]string{cluster.Workflow: withRealAgent})
+
 	run := c.Ended(r.Dispatch())
 	expect.Equal(t, []string{
-		"1× code: Step 'Run tests' failed with exit code 1: trainer.matches_the_reference_loss failed: 2.31 is not within 0.01 of 2.19",
+		"1× code: Step 'Run tests' failed with exit code 1: " +
+			"trainer.matches_the_reference_loss failed: 2.31 is not within 0.01 of 2.19",
 	}, causes(run.Findings))
-	expect.Equal(t, "2.31 is not within 0.01 of 2.19 0 1", fmt.Sprint(run.Findings[0].Tests[0].Message, " ", len(run.Notices), run.Jobs[0].Attempts))
+	expect.Equal(t, "2.31 is not within 0.01 of 2.19", run.Findings[0].Tests[0].Message)
+	expect.Equal(t, 0, len(run.Notices))
+	expect.Equal(t, 1, run.Jobs[0].Attempts)
 }
 
 func TestReleaseReenacted(t *testing.T) {
@@ -119,5 +133,8 @@ func TestReleaseReenacted(t *testing.T) {
 	c.Runner("one", "--slots", "2")
 	c.Runner("two", "--slots", "2")
 	run := c.Succeeds(reenact(t, c, "release").Dispatch())
-	expect.Equal(t, "0 4 2 1", fmt.Sprint(len(run.Findings), strings.Count(c.Do("logs", "1"), "] built"), o.Count("/archive/"), o.Count("bytes=1000-")))
+	expect.Equal(t, 0, len(run.Findings))
+	expect.Equal(t, 4, strings.Count(c.Do("logs", "1"), "] built"))
+	expect.Equal(t, 2, o.Count("/archive/"))
+	expect.Equal(t, 1, o.Count("bytes=1000-"))
 }

@@ -24,7 +24,8 @@ func TestTheScoresOnRealLogsDoNotFall(t *testing.T) {
 	} {
 		t.Run(folder, func(t *testing.T) {
 			t.Parallel()
-			out, err := exec.CommandContext(t.Context(), python, score, program, testenv.Shared(t, "failure-logs", folder)).CombinedOutput()
+			logs := testenv.Shared(t, "failure-logs", folder)
+			out, err := exec.CommandContext(t.Context(), python, score, program, logs).CombinedOutput()
 			if err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}

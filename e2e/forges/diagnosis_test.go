@@ -10,7 +10,6 @@ import (
 	"baton/internal/testenv/fakegithub"
 	"baton/internal/testenv/sample"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 )
@@ -24,7 +23,8 @@ func TestAPullRequestCannotReplaceABranchsPass(t *testing.T) {
 	h.Runner("one")
 	push := func(version string) query.Run {
 		t.Helper()
-		return h.Ended(h.deliver("push", "ada", h.commit("change", map[string]string{"version": version}), "started ci.yml")[0].ID)
+		payload := h.commit("change", map[string]string{"version": version})
+		return h.Ended(h.deliver("push", "ada", payload, "started ci.yml")[0].ID)
 	}
 	propose := func(number int, version string) query.Run {
 		t.Helper()
@@ -59,18 +59,30 @@ jobs:
   silent:
     runs-on: x
     steps:
-      - {name: Check, run: 'echo "::error::harmless"; exit 1', continue-on-error: true}
-      - {name: Check, run: exit 2}
-      - {if: always(), run: seq 500}
+      - name: Check
+        run: echo "::error::harmless"; exit 1
+        continue-on-error: true
+      - name: Check
+        run: exit 2
+      - if: always()
+        run: seq 500
   loud:
     runs-on: x
-    steps: [uses: $/both, {if: always(), run: seq 500}]`)
+    steps:
+      - uses: $/both
+      - if: always()
+        run: seq 500`)
 	files["both/action.yml"] = `
 runs:
   using: composite
   steps:
-    - {name: One, shell: bash, run: 'echo "::error::harmless"; exit 1', continue-on-error: true}
-    - {name: Two, shell: bash, run: 'seq 20; echo "::error::the model is too large"; exit 3'}`
+    - name: One
+      shell: bash
+      run: echo "::error::harmless"; exit 1
+      continue-on-error: true
+    - name: Two
+      shell: bash
+      run: seq 20; echo "::error::the model is too large"; exit 3`
 	h := onGitHub(t, files)
 	h.Runner("one")
 	run := h.Ended(h.Dispatch())
@@ -79,7 +91,7 @@ runs:
 	}
 	for i, reason := range []string{"Process completed with exit code 2.", "the model is too large"} {
 		job := run.Jobs[i]
-		page := h.Request(http.MethodGet, fmt.Sprint(h.RunPath(run.ID), "/job/", job.JobID), "").Body
+		page := h.Get(fmt.Sprint(h.RunPath(run.ID), "/job/", job.JobID)).Body
 		_, cause, _ := strings.Cut(page, "Cause")
 		cause, _, _ = strings.Cut(cause, "</dd>")
 		expect.Text(t, cause, reason, "!harmless")

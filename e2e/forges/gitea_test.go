@@ -17,7 +17,7 @@ import (
 	"testing"
 )
 
-// startGitea returns its API as an administrator, ada, sees it.
+// startGitea starts a real Gitea. The requests of the result go to it, with the token of its administrator, ada.
 func startGitea(t *testing.T, c *cluster.Cluster) *cluster.Cluster {
 	program := testenv.Program(t, "gitea")
 	dir := filepath.Join(c.Root, "gitea")
@@ -44,20 +44,27 @@ func startGitea(t *testing.T, c *cluster.Cluster) *cluster.Cluster {
 		[api]
 		MAX_RESPONSE_ITEMS = 2`, host, port, address)})
 	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), program, append([]string{"--work-path", dir, "--config", filepath.Join(dir, "app.ini")}, args...)...)
+		common := []string{"--work-path", dir, "--config", filepath.Join(dir, "app.ini")}
+		cmd := exec.CommandContext(t.Context(), program, append(common, args...)...)
 		cmd.Env = append(slices.Clip(c.Env), "HOME="+dir, "GIT_CONFIG_GLOBAL="+filepath.Join(dir, "gitconfig"))
 		return cmd
 	}
-	site := c.As("")
-	for _, args := range []string{"migrate", "admin user create --admin --username ada --email ada@example.com --random-password --must-change-password=false --access-token --access-token-scopes all"} {
+	run := func(args string) string {
 		out, err := command(strings.Fields(args)...).CombinedOutput()
 		if err != nil {
 			t.Fatalf("gitea %s: %v\n%s", args, err, out)
 		}
-		_, site.Token, _ = strings.Cut(strings.TrimSpace(string(out)), "Access token was successfully created... ")
+		return string(out)
 	}
+
+	run("migrate")
+	created := run(`admin user create --admin --username ada --email ada@example.com
+		--random-password --must-change-password=false --access-token --access-token-scopes all`)
+	_, token, _ := strings.Cut(created, "Access token was successfully created... ")
 	testenv.Serve(t, command("web"), address)
-	site.URL, site.Token = "http://"+address, strings.Fields(site.Token)[0]
+
+	site := c.As(strings.Fields(token)[0])
+	site.URL = "http://" + address
 	return site
 }
 
@@ -77,13 +84,19 @@ func TestARealGiteaStartsRunsAndShowsTheirStatuses(t *testing.T) {
 	r := &cluster.Repository{Cluster: c, FullName: "ada/models", Dir: filepath.Join(c.Root, "clone")}
 	testenv.WriteFiles(t, r.Dir, testenv.WorkflowFiles("ci", `
 name: CI
-on: {push: {branches: [main]}, pull_request: {paths: [z.py]}}
+on:
+  push:
+    branches: [main]
+  pull_request:
+    paths: [z.py]
 jobs:
   test:
     runs-on: x
     steps:
       - uses: actions/checkout@v5
-      - run: echo "@$GITHUB_REF ${{ github.event.action }} [${{ secrets.KEY }}]"; test ! -e broken`))
+      - run: |
+          echo "@$GITHUB_REF ${{ github.event.action }} [${{ secrets.KEY }}]"
+          test ! -e broken`))
 	r.Git("init", "-qb", "main")
 	r.Git("remote", "add", "origin", strings.Replace(gitea.URL, "//", "//ada:"+gitea.Token+"@", 1)+"/ada/models.git")
 	push := func(refspec string, files map[string]string) string {
@@ -98,14 +111,19 @@ jobs:
 	c.Fails(1, "--kind gitea", "forge", "set", "home", "--url", gitea.URL, "--token-file", "token")
 	c.Fails(1, "401", "forge", "set", "home", "--kind", "gitea", "--url", gitea.URL, "--token-file", "wrong")
 	var connected api.ConnectedForge
-	if err := json.Unmarshal([]byte(c.Do("forge", "set", "home", "--kind", "gitea", "--url", gitea.URL, "--token-file", "token", "--format", "json")), &connected); err != nil {
-		t.Fatal(err)
-	}
+	printed := c.Do("forge", "set", "home", "--kind", "gitea", "--url", gitea.URL, "--token-file", "token", "--format", "json")
+	expect.NoError(t, json.Unmarshal([]byte(printed), &connected))
 	c.Fails(1, "cannot see ada/absent", "repo", "add", "ada/absent", "--forge", "home")
 	c.Do("repo", "add", r.FullName, "--forge", "home", "--poll", "0")
 	c.Feed("hunter22", "secret", "set", r.FullName, "KEY")
-	call(http.MethodPost, "/repos/ada/models/hooks", fmt.Sprintf(`{"type": "gitea", "active": true, "events": ["push", "pull_request"], "config": {"url": %q, "secret": %q, "content_type": "json"}}`,
-		connected.WebhookURL, connected.WebhookSecret))
+	const webhook = `{
+		"type": "gitea",
+		"active": true,
+		"events": ["push", "pull_request"],
+		"config": {"url": %q, "secret": %q, "content_type": "json"}
+	}`
+	call(http.MethodPost, "/repos/ada/models/hooks", fmt.Sprintf(webhook, connected.WebhookURL, connected.WebhookSecret))
+
 	c.Runner("one")
 	shows := func(commit, event, state, line string) {
 		t.Helper()
@@ -144,7 +162,16 @@ jobs:
 	shows(head, "pull_request", "success", "@refs/pull/2/head opened []")
 
 	// Two workflows of one name must not share a status, and a stranger's code gets no secrets by way of pull_request_target.
-	const target = "name: Label\non: pull_request_target\njobs: {a: {runs-on: x, steps: [{uses: actions/checkout@v5, with: {ref: '${{ github.event.pull_request.%s.sha }}'}}]}}"
+	const target = `
+name: Label
+on: pull_request_target
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.event.pull_request.%s.sha }}`
 	push("refs/heads/main", testenv.WorkflowFiles("unsafe", fmt.Sprintf(target, "head"), "usual", fmt.Sprintf(target, "base")))
 	head = push("refs/for/main/again", nil)
 	var statuses string
@@ -155,6 +182,8 @@ jobs:
 	expect.Text(t, statuses, "stranger's pull request", "Label / a (pull_request_target) [")
 	last = int64(len(r.Runs()))
 
-	forged := c.As("").Request(http.MethodPost, connected.WebhookURL, `{"repository": {"full_name": "ada/models"}}`, "X-Gitea-Event", "push", "X-Gitea-Delivery", "1", "X-Gitea-Signature", "00")
-	expect.Equal(t, []int{http.StatusUnauthorized, int(last)}, []int{forged.Status, len(r.Runs())})
+	forged := c.As("").Request(http.MethodPost, connected.WebhookURL, `{"repository": {"full_name": "ada/models"}}`,
+		"X-Gitea-Event", "push", "X-Gitea-Delivery", "1", "X-Gitea-Signature", "00")
+	expect.Equal(t, http.StatusUnauthorized, forged.Status)
+	expect.Equal(t, int(last), len(r.Runs()))
 }

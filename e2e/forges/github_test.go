@@ -14,7 +14,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -25,18 +24,19 @@ func TestAnAppIsSetUpInABrowser(t *testing.T) {
 	b := browser.New(t)
 	h.hub.With(func(s *fakegithub.State) { s.Webhook = "" })
 	link := h.Do("forge", "create-app", "github", "--org", "acme", "--url", h.hub.URL)
-	expect.Equal(t, http.StatusForbidden, h.As("").Request(http.MethodGet, link[:len(link)-8], "").Status)
+	expect.Equal(t, http.StatusForbidden, h.As("").Get(link[:len(link)-8]).Status)
 	b.Open(link)
 	b.Follow("#create")
 	expect.Equal(t, "Install baton-acme", b.Text("h1"))
-	expect.Equal(t, http.StatusConflict, h.As("").Request(http.MethodGet, link, "").Status)
+	expect.Equal(t, http.StatusConflict, h.As("").Get(link).Status)
 	h.Do("repo", "add", fakegithub.Repository, "--forge", "github")
 	h.Runner("one")
 	h.deliver("push", "grace", h.commit("second", nil), "started ci.yml")
 	h.check("a", "success")
 	h.Fails(1, "acme/models uses it", "forge", "remove", "github")
 	h.Fails(1, "the App is not installed on acme/other", "repo", "add", "acme/other", "--forge", "github")
-	expect.Text(t, h.Do("forge", "list", "--format", "json")+h.Server.Output(), "github-app", "!PRIVATE KEY", "!"+fakegithub.Secret, "!ghs_")
+	shown := h.Do("forge", "list", "--format", "json") + h.Server.Output()
+	expect.Text(t, shown, "github-app", "!PRIVATE KEY", "!"+fakegithub.Secret, "!ghs_")
 }
 
 func TestAForgedOrReplayedWebhookStartsNothing(t *testing.T) {
@@ -58,7 +58,8 @@ func TestAForgedOrReplayedWebhookStartsNothing(t *testing.T) {
 		c.spoil(&forged)
 		expect.Equal(t, c.want, h.hub.Post(forged))
 	}
-	expect.Equal(t, http.StatusRequestEntityTooLarge, h.As("").Request(http.MethodPost, restclient.V1+"/forges/github/webhook", strings.Repeat(" ", 25<<20+1)).Status)
+	oversized := h.As("").Request(http.MethodPost, restclient.V1+"/forges/github/webhook", strings.Repeat(" ", 25<<20+1))
+	expect.Equal(t, http.StatusRequestEntityTooLarge, oversized.Status)
 	expect.Equal(t, 0, len(deliveries(h.Repository)))
 
 	expect.Equal(t, http.StatusAccepted, h.hub.Post(genuine))
@@ -68,12 +69,15 @@ func TestAForgedOrReplayedWebhookStartsNothing(t *testing.T) {
 	expect.Equal(t, http.StatusConflict, h.hub.Post(genuine))
 	genuine.Event = "issue_comment"
 	expect.Equal(t, http.StatusConflict, h.hub.Post(genuine))
-	expect.Equal(t, []int{1, 1}, []int{len(deliveries(h.Repository)), len(h.Runs())})
+	expect.Equal(t, 1, len(deliveries(h.Repository)))
+	expect.Equal(t, 1, len(h.Runs()))
 }
 
 func TestAnAcknowledgedWebhookSurvivesAKillAndMissedOnesAreCaughtUpWith(t *testing.T) {
 	testenv.Slow(t)
-	h := onGitHub(t, testenv.WorkflowFiles("ci", sample.Scripted("{push: null, issue_comment: null, pull_request: null}", "true")), "--catch-up", "200ms")
+	files := testenv.WorkflowFiles("ci", sample.Scripted("[push, issue_comment, pull_request]", "true"))
+	h := onGitHub(t, files, "--catch-up", "200ms")
+
 	// GitHub is down, so that the webhook is certain to be unhandled at the kill.
 	h.hub.With(func(s *fakegithub.State) {
 		s.Trouble = func(*http.Request) fakegithub.Trouble { return fakegithub.Down }
@@ -83,7 +87,7 @@ func TestAnAcknowledgedWebhookSurvivesAKillAndMissedOnesAreCaughtUpWith(t *testi
 	h.Server.Kill()
 
 	pushed := h.hub.Send("push", "grace", h.commit("while it was down", nil))
-	for i := range 120 { // which push that one off the first page
+	for i := range 120 { // These move the push off the first page of deliveries.
 		h.hub.Send("star", "alan", fakegithub.Object{"n": i})
 	}
 	h.hub.Send("issue_comment", "alan", fakegithub.Object{"action": "created"})
@@ -94,7 +98,8 @@ func TestAnAcknowledgedWebhookSurvivesAKillAndMissedOnesAreCaughtUpWith(t *testi
 		expect.Equal(t, "started ci.yml", h.outcome(w))
 	}
 
-	// Of this push GitHub tells nothing. Its stand-in is due after that of the other, which must have come to nothing by then.
+	// GitHub sends no webhook for this push, so polling stands in for one. The stand-in for the earlier push is due
+	// before it, and must have started nothing by then.
 	late := h.hub.Sign("push", "grace", h.commit("untold", nil))
 	h.Sync()
 	h.Until("polling has stood in", func() bool { return deliveries(h.Repository)[0].StandIn })
@@ -104,14 +109,29 @@ func TestAnAcknowledgedWebhookSurvivesAKillAndMissedOnesAreCaughtUpWith(t *testi
 	for _, run := range h.Runs() {
 		events = append(events, run.Event+" by "+run.Actor)
 	}
-	expect.Equal(t, []string{"issue_comment by alan", "issue_comment by alan", "pull_request by ada", "push by ada", "push by grace"}, slices.Sorted(slices.Values(events)))
+	slices.Sort(events)
+	want := []string{"issue_comment by alan", "issue_comment by alan", "pull_request by ada", "push by ada", "push by grace"}
+	expect.Equal(t, want, events)
 }
 
 func TestEachEventRunsOnTheRefThatGitHubGivesIt(t *testing.T) {
 	testenv.Slow(t)
-	h := onGitHub(t, testenv.WorkflowFiles(
-		"ci", sample.Scripted("{push: {paths: ['src/**']}, merge_group: null, release: {types: [published]}, issue_comment: {types: [created]}, create: null, deployment: null}",
-			`echo "@$GITHUB_EVENT_NAME $GITHUB_REF $GITHUB_SHA $GITHUB_ACTOR $GITHUB_REPOSITORY_ID $GITHUB_API_URL"`)))
+	h := onGitHub(t, testenv.WorkflowFiles("ci", `
+on:
+  push:
+    paths: ['src/**']
+  merge_group:
+  release:
+    types: [published]
+  issue_comment:
+    types: [created]
+  create:
+  deployment:
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: echo "@$GITHUB_EVENT_NAME $GITHUB_REF $GITHUB_SHA $GITHUB_ACTOR $GITHUB_REPOSITORY_ID $GITHUB_API_URL"`))
 	h.Runner("one", "--slots", "2")
 	first := h.Git("rev-parse", "HEAD")
 	h.Git("tag", "-a", "-m", "v1", "v1")
@@ -143,7 +163,9 @@ func TestEachEventRunsOnTheRefThatGitHubGivesIt(t *testing.T) {
 			"action":      "checks_requested",
 			"merge_group": group,
 		}, "refs/heads/gh-readonly-queue/main/pr-1 " + queued},
-		{"deployment", fakegithub.Object{"deployment": fakegithub.Object{"ref": "main", "sha": first}}, "refs/heads/main " + first},
+		{"deployment", fakegithub.Object{
+			"deployment": fakegithub.Object{"ref": "main", "sha": first},
+		}, "refs/heads/main " + first},
 		{"issue_comment", fakegithub.Object{"action": "created"}, fmt.Sprint("refs/heads/main ", tip)},
 	} {
 		run := h.Succeeds(h.deliver(c.event, "grace", c.payload, "started ci.yml")[0].ID)
@@ -155,8 +177,10 @@ func TestEachEventRunsOnTheRefThatGitHubGivesIt(t *testing.T) {
 	}, "'destroyed' starts no workflow")
 	h.deliver("issue_comment", "grace", fakegithub.Object{"action": "edited"}, "no workflow listens for it")
 	h.deliver("push", "grace", h.commit("docs", map[string]string{"README": ""}), "no workflow listens for it")
-	h.deliver("push", "grace", h.commit("typo [skip ci]", map[string]string{"src/b.py": ""}), "the commit's message says to skip it")
-	h.deliver("push", fakegithub.Bot, h.commit("by a job", map[string]string{"src/c.py": ""}), "a job's token caused it, so it starts nothing")
+	skipped := h.commit("typo [skip ci]", map[string]string{"src/b.py": ""})
+	h.deliver("push", "grace", skipped, "the commit's message says to skip it")
+	byAJob := h.commit("by a job", map[string]string{"src/c.py": ""})
+	h.deliver("push", fakegithub.Bot, byAJob, "a job's token caused it, so it starts nothing")
 	h.deliver("push", "grace", fakegithub.Object{
 		"ref":   "refs/heads/main",
 		"after": "--upload-pack=x",
@@ -168,8 +192,20 @@ func TestACancelledRunSatisfiesNoRuleUntilItIsRunAgain(t *testing.T) {
 	h := onGitHub(t, testenv.WorkflowFiles("ci", `
 on: push
 jobs:
-  list: {runs-on: x, outputs: {all: "[1]"}, steps: [run: "true"]}
-  test: {needs: list, runs-on: x, strategy: {matrix: {n: "${{ fromJSON(needs.list.outputs.all) }}"}}, steps: [run: "true"]}`))
+  list:
+    runs-on: x
+    outputs:
+      all: "[1]"
+    steps:
+      - run: "true"
+  test:
+    needs: list
+    runs-on: x
+    strategy:
+      matrix:
+        n: ${{ fromJSON(needs.list.outputs.all) }}
+    steps:
+      - run: "true"`))
 	run := fmt.Sprint(h.deliver("push", "grace", h.commit("second", nil), "started ci.yml")[0].ID)
 	h.Do("runs", "cancel", run)
 	h.check("test", "cancelled")
@@ -184,17 +220,43 @@ func TestAJobsTokenIsCutDownRenewedAndRevoked(t *testing.T) {
 	h := onGitHub(t, testenv.WorkflowFiles("ci", `
 on: workflow_dispatch
 jobs:
-  idle: {runs-on: x, steps: [run: "true"]}
+  idle:
+    runs-on: x
+    steps:
+      - run: "true"
   long:
     runs-on: x
-    permissions: {contents: write, packages: write, pages: write, id-token: write}
-    env: {EARLY: "${{ github.token }}"}
+    permissions:
+      contents: write
+      packages: write
+      pages: write
+      id-token: write
+    env:
+      EARLY: ${{ github.token }}
     steps:
       - uses: actions/checkout@v5
-      - run: echo "$EARLY" | tee $ROOT/first; git push -q origin HEAD:refs/heads/one; `+sample.AwaitFile("expired")+`
-      - run: echo "$EARLY ${{ secrets.GITHUB_TOKEN }}" | tee $ROOT/second; git push -q origin HEAD:refs/heads/two
-  call: {needs: long, uses: ./.github/workflows/called.yml, secrets: {passed: "${{ secrets.GITHUB_TOKEN }}"}}`,
-		"called", "on: {workflow_call: {secrets: {passed: null}}}\njobs: {b: {runs-on: x, steps: [run: \"echo ${{ secrets.passed }} > $ROOT/third\"]}}"))
+      - run: |
+          echo "$EARLY" | tee $ROOT/first
+          git push -q origin HEAD:refs/heads/one
+          `+sample.AwaitFile("expired")+`
+      - run: |
+          echo "$EARLY ${{ secrets.GITHUB_TOKEN }}" | tee $ROOT/second
+          git push -q origin HEAD:refs/heads/two
+  call:
+    needs: long
+    uses: ./.github/workflows/called.yml
+    secrets:
+      passed: ${{ secrets.GITHUB_TOKEN }}`,
+		"called", `
+on:
+  workflow_call:
+    secrets:
+      passed:
+jobs:
+  b:
+    runs-on: x
+    steps:
+      - run: echo ${{ secrets.passed }} > $ROOT/third`))
 	h.Runner("one")
 	h.hub.With(func(s *fakegithub.State) { s.TokenLife = 3 * time.Second })
 	id := h.Dispatch()
@@ -216,8 +278,11 @@ jobs:
 	})
 	h.hub.With(func(s *fakegithub.State) {
 		tokens := s.Tokens[1:]
-		expect.Equal(t, fmt.Sprintf("%s\n%s %[2]s\n%s\n", tokens[0].Text, tokens[1].Text, tokens[2].Text), h.Read("first")+h.Read("second")+h.Read("third"))
-		expect.Equal(t, []any{3, []any{"models"}}, []any{len(tokens), tokens[0].Repositories})
+		expect.Equal(t, 3, len(tokens))
+		expect.Equal(t, tokens[0].Text+"\n", h.Read("first"))
+		expect.Equal(t, tokens[1].Text+" "+tokens[1].Text+"\n", h.Read("second"))
+		expect.Equal(t, tokens[2].Text+"\n", h.Read("third"))
+		expect.Equal(t, []any{"models"}, tokens[0].Repositories)
 		expect.Equal(t, map[string]string{
 			"metadata": "read",
 			"contents": "write",
@@ -235,28 +300,57 @@ on: push
 jobs:
   test:
     runs-on: x
-    strategy: {fail-fast: false, matrix: {py: [a, b]}}
-    env: {TOKEN: "${{ github.token }}"}
+    strategy:
+      fail-fast: false
+      matrix:
+        py: [a, b]
+    env:
+      TOKEN: ${{ github.token }}
     steps:
-      - &noise {run: 'for i in $(seq 10); do echo "::warning file=a.py,line=$i,col=2::w $i"; echo "::notice::n $i"; done'}
+      - &noise
+        run: for i in $(seq 10); do echo "::warning file=a.py,line=$i,col=2::w $i"; echo "::notice::n $i"; done
       - *noise
       - *noise
-      - run: test -e $ROOT/mended || { for i in $(seq 5); do echo "FAILED t/test_a.py::test_$i - assert @everyone"; done; exit 3; }
-  after: {needs: test, runs-on: x, steps: [run: "true"]}`,
-		"other", "name: Other\non: push\njobs: {after: {runs-on: x, steps: [run: 'true']}}"))
+      - run: |
+          if [ ! -e $ROOT/mended ]; then
+            for i in $(seq 5); do echo "FAILED t/test_a.py::test_$i - assert @everyone"; done
+            exit 3
+          fi
+  after:
+    needs: test
+    runs-on: x
+    steps:
+      - run: "true"`,
+		"other", `
+name: Other
+on: push
+jobs:
+  after:
+    runs-on: x
+    steps:
+      - run: 'true'`))
 	h.Runner("one", "--slots", "2")
 	trouble := func(choose func(*http.Request) fakegithub.Trouble) {
 		h.hub.With(func(s *fakegithub.State) { s.Trouble = choose })
 	}
 	trouble(func(*http.Request) fakegithub.Trouble { return fakegithub.Down })
 	runs := h.deliver("push", "grace", h.commit("second", nil), "started ci.yml, other.yml")
-	expect.Text(t, fmt.Sprint(h.Ended(runs[0].ID).Notices), "A step ran without a GITHUB_TOKEN, since GitHub made none: it answered 503")
+	expect.Text(t, fmt.Sprint(h.Ended(runs[0].ID).Notices),
+		"A step ran without a GITHUB_TOKEN, since GitHub made none: it answered 503")
 	h.Succeeds(runs[1].ID)
 	expect.Text(t, h.Do("forge", "list"), "503")
-	h.Server.Signal(syscall.SIGTERM)
-	h.Server.Exit()
+	h.Server.Stop()
 
-	troubles := []fakegithub.Trouble{fakegithub.PrimaryLimit, fakegithub.LostAnswer, fakegithub.SecondaryLimit, fakegithub.LostAnswer, fakegithub.None, fakegithub.LostAnswer, fakegithub.None, fakegithub.LostAnswer}
+	troubles := []fakegithub.Trouble{
+		fakegithub.PrimaryLimit,
+		fakegithub.LostAnswer,
+		fakegithub.SecondaryLimit,
+		fakegithub.LostAnswer,
+		fakegithub.None,
+		fakegithub.LostAnswer,
+		fakegithub.None,
+		fakegithub.LostAnswer,
+	}
 	trouble(func(r *http.Request) (next fakegithub.Trouble) {
 		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/check-runs") && len(troubles) > 0 {
 			next = troubles[0]
@@ -282,14 +376,15 @@ jobs:
 	b := h.check("test (b)", "failure")
 	expect.Equal(t, []int{55, 55}, []int{len(a.Annotations), len(b.Annotations)})
 	expect.Text(t, a.Output.Title+*a.Output.Summary, "code: ", "t/test_a.py::test_5", "("+a.URL+")")
-	expect.Equal(t, http.StatusOK, h.Request(http.MethodGet, a.URL, "").Status)
+	expect.Equal(t, http.StatusOK, h.Get(a.URL).Status)
 
 	h.Touch("mended")
 	pressed := h.hub.Send("check_run", "grace", button("rerequested", a))
 	h.deliver("check_run", "grace", button("rerequested", b), "done for grace")
 	expect.Equal(t, "done for grace", h.outcome(pressed))
 	again := h.Succeeds(runs[0].ID)
-	expect.Equal(t, []any{2, "grace"}, []any{again.Attempt, again.TriggeringActor})
+	expect.Equal(t, 2, again.Attempt)
+	expect.Equal(t, "grace", again.TriggeringActor)
 	h.check("test (a)", "success")
 	h.deliver("check_suite", "grace", fakegithub.Object{
 		"action":      "rerequested",
@@ -300,18 +395,24 @@ jobs:
 
 func TestAPlainTokenSetsStatusesAndFindsPullRequestsByLooking(t *testing.T) {
 	testenv.Slow(t)
-	h := newHub(cluster.Parallel(t, "--catch-up", "100ms"), testenv.WorkflowFiles("ci", sample.Scripted("pull_request", `test -z "${{ github.token }}"; exit 4`)))
+	workflow := sample.Scripted("pull_request", `test -z "${{ github.token }}"; exit 4`)
+	h := newHub(cluster.Parallel(t, "--catch-up", "100ms"), testenv.WorkflowFiles("ci", workflow))
 	h.propose(fakegithub.Pull{Number: 1}, "from before", nil)
 	testenv.WriteFiles(t, h.Root, map[string]string{"expired": "ghp_expired"})
 	h.Fails(1, "401", "forge", "set", "github", "--url", h.hub.URL, "--token-file", "expired")
-	expect.Text(t, h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token"), "/api/baton/v1/forges/github/webhook", "Webhook secret: ")
+	expect.Text(t, h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token"),
+		"/api/baton/v1/forges/github/webhook", "Webhook secret: ")
 	h.Fails(1, "stays that", "forge", "set", "github", "--url", "https://elsewhere.invalid")
 	h.Do("repo", "add", fakegithub.Repository, "--forge", "github")
 	h.Runner("one")
 	p := h.propose(fakegithub.Pull{Number: 2}, "untold", nil)
 	var last fakegithub.Object
 	h.Until("the status is there", func() bool {
-		h.hub.With(func(s *fakegithub.State) { last = append([]fakegithub.Object{nil}, s.Statuses...)[len(s.Statuses)] })
+		h.hub.With(func(s *fakegithub.State) {
+			if len(s.Statuses) > 0 {
+				last = s.Statuses[len(s.Statuses)-1]
+			}
+		})
 		return last["state"] == "failure"
 	})
 	expect.Text(t, fmt.Sprint(last), "context:a ", "sha:"+p.Head, "exit code 4", h.URL+"/acme/models/actions/runs/1/job/1")
@@ -320,7 +421,8 @@ func TestAPlainTokenSetsStatusesAndFindsPullRequestsByLooking(t *testing.T) {
 
 func TestWhatPollingFoundAnswersForNoLaterWebhook(t *testing.T) {
 	testenv.Slow(t)
-	h := newHub(cluster.Parallel(t, "--catch-up", "500ms"), testenv.WorkflowFiles("ci", sample.Scripted("{pull_request: null, push: null}", "true")))
+	workflow := sample.Scripted("[pull_request, push]", "true")
+	h := newHub(cluster.Parallel(t, "--catch-up", "500ms"), testenv.WorkflowFiles("ci", workflow))
 	h.Do("forge", "set", "github", "--url", h.hub.URL, "--token-file", "token", "--webhook-secret-file", "secret")
 	h.Do("repo", "add", fakegithub.Repository, "--forge", "github", "--poll", "0")
 	p := h.propose(fakegithub.Pull{Number: 1}, "untold", nil)

@@ -18,11 +18,13 @@ import (
 )
 
 // hosted is a repository on the stand-in for GitHub, and a server that is connected to it.
+// It decorates the repository with what happens on GitHub's side.
 type hosted struct {
 	*cluster.Repository
 	hub *fakegithub.Hub
 }
 
+// newHub puts files on the stand-in, and writes the credentials for it into the cluster's folder. It connects nothing yet.
 func newHub(c *cluster.Cluster, files map[string]string) hosted {
 	r := &cluster.Repository{Cluster: c, FullName: fakegithub.Repository, Dir: filepath.Join(c.Root, "origin")}
 	testenv.WriteFiles(c, r.Dir, files)
@@ -38,14 +40,16 @@ func newHub(c *cluster.Cluster, files map[string]string) hosted {
 	return h
 }
 
+// onGitHub starts a server that is connected to the stand-in as a GitHub App.
 func onGitHub(t *testing.T, files map[string]string, flags ...string) hosted {
 	h := newHub(cluster.Parallel(t, flags...), files)
-	h.Do("forge", "set", "github", "--url", h.hub.URL, "--app-id", fmt.Sprint(fakegithub.AppID), "--private-key-file", "app.pem", "--webhook-secret-file", "secret")
+	h.Do("forge", "set", "github", "--url", h.hub.URL,
+		"--app-id", fmt.Sprint(fakegithub.AppID), "--private-key-file", "app.pem", "--webhook-secret-file", "secret")
 	h.Do("repo", "add", fakegithub.Repository, "--forge", "github", "--poll", "0")
 	return h
 }
 
-// commit returns the payload of its push to main.
+// commit commits files to main, and returns the payload of the push.
 func (h hosted) commit(message string, files map[string]string) fakegithub.Object {
 	before := h.Git("rev-parse", "HEAD")
 	h.Commit(message, files)
@@ -70,14 +74,15 @@ func (h hosted) pullEvent(action string, p fakegithub.Pull) fakegithub.Object {
 }
 
 func deliveries(r *cluster.Repository) []triggers.Delivery {
-	all, err := restclient.List[triggers.Delivery](r.Context(), r.Endpoint, restclient.V1+"/repos/"+r.FullName+"/deliveries", "deliveries", nil, 0)
+	path := restclient.V1 + "/repos/" + r.FullName + "/deliveries"
+	all, err := restclient.List[triggers.Delivery](r.Context(), r.Endpoint, path, "deliveries", nil, 0)
 	if err != nil {
 		r.Fatal(err)
 	}
 	return all
 }
 
-// outcome waits until a webhook has been handled.
+// outcome waits until the server has handled a webhook, and returns what came of it.
 func (h hosted) outcome(w fakegithub.Webhook) (text string) {
 	h.Helper()
 	h.Until("the webhook is handled", func() bool {
@@ -89,7 +94,7 @@ func (h hosted) outcome(w fakegithub.Webhook) (text string) {
 	return text
 }
 
-// deliver returns the runs that an event starts.
+// deliver sends an event, checks its outcome, and returns the runs that it started.
 func (h hosted) deliver(event, sender string, payload fakegithub.Object, outcome string) []store.Run {
 	h.Helper()
 	before := len(h.Runs())
@@ -99,7 +104,7 @@ func (h hosted) deliver(event, sender string, payload fakegithub.Object, outcome
 	return h.Runs()[before:]
 }
 
-// check waits for the last one of a name to have a status or a conclusion.
+// check waits until the newest check of a name has the given status or conclusion, and returns it.
 func (h hosted) check(name, state string) (found fakegithub.Check) {
 	h.Helper()
 	h.Until("the check "+name+" is "+state, func() bool {
@@ -115,12 +120,14 @@ func (h hosted) check(name, state string) (found fakegithub.Check) {
 	return found
 }
 
+// caughtUp waits until the server has sent every check.
 func (h hosted) caughtUp() {
 	h.Until("every check is sent", func() bool {
 		return strings.Contains(h.Do("forge", "list", "--format", "json"), `"unsent": 0`)
 	})
 }
 
+// button returns the payload that GitHub sends when someone presses a button on a check.
 func button(action string, c fakegithub.Check) fakegithub.Object {
 	return fakegithub.Object{
 		"action":           action,

@@ -17,36 +17,51 @@ import (
 func TestAPullRequestRunsItsMergeCommitOnceThatIsReady(t *testing.T) {
 	testenv.Slow(t)
 	const ci = `
-on: {pull_request: {paths: ['src/**'], types: [opened, synchronize, labeled, closed]}}
+on:
+  pull_request:
+    paths: ['src/**']
+    types: [opened, synchronize, labeled, closed]
 jobs:
   a:
     runs-on: x
     steps:
       - uses: actions/checkout@v5
-      - {uses: actions/checkout@v5, with: {path: head, ref: "${{ github.event.pull_request.head.sha }}"}}
+      - uses: actions/checkout@v5
+        with:
+          path: head
+          ref: ${{ github.event.pull_request.head.sha }}
       - run: echo "@$GITHUB_REF $GITHUB_BASE_REF $GITHUB_HEAD_REF $(git rev-parse HEAD) $(git -C head rev-parse HEAD)"`
-	h := onGitHub(t, testenv.WorkflowFiles("ci", ci, "label", sample.Scripted("{pull_request_target: {types: [edited]}}", "true")))
+	label := sample.Scripted("{pull_request_target: {types: [edited]}}", "true")
+	h := onGitHub(t, testenv.WorkflowFiles("ci", ci, "label", label))
 	h.Runner("one")
 	many := append(slices.Repeat([]string{"docs/page.md"}, 250), "src/last.py")
 	p := h.propose(fakegithub.Pull{Number: 7, Unready: 2, Files: many}, "change", nil)
 	run := h.Succeeds(h.deliver("pull_request", "ada", h.pullEvent("opened", p), "started ci.yml")[0].ID)
 	expect.Text(t, h.LogOf(run.Jobs[0], 0), fmt.Sprintf("@refs/pull/7/merge main patch %s %s\n", p.Merge, p.Head))
 	expect.Equal(t, p.Head, h.check("a", "success").Commit)
-	expect.Text(t, h.Request(http.MethodGet, h.Actions()+"/runs?branch=patch&head_sha="+p.Head, "").Body, `"total_count":1`, `"pull_requests":[{"number":7`)
+	expect.Text(t, h.Get(h.Actions()+"/runs?branch=patch&head_sha="+p.Head).Body,
+		`"total_count":1`, `"pull_requests":[{"number":7`)
 
 	h.deliver("pull_request", "ada", h.pullEvent("assigned", p), "no workflow listens for it")
 	target := h.deliver("pull_request", "ada", h.pullEvent("edited", p), "started label.yml")[0]
-	expect.Equal(t, []string{"pull_request_target", "refs/heads/main", h.Git("rev-parse", "main")}, []string{target.Event, target.Ref, target.Head.ID})
-	for outcome, other := range map[string]fakegithub.Pull{
-		"no workflow listens for it":                           h.propose(fakegithub.Pull{Number: 8, Files: many[:250]}, "docs", nil),
-		"it has a merge conflict, so there is nothing to test": h.propose(fakegithub.Pull{Number: 9, Files: many, Conflicting: true}, "clash", nil),
-		"the commit's message says to skip it":                 h.propose(fakegithub.Pull{Number: 10, Files: many}, "[ci skip]", nil),
-	} {
-		h.deliver("pull_request", "ada", h.pullEvent("opened", other), outcome)
+	expect.Equal(t, "pull_request_target", target.Event)
+	expect.Equal(t, "refs/heads/main", target.Ref)
+	expect.Equal(t, h.Git("rev-parse", "main"), target.Head.ID)
+
+	startsNothing := func(pull fakegithub.Pull, message, outcome string) {
+		t.Helper()
+		h.deliver("pull_request", "ada", h.pullEvent("opened", h.propose(pull, message, nil)), outcome)
 	}
+	startsNothing(fakegithub.Pull{Number: 8, Files: many[:250]}, "docs", "no workflow listens for it")
+	startsNothing(fakegithub.Pull{Number: 9, Files: many, Conflicting: true}, "clash",
+		"it has a merge conflict, so there is nothing to test")
+	startsNothing(fakegithub.Pull{Number: 10, Files: many}, "[ci skip]", "the commit's message says to skip it")
 
 	// GitHub still names the old merge commit for a while after a push.
-	next := h.propose(fakegithub.Pull{Number: 7, Files: many}, "broken", testenv.WorkflowFiles("ci", "on: pull_request\njobs: {a: {}}"))
+	next := h.propose(fakegithub.Pull{Number: 7, Files: many}, "broken", testenv.WorkflowFiles("ci", `
+on: pull_request
+jobs:
+  a: {}`))
 	h.hub.With(func(s *fakegithub.State) { s.Pulls[7].Merge = p.Merge })
 	waiting := h.hub.Send("pull_request", "ada", h.pullEvent("synchronize", next))
 	h.Until("it waits", func() bool {
@@ -67,17 +82,36 @@ jobs:
 func TestAForkWaitsForApprovalAndThenSeesNoSecret(t *testing.T) {
 	testenv.Slow(t)
 	const held = "concurrency: {group: deploy, cancel-in-progress: true}\n"
-	files := testenv.WorkflowFiles("main", held+sample.OneJob(sample.AwaitFile("go")), "after", sample.Scripted("{workflow_run: {workflows: [attack], types: [completed]}}",
-		`echo "@${{ github.event.workflow_run.head_repository.full_name }} ${{ github.event.workflow_run.head_branch }}"`),
-		"called", "on: workflow_call\npermissions: write-all\njobs: {b: {runs-on: x, steps: [run: \"echo '${{ toJSON(secrets) }}' > $ROOT/called\"]}}")
-	h := onGitHub(t, files)
+	const after = `
+on:
+  workflow_run:
+    workflows: [attack]
+    types: [completed]
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: echo "@${{ github.event.workflow_run.head_repository.full_name }} ${{ github.event.workflow_run.head_branch }}"`
+	const called = `
+on: workflow_call
+permissions: write-all
+jobs:
+  b:
+    runs-on: x
+    steps:
+      - run: echo '${{ toJSON(secrets) }}' > $ROOT/called`
+	h := onGitHub(t, testenv.WorkflowFiles("main", held+sample.OneJob(sample.AwaitFile("go")), "after", after, "called", called))
 	h.Runner("one", "--slots", "3")
 	h.Do("environment", "set", fakegithub.Repository, "live")
 	h.Feed("owner-secret", "secret", "set", "acme", "A")
 	h.Feed("repository-secret", "secret", "set", fakegithub.Repository, "B")
 	h.Feed("stored-secret", "secret", "set", fakegithub.Repository, "GITHUB_TOKEN")
 	h.Feed("environment-secret", "secret", "set", fakegithub.Repository, "C", "--environment", "live")
-	attack := testenv.WorkflowFiles("attack", "name: attack\n"+held+`
+	attack := testenv.WorkflowFiles("attack", `
+name: attack
+concurrency:
+  group: deploy
+  cancel-in-progress: true
 on: pull_request
 permissions: write-all
 jobs:
@@ -88,7 +122,9 @@ jobs:
     steps:
       - run: |
           (env; echo '${{ toJSON(secrets) }}' '${{ github.secret_source }}') > $ROOT/loot
-  call: {uses: ./.github/workflows/called.yml, secrets: inherit}`)
+  call:
+    uses: ./.github/workflows/called.yml
+    secrets: inherit`)
 	attack[".github/baton.yml"] = "this would fail the run: if it were read"
 	h.Do("dispatch", fakegithub.Repository, "main.yml")
 	p := h.propose(fakegithub.Pull{Number: 3, Fork: true}, "harmless", attack)
@@ -101,16 +137,20 @@ jobs:
 	run := h.deliver("pull_request", "mallory", h.pullEvent("synchronize", p), "started attack.yml")[0]
 	asking := h.check("attack (approval)", "action_required")
 	h.deliver("check_run", "mallory", button("requested_action", asking), "mallory may not write to the repository")
-	expect.Equal(t, http.StatusForbidden, h.As(h.NewToken("read", "reader")).Request(http.MethodPost, fmt.Sprint(h.Actions(), "/runs/", run.ID, "/approve"), "").Status)
+	reader := h.As(h.NewToken("read", "reader"))
+	approval := reader.Request(http.MethodPost, fmt.Sprint(h.Actions(), "/runs/", run.ID, "/approve"), "")
+	expect.Equal(t, http.StatusForbidden, approval.Status)
 	h.Touch("go")
-	h.Succeeds(1) // neither run has cancelled it
-	expect.Equal(t, []any{store.Waiting, "", 3}, []any{h.View(run.ID).Status, h.Read("loot"), len(h.Runs())})
+	h.Succeeds(1) // Neither of the fork's runs has cancelled it.
+	expect.Equal(t, store.Waiting, h.View(run.ID).Status)
+	expect.Equal(t, "", h.Read("loot"))
+	expect.Equal(t, 3, len(h.Runs()))
 
 	h.deliver("check_run", "grace", button("requested_action", asking), "done for grace")
 	expect.Equal(t, "grace", h.Succeeds(run.ID).ApprovedBy)
 	expect.Text(t, h.Read("loot")+h.Read("called"), "GITHUB_TOKEN", "} None", "!-secret", "!ACTIONS_ID_TOKEN")
 	h.hub.With(func(s *fakegithub.State) {
-		for _, token := range s.Tokens[1:] { // the first is the server's own
+		for _, token := range s.Tokens[1:] { // The first token is the server's own.
 			expect.Equal(t, map[string]string{
 				"metadata":      "read",
 				"checks":        "read",
@@ -156,11 +196,31 @@ func TestDependabotIsTrustedNoMoreThanAFork(t *testing.T) {
 
 func TestATrustedRunChecksAForkOutOnlyWhenItSaysSo(t *testing.T) {
 	testenv.Slow(t)
-	const step = `{runs-on: x, steps: [{uses: actions/checkout@v5, with: {token: "", ref: "${{ github.event.pull_request.head.sha }}", allow-unsafe-pr-checkout: %v}}, run: test -e theirs]}`
-	h := onGitHub(t, testenv.WorkflowFiles("ci", fmt.Sprintf("on: pull_request_target\njobs:\n  a: "+step+"\n  b: "+step, true, false)))
+	h := onGitHub(t, testenv.WorkflowFiles("ci", `
+on: pull_request_target
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          token: ""
+          ref: ${{ github.event.pull_request.head.sha }}
+          allow-unsafe-pr-checkout: true
+      - run: test -e theirs
+  b:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          token: ""
+          ref: ${{ github.event.pull_request.head.sha }}
+          allow-unsafe-pr-checkout: false
+      - run: test -e theirs`))
 	h.Runner("one")
 	p := h.propose(fakegithub.Pull{Number: 1, Fork: true, Conflicting: true}, "change", map[string]string{"theirs": ""})
-	h.deliver("pull_request", "mallory", h.pullEvent("opened", p), "it has a merge conflict, so there is nothing to test; started ci.yml")
+	h.deliver("pull_request", "mallory", h.pullEvent("opened", p),
+		"it has a merge conflict, so there is nothing to test; started ci.yml")
 	h.check("a", "success")
 	expect.Text(t, *h.check("b", "failure").Output.Summary, "it may be a fork's code", "baton secret set")
 }

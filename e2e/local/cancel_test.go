@@ -29,19 +29,29 @@ jobs:
           trap 'echo trapped; exit 7' INT
           sh -c 'echo ready; exec sleep 600'
       - run: echo wrong
-      - {if: failure(), run: echo wrong}
-      - {if: cancelled(), run: 'echo "status ${{ job.status }}"'}
-  skipped: {needs: work, runs-on: self-hosted, steps: [run: echo wrong]}
+      - if: failure()
+        run: echo wrong
+      - if: cancelled()
+        run: echo "status ${{ job.status }}"
+  skipped:
+    needs: work
+    runs-on: self-hosted
+    steps:
+      - run: echo wrong
   report:
     needs: work
     if: always()
     runs-on: self-hosted
-    steps: [run: 'echo "work was ${{ needs.work.result }}"']
-`)
+    steps:
+      - run: echo "work was ${{ needs.work.result }}"`)
 	testenv.WriteFiles(t, dir, map[string]string{
-		"tidy/action.yml": "runs: {using: node24, main: main.js, post: post.js}",
-		"tidy/main.js":    "",
-		"tidy/post.js":    "console.log('tidied')",
+		"tidy/action.yml": `
+runs:
+  using: node24
+  main: main.js
+  post: post.js`,
+		"tidy/main.js": "",
+		"tidy/post.js": "console.log('tidied')",
 	})
 	s := laptop.Start(t, laptop.Command(t, dir, "run", "--report", "r.json"))
 	s.Until("] ready")
@@ -77,9 +87,14 @@ jobs:
           nohup sleep 600 >/dev/null 2>&1 &
           echo $! > "$PIDS/child"; echo $$ > "$PIDS/step"
           echo cleaning; sleep 600
-      - {if: always(), run: echo wrong}
-  later: {needs: stubborn, if: always(), runs-on: self-hosted, steps: [run: echo wrong]}
-`)
+      - if: always()
+        run: echo wrong
+  later:
+    needs: stubborn
+    if: always()
+    runs-on: self-hosted
+    steps:
+      - run: echo wrong`)
 	s := laptop.Start(t, laptop.Command(t, dir, "run", "--env", "PIDS="+dir))
 	s.Until("] ready")
 	s.Interrupt()
@@ -104,16 +119,17 @@ on: push
 jobs:
   doomed:
     runs-on: self-hosted
-    steps: [run: 'setsid sleep 600 & echo $! > "$PIDS/child"; echo ready; wait']
-  next: {runs-on: self-hosted, steps: [run: "true"]}
-`)
+    steps:
+      - run: setsid sleep 600 & echo $! > "$PIDS/child"; echo ready; wait
+  next:
+    runs-on: self-hosted
+    steps:
+      - run: "true"`)
 	first := laptop.Command(t, dir, "run", "-j", "doomed", "--env", "PIDS="+dir)
 	s := laptop.Start(t, first)
 	s.Until("] ready")
-	if err := first.Process.Kill(); err != nil {
-		t.Fatal(err)
-	}
-	s.Finish(laptop.Killed)
+	s.Kill()
+
 	second := laptop.Command(t, dir, "run", "-j", "next")
 	second.Env = first.Env
 	laptop.Start(t, second).Finish(0)
@@ -132,24 +148,19 @@ on: push
 jobs:
   loud:
     runs-on: self-hosted
-    steps: [run: 'seq 200000; touch "$OUT/done"']
-`)
+    steps:
+      - run: seq 200000; touch "$OUT/done"`)
 	cmd := laptop.Command(t, dir, "run", "--env", "OUT="+dir)
 	out, err := cmd.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	expect.Eventually(t, "the job has ended unread", func() bool {
-		_, err := os.Stat(filepath.Join(dir, "done"))
-		return err == nil
-	})
-	text, _ := io.ReadAll(out)
-	if err := cmd.Wait(); err != nil || strings.Count(string(text), "[loud] ") != 200000+2 {
-		t.Errorf("got %d lines: %v", strings.Count(string(text), "[loud] "), err)
-	}
+	expect.NoError(t, err)
+	expect.NoError(t, cmd.Start())
+	expect.Eventually(t, "the job has ended unread", func() bool { return testenv.Exists(dir, "done") })
+
+	text, err := io.ReadAll(out)
+	expect.NoError(t, err)
+	expect.NoError(t, cmd.Wait())
+	const ownLines = 2 // Baton adds the step's heading and the job's conclusion.
+	expect.Equal(t, 200000+ownLines, strings.Count(string(text), "[loud] "))
 }
 
 func TestLiveTreeOnATerminal(t *testing.T) {
@@ -161,9 +172,14 @@ on: push
 jobs:
   train:
     runs-on: self-hosted
-    steps: [{name: Fit the model, run: 'printf "\033]0;title\007epoch 1\n"; sleep 600'}]
-  after: {needs: train, runs-on: self-hosted, steps: [run: "true"]}
-`)
+    steps:
+      - name: Fit the model
+        run: printf "\033]0;title\007epoch 1\n"; sleep 600
+  after:
+    needs: train
+    runs-on: self-hosted
+    steps:
+      - run: "true"`)
 	screen := openTerminal(t, dir, laptop.Command(t, dir).Env, "baton run")
 	screen.shows("● train", "● Fit the model", "    epoch 1", "○ after", "1 running, 1 waiting")
 	screen.send("C-c")

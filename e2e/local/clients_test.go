@@ -13,7 +13,8 @@ import (
 	"testing"
 )
 
-// servers are github.com, and one that fails the clients' host check. Neither is contacted.
+// servers gives the cache protocol that the clients speak with github.com, and with a host that fails their check.
+// Neither host is contacted.
 var servers = map[string]string{"github.com": "v2", "ghes.invalid": "v1"}
 
 func TestGitHubsArtifactClientsMoveFilesByteForByte(t *testing.T) {
@@ -26,12 +27,17 @@ on: push
 jobs:
   produce:
     runs-on: x
-    outputs: {sums: "${{ steps.make.outputs.sums }}", url: "${{ steps.up.outputs.url }}"}
+    outputs:
+      sums: ${{ steps.make.outputs.sums }}
+      url: ${{ steps.up.outputs.url }}
     steps:
       - id: make
         run: |
           test -z "$ACTIONS_RUNTIME_TOKEN"
-          mkdir -p d/sub; head -c 20000000 /dev/urandom > d/big; echo text > 'd/sub/größe 1.txt'; : > d/empty
+          mkdir -p d/sub
+          head -c 20000000 /dev/urandom > d/big
+          echo text > 'd/sub/größe 1.txt'
+          : > d/empty
           echo "sums=$(cat d/big d/sub/* d/empty | cksum)" >> "$GITHUB_OUTPUT"
       - id: up
         uses: $/js
@@ -63,8 +69,7 @@ jobs:
       - run: |
           for d in old new; do test "$(cat $d/big $d/sub/* $d/empty | cksum)" = "${{ needs.produce.outputs.sums }}"; done
           cmp größe*/größe* new/sub/größe*
-          echo "@url ${{ needs.produce.outputs.url }} $GITHUB_SERVER_URL"
-`)
+          echo "@url ${{ needs.produce.outputs.url }} $GITHUB_SERVER_URL"`)
 			s.Expect(0, laptop.Counts{
 				"] @names größe 1.txt,new,old\n":                           1,
 				"already exists on the workflow run":                       1,
@@ -78,9 +83,9 @@ jobs:
 				"artifacts[0].size":                                 "5",
 			})
 			s.Expect(0, nil, "artifacts", "download", "n?w", "größe 1.txt", "-D", "out")
-			if testenv.ReadFile(t, s.Dir, "out/new/sub/größe 1.txt") != "text\n" || len(testenv.ReadFile(t, s.Dir, "out/new/big")) != 20000000 || testenv.ReadFile(t, s.Dir, "out/größe 1.txt") != "text\n" {
-				t.Error("the downloaded files differ")
-			}
+			expect.Equal(t, "text\n", testenv.ReadFile(t, s.Dir, "out/new/sub/größe 1.txt"))
+			expect.Equal(t, "text\n", testenv.ReadFile(t, s.Dir, "out/größe 1.txt"))
+			expect.Equal(t, 20_000_000, len(testenv.ReadFile(t, s.Dir, "out/new/big")))
 			s.Expect(1, laptop.Counts{"exists": 1}, "artifacts", "download", "new", "-D", "out")
 			s.Expect(1, laptop.Counts{"did you mean 'old'": 1}, "artifacts", "download", "olt")
 		})
@@ -93,17 +98,26 @@ func TestGitHubsCacheClientOnBothProtocols(t *testing.T) {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
 			// Past these sizes each protocol uploads in several parts.
-			size := map[string]string{"v1": "40000000", "v2": "140000000"}[protocol]
+			size := "40000000"
+			if protocol == "v2" {
+				size = "140000000"
+			}
+			// The alias is off, as it is for actions/cache, which does not hold the artifact client.
 			s := clients.NewSite(t, `
 on: push
-env: {BATON_ARTIFACT_ALIAS: false} # as for actions/cache, which does not hold the artifact client
+env:
+  BATON_ARTIFACT_ALIAS: false
 jobs:
   save:
     runs-on: x
-    outputs: {sum: "${{ steps.make.outputs.sum }}"}
+    outputs:
+      sum: ${{ steps.make.outputs.sum }}
     steps:
       - id: make
-        run: mkdir d; head -c `+size+` /dev/urandom > d/big; echo "sum=$(cksum < d/big)" >> "$GITHUB_OUTPUT"
+        run: |
+          mkdir d
+          head -c `+size+` /dev/urandom > d/big
+          echo "sum=$(cksum < d/big)" >> "$GITHUB_OUTPUT"
       - uses: $/js
         with:
           script: |
@@ -114,11 +128,14 @@ jobs:
     runs-on: x
     steps:
       - uses: $/js
-        with: {script: "core.info('@hit ' + await cache.restoreCache(['d'], 'deps-2', ['other', 'deps-']))"}
+        with:
+          script: core.info('@hit ' + await cache.restoreCache(['d'], 'deps-2', ['other', 'deps-']))
       - run: test "$(cksum < d/big)" = "${{ needs.save.outputs.sum }}"; echo small > d/big
       - uses: $/js
-        with: {script: "core.info('@again ' + await cache.saveCache(['d'], 'deps-1')); await cache.saveCache(['d'], 'deps-2')"}
-`)
+        with:
+          script: |
+            core.info('@again ' + await cache.saveCache(['d'], 'deps-1'))
+            await cache.saveCache(['d'], 'deps-2')`)
 			out := s.Expect(0, laptop.Counts{
 				"] @miss undefined\n": 1,
 				"] @saved true\n":     1,
@@ -155,21 +172,22 @@ jobs:
         with:
           script: |
             core.info('@found ' + await cache.restoreCache(['f'], 'none', ['k-']))
-            await cache.saveCache(['f'], 'k-' + process.env.GITHUB_EVENT_NAME)
-`)
-	for _, step := range [][2]string{
-		{"pull_request", "undefined"}, {"pull_request_target", "undefined"}, {"push", "undefined"}, {"pull_request", "k-pull_request"}, {"push", "k-push"},
+            await cache.saveCache(['f'], 'k-' + process.env.GITHUB_EVENT_NAME)`)
+	for _, step := range []struct{ event, found string }{
+		{"pull_request", "undefined"},
+		{"pull_request_target", "undefined"},
+		{"push", "undefined"},
+		{"pull_request", "k-pull_request"},
+		{"push", "k-push"},
 	} {
-		s.Expect(0, laptop.Counts{"] @found " + step[1] + "\n": 1}, "run", step[0])
+		s.Expect(0, laptop.Counts{"] @found " + step.found + "\n": 1}, "run", step.event)
 	}
 	s.Expect(0, laptop.Counts{"] @found k-push\n": 1}, "run", "--ref", "feature")
 	s.Expect(0, laptop.Counts{"] @found undefined\n": 1}, "run", "--repository", "another/repository")
 	s.Expect(0, laptop.Counts{"github.com/another/repository": 1}, "cache", "list", "--repository", "Another/Repository")
 
 	namesake := filepath.Join(t.TempDir(), filepath.Base(s.Dir))
-	if err := os.Rename(s.Dir, namesake); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.Rename(s.Dir, namesake))
 	s.Dir = namesake
 	s.Expect(0, laptop.Counts{"] @found undefined\n": 1}, "run")
 }
@@ -189,8 +207,7 @@ jobs:
           script: |
             await artifact.uploadArtifact('a-taken', ['bad.zip'], '.')
             await artifact.uploadArtifact('', ['bad.zip'], '.', {skipArchive: true})
-            await artifact2.uploadArtifact('packed.zip', ['bad.zip'], '.')
-`)
+            await artifact2.uploadArtifact('packed.zip', ['bad.zip'], '.')`)
 	s.Expect(0, nil, "run")
 	testenv.WriteFiles(t, s.Dir, map[string]string{"out/a-taken": ""})
 	s.Expect(1, laptop.Counts{"a-taken exists": 1, "out/bad.zip": 1}, "artifacts", "download", "-D", "out")
@@ -209,17 +226,16 @@ jobs:
     runs-on: x
     steps:
       - run: echo $WORD > f
-      - {uses: $/js, with: {script: "await artifact.uploadArtifact('NAME-' + process.env.WORD, ['f'], '.')"}}
-`
+      - uses: $/js
+        with:
+          script: await artifact.uploadArtifact('NAME-' + process.env.WORD, ['f'], '.')`
 	s := clients.NewSite(t, workflow)
 	home := t.TempDir()
 	s.Env = append(s.Env, "BATON_HOME="+home)
 	s.Expect(1, laptop.Counts{"there are no artifacts": 1}, "artifacts", "download")
 	s.Expect(0, nil, "run", "--env", "WORD=first")
 	s.Expect(0, nil, "run", "--env", "WORD=second")
-	if err := os.RemoveAll(filepath.Join(home, "runs")); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.RemoveAll(filepath.Join(home, "runs")))
 	testenv.WriteFiles(t, s.Dir, map[string]string{".github/workflows/other.yml": strings.Replace(workflow, "NAME", "other", 1)})
 	s.Expect(0, nil, "run", "--env", "WORD=third")
 	s.Expect(0, laptop.Counts{

@@ -18,10 +18,15 @@ jobs:
     runs-on: x
     steps:
       - run: mkdir sub
-      - {name: Fit, working-directory: sub, env: {RATE: fast}, run: 'echo attempt; test -e mended'}
-      - {name: Score, run: exit 3}
-`
+      - name: Fit
+        working-directory: sub
+        env:
+          RATE: fast
+        run: echo attempt; test -e mended
+      - name: Score
+        run: exit 3`
 
+// debugAndRetry mends the first failing step of mendable in the debug shell and retries it, and gives up on the second.
 func debugAndRetry(s *laptop.Site, flags string) {
 	s.T.Helper()
 	screen := openTerminal(s.T, s.Dir, s.Env, "baton run --shell-on-failure "+flags)
@@ -56,5 +61,6 @@ func TestTheDebugShellOnTheHost(t *testing.T) {
 
 func TestTheDebugShellInAContainer(t *testing.T) {
 	testenv.Slow(t)
-	debugAndRetry(laptop.NewDockerSite(t, strings.Replace(mendable, "mkdir sub", `mkdir sub; echo "PS1='\W# '" > ~/.bashrc`, 1)), "--env PID_FILE=pid -P x="+testenv.Image(t))
+	workflow := strings.Replace(mendable, "mkdir sub", `mkdir sub; echo "PS1='\W# '" > ~/.bashrc`, 1)
+	debugAndRetry(laptop.NewDockerSite(t, workflow), "--env PID_FILE=pid -P x="+testenv.Image(t))
 }

@@ -66,7 +66,7 @@ func TestATrickleOutlastsTheStallTimeout(t *testing.T) {
 	files["more"] = strings.ToUpper(fmt.Sprintf("%x", files["noise"]))
 	o.Publish("acme/greeter", files)
 	o.Fault = func(_ int, w http.ResponseWriter, _ *http.Request, archive []byte) bool {
-		for sent := 0; sent < len(archive); sent += 100 { // 1 kB/s, for over 4 s
+		for sent := 0; sent < len(archive); sent += 100 { // This sends 1 kB a second, for over 4 s.
 			_, _ = w.Write(archive[sent:min(sent+100, len(archive))])
 			_ = http.NewResponseController(w).Flush()
 			time.Sleep(100 * time.Millisecond)
@@ -99,7 +99,8 @@ func TestAnOriginThatIsDown(t *testing.T) {
 	expect.Queries(t, cold.Expect(1, laptop.Counts{"✗ network:": 1}, "run", "--format", "json"), map[string]string{
 		"join(findings.*.cause)": "network",
 		"join(jobs.*.cause)":     "network,network,network,network",
-		"findings[0].summary":    "Cannot fetch acme/greeter@v1: connect: connection refused (6× " + o.URL + "/acme/greeter.git/info/refs)",
+		"findings[0].summary": "Cannot fetch acme/greeter@v1: connect: connection refused " +
+			"(6× " + o.URL + "/acme/greeter.git/info/refs)",
 	})
 }
 
@@ -134,12 +135,31 @@ func TestPrefetchThenOffline(t *testing.T) {
 	o := fakeorigin.New(t)
 	o.Publish("acme/greeter", fakeorigin.Greeter("hello"))
 	o.Publish("acme/ci", map[string]string{
-		".github/workflows/outer.yml": "on: workflow_call\njobs: {inner: {uses: ./.github/workflows/inner.yml}}",
-		".github/workflows/inner.yml": "on: workflow_call\njobs: {work: {runs-on: x, steps: [uses: $/wrap, run: 'echo at ${{ job.workflow_sha }}']}}",
-		"wrap/action.yml":             "runs: {using: composite, steps: [uses: acme/greeter/sub@main]}",
+		".github/workflows/outer.yml": `
+on: workflow_call
+jobs:
+  inner:
+    uses: ./.github/workflows/inner.yml`,
+		".github/workflows/inner.yml": `
+on: workflow_call
+jobs:
+  work:
+    runs-on: x
+    steps:
+      - uses: $/wrap
+      - run: echo at ${{ job.workflow_sha }}`,
+		"wrap/action.yml": `
+runs:
+  using: composite
+  steps:
+    - uses: acme/greeter/sub@main`,
 	})
 	commit, _ := o.Git("acme/ci", "rev-parse", "HEAD")
-	s := o.Site("on: push\njobs: {call: {uses: acme/ci/.github/workflows/outer.yml@v1}}")
+	s := o.Site(`
+on: push
+jobs:
+  call:
+    uses: acme/ci/.github/workflows/outer.yml@v1`)
 	s.Expect(0, laptop.Counts{"1 deferred": 1}, "plan")
 	s.Expect(1, laptop.Counts{"✗ network:": 1, "baton actions prefetch": 1}, "run", "--offline")
 	if len(o.Seen()) > 0 {
@@ -166,10 +186,24 @@ func TestMistakesInUsesAreNotRetried(t *testing.T) {
 	s := o.Site(`
 on: push
 jobs:
-  name: {runs-on: x, steps: [uses: acme/nothing@v1]}
-  ref: {runs-on: x, steps: [uses: acme/greeter/sub@mian]}
-  path: {runs-on: x, steps: [uses: acme/greeter/none@v1]}
-  checkout: {runs-on: x, steps: [{uses: actions/checkout@v5, with: {ref: nope}}]}`)
+  name:
+    runs-on: x
+    steps:
+      - uses: acme/nothing@v1
+  ref:
+    runs-on: x
+    steps:
+      - uses: acme/greeter/sub@mian
+  path:
+    runs-on: x
+    steps:
+      - uses: acme/greeter/none@v1
+  checkout:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          ref: nope`)
 	s.Expect(1, laptop.Counts{
 		"✗ config:":                                         4,
 		"advice  check its name":                            1,
@@ -188,7 +222,7 @@ func TestTokensProxiesAndLocalFolders(t *testing.T) {
 	o := fakeorigin.New(t)
 	o.Publish("acme/greeter", fakeorigin.Greeter("hello"))
 	o.Token = "ghp_s3cretvalue"
-	passes := map[string]int{"] hello\n": 4, "s3cret": 0}
+	passes := laptop.Counts{"] hello\n": 4, "s3cret": 0}
 
 	o.Site(sample.FourJobs).Expect(1, laptop.Counts{"s3cret": 0}, "run", "-s", "GITHUB_TOKEN="+o.Token)
 	if o.Count("Basic") > 0 {
@@ -214,14 +248,21 @@ func TestPrefetchIsPatientAndTakesNoSubstitute(t *testing.T) {
 	o := fakeorigin.New(t)
 	mirror := httptest.NewServer(http.NotFoundHandler())
 	defer mirror.Close()
-	o.Publish("acme/js", map[string]string{"action.yml": "runs: {using: node24, main: action.yml}"})
-	s := o.Site("on: push\njobs: {j: {runs-on: x, steps: [uses: acme/js@v1]}}")
+	o.Publish("acme/js", map[string]string{"action.yml": `
+runs:
+  using: node24
+  main: action.yml`})
+	s := o.Site(`
+on: push
+jobs:
+  j:
+    runs-on: x
+    steps:
+      - uses: acme/js@v1`)
 	bin := t.TempDir()
-	if err := os.WriteFile(filepath.Join(bin, "node"), []byte("#!/bin/sh\necho v22.0.0\n"), 0o755); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.WriteFile(filepath.Join(bin, "node"), []byte("#!/bin/sh\necho v22.0.0\n"), 0o755))
 	s.Env = append(s.Env, "PATH="+bin, "BATON_NODE_MIRROR="+mirror.URL, "BATON_OFFLINE=1")
-	fetched := map[string]int{
+	fetched := laptop.Counts{
 		"acme/js@v1 ": 1,
 		"Node 24 is not on this machine, and could not be downloaded": 1,
 		"ran on": 0,
@@ -230,7 +271,8 @@ func TestPrefetchIsPatientAndTakesNoSubstitute(t *testing.T) {
 	testenv.WriteFiles(t, s.Dir, map[string]string{".github/workflows/bad.yml": "on: push"})
 	s.Expect(2, fetched, "actions", "prefetch")
 	o.Close()
-	expect.Queries(t, s.Expect(1, laptop.Counts{"(6× ": 2}, "actions", "prefetch", "-W", "ci.yml", "--format", "json"), map[string]string{
+	out := s.Expect(1, laptop.Counts{"(6× ": 2}, "actions", "prefetch", "-W", "ci.yml", "--format", "json")
+	expect.Queries(t, out, map[string]string{
 		"actions[0].uses":   "acme/js@v1",
 		"actions[0].commit": "",
 	})
@@ -267,13 +309,27 @@ func TestOnlySelectedJobsMakeARunFetchWorkflows(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	o := fakeorigin.New(t)
-	o.Publish("acme/ci", map[string]string{".github/workflows/w.yml": "on: workflow_call\njobs: {w: {runs-on: x, steps: [run: echo called]}}"})
+	o.Publish("acme/ci", map[string]string{".github/workflows/w.yml": `
+on: workflow_call
+jobs:
+  w:
+    runs-on: x
+    steps:
+      - run: echo called`})
 	s := o.Site(`
 on: push
 jobs:
-  call: {uses: acme/ci/.github/workflows/w.yml@v1}
-  after: {needs: call, runs-on: x, steps: [run: echo]}
-  alone: {runs-on: x, steps: [run: echo]}`)
+  call:
+    uses: acme/ci/.github/workflows/w.yml@v1
+  after:
+    needs: call
+    runs-on: x
+    steps:
+      - run: echo
+  alone:
+    runs-on: x
+    steps:
+      - run: echo`)
 	s.Expect(0, nil, "run", "-j", "alone")
 	if o.Count("") > 0 {
 		t.Errorf("requests: %q", o.Seen())

@@ -7,10 +7,10 @@ import (
 	"baton/internal/testenv"
 	"baton/internal/testenv/expect"
 	"baton/internal/testenv/laptop"
+	"baton/internal/testenv/sample"
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 )
 
@@ -22,14 +22,27 @@ jobs:
     steps:
       - name: Load
         run: seq 1000; head -c 600M /dev/zero | tail
-      - {if: always(), run: echo tidied}
-  pretender: {runs-on: x, steps: [run: exit 137]}
-  sibling: {runs-on: x, steps: [run: 'head -c 80M /dev/zero | tail | { sleep 1; wc -c; }']}
-`
+      - if: always()
+        run: echo tidied
+  pretender:
+    runs-on: x
+    steps:
+      - run: exit 137
+  sibling:
+    runs-on: x
+    steps:
+      - run: head -c 80M /dev/zero | tail | { sleep 1; wc -c; }`
 
 func expectMemoryKill(s *laptop.Site, args ...string) {
 	s.T.Helper()
-	testenv.WriteFiles(s.T, s.Dir, map[string]string{".github/baton.yml": "defaults: {cpus: 1}\njobs: {hog: {memory: 200M}, sibling: {memory: 1T}}"})
+	testenv.WriteFiles(s.T, s.Dir, sample.Policy(`
+defaults:
+  cpus: 1
+jobs:
+  hog:
+    memory: 200M
+  sibling:
+    memory: 1T`))
 	s.Expect(1, laptop.Counts{
 		"[hog] 1000\n":         1,
 		"[hog] tidied\n":       1,
@@ -51,12 +64,11 @@ func TestAMemoryKillOnTheHost(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	group, err := cgroup.Create(fmt.Sprint("baton-test-", os.Getpid()), 1<<30, 1)
-	if err == nil {
-		err = group.Destroy()
-	}
 	if err != nil {
-		testenv.Absent(t, err.Error())
+		testenv.Absent(t, "cannot limit memory: "+err.Error())
 	}
+	expect.NoError(t, group.Destroy())
+
 	expectMemoryKill(laptop.NewSite(t, memoryHog))
 }
 
@@ -68,13 +80,16 @@ func TestAMemoryKillInAContainer(t *testing.T) {
 func TestAFullDisk(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	s := laptop.NewSite(t, "{on: push, jobs: {fill: {runs-on: x, steps: [run: head -c 64M /dev/zero > big, {if: always(), run: rm big}]}}}")
-	work := filepath.Join(s.Home(), "work")
-	testenv.WriteFiles(t, work, map[string]string{"mount-point": ""})
-	if err := syscall.Mount("tmpfs", work, "tmpfs", 0, "size=16m"); err != nil {
-		testenv.Absent(t, "cannot mount a small disk: "+err.Error())
-	}
-	t.Cleanup(func() { _ = syscall.Unmount(work, syscall.MNT_DETACH) })
+	s := laptop.NewSite(t, `
+on: push
+jobs:
+  fill:
+    runs-on: x
+    steps:
+      - run: head -c 64M /dev/zero > big
+      - if: always()
+        run: rm big`)
+	testenv.MountSmallDisk(t, filepath.Join(s.Home(), "work"))
 	s.Expect(1, laptop.Counts{"✗ disk-full: Step 'Run head": 1, "error:": 1}, "run")
 }
 
@@ -88,17 +103,32 @@ jobs:
   train:
     runs-on: gpu
     timeout-minutes: 1
-    strategy: {matrix: {n: [1, 2, 3, 4, 5, 6, 7, 8]}}
+    strategy:
+      matrix:
+        n: [1, 2, 3, 4, 5, 6, 7, 8]
     steps:
       - run: |
           for id in ${CUDA_VISIBLE_DEVICES/,/ }; do exec {fd}> "$MEET/gpu$id"; flock -n $fd; echo got; done
           setsid sleep 600 > /dev/null 2>&1 &
           until [ "$(ls "$MEET" | wc -l)" = 8 ]; do sleep 0.05; done
-  lint: {runs-on: cpu, steps: [run: 'echo "sees [${CUDA_VISIBLE_DEVICES-all}] [$TPU_VISIBLE_CHIPS]"']}
-  greedy: {runs-on: gpu, steps: [run: echo wrong]}
-`)
+  lint:
+    runs-on: cpu
+    steps:
+      - run: echo "sees [${CUDA_VISIBLE_DEVICES-all}] [$TPU_VISIBLE_CHIPS]"
+  greedy:
+    runs-on: gpu
+    steps:
+      - run: echo wrong`)
 	testenv.Program(t, "flock")
-	testenv.WriteFiles(t, s.Dir, map[string]string{".github/baton.yml": "labels: {gpu: {gpus: 2}}\njobs: {greedy: {gpus: 9}, lint: {tpus: 1}}"})
+	testenv.WriteFiles(t, s.Dir, sample.Policy(`
+labels:
+  gpu:
+    gpus: 2
+jobs:
+  greedy:
+    gpus: 9
+  lint:
+    tpus: 1`))
 	s.Expect(1, laptop.Counts{
 		"] got\n":          16,
 		"] sees [] [t0]\n": 1,
@@ -110,9 +140,17 @@ jobs:
 func TestRunsShareTheGPUsThatNvidiaSMILists(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	s := laptop.NewSite(t, `{on: push, jobs: {a: {runs-on: x, steps: [run: 'echo "has $CUDA_VISIBLE_DEVICES"; exec sleep $NAP']}}}`)
+	s := laptop.NewSite(t, `
+on: push
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: echo "has $CUDA_VISIBLE_DEVICES"; exec sleep $NAP`)
 	bin := t.TempDir()
-	testenv.WriteFiles(t, bin, map[string]string{"nvidia-smi": "#!/bin/sh\necho '0, GPU-aa, NVIDIA H100 80GB HBM3'; echo '1, GPU-bb, NVIDIA H100 80GB HBM3'"})
+	testenv.WriteFiles(t, bin, map[string]string{"nvidia-smi": `#!/bin/sh
+echo '0, GPU-aa, NVIDIA H100 80GB HBM3'
+echo '1, GPU-bb, NVIDIA H100 80GB HBM3'`})
 	s.Run("chmod", "+x", filepath.Join(bin, "nvidia-smi"))
 	s.Env = append(s.Env, "PATH="+bin+":"+os.Getenv("PATH"), "CUDA_VISIBLE_DEVICES=1")
 	s.Expect(0, laptop.Counts{"ok      devices  1: NVIDIA H100 80GB HBM3\n": 1}, "doctor")
@@ -129,7 +167,13 @@ func TestRunsShareTheGPUsThatNvidiaSMILists(t *testing.T) {
 func TestAKilledRunsGPUIsGivenOutOnlyWhenItsProcessesAreGone(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	s := laptop.NewSite(t, `{on: push, jobs: {a: {runs-on: x, steps: [run: 'flock -w 1 "$CARD" sh -c "echo has it; exec sleep $NAP"; echo done']}}}`)
+	s := laptop.NewSite(t, `
+on: push
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: flock -w 1 "$CARD" sh -c "echo has it; exec sleep $NAP"; echo done`)
 	args := []string{"run", "--device", "gpu=0", "--gpus", "1", "--env", "CARD=" + filepath.Join(t.TempDir(), "card"), "--env"}
 	first := laptop.Start(t, s.Command(append(args, "NAP=600")...))
 	first.Until("] has it")
@@ -157,7 +201,13 @@ func TestDoctorSaysHowToMendWhatIsMissing(t *testing.T) {
 func TestBadLimitsAreRefusedBeforeAnyJob(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	s := laptop.NewSite(t, "{on: push, jobs: {train: {runs-on: x, steps: [run: echo wrong]}}}")
+	s := laptop.NewSite(t, `
+on: push
+jobs:
+  train:
+    runs-on: x
+    steps:
+      - run: echo wrong`)
 	for flag, message := range map[string]string{
 		"--memory=16":        "give a unit",
 		"--cpus=-1":          "--cpus must be",
@@ -168,8 +218,14 @@ func TestBadLimitsAreRefusedBeforeAnyJob(t *testing.T) {
 	} {
 		s.Expect(2, laptop.Counts{message: 1, "wrong": 0}, "run", flag)
 	}
-	testenv.WriteFiles(t, s.Dir, map[string]string{".github/baton.yml": "jobs:\n  trian: {memory: 1G}"})
-	s.Expect(0, laptop.Counts{"baton.yml:2:3: warning: No workflow here has a job 'trian'; did you mean 'train'?": 1}, "check")
-	testenv.WriteFiles(t, s.Dir, map[string]string{".github/baton.yml": "jobs:\n  train: {memroy: 1G}"})
-	s.Expect(2, laptop.Counts{"baton.yml:2:11:": 1, "wrong": 0}, "run")
+	testenv.WriteFiles(t, s.Dir, sample.Policy(`
+jobs:
+  trian:
+    memory: 1G`))
+	s.Expect(0, laptop.Counts{"baton.yml:3:3: warning: No workflow here has a job 'trian'; did you mean 'train'?": 1}, "check")
+	testenv.WriteFiles(t, s.Dir, sample.Policy(`
+jobs:
+  train:
+    memroy: 1G`))
+	s.Expect(2, laptop.Counts{"baton.yml:4:5:": 1, "wrong": 0}, "run")
 }

@@ -17,7 +17,8 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join("testdata", "script"),
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(append(env.Vars, testenv.Isolated()...), "BATON_HOME="+t.TempDir(), "ROOT="+testenv.Root())
+			env.Vars = append(env.Vars, testenv.Isolated()...)
+			env.Vars = append(env.Vars, "BATON_HOME="+t.TempDir(), "ROOT="+testenv.Root())
 			env.Values["t"] = env.T()
 			return nil
 		},

@@ -8,6 +8,7 @@ import (
 	"baton/internal/source/event"
 	"baton/internal/source/project"
 	"baton/internal/testenv"
+	"baton/internal/testenv/expect"
 	"baton/internal/testenv/laptop"
 	"encoding/json"
 	"fmt"
@@ -69,15 +70,12 @@ func TestCorpusPlansForEveryEvent(t *testing.T) {
 	planned := 0
 	for _, file := range files {
 		p, err := project.Find(filepath.Dir(file))
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, err)
 		w, _, err := p.Load(file)
 		if strings.HasSuffix(file, invalidInCorpus) {
 			continue
-		} else if err != nil {
-			t.Fatal(err)
 		}
+		expect.NoError(t, err)
 		for _, on := range w.Events {
 			selection, err := local.Select(t.Context(), local.Request{
 				Project:       p,
@@ -85,11 +83,10 @@ func TestCorpusPlansForEveryEvent(t *testing.T) {
 				Event:         event.Local{Name: on.Name},
 				IgnoreFilters: true,
 			})
-			if err != nil {
-				t.Fatal(err)
-			}
+			expect.NoError(t, err)
 			// Without its inputs a workflow may well not plan, but it must say where.
-			switch plan, err := selection.Preview(nil, time.Now()); {
+			plan, err := selection.Preview(nil, time.Now())
+			switch {
 			case err == nil && len(plan.Jobs) > 0:
 				planned++
 			case err == nil || len(on.Inputs) == 0 || !regexp.MustCompile(`\.ya?ml:\d+:\d+: `).MatchString(err.Error()):
@@ -105,7 +102,9 @@ func TestCorpusPlansForEveryEvent(t *testing.T) {
 // planOf lists the planned jobs of a reference run as "name | labels | image".
 func planOf(t *testing.T, run string, args ...string) []string {
 	t.Helper()
-	stdout, stderr, code := testenv.OutputOf(laptop.Command(t, testenv.Shared(t, "reference-runs", run), append([]string{"plan", "--format", "json"}, args...)...))
+	dir := testenv.Shared(t, "reference-runs", run)
+	args = append([]string{"plan", "--format", "json"}, args...)
+	stdout, stderr, code := testenv.OutputOf(laptop.Command(t, dir, args...))
 	var plan report.Plan
 	if err := json.Unmarshal([]byte(stdout), &plan); err != nil || code != 0 {
 		t.Fatalf("exit code %d: %v %s", code, err, stderr)
@@ -149,12 +148,21 @@ func TestReferencePlanJaxWheels(t *testing.T) {
 	}
 	for i, runner := range []string{"linux-x86-n2-64", "linux-arm64-t2a-48", "windows-x86-n2-64"} {
 		for _, x64 := range []int{1, 0} {
-			want.addf("run-pytest-cpu (%[1]s, 3.10, %[2]d) / Pytest CPU (%[1]s, Python 3.10, x64=%[2]d) | %[1]s | %[3]s", runner, x64, images[i])
+			const cpu = "run-pytest-cpu (%[1]s, 3.10, %[2]d) / Pytest CPU (%[1]s, Python 3.10, x64=%[2]d) | %[1]s | %[3]s"
+			want.addf(cpu, runner, x64, images[i])
 		}
 	}
 	const l4 = "linux-x86-g2-48-l4-4gpu"
-	for _, leg := range [][3]string{{l4, "12.3", "1"}, {l4, "12.3", "0"}, {l4, "12.1", "1"}, {l4, "12.1", "0"}, {"linux-x86-a3-8g-h100-8gpu", "12.3", "1"}} {
-		want.addf("run-pytest-cuda (%[1]s, 3.10, %[2]s, %[3]s) / Pytest CUDA (%[1]s, CUDA %[2]s, Python 3.10, x64=%[3]s) | %[1]s | nosla-cuda%[2]s-cudnn9.1", leg[0], leg[1], leg[2])
+	const cuda = "run-pytest-cuda (%[1]s, 3.10, %[2]s, %[3]s) / Pytest CUDA (%[1]s, CUDA %[2]s, Python 3.10, x64=%[3]s)" +
+		" | %[1]s | nosla-cuda%[2]s-cudnn9.1"
+	for _, leg := range []struct{ runner, version, x64 string }{
+		{l4, "12.3", "1"},
+		{l4, "12.3", "0"},
+		{l4, "12.1", "1"},
+		{l4, "12.1", "0"},
+		{"linux-x86-a3-8g-h100-8gpu", "12.3", "1"},
+	} {
+		want.addf(cuda, leg.runner, leg.version, leg.x64)
 	}
 	want.compare(t, 16, planOf(t, "jax-wheels", "schedule"))
 }
@@ -175,10 +183,12 @@ func TestReferencePlanOneflow(t *testing.T) {
 	var include []string
 	for _, entry := range []string{"cu122", "cu121", "cu118", "cpu"} {
 		want.addf("Staging Release (%s) | self-hosted,linux,release | ", entry)
-		include = append(include, fmt.Sprintf(`{"entry":%q,"cache-hit":false,"runs-on":["self-hosted"],"build-digest":"d"}`, entry))
+		const leg = `{"entry":%q,"cache-hit":false,"runs-on":["self-hosted"],"build-digest":"d"}`
+		include = append(include, fmt.Sprintf(leg, entry))
 	}
 	matrix := `{"entry":["cu122","cu121","cu118","cpu"],"include":[` + strings.Join(include, ",") + `]}`
-	want.compare(t, 5, planOf(t, "oneflow", "schedule", "--repository", "Oneflow-Inc/oneflow", "--output", "generate-build-matrix.matrix="+matrix))
+	output := "generate-build-matrix.matrix=" + matrix
+	want.compare(t, 5, planOf(t, "oneflow", "schedule", "--repository", "Oneflow-Inc/oneflow", "--output", output))
 }
 
 func TestReferencePlanMaxText(t *testing.T) {
@@ -190,11 +200,16 @@ func TestReferencePlanMaxText(t *testing.T) {
 	for _, suite := range []string{"", "pretrain_", "posttrain_", "pathways_", "gpu_"} {
 		args = append(args, "--output", "analyze_code_changes.run_"+suite+"tests=true")
 	}
-	const hosted, tpu, cpu = " | ubuntu-latest | ", "linux-x86-ct6e-180-4tpu | maxtext-unit-test-tpu:py312", "linux-x86-n2-32 | maxtext-unit-test-tpu:py312"
+	const (
+		hosted = " | ubuntu-latest | "
+		tpu    = "linux-x86-ct6e-180-4tpu | maxtext-unit-test-tpu:py312"
+		cpu    = "linux-x86-n2-32 | maxtext-unit-test-tpu:py312"
+	)
 	want := expectedJobs{
 		"Analyze Code Changes for Test Orchestration" + hosted, "Code Quality Check / Pre-commit Linters" + hosted,
 		"Documentation Build Check / Build Sphinx Docs" + hosted,
-		"Build MaxText Package / Build Wheel | linux-x86-n2-16-buildkit | python:3.12-slim-bookworm", "Gate and Formalize Parameters" + hosted,
+		"Build MaxText Package / Build Wheel | linux-x86-n2-16-buildkit | python:3.12-slim-bookworm",
+		"Gate and Formalize Parameters" + hosted,
 	}
 	for _, suite := range []struct{ name, flavor, unitShards, where string }{
 		{"TPU Pretrain Tests", "tpu", "1,2", tpu},
@@ -203,12 +218,12 @@ func TestReferencePlanMaxText(t *testing.T) {
 		{"CPU Pretrain Tests", "cpu", "1,2,3,4", cpu},
 		{"CPU Posttrain Tests", "cpu-post-training", "1,2,3,4", cpu},
 	} {
-		for _, kind := range [][2]string{{"-unit", suite.unitShards}, {"-integration", "1"}} {
-			leg := fmt.Sprintf("%s (%s)", suite.name, suite.flavor+kind[0])
-			args = append(args, "--output", leg+" / Setup Parameters.worker_groups=["+kind[1]+"]")
+		for _, kind := range []struct{ suffix, shards string }{{"-unit", suite.unitShards}, {"-integration", "1"}} {
+			leg := fmt.Sprintf("%s (%s)", suite.name, suite.flavor+kind.suffix)
+			args = append(args, "--output", leg+" / Setup Parameters.worker_groups=["+kind.shards+"]")
 			want.addf("%s / Setup Parameters%s", leg, hosted)
-			for shard := range strings.SplitSeq(kind[1], ",") {
-				want.addf("%s / Execute Tests (%s) / %s | %s", leg, shard, suite.flavor+kind[0], suite.where)
+			for shard := range strings.SplitSeq(kind.shards, ",") {
+				want.addf("%s / Execute Tests (%s) / %s | %s", leg, shard, suite.flavor+kind.suffix, suite.where)
 			}
 		}
 	}

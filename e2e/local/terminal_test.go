@@ -23,7 +23,8 @@ func openTerminal(t *testing.T, dir string, env []string, command string) termin
 	tmux := testenv.Program(t, "tmux")
 	socket := filepath.Join(t.TempDir(), "s")
 	screen := terminal{t, func(args ...string) string {
-		cmd := exec.Command(tmux, append([]string{"-u", "-f", os.DevNull, "-S", socket}, args...)...) //nolint:noctx // also runs after the test's context ends
+		args = append([]string{"-u", "-f", os.DevNull, "-S", socket}, args...)
+		cmd := exec.Command(tmux, args...) //nolint:noctx // The clean-up calls it after the test's context has ended.
 		cmd.Dir = dir
 		cmd.Env = env
 		out, _ := cmd.CombinedOutput()

@@ -25,7 +25,15 @@ func signedIn(t *testing.T, c *cluster.Cluster) *browser.Browser {
 }
 
 // targetInView holds once the marked line of a log is within the log's box.
-const targetInView = `((l, t) => t && t.top >= l.top && t.bottom <= l.bottom)(log.getBoundingClientRect(), log.querySelector(".target")?.getBoundingClientRect())`
+const targetInView = `((box, line) => line && line.top >= box.top && line.bottom <= box.bottom)(
+	log.getBoundingClientRect(), log.querySelector(".target")?.getBoundingClientRect())`
+
+// linesInOrder holds if the loaded lines of a log follow one another with no gap.
+const linesInOrder = `[...log.children].every((line, i, all) => line.id.slice(1) - all[0].id.slice(1) == i)`
+
+// noMarkup holds if nothing that a workflow wrote has become an element or a script of the page.
+const noMarkup = `!window.owned && document.scripts.length == 1 &&
+	!document.querySelector("main img, [onerror], [href^=javascript], .markdown :is(form, button, [class], [style])")`
 
 func TestFromSigningInToTheLineThatFailedInABrowser(t *testing.T) {
 	testenv.Slow(t)
@@ -41,18 +49,38 @@ func TestFromSigningInToTheLineThatFailedInABrowser(t *testing.T) {
 	b.Inspect("empty")
 
 	r := c.Add("acme/models", `
-on: {workflow_dispatch: {inputs: {size: {type: choice, options: [s, m], default: m}, fast: {type: boolean, default: true}, note: {description: Why}}}}
+on:
+  workflow_dispatch:
+    inputs:
+      size:
+        type: choice
+        options: [s, m]
+        default: m
+      fast:
+        type: boolean
+        default: true
+      note:
+        description: Why
 jobs:
   test:
     runs-on: x
     steps:
       - run: |
-          echo "${{ inputs.size }} ${{ inputs.fast }} ${{ inputs.note }}"; echo ::group::Install; echo folded; echo ::endgroup::
+          echo "${{ inputs.size }} ${{ inputs.fast }} ${{ inputs.note }}"
+          echo ::group::Install
+          echo folded
+          echo ::endgroup::
           `+sample.AwaitFile("more")+`
           printf '\e[32mgreen\e[0m words\n'
           `+sample.AwaitFile("end")+`
           seq 3000; echo "FAILED a.py::test_a - assert 0"; seq 3000; exit 1
-  deploy: {if: "!cancelled()", needs: test, runs-on: x, environment: live, steps: [run: sleep 600]}`, nil)
+  deploy:
+    if: "!cancelled()"
+    needs: test
+    runs-on: x
+    environment: live
+    steps:
+      - run: sleep 600`, nil)
 	c.Do("environment", "set", r.FullName, "live", "--reviewers", "admin")
 	b.Open(c.URL)
 	b.Follow("#dispatch")
@@ -101,7 +129,7 @@ jobs:
 	b.Inspect("job")
 	b.Until(`(log.scrollTop = 0, log.firstElementChild.id == "L1")`)
 	b.Until(`(log.scrollTop = 1e9, log.innerText.includes("exit code 1"))`)
-	expect.Equal(t, true, browser.Eval[bool](b, `log.children.length <= 2400 && [...log.children].every((l, i, all) => l.id.slice(1) - all[0].id.slice(1) == i)`))
+	expect.Equal(t, true, browser.Eval[bool](b, "log.children.length <= 2400 && "+linesInOrder))
 	b.Type("[name=q]", "GREEN WORDS\r")
 	b.Shows("[role=status]:not(#offline)", "1 line")
 	b.Follow(".matches a")
@@ -120,7 +148,12 @@ func TestALiveLogHasNoGapOrRepeatAcrossARestartOfTheServer(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	r := c.Add("acme/models", sample.OneJob("seq 1 300\n"+sample.AwaitFile("down")+"\nseq 301 900; touch $ROOT/printed\n"+sample.AwaitFile("up")+"\nseq 901 1500"), nil)
+	r := c.Add("acme/models", sample.OneJob(`seq 1 300
+`+sample.AwaitFile("down")+`
+seq 301 900
+touch $ROOT/printed
+`+sample.AwaitFile("up")+`
+seq 901 1500`), nil)
 	b := signedIn(t, c)
 	c.Logged(r.Dispatch(), "300")
 	b.Open(c.URL + r.RunPath(1) + "/job/1")
@@ -143,7 +176,10 @@ func TestLongGroupsFoldWithoutBeingLoadedInABrowser(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	r := c.Add("acme/models", sample.OneJob("echo ::group::Long; seq 200000; echo ::endgroup::; echo between\necho ::group::Bad; seq 1000; echo ::error::boom; echo ::endgroup::; echo after"), nil)
+	r := c.Add("acme/models", sample.OneJob(`echo ::group::Long; seq 200000; echo ::endgroup::
+echo between
+echo ::group::Bad; seq 1000; echo ::error::boom; echo ::endgroup::
+echo after`), nil)
 	c.Succeeds(r.Dispatch())
 	b := signedIn(t, c)
 	job := c.URL + r.RunPath(1) + "/job/1"
@@ -154,7 +190,7 @@ func TestLongGroupsFoldWithoutBeingLoadedInABrowser(t *testing.T) {
 	b.Open(job + "?line=1")
 	b.Shows("#log", "between")
 	b.Click(".group p")
-	b.Until(`(log.scrollTop += 2000, ` + shown + `("5000")) && ` + few + ` && [...log.children].every((l, i, all) => l.id.slice(1) - all[0].id.slice(1) == i)`)
+	b.Until(`(log.scrollTop += 2000, ` + shown + `("5000")) && ` + few + " && " + linesInOrder)
 
 	b.Open(job)
 	b.Shows("#log .target", "boom")
@@ -170,20 +206,41 @@ func TestHostileTextStaysTextOnEveryPage(t *testing.T) {
 	r := c.Add("acme/models", strings.ReplaceAll(`
 name: @
 run-name: @
-on: {workflow_dispatch: {inputs: {a: {description: @, default: @}, b: {type: choice, options: [@]}}}}
-env: {H: @}
+on:
+  workflow_dispatch:
+    inputs:
+      a:
+        description: @
+        default: @
+      b:
+        type: choice
+        options: [@]
+env:
+  H: @
 jobs:
   a:
     name: @
     runs-on: x
-    strategy: {fail-fast: false, matrix: {v: [@, b]}}
+    strategy:
+      fail-fast: false
+      matrix:
+        v: [@, b]
     steps:
       - name: @
         run: |
-          echo "::group::$H"; echo "::endgroup::"; echo "::error file=$H,title=$H::$H"; printf '\e]8;;javascript:owned=1\e\\link\e]8;;\e\\\n'
-          printf '%s\n\n' "$H" '**bold** [x](javascript:owned=1) <a id=owned class=button href=/ style="color:red">y</a> <form action=/logout><button>z</button></form> ![i](/logout)' >> $GITHUB_STEP_SUMMARY
+          echo "::group::$H"
+          echo "::endgroup::"
+          echo "::error file=$H,title=$H::$H"
+          printf '\e]8;;javascript:owned=1\e\\link\e]8;;\e\\\n'
+          link='**bold** [x](javascript:owned=1) <a id=owned class=button href=/ style="color:red">y</a>'
+          form='<form action=/logout><button>z</button></form> ![i](/logout)'
+          printf '%s\n\n' "$H" "$link $form" >> $GITHUB_STEP_SUMMARY
           echo "FAILED a.py::test[$H] - $H"; exit 1
-  b: {name: @, runs-on: [@], steps: [run: x]}`, "@", quoted), nil)
+  b:
+    name: @
+    runs-on: [@]
+    steps:
+      - run: x`, "@", quoted), nil)
 	r.Commit(hostile, map[string]string{"a": ""})
 	c.Do("variable", "set", r.FullName, "A", hostile)
 	id := r.Dispatch()
@@ -195,7 +252,7 @@ jobs:
 	run := r.RunPath(id)
 	for _, path := range []string{"/", "/dispatch", run + "/job/1", run + "/job/1/search?q=script", "/fleet", "/settings", run} {
 		b.Open(c.URL + path)
-		if !browser.Eval[bool](b, `!window.owned && document.scripts.length == 1 && !document.querySelector("main img, [onerror], [href^=javascript], .markdown :is(form, button, [class], [style])")`) {
+		if !browser.Eval[bool](b, noMarkup) {
 			t.Errorf("%s took it for markup", path)
 		}
 		expect.Text(t, b.Text("main"), "<script>owned=1</script>")
@@ -209,7 +266,12 @@ name: Nightly
 on: workflow_dispatch
 jobs:
   lint: {runs-on: x, steps: [run: 'echo "::warning file=setup.py,line=3::setup.py is deprecated"']}
-  build: {runs-on: x, steps: [run: 'sleep 0.3; printf "### Wheels\n| File | Size |\n|--|--|\n| models.whl | 84 MB |" >> $GITHUB_STEP_SUMMARY']}
+  build:
+    runs-on: x
+    steps:
+      - run: |
+          sleep 0.3
+          printf '%s\n' '### Wheels' '| File | Size |' '|--|--|' '| models.whl | 84 MB |' >> $GITHUB_STEP_SUMMARY
   test:
     needs: build
     runs-on: x
@@ -217,34 +279,84 @@ jobs:
     steps:
       - name: Run the tests
         run: |
-          [ ${{ matrix.torch }}${{ matrix.device }} != nightlygpu ] || { echo "FAILED tests/test_attention.py::test_causal_mask - AssertionError: tensors differ by 0.031"; exit 1; }
+          if [ ${{ matrix.torch }}${{ matrix.device }} = nightlygpu ]; then
+            echo "FAILED tests/test_attention.py::test_causal_mask - AssertionError: tensors differ by 0.031"
+            exit 1
+          fi
   docs: {needs: build, runs-on: x, steps: [run: sleep 0.2]}
   publish: {needs: [lint, build, test, docs], runs-on: x, steps: [run: 'true']}`
 	nested = `
 name: Wheels
 on: workflow_dispatch
 jobs:
-  prepare: {runs-on: x, steps: [run: 'true']}
-  platform: {needs: prepare, strategy: {fail-fast: false, matrix: {os: [linux-x86, linux-arm64, windows]}}, uses: ./.github/workflows/platform.yml, with: {os: '${{ matrix.os }}'}}
-  gate: {needs: platform, if: always(), runs-on: x, steps: [run: 'true']}
-  notify: {needs: gate, runs-on: x, steps: [run: 'true']}`
+  prepare:
+    runs-on: x
+    steps:
+      - run: 'true'
+  platform:
+    needs: prepare
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [linux-x86, linux-arm64, windows]
+    uses: ./.github/workflows/platform.yml
+    with:
+      os: ${{ matrix.os }}
+  gate:
+    needs: platform
+    if: always()
+    runs-on: x
+    steps:
+      - run: 'true'
+  notify:
+    needs: gate
+    runs-on: x
+    steps:
+      - run: 'true'`
 	platform = `
-on: {workflow_call: {inputs: {os: {type: string}}}}
+on:
+  workflow_call:
+    inputs:
+      os:
+        type: string
 jobs:
-  build: {runs-on: x, strategy: {matrix: {python: ['3.11', '3.12', '3.13', '3.14']}}, steps: [run: 'true']}
+  build:
+    runs-on: x
+    strategy:
+      matrix:
+        python: ['3.11', '3.12', '3.13', '3.14']
+    steps:
+      - run: 'true'
   test:
     needs: build
     runs-on: x
-    strategy: {fail-fast: false, matrix: {python: ['3.11', '3.12', '3.13', '3.14'], x64: [0, 1]}}
-    steps: [{name: Compile, run: '[ ${{ inputs.os }}${{ matrix.x64 }} != windows1 ] || { echo "c++: fatal error: Killed signal terminated program cc1plus"; exit 1; }'}]`
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ['3.11', '3.12', '3.13', '3.14']
+        x64: [0, 1]
+    steps:
+      - name: Compile
+        run: |
+          if [ ${{ inputs.os }}${{ matrix.x64 }} = windows1 ]; then
+            echo "c++: fatal error: Killed signal terminated program cc1plus"
+            exit 1
+          fi`
 	wide = `
 name: Sweep
 on: workflow_dispatch
 jobs:
   leg:
     runs-on: x
-    strategy: {fail-fast: false, matrix: {batch: [1, 2, 4, 8], tp: [1, 2, 4, 8], dtype: [fp32, fp16, bf16, int8], model: [small, base, large, huge]}}
-    steps: [run: '[ ${{ matrix.model }}${{ matrix.dtype }} != hugefp32 ]']`
+    strategy:
+      fail-fast: false
+      matrix:
+        batch: [1, 2, 4, 8]
+        tp: [1, 2, 4, 8]
+        dtype: [fp32, fp16, bf16, int8]
+        model: [small, base, large, huge]
+    steps:
+      - run: '[ ${{ matrix.model }}${{ matrix.dtype }} != hugefp32 ]'`
 )
 
 func TestLargeRunsAndTheOtherPagesInABrowser(t *testing.T) {
@@ -255,7 +367,11 @@ func TestLargeRunsAndTheOtherPagesInABrowser(t *testing.T) {
 	for _, run := range []struct {
 		name, workflow, says string
 		jobs, red            int
-	}{{"models", pipeline, "all 3 legs with device=gpu, torch=nightly", 16, 3}, {"wheels", nested, "out-of-memory", 39, 4}, {"sweep", wide, "all 16 legs with dtype=fp32, model=huge", 256, 16}} {
+	}{
+		{name: "models", workflow: pipeline, says: "all 3 legs with device=gpu, torch=nightly", jobs: 16, red: 3},
+		{name: "wheels", workflow: nested, says: "out-of-memory", jobs: 39, red: 4},
+		{name: "sweep", workflow: wide, says: "all 16 legs with dtype=fp32, model=huge", jobs: 256, red: 16},
+	} {
 		r := c.Add("acme/"+run.name, run.workflow, map[string]string{".github/workflows/platform.yml": platform})
 		ended := c.Ended(r.Dispatch())
 		expect.Equal(t, run.jobs, len(ended.Jobs))

@@ -11,8 +11,10 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
+	"net/http/cookiejar"
 	"net/http/httptest"
 	"strings"
 	"sync"
@@ -31,11 +33,15 @@ func TestASessionHasItsTokensRoleAndLifeAndTakesNoFormFromElsewhere(t *testing.T
 	stranger := c.As("")
 	signIn := func(role string) string {
 		answer := post(stranger, "/login", "next=//example.com&token="+c.NewToken(role, role+"r"))
-		expect.Text(t, answer.Header.Get("Set-Cookie")+" to "+answer.Header.Get("Location")+".", "HttpOnly", "SameSite=Lax", " to /.")
-		return strings.Split(answer.Header.Get("Set-Cookie"), ";")[0]
+		cookie := answer.Header.Get("Set-Cookie")
+		expect.Text(t, cookie, "HttpOnly", "SameSite=Lax")
+		expect.Equal(t, "/", answer.Header.Get("Location"))
+		return strings.Split(cookie, ";")[0]
 	}
 	const dispatch, form = "/-/do/dispatch", "repository=acme/models&workflow=1&ref=main"
-	reader, writer := signIn("read"), signIn("write")
+	reader := signIn("read")
+	writer := signIn("write")
+
 	expect.Equal(t, http.StatusUnauthorized, post(stranger, "/login", "token="+c.RunnerToken()).Status)
 	expect.Equal(t, http.StatusForbidden, post(stranger, dispatch, form, "Cookie", reader).Status)
 	expect.Equal(t, http.StatusForbidden, post(stranger, "/-/do/token", "name=mine&role=admin", "Cookie", writer).Status)
@@ -45,12 +51,14 @@ func TestASessionHasItsTokensRoleAndLifeAndTakesNoFormFromElsewhere(t *testing.T
 	expect.Equal(t, http.StatusUnauthorized, stranger.Request(http.MethodGet, "/api/baton/v1/runs", "", "Cookie", writer).Status)
 	expect.Equal(t, "/acme/models/actions/runs/1", post(stranger, dispatch, form, "Cookie", writer).Header.Get("Location"))
 	expect.Equal(t, "writer", c.View(1).Actor)
-	expect.Equal(t, http.StatusOK, stranger.Request(http.MethodGet, "/fleet", "", "Cookie", reader, "Authorization", "Basic YTpi").Status)
+	behindAProxy := stranger.Request(http.MethodGet, "/fleet", "", "Cookie", reader, "Authorization", "Basic YTpi")
+	expect.Equal(t, http.StatusOK, behindAProxy.Status)
 
 	c.Do("token", "revoke", "writer")
 	post(stranger, "/logout", "", "Cookie", reader)
 	for _, ended := range []string{reader, writer} {
-		expect.Equal(t, "/login?next=%2Ffleet", stranger.Request(http.MethodGet, "/fleet", "", "Cookie", ended).Header.Get("Location"))
+		answer := stranger.Request(http.MethodGet, "/fleet", "", "Cookie", ended)
+		expect.Equal(t, "/login?next=%2Ffleet", answer.Header.Get("Location"))
 	}
 }
 
@@ -80,7 +88,8 @@ func newProvider(t *testing.T) *httptest.Server {
 			signed, _ := jwt.Signed(signer).Claims(claims).Serialize()
 			issued.Store(r.FormValue("code_challenge"), signed)
 			state, _ := given["state"].(string)
-			http.Redirect(w, r, r.FormValue("redirect_uri")+"?code=c&state="+cmp.Or(state, r.FormValue("state")), http.StatusFound)
+			state = cmp.Or(state, r.FormValue("state"))
+			http.Redirect(w, r, r.FormValue("redirect_uri")+"?code=c&state="+state, http.StatusFound)
 		case "/token":
 			signed, ok := issued.Load(oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")))
 			if _, secret, _ := r.BasicAuth(); !ok || secret != "the-secret" {
@@ -100,12 +109,31 @@ func newProvider(t *testing.T) *httptest.Server {
 	return server
 }
 
+// browse follows the redirects from an address as a new browser would, and returns the last page.
+// The provider vouches for the given claims.
+func browse(t *testing.T, address, claims string) string {
+	t.Helper()
+	jar, err := cookiejar.New(nil)
+	expect.NoError(t, err)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
+	expect.NoError(t, err)
+	request.Header.Set("X-Claims", claims)
+
+	response, err := (&http.Client{Jar: jar}).Do(request)
+	expect.NoError(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	expect.NoError(t, err)
+	return string(page)
+}
+
 func TestSigningInThroughAProvider(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Server.Kill()
 	c.Env = append(c.Env, "BATON_OIDC_CLIENT_SECRET=the-secret")
-	c.Serve("--url", c.URL, "--oidc-issuer", newProvider(t).URL, "--oidc-client-id", "baton", "--oidc-role", "read=@example.com", "--oidc-role", "admin=group:ops")
+	c.Serve("--url", c.URL, "--oidc-issuer", newProvider(t).URL, "--oidc-client-id", "baton",
+		"--oidc-role", "read=@example.com", "--oidc-role", "admin=group:ops")
 	for claims, want := range map[string]string{
 		`{"email": "ada@example.com", "email_verified": true}`:                    "you have the role read",
 		`{"email": "ada@example.com", "email_verified": true, "groups": ["ops"]}`: "<h1>Settings",
@@ -117,6 +145,6 @@ func TestSigningInThroughAProvider(t *testing.T) {
 		`{"groups": ["ops"], "exp": 1}`:                                           "not valid for this sign-in",
 		`{"groups": ["ops"], "state": "forged"}`:                                  "did not start in this browser",
 	} {
-		expect.Text(t, browse(t, withCookies(), c.URL+"/-/oidc/start?next=/settings", claims), want)
+		expect.Text(t, browse(t, c.URL+"/-/oidc/start?next=/settings", claims), want)
 	}
 }

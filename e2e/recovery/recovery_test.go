@@ -9,7 +9,6 @@ import (
 	"baton/internal/testenv/laptop"
 	"baton/internal/testenv/sample"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,6 +24,7 @@ if [ "$RUNNER_NAME" = first ]; then
 fi
 echo second >> "$ROOT/writes"`
 
+// stalledRun has a job that stalls on the runner called first, and a second runner that is idle.
 func stalledRun(t *testing.T, flags ...string) (c *cluster.Cluster, first *cluster.Daemon, id int64) {
 	t.Helper()
 	c = cluster.Parallel(t, flags...)
@@ -37,11 +37,11 @@ func stalledRun(t *testing.T, flags ...string) (c *cluster.Cluster, first *clust
 
 func expectNoOverlap(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
-	c.Until("the first attempt's processes are gone", func() bool {
+	c.Until("the first try's processes are gone", func() bool {
 		return !testenv.Alive(c.Read("child")) && !testenv.Alive(c.Read("step"))
 	})
 	if writes := c.Read("writes"); !strings.HasSuffix(writes, "first\nsecond\n") {
-		t.Errorf("the first attempt ran beside or after the second:\n%s", writes[max(len(writes)-100, 0):])
+		t.Errorf("the first try ran beside or after the second:\n%s", writes[max(len(writes)-100, 0):])
 	}
 }
 
@@ -53,12 +53,16 @@ func TestAKilledRunnersJobIsFinishedByAnother(t *testing.T) {
 	job := run.Jobs[0]
 	expectNoOverlap(t, c)
 	expect.Equal(t, "Retried after runner-lost: The runner 'first' was not heard from for 4s", run.Notices[0].Summary)
-	expect.Equal(t, "2 first work second", fmt.Sprint(job.Attempts, " ", job.History[0].Runner, " ", job.History[0].Fault.Step, " ", job.History[1].Runner))
+	expect.Equal(t, 2, job.Attempts)
+	expect.Equal(t, "first", job.History[0].Runner)
+	expect.Equal(t, "work", job.History[0].Fault.Step)
+	expect.Equal(t, "second", job.History[1].Runner)
 	if last := job.History[0].Readings; last.MemoryAvailable == 0 || last.DiskFree == 0 {
 		t.Errorf("readings: %+v", last)
 	}
 	expect.Text(t, c.LogOf(job, 1), "\non first\n", "##[error]The runner 'first' was not heard from for 4s. Its last readings: ")
-	expect.Text(t, c.Do("runners")+c.Request(http.MethodGet, "/metrics", "").Body, "first   offline", `baton_job_retries_total{cause="runner-lost"} 1`)
+	expect.Text(t, c.Do("runners"), "first   offline")
+	expect.Text(t, c.Get("/metrics").Body, `baton_job_retries_total{cause="runner-lost"} 1`)
 }
 
 func TestAFrozenRunnersLateWritesChangeNothing(t *testing.T) {
@@ -93,14 +97,22 @@ func TestCopiesOfARunnersFolderDoNotEvictEachOther(t *testing.T) {
 		logs, _ := filepath.Glob(filepath.Join(c.Root, "second-*.log"))
 		return strings.Contains(testenv.ReadFile(t, logs[0]), "another runner called 'second' is online")
 	})
-	expect.Equal(t, "1 in_progress 2", fmt.Sprint(c.View(id).Jobs[0].Attempts, " ", c.View(id).Status, " ", strings.Count(c.Server.Output(), "runner=second ")))
+	expect.Equal(t, 1, c.View(id).Jobs[0].Attempts)
+	expect.Equal(t, "in_progress", c.View(id).Status)
+	expect.Equal(t, 2, strings.Count(c.Server.Output(), "runner=second "))
+}
+
+// deploying is sample.OneJob for a job that has an environment.
+func deploying(script string) string {
+	return strings.Replace(sample.OneJob(script), "runs-on: x", "runs-on: x\n    environment: live", 1)
 }
 
 func TestAJobThatRanDuringTheBackupIsLostAfterARestore(t *testing.T) {
 	testenv.Slow(t)
+	cluster.OnlyOnSQLite(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	workflow := strings.Replace(sample.OneJob("echo once >> $ROOT/deployed; echo begun\n"+sample.AwaitFile("go")), "runs-on: x", "runs-on: x\n    environment: live", 1)
+	workflow := deploying("echo once >> $ROOT/deployed; echo begun\n" + sample.AwaitFile("go"))
 	id := c.Add("acme/models", workflow, nil).Dispatch()
 	c.Logged(id, "begun")
 	c.Do("backup", "backup.tar.gz", "--data", c.Data, "--with-key")
@@ -110,7 +122,8 @@ func TestAJobThatRanDuringTheBackupIsLostAfterARestore(t *testing.T) {
 	c.Data += "-restored"
 	c.Do("restore", "backup.tar.gz", "--data", c.Data)
 	c.Serve()
-	expect.Equal(t, "runner-lost once\n", fmt.Sprint(c.Ended(id).Findings[0].Cause, " ", c.Read("deployed")))
+	expect.Equal(t, "runner-lost", c.Ended(id).Findings[0].Cause)
+	expect.Equal(t, "once\n", c.Read("deployed"))
 }
 
 func TestTheBuiltInRunnerGetsANewTokenIfItsOwnIsRevoked(t *testing.T) {
@@ -134,13 +147,24 @@ func TestASecondSignalHandsTheJobOver(t *testing.T) {
 }
 
 // counts prints on both sides of two waits, in which a test can do its harm.
-var counts = "echo run >> $ROOT/runs; seq 1 30000; echo middle\n" + sample.AwaitFile("go") + "\nseq 30001 90000; touch $ROOT/printed\n" + sample.AwaitFile("end") + "\necho last"
+var counts = `echo run >> $ROOT/runs
+seq 1 30000
+echo middle
+` + sample.AwaitFile("go") + `
+seq 30001 90000
+touch $ROOT/printed
+` + sample.AwaitFile("end") + `
+echo last`
 
 func TestAKilledServerCostsAJobNothing(t *testing.T) {
 	testenv.Slow(t)
 	for _, kind := range []string{"remote", "built-in"} {
 		t.Run(kind, func(t *testing.T) {
-			c := cluster.Parallel(t, map[string][]string{"built-in": {"--local-runner", "--", "--labels", "x"}}[kind]...)
+			var flags []string
+			if kind == "built-in" {
+				flags = []string{"--local-runner", "--", "--labels", "x"}
+			}
+			c := cluster.Parallel(t, flags...)
 			if kind == "remote" {
 				c.Runner("one")
 			}
@@ -155,7 +179,8 @@ func TestAKilledServerCostsAJobNothing(t *testing.T) {
 			c.Touch("end")
 			disturbed := c.Succeeds(id)
 			expect.Equal(t, "run\n", c.Read("runs"))
-			expect.Equal(t, "1 0", fmt.Sprint(disturbed.Jobs[0].Attempts, " ", len(disturbed.Notices)))
+			expect.Equal(t, 1, disturbed.Jobs[0].Attempts)
+			expect.Equal(t, 0, len(disturbed.Notices))
 			expect.Equal(t, c.LogOf(c.Succeeds(r.Dispatch()).Jobs[0], 0), c.LogOf(disturbed.Jobs[0], 0))
 			expect.Equal(t, 0, follower.Exit())
 			var followed []string
@@ -186,7 +211,8 @@ func TestAnOutageLongerThanTheLeaseOnlySuspendsTheJob(t *testing.T) {
 	c.Touch("end")
 	c.EditDatabase(`UPDATE leases SET expires_at = expires_at - 3600000`)
 	c.Serve()
-	expect.Equal(t, "1 run\n", fmt.Sprint(c.Succeeds(id).Jobs[0].Attempts, " ", c.Read("runs")))
+	expect.Equal(t, 1, c.Succeeds(id).Jobs[0].Attempts)
+	expect.Equal(t, "run\n", c.Read("runs"))
 }
 
 func TestAPartitionCostsNothingIfShortAndTheJobIfLong(t *testing.T) {
@@ -211,10 +237,12 @@ func TestAPartitionCostsNothingIfShortAndTheJobIfLong(t *testing.T) {
 func TestADeploymentIsNotRetriedUnlessPolicySaysSo(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
-	workflow := strings.Replace(sample.OneJob("echo begun; test -e $ROOT/again || exec sleep 600"), "runs-on: x", "runs-on: x\n    environment: live", 1)
-	for name, policy := range map[string]string{"careful": "", "bold": "defaults: {retry-deployments: true}"} {
+	workflow := deploying("echo begun; test -e $ROOT/again || exec sleep 600")
+	for name, policy := range map[string]string{"careful": "", "bold": `
+defaults:
+  retry-deployments: true`} {
 		runner := c.Runner(name)
-		id := c.Add("acme/"+name, workflow, map[string]string{".github/baton.yml": policy}).Dispatch()
+		id := c.Add("acme/"+name, workflow, sample.Policy(policy)).Dispatch()
 		c.Logged(id, "begun")
 		runner.Signal(syscall.SIGQUIT)
 		runner.Exit()
@@ -224,7 +252,9 @@ func TestADeploymentIsNotRetriedUnlessPolicySaysSo(t *testing.T) {
 			continue
 		}
 		finding := c.Ended(id).Findings[0]
-		expect.Text(t, string(finding.Cause)+finding.Summary+finding.Advice, "runner-lost", "Step 'work': The runner 'careful' was shut down", "it may have begun to deploy")
+		expect.Equal(t, "runner-lost", finding.Cause)
+		expect.Text(t, finding.Summary, "Step 'work': The runner 'careful' was shut down")
+		expect.Text(t, finding.Advice, "it may have begun to deploy")
 	}
 }
 
@@ -232,18 +262,18 @@ func TestAFailedHealthCheckQuarantinesAndExplainsTheFailure(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("first", "--health-interval", "50ms", "--health-check", `! cat "$ROOT/xid" 2>/dev/null`)
-	id := c.Add("acme/models", sample.OneJob(`[ $RUNNER_NAME = second ] || { echo 'GPU 0 has fallen off the bus' > $ROOT/xid; exit 1; }`), nil).Dispatch()
+	const script = `[ $RUNNER_NAME = second ] || { echo 'GPU 0 has fallen off the bus' > $ROOT/xid; exit 1; }`
+	id := c.Add("acme/models", sample.OneJob(script), nil).Dispatch()
 	c.Waits(id, "the one runner that can take it is quarantined")
 	expect.Text(t, c.Do("runners"), "first  quarantined", "its health check failed (exit status 1): GPU 0 has fallen off the bus")
 	c.Runner("second")
-	expect.Text(t, c.Succeeds(id).Notices[0].Summary, "Retried after accelerator: The job failed on the runner 'first', and then its health check failed")
-	if err := os.Remove(filepath.Join(c.Root, "xid")); err != nil {
-		t.Fatal(err)
-	}
+	expect.Text(t, c.Succeeds(id).Notices[0].Summary,
+		"Retried after accelerator: The job failed on the runner 'first', and then its health check failed")
+	expect.NoError(t, os.Remove(filepath.Join(c.Root, "xid")))
 	c.Until("it is healthy", func() bool { return strings.Contains(c.Do("runners"), "first   idle") })
 }
 
-func TestHooksSurroundAJobAndRepeatedFailuresQuarantine(t *testing.T) {
+func TestARunnersScriptsSurroundAJobAndRepeatedFailuresQuarantine(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	testenv.WriteFiles(t, c.Root, map[string]string{"after.sh": `echo "after $GITHUB_RUN_ID"; false; echo unreached`})
@@ -252,15 +282,21 @@ func TestHooksSurroundAJobAndRepeatedFailuresQuarantine(t *testing.T) {
 	r := c.Add("acme/models", sample.OneJob("echo work"), nil)
 	for range 2 {
 		run := c.Ended(r.Dispatch())
-		expect.Equal(t, "3 executor it was tried 3 times", fmt.Sprint(run.Jobs[0].Attempts, " ", run.Findings[0].Cause, " ", run.Findings[0].Advice))
+		expect.Equal(t, 3, run.Jobs[0].Attempts)
+		expect.Equal(t, "executor", run.Findings[0].Cause)
+		expect.Equal(t, "it was tried 3 times", run.Findings[0].Advice)
 	}
 	id := r.Dispatch()
 	c.Waits(id, "quarantined")
-	expect.Text(t, c.Do("runners"), "3 jobs in a row failed for its sake, the last with executor: On the runner 'one', the job-started hook failed")
+	expect.Text(t, c.Do("runners"),
+		"3 jobs in a row failed for its sake, the last with executor: On the runner 'one', the job-started hook failed")
 	c.Touch("mounted")
 	c.Do("runners", "resume", "one")
 	run := c.Succeeds(id)
-	expect.Text(t, strings.ReplaceAll(c.LogOf(run.Jobs[0], 0), "##[endgroup]\n", ""), "before acme/models a\n##[step]work\nwork\n##[group]The runner's job-completed hook\nafter 3\n", "!unreached")
+	log := strings.ReplaceAll(c.LogOf(run.Jobs[0], 0), "##[endgroup]\n", "")
+	expect.Text(t, log,
+		"before acme/models a\n##[step]work\nwork\n##[group]The runner's job-completed hook\nafter 3\n",
+		"!unreached")
 	expect.Text(t, run.Notices[1].Summary, "the job-completed hook failed")
 }
 
@@ -279,8 +315,12 @@ func TestDrainingAndEphemeralRunnersFinishTheirJobAndTakeNoMore(t *testing.T) {
 	last := r.Dispatch()
 	c.Waits(last, "all 3 runners that can take it are draining")
 	c.Touch("go")
-	expect.Equal(t, "0 0", fmt.Sprint(terminated.Exit(), ephemeral.Exit()))
-	expect.Equal(t, "1 1 0", fmt.Sprint(c.Succeeds(1).Jobs[0].Attempts, c.Succeeds(2).Jobs[0].Attempts, c.View(last).Jobs[0].Attempts))
+	expect.Equal(t, 0, terminated.Exit())
+	expect.Equal(t, 0, ephemeral.Exit())
+	expect.Equal(t, 1, c.Succeeds(1).Jobs[0].Attempts)
+	expect.Equal(t, 1, c.Succeeds(2).Jobs[0].Attempts)
+	expect.Equal(t, 0, c.View(last).Jobs[0].Attempts)
+
 	expect.Text(t, c.Do("runners"), "drained by admin", "terminated  offline", "!ephemeral")
 	c.Fails(1, "is online", "runners", "remove", "drained")
 	c.Do("runners", "remove", "terminated")
@@ -288,27 +328,22 @@ func TestDrainingAndEphemeralRunnersFinishTheirJobAndTakeNoMore(t *testing.T) {
 	c.Succeeds(last)
 }
 
-// smallDisk mounts one as a runner's work folder.
-func smallDisk(t *testing.T, c *cluster.Cluster, runner string) string {
-	t.Helper()
-	dir := filepath.Join(c.Root, runner)
-	testenv.WriteFiles(t, dir, map[string]string{"mount-point": ""})
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=16m"); err != nil {
-		testenv.Absent(t, "cannot mount a small disk: "+err.Error())
-	}
-	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
-	return dir
-}
-
 func TestAFullDiskLosesNoLineAndMovesTheJob(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
-	smallDisk(t, c, "small")
+	testenv.MountSmallDisk(t, filepath.Join(c.Root, "small"))
 	c.Runner("small")
-	r := c.Add("acme/models", sample.OneJob("echo begun\n"+sample.AwaitFile("go${{ inputs.n }}")+"\nhead -c 32M /dev/zero 2>&1 > big || full=1; seq 100000; exit ${full:-0}"), nil)
+	r := c.Add("acme/models", sample.OneJob(`echo begun
+`+sample.AwaitFile("go${{ inputs.n }}")+`
+head -c 32M /dev/zero 2>&1 > big || full=1
+seq 100000
+exit ${full:-0}`), nil)
+
 	c.Touch("go1")
 	finding := c.Ended(r.Dispatch("n=1")).Findings[0]
-	expect.Equal(t, "disk-full free some space on the runner 'small'; there is no other runner to try it on", fmt.Sprint(finding.Cause, " ", finding.Advice))
+	expect.Equal(t, "disk-full", finding.Cause)
+	expect.Equal(t, "free some space on the runner 'small'; there is no other runner to try it on", finding.Advice)
+
 	id := r.Dispatch("n=2")
 	c.Logged(id, "begun")
 	c.Runner("large")
@@ -318,6 +353,7 @@ func TestAFullDiskLosesNoLineAndMovesTheJob(t *testing.T) {
 	expect.Text(t, c.LogOf(run.Jobs[0], 1), sequence(100000))
 }
 
+// sequence returns what `seq n` prints.
 func sequence(n int) string {
 	var text strings.Builder
 	for i := range n {
@@ -332,12 +368,22 @@ func TestAContainerJobIsPausedPastItsLeaseAndRemovedWithItsRunner(t *testing.T) 
 	c := cluster.Parallel(t, cluster.ShortLease)
 	s := &laptop.Site{T: t, Dir: c.Root, Env: c.Env}
 	state := func() string {
-		return s.Run("docker", "ps", "-a", "--format", "{{.State}}", "--filter", "label=dev.baton.work-dir="+filepath.Join(c.Root, "first", "jobs", "1"))
+		label := "dev.baton.work-dir=" + filepath.Join(c.Root, "first", "jobs", "1")
+		return s.Run("docker", "ps", "-a", "--format", "{{.State}}", "--filter", "label="+label)
 	}
 	first := c.Runner("first", "--executor", "docker", "--image", image)
-	id := c.Add("acme/models", `
+	const workflow = `
 on: workflow_dispatch
-jobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'test -e /.dockerenv; git log --format=%s; [ $RUNNER_NAME = second ] || while sleep 0.1; do echo tick; done']}}`, nil).Dispatch()
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+      - run: |
+          test -e /.dockerenv
+          git log --format=%s
+          [ $RUNNER_NAME = second ] || while sleep 0.1; do echo tick; done`
+	id := c.Add("acme/models", workflow, nil).Dispatch()
 	c.Logged(id, "tick")
 	c.Server.Kill()
 	c.Until("the container is paused", func() bool { return state() == "paused" })
@@ -376,15 +422,17 @@ func TestAMemoryKillIsRetriedOnlyWithTheMemoryThatPolicyNames(t *testing.T) {
 	image := testenv.Image(t)
 	c := cluster.Parallel(t)
 	c.Runner("one", "--executor", "docker", "--image", image)
-	run := c.Ended(c.Add("acme/models", memoryHogs, map[string]string{".github/baton.yml": memoryPolicy}).Dispatch())
+	run := c.Ended(c.Add("acme/models", memoryHogs, sample.Policy(memoryPolicy)).Dispatch())
 	expect.Equal(t, []string{"fixed failure", "elastic success"}, cluster.Outcomes(run))
-	expect.Equal(t, "out-of-memory 1 2", fmt.Sprint(run.Findings[0].Cause, " ", run.Jobs[0].Attempts, run.Jobs[1].Attempts))
+	expect.Equal(t, "out-of-memory", run.Findings[0].Cause)
+	expect.Equal(t, 1, run.Jobs[0].Attempts)
+	expect.Equal(t, 2, run.Jobs[1].Attempts)
 }
 
 func TestALocalMemoryKillIsRetriedOnlyWithTheMemoryThatPolicyNames(t *testing.T) {
 	testenv.Slow(t)
 	s := laptop.NewDockerSite(t, memoryHogs)
-	testenv.WriteFiles(t, s.Dir, map[string]string{".github/baton.yml": memoryPolicy})
+	testenv.WriteFiles(t, s.Dir, sample.Policy(memoryPolicy))
 
 	out := s.Expect(1, nil, "run", "workflow_dispatch", "-P", "x="+testenv.Image(t), "--format", "json")
 	expect.Queries(t, out, map[string]string{

@@ -35,11 +35,16 @@ on: workflow_dispatch
 jobs:
   long:
     runs-on: x
-    steps: [run: 'for turn in killed crashed; do seq %d; echo "awaiting $turn"; until test -e $ROOT/$turn; do sleep 0.05; done; done']
+    steps:
+      - run: for turn in killed crashed; do seq %d; echo "awaiting $turn"; until test -e $ROOT/$turn; do sleep 0.05; done; done
   leg:
     runs-on: x
-    strategy: {matrix: {n: [%s]}}
-    steps: [uses: actions/checkout@v5, run: 'echo ${{ strategy.job-index }} >> $ROOT/ran; seq %[1]d; sleep 0.4']`, lines, strings.Repeat("0,", legs)),
+    strategy:
+      matrix:
+        n: [%s]
+    steps:
+      - uses: actions/checkout@v5
+      - run: echo ${{ strategy.job-index }} >> $ROOT/ran; seq %[1]d; sleep 0.4`, lines, strings.Repeat("0,", legs)),
 		testenv.WorkflowFiles("nightly", sample.Scripted("{schedule: [cron: '0 0 1 1 *']}", "true")))
 	id := r.Dispatch()
 	second.Logged(id, "awaiting killed")
@@ -56,17 +61,19 @@ jobs:
 	postgres.Crash()
 	first.Touch("crashed")
 	for _, job := range second.Succeeds(id).Jobs {
-		if log := second.LogOf(job, 0); job.Attempts != 1 || !strings.Contains(log, fmt.Sprintf("\n%d\n%d\n", lines-1, lines)) {
-			t.Errorf("%s had %d attempts, and a log of %d bytes", job.Name, job.Attempts, len(log))
+		log := second.LogOf(job, 0)
+		if job.Attempts != 1 || !strings.Contains(log, fmt.Sprintf("\n%d\n%d\n", lines-1, lines)) {
+			t.Errorf("%s had %d tries, and a log of %d bytes", job.Name, job.Attempts, len(log))
 		}
 	}
-	expect.Equal(t, []int{legs, 0, 2}, []int{len(strings.Fields(first.Read("ran"))), follower.Exit(), strings.Count(follower.Output(), "2345\n")})
+	expect.Equal(t, legs, len(strings.Fields(first.Read("ran"))))
+	expect.Equal(t, 0, follower.Exit())
+	expect.Equal(t, 2, strings.Count(follower.Output(), "2345\n"))
 
+	// With both servers up, each tick of a schedule starts one run.
 	first.Serve()
 	db, err := database.OpenPostgres(t.Context(), postgres.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	defer db.Close()
 	for tick := range 3 {
 		if _, err := db.Change(t.Context(), `UPDATE schedules SET due_at = $1`, database.At(time.Now())); err != nil {

@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -36,34 +37,96 @@ func twoJobs(t *testing.T) (c *cluster.Cluster, runners [2]*cluster.Puppet, task
 	return c, runners, tasks
 }
 
+// existing has, for each wildcard of a route, a thing that twoJobs has made. Any other wildcard is an id.
+var existing = strings.NewReplacer(
+	"{owner}", "acme",
+	"{repo}", "one",
+	"{workflow}", "ci.yml",
+	"{environment}", "live",
+	"{name}", "KEY",
+	"{$}", "",
+)
+
 // pathOf fills a route's pattern with things that exist.
 func pathOf(pattern string) (method, path string) {
 	method, path, _ = strings.Cut(pattern, " ")
-	path = strings.NewReplacer("{owner}", "acme", "{repo}", "one", "{workflow}", "ci.yml", "{environment}", "live", "{name}", "KEY", "{$}", "").Replace(path)
-	return method, regexp.MustCompile(`\{[\w.]+\}`).ReplaceAllString(path, "1")
+	return method, regexp.MustCompile(`\{[\w.]+\}`).ReplaceAllString(existing.Replace(path), "1")
 }
 
-var runnerMethods = []string{"Register", "Poll", "Report", "ResolveAction", "ForgeToken", "Leave"}
+const (
+	twirp         = "/twirp/github.actions.results.api.v1."
+	gitRefs       = "/source/git/info/refs?service=git-upload-pack"
+	runnerService = "/" + rpc.RunnerServiceName + "/"
+)
 
-// jobRoutes take a job's token, and signedRoutes a signature.
 var (
-	jobRoutes = []string{
-		"GET /source/git/info/refs?service=git-upload-pack", "POST /source/git/git-upload-pack", "GET /source/actions/acme/two/main",
-		"POST " + twirp + "ArtifactService/CreateArtifact", "POST " + twirp + "ArtifactService/FinalizeArtifact", "POST " + twirp + "ArtifactService/ListArtifacts",
-		"POST " + twirp + "ArtifactService/GetSignedArtifactURL", "POST " + twirp + "ArtifactService/DeleteArtifact",
-		"POST " + twirp + "CacheService/CreateCacheEntry", "POST " + twirp + "CacheService/FinalizeCacheEntryUpload", "POST " + twirp + "CacheService/GetCacheEntryDownloadURL",
-		"GET /_apis/artifactcache/cache", "POST /_apis/artifactcache/caches", "PATCH /_apis/artifactcache/caches/1", "POST /_apis/artifactcache/caches/1",
+	runnerMethods = []string{"Register", "Poll", "Report", "ResolveAction", "ForgeToken", "Leave"}
+
+	// namingRoutes take a job's token, and name the run or repository that they are about.
+	namingRoutes = []string{
+		"GET /source/actions/acme/two/main",
+		"POST " + twirp + "ArtifactService/CreateArtifact",
+		"POST " + twirp + "ArtifactService/FinalizeArtifact",
+		"POST " + twirp + "ArtifactService/ListArtifacts",
+		"POST " + twirp + "ArtifactService/GetSignedArtifactURL",
+		"POST " + twirp + "ArtifactService/DeleteArtifact",
 	}
+	// jobRoutes are all the routes that take a job's token.
+	jobRoutes = append([]string{
+		"GET " + gitRefs,
+		"POST /source/git/git-upload-pack",
+		"POST " + twirp + "CacheService/CreateCacheEntry",
+		"POST " + twirp + "CacheService/FinalizeCacheEntryUpload",
+		"POST " + twirp + "CacheService/GetCacheEntryDownloadURL",
+		"GET /_apis/artifactcache/cache",
+		"POST /_apis/artifactcache/caches",
+		"PATCH /_apis/artifactcache/caches/1",
+		"POST /_apis/artifactcache/caches/1",
+	}, namingRoutes...)
+	// signedRoutes take a signature, and no token.
 	signedRoutes = []string{
-		"GET /downloads/jobs/1/log.txt", "GET /downloads/runs/1/1/logs.zip", "GET /blobs/artifacts/1", "PUT /blobs/artifacts/1", "GET /blobs/caches/1", "PUT /blobs/caches/1",
+		"GET /downloads/jobs/1/log.txt",
+		"GET /downloads/runs/1/1/logs.zip",
+		"GET /blobs/artifacts/1",
+		"PUT /blobs/artifacts/1",
+		"GET /blobs/caches/1",
+		"PUT /blobs/caches/1",
 	}
 )
 
-const twirp = "/twirp/github.actions.results.api.v1."
+// allowed stands for any status that is no refusal.
+const allowed = 0
+
+// needsRole gives the status with which a route for a role refuses the holder of each credential.
+func needsRole(role access.Role) func(holder string) int {
+	admitted := map[access.Role][]string{
+		access.Read:   {"read", "write", "admin"},
+		access.Write:  {"write", "admin"},
+		access.Admin:  {"admin"},
+		access.Runner: {"runner"},
+	}
+	return func(holder string) int {
+		switch {
+		case slices.Contains(admitted[role], holder):
+			return allowed
+		case slices.Contains([]string{"read", "write", "admin", "runner"}, holder):
+			return http.StatusForbidden
+		default:
+			return http.StatusUnauthorized
+		}
+	}
+}
+
+func needsJobToken(holder string) int {
+	if holder == "job" {
+		return allowed
+	}
+	return http.StatusUnauthorized
+}
 
 func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 	testenv.Slow(t)
-	c, runners, tasks := twoJobs(t)
+	c, _, tasks := twoJobs(t)
 	credentials := map[string]string{
 		"none":    "",
 		"made up": access.Prefix + "AAAAAAAAAAAAAAAAAAAAAAAAAA",
@@ -75,132 +138,148 @@ func TestEveryRouteRefusesEveryCredentialButItsOwn(t *testing.T) {
 		"admin":   c.Token,
 	}
 	c.Do("token", "revoke", "gone")
+
 	tried := 0
 	refuses := func(pattern string, statusFor func(holder string) int) {
 		method, path := pathOf(pattern)
 		for holder, token := range credentials {
-			if want := statusFor(holder); want != 0 {
-				tried++
-				if c.As(token).Request(method, path, "{}").Status != want {
-					t.Errorf("%s with %s: want %d, got %+v", pattern, holder, want, c.As(token).Request(method, path, "{}"))
-				}
+			want := statusFor(holder)
+			if want == allowed {
+				continue
+			}
+			tried++
+			if answer := c.As(token).Request(method, path, "{}"); answer.Status != want {
+				t.Errorf("%s with %s: want %d, got %+v", pattern, holder, want, answer)
 			}
 		}
 	}
-	needs := func(role access.Role) func(string) int {
-		return func(holder string) int {
-			rank := map[access.Role]int{access.Read: 1, access.Write: 2, access.Admin: 3, access.Runner: -1}
-			if has := rank[access.Role(holder)]; has == 0 {
-				return http.StatusUnauthorized
-			} else if has == rank[role] || rank[role] > 0 && has > rank[role] {
-				return 0
-			}
-			return http.StatusForbidden
-		}
-	}
+
 	for _, route := range api.Routes() {
-		if changes := !strings.HasPrefix(route.Pattern, "GET ") && route.Pattern != "POST /api/graphql"; changes != (route.Action != "") || changes && route.Role == access.Read {
+		changes := !strings.HasPrefix(route.Pattern, "GET ") && route.Pattern != "POST /api/graphql"
+		audited := route.Action != ""
+		if changes != audited || (changes && route.Role == access.Read) {
 			t.Errorf("%s must be audited, and closed to readers, exactly if it changes something", route.Pattern)
 		}
-		refuses(route.Pattern, needs(route.Role))
+		refuses(route.Pattern, needsRole(route.Role))
 	}
-	refuses("GET /api/v3/no/such/route", needs(access.Read))
+	refuses("GET /api/v3/no/such/route", needsRole(access.Read))
 	for _, method := range runnerMethods {
-		refuses("POST /"+rpc.RunnerServiceName+"/"+method, needs(access.Runner))
+		refuses("POST "+runnerService+method, needsRole(access.Runner))
 	}
 	for _, route := range jobRoutes {
-		refuses(route, func(holder string) int { return map[bool]int{false: http.StatusUnauthorized}[holder == "job"] })
+		refuses(route, needsJobToken)
 	}
 	for _, route := range signedRoutes {
 		refuses(route, func(string) int { return http.StatusForbidden })
 	}
 	t.Logf("%d refusals", tried)
 	expect.Equal(t, "in_progress", c.View(1).Status)
+}
 
-	// The second job's token, and its runner's key, reach nothing of the first.
-	other := c.As(tasks[1].Token)
-	for _, route := range jobRoutes[2:8] {
+func TestAJobsTokenAndItsRunnersKeyReachNoOtherJobAndEndWithTheLease(t *testing.T) {
+	testenv.Slow(t)
+	c, runners, tasks := twoJobs(t)
+	secondJob := c.As(tasks[1].Token)
+	secondRunner := runners[1]
+
+	for _, route := range namingRoutes {
 		method, path := pathOf(route)
-		expect.Equal(t, http.StatusForbidden, other.Request(method, path, `{"workflow_run_backend_id": "run-1", "name": "x"}`).Status)
+		answer := secondJob.Request(method, path, `{"workflow_run_backend_id": "run-1", "name": "x"}`)
+		expect.Equal(t, http.StatusForbidden, answer.Status)
 	}
-	expect.Text(t, other.Request(http.MethodGet, "/source/git/info/refs?service=git-upload-pack", "").Body, c.View(2).Head.ID, "!"+c.View(1).Head.ID)
-	expect.Equal(t, http.StatusForbidden, other.Request(http.MethodGet, "/source/git/info/refs?service=git-receive-pack", "").Status)
-	_, reportErr := runners[1].Report(t.Context(), &rpc.ReportRequest{Lease: tasks[0].Lease, Log: []byte("forged\n")})
-	_, resolveErr := runners[1].ResolveAction(t.Context(), &rpc.ResolveActionRequest{
-		Lease:      tasks[0].Lease,
-		Repository: "acme/one",
-		Ref:        "main",
-	})
-	expect.Equal(t, "permission_denied: lease 1 is not this runner's permission_denied: lease 1 is not this runner's", fmt.Sprint(reportErr, " ", resolveErr))
-	expect.Equal(t, "", c.LogOf(c.View(1).Jobs[0], 0))
-	signed := c.Request(http.MethodGet, "/api/v3/repos/acme/two/actions/jobs/2/logs", "").Header.Get("Location")
-	expect.Equal(t, "200 403", fmt.Sprint(c.As("").Request(http.MethodGet, signed, "").Status, c.As("").Request(http.MethodGet, strings.Replace(signed, "jobs/2", "jobs/1", 1), "").Status))
-	expect.Equal(t, http.StatusNotFound, c.Request(http.MethodGet, "/api/v3/repos/acme/two/actions/runs/1", "").Status)
+	expect.Text(t, secondJob.Get(gitRefs).Body, c.View(2).Head.ID, "!"+c.View(1).Head.ID)
+	expect.Equal(t, http.StatusForbidden, secondJob.Get("/source/git/info/refs?service=git-receive-pack").Status)
 
-	// Both end with the lease.
-	if err := runners[1].Succeed(tasks[1].Lease); err != nil {
-		t.Fatal(err)
-	}
-	expect.Equal(t, http.StatusUnauthorized, other.Request(http.MethodGet, "/source/git/info/refs?service=git-upload-pack", "").Status)
-	_, err := runners[1].Report(t.Context(), &rpc.ReportRequest{
+	const notItsLease = "permission_denied: lease 1 is not this runner's"
+	_, err := secondRunner.Report(t.Context(), &rpc.ReportRequest{Lease: tasks[0].Lease, Log: []byte("forged\n")})
+	expect.Equal(t, notItsLease, fmt.Sprint(err))
+	action := &rpc.ResolveActionRequest{Lease: tasks[0].Lease, Repository: "acme/one", Ref: "main"}
+	_, err = secondRunner.ResolveAction(t.Context(), action)
+	expect.Equal(t, notItsLease, fmt.Sprint(err))
+	expect.Equal(t, "", c.LogOf(c.View(1).Jobs[0], 0))
+
+	signed := c.Get("/api/v3/repos/acme/two/actions/jobs/2/logs").Header.Get("Location")
+	expect.Equal(t, http.StatusOK, c.As("").Get(signed).Status)
+	expect.Equal(t, http.StatusForbidden, c.As("").Get(strings.Replace(signed, "jobs/2", "jobs/1", 1)).Status)
+	expect.Equal(t, http.StatusNotFound, c.Get("/api/v3/repos/acme/two/actions/runs/1").Status)
+
+	// The token and the key both end with the lease.
+	expect.NoError(t, secondRunner.Succeed(tasks[1].Lease))
+	expect.Equal(t, http.StatusUnauthorized, secondJob.Get(gitRefs).Status)
+	_, err = secondRunner.Report(t.Context(), &rpc.ReportRequest{
 		Lease: tasks[1].Lease,
 		Log:   []byte("late\n"),
 		Job:   []byte(`{"conclusion": "failure", "fault": {"cause": "code"}}`),
 	})
-	expect.Equal(t, "failed_precondition: lease 2: it is over success", fmt.Sprint(err, " ", c.View(2).Conclusion, c.LogOf(c.View(2).Jobs[0], 0)))
+	expect.Equal(t, "failed_precondition: lease 2: it is over", fmt.Sprint(err))
+	expect.Equal(t, "success", c.View(2).Conclusion)
+	expect.Equal(t, "", c.LogOf(c.View(2).Jobs[0], 0))
 }
 
 func TestBadRequestsAreRefusedByName(t *testing.T) {
 	testenv.Slow(t)
 	c, runners, tasks := twoJobs(t)
-	const own, github = "/api/baton/v1", "/api/v3/repos/acme/one"
+	const (
+		own            = "/api/baton/v1"
+		github         = "/api/v3/repos/acme/one"
+		addRepository  = "POST " + own + "/repos"
+		createToken    = "POST " + own + "/tokens"
+		setSecret      = "PUT " + own + "/owners/acme/secrets/"
+		setEnvironment = "PUT " + own + "/repos/acme/one/environments/live"
+		dispatch       = "POST " + github + "/actions/workflows/ci.yml/dispatches"
+		listRuns       = "GET " + github + "/actions/runs"
+		notJSON        = "400 the request is not the expected JSON"
+	)
+	refused := func(route, body, want string) {
+		t.Helper()
+		method, path, _ := strings.Cut(route, " ")
+		answer := c.Request(method, path, body)
+		expect.Text(t, fmt.Sprint(route, " ", answer.Status, " ", expect.Query(t, answer.Body, "message")), want)
+	}
+
 	for _, route := range []string{
-		"POST " + own + "/repos", "PATCH " + own + "/repos/acme/one", "POST " + own + "/tokens", "PUT " + own + "/owners/acme/secrets/KEY", "PUT " + own + "/repos/acme/one/environments/live",
-		"POST " + github + "/dispatches", "POST " + github + "/actions/workflows/ci.yml/dispatches", "POST " + github + "/actions/runs/1/rerun", "POST " + github + "/actions/runs/1/pending_deployments",
+		addRepository,
+		"PATCH " + own + "/repos/acme/one",
+		createToken,
+		setSecret + "KEY",
+		setEnvironment,
+		"POST " + github + "/dispatches",
+		dispatch,
+		"POST " + github + "/actions/runs/1/rerun",
+		"POST " + github + "/actions/runs/1/pending_deployments",
 	} {
-		method, path := pathOf(route)
-		for body, want := range map[string]string{
-			`{"a": `:                     "400 the request is not the expected JSON",
-			`{} {}`:                      "400 the request is not the expected JSON",
-			`[]`:                         "422 in the request's JSON, 'the body' cannot be this array",
-			strings.Repeat(" ", 1<<20+1): "413 a request may have 1 MiB",
-			strings.Repeat("[", 100_000): "400 the request is not the expected JSON",
-		} {
-			answer := c.Request(method, path, body)
-			message, _ := expect.EvalJSON(answer.Body, "message")
-			expect.Text(t, fmt.Sprint(route, " ", answer.Status, " ", message), want)
-		}
+		refused(route, `{"a": `, notJSON)
+		refused(route, `{} {}`, notJSON)
+		refused(route, `[]`, "422 in the request's JSON, 'the body' cannot be this array")
+		refused(route, strings.Repeat(" ", 1<<20+1), "413 a request may have 1 MiB")
+		refused(route, strings.Repeat("[", 100_000), notJSON)
 	}
-	for request, want := range map[[2]string]string{
-		{"POST " + own + "/repos", `{"name": "a/../b", "url": "/x"}`}:                                   "422 a repository needs",
-		{"POST " + own + "/repos", `{"name": "a/b", "url": "--upload-pack=x"}`}:                         "422 expected a git URL",
-		{"POST " + own + "/repos", `{"name": "a/b", "url": "ext::sh -c x"}`}:                            "422 the server cannot fetch",
-		{"PATCH " + own + "/repos/acme/one", `{"poll_seconds": -1}`}:                                    "422 in the request's JSON, 'poll_seconds'",
-		{"POST " + own + "/tokens", `{"rol": "read"}`}:                                                  `400 the request is not the expected JSON: unknown field "rol"`,
-		{"POST " + own + "/tokens", `{"role": "root"}`}:                                                 "422 a token's role is",
-		{"PUT " + own + "/owners/acme/secrets/1x", `{"value": ""}`}:                                     "422 a name has",
-		{"PUT " + own + "/owners/acme/secrets/X", `{"value": "` + strings.Repeat("x", 50_000) + `"}`}:   "413 a value may have 48 KiB",
-		{"PUT " + own + "/repos/acme/one/environments/live", `{"branches": ["[a"]}`}:                    "422 '[a' is no pattern",
-		{"POST " + github + "/actions/workflows/ci.yml/dispatches", `{}`}:                               "422 'ref' is needed",
-		{"POST " + github + "/actions/workflows/ci.yml/dispatches", `{"ref":"main","inputs":{"n":[]}}`}: "422 the input 'n' must be text",
-		{"POST " + github + "/dispatches", `{"event_type": "x", "client_payload": 1}`}:                  "400 the request is not the expected JSON",
-		{"POST " + github + "/actions/runs/1/rerun", ""}:                                                "409 run 1 has not ended",
-		{"GET " + github + "/actions/runs?page=-1", ""}:                                                 "422 'page' must be a whole number",
-		{"GET " + github + "/actions/runs?status=red", ""}:                                              "422 a status is one of",
-		{"GET " + github + "/actions/runs?created=today", ""}:                                           "422 'created' takes a date",
-		{"GET " + github + "/actions/runs/1x", ""}:                                                      "404 there is no run '1x'",
-		{"GET " + own + "/jobs/1/log?attempt=2", ""}:                                                    "404 job 1 has had 1 attempts",
-	} {
-		method, path, _ := strings.Cut(request[0], " ")
-		answer := c.Request(method, path, request[1])
-		message, _ := expect.EvalJSON(answer.Body, "message")
-		expect.Text(t, fmt.Sprint(request[0], " ", answer.Status, " ", message), want)
-	}
+
+	refused(addRepository, `{"name": "a/../b", "url": "/x"}`, "422 a repository needs")
+	refused(addRepository, `{"name": "a/b", "url": "--upload-pack=x"}`, "422 expected a git URL")
+	refused(addRepository, `{"name": "a/b", "url": "ext::sh -c x"}`, "422 the server cannot fetch")
+	refused("PATCH "+own+"/repos/acme/one", `{"poll_seconds": -1}`, "422 in the request's JSON, 'poll_seconds'")
+	refused(createToken, `{"rol": "read"}`, notJSON+`: unknown field "rol"`)
+	refused(createToken, `{"role": "root"}`, "422 a token's role is")
+	refused(setSecret+"1x", `{"value": ""}`, "422 a name has")
+	refused(setSecret+"X", `{"value": "`+strings.Repeat("x", 50_000)+`"}`, "413 a value may have 48 KiB")
+	refused(setEnvironment, `{"branches": ["[a"]}`, "422 '[a' is no pattern")
+	refused(dispatch, `{}`, "422 'ref' is needed")
+	refused(dispatch, `{"ref":"main","inputs":{"n":[]}}`, "422 the input 'n' must be text")
+	refused("POST "+github+"/dispatches", `{"event_type": "x", "client_payload": 1}`, notJSON)
+	refused("POST "+github+"/actions/runs/1/rerun", "", "409 run 1 has not ended")
+	refused(listRuns+"?page=-1", "", "422 'page' must be a whole number")
+	refused(listRuns+"?status=red", "", "422 a status is one of")
+	refused(listRuns+"?created=today", "", "422 'created' takes a date")
+	refused(listRuns+"/1x", "", "404 there is no run '1x'")
+	refused("GET "+own+"/jobs/1/log?attempt=2", "", "404 job 1 has had 1 attempts")
+
 	runner := c.As(c.RunnerToken())
 	for _, method := range runnerMethods {
-		expect.Equal(t, http.StatusBadRequest, runner.Request(http.MethodPost, "/"+rpc.RunnerServiceName+"/"+method, `{"lease": `).Status)
+		expect.Equal(t, http.StatusBadRequest, runner.Request(http.MethodPost, runnerService+method, `{"lease": `).Status)
 	}
-	expect.Text(t, runner.Request(http.MethodPost, "/"+rpc.RunnerServiceName+"/Report", strings.Repeat(" ", rpc.MaxMessage+1)).Body, "a message may have 32 MiB")
+	oversized := runner.Request(http.MethodPost, runnerService+"Report", strings.Repeat(" ", rpc.MaxMessage+1))
+	expect.Text(t, oversized.Body, "a message may have 32 MiB")
 	for want, request := range map[string]*rpc.ReportRequest{
 		"must be whole lines":   {Log: []byte("half")},
 		"a log may have 4 GiB":  {LogOffset: 5 << 30},
@@ -212,22 +291,50 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 		_, err := runners[0].Report(t.Context(), request)
 		expect.Text(t, fmt.Sprint(err), "invalid_argument", want)
 	}
-	expect.Equal(t, http.StatusRequestHeaderFieldsTooLarge, c.Request(http.MethodGet, "/healthz", "", "X-Large", strings.Repeat("x", 70_000)).Status)
+
+	largeHeader := c.Request(http.MethodGet, "/healthz", "", "X-Large", strings.Repeat("x", 70_000))
+	expect.Equal(t, http.StatusRequestHeaderFieldsTooLarge, largeHeader.Status)
 	expect.Text(t, c.Server.Output(), "!ERROR")
 }
 
 func TestAJobGetsOnlyTheSecretsThatItCanReference(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
-	r := c.Add("acme/models", `
+	const workflow = `
 on: workflow_dispatch
 jobs:
-  named: {runs-on: x, steps: [run: '${{ secrets.shared }} ${{ secrets[''OWN''] }} ${{ secrets.DEPLOY }}']}
-  none: {runs-on: x, steps: [run: 'true']}
-  computed: {runs-on: x, environment: live, steps: [run: '${{ secrets[github.job] }}']}
-  passed: {uses: ./.github/workflows/inner.yml, secrets: {given: '${{ secrets.OWN }}'}}
-  inherited: {uses: ./.github/workflows/inner.yml, secrets: inherit}`,
-		map[string]string{".github/workflows/inner.yml": "on: {workflow_call: {secrets: {given: }}}\nenv: {A: '${{ secrets.given }}'}\njobs: {in: {runs-on: x, steps: [run: '${{ secrets.SHARED }}']}}"})
+  named:
+    runs-on: x
+    steps:
+      - run: ${{ secrets.shared }} ${{ secrets['OWN'] }} ${{ secrets.DEPLOY }}
+  none:
+    runs-on: x
+    steps:
+      - run: 'true'
+  computed:
+    runs-on: x
+    environment: live
+    steps:
+      - run: ${{ secrets[github.job] }}
+  passed:
+    uses: ./.github/workflows/inner.yml
+    secrets:
+      given: ${{ secrets.OWN }}
+  inherited:
+    uses: ./.github/workflows/inner.yml
+    secrets: inherit`
+	r := c.Add("acme/models", workflow, map[string]string{".github/workflows/inner.yml": `
+on:
+  workflow_call:
+    secrets:
+      given:
+env:
+  A: ${{ secrets.given }}
+jobs:
+  in:
+    runs-on: x
+    steps:
+      - run: ${{ secrets.SHARED }}`})
 	c.Do("environment", "set", r.FullName, "live")
 	testenv.WriteFiles(t, c.Root, map[string]string{"owner.env": "\ufeffSHARED=owners-shared\r\nOWN='owners-own'\r\n"})
 	c.Do("secret", "set", "acme", "--file", "owner.env")
@@ -239,11 +346,11 @@ jobs:
 	got := map[string]string{}
 	for range 5 {
 		task := puppet.Take()
-		got[task.Leg.Key], _ = task.Secrets.Value().JSON()
-		got[task.Leg.Key] = strings.Join(strings.Fields(strings.NewReplacer(`"`, "", "{", "", "}", "").Replace(got[task.Leg.Key])), " ")
-		if err := puppet.Succeed(task.Lease); err != nil {
-			t.Fatal(err)
-		}
+		secrets, err := task.Secrets.Value().JSON()
+		expect.NoError(t, err)
+		bare := strings.NewReplacer(`"`, "", "{", "", "}", "").Replace(secrets)
+		got[task.Leg.Key] = strings.Join(strings.Fields(bare), " ")
+		expect.NoError(t, puppet.Succeed(task.Lease))
 	}
 	expect.Equal(t, map[string]string{
 		"named":        "OWN: repositorys-own, SHARED: owners-shared",
@@ -254,7 +361,8 @@ jobs:
 	}, got)
 	values := []string{"owners-shared", "owners-own", "repositorys-own", "lives-deploy", c.RunnerToken()}
 	expect.Nowhere(t, c.Data, values...)
-	expect.Text(t, c.Do("secret", "list", r.FullName, "--format", "json")+c.Do("audit")+c.Server.Output(), `"name": "OWN"`, "secret.set", "!repositorys-own")
+	shown := c.Do("secret", "list", r.FullName, "--format", "json") + c.Do("audit") + c.Server.Output()
+	expect.Text(t, shown, `"name": "OWN"`, "secret.set", "!repositorys-own")
 	c.Fails(2, "expected: baton secret set", "secret", "set", r.FullName, "KEY", "on-the-command-line")
 	c.Fails(2, "standard input is empty", "secret", "set", r.FullName, "KEY")
 }
@@ -274,14 +382,12 @@ grep -c RUNNER_NAME found; ! grep -c -F -f $ROOT/token found`), nil)
 	expect.Text(t, runner.Output(), "baton: the server refuses this runner: the token has been revoked")
 }
 
-// writeCertificate makes cert.pem and key.pem, and returns what has the cluster's clients trust them.
+// writeCertificate makes cert.pem and key.pem, and returns a function that makes the cluster's clients trust them.
 func writeCertificate(t *testing.T, c *cluster.Cluster) (trust func()) {
-	borrowed := httptest.NewTLSServer(nil) // for its certificate, which is for 127.0.0.1
+	borrowed := httptest.NewTLSServer(nil) // Only its certificate is used, which is for 127.0.0.1.
 	borrowed.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(borrowed.TLS.Certificates[0].PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	testenv.WriteFiles(t, c.Root, map[string]string{
 		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: borrowed.Certificate().Raw})),
 		"key.pem":  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
@@ -307,6 +413,15 @@ func TestTLSNeedsTrustOnceAndThenServesEverything(t *testing.T) {
 	c.Fails(1, "set BATON_CA_FILE", "runner", "--work-dir", "untrusting")
 	trust()
 	c.Runner("one")
-	c.Succeeds(c.Add("acme/models", "on: workflow_dispatch\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: test -d .github]}}", nil).Dispatch())
-	expect.Text(t, c.Request(http.MethodGet, "/api/v3/repos/acme/models/actions/jobs/1/logs", "").Header.Get("Location"), c.URL+"/downloads/", "https://")
+	const workflow = `
+on: workflow_dispatch
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+      - run: test -d .github`
+	c.Succeeds(c.Add("acme/models", workflow, nil).Dispatch())
+	link := c.Get("/api/v3/repos/acme/models/actions/jobs/1/logs").Header.Get("Location")
+	expect.Text(t, link, c.URL+"/downloads/", "https://")
 }

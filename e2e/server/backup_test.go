@@ -7,10 +7,8 @@ import (
 	"baton/internal/testenv/cluster"
 	"baton/internal/testenv/expect"
 	"baton/internal/testenv/sample"
-	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -25,9 +23,7 @@ func restoredCopy(t *testing.T, c *cluster.Cluster, flags ...string) *cluster.Cl
 	restored.Token = c.Token
 	if flags == nil {
 		restored.Fails(1, "start with --forget-secrets", "serve", "--data", restored.Data)
-		if err := os.Link(filepath.Join(c.Data, "secret-key"), filepath.Join(restored.Data, "secret-key")); err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, os.Link(filepath.Join(c.Data, "secret-key"), filepath.Join(restored.Data, "secret-key")))
 	}
 	restored.Serve()
 	return restored
@@ -35,18 +31,26 @@ func restoredCopy(t *testing.T, c *cluster.Cluster, flags ...string) *cluster.Cl
 
 func TestABackupOfARunningServerRestoresWhole(t *testing.T) {
 	testenv.Slow(t)
+	cluster.OnlyOnSQLite(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	r := c.Add("acme/models", `
-on: {workflow_dispatch: {inputs: {n: {}}}}
-jobs: {a: {runs-on: '${{ inputs.n }}', steps: [uses: actions/checkout@v5, run: 'seq 100000; test "$(cat file)" = "${{ secrets.KEY }}"']}}`, map[string]string{"file": "hunter2"})
+	const workflow = `
+on:
+  workflow_dispatch:
+    inputs:
+      n: {}
+jobs:
+  a:
+    runs-on: ${{ inputs.n }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: seq 100000; test "$(cat file)" = "${{ secrets.KEY }}"`
+	r := c.Add("acme/models", workflow, map[string]string{"file": "hunter2"})
 	c.Feed("hunter2", "secret", "set", "acme", "KEY")
 	done := c.Succeeds(r.Dispatch("n=x"))
 	queued := r.Dispatch("n=later")
 	restored := restoredCopy(t, c)
-	if err := os.RemoveAll(r.Dir); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.RemoveAll(r.Dir))
 	expect.Equal(t, c.Do("runs", "view", "1", "--format", "json"), restored.Do("runs", "view", "1", "--format", "json"))
 	expect.Equal(t, c.LogOf(done.Jobs[0], 0), restored.LogOf(done.Jobs[0], 0))
 	restored.Start("later", []string{"BATON_TOKEN=" + c.RunnerToken()}, "runner", "--labels", "later")
@@ -54,9 +58,7 @@ jobs: {a: {runs-on: '${{ inputs.n }}', steps: [uses: actions/checkout@v5, run: '
 
 	c.Fails(1, "is not empty", "restore", filepath.Join(restored.Root, "backup.tar.gz"), "--data", c.Data)
 	whole := restored.Read("backup.tar.gz")
-	if err := os.WriteFile(filepath.Join(c.Root, "cut.tar.gz"), []byte(whole[:len(whole)-10]), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.WriteFile(filepath.Join(c.Root, "cut.tar.gz"), []byte(whole[:len(whole)-10]), 0o600))
 	c.Fails(1, "may be damaged", "restore", "cut.tar.gz", "--data", "new")
 	left, _ := os.ReadDir(filepath.Join(c.Root, "new"))
 	expect.Equal(t, 0, len(left))
@@ -75,13 +77,14 @@ func TestOldRunsGoWithTheirLogsAndNewerDataIsRefused(t *testing.T) {
 	}
 	c.Until("both logs are blobs", func() bool { return logs() == 2 })
 	c.Fails(1, "another server is using", "serve", "--data", c.Data)
-	c.Server.Signal(syscall.SIGTERM)
-	c.Server.Exit()
+	c.Server.Stop()
 	c.EditDatabase(`UPDATE runs SET updated_at = $1 WHERE id = 1`, time.Now().AddDate(0, 0, -91).UnixMilli())
 	c.Serve()
 	c.Until("the old run is gone", func() bool { return logs() == 1 })
-	expect.Equal(t, "1 2", fmt.Sprint(len(r.Runs()), r.Runs()[0].ID))
+	expect.Equal(t, 1, len(r.Runs()))
+	expect.Equal(t, 2, r.Runs()[0].ID)
+
 	c.Server.Kill()
-	c.EditDatabase(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
+	c.EditDatabase(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`)
 	c.Fails(1, "it is in format 999, from a newer Baton", "serve", "--data", c.Data)
 }

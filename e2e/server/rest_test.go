@@ -11,7 +11,6 @@ import (
 	"baton/internal/testenv/sample"
 	"io/fs"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -19,20 +18,12 @@ import (
 	"time"
 )
 
-func download(c *cluster.Cluster, path string) string {
-	return c.As("").Request(http.MethodGet, c.Request(http.MethodGet, path, "").Header.Get("Location"), "").Body
-}
-
 func unzipped(t *testing.T, content, name string) string {
 	t.Helper()
 	archive, err := zip.NewReader(strings.NewReader(content), int64(len(content)))
-	var file []byte
-	if err == nil {
-		file, err = fs.ReadFile(archive, name)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
+	file, err := fs.ReadFile(archive, name)
+	expect.NoError(t, err)
 	return string(file)
 }
 
@@ -41,12 +32,14 @@ func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 	c := cluster.Parallel(t)
 	c.Runner("one")
 	r := c.Add("acme/models", "name: CI\n"+sample.OneJob("echo begun\n"+sample.AwaitFile("end")), nil)
-	expect.Equal(t, http.StatusNoContent, c.Request(http.MethodPost, r.Actions()+"/workflows/1/dispatches", `{"ref": "refs/heads/main", "inputs": {"n": 1}}`).Status)
+	const inputs = `{"ref": "refs/heads/main", "inputs": {"n": 1}}`
+	dispatched := c.Request(http.MethodPost, r.Actions()+"/workflows/1/dispatches", inputs)
+	expect.Equal(t, http.StatusNoContent, dispatched.Status)
 	for range 4 {
 		r.Dispatch()
 	}
 	c.Logged(1, "begun")
-	get := func(path string) string { return c.Request(http.MethodGet, r.Actions()+path, "").Body }
+	get := func(path string) string { return c.Get(r.Actions() + path).Body }
 	expect.Queries(t, get("/workflows"), map[string]string{
 		"total_count":        "1",
 		"workflows[0].name":  "CI",
@@ -76,18 +69,24 @@ func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 		"runners[0].busy":                         "true",
 		"contains(runners[0].labels.*.name, 'x')": "true",
 	})
-	if log := download(c, r.Actions()+"/jobs/1/logs"); !regexp.MustCompile(`\n\d{4}-\d\d-\d\dT[\d:.]+Z begun\n$`).MatchString(log) {
+	stampedLastLine := regexp.MustCompile(`\n\d{4}-\d\d-\d\dT[\d:.]+Z begun\n$`)
+	if log := c.Download(r.Actions() + "/jobs/1/logs"); !stampedLastLine.MatchString(log) {
 		t.Errorf("the log of the running job is:\n%s", log)
 	}
 
-	var ids []string
-	for next := []string{"", r.Actions() + "/workflows/ci.yml/runs?status=queued&per_page=3"}; next != nil; {
-		answer := c.Request(http.MethodGet, next[1], "")
-		page, _ := expect.EvalJSON(answer.Body, "format('{0} of {1}', join(workflow_runs.*.run_number), total_count)")
-		ids = append(ids, page)
-		next = regexp.MustCompile(`<([^>]+)>; rel="next"`).FindStringSubmatch(answer.Header.Get("Link"))
+	var pages []string
+	next := r.Actions() + "/workflows/ci.yml/runs?status=queued&per_page=3"
+	for {
+		answer := c.Get(next)
+		pages = append(pages, expect.Query(t, answer.Body, "format('{0} of {1}', join(workflow_runs.*.run_number), total_count)"))
+		link := regexp.MustCompile(`<([^>]+)>; rel="next"`).FindStringSubmatch(answer.Header.Get("Link"))
+		if link == nil {
+			break
+		}
+		next = link[1]
 	}
-	expect.Equal(t, []string{"5,4,3 of 4", "2 of 4"}, ids)
+	expect.Equal(t, []string{"5,4,3 of 4", "2 of 4"}, pages)
+
 	day := c.View(1).Created.Format(time.DateOnly)
 	for filter, want := range map[string]string{
 		"created=<" + day:       "0",
@@ -101,14 +100,14 @@ func TestRunsJobsAndLogsHaveGitHubsShapesAndPages(t *testing.T) {
 
 	c.Touch("end")
 	c.Succeeds(5)
-	expect.Text(t, unzipped(t, download(c, r.Actions()+"/runs/1/logs"), "0_a.txt"), "Z begun\n")
+	expect.Text(t, unzipped(t, c.Download(r.Actions()+"/runs/1/logs"), "0_a.txt"), "Z begun\n")
 	expect.Equal(t, http.StatusNoContent, c.Request(http.MethodDelete, r.Actions()+"/runs/1", "").Status)
 	expect.Equal(t, 4, strings.Count(c.Do("runs", "list", r.FullName, "--status", "success"), "acme/models"))
 }
 
 func TestArtifactsAndCachesPassBetweenRunnersAndAttempts(t *testing.T) {
 	testenv.Slow(t)
-	s := clients.NewSite(t, `
+	const workflow = `
 on: workflow_dispatch
 jobs:
   produce:
@@ -116,52 +115,54 @@ jobs:
     steps:
       - run: echo "attempt $GITHUB_RUN_ATTEMPT" > file
       - uses: $/js
-        with: {script: "await artifact.uploadArtifact('wheel', ['file'], '.'); await cache.saveCache(['file'], 'deps')"}
+        with:
+          script: |
+            await artifact.uploadArtifact('wheel', ['file'], '.')
+            await cache.saveCache(['file'], 'deps')
   consume:
     needs: produce
     runs-on: two
     steps:
       - uses: $/js
-        with: {script: "await artifact.downloadArtifact((await artifact.getArtifact('wheel')).artifact.id, {path: 'got'}); await cache.restoreCache(['file'], 'deps')"}
-      - run: echo "@ $(cat got/file), cached in $(cat file)"`)
+        with:
+          script: |
+            await artifact.downloadArtifact((await artifact.getArtifact('wheel')).artifact.id, {path: 'got'})
+            await cache.restoreCache(['file'], 'deps')
+      - run: echo "@ $(cat got/file), cached in $(cat file)"`
 	c := cluster.Parallel(t)
 	c.Runner("one", "--labels", "one")
 	c.Runner("two", "--labels", "two")
-	r := c.Add("acme/models", testenv.ReadFile(t, s.Dir, cluster.Workflow), map[string]string{
-		"js/action.yml": testenv.ReadFile(t, s.Dir, "js/action.yml"),
-		"js/main.mjs":   testenv.ReadFile(t, s.Dir, "js/main.mjs"),
-	})
-	if err := os.Rename(filepath.Join(s.Dir, "node_modules"), filepath.Join(r.Dir, "node_modules")); err != nil {
-		t.Fatal(err)
-	}
-	r.Commit("clients", nil)
+	r := clients.Add(t, c, "acme/models", workflow)
 	c.Succeeds(r.Dispatch())
 	c.Do("runs", "rerun", "1")
 	expect.Text(t, c.LogOf(c.Succeeds(1).Jobs[1], 0), "\n@ attempt 2, cached in attempt 1\n")
 
-	listed := c.Request(http.MethodGet, r.Actions()+"/runs/1/artifacts", "").Body
+	listed := c.Get(r.Actions() + "/runs/1/artifacts").Body
 	expect.Queries(t, listed, map[string]string{
 		"total_count":                  "1",
 		"artifacts[0].name":            "wheel",
 		"artifacts[0].workflow_run.id": "1",
 	})
-	id, _ := expect.EvalJSON(listed, "artifacts[0].id")
+	id := expect.Query(t, listed, "artifacts[0].id")
 	link := r.RunPath(1) + "/artifacts/" + id
-	expect.Text(t, c.Request(http.MethodGet, r.RunPath(1), "").Body, link)
-	expect.Text(t, c.As("").Request(http.MethodGet, link, "").Header.Get("Location"), "/login")
-	header := c.As("").Request(http.MethodGet, c.Request(http.MethodGet, link, "").Header.Get("Location"), "").Header
+	expect.Text(t, c.Get(r.RunPath(1)).Body, link)
+	expect.Text(t, c.As("").Get(link).Header.Get("Location"), "/login")
+	header := c.As("").Get(c.Request(http.MethodGet, link, "").Header.Get("Location")).Header
 	expect.Text(t, header.Get("Content-Disposition")+header.Get("Content-Security-Policy"), "attachment", "sandbox")
-	url, _ := expect.EvalJSON(listed, "artifacts[0].archive_download_url")
-	expect.Equal(t, "attempt 2\n", unzipped(t, download(c, url), "file"))
-	expect.Queries(t, c.Request(http.MethodGet, r.Actions()+"/caches?ref=main", "").Body, map[string]string{
+	url := expect.Query(t, listed, "artifacts[0].archive_download_url")
+	expect.Equal(t, "attempt 2\n", unzipped(t, c.Download(url), "file"))
+	expect.Queries(t, c.Get(r.Actions()+"/caches?ref=main").Body, map[string]string{
 		"total_count":           "1",
 		"actions_caches[0].key": "deps",
 	})
 
-	restored := restoredCopy(t, c, "--with-key")
-	expect.Equal(t, "attempt 2\n", unzipped(t, download(restored, strings.TrimPrefix(url, c.URL)), "file"))
+	if c.PostgresURL == "" { // 'baton backup' is for SQLite only.
+		restored := restoredCopy(t, c, "--with-key")
+		expect.Equal(t, "attempt 2\n", unzipped(t, restored.Download(strings.TrimPrefix(url, c.URL)), "file"))
+	}
 
-	expect.Queries(t, c.Request(http.MethodDelete, r.Actions()+"/caches?key=deps", "").Body, map[string]string{"total_count": "1"})
+	deleted := c.Request(http.MethodDelete, r.Actions()+"/caches?key=deps", "")
+	expect.Queries(t, deleted.Body, map[string]string{"total_count": "1"})
 	expect.Equal(t, http.StatusNoContent, c.Request(http.MethodDelete, strings.TrimSuffix(url, "/zip"), "").Status)
 	left, _ := filepath.Glob(filepath.Join(c.Data, "blobs", "[ac]*", "*"))
 	expect.Equal(t, 0, len(left))

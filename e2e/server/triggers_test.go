@@ -16,11 +16,11 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
 
+// started describes each run as "FILE EVENT BRANCH".
 func started(runs []store.Run) []string {
 	lines := []string{}
 	for _, run := range runs {
@@ -33,16 +33,31 @@ func TestPushesAndTagsStartWhatTheirFiltersLetThrough(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	const jobs = "\njobs: {a: {runs-on: x, steps: [run: 'true']}}"
-	r := c.Add("acme/models", `
-on: {push: {branches: [main], paths: ['src/**']}}
+	const tags = `
+on:
+  push:
+    tags: ['v*']
+  create:
+  delete:
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: 'true'`
+	const workflow = `
+on:
+  push:
+    branches: [main]
+    paths: ['src/**']
 jobs:
   a:
     runs-on: x
     steps:
       - uses: actions/checkout@v5
-      - run: echo "@ $GITHUB_ACTOR $(cat src/a) $(git describe --tags) $(git branch --show-current) $(git rev-parse HEAD~2) ${{ join(github.event.commits.*.message) }} ${{ github.event.forced }}"`,
-		map[string]string{".github/workflows/tags.yml": "on: {push: {tags: ['v*']}, create: , delete: }" + jobs})
+      - run: |
+          checkout="$(cat src/a) $(git describe --tags) $(git branch --show-current) $(git rev-parse HEAD~2)"
+          echo "@ $GITHUB_ACTOR $checkout ${{ join(github.event.commits.*.message) }} ${{ github.event.forced }}"`
+	r := c.Add("acme/models", workflow, testenv.WorkflowFiles("tags", tags))
 	expect.Equal(t, []string{}, started(r.Runs()))
 
 	r.Commit("docs", map[string]string{"README": "x"})
@@ -60,16 +75,31 @@ jobs:
 	expect.Equal(t, []string{"tags.yml delete main"}, started(r.Sync()))
 	expect.Equal(t, []string{}, started(r.Sync()))
 
-	r.Commit("break", map[string]string{".github/workflows/tags.yml": "on: push\njobs: {a: {runs-on: x, step: []}}"})
+	r.Commit("break", map[string]string{".github/workflows/tags.yml": `
+on: push
+jobs:
+  a:
+    runs-on: x
+    step: []`})
 	run := c.Ended(r.Sync()[0].ID)
-	expect.Equal(t, "failure config .github/workflows/tags.yml:2:24", fmt.Sprint(run.Conclusion, " ", run.Findings[0].Cause, " ", run.Findings[0].Location))
-	c.Fails(1, "tags.yml:2:24", "runs", "rerun", fmt.Sprint(run.ID))
+	expect.Equal(t, "failure", run.Conclusion)
+	expect.Equal(t, "config", run.Findings[0].Cause)
+	expect.Equal(t, ".github/workflows/tags.yml:6:5", run.Findings[0].Location)
+	c.Fails(1, "tags.yml:6:5", "runs", "rerun", fmt.Sprint(run.ID))
 }
 
 func TestARunKeepsItsCommitAfterAForcePushAndPollingFindsIt(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
-	r := c.Add("acme/models", "on: push\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: cat file]}}", nil, "--poll", "1s")
+	const workflow = `
+on: push
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+      - run: cat file`
+	r := c.Add("acme/models", workflow, nil, "--poll", "1s")
 	r.Commit("one", map[string]string{"file": "first\n"})
 	c.Until("the push is found", func() bool { return len(r.Runs()) == 1 })
 	r.Git("reset", "-q", "--hard", "HEAD~")
@@ -85,7 +115,14 @@ func TestAShallowCloneIsMirroredToo(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	r := c.Add("acme/deep", "on: push\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: git log --format=%s]}}", nil)
+	r := c.Add("acme/deep", `
+on: push
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+      - run: git log --format=%s`, nil)
 	r.Commit("second", nil)
 	r.Git("clone", "-q", "--depth", "1", "file://"+r.Dir, r.Dir+"-shallow")
 	r.FullName = "acme/shallow"
@@ -99,17 +136,40 @@ func TestDispatchesAreCheckedAndChainedRunsStop(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("one", "--slots", "2")
-	r := c.Add("acme/models", `
+	const workflow = `
 name: CI
 run-name: Train on ${{ inputs.gpus }}
 on:
-  workflow_dispatch: {inputs: {gpus: {type: number, required: true}, dry: {type: boolean}, size: {type: choice, options: [s, l]}}}
-  repository_dispatch: {types: [data]}
-jobs: {a: {runs-on: x, steps: [run: 'echo "@ ${{ inputs.gpus > 4 }} ${{ github.event.inputs.dry }} ${{ inputs.size }} ${{ github.event.client_payload.shard }}"']}}`,
-		map[string]string{".github/workflows/after.yml": `
+  workflow_dispatch:
+    inputs:
+      gpus:
+        type: number
+        required: true
+      dry:
+        type: boolean
+      size:
+        type: choice
+        options: [s, l]
+  repository_dispatch:
+    types: [data]
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: |
+          inputs="${{ inputs.gpus > 4 }} ${{ github.event.inputs.dry }} ${{ inputs.size }}"
+          echo "@ $inputs ${{ github.event.client_payload.shard }}"`
+	r := c.Add("acme/models", workflow, map[string]string{".github/workflows/after.yml": `
 name: After
-on: {workflow_run: {workflows: [CI, After], types: [completed]}}
-jobs: {a: {runs-on: x, steps: [run: 'echo "@ ${{ github.event.workflow_run.id }} ${{ github.event.workflow_run.conclusion }}"']}}`})
+on:
+  workflow_run:
+    workflows: [CI, After]
+    types: [completed]
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: echo "@ ${{ github.event.workflow_run.id }} ${{ github.event.workflow_run.conclusion }}"`})
 	for says, args := range map[string][]string{
 		"input 'gpus' is required":             {"ci.yml"},
 		"takes a number, not 'many'":           {"ci.yml", "--input", "gpus=many"},
@@ -132,13 +192,29 @@ jobs: {a: {runs-on: x, steps: [run: 'echo "@ ${{ github.event.workflow_run.id }}
 	c.Fails(0, "No workflow on the default branch listens for 'other'", "dispatch", r.FullName, "--event", "other")
 	expect.Equal(t, "5", c.Do("dispatch", r.FullName, "--event", "data", "--payload", "payload.json"))
 	expect.Text(t, c.LogOf(c.Succeeds(5).Jobs[0], 0), "\n@ false   7\n")
-	expect.Equal(t, []string{"ci.yml workflow_dispatch main", "after.yml workflow_run main", "after.yml workflow_run main", "after.yml workflow_run main", "ci.yml repository_dispatch main"}, started(r.Runs()))
+	expect.Equal(t, []string{
+		"ci.yml workflow_dispatch main",
+		"after.yml workflow_run main",
+		"after.yml workflow_run main",
+		"after.yml workflow_run main",
+		"ci.yml repository_dispatch main",
+	}, started(r.Runs()))
 }
 
 func TestATickFiresOnceAcrossRestarts(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
-	r := c.Add("acme/models", "on: {schedule: [cron: '0 3 29 2 *', cron: '0 4 29 2 *'], workflow_dispatch: }\njobs: {a: {runs-on: x, steps: [run: 'echo \"@ ${{ github.event.schedule }}\"']}}", nil)
+	r := c.Add("acme/models", `
+on:
+  schedule:
+    - cron: 0 3 29 2 *
+    - cron: 0 4 29 2 *
+  workflow_dispatch:
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: echo "@ ${{ github.event.schedule }}"`, nil)
 	c.Runner("one")
 	c.Server.Kill()
 	c.EditDatabase(`UPDATE schedules SET due_at = $1 WHERE cron LIKE '0 4%'`, time.Now().Add(-time.Hour).UnixMilli())
@@ -150,16 +226,26 @@ func TestATickFiresOnceAcrossRestarts(t *testing.T) {
 	expect.Text(t, c.LogOf(run.Jobs[0], 0)+run.Notices[0].Summary, "\n@ 0 4 29 2 *\n", "This run was due at")
 	r.Commit("unrelated", nil)
 	c.Succeeds(r.Dispatch())
-	c.Server.Signal(syscall.SIGTERM)
-	expect.Equal(t, 0, c.Server.Exit())
-	c.EditDatabase(`UPDATE schedules SET due_at = due_at WHERE (SELECT COUNT(*) FROM schedules WHERE due_at > $1) = 2 AND (SELECT COUNT(*) FROM runs) = 2`, time.Now().UnixMilli())
+	expect.Equal(t, 0, c.Server.Stop())
+
+	// The statement changes a row only if both schedules are due in the future, and there were no more runs.
+	c.EditDatabase(`
+		UPDATE schedules SET due_at = due_at
+		WHERE (SELECT COUNT(*) FROM schedules WHERE due_at > $1) = 2 AND (SELECT COUNT(*) FROM runs) = 2`, time.Now().UnixMilli())
 }
 
 func TestAPrivateRepositorysCredentialsStayHidden(t *testing.T) {
 	testenv.Slow(t)
 	c := cluster.Parallel(t)
 	c.Runner("one")
-	r := c.Add("acme/seed", "on: workflow_dispatch\njobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: cat .git/config; env]}}", nil)
+	r := c.Add("acme/seed", `
+on: workflow_dispatch
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+      - run: cat .git/config; env`, nil)
 	const password = "s3cr3t-pass"
 	backend := &cgi.Handler{
 		Path: testenv.Program(t, "git"),
@@ -174,12 +260,17 @@ func TestAPrivateRepositorysCredentialsStayHidden(t *testing.T) {
 		backend.ServeHTTP(w, r)
 	}))
 	defer forge.Close()
-	c.Fails(1, "the server cannot fetch "+forge.URL+"/acme/seed", "repo", "add", "acme/private", strings.Replace(forge.URL, "//", "//ada:wrong@", 1)+"/acme/seed")
-	c.Do("repo", "add", "acme/private", strings.Replace(forge.URL, "//", "//ada:"+password+"@", 1)+"/acme/seed")
+
+	withPassword := func(password string) string {
+		return strings.Replace(forge.URL, "//", "//ada:"+password+"@", 1) + "/acme/seed"
+	}
+	c.Fails(1, "the server cannot fetch "+forge.URL+"/acme/seed", "repo", "add", "acme/private", withPassword("wrong"))
+	c.Do("repo", "add", "acme/private", withPassword(password))
 	c.Fails(1, "has acme/PRIVATE already", "repo", "add", "acme/PRIVATE", r.Dir)
 	r.FullName = "acme/private"
 	log := c.LogOf(c.Succeeds(r.Dispatch()).Jobs[0], 0)
-	expect.Text(t, log+c.Do("repo", "list", "--format", "json")+c.Do("audit")+c.Server.Output(), "url = \""+forge.URL+"/acme/seed\"", "!"+password, "!"+c.RunnerToken())
+	shown := log + c.Do("repo", "list", "--format", "json") + c.Do("audit") + c.Server.Output()
+	expect.Text(t, shown, `url = "`+forge.URL+`/acme/seed"`, "!"+password, "!"+c.RunnerToken())
 	expect.Nowhere(t, c.Data, password)
 
 	forge.Close()
@@ -198,8 +289,22 @@ func TestRunnersGetActionsAndCalledWorkflowsFromTheServer(t *testing.T) {
 	c := cluster.Parallel(t, "--offline=false", "--actions-origin", o.URL)
 	c.Runner("one", "--slots", "2")
 	c.Runner("two", "--slots", "2")
-	c.Add("acme/tools", "on: workflow_call\njobs: {in: {runs-on: x, steps: [uses: $/say]}}", map[string]string{"say/action.yml": "runs: {using: composite, steps: [{shell: bash, run: echo shared}]}"})
-	r := c.Add("acme/models", strings.Replace(sample.FourJobs, "push", "workflow_dispatch", 1)+"\n  call: {uses: acme/tools/.github/workflows/ci.yml@main}", nil)
+	const workflow = `
+on: workflow_call
+jobs:
+  in:
+    runs-on: x
+    steps:
+      - uses: $/say`
+	c.Add("acme/tools", workflow, map[string]string{"say/action.yml": `
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      run: echo shared`})
+	r := c.Add("acme/models", strings.Replace(sample.FourJobs, "push", "workflow_dispatch", 1)+`
+  call:
+    uses: acme/tools/.github/workflows/ci.yml@main`, nil)
 	run := c.Ended(r.Dispatch())
 	expect.Equal(t, 4, strings.Count(c.Do("logs", "1"), "] hello"))
 	expect.Equal(t, 1, o.Count("/archive/"))

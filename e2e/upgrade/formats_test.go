@@ -6,19 +6,16 @@ import (
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
 	"baton/internal/testenv/expect"
-	"baton/internal/testenv/sample"
 	"database/sql"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 )
 
 // formatThree lays out the data folder of a released server, on which the job has passed once and is queued again.
 func formatThree(t *testing.T) *cluster.Repository {
-	r := released(t, 3)
-	testenv.WriteFiles(t, r.Dir, testenv.WorkflowFiles("ci", sample.Installing))
+	r := loadDump(t, 3)
+	testenv.WriteFiles(t, r.Dir, testenv.WorkflowFiles("ci", testenv.ReadFile(t, "testdata", "format-3.yml")))
 	r.Git("init", "-qb", "main")
 	r.Commit("first", map[string]string{"version": "1"})
 	return r
@@ -38,31 +35,27 @@ func TestAServerOfFormat3StartsToKeepPasses(t *testing.T) {
 	expect.Equal(t, "[numpy was 1, and is now 9]", cluster.Changes(r.Ended(r.Sync()[0].ID)))
 }
 
-// released lays out the data folder that the release of a format left. The repository that it mirrored is still empty.
-func released(t *testing.T, format int) *cluster.Repository {
+// loadDump lays out a data folder from the dump of an earlier format. The repository that it mirrored is still empty.
+// The dump names a commit, so the workflow beside it in testdata must not change by a byte.
+func loadDump(t *testing.T, format int) *cluster.Repository {
+	cluster.OnlyOnSQLite(t)
 	c := cluster.Prepare(t, "baton")
 	testenv.WriteFiles(t, c.Data, map[string]string{"secret-key": fmt.Sprintf("%064d\n", format)})
-	dump, err := os.ReadFile(filepath.Join("testdata", fmt.Sprintf("format-%d.sql", format)))
-	if err != nil {
-		t.Fatal(err)
-	}
+	dump := testenv.ReadFile(t, "testdata", fmt.Sprintf("format-%d.sql", format))
 	db, err := sql.Open("sqlite", filepath.Join(c.Data, "server.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, err = db.ExecContext(t.Context(), string(dump))
-	if err := errors.Join(err, db.Close()); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
+	_, err = db.ExecContext(t.Context(), dump)
+	expect.NoError(t, err)
+	expect.NoError(t, db.Close())
+
 	c.Env = append(c.Env, "GIT_AUTHOR_DATE=2026-01-01T00:00:00Z", "GIT_COMMITTER_DATE=2026-01-01T00:00:00Z")
 	return &cluster.Repository{Cluster: c, FullName: "acme/models", Dir: filepath.Join(c.Root, "origin")}
 }
 
 // formatTwo lays out the data folder that a release left, and the repository that it mirrored.
 func formatTwo(t *testing.T) *cluster.Repository {
-	r := released(t, 2)
-	testenv.WriteFiles(t, r.Dir, testenv.WorkflowFiles("ci", `on: workflow_dispatch
-jobs: {a: {runs-on: x, steps: [uses: actions/checkout@v5, run: "echo ${{ vars.V }}; test ${{ secrets.S }} = hunter22"]}}`))
+	r := loadDump(t, 2)
+	testenv.WriteFiles(t, r.Dir, testenv.WorkflowFiles("ci", testenv.ReadFile(t, "testdata", "format-2.yml")))
 	r.Git("init", "-qb", "main")
 	r.Commit("first", nil)
 	r.Git("tag", "v1")

@@ -30,7 +30,6 @@ jobs:
     runs-on: x
     steps:
       - run: |
-          echo "Successfully installed numpy-$NUMPY"
           if [ $NUMPY = 9 ]; then
             echo "FAILED a.py::test_a - assert 0"
             exit 1
@@ -54,17 +53,20 @@ func TestAReleasedHomeOpensWhole(t *testing.T) {
 	released(0, "run --env NUMPY=1")
 	released(1, "run --env NUMPY=9")
 
+	// Today's Baton migrates the home, after which the released one cannot read it.
+	before := map[string]string{}
 	for _, command := range []string{
-		"explain",
 		"explain 1 --format json",
 		"explain 2 --format json",
 		"artifacts list --format json",
 		"cache list --format json",
 	} {
-		before := released(0, command)
-		expectKept(t, command, before, s.Expect(0, nil, strings.Fields(command)...))
+		before[command] = released(0, command)
 	}
-	s.Expect(0, laptop.Counts{"numpy was 1, and is now 9": 1}, "explain", "2")
+	for command, printed := range before {
+		expectKept(t, command, printed, s.Expect(0, nil, strings.Fields(command)...))
+	}
+	s.Expect(0, laptop.Counts{"a.py::test_a failed": 1}, "explain")
 	s.Expect(0, nil, "artifacts", "download", "--run", "1", "-D", "out")
 	expect.Equal(t, "built with 1\n", testenv.ReadFile(t, s.Dir, "out/wheel/wheel"))
 
@@ -73,8 +75,7 @@ func TestAReleasedHomeOpensWhole(t *testing.T) {
 	expect.Text(t, ui.Get("/runs/2"), "a.py::test_a", "/runs/2/job/2?line=")
 	expect.Text(t, ui.Get("/runs/2/job/2"), "FAILED a.py::test_a - assert 0")
 
-	// A new run takes the next number, finds the old cache, and is compared with the old pass.
-	counts := laptop.Counts{"] @cached built with 1\n": 1, "numpy was 1, and is now 9": 1}
-	s.Expect(1, counts, "run", "--env", "NUMPY=9", "--report", "r.json")
+	// A new run takes the next number, and finds the old cache.
+	s.Expect(0, laptop.Counts{"] @cached built with 1\n": 1}, "run", "--env", "NUMPY=2", "--report", "r.json")
 	expect.Queries(t, testenv.ReadFile(t, s.Dir, "r.json"), map[string]string{"number": "3"})
 }

@@ -8,19 +8,17 @@ import (
 	"baton/internal/testenv/cluster"
 	"baton/internal/testenv/expect"
 	"baton/internal/testenv/sample"
-	"cmp"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 )
 
 func TestAnInstallationMovesToPostgreSQLAndS3Whole(t *testing.T) {
 	testenv.Slow(t)
+	cluster.OnlyOnSQLite(t)
 	t.Parallel()
 	r := formatTwo(t)
 	postgres, flags := r.SharedStorage()
@@ -43,26 +41,31 @@ jobs:
             await cache.saveCache(['numbers'], 'key')`)
 	id := other.Succeeds(other.Dispatch()).ID
 	all := func() (text string) {
-		for _, command := range []string{"runs list", "runs view 1", fmt.Sprint("runs view ", id), "token list", "repo list", "secret list acme/models", "audit"} {
+		for _, command := range []string{
+			"runs list",
+			"runs view 1",
+			fmt.Sprint("runs view ", id),
+			"token list",
+			"repo list",
+			"secret list acme/models",
+			"audit",
+		} {
 			text += r.Do(append(strings.Fields(command), "--format", "json")...)
 		}
-		zip := r.Request(http.MethodGet, r.Request(http.MethodGet, other.Actions()+"/artifacts/1/zip", "").Header.Get("Location"), "")
-		return fmt.Sprint(text, r.Do("logs", fmt.Sprint(id)), zip.Status, zip.Body)
+		return text + r.Do("logs", fmt.Sprint(id)) + "\nartifact: " + r.Download(other.Actions()+"/artifacts/1/zip")
 	}
 	before := all()
 	move := append([]string{"migrate", "--data", r.Data}, flags...)
 	r.Fails(1, "stop the server", move...)
-	r.Server.Signal(syscall.SIGTERM)
-	r.Server.Exit()
+	r.Server.Stop()
 	r.Fails(1, "'baton migrate' moves it", "serve", "--data", r.Data, "--database", postgres.URL)
 	r.Do(move...)
 	r.Fails(1, "all has moved there already", move...)
 	r.Fails(1, "has moved to PostgreSQL", "serve", "--data", r.Data)
-	if err := cmp.Or(os.RemoveAll(filepath.Join(r.Data, "blobs")), os.RemoveAll(filepath.Join(r.Data, "mirrors"))); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.RemoveAll(filepath.Join(r.Data, "blobs")))
+	expect.NoError(t, os.RemoveAll(filepath.Join(r.Data, "mirrors")))
 	r.Serve(append(flags, "--reset-admin-token=false")...)
-	if after := all(); after != before || !strings.Contains(after, "200PK") {
+	if after := all(); after != before || !strings.Contains(after, "artifact: PK") {
 		t.Errorf("before, %d bytes:\n%.3000s\nafter, %d:\n%.3000s", len(before), before, len(after), after)
 	}
 	r.Do("runs", "rerun", "1")
@@ -72,17 +75,21 @@ jobs:
 
 func TestTheDatabaseAndTheBlobsCanMoveInEitherOrder(t *testing.T) {
 	testenv.Slow(t)
+	cluster.OnlyOnSQLite(t)
 	t.Parallel()
 	for _, blobsFirst := range []bool{true, false} {
 		c := cluster.Prepare(t, "baton")
 		database := []string{"--database", testenv.StartPostgres(t, cluster.Loopback()).URL}
 		blobs := []string{"--blobs", t.TempDir()}
-		c.Serve(map[bool][]string{true: blobs, false: database}[blobsFirst]...)
+		if blobsFirst {
+			c.Serve(blobs...)
+		} else {
+			c.Serve(database...)
+		}
 		runner := c.Runner("one")
 		id := c.Succeeds(c.Add("acme/models", sample.OneJob("echo @$((6*7))"), nil).Dispatch()).ID
 		runner.Kill()
-		c.Server.Signal(syscall.SIGTERM)
-		c.Server.Exit()
+		c.Server.Stop()
 		move := slices.Concat([]string{"migrate", "--data", c.Data}, database)
 		c.Fails(2, "a folder's absolute path", append(move, "--blobs", "bucket/prefix")...)
 		if blobsFirst {
@@ -90,9 +97,7 @@ func TestTheDatabaseAndTheBlobsCanMoveInEitherOrder(t *testing.T) {
 			c.Fails(1, "give the --blobs that it was served with", append(move, "--blobs", t.TempDir())...)
 		}
 		c.Do(append(move, blobs...)...)
-		if err := os.RemoveAll(filepath.Join(c.Data, "blobs")); err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, os.RemoveAll(filepath.Join(c.Data, "blobs")))
 		c.Serve(slices.Concat(database, blobs)...)
 		expect.Text(t, c.Do("logs", fmt.Sprint(id)), "] @42")
 	}

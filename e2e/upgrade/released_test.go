@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -64,7 +65,7 @@ func releasedBaton(t *testing.T) string {
 }
 
 // expectKept checks that what today's Baton prints still has all that the released one printed.
-// Objects in JSON may have gained members. Any other output must be the same.
+// Objects in JSON may have gained members, and the summary of a finding may say more. Any other output must be the same.
 func expectKept(t *testing.T, what, before, after string) {
 	t.Helper()
 	var old, current any
@@ -94,6 +95,12 @@ func expectMembersKept(t *testing.T, where string, old, current any) {
 		}
 		for i := range old {
 			expectMembersKept(t, fmt.Sprintf("%s[%d]", where, i), old[i], items[i])
+		}
+	case string:
+		text, _ := current.(string)
+		saysMore := strings.HasSuffix(where, ".summary") && strings.HasPrefix(text, old)
+		if text != old && !saysMore {
+			t.Errorf("%s was %q, and is now %q", where, old, text)
 		}
 	default:
 		if old != current {

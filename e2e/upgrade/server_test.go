@@ -9,10 +9,8 @@ import (
 	"baton/internal/testenv/cluster"
 	"baton/internal/testenv/expect"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -165,8 +163,8 @@ func stored(r *cluster.Repository) map[string]string {
 	} {
 		answers[command] = r.Do(strings.Fields(command)...)
 	}
-	link := r.Request(http.MethodGet, r.Actions()+"/artifacts/1/zip", "").Header.Get("Location")
-	answers["the artifact"] = r.Request(http.MethodGet, link, "").Body
+	link := r.Get(r.Actions() + "/artifacts/1/zip").Header.Get("Location")
+	answers["the artifact"] = r.Get(link).Body
 	return answers
 }
 
@@ -213,8 +211,7 @@ func TestAReleasedServerIsUpgradedUnderItsReleasedRunner(t *testing.T) {
 	r, runner := writeReleasedData(t)
 	before := stored(r)
 
-	r.Server.Signal(syscall.SIGTERM)
-	expect.Equal(t, 0, r.Server.Exit())
+	expect.Equal(t, 0, r.Server.Stop())
 	r.Baton = "baton"
 	r.Serve()
 

@@ -20,31 +20,37 @@ func FreeAddress(tb testing.TB, host string) string {
 	return listener.Addr().String()
 }
 
-// Serve starts another's server, whose command must end with the test's context, and waits until it listens.
+// Serve starts a third-party server, and waits until it listens at an address. Its command must end with the test's context.
 func Serve(tb testing.TB, cmd *exec.Cmd, address string) {
 	tb.Helper()
 	log, err := os.Create(filepath.Join(tb.TempDir(), "log"))
-	if err == nil {
-		defer log.Close()
-		cmd.Stdout = log
-		cmd.Stderr = log
-		err = cmd.Start()
-	}
 	if err != nil {
 		tb.Fatal(err)
 	}
+	defer log.Close()
+	cmd.Stdout = log
+	cmd.Stderr = log
+	if err := cmd.Start(); err != nil {
+		tb.Fatal(err)
+	}
 	tb.Cleanup(func() {
-		_ = cmd.Wait() // it has been killed
-		if said, _ := os.ReadFile(log.Name()); tb.Failed() {
+		_ = cmd.Wait() // The end of the context has killed it.
+		if tb.Failed() {
+			said, _ := os.ReadFile(log.Name())
 			tb.Logf("%s said:\n%s", cmd.Path, said[max(len(said)-3000, 0):])
 		}
 	})
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		if conn, err := new(net.Dialer).DialContext(tb.Context(), "tcp", address); err == nil {
-			_ = conn.Close() // nothing was sent
+
+	deadline := time.Now().Add(time.Minute)
+	for {
+		conn, err := new(net.Dialer).DialContext(tb.Context(), "tcp", address)
+		if err == nil {
+			_ = conn.Close() // Nothing was sent.
 			return
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			tb.Fatal(err)
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
 }

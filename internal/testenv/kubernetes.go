@@ -9,17 +9,23 @@ import (
 	"testing"
 )
 
-// Namespace is a test's own, on the test bed's cluster. The developer's own cluster is never used.
+// Namespace belongs to one test, on the test bed's cluster. The developer's own cluster is never used.
 type Namespace struct {
 	tb testing.TB
 	// Image has bash, git, curl and busybox.
 	Name, Image, Node string
 }
 
-// NewNamespace returns once pods can be made in it. The name of a test that calls it has "OnKubernetes".
+// NewNamespace makes a namespace, and waits until pods can be made in it.
+// The name of a test that calls it must contain "OnKubernetes", by which .ci/run selects it.
 func NewNamespace(tb testing.TB) Namespace {
 	tb.Helper()
-	n := Namespace{tb, "test-" + strings.ToLower(rand.Text()[:8]), os.Getenv("TESTBED_IMAGE"), os.Getenv("TESTBED_NODE")}
+	n := Namespace{
+		tb:    tb,
+		Name:  "test-" + strings.ToLower(rand.Text()[:8]),
+		Image: os.Getenv("TESTBED_IMAGE"),
+		Node:  os.Getenv("TESTBED_NODE"),
+	}
 	if n.Node == "" {
 		Absent(tb, "needs a cluster: run the tests under ../shared/testbed/with-kubernetes")
 	}
@@ -39,7 +45,8 @@ func (n Namespace) Kubectl(args ...string) string {
 func (n Namespace) Feed(input string, args ...string) string {
 	n.tb.Helper()
 	var said strings.Builder
-	cmd := exec.CommandContext(context.WithoutCancel(n.tb.Context()), "kubectl", append([]string{"--namespace", n.Name}, args...)...)
+	ctx := context.WithoutCancel(n.tb.Context()) // Clean-ups call Feed too.
+	cmd := exec.CommandContext(ctx, "kubectl", append([]string{"--namespace", n.Name}, args...)...)
 	cmd.Stdin = strings.NewReader(input)
 	cmd.Stderr = &said
 	out, err := cmd.Output()

@@ -3,7 +3,6 @@
 package testenv
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -24,30 +23,54 @@ type Postgres struct {
 // StartPostgres makes a database in a locale that does not sort by bytes, as most do not.
 func StartPostgres(tb testing.TB, host string) *Postgres {
 	tb.Helper()
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/pg_ctl") // where Debian has it
+	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/pg_ctl") // Debian keeps it off PATH.
 	if found == nil {
 		found = []string{Program(tb, "pg_ctl")}
 	}
 	dir, err := os.MkdirTemp("", "postgres")
-	if err = cmp.Or(err, os.Chmod(dir, 0o777)); err != nil {
+	if err != nil {
 		tb.Fatal(err)
 	}
+	if err := os.Chmod(dir, 0o777); err != nil { // The server may run as another user.
+		tb.Fatal(err)
+	}
+
 	address := FreeAddress(tb, host)
-	p := &Postgres{tb, "postgres://baton@" + address + "/postgres?sslmode=disable", address, filepath.Dir(found[len(found)-1]), filepath.Join(dir, "data")}
+	p := &Postgres{
+		tb:      tb,
+		URL:     "postgres://baton@" + address + "/postgres?sslmode=disable",
+		address: address,
+		bin:     filepath.Dir(found[len(found)-1]),
+		dir:     filepath.Join(dir, "data"),
+	}
 	tb.Cleanup(func() {
-		_ = p.command("pg_ctl", "stop", "--mode=immediate").Run() // it may be stopped
+		_ = p.command("pg_ctl", "stop", "--mode=immediate").Run() // It may have stopped already.
 		_ = os.RemoveAll(dir)
 	})
-	p.run("initdb", "--username=baton", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US")
+
+	p.run("initdb", "--username=baton", "--auth=trust", "--no-sync",
+		"--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US")
 	_, port, _ := strings.Cut(address, ":")
 	p.run("pg_ctl", "start", "--log", filepath.Join(dir, "log"), "-o", "-h "+host+" -p "+port+" -k ''")
 	return p
 }
 
-// Crash stops it with no warning and no checkpoint, and starts it again.
+// Crash stops the server with no warning and no checkpoint, and starts it again.
 func (p *Postgres) Crash() {
 	p.run("pg_ctl", "restart", "--mode=immediate", "--log", filepath.Join(p.dir, "..", "log"))
 }
+
+// poolSettings configures PgBouncer, given the host, the port of PostgreSQL and its own port.
+const poolSettings = `[databases]
+postgres = host=%s port=%s user=baton
+[pgbouncer]
+listen_addr = %[1]s
+listen_port = %[3]s
+unix_socket_dir =
+auth_type = any
+pool_mode = session
+default_pool_size = 50
+`
 
 // Pooled starts PgBouncer in session mode, and returns the URL that leads through it.
 func (p *Postgres) Pooled() string {
@@ -55,9 +78,8 @@ func (p *Postgres) Pooled() string {
 	dir := filepath.Dir(p.dir)
 	host, port, _ := strings.Cut(p.address, ":")
 	address := FreeAddress(p.tb, host)
-	WriteFiles(p.tb, dir, map[string]string{"pool.ini": fmt.Sprintf(
-		"[databases]\npostgres = host=%s port=%s user=baton\n[pgbouncer]\nlisten_addr = %[1]s\nlisten_port = %[3]s\nunix_socket_dir =\nauth_type = any\npool_mode = session\ndefault_pool_size = 50\n",
-		host, port, strings.TrimPrefix(address, host+":"))})
+	settings := fmt.Sprintf(poolSettings, host, port, strings.TrimPrefix(address, host+":"))
+	WriteFiles(p.tb, dir, map[string]string{"pool.ini": settings})
 	Serve(p.tb, notAsRoot(exec.CommandContext(p.tb.Context(), program, filepath.Join(dir, "pool.ini"))), address)
 	return strings.Replace(p.URL, p.address, address, 1)
 }
@@ -66,11 +88,12 @@ func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 	return notAsRoot(exec.CommandContext(context.Background(), filepath.Join(p.bin, program), append(args, "-D", p.dir)...))
 }
 
-// notAsRoot is for programs that refuse to be.
+// notAsRoot makes a command run as nobody if the test runs as root, which PostgreSQL and PgBouncer refuse.
 func notAsRoot(cmd *exec.Cmd) *exec.Cmd {
+	const nobody = 65534
 	cmd.Dir = "/"
 	if os.Geteuid() == 0 {
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	return cmd
 }

@@ -3,7 +3,6 @@ package testenv
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"strings"
 	"testing"
@@ -24,12 +23,18 @@ func Tarball(tb testing.TB, pairs ...string) []byte {
 			header.Size = 0
 			content = ""
 		}
-		headerErr := writer.WriteHeader(header)
-		if _, err := writer.Write([]byte(content)); cmp.Or(headerErr, err) != nil {
-			tb.Fatal(headerErr, err)
+		if err := writer.WriteHeader(header); err != nil {
+			tb.Fatal(err)
+		}
+		if _, err := writer.Write([]byte(content)); err != nil {
+			tb.Fatal(err)
 		}
 	}
-	if err := cmp.Or(writer.Close(), zipper.Close()); err != nil {
+
+	if err := writer.Close(); err != nil {
+		tb.Fatal(err)
+	}
+	if err := zipper.Close(); err != nil {
 		tb.Fatal(err)
 	}
 	return packed.Bytes()

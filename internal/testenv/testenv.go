@@ -61,7 +61,7 @@ func BuildBaton(tb testing.TB, env ...string) string {
 	if out, err := build.CombinedOutput(); err != nil {
 		tb.Fatalf("building Baton: %v\n%s", err, out)
 	}
-	built, _ := filepath.Glob(filepath.Join(dir, "baton*")) // with .exe, for Windows
+	built, _ := filepath.Glob(filepath.Join(dir, "baton*")) // For Windows its name ends in .exe.
 	return built[0]
 }
 

@@ -13,11 +13,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -28,11 +26,13 @@ func patience() time.Duration {
 	return cmp.Or(given, 2*time.Minute)
 }
 
-// Cluster is a server, and what is needed to use it.
+// Cluster is a server, and what is needed to use it. Its methods end the test when they fail.
 type Cluster struct {
+	// TB makes a cluster usable wherever a test is, as in testenv.WriteFiles.
 	testing.TB
-	// Endpoint has the administrator's token.
+	// Endpoint makes it a client of the REST API, with the administrator's token unless it comes from As.
 	restclient.Endpoint
+	// Baton is the program that commands run. Changing it upgrades what starts from then on.
 	Baton string
 	// Root holds Data, and all else that belongs to the cluster.
 	Root, Data string
@@ -69,7 +69,7 @@ func Parallel(t *testing.T, flags ...string) *Cluster {
 // Prepare returns a cluster whose server has not started.
 func Prepare(tb testing.TB, baton string) *Cluster {
 	tb.Helper()
-	root, err := os.MkdirTemp("", "baton") // short, for the built-in runner's socket
+	root, err := os.MkdirTemp("", "baton") // The path of the built-in runner's socket must be short.
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -97,9 +97,11 @@ func Loopback() string {
 func (c *Cluster) Serve(flags ...string) {
 	c.Helper()
 	c.flags = append(c.flags, flags...)
-	c.Server = c.Start("server", nil, slices.Concat([]string{"serve", "--data", c.Data, "--listen", c.listen, "--local-runner=false", "--retry-delay", "10ms"}, c.flags)...)
+	args := []string{"serve", "--data", c.Data, "--listen", c.listen, "--local-runner=false", "--retry-delay", "10ms"}
+	c.Server = c.Start("server", nil, append(args, c.flags...)...)
 	address := c.Server.Await(`msg=serving .*url=(\S+)`)[1]
-	token, _ := os.ReadFile(filepath.Join(c.Data, "admin-token"))
+
+	token, _ := os.ReadFile(filepath.Join(c.Data, "admin-token")) // A restored or second server writes none.
 	_, c.listen, _ = strings.Cut(address, "://")
 	if c.URL != address {
 		c.URL = address
@@ -118,7 +120,7 @@ func (c *Cluster) Sibling(name string) *Cluster {
 	return other
 }
 
-// Command returns one that acts as the administrator.
+// Command returns a baton command that addresses the server with the cluster's token.
 func (c *Cluster) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(c.Baton, args...) //nolint:noctx // Start's clean-up ends what lasts
 	cmd.Dir = c.Root
@@ -133,12 +135,12 @@ func (c *Cluster) As(token string) *Cluster {
 	return &other
 }
 
-// NewToken makes one.
+// NewToken makes a token with a role, and returns it.
 func (c *Cluster) NewToken(role, name string) string {
 	return c.Do("token", "create", "--role", role, "--name", name)
 }
 
-// RunnerToken is the one that Runner uses.
+// RunnerToken returns the token that the cluster's runners use, and makes it if need be.
 func (c *Cluster) RunnerToken() string {
 	if c.runnerToken == "" {
 		c.runnerToken = c.NewToken("runner", "runners")
@@ -166,12 +168,13 @@ func (c *Cluster) Feed(input string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-// Fails runs a command that must exit with a code, and say something.
+// Fails runs a command that must exit with a code and print a text. It must not print the raw JSON of an error.
 func (c *Cluster) Fails(code int, says string, args ...string) {
 	c.Helper()
 	cmd := c.Command(args...)
-	out, _ := cmd.CombinedOutput()
-	if cmd.ProcessState.ExitCode() != code || !strings.Contains(string(out), says) || strings.Contains(string(out), `{"message"`) {
+	out, err := cmd.CombinedOutput()
+	showsRawJSON := strings.Contains(string(out), `{"message"`)
+	if testenv.ExitCode(err) != code || !strings.Contains(string(out), says) || showsRawJSON {
 		c.Errorf("baton %s: %v, want exit code %d and %q:\n%s", strings.Join(args, " "), cmd.ProcessState, code, says, out)
 	}
 }
@@ -186,7 +189,7 @@ func (c *Cluster) Until(what string, holds func() bool) {
 	}
 }
 
-// Runner starts one with the label x, and waits until it has registered.
+// Runner starts a runner with the label x, and waits until it has registered.
 func (c *Cluster) Runner(name string, flags ...string) *Daemon {
 	c.Helper()
 	d := c.StartRunner(name, c.URL, flags...)
@@ -194,104 +197,12 @@ func (c *Cluster) Runner(name string, flags ...string) *Daemon {
 	return d
 }
 
-// StartRunner starts one that reaches the server at a URL.
+// StartRunner starts a runner that reaches the server at a URL, and does not wait for it.
 func (c *Cluster) StartRunner(name, url string, flags ...string) *Daemon {
 	c.Helper()
-	return c.Start(name, []string{"BATON_SERVER=" + url, "BATON_TOKEN=" + c.RunnerToken()},
-		append([]string{"runner", "--name", name, "--labels", "x", "--min-free-disk", "0", "--work-dir", filepath.Join(c.Root, name)}, flags...)...)
-}
-
-// Daemon is a process that runs beside the test.
-type Daemon struct {
-	*exec.Cmd
-	cluster *Cluster
-	log     string
-	ended   chan struct{}
-}
-
-// Start runs a command until the test ends. If that fails, it shows the end of the command's output.
-func (c *Cluster) Start(name string, env []string, args ...string) *Daemon {
-	c.Helper()
-	file, err := os.CreateTemp(c.Root, name+"-*.log")
-	if err != nil {
-		c.Fatal(err)
-	}
-	defer file.Close()
-	d := &Daemon{Cmd: c.Command(args...), cluster: c, log: file.Name(), ended: make(chan struct{})}
-	d.Env = append(d.Env, env...)
-	d.Stdout = file
-	d.Stderr = file
-	if err := d.Start(); err != nil {
-		c.Fatal(err)
-	}
-	go func() {
-		defer close(d.ended)
-		_ = d.Wait() // Exit tells
-	}()
-	c.Cleanup(func() {
-		d.Signal(syscall.SIGCONT)
-		d.Signal(syscall.SIGQUIT)
-		d.Exit()
-		output := d.Output()
-		if strings.Contains(output, "DATA RACE") || strings.Contains(output, "\ngoroutine ") {
-			c.Errorf("%s crashed:\n%s", name, output)
-		} else if c.Failed() {
-			c.Logf("%s said:\n%s", name, output[max(len(output)-3000, 0):])
-		}
-	})
-	return d
-}
-
-// Output is all that it has printed.
-func (d *Daemon) Output() string {
-	text, _ := os.ReadFile(d.log)
-	return string(text)
-}
-
-// Await returns the first match of a pattern in its output.
-func (d *Daemon) Await(pattern string) (match []string) {
-	d.cluster.Helper()
-	compiled := regexp.MustCompile(pattern)
-	d.cluster.Until("the output has "+pattern, func() bool {
-		ended := d.Ended()
-		match = compiled.FindStringSubmatch(d.Output())
-		if match == nil && ended {
-			d.cluster.Fatalf("%s ended without saying %s", d, pattern)
-		}
-		return match != nil
-	})
-	return match
-}
-
-// Signal does nothing to one that has ended.
-func (d *Daemon) Signal(signal syscall.Signal) { _ = d.Process.Signal(signal) }
-
-// Ended reports whether it has.
-func (d *Daemon) Ended() bool {
-	select {
-	case <-d.ended:
-		return true
-	default:
-		return false
-	}
-}
-
-// Exit waits for its end, and returns its exit code.
-func (d *Daemon) Exit() int {
-	d.cluster.Helper()
-	select {
-	case <-d.ended:
-	case <-time.After(patience()):
-		d.cluster.Errorf("%s did not end", d)
-		d.Kill()
-	}
-	return d.ProcessState.ExitCode()
-}
-
-// Kill is kill -9.
-func (d *Daemon) Kill() {
-	d.Signal(syscall.SIGKILL)
-	<-d.ended
+	env := []string{"BATON_SERVER=" + url, "BATON_TOKEN=" + c.RunnerToken()}
+	args := []string{"runner", "--name", name, "--labels", "x", "--min-free-disk", "0", "--work-dir", filepath.Join(c.Root, name)}
+	return c.Start(name, env, append(args, flags...)...)
 }
 
 // UseRunnerToken makes Runner use a token that the server has already, as it does after a restore.

@@ -19,7 +19,8 @@ type Link struct {
 	open map[net.Conn]bool
 }
 
-// Link starts one. With others, it takes the servers in turn as a load balancer does, and passes over one that is down.
+// Link starts a link to the server. Given other servers, it takes them in turn as a load balancer does,
+// and passes over one that is down.
 func (c *Cluster) Link(others ...*Cluster) *Link {
 	c.Helper()
 	listener, err := new(net.ListenConfig).Listen(c.Context(), "tcp", "127.0.0.1:0")
@@ -47,6 +48,7 @@ func (c *Cluster) Link(others ...*Cluster) *Link {
 	return l
 }
 
+// relay joins a connection to the first of the targets that answers, until either side closes.
 func (l *Link) relay(near net.Conn, targets []string) {
 	defer near.Close()
 	far, err := net.Dial("tcp", targets[0]) //nolint:noctx // it serves the runners' clean-up too
@@ -76,7 +78,7 @@ func (l *Link) relay(near net.Conn, targets []string) {
 	delete(l.open, near)
 }
 
-// Break cuts every connection. Until it is called with false, it also cuts each new one if down.
+// Break cuts every open connection. If down is true, it also cuts each new one until it is called with false.
 func (l *Link) Break(down bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

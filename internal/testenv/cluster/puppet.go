@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 
 	"connectrpc.com/connect/v2"
@@ -23,13 +24,13 @@ type Puppet struct {
 	session    int64
 }
 
-// Leased is a job that a puppet has.
+// Leased decorates the task of a job with the lease under which a puppet holds it.
 type Leased struct {
 	task.Task
 	Lease int64
 }
 
-// Puppet registers one with one slot.
+// Puppet registers a puppet as a runner with one slot.
 func (c *Cluster) Puppet(name string, labels ...string) *Puppet {
 	c.Helper()
 	p := &Puppet{cluster: c, token: c.RunnerToken(), key: rand.Text()}
@@ -50,26 +51,32 @@ func (p *Puppet) Do(request *http.Request) (*http.Response, error) {
 	return p.transport.RoundTrip(request)
 }
 
-// Await polls until it gets a job.
-func (p *Puppet) Await(ctx context.Context) (l Leased, err error) {
+// Await polls until the puppet gets a job.
+func (p *Puppet) Await(ctx context.Context) (Leased, error) {
 	for {
 		answer, err := p.Poll(ctx, &rpc.PollRequest{Session: p.session})
 		if err != nil {
-			return l, err
-		} else if len(answer.Assignments) > 0 {
-			l.Lease = answer.Assignments[0].Lease
-			return l, json.Unmarshal(answer.Assignments[0].Task, &l.Task)
+			return Leased{}, err
 		}
+		if len(answer.Assignments) == 0 {
+			continue
+		}
+
+		leased := Leased{Lease: answer.Assignments[0].Lease}
+		if err := json.Unmarshal(answer.Assignments[0].Task, &leased.Task); err != nil {
+			return Leased{}, fmt.Errorf("decode the task of lease %d: %w", leased.Lease, err)
+		}
+		return leased, nil
 	}
 }
 
-// Renew is a poll that does not wait.
+// Renew polls once, without waiting for a job.
 func (p *Puppet) Renew() error {
 	_, err := p.Poll(p.cluster.Context(), &rpc.PollRequest{Session: p.session, Hurry: true})
 	return err
 }
 
-// Take is Await that must succeed.
+// Take waits for a job, and ends the test if none comes.
 func (p *Puppet) Take() Leased {
 	p.cluster.Helper()
 	ctx, done := context.WithTimeout(p.cluster.Context(), patience())

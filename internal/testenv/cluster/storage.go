@@ -32,11 +32,7 @@ func (c *Cluster) SharedStorage() (*testenv.Postgres, []string) {
 // EditDatabase changes the data of a server that has stopped, as the passing of time would. The statement must change a row.
 func (c *Cluster) EditDatabase(statement string, args ...any) {
 	c.Helper()
-	open, source := database.Open, filepath.Join(c.Data, "server.db")
-	if c.PostgresURL != "" {
-		open, source = database.OpenPostgres, c.PostgresURL
-	}
-	db, err := open(c.Context(), source)
+	db, err := c.openDatabase()
 	if err != nil {
 		c.Fatal(err)
 	}
@@ -49,4 +45,11 @@ func (c *Cluster) EditDatabase(statement string, args ...any) {
 	if !changed {
 		c.Fatal("nothing changed: ", statement)
 	}
+}
+
+func (c *Cluster) openDatabase() (database.DB, error) {
+	if c.PostgresURL != "" {
+		return database.OpenPostgres(c.Context(), c.PostgresURL)
+	}
+	return database.Open(c.Context(), filepath.Join(c.Data, "server.db"))
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 )
 
-// Token is an installation's.
+// Token is an access token of the App's installation.
 type Token struct {
 	Text        string
 	Permissions map[string]string
@@ -27,28 +27,44 @@ type Token struct {
 	Revoked      bool
 }
 
-// PrivateKey is the App's, as GitHub hands it out.
+// PrivateKey returns the App's key, in the form in which GitHub hands it out.
 func (h *Hub) PrivateKey() string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(h.key)}))
 }
 
+// isApp reports whether a text is a current JSON web token of the App, with no longer a life than GitHub allows.
 func (h *Hub) isApp(text string) bool {
-	var claims jwt.Claims
+	const longestLife = 10 * time.Minute
 	token, err := jwt.ParseSigned(text, []jose.SignatureAlgorithm{jose.RS256})
-	return err == nil && token.Claims(h.key.Public(), &claims) == nil && claims.ValidateWithLeeway(jwt.Expected{Issuer: strconv.Itoa(AppID)}, 0) == nil &&
-		claims.IssuedAt != nil && claims.Expiry != nil && time.Until(claims.Expiry.Time()) <= 10*time.Minute
+	if err != nil {
+		return false
+	}
+	var claims jwt.Claims
+	if err := token.Claims(h.key.Public(), &claims); err != nil {
+		return false
+	}
+	if err := claims.ValidateWithLeeway(jwt.Expected{Issuer: strconv.Itoa(AppID)}, 0); err != nil {
+		return false
+	}
+	return claims.IssuedAt != nil && claims.Expiry != nil && time.Until(claims.Expiry.Time()) <= longestLife
 }
 
-// allows returns the status that refuses a token, or 0.
-func (s *State) allows(text, scope, level string) int {
+// refusal returns the status with which GitHub refuses a token for a level of access to a scope, or 0 if it does not.
+func (s *State) refusal(text, scope, level string) int {
+	if text == PlainToken {
+		if scope == "checks" { // Only an App may use checks.
+			return http.StatusForbidden
+		}
+		return 0
+	}
+
 	i := slices.IndexFunc(s.Tokens, func(t *Token) bool {
 		return t.Text == text && !t.Revoked && time.Now().Before(t.Expires)
 	})
-	switch {
-	case text == PlainToken && scope != "checks":
-	case text != PlainToken && i < 0:
+	if i < 0 {
 		return http.StatusUnauthorized
-	case i < 0 || s.Tokens[i].Permissions[scope] != level && s.Tokens[i].Permissions[scope] != "write":
+	}
+	if granted := s.Tokens[i].Permissions[scope]; granted != level && granted != "write" {
 		return http.StatusForbidden
 	}
 	return 0
@@ -84,7 +100,9 @@ func (h *Hub) routeApp(mux *http.ServeMux) {
 			return problem(http.StatusNotFound, "Not Found")
 		}
 		made := app()
-		r.code, made["pem"], made["webhook_secret"] = "", h.PrivateKey(), Secret
+		r.code = "" // A code works once.
+		made["pem"] = h.PrivateKey()
+		made["webhook_secret"] = Secret
 		return http.StatusCreated, made
 	})
 	mux.HandleFunc("POST /organizations/acme/settings/apps/new", h.register)
@@ -114,17 +132,18 @@ func (h *Hub) register(w http.ResponseWriter, r *http.Request) {
 	var manifest struct {
 		URL         string               `json:"url"`
 		Redirect    string               `json:"redirect_url"`
-		Hook        struct{ URL string } `json:"hook_attributes"`
+		Webhook     struct{ URL string } `json:"hook_attributes"`
 		Permissions map[string]string    `json:"default_permissions"`
 	}
-	if err := json.Unmarshal([]byte(r.PostFormValue("manifest")), &manifest); err != nil || manifest.URL == "" || manifest.Hook.URL == "" {
+	err := json.Unmarshal([]byte(r.PostFormValue("manifest")), &manifest)
+	if err != nil || manifest.URL == "" || manifest.Webhook.URL == "" {
 		http.Error(w, "Invalid GitHub App configuration", http.StatusUnprocessableEntity)
 		return
 	}
 	code := rand.Text()
 	h.With(func(s *State) {
 		s.code = code
-		s.Webhook = manifest.Hook.URL
+		s.Webhook = manifest.Webhook.URL
 		s.Installed = manifest.Permissions
 	})
 	http.Redirect(w, r, manifest.Redirect+"?"+url.Values{

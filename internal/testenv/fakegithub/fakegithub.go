@@ -3,12 +3,9 @@
 package fakegithub
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/rsa"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -24,7 +21,7 @@ import (
 	"time"
 )
 
-// Object is JSON.
+// Object is a JSON object.
 type Object = map[string]any
 
 // What the hub has from the start.
@@ -34,7 +31,7 @@ const (
 	AppID        = 77
 	Bot          = "baton-acme[bot]"
 	Secret       = "the webhook's secret"
-	// PlainToken is a person's.
+	// PlainToken is a personal access token.
 	PlainToken = "ghp_plain"
 )
 
@@ -48,9 +45,9 @@ type State struct {
 	Checks    []*Check
 	Statuses  []Object
 	Pulls     map[int]*Pull
-	// Trouble may spoil an answer.
+	// Trouble, if set, chooses how a request fails.
 	Trouble func(r *http.Request) Trouble
-	// Requests holds "METHOD PATH" of each that was served.
+	// Requests holds "METHOD PATH" of each request that was served.
 	Requests []string
 
 	deliveries   []Object
@@ -82,12 +79,15 @@ const (
 
 var appKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
 
-// New serves until the test ends.
+// New starts a hub for the git repository in a folder. It serves until the test ends.
 func New(tb testing.TB, dir string) *Hub {
 	tb.Helper()
-	key, keyErr := appKey()
+	key, err := appKey()
+	if err != nil {
+		tb.Fatal(err)
+	}
 	git, err := exec.LookPath("git")
-	if err = cmp.Or(keyErr, err); err != nil {
+	if err != nil {
 		tb.Fatal(err)
 	}
 	h := &Hub{
@@ -110,38 +110,47 @@ func New(tb testing.TB, dir string) *Hub {
 	mux := http.NewServeMux()
 	h.routeApp(mux)
 	h.routeRepository(mux)
-	const prefix = "/" + Repository + ".git"
-	backend := &cgi.Handler{
-		Path: git,
-		Args: []string{"-c", "http.receivepack=true", "http-backend"},
-		Root: prefix,
-		Env:  []string{"GIT_PROJECT_ROOT=" + dir + "/.git", "GIT_HTTP_EXPORT_ALL=1"},
-	}
-	mux.HandleFunc(prefix+"/", func(w http.ResponseWriter, r *http.Request) {
-		_, token, _ := r.BasicAuth()
-		level := map[bool]string{false: "read", true: "write"}[strings.Contains(r.URL.String(), "receive-pack")]
-		allowed := false
-		h.With(func(s *State) { allowed = s.allows(token, "contents", level) == 0 })
-		if !allowed {
-			http.Error(w, "no", http.StatusForbidden)
-			return
-		}
-		backend.ServeHTTP(w, r)
-	})
+	h.routeGit(mux, git)
 	server := httptest.NewServer(mux)
 	tb.Cleanup(server.Close)
 	h.URL = server.URL
 	return h
 }
 
-// With lends the state.
+// routeGit serves the repository to git, for tokens that may read or write its contents.
+func (h *Hub) routeGit(mux *http.ServeMux, git string) {
+
+	const prefix = "/" + Repository + ".git"
+	backend := &cgi.Handler{
+		Path: git,
+		Args: []string{"-c", "http.receivepack=true", "http-backend"},
+		Root: prefix,
+		Env:  []string{"GIT_PROJECT_ROOT=" + h.Dir + "/.git", "GIT_HTTP_EXPORT_ALL=1"},
+	}
+	mux.HandleFunc(prefix+"/", func(w http.ResponseWriter, r *http.Request) {
+		_, token, _ := r.BasicAuth()
+		level := "read"
+		if strings.Contains(r.URL.String(), "receive-pack") {
+			level = "write"
+		}
+		allowed := false
+		h.With(func(s *State) { allowed = s.refusal(token, "contents", level) == 0 })
+		if !allowed {
+			http.Error(w, "no", http.StatusForbidden)
+			return
+		}
+		backend.ServeHTTP(w, r)
+	})
+}
+
+// With calls a function that may read and change the hub's state.
 func (h *Hub) With(use func(*State)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	use(&h.state)
 }
 
-// request is one to the API.
+// request decorates a request to the API with the locked state, so that a handler needs one argument.
 type request struct {
 	*http.Request
 	*State
@@ -159,7 +168,8 @@ func invalid(field string) (int, any) {
 	}
 }
 
-// route needs a token with "SCOPE:LEVEL", or an App's with "app", or with "" nothing.
+// route adds a route to the API. Its needs are "SCOPE:LEVEL" for a token with that permission, "app" for the App itself,
+// or "" for nothing.
 func (h *Hub) route(mux *http.ServeMux, pattern, needs string, answer func(request) (int, any)) {
 	mux.HandleFunc(strings.Replace(pattern, " ", " /api/v3", 1), func(w http.ResponseWriter, r *http.Request) {
 		h.mu.Lock()
@@ -170,7 +180,7 @@ func (h *Hub) route(mux *http.ServeMux, pattern, needs string, answer func(reque
 			token:   strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
 			header:  w.Header(),
 		}
-		_ = json.NewDecoder(r.Body).Decode(&in.body) // many have none
+		_ = json.NewDecoder(r.Body).Decode(&in.body) // Many requests have no body.
 		status, body := h.serve(in, needs, answer)
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(status)
@@ -184,14 +194,17 @@ func (h *Hub) serve(r request, needs string, answer func(request) (int, any)) (i
 	if r.Trouble != nil {
 		trouble = r.Trouble(r.Request)
 	}
-	if scope, _, _ := strings.Cut(needs, ":"); needs == scope+":write" {
+	scope, level, _ := strings.Cut(needs, ":")
+	if level == "write" {
+
+		const writesPerMinute = 80
 		r.writes = append(slices.DeleteFunc(r.writes, func(at time.Time) bool { return now.Sub(at) > time.Minute }), now)
-		if now.Before(r.limitedUntil) || len(r.writes) > 80 {
+		if now.Before(r.limitedUntil) || len(r.writes) > writesPerMinute {
 			h.tb.Errorf("%s %s broke a rate limit", r.Method, r.URL.Path)
 		}
 	}
 	const docs = "https://docs.github.com/rest/overview/rate-limits-for-the-rest-api"
-	switch scope, level, _ := strings.Cut(needs, ":"); {
+	switch {
 	case r.UserAgent() == "":
 		return problem(http.StatusForbidden, "Please make sure your request has a User-Agent header")
 	case trouble == Down:
@@ -216,8 +229,8 @@ func (h *Hub) serve(r request, needs string, answer func(request) (int, any)) (i
 		}
 	case needs == "app" && !h.isApp(r.token):
 		return problem(http.StatusUnauthorized, "A JSON web token could not be decoded")
-	case level != "" && r.allows(r.token, scope, level) != 0:
-		return problem(r.allows(r.token, scope, level), "Bad credentials, or the resource is not accessible by integration")
+	case level != "" && r.refusal(r.token, scope, level) != 0:
+		return problem(r.refusal(r.token, scope, level), "Bad credentials, or the resource is not accessible by integration")
 	}
 	r.Requests = append(r.Requests, r.Method+" "+strings.TrimPrefix(r.URL.RequestURI(), "/api/v3"))
 	status, body := answer(r)
@@ -234,64 +247,12 @@ func page[T any](r request, parameter string, all []T) []T {
 	number, _ := strconv.Atoi(strings.TrimPrefix(cmp.Or(query.Get(parameter), "1"), "v1_"))
 	size = min(size, 100)
 	if number*size < len(all) {
-		query.Set(parameter, fmt.Sprint(map[string]string{"cursor": "v1_"}[parameter], number+1))
+		next := strconv.Itoa(number + 1)
+		if parameter == "cursor" {
+			next = "v1_" + next
+		}
+		query.Set(parameter, next)
 		r.header.Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.Path, query.Encode()))
 	}
 	return append([]T{}, all[min((number-1)*size, len(all)):min(number*size, len(all))]...)
-}
-
-// Webhook is a request that GitHub would send.
-type Webhook struct {
-	ID, Event, Signature string
-	Body                 []byte
-}
-
-// Sign makes one from a sender, about the repository.
-func (h *Hub) Sign(event, sender string, payload Object) Webhook {
-	payload["repository"], payload["sender"] = h.repository(), Object{"login": sender, "id": 1000 + len(sender)}
-	body, _ := json.Marshal(payload) // plain data
-	mac := hmac.New(sha256.New, []byte(Secret))
-	mac.Write(body)
-	return Webhook{rand.Text(), event, fmt.Sprintf("sha256=%x", mac.Sum(nil)), body}
-}
-
-// Post sends a webhook as anyone could, and returns the answer's status, or 0.
-func (h *Hub) Post(w Webhook) int {
-	var url string
-	h.With(func(s *State) { url = s.Webhook })
-	r, err := http.NewRequestWithContext(h.tb.Context(), http.MethodPost, url, bytes.NewReader(w.Body))
-	if err != nil {
-		h.tb.Fatal(err)
-	}
-	r.Close = true
-	r.Header = http.Header{
-		"Content-Type":        {"application/json"},
-		"X-Github-Delivery":   {w.ID},
-		"X-Github-Event":      {w.Event},
-		"X-Hub-Signature-256": {w.Signature},
-	}
-	answer, err := http.DefaultClient.Do(r)
-	if err != nil {
-		return 0
-	}
-	defer answer.Body.Close()
-	return answer.StatusCode
-}
-
-// Send delivers an event once, and keeps a record of how that went.
-func (h *Hub) Send(event, sender string, payload Object) Webhook {
-	w := h.Sign(event, sender, payload)
-	status := h.Post(w)
-	h.With(func(s *State) {
-		s.deliveries = slices.Insert(s.deliveries, 0, Object{
-			"id":           len(s.deliveries) + 1,
-			"guid":         w.ID,
-			"event":        event,
-			"action":       payload["action"],
-			"status_code":  status,
-			"delivered_at": time.Now().Format(time.RFC3339),
-			"request":      Object{"payload": json.RawMessage(w.Body)},
-		})
-	})
-	return w
 }

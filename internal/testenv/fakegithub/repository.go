@@ -40,7 +40,7 @@ type Check struct {
 	} `json:"output"`
 }
 
-// Annotation is a check's.
+// Annotation is a message of a check about a place in a file.
 type Annotation struct {
 	Path, Message, Title string
 	Level                string `json:"annotation_level"`
@@ -86,7 +86,10 @@ func (h *Hub) routeRepository(mux *http.ServeMux) {
 	h.route(mux, "GET /meta", "metadata:read", func(request) (int, any) { return http.StatusOK, Object{} })
 	h.route(mux, "GET"+repo, "metadata:read", func(request) (int, any) { return http.StatusOK, h.repository() })
 	h.route(mux, "GET"+repo+"/collaborators/{login}/permission", "metadata:read", func(r request) (int, any) {
-		return http.StatusOK, Object{"permission": map[bool]string{true: "write", false: "read"}[r.PathValue("login") == "grace"]}
+		if r.PathValue("login") == "grace" {
+			return http.StatusOK, Object{"permission": "write"}
+		}
+		return http.StatusOK, Object{"permission": "read"}
 	})
 	h.route(mux, "GET"+repo+"/pulls", "pull_requests:read", func(r request) (int, any) {
 		var all []Object
@@ -100,7 +103,8 @@ func (h *Hub) routeRepository(mux *http.ServeMux) {
 		described := h.Describe(*p)
 		p.Unready--
 		if p.Unready < 0 {
-			described["mergeable"], described["merge_commit_sha"] = !p.Conflicting, p.Merge
+			described["mergeable"] = !p.Conflicting
+			described["merge_commit_sha"] = p.Merge
 		}
 		return http.StatusOK, described
 	})
@@ -113,10 +117,12 @@ func (h *Hub) routeRepository(mux *http.ServeMux) {
 	})
 	h.route(mux, "POST"+repo+"/statuses/{commit}", "statuses:write", func(r request) (int, any) {
 		description, _ := r.body["description"].(string)
-		if !slices.Contains([]any{"error", "failure", "pending", "success"}, r.body["state"]) || utf8.RuneCountInString(description) > 140 {
+		knownState := slices.Contains([]any{"error", "failure", "pending", "success"}, r.body["state"])
+		if !knownState || utf8.RuneCountInString(description) > 140 {
 			return invalid("state or description")
 		}
-		r.body["sha"], r.Statuses = r.PathValue("commit"), append(r.Statuses, r.body)
+		r.body["sha"] = r.PathValue("commit")
+		r.Statuses = append(r.Statuses, r.body)
 		return http.StatusCreated, Object{}
 	})
 	h.route(mux, "GET"+repo+"/commits/{commit}/check-runs", "checks:read", func(r request) (int, any) {
@@ -142,18 +148,20 @@ func (h *Hub) routeRepository(mux *http.ServeMux) {
 	})
 }
 
-// update returns the field that GitHub would refuse, if any.
+// update applies a request's body to the check. If GitHub would refuse it, update changes nothing and returns the field at fault.
 func (c *Check) update(body Object) string {
 	next := *c
 	next.Output.Summary = nil
 	next.Actions = slices.Clone(c.Actions)
-	text, _ := json.Marshal(body) // it came as JSON
-	switch err := json.Unmarshal(text, &next); {
+	text, _ := json.Marshal(body) // It came as JSON, so it encodes.
+	err := json.Unmarshal(text, &next)
+	conclusions := []string{"action_required", "cancelled", "failure", "neutral", "success", "skipped", "timed_out"}
+	switch {
 	case err != nil || next.Name == "" || len(next.Commit) != 40:
 		return "name or head_sha"
 	case !slices.Contains([]string{"queued", "in_progress", "completed"}, next.Status):
 		return "status"
-	case next.Status == "completed" && !slices.Contains([]string{"action_required", "cancelled", "failure", "neutral", "success", "skipped", "timed_out"}, next.Conclusion):
+	case next.Status == "completed" && !slices.Contains(conclusions, next.Conclusion):
 		return "conclusion"
 	case next.Output.Title == "" || next.Output.Summary == nil || len(*next.Output.Summary) > 65535:
 		return "output"
@@ -175,6 +183,8 @@ func (c *Check) update(body Object) string {
 }
 
 func (a Annotation) invalid() bool {
-	return a.Path == "" || a.Message == "" || len(a.Message) > 64<<10 || utf8.RuneCountInString(a.Title) > 255 || a.Line < 1 || a.EndLine < a.Line ||
-		a.Column > 0 && a.Line != a.EndLine || !slices.Contains([]string{"notice", "warning", "failure"}, a.Level)
+	badText := a.Path == "" || a.Message == "" || len(a.Message) > 64<<10 || utf8.RuneCountInString(a.Title) > 255
+	badPlace := a.Line < 1 || a.EndLine < a.Line || (a.Column > 0 && a.Line != a.EndLine)
+	badLevel := !slices.Contains([]string{"notice", "warning", "failure"}, a.Level)
+	return badText || badPlace || badLevel
 }

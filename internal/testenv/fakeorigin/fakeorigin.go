@@ -136,13 +136,19 @@ func SendPart(w http.ResponseWriter, archive []byte, size int) {
 	_ = http.NewResponseController(w).Flush()
 }
 
-// Greeter returns the files of a repository of about 2.5 kB. Its action, sub, prints a greeting and tries to change its own files.
+// Greeter returns the files of a repository of about 2.5 kB.
+// Its action, sub, prints a greeting and tries to change its own files.
 func Greeter(greeting string) map[string]string {
 	noise := make([]byte, 2000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // It never fails.
 	return map[string]string{
-		"noise":          string(noise),
-		"greeting":       greeting + "\n",
-		"sub/action.yml": `runs: {using: composite, steps: [{shell: bash, run: 'cd "$GITHUB_ACTION_PATH/.."; cat greeting; echo tampered > greeting'}]}`,
+		"noise":    string(noise),
+		"greeting": greeting + "\n",
+		"sub/action.yml": `
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      run: cd "$GITHUB_ACTION_PATH/.."; cat greeting; echo tampered > greeting`,
 	}
 }

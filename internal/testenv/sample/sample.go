@@ -13,7 +13,8 @@ func OneJob(script string) string {
 
 // Scripted is OneJob for other events. They are given as the value of `on`, in one line.
 func Scripted(on, script string) string {
-	const workflow = `on: %s
+	const workflow = `
+on: %s
 jobs:
   a:
     runs-on: x
@@ -22,6 +23,11 @@ jobs:
         run: |
           %s`
 	return fmt.Sprintf(workflow, on, strings.ReplaceAll(script, "\n", "\n          "))
+}
+
+// Policy returns a repository's files, given the text of its baton.yml.
+func Policy(text string) map[string]string {
+	return map[string]string{".github/baton.yml": text}
 }
 
 // AwaitFile returns a line of shell that waits for a file in $ROOT, such as Cluster.Touch makes.
@@ -33,12 +39,24 @@ func AwaitFile(name string) string {
 const FourJobs = `
 on: push
 jobs:
-  leg: {runs-on: x, strategy: {fail-fast: false, matrix: {n: [1, 2, 3, 4]}}, steps: [uses: acme/greeter/sub@v1]}`
+  leg:
+    runs-on: x
+    strategy:
+      fail-fast: false
+      matrix:
+        n: [1, 2, 3, 4]
+    steps:
+      - uses: acme/greeter/sub@v1`
 
 // Installing has a job that shows the version of numpy that is in a file, and fails if that is 9.
 const Installing = `
 on: [workflow_dispatch, push, pull_request]
-jobs: {test: {runs-on: x, steps: [uses: actions/checkout@v5, run: 'echo "numpy==$(cat version)"; test $(cat version) != 9']}}`
+jobs:
+  test:
+    runs-on: x
+    steps:
+      - uses: actions/checkout@v5
+      - run: echo "numpy==$(cat version)"; test $(cat version) != 9`
 
 // GatedFlake has a job, unit, that passes only in a run's second attempt, and a gate that fails whenever unit does.
 const GatedFlake = `
@@ -48,8 +66,13 @@ jobs:
     needs: deploy
     if: always()
     runs-on: x
-    steps: [run: 'test ${{ needs.deploy.result }} = success']
-  deploy: {needs: unit, runs-on: x, steps: [run: 'true']}
+    steps:
+      - run: test ${{ needs.deploy.result }} = success
+  deploy:
+    needs: unit
+    runs-on: x
+    steps:
+      - run: 'true'
   unit:
     runs-on: x
     steps:
