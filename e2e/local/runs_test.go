@@ -30,19 +30,22 @@ jobs:
   late:
     needs: gated
     runs-on: x
-    strategy: {matrix: {n: "${{ fromJSON(needs.gated.outputs.legs) }}"}}
-    steps: [run: 'echo "@leg ${{ matrix.n }}"']
+    strategy:
+      matrix:
+        n: ${{ fromJSON(needs.gated.outputs.legs) }}
+    steps:
+      - run: echo "@leg ${{ matrix.n }}"
   gated:
     runs-on: x
-    outputs: {legs: "${{ steps.wait.outputs.legs }}"}
+    outputs:
+      legs: ${{ steps.wait.outputs.legs }}
     steps:
       - id: wait
         run: |
           echo @before
           until [ -e "$GATE" ]; do test -d "${GATE%/*}"; sleep 0.02; done
           echo @after
-          echo 'legs=[1,2,3]' >> "$GITHUB_OUTPUT"
-`
+          echo 'legs=[1,2,3]' >> "$GITHUB_OUTPUT"`
 
 // gatedSite returns a site for gatedWorkflow, and what lets its job go on.
 func gatedSite(t *testing.T) (s *laptop.Site, open func()) {
@@ -61,12 +64,8 @@ type background struct {
 func startUntil(t *testing.T, cmd *exec.Cmd, text string) (background, string) {
 	t.Helper()
 	pipe, err := cmd.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
+	expect.NoError(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // The end of the test's context has killed it.
 
 	b := background{cmd: cmd, out: bufio.NewReader(pipe)}
@@ -159,9 +158,7 @@ func TestAKilledLocalRunShowsAsLost(t *testing.T) {
 	s, open := gatedSite(t)
 	run, _ := startUntil(t, s.Command("run"), "] @before")
 	untilItShows(t, "1 running", func() string { return s.Expect(0, nil, "runs", "view", "--local", "1") })
-	if err := run.cmd.Process.Kill(); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, run.cmd.Process.Kill())
 	_ = run.cmd.Wait() // Its job lives on, and must not keep the run in progress.
 
 	expect.Queries(t, s.Expect(1, nil, "runs", "watch", "--local", "1", "--format", "json"), map[string]string{
@@ -182,7 +179,7 @@ func TestAKilledLocalRunShowsAsLost(t *testing.T) {
 
 // retriedSite returns a site whose one job fails on its first try, in a way that its policy retries.
 func retriedSite(t *testing.T) *laptop.Site {
-	s := laptop.NewSite(t, `
+	const workflow = `
 on: push
 jobs:
   fetch:
@@ -190,10 +187,15 @@ jobs:
     steps:
       - run: |
           if mkdir "$TRIED" 2>/dev/null; then echo '@first: the mirror is busy'; exit 1; fi
-          echo @second`, "TRIED="+filepath.Join(t.TempDir(), "tried"))
+          echo @second`
+	s := laptop.NewSite(t, workflow, "TRIED="+filepath.Join(t.TempDir(), "tried"))
 	testenv.WriteFiles(t, s.Dir, map[string]string{".github/baton.yml": `
-defaults: {retries: 1}
-signatures: [{pattern: the mirror is busy, cause: network, retry: true}]`})
+defaults:
+  retries: 1
+signatures:
+  - pattern: the mirror is busy
+    cause: network
+    retry: true`})
 	return s
 }
 
@@ -222,8 +224,9 @@ on: [push, workflow_dispatch]
 jobs:
   build:
     runs-on: x
-    steps: [uses: actions/checkout@v4, uses: ./upload]
-`
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./upload`
 
 // uploadingAction returns the files of an action that needs no npm package. It uploads the packed artifact "wheel",
 // the plain file "notes.txt" and the cache entry "deps".
@@ -232,18 +235,17 @@ func uploadingAction(t *testing.T) map[string]string {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
 	file, err := archive.Create("dist/model.whl")
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	if _, err := file.Write([]byte("weights")); err != nil {
 		t.Fatal(err)
 	}
-	if err := archive.Close(); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, archive.Close())
 	return map[string]string{
-		"wheel.zip":         packed.String(),
-		"upload/action.yml": "runs: {using: node24, main: main.mjs}",
+		"wheel.zip": packed.String(),
+		"upload/action.yml": `
+runs:
+  using: node24
+  main: main.mjs`,
 		"upload/main.mjs": `
 			import {readFileSync} from 'node:fs'
 			const {ACTIONS_RESULTS_URL: base, ACTIONS_RUNTIME_TOKEN: token} = process.env

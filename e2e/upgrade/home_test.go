@@ -70,8 +70,17 @@ func TestAReleasedHomeOpensWhole(t *testing.T) {
 	s.Expect(0, nil, "artifacts", "download", "--run", "1", "-D", "out")
 	expect.Equal(t, "built with 1\n", testenv.ReadFile(t, s.Dir, "out/wheel/wheel"))
 
+	expect.Queries(t, s.Expect(0, nil, "runs", "--local", "--format", "json"), map[string]string{
+		"join(runs.*.id)":         "2,1",
+		"join(runs.*.conclusion)": "failure,success",
+	})
+	s.Expect(0, laptop.Counts{"a.py::test_a failed": 1}, "runs", "view", "--local", "2")
+	s.Expect(0, laptop.Counts{"[build] @cached built with 1\n": 1}, "logs", "--local", "1")
+	s.Expect(0, laptop.Counts{"[test] FAILED a.py::test_a - assert 0\n": 1}, "logs", "--local", "2")
+
 	ui := s.OpenUI()
 	expect.Text(t, ui.Get(ui.Link), `href="/runs/1"`, `href="/runs/2"`)
+	expect.Text(t, ui.Get("/runs/1"), "wheel")
 	expect.Text(t, ui.Get("/runs/2"), "a.py::test_a", "/runs/2/job/2?line=")
 	expect.Text(t, ui.Get("/runs/2/job/2"), "FAILED a.py::test_a - assert 0")
 
