@@ -58,7 +58,8 @@ jobs:
       image: IMAGE
       volumes: ["${{ vars.AGENT }}:/real:ro"]
     steps:
-      - run: |
+      - name: Count
+        run: |
           echo once >> runs
           for i in $(seq 0 39); do seq $((i * 5000 + 1)) $((i * 5000 + 5000)); sleep 0.02; done
       - run: cat runs`)
@@ -73,7 +74,7 @@ jobs:
 		fmt.Fprintf(&want, "[test] %d\n", i+1)
 	}
 	want.WriteString("[test] ▶ Run cat runs\n[test] once\n[test] ✓")
-	isWhole := strings.Contains(out, "done\n"+want.String())
+	isWhole := strings.Contains(out, "[test] ▶ Count\n"+want.String())
 	if !isWhole || strings.Contains(out, "warning") || cuts.Load() < 5 {
 		end := out[max(len(out)-600, 0):]
 		t.Errorf("after %d cuts there are %d lines, ending in:\n%s", cuts.Load(), strings.Count(out, "\n"), end)

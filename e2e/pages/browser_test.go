@@ -265,7 +265,10 @@ const (
 name: Nightly
 on: workflow_dispatch
 jobs:
-  lint: {runs-on: x, steps: [run: 'echo "::warning file=setup.py,line=3::setup.py is deprecated"']}
+  lint:
+    runs-on: x
+    steps:
+      - run: echo "::warning file=setup.py,line=3::setup.py is deprecated"
   build:
     runs-on: x
     steps:
@@ -275,7 +278,12 @@ jobs:
   test:
     needs: build
     runs-on: x
-    strategy: {fail-fast: false, matrix: {python: ['3.11', '3.12', '3.13'], torch: [stable, nightly], device: [cpu, gpu]}}
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ['3.11', '3.12', '3.13']
+        torch: [stable, nightly]
+        device: [cpu, gpu]
     steps:
       - name: Run the tests
         run: |
@@ -283,8 +291,16 @@ jobs:
             echo "FAILED tests/test_attention.py::test_causal_mask - AssertionError: tensors differ by 0.031"
             exit 1
           fi
-  docs: {needs: build, runs-on: x, steps: [run: sleep 0.2]}
-  publish: {needs: [lint, build, test, docs], runs-on: x, steps: [run: 'true']}`
+  docs:
+    needs: build
+    runs-on: x
+    steps:
+      - run: sleep 0.2
+  publish:
+    needs: [lint, build, test, docs]
+    runs-on: x
+    steps:
+      - run: 'true'`
 	nested = `
 name: Wheels
 on: workflow_dispatch
