@@ -12,9 +12,6 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-	"net/http"
-	"net/http/cookiejar"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -106,29 +103,6 @@ func untilItShows(t *testing.T, text string, read func() string) {
 	}
 }
 
-// localPages is a `baton ui`, with a client that has shown its key.
-type localPages struct {
-	t *testing.T
-	// address is the one that it printed, and root is that without the path and the key.
-	address string
-	root    string
-	client  *http.Client
-}
-
-func startUI(t *testing.T, s *laptop.Site) localPages {
-	t.Helper()
-	_, printed := startUntil(t, s.Command("ui"), "key=")
-	address, err := url.Parse(strings.TrimSpace(printed))
-	if err != nil {
-		t.Fatal(err)
-	}
-	ui := localPages{t: t, address: address.String(), root: "http://" + address.Host, client: withCookies()}
-	browse(t, ui.client, ui.address, "")
-	return ui
-}
-
-func (ui localPages) get(path string) string { return browse(ui.t, ui.client, ui.root+path, "") }
-
 func TestALocalRunInProgressCanBeListedAndFollowed(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
@@ -214,9 +188,9 @@ func TestEachTryOfALocalJobHasItsOwnLog(t *testing.T) {
 	s.Expect(0, laptop.Counts{"] @first": 1, "] @second": 1}, "logs", "--local", "1")
 	expect.Queries(t, s.Expect(0, nil, "flaky", "--local", "--format", "json"), map[string]string{"join(flaky.*.job)": "fetch"})
 
-	ui := startUI(t, s)
-	expect.Text(t, ui.get("/runs/1/job/1"), ">@second<", "!>@first", "?try=1")
-	expect.Text(t, ui.get("/runs/1/job/1?try=1"), ">@first: the mirror is busy<", "!>@second<", ">network")
+	ui := s.OpenUI()
+	expect.Text(t, ui.Get("/runs/1/job/1"), ">@second<", "!>@first", "?try=1")
+	expect.Text(t, ui.Get("/runs/1/job/1?try=1"), ">@first: the mirror is busy<", "!>@second<", ">network")
 }
 
 const uploadingWorkflow = `
@@ -307,21 +281,19 @@ func TestTheLocalPagesOfferARunsOwnArtifactsBehindTheKey(t *testing.T) {
 	files := uploadingAction(t)
 	testenv.WriteFiles(t, s.Dir, files)
 	s.Expect(0, nil, "run")
-	ui := startUI(t, s)
+	ui := s.OpenUI()
 
-	expect.Text(t, ui.get("/runs/1"), `href="/runs/1/artifacts/1">wheel<`, `href="/runs/1/artifacts/2">notes.txt<`)
-	expect.Text(t, ui.get("/runs/1/artifacts/1"), files["wheel.zip"])
-	expect.Text(t, ui.get("/runs/1/artifacts/2"), "hello")
-	expect.Text(t, browse(t, withCookies(), ui.root+"/runs/1/artifacts/2", ""), "with its key", "!hello")
+	expect.Text(t, ui.Get("/runs/1"), `href="/runs/1/artifacts/1">wheel<`, `href="/runs/1/artifacts/2">notes.txt<`)
+	expect.Text(t, ui.Get("/runs/1/artifacts/1"), files["wheel.zip"])
+	expect.Text(t, ui.Get("/runs/1/artifacts/2"), "hello")
+	expect.Text(t, ui.GetWithoutKey("/runs/1/artifacts/2"), "with its key", "!hello")
 
 	// The next run gets the same number, and must not show the artifacts of the first.
-	if err := os.RemoveAll(filepath.Join(home, "runs")); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.RemoveAll(filepath.Join(home, "runs")))
 	testenv.WriteFiles(t, s.Dir, map[string]string{"upload/main.mjs": ""})
 	s.Expect(0, laptop.Counts{"Artifacts:": 0}, "run")
-	expect.Text(t, ui.get("/runs/1"), "build", "!notes.txt")
-	expect.Text(t, ui.get("/runs/1/artifacts/2"), "no such artifact")
+	expect.Text(t, ui.Get("/runs/1"), "build", "!notes.txt")
+	expect.Text(t, ui.Get("/runs/1/artifacts/2"), "no such artifact")
 }
 
 func TestTheLocalPagesFollowARunInProgressInABrowser(t *testing.T) {
@@ -331,14 +303,9 @@ func TestTheLocalPagesFollowARunInProgressInABrowser(t *testing.T) {
 	s, open := gatedSite(t)
 	testenv.WriteFiles(t, s.Dir, uploadingAction(t))
 	testenv.WriteFiles(t, s.Dir, map[string]string{".github/workflows/upload.yml": uploadingWorkflow})
-	commit := exec.CommandContext(t.Context(), "sh", "-c", "git init -q -b topic && git add . && git commit -qm 'Add the model'")
-	commit.Dir = s.Dir
-	commit.Env = s.Env
-	if out, err := commit.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	s.Run("sh", "-c", "git init -q -b topic && git add . && git commit -qm 'Add the model'")
 
-	b.Open(startUI(t, s).address)
+	b.Open(s.OpenUI().Link)
 	b.Shows("#runs", "No runs yet")
 	run, _ := startUntil(t, s.Command("run", "--repository", "acme/models"), "] @before")
 	for _, text := range []string{"acme/models #1", "topic", "Add the model"} {
@@ -401,22 +368,4 @@ func TestArtifactsCachesAndWorkflowsOfAServerFromTheCommandLine(t *testing.T) {
 	c.Succeeds(r.Dispatch())
 	c.Fails(1, "has no workflow", "workflow", "enable", "acme/models", "cd.yml")
 	expect.Text(t, c.Do("logs", "2", "--try", "1"), "[build] ")
-}
-
-func browse(t *testing.T, client *http.Client, address, claims string) string {
-	t.Helper()
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
-	request.Header.Set("X-Claims", claims)
-	response, err := client.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, _ := io.ReadAll(response.Body)
-	return string(body)
-}
-
-func withCookies() *http.Client {
-	jar, _ := cookiejar.New(nil)
-	return &http.Client{Jar: jar}
 }

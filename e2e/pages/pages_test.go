@@ -104,7 +104,7 @@ jobs:
 	s.Expect(1, nil, "run")
 
 	ui := s.OpenUI()
-	expect.Text(t, ui.Get("/runs/1?key=guess"), "with its key", "!KeyError")
+	expect.Text(t, ui.GetWithoutKey("/runs/1?key=guess"), "with its key", "!KeyError")
 	expect.Text(t, ui.Get(ui.Link), `href="/runs/1"`, "!Settings")
 	expect.Text(t, ui.Get("/runs/1"), "KeyError: 3", `class="edge"`, "/runs/1/job/2?line=", "!Re-run")
 	expect.Text(t, ui.Get("/runs/1/job/2"), ">KeyError: 3<", `!id="L1"`)

@@ -22,7 +22,9 @@ func TestEachAssertionFailsExactlyWhenItShould(t *testing.T) {
 		return func(tb testing.TB) { expect.Text(tb, "one two", parts...) }
 	}
 	query := func(query, want string) func(testing.TB) {
-		return func(tb testing.TB) { expect.Queries(tb, `{"jobs": [{"n": 1}, {"n": 2}]}`, map[string]string{query: want}) }
+		return func(tb testing.TB) {
+			expect.Queries(tb, `{"jobs": [{"n": 1}, {"n": 2}]}`, map[string]string{query: want})
+		}
 	}
 
 	for name, c := range map[string]struct {

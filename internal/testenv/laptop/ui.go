@@ -13,9 +13,9 @@ import (
 	"testing"
 )
 
-// UI is a running `baton ui`, and a client for it that keeps cookies.
+// UI is a running `baton ui`, and a client that has shown it the key.
 type UI struct {
-	// Link is the address that the command printed. It holds the key, and Get returns other pages only after it.
+	// Link is the address that the command printed. It holds the key.
 	Link string
 
 	t      *testing.T
@@ -38,15 +38,29 @@ func (s *Site) OpenUI() *UI {
 	expect.NoError(s.T, err)
 	jar, err := cookiejar.New(nil)
 	expect.NoError(s.T, err)
-	return &UI{Link: link.String(), t: s.T, root: "http://" + link.Host, client: &http.Client{Jar: jar}}
+
+	ui := &UI{Link: link.String(), t: s.T, root: "http://" + link.Host, client: &http.Client{Jar: jar}}
+	ui.Get(ui.Link) // The answer sets a cookie.
+	return ui
 }
 
 // Get returns the page at a path, or at Link.
 func (u *UI) Get(path string) string {
 	u.t.Helper()
+	return u.get(u.client, path)
+}
+
+// GetWithoutKey returns what a stranger gets at a path.
+func (u *UI) GetWithoutKey(path string) string {
+	u.t.Helper()
+	return u.get(http.DefaultClient, path)
+}
+
+func (u *UI) get(client *http.Client, path string) string {
+	u.t.Helper()
 	request, err := http.NewRequestWithContext(u.t.Context(), http.MethodGet, u.root+strings.TrimPrefix(path, u.root), nil)
 	expect.NoError(u.t, err)
-	response, err := u.client.Do(request)
+	response, err := client.Do(request)
 	expect.NoError(u.t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
