@@ -119,7 +119,6 @@ func New(tb testing.TB, dir string) *Hub {
 
 // routeGit serves the repository to git, for tokens that may read or write its contents.
 func (h *Hub) routeGit(mux *http.ServeMux, git string) {
-
 	const prefix = "/" + Repository + ".git"
 	backend := &cgi.Handler{
 		Path: git,
