@@ -58,7 +58,7 @@ func (r *Run) compareTree() {
 	r.compared = make(chan struct{})
 	go func() {
 		defer close(r.compared)
-		r.changes = uncommittedChanges(r.ctx, r.selection.request.Event.Repository, r.place.Home)
+		r.changes = r.selection.request.Event.Repository.UncommittedChanges(r.ctx, r.place.Home)
 	}()
 }
 

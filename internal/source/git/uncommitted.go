@@ -1,40 +1,37 @@
-package local
+package git
 
 import (
 	"baton/internal/engine/report"
-	"baton/internal/source/git"
 	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
-	"time"
 )
 
-// uncommittedChanges returns the value of report.Checkout.Changes for the working tree as it is now.
+// UncommittedChanges returns the value of report.Checkout.Changes for the working tree as it is now.
 // Files under home are left out, since they are Baton's own.
 //
 // The digest covers the name, size and time of each changed file. No content is read, so a large untracked
 // file costs nothing. The price is that a file which is written again with the same content counts as another change.
-func uncommittedChanges(ctx context.Context, repository *git.Repository, home string) string {
-	if repository.Head.ID == git.NoCommit {
+func (r *Repository) UncommittedChanges(ctx context.Context, home string) string {
+	if r.Head.ID == NoCommit {
 		return report.UnknownChanges
 	}
-	status, err := gitStatus(ctx, repository.Root)
+	// Each entry is "XY path", and ends in a NUL.
+	status, err := git(ctx, r.Root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", ".")
 	if err != nil {
 		return report.UnknownChanges
 	}
-	if len(status) == 0 {
+	if status == "" {
 		return ""
 	}
 
-	top := topFolder(repository.Root)
+	top := topFolder(r.Root)
 	var changes bytes.Buffer
-	for entry := range strings.SplitSeq(strings.TrimSuffix(string(status), "\x00"), "\x00") {
+	for _, entry := range splitNul(status) {
 		const statusWidth = len("XY ")
 		name := entry[min(statusWidth, len(entry)):]
 		path := filepath.Join(top, filepath.FromSlash(name))
@@ -57,20 +54,6 @@ func uncommittedChanges(ctx context.Context, repository *git.Repository, home st
 	const digestBytes = 8
 	digest := sha256.Sum256(changes.Bytes())
 	return fmt.Sprintf("%x", digest[:digestBytes])
-}
-
-// gitStatus lists the files under root that differ from the commit, each as "XY path" and a NUL.
-// It takes no lock and runs no hook in the user's repository.
-func gitStatus(ctx context.Context, root string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "git", "--no-optional-locks", "-c", "core.fsmonitor=false",
-		"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", ".")
-	cmd.Dir = root
-	cmd.WaitDelay = time.Second
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return git.IsGitOverride(name)
-	})
-	return cmd.Output()
 }
 
 // topFolder returns the folder from which git status gives its paths: the nearest one, from root up, that has a .git.

@@ -1,8 +1,7 @@
-package local
+package git
 
 import (
 	"baton/internal/engine/report"
-	"baton/internal/source/git"
 	"baton/internal/testenv"
 	"os"
 	"os/exec"
@@ -21,11 +20,11 @@ func TestWorkingTreesAreToldApart(t *testing.T) {
 	changesAfter := func(files map[string]string) string {
 		t.Helper()
 		testenv.WriteFiles(t, root, files)
-		repository, err := git.Open(t.Context(), root)
+		repository, err := Open(t.Context(), root)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return uncommittedChanges(t.Context(), repository, filepath.Join(root, "home"))
+		return repository.UncommittedChanges(t.Context(), filepath.Join(root, "home"))
 	}
 
 	if got := changesAfter(map[string]string{"code": "1", ".gitignore": "built"}); got != report.UnknownChanges {
