@@ -41,12 +41,15 @@ func (e *examiner) examine(s *stage) {
 		return
 	}
 	step := s.record.step
-	failedTests := reportedFailures(e.space.box.FS(e.space.layout.Workspace), step.Started)
-	lastPass := e.log.comparison.lastPass()
-	signatures := e.facts.spec.Signatures
-
 	examined := *s.fault
-	diagnose.Examine(&examined, step.Number, s.record.replay, failedTests, e.log.secrets.hideText, signatures, lastPass)
+	diagnose.Examine(&examined, diagnose.FailedStep{
+		Number:     step.Number,
+		WriteLog:   s.record.replay,
+		Reported:   reportedFailures(e.space.box.FS(e.space.layout.Workspace), step.Started),
+		Mask:       e.log.secrets.hideText,
+		Signatures: e.facts.spec.Signatures,
+		LastPass:   e.log.comparison.lastPass(),
+	})
 	explainMissingToken(&examined, e.facts, s.task)
 	e.report.update(func(job *result.Job) { job.Fault = &examined })
 }

@@ -11,25 +11,28 @@ import (
 	"io"
 )
 
+// FailedStep is what there is to examine of a step that has failed.
+type FailedStep struct {
+	Number int
+	// WriteLog writes the job's log as it is stored.
+	WriteLog func(io.Writer)
+	// Reported are the failures in the step's test reports, and Mask hides the secrets in them.
+	Reported []result.Problem
+	Mask     func(string) string
+	// Signatures are the repository's own.
+	Signatures []Signature
+	// LastPass is the sketch of the job's last pass, or nil.
+	LastPass *baseline.Sketch
+}
+
 // Examine adds what a step's output shows to a fault in which Baton saw only that the step failed.
-//
-// WriteLog writes the job's log as it is stored. Reported are the failures in the step's test reports, and mask hides
-// the secrets in them. Own are the repository's signatures. Passed is the sketch of the job's last pass, or nil.
-func Examine(
-	fault *result.Fault,
-	step int,
-	writeLog func(io.Writer),
-	reported []result.Problem,
-	mask func(string) string,
-	own []Signature,
-	passed *baseline.Sketch,
-) {
-	o := newOutput(passed)
+func Examine(fault *result.Fault, step FailedStep) {
+	o := newOutput(step.LastPass)
 	log := logline.NewSplitter(func(text []byte, number int64) {
 		_, text = logline.CutTime(text)
 		stepOfLine, text := logline.CutStep(text)
 		switch {
-		case stepOfLine != step, logline.HasPrefix(text, "##[step]"), bytes.HasSuffix(text, []byte(fault.Message)):
+		case stepOfLine != step.Number, logline.HasPrefix(text, "##[step]"), bytes.HasSuffix(text, []byte(fault.Message)):
 			// The line is another step's, or Baton's own.
 		case logline.HasPrefix(text, "##[error]"):
 			o.annotate(unmarked(text), number)
@@ -37,15 +40,16 @@ func Examine(
 			o.add(unmarked(text), number)
 		}
 	})
-	writeLog(log)
+	step.WriteLog(log)
 
 	// The log is masked already, but the reports come straight from files.
+	reported := step.Reported
 	for i, test := range reported[:min(len(reported), maxTests)] {
-		reported[i].Name = mask(test.Name)
-		reported[i].Message = mask(test.Message)
+		reported[i].Name = step.Mask(test.Name)
+		reported[i].Message = step.Mask(test.Message)
 	}
 	o.reported = reported
-	o.explain(fault, own, true)
+	o.explain(fault, step.Signatures, true)
 }
 
 // unmarked spells out the marker of a line that a step has annotated.
