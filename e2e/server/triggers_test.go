@@ -126,7 +126,7 @@ jobs:
 	r.Commit("second", nil)
 	r.Git("clone", "-q", "--depth", "1", "file://"+r.Dir, r.Dir+"-shallow")
 	r.FullName = "acme/shallow"
-	r.Dir = r.Dir + "-shallow"
+	r.Dir += "-shallow"
 	c.Do("repo", "add", r.FullName, r.Dir, "--poll", "0")
 	r.Commit("third", nil)
 	expect.Text(t, c.LogOf(c.Succeeds(r.Sync()[0].ID).Jobs[0], 0), "\nthird\nsecond\n", "!first")
