@@ -3,7 +3,6 @@ package artifact
 import (
 	"baton/internal/base/archive"
 	"baton/internal/base/filetree"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,10 +23,14 @@ func (s Store) Save(ctx context.Context, a Artifact, target string) error {
 		return fmt.Errorf("%s exists; remove it, or choose another folder", target)
 	}
 	content, err := s.Content(a.ID).Open(ctx)
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(target), 0o777)); err != nil {
+	if err != nil {
 		return err
 	}
 	defer content.Close()
+	if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
+		return err
+	}
+
 	if a.packed {
 		err = archive.UnpackZip(content, content.Size(), target, archive.Limits{
 			Bytes: maxUnpackedBytes,
@@ -48,5 +51,5 @@ func writeFile(path string, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return cmp.Or(err, file.Close())
+	return errors.Join(err, file.Close())
 }

@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"baton/internal/storage/database"
 	"baton/internal/storage/jobtoken"
 	"baton/internal/storage/toolkit"
 	"cmp"
@@ -17,13 +18,14 @@ import (
 )
 
 const (
-	maxPerJob     = 500
-	maxNameLength = 255
+	maxPerJob      = 500
+	maxNameLength  = 255
+	hashBufferSize = 256 << 10
 )
 
 // Service is GitHub's ArtifactService. A job reaches the artifacts of its own run, and no others.
 type Service struct {
-	Store
+	Store     Store
 	Authority *jobtoken.Authority
 	// Retention is how long an artifact is kept, unless its upload asks for less.
 	Retention time.Duration
@@ -32,13 +34,15 @@ type Service struct {
 // Register adds the service's routes.
 func (s Service) Register(mux *http.ServeMux) {
 	const prefix = "POST " + toolkit.TwirpPrefix + "ArtifactService/"
-	mux.Handle(prefix+"CreateArtifact", method(s, s.create))
-	mux.Handle(prefix+"FinalizeArtifact", method(s, s.finalize))
-	mux.Handle(prefix+"ListArtifacts", method(s, s.list))
-	mux.Handle(prefix+"GetSignedArtifactURL", method(s, s.sign))
-	mux.Handle(prefix+"DeleteArtifact", method(s, s.delete))
+	mux.Handle(prefix+"CreateArtifact", s.method(s.create))
+	mux.Handle(prefix+"FinalizeArtifact", s.method(s.finalize))
+	mux.Handle(prefix+"ListArtifacts", s.method(s.list))
+	mux.Handle(prefix+"GetSignedArtifactURL", s.method(s.sign))
+	mux.Handle(prefix+"DeleteArtifact", s.method(s.delete))
 	mux.HandleFunc("/_apis/pipelines/", func(w http.ResponseWriter, _ *http.Request) {
-		toolkit.WriteError(w, toolkit.Errorf(http.StatusBadRequest, "this artifact protocol is retired, as on GitHub; use version 4 or later of upload-artifact and download-artifact"))
+		const retired = "this artifact protocol is retired, as on GitHub; " +
+			"use version 4 or later of upload-artifact and download-artifact"
+		toolkit.WriteError(w, toolkit.Errorf(http.StatusBadRequest, retired))
 	})
 	s.blobs().Register(mux)
 }
@@ -46,26 +50,22 @@ func (s Service) Register(mux *http.ServeMux) {
 func (s Service) blobs() toolkit.Blobs {
 	return toolkit.Blobs{
 		Kind:      kind,
-		Store:     s.Blobs,
+		Store:     s.Store.Blobs,
 		Authority: s.Authority,
-		Uploading: func(ctx context.Context, id int64) (bool, error) {
-			found, err := s.where(ctx, `id = $1 AND complete = 0`, id)
-			return len(found) > 0, err
-		},
-		Describe: func(ctx context.Context, id int64, header http.Header) error {
-			a, err := only(s.where(ctx, `id = $1`, id))
-			header.Set("Content-Type", a.MIMEType)
-			header.Set("Content-Disposition", "attachment; filename*=UTF-8''"+strings.ReplaceAll(url.QueryEscape(a.FileName()), "+", "%20"))
-			return err
-		},
+		Uploading: s.Store.isUploading,
+		Describe:  s.describeDownload,
 	}
 }
 
-func only(found []Artifact, err error) (Artifact, error) {
-	if len(found) == 0 {
-		return Artifact{}, cmp.Or(err, toolkit.Errorf(http.StatusNotFound, "there is no such artifact"))
+func (s Service) describeDownload(ctx context.Context, id int64, header http.Header) error {
+	a, err := s.Store.byID(ctx, id)
+	if err != nil {
+		return err
 	}
-	return found[0], err
+	escaped := strings.ReplaceAll(url.QueryEscape(a.FileName()), "+", "%20")
+	header.Set("Content-Type", a.MIMEType)
+	header.Set("Content-Disposition", "attachment; filename*=UTF-8''"+escaped)
+	return nil
 }
 
 // request has the members of all five methods' requests.
@@ -89,6 +89,7 @@ type response struct {
 	Artifacts   []listed      `json:"artifacts,omitempty"`
 }
 
+// listed is an artifact in the answer to ListArtifacts.
 type listed struct {
 	RunKey  string        `json:"workflow_run_backend_id"`
 	JobKey  string        `json:"workflow_job_run_backend_id"`
@@ -106,7 +107,8 @@ func (t timestamp) MarshalText() ([]byte, error) {
 	return time.Time(t).UTC().AppendFormat(nil, "2006-01-02T15:04:05.000Z"), nil
 }
 
-func method(s Service, serve func(toolkit.Call, request) (response, error)) http.Handler {
+// method serves one of the five methods, for the run of the caller's token only.
+func (s Service) method(serve func(toolkit.Call, request) (response, error)) http.Handler {
 	return toolkit.Method(s.Authority, func(call toolkit.Call, in request) (response, error) {
 		if in.RunKey != call.Job.RunKey {
 			return response{}, toolkit.Errorf(http.StatusForbidden, "the token is for another run")
@@ -120,87 +122,128 @@ func validName(name string) bool {
 		!strings.ContainsAny(name, `":<>|*?\/`) && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
-func (s Service) create(call toolkit.Call, in request) (response, error) {
-	ctx := call.Context()
-	job := call.Job
-	now := time.Now()
+// newArtifact checks a request to create an artifact, and returns that artifact without its id.
+func (s Service) newArtifact(job jobtoken.Job, in request) (Artifact, error) {
 	mimeType, _, err := mime.ParseMediaType(cmp.Or(in.MIMEType, ZipType))
 	if err != nil || !validName(in.Name) {
-		return response{}, toolkit.Errorf(http.StatusBadRequest, `an artifact needs a valid type, and a name of up to %d bytes without " : < > | * ? \ /`, maxNameLength)
+		const rule = `an artifact needs a valid type, and a name of up to %d bytes without " : < > | * ? \ /`
+		return Artifact{}, toolkit.Errorf(http.StatusBadRequest, rule, maxNameLength)
 	}
-	// Only clients that give a type can skip packing, and then the name is the file's. Nothing else in the request tells.
-	packed := 0
-	if in.MIMEType == "" || mimeType == ZipType && !strings.HasSuffix(strings.ToLower(in.Name), ".zip") {
-		packed = 1
-	}
+	now := time.Now()
 	expires := now.Add(s.Retention)
 	if in.Expires.After(now) && in.Expires.Before(expires) {
 		expires = in.Expires
 	}
-	// A client that repeats its request starts afresh, and a new attempt at a job replaces what an earlier one uploaded.
-	if _, err := s.remove(ctx, `run_key = $1 AND name = $2 AND (job_key = $3 AND complete = 0 OR job_key <> $3 AND $4 <> '' AND substr(job_key, 1, length($4)) = $4)`,
-		job.RunKey, in.Name, job.JobKey, job.Lineage); err != nil {
-		return response{}, err
-	}
-	if own, err := s.where(ctx, `job_key = $1`, job.JobKey); err != nil || len(own) >= maxPerJob {
-		return response{}, cmp.Or(err, toolkit.Errorf(http.StatusBadRequest, "a job may upload %d artifacts", maxPerJob))
-	}
-	id, err := s.DB.NewID(ctx)
-	if err != nil {
-		return response{}, err
-	}
-	created, err := s.DB.Change(ctx, `
-		INSERT INTO artifacts (id, repository, run_key, run_number, job_key, name, mime_type, created_at, expires_at, packed)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (run_key, name) DO NOTHING`,
-		id, job.Repository, job.RunKey, job.RunNumber, job.JobKey, in.Name, mimeType, now.UnixMilli(), expires.UnixMilli(), packed)
-	if !created {
-		return response{}, cmp.Or(err, toolkit.Errorf(http.StatusConflict, "an artifact with this name already exists on the workflow run"))
-	}
-	return response{OK: true, UploadURL: s.blobs().URL(call, jobtoken.Upload, id)}, nil
+
+	// Only the clients that give a type can skip packing, and then the name is the file's. Nothing else in the request tells.
+	isZipFile := strings.HasSuffix(strings.ToLower(in.Name), ".zip")
+	return Artifact{
+		Repository: job.Repository,
+		RunNumber:  job.RunNumber,
+		Name:       in.Name,
+		MIMEType:   mimeType,
+		Created:    database.At(now),
+		Expires:    database.At(expires),
+		runKey:     job.RunKey,
+		jobKey:     job.JobKey,
+		packed:     in.MIMEType == "" || mimeType == ZipType && !isZipFile,
+	}, nil
 }
 
-// finalize hashes what arrived, so that the digest on record is that of the stored bytes.
-func (s Service) finalize(call toolkit.Call, in request) (response, error) {
-	ctx := call.Context()
-	a, err := only(s.where(ctx, `job_key = $1 AND name = $2`, call.Job.JobKey, in.Name))
+func (s Service) create(call toolkit.Call, in request) (response, error) {
+	ctx := call.Request.Context()
+	a, err := s.newArtifact(call.Job, in)
 	if err != nil {
 		return response{}, err
 	}
-	content, err := toolkit.Uploaded(ctx, s.Content(a.ID), int64(in.Size))
+	if err := s.Store.removeSuperseded(ctx, call.Job, a.Name); err != nil {
+		return response{}, err
+	}
+	uploads, err := s.Store.countOfJob(ctx, call.Job.JobKey)
+	if err != nil {
+		return response{}, err
+	}
+	if uploads >= maxPerJob {
+		return response{}, toolkit.Errorf(http.StatusBadRequest, "a job may upload %d artifacts", maxPerJob)
+	}
+
+	a.ID, err = s.Store.DB.NewID(ctx)
+	if err != nil {
+		return response{}, err
+	}
+	created, err := s.Store.insert(ctx, a)
+	if err != nil {
+		return response{}, err
+	}
+	if !created {
+		return response{}, toolkit.Errorf(http.StatusConflict, "an artifact with this name already exists on the workflow run")
+	}
+	return response{OK: true, UploadURL: s.blobs().URL(call, jobtoken.Upload, a.ID)}, nil
+}
+
+// finalize hashes what has arrived, so that the digest on record is that of the stored bytes.
+func (s Service) finalize(call toolkit.Call, in request) (response, error) {
+	ctx := call.Request.Context()
+	a, err := s.Store.uploadOf(ctx, call.Job.JobKey, in.Name)
+	if err != nil {
+		return response{}, err
+	}
+	content, err := toolkit.Uploaded(ctx, s.Store.Content(a.ID), int64(in.Size))
 	if err != nil {
 		return response{}, err
 	}
 	defer content.Close()
+
 	hash := sha256.New()
-	if _, err := io.CopyBuffer(hash, content.Section(), make([]byte, 256<<10)); err != nil {
+	if _, err := io.CopyBuffer(hash, content.Section(), make([]byte, hashBufferSize)); err != nil {
 		return response{}, err
 	}
 	digest := fmt.Sprintf("sha256:%x", hash.Sum(nil))
 	if in.Hash != "" && in.Hash != digest {
 		return response{}, toolkit.Errorf(http.StatusBadRequest, "what was uploaded has the digest %s, not the one given", digest)
 	}
-	_, err = s.DB.Change(ctx, `UPDATE artifacts SET complete = 1, size = $2, digest = $3 WHERE id = $1 AND complete = 0`, a.ID, content.Size(), digest)
-	return response{OK: true, ID: toolkit.Int64(a.ID)}, err
-}
-
-func (s Service) list(call toolkit.Call, in request) (out response, err error) {
-	found, err := s.where(call.Context(), `run_key = $1 AND complete = 1`, call.Job.RunKey)
-	for _, a := range found {
-		if cmp.Or(in.NameFilter, a.Name) == a.Name && cmp.Or(int64(in.IDFilter), a.ID) == a.ID {
-			out.Artifacts = append(out.Artifacts, listed{a.runKey, a.jobKey, toolkit.Int64(a.ID), a.Name, toolkit.Int64(a.Size), timestamp(a.Created.Time), a.Digest})
-		}
+	if err := s.Store.complete(ctx, a.ID, content.Size(), digest); err != nil {
+		return response{}, err
 	}
-	return out, err
+	return response{OK: true, ID: toolkit.Int64(a.ID)}, nil
 }
 
-const ofRunByName = `run_key = $1 AND name = $2 AND complete = 1`
+func (s Service) list(call toolkit.Call, in request) (response, error) {
+	all, err := s.Store.completeOfRun(call.Request.Context(), call.Job.RunKey)
+	if err != nil {
+		return response{}, err
+	}
+	var out response
+	for _, a := range all {
+		id := toolkit.Int64(a.ID)
+		if in.NameFilter != "" && in.NameFilter != a.Name || in.IDFilter != 0 && in.IDFilter != id {
+			continue
+		}
+		out.Artifacts = append(out.Artifacts, listed{
+			RunKey:  a.runKey,
+			JobKey:  a.jobKey,
+			ID:      id,
+			Name:    a.Name,
+			Size:    toolkit.Int64(a.Size),
+			Created: timestamp(a.Created.Time),
+			Digest:  a.Digest,
+		})
+	}
+	return out, nil
+}
 
 func (s Service) sign(call toolkit.Call, in request) (response, error) {
-	a, err := only(s.where(call.Context(), ofRunByName, call.Job.RunKey, in.Name))
-	return response{DownloadURL: s.blobs().URL(call, jobtoken.Download, a.ID)}, err
+	a, err := s.Store.named(call.Request.Context(), call.Job.RunKey, in.Name)
+	if err != nil {
+		return response{}, err
+	}
+	return response{DownloadURL: s.blobs().URL(call, jobtoken.Download, a.ID)}, nil
 }
 
 func (s Service) delete(call toolkit.Call, in request) (response, error) {
-	a, err := only(s.remove(call.Context(), ofRunByName, call.Job.RunKey, in.Name))
-	return response{OK: true, ID: toolkit.Int64(a.ID)}, err
+	a, err := s.Store.removeNamed(call.Request.Context(), call.Job.RunKey, in.Name)
+	if err != nil {
+		return response{}, err
+	}
+	return response{OK: true, ID: toolkit.Int64(a.ID)}, nil
 }

@@ -2,7 +2,6 @@
 package blob
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 	"strings"
 )
 
-// Store holds blobs under slash-separated keys. A missing one is fs.ErrNotExist.
+// Store holds blobs under slash-separated keys. The error for a missing blob is fs.ErrNotExist.
 type Store interface {
 	// Put stores all of r, or nothing, and replaces what was there.
 	Put(ctx context.Context, key string, r io.Reader) (size int64, err error)
@@ -29,7 +28,10 @@ type Store interface {
 // Disk keeps each blob in a file under a folder.
 type Disk string
 
+// partialPrefix starts the name of a file until all of its blob has been written.
 const partialPrefix = ".partial-"
+
+const copyBufferSize = 256 << 10
 
 // IsPartial reports whether a file of a Disk is still being written, or was given up.
 func IsPartial(name string) bool { return strings.HasPrefix(name, partialPrefix) }
@@ -48,16 +50,29 @@ type Durable struct{ Disk }
 // Put implements Store.
 func (d Durable) Put(_ context.Context, key string, r io.Reader) (int64, error) {
 	size, err := d.put(key, r, (*os.File).Sync)
-	// The names must last too, up to the top. Windows cannot sync a folder, and need not.
-	for folder := key; err == nil && folder != "." && runtime.GOOS != "windows"; {
+	if err != nil {
+		return 0, err
+	}
+	if runtime.GOOS == "windows" { // Windows cannot sync a folder, and need not.
+		return size, nil
+	}
+
+	// The names must last too, up to the top.
+	for folder := key; folder != "."; {
 		folder = path.Dir(folder)
-		var dir *os.File
-		dir, err = os.Open(filepath.Join(string(d.Disk), folder))
-		if err == nil {
-			err = cmp.Or(dir.Sync(), dir.Close())
+		if err := syncFolder(filepath.Join(string(d.Disk), folder)); err != nil {
+			return 0, err
 		}
 	}
-	return size, err
+	return size, nil
+}
+
+func syncFolder(path string) error {
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
 }
 
 // Put implements Store.
@@ -65,21 +80,34 @@ func (d Disk) Put(_ context.Context, key string, r io.Reader) (int64, error) {
 	return d.put(key, r, func(*os.File) error { return nil })
 }
 
+// put writes a partial file, flushes it, and only then gives it the blob's name.
 func (d Disk) put(key string, r io.Reader, flush func(*os.File) error) (int64, error) {
 	path, err := d.path(key)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o700)
-	}
 	if err != nil {
+		return 0, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return 0, err
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), partialPrefix)
 	if err != nil {
 		return 0, err
 	}
-	size, err := io.CopyBuffer(struct{ io.Writer }{file}, r, make([]byte, 256<<10))
-	if err = cmp.Or(err, flush(file), file.Close()); err != nil {
-		return 0, errors.Join(err, os.Remove(file.Name()))
+	abandon := func(failure error) (int64, error) {
+		_ = file.Close()
+		return 0, errors.Join(failure, os.Remove(file.Name()))
+	}
+
+	// The wrapper hides the file's ReadFrom, which would copy with a smaller buffer of its own.
+	size, err := io.CopyBuffer(struct{ io.Writer }{file}, r, make([]byte, copyBufferSize))
+	if err != nil {
+		return abandon(err)
+	}
+	if err := flush(file); err != nil {
+		return abandon(err)
+	}
+	if err := file.Close(); err != nil {
+		return abandon(err)
 	}
 	return size, os.Rename(file.Name(), path)
 }
@@ -105,7 +133,10 @@ func (d Disk) List(_ context.Context, folder string) (map[string]int64, error) {
 	}
 	sizes := map[string]int64{}
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && !IsPartial(entry.Name()) && !entry.IsDir() {
+		if entry.IsDir() || IsPartial(entry.Name()) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil { // It fails for a file that has just been deleted.
 			sizes[entry.Name()] = info.Size()
 		}
 	}

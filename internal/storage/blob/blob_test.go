@@ -18,6 +18,7 @@ func TestSuite(t *testing.T) {
 	for name, open := range map[string]func(*testing.T) blob.Store{
 		"disk": func(t *testing.T) blob.Store { return blob.Durable{Disk: blob.Disk(t.TempDir())} },
 		"S3": func(t *testing.T) blob.Store {
+			testenv.Slow(t)
 			t.Setenv("AWS_ACCESS_KEY_ID", testenv.S3KeyID)
 			t.Setenv("AWS_SECRET_ACCESS_KEY", testenv.S3Secret)
 			bucket, err := blob.OpenS3(testenv.StartS3(t, "127.0.0.1"))
@@ -43,7 +44,8 @@ func testFailedPut(t *testing.T, blobs blob.Store) {
 		t.Fatal(size, err)
 	}
 	for _, start := range []string{"short", large + "more"} {
-		if _, err := blobs.Put(ctx, "a/b", io.MultiReader(strings.NewReader(start), iotest.ErrReader(io.ErrUnexpectedEOF))); err == nil {
+		broken := io.MultiReader(strings.NewReader(start), iotest.ErrReader(io.ErrUnexpectedEOF))
+		if _, err := blobs.Put(ctx, "a/b", broken); err == nil {
 			t.Errorf("a body that broke off after %d bytes was taken", len(start))
 		}
 	}
@@ -67,10 +69,14 @@ func testFolders(t *testing.T, blobs blob.Store) {
 	if sizes, err := blobs.List(ctx, "logs/1"); len(sizes) != 1 || sizes["a b+%.zst"] != 5 {
 		t.Error(sizes, err)
 	}
-	deleteErr := errors.Join(blobs.DeleteAll(ctx, "logs/1"), blobs.DeleteAll(ctx, "logs/none"))
-	beside, _ := blobs.List(ctx, "logs/12")
-	if _, err := blobs.Open(ctx, "logs/1/deeper/c"); deleteErr != nil || !errors.Is(err, fs.ErrNotExist) || len(beside) != 1 {
-		t.Error(deleteErr, err, beside)
+	if err := errors.Join(blobs.DeleteAll(ctx, "logs/1"), blobs.DeleteAll(ctx, "logs/none")); err != nil {
+		t.Error(err)
+	}
+	if _, err := blobs.Open(ctx, "logs/1/deeper/c"); !errors.Is(err, fs.ErrNotExist) {
+		t.Error("a blob deep in a deleted folder is still there", err)
+	}
+	if beside, err := blobs.List(ctx, "logs/12"); len(beside) != 1 {
+		t.Error(beside, err)
 	}
 	if _, err := blobs.Put(ctx, "../out", strings.NewReader("")); err == nil {
 		t.Error("a key led out of the store")
@@ -89,10 +95,12 @@ func testObjects(t *testing.T, blobs blob.Store) {
 				t.Fatal(err)
 			}
 		}
-		assembleErr := object.Assemble(ctx, names)
+		if err := object.Assemble(ctx, names); err != nil {
+			t.Fatal(err)
+		}
 		reader, err := object.Open(ctx)
-		if err != nil || assembleErr != nil {
-			t.Fatal(assembleErr, err)
+		if err != nil {
+			t.Fatal(err)
 		}
 		defer reader.Close()
 		if err := iotest.TestReader(reader.Section(), []byte(strings.Join(parts, ""))); err != nil {

@@ -2,7 +2,6 @@ package blob
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,12 +50,14 @@ func (o Object) Assemble(ctx context.Context, names []string) error {
 			return fmt.Errorf("%w: part %d was not uploaded", ErrIncomplete, i+1)
 		}
 		end += size
-		parts = append(parts, part{name, end})
+		parts = append(parts, part{Name: name, End: end})
 	}
+
 	manifest, err := json.Marshal(parts)
-	if err == nil {
-		_, err = o.Store.Put(ctx, o.Folder+"/manifest", bytes.NewReader(manifest))
+	if err != nil {
+		return err
 	}
+	_, err = o.Store.Put(ctx, o.Folder+"/manifest", bytes.NewReader(manifest))
 	return err
 }
 
@@ -71,7 +72,10 @@ func (o Object) Open(ctx context.Context) (*Reader, error) {
 	}
 	defer manifest.Close()
 	r := &Reader{open: func(name string) (io.ReadSeekCloser, error) { return o.Store.Open(ctx, o.Folder+"/parts/"+name) }}
-	return r, json.NewDecoder(manifest).Decode(&r.parts)
+	if err := json.NewDecoder(manifest).Decode(&r.parts); err != nil {
+		return nil, fmt.Errorf("read the manifest of %s: %w", o.Folder, err)
+	}
+	return r, nil
 }
 
 // Reader reads an object at any offset, with one part open at a time. It is not safe for concurrent use.
@@ -95,9 +99,10 @@ func (r *Reader) Size() int64 {
 // Section returns the whole object as a stream that can seek.
 func (r *Reader) Section() *io.SectionReader { return io.NewSectionReader(r, 0, r.Size()) }
 
-// ReadAt is fastest when each read follows the one before.
-func (r *Reader) ReadAt(p []byte, offset int64) (total int, err error) {
-	for total < len(p) && err == nil {
+// ReadAt implements io.ReaderAt. It is fastest when each read follows the one before.
+func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
+	total := 0
+	for total < len(p) {
 		at := offset + int64(total)
 		if at >= r.Size() {
 			return total, io.EOF
@@ -107,24 +112,27 @@ func (r *Reader) ReadAt(p []byte, offset int64) (total int, err error) {
 				return total, err
 			}
 		}
-		var n int
-		n, err = io.ReadFull(r.current, p[total:total+int(min(int64(len(p)-total), r.end-at))])
-		total = total + n
+
+		wanted := int(min(int64(len(p)-total), r.end-at))
+		n, err := io.ReadFull(r.current, p[total:total+wanted])
+		total += n
 		r.position = at + int64(n)
+		if errors.Is(err, io.EOF) { // The part is shorter than the manifest says.
+			return total, io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return total, err
+		}
 	}
-	if errors.Is(err, io.EOF) { // a part is shorter than its manifest says
-		err = io.ErrUnexpectedEOF
-	}
-	return total, err
+	return total, nil
 }
 
+// moveTo opens the part that holds an offset of the object, and seeks to that offset.
 func (r *Reader) moveTo(offset int64) error {
-	i := sort.Search(len(r.parts), func(i int) bool { return r.parts[i].End > offset })
-	start := int64(0)
-	if i > 0 {
-		start = r.parts[i-1].End
+	if err := r.Close(); err != nil {
+		return err
 	}
-	closeErr := r.Close()
+	i := sort.Search(len(r.parts), func(i int) bool { return r.parts[i].End > offset })
 	next, err := r.open(r.parts[i].Name)
 	if err != nil {
 		return err
@@ -132,8 +140,13 @@ func (r *Reader) moveTo(offset int64) error {
 	r.current = next
 	r.position = offset
 	r.end = r.parts[i].End
+
+	start := int64(0)
+	if i > 0 {
+		start = r.parts[i-1].End
+	}
 	_, err = next.Seek(offset-start, io.SeekStart)
-	return cmp.Or(err, closeErr)
+	return err
 }
 
 // Close releases the open part.

@@ -31,23 +31,29 @@ func OpenS3(address string) (S3, error) {
 	if err != nil || parsed.Scheme != "s3" || parsed.Host == "" || parsed.User != nil {
 		return S3{}, errors.New("expected s3://BUCKET/PREFIX, with the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
-	query := parsed.Query()
-	endpoint, err := url.Parse(cmp.Or(query.Get("endpoint"), "https://s3.amazonaws.com"))
-	region := query.Get("region")
-	query.Del("endpoint")
-	query.Del("region")
-	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" || len(query) > 0 {
-		return S3{}, errors.New("an S3 URL takes only region=NAME and endpoint=URL, as in s3://ci?endpoint=https://storage.example.com")
+	options := parsed.Query()
+	region := options.Get("region")
+	endpoint, err := url.Parse(cmp.Or(options.Get("endpoint"), "https://s3.amazonaws.com"))
+	options.Del("region")
+	options.Del("endpoint")
+	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" || len(options) > 0 {
+		const usage = "an S3 URL takes only region=NAME and endpoint=URL, as in s3://ci?endpoint=https://storage.example.com"
+		return S3{}, errors.New(usage)
 	}
-	chain := credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{}})
+
+	sources := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{}}
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds:  chain,
+		Creds:  credentials.NewChainCredentials(sources),
 		Secure: endpoint.Scheme == "https",
 		Region: region,
 	})
-	return S3{client, parsed.Host, strings.Trim(parsed.Path, "/")}, err
+	if err != nil {
+		return S3{}, err
+	}
+	return S3{client: client, bucket: parsed.Host, prefix: strings.Trim(parsed.Path, "/")}, nil
 }
 
+// name returns the name, within the bucket, of the object for a key.
 func (s S3) name(key string) (string, error) {
 	if !fs.ValidPath(key) || key == "." {
 		return "", fmt.Errorf("invalid blob key %q", key)
@@ -66,9 +72,10 @@ func (s strict) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// brokeOff hides an error from errors.Is, so that io.ErrUnexpectedEOF does not pass for the end of a body.
 type brokeOff struct{ error }
 
-// As lets callers see, for one, that the body was too large.
+// As still lets callers see the error's type, for example to learn that the body was too large.
 func (b brokeOff) As(target any) bool { return errors.As(b.error, target) }
 
 // Put implements Store. A blob below partSize is one request, which can be repeated.
@@ -101,13 +108,13 @@ func (s S3) Open(ctx context.Context, key string) (io.ReadSeekCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = object.Stat()
-	if err == nil {
-		return object, nil
-	} else if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
-		err = &fs.PathError{Op: "open", Path: key, Err: fs.ErrNotExist}
+	if _, err := object.Stat(); err != nil { // GetObject alone sends no request.
+		if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+			err = &fs.PathError{Op: "open", Path: key, Err: fs.ErrNotExist}
+		}
+		return nil, errors.Join(err, object.Close())
 	}
-	return nil, errors.Join(err, object.Close())
+	return object, nil
 }
 
 // List implements Store.
@@ -120,7 +127,8 @@ func (s S3) List(ctx context.Context, folder string) (map[string]int64, error) {
 	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: name + "/"}) {
 		if object.Err != nil {
 			return nil, object.Err
-		} else if !strings.HasSuffix(object.Key, "/") {
+		}
+		if !strings.HasSuffix(object.Key, "/") {
 			sizes[path.Base(object.Key)] = object.Size
 		}
 	}
@@ -133,13 +141,12 @@ func (s S3) DeleteAll(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
-	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{
-		Prefix:    name + "/",
-		Recursive: true,
-	}) {
+	everything := minio.ListObjectsOptions{Prefix: name + "/", Recursive: true}
+	for object := range s.client.ListObjectsIter(ctx, s.bucket, everything) {
 		if object.Err != nil {
 			return object.Err
-		} else if err := s.client.RemoveObject(ctx, s.bucket, object.Key, minio.RemoveObjectOptions{}); err != nil {
+		}
+		if err := s.client.RemoveObject(ctx, s.bucket, object.Key, minio.RemoveObjectOptions{}); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ const (
 
 // Access is what one job may do with the cache.
 type Access struct {
+	// Mode is the `cache-mode` that the job has in effect.
 	Mode string
 	// Reads lists the scopes to search, in order. Write is empty for a job that may not save.
 	Reads []string
@@ -27,41 +28,61 @@ func AccessOf(github expr.Value, modes []string) Access {
 	event := github.At("event_name").String()
 	ref := github.At("ref").String()
 	trunk := "refs/heads/" + github.At("event", "repository", "default_branch").String()
-	access := Access{Reads: []string{ref}, Write: ref}
+	readScopes := []string{ref}
 	if base := github.At("base_ref").String(); base != "" {
-		access.Reads = append(access.Reads, "refs/heads/"+base)
+		readScopes = append(readScopes, "refs/heads/"+base)
 	}
-	access.Reads = slices.Compact(append(access.Reads, trunk))
-
-	// Only these events may write where every branch reads, unless the workflow says otherwise.
-	trusted := []string{"push", "workflow_dispatch", "workflow_call", "repository_dispatch", "delete", "registry_package", "page_build", "schedule"}
-	reads := true
-	writes := ref != trunk || slices.Contains(trusted, event)
+	readScopes = slices.Compact(append(readScopes, trunk))
+	writeScope := ref
+	writesByDefault := ref != trunk || isTrusted(event)
 	if event == "pull_request_target" {
 		// Its ref is the base branch, and GitHub would let it write there. Here it gets a scope of its own.
-		access.Write = "refs/pull/" + github.At("event", "pull_request", "number").String() + "/target"
-		writes = false
-		access.Reads = slices.Insert(access.Reads, 0, access.Write)
+		writeScope = "refs/pull/" + github.At("event", "pull_request", "number").String() + "/target"
+		readScopes = slices.Insert(readScopes, 0, writeScope)
+		writesByDefault = false
 	}
+
+	reads, writes := allowedBy(modes, writesByDefault)
+	switch {
+	case reads && writes:
+		return Access{Mode: modeWrite, Reads: readScopes, Write: writeScope}
+	case reads:
+		return Access{Mode: modeRead, Reads: readScopes}
+	case writes:
+		return Access{Mode: modeWriteOnly, Write: writeScope}
+	default:
+		return Access{Mode: modeNone}
+	}
+}
+
+// isTrusted reports whether an event may write the default branch's scope, which every branch reads, without a `cache-mode`.
+func isTrusted(event string) bool {
+	switch event {
+	case "push", "delete", "schedule", "registry_package", "page_build":
+		return true
+	case "workflow_dispatch", "workflow_call", "repository_dispatch":
+		return true
+	default:
+		return false
+	}
+}
+
+// allowedBy returns what all of the modes allow.
+// The first mode that is set replaces the default, and the later ones only narrow it.
+func allowedBy(modes []string, writesByDefault bool) (reads, writes bool) {
+	reads = true
+	writes = true
 	declared := false
 	for _, mode := range modes {
-		if mode != "" {
-			reads = reads && (mode == modeRead || mode == modeWrite)
-			writes = (writes || !declared) && (mode == modeWrite || mode == modeWriteOnly)
-			declared = true
+		if mode == "" {
+			continue
 		}
+		declared = true
+		reads = reads && (mode == modeRead || mode == modeWrite)
+		writes = writes && (mode == modeWrite || mode == modeWriteOnly)
 	}
-	access.Mode = map[[2]bool]string{
-		{false, false}: modeNone,
-		{true, false}:  modeRead,
-		{true, true}:   modeWrite,
-		{false, true}:  modeWriteOnly,
-	}[[2]bool{reads, writes}]
-	if !reads {
-		access.Reads = nil
+	if !declared {
+		return true, writesByDefault
 	}
-	if !writes {
-		access.Write = ""
-	}
-	return access
+	return reads, writes
 }

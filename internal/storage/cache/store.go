@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// kind names caches among blobs and tables.
+// kind is the name of the table of cache entries, and of their folder among the blobs.
 const kind = "caches"
 
 // GitHub's defaults for one repository.
@@ -19,7 +19,7 @@ const (
 	DefaultIdle  = 7 * 24 * time.Hour
 )
 
-// abandonedAfter is when an upload whose Baton was killed is given up.
+// abandonedAfter is how long an unfinished upload is kept. One stays unfinished if its Baton was killed.
 const abandonedAfter = 24 * time.Hour
 
 // Entry is one saved cache, which never changes. Its JSON is stable.
@@ -63,10 +63,14 @@ func (s Store) content(id int64) blob.Object { return toolkit.Object(s.Blobs, ki
 // remove deletes the rows first, so that nothing is found whose content is gone.
 func (s Store) remove(ctx context.Context, condition string, args ...any) error {
 	removed, err := database.Delete(ctx, s.DB, (*Entry).fields, kind, columns, condition, args...)
-	for _, e := range removed {
-		err = errors.Join(err, s.content(e.ID).Delete(ctx))
+	if err != nil {
+		return err
 	}
-	return err
+	var failures []error
+	for _, e := range removed {
+		failures = append(failures, s.content(e.ID).Delete(ctx))
+	}
+	return errors.Join(failures...)
 }
 
 // Delete removes an entry.
@@ -86,33 +90,19 @@ func (s Store) Prune(ctx context.Context, repository string, usedBefore time.Tim
 		return nil, err
 	}
 	entries, err := s.List(ctx, repository)
+	if err != nil {
+		return nil, err
+	}
+
 	removed := []Entry{}
+	var failures []error
 	used := map[string]int64{}
 	for _, e := range entries {
 		used[e.Repository] += e.Size
 		if used[e.Repository] > quota || e.Used.Before(usedBefore) {
 			removed = append(removed, e)
-			err = errors.Join(err, s.Delete(ctx, e.ID))
+			failures = append(failures, s.Delete(ctx, e.ID))
 		}
 	}
-	return removed, err
-}
-
-// find searches each scope in turn: for each key, an exact match, or else the newest that starts with it.
-func (s Store) find(ctx context.Context, repository string, scopes, keys []string, version string) (*Entry, error) {
-	for _, scope := range scopes {
-		for _, key := range keys {
-			found, err := s.where(ctx, `
-				repository = $1 AND scope = $2 AND version = $3 AND complete = 1 AND substr(key, 1, length($4)) = $4
-				ORDER BY key = $4 DESC, created_at DESC, id DESC LIMIT 1`, repository, scope, version, key)
-			if err != nil {
-				return nil, err
-			}
-			if len(found) > 0 {
-				_, err = s.DB.Change(ctx, `UPDATE caches SET used_at = $2 WHERE id = $1`, found[0].ID, time.Now().UnixMilli())
-				return &found[0], err
-			}
-		}
-	}
-	return nil, nil
+	return removed, errors.Join(failures...)
 }

@@ -31,20 +31,29 @@ type entryV1 struct {
 	Location string    `json:"archiveLocation,omitempty"`
 }
 
+func describeV1(e Entry) entryV1 {
+	return entryV1{Key: e.Key, Version: e.Version, Scope: e.Scope, Created: e.Created.Time}
+}
+
 func (s Service) lookUpV1(w http.ResponseWriter, call toolkit.Call) error {
-	query := call.URL.Query()
+	query := call.Request.URL.Query()
 	e, err := s.lookUp(call, strings.Split(query.Get("keys"), ","), query.Get("version"))
-	if e != nil && err == nil {
-		toolkit.WriteJSON(w, http.StatusOK, entryV1{e.Key, e.Version, e.Scope, e.Created.Time, s.blobs().URL(call, jobtoken.Download, e.ID)})
-	} else if err == nil {
-		w.WriteHeader(http.StatusNoContent)
+	if err != nil {
+		return err
 	}
-	return err
+	if e == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	hit := describeV1(*e)
+	hit.Location = s.blobs().URL(call, jobtoken.Download, e.ID)
+	toolkit.WriteJSON(w, http.StatusOK, hit)
+	return nil
 }
 
 // listV1 lets a client that is debugging a miss show the entries of other versions.
 func (s Service) listV1(w http.ResponseWriter, call toolkit.Call) error {
-	found, err := s.where(call.Context(), `repository = $1 AND key = $2 AND complete = 1`, call.Job.Repository, call.URL.Query().Get("key"))
+	found, err := s.Store.withKey(call.Request.Context(), call.Job.Repository, call.Request.URL.Query().Get("key"))
 	if err != nil {
 		return err
 	}
@@ -54,14 +63,15 @@ func (s Service) listV1(w http.ResponseWriter, call toolkit.Call) error {
 	}
 	for _, e := range found {
 		if slices.Contains(call.Job.CacheReads, e.Scope) {
-			list.Count = list.Count + 1
-			list.Entries = append(list.Entries, entryV1{e.Key, e.Version, e.Scope, e.Created.Time, ""})
+			list.Count++
+			list.Entries = append(list.Entries, describeV1(e))
 		}
 	}
 	toolkit.WriteJSON(w, http.StatusOK, list)
 	return nil
 }
 
+// requestV1 has the members of the requests that reserve an entry and that commit it.
 type requestV1 struct {
 	Key       string `json:"key"`
 	Version   string `json:"version"`
@@ -75,12 +85,16 @@ type responseV1 struct {
 
 func (s Service) reserveV1(call toolkit.Call, in requestV1) (responseV1, error) {
 	id, err := s.reserve(call, in.Key, in.Version, in.CacheSize)
-	return responseV1{id}, err
+	if err != nil {
+		return responseV1{}, err
+	}
+	return responseV1{ID: id}, nil
 }
 
+// ownV1 returns the entry that the path names, if the calling job has reserved it.
 func (s Service) ownV1(call toolkit.Call) (Entry, error) {
-	id, _ := strconv.ParseInt(call.PathValue("id"), 10, 64) // no entry has the id 0
-	return s.own(call, `id = $2`, id)
+	id, _ := strconv.ParseInt(call.Request.PathValue("id"), 10, 64) // What is no number becomes 0, which no entry has.
+	return s.Store.reservedWithID(call.Request.Context(), call.Job.JobKey, id)
 }
 
 // partAt names a part after its offset, so that the names sort in order.
@@ -91,16 +105,20 @@ func (s Service) uploadV1(w http.ResponseWriter, call toolkit.Call) error {
 	if err != nil {
 		return err
 	}
-	var first, last int64
-	switch _, err := fmt.Sscanf(call.Header.Get("Content-Range"), "bytes %d-%d/", &first, &last); {
-	case e.complete:
+	if e.complete {
 		return errTaken()
-	case err != nil || first < 0 || last < first:
-		return toolkit.Errorf(http.StatusBadRequest, "expected Content-Range: bytes FIRST-LAST/*")
-	case last >= s.Quota:
-		return s.checkSize(max(last, last+1))
 	}
-	if _, err := s.content(e.ID).PutPart(call.Context(), partAt(first), http.MaxBytesReader(w, call.Body, last-first+1)); err != nil {
+	var first, last int64
+	_, err = fmt.Sscanf(call.Request.Header.Get("Content-Range"), "bytes %d-%d/", &first, &last)
+	if err != nil || first < 0 || last < first {
+		return toolkit.Errorf(http.StatusBadRequest, "expected Content-Range: bytes FIRST-LAST/*")
+	}
+	if last >= s.Quota {
+		return s.checkSize(max(last, last+1)) // The sum can overflow.
+	}
+
+	body := http.MaxBytesReader(w, call.Request.Body, last-first+1)
+	if _, err := s.Store.content(e.ID).PutPart(call.Request.Context(), partAt(first), body); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -112,10 +130,13 @@ func (s Service) commitV1(call toolkit.Call, in requestV1) (responseV1, error) {
 	if err != nil {
 		return responseV1{}, err
 	}
-	sizes, err := s.content(e.ID).Parts(call.Context())
+	ctx := call.Request.Context()
+	content := s.Store.content(e.ID)
+	sizes, err := content.Parts(ctx)
 	if err != nil {
 		return responseV1{}, err
 	}
+
 	names := slices.Sorted(maps.Keys(sizes))
 	offset := int64(0)
 	for _, name := range names {
@@ -124,8 +145,12 @@ func (s Service) commitV1(call toolkit.Call, in requestV1) (responseV1, error) {
 		}
 		offset += sizes[name]
 	}
-	if err := s.content(e.ID).Assemble(call.Context(), names); err != nil {
+
+	if err := content.Assemble(ctx, names); err != nil {
 		return responseV1{}, err
 	}
-	return responseV1{e.ID}, s.commit(call.Context(), e, in.Size)
+	if err := s.commit(ctx, e, in.Size); err != nil {
+		return responseV1{}, err
+	}
+	return responseV1{ID: e.ID}, nil
 }

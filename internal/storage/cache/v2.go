@@ -15,6 +15,7 @@ func (s Service) registerV2(mux *http.ServeMux) {
 	mux.Handle(prefix+"FinalizeCacheEntryUpload", toolkit.Method(s.Authority, s.commitV2))
 }
 
+// requestV2 has the members of all three methods' requests.
 type requestV2 struct {
 	Key         string        `json:"key"`
 	RestoreKeys []string      `json:"restore_keys"`
@@ -22,6 +23,7 @@ type requestV2 struct {
 	Size        toolkit.Int64 `json:"size_bytes"`
 }
 
+// responseV2 has the members of all three methods' responses.
 type responseV2 struct {
 	OK          bool          `json:"ok"`
 	Message     string        `json:"message,omitempty"`
@@ -33,14 +35,17 @@ type responseV2 struct {
 
 func (s Service) lookUpV2(call toolkit.Call, in requestV2) (responseV2, error) {
 	keys := in.RestoreKeys
-	if len(keys) == 0 || keys[0] != in.Key { // BuildKit repeats the key among them
+	if len(keys) == 0 || keys[0] != in.Key { // BuildKit repeats the key among the restore keys.
 		keys = append([]string{in.Key}, keys...)
 	}
 	e, err := s.lookUp(call, keys, in.Version)
-	if e == nil {
+	if err != nil {
 		return responseV2{}, err
 	}
-	return responseV2{OK: true, DownloadURL: s.blobs().URL(call, jobtoken.Download, e.ID), MatchedKey: e.Key}, err
+	if e == nil {
+		return responseV2{OK: false}, nil
+	}
+	return responseV2{OK: true, DownloadURL: s.blobs().URL(call, jobtoken.Download, e.ID), MatchedKey: e.Key}, nil
 }
 
 func (s Service) reserveV2(call toolkit.Call, in requestV2) (responseV2, error) {
@@ -48,13 +53,20 @@ func (s Service) reserveV2(call toolkit.Call, in requestV2) (responseV2, error) 
 	if denied, ok := errors.AsType[*toolkit.Error](err); ok && denied.Status == http.StatusForbidden {
 		return responseV2{Message: denied.Message}, nil
 	}
-	return responseV2{OK: true, UploadURL: s.blobs().URL(call, jobtoken.Upload, id)}, err
+	if err != nil {
+		return responseV2{}, err
+	}
+	return responseV2{OK: true, UploadURL: s.blobs().URL(call, jobtoken.Upload, id)}, nil
 }
 
 func (s Service) commitV2(call toolkit.Call, in requestV2) (responseV2, error) {
-	e, err := s.own(call, `key = $2 AND version = $3 ORDER BY id DESC`, in.Key, in.Version)
-	if err == nil {
-		err = s.commit(call.Context(), e, int64(in.Size))
+	ctx := call.Request.Context()
+	e, err := s.Store.reservedWithKey(ctx, call.Job.JobKey, in.Key, in.Version)
+	if err != nil {
+		return responseV2{}, err
 	}
-	return responseV2{OK: true, ID: toolkit.Int64(e.ID)}, err
+	if err := s.commit(ctx, e, int64(in.Size)); err != nil {
+		return responseV2{}, err
+	}
+	return responseV2{OK: true, ID: toolkit.Int64(e.ID)}, nil
 }

@@ -29,10 +29,12 @@ func TestSuite(t *testing.T) {
 			return func() (database.DB, error) { return database.OpenDurable(t.Context(), path) }
 		},
 		"PostgreSQL": func(t *testing.T) opener {
+			testenv.Slow(t)
 			url := testenv.StartPostgres(t, "127.0.0.1").URL
 			return func() (database.DB, error) { return database.OpenPostgres(t.Context(), url) }
 		},
 		"PgBouncer": func(t *testing.T) opener {
+			testenv.Slow(t)
 			url := testenv.StartPostgres(t, "127.0.0.1").Pooled()
 			return func() (database.DB, error) { return database.OpenPostgres(t.Context(), url) }
 		},
@@ -60,16 +62,21 @@ func (open opener) must(t *testing.T) database.DB {
 
 // testTurns would lose an update if a transaction of one process could come between another's read and its write.
 func testTurns(t *testing.T, open opener) {
+	increment := func(tx *database.Tx) error {
+		n, err := database.Value[int](t.Context(), tx, `SELECT value FROM counters WHERE name = 'turns'`)
+		if err != nil {
+			return err
+		}
+		tx.Exec(`INSERT INTO counters (name, value) VALUES ('turns', $1) ON CONFLICT (name) DO UPDATE SET value = $1`, n+1)
+		return nil
+	}
+
 	var writers sync.WaitGroup
 	both := []database.DB{open.must(t), open.must(t)}
 	for i := range 8 {
 		writers.Go(func() {
 			for range 25 {
-				if err := both[i%2].Write(t.Context(), func(tx *database.Tx) error {
-					n, err := database.Value[int](t.Context(), tx, `SELECT value FROM counters WHERE name = 'turns'`)
-					tx.Exec(`INSERT INTO counters (name, value) VALUES ('turns', $1) ON CONFLICT (name) DO UPDATE SET value = $1`, n+1)
-					return err
-				}); err != nil {
+				if err := both[i%2].Write(t.Context(), increment); err != nil {
 					t.Error(err)
 				}
 			}
@@ -89,9 +96,12 @@ func testText(t *testing.T, open opener) {
 			t.Fatal(err)
 		}
 	}
-	sorted, sortErr := database.Column[string](t.Context(), db, `SELECT name FROM settings ORDER BY name LIMIT 4`)
-	if found, err := database.Value[bool](t.Context(), db, `SELECT TRUE FROM settings WHERE name = $1`, names[4]); !found || !slices.Equal(sorted, names[:4]) {
-		t.Error(sorted, sortErr, found, err)
+	sorted, err := database.Column[string](t.Context(), db, `SELECT name FROM settings ORDER BY name LIMIT 4`)
+	if !slices.Equal(sorted, names[:4]) {
+		t.Error(sorted, err)
+	}
+	if found, err := database.Value[bool](t.Context(), db, `SELECT TRUE FROM settings WHERE name = $1`, names[4]); !found {
+		t.Error("the name that is not valid text was not found again", err)
 	}
 }
 
@@ -131,7 +141,7 @@ func testBatches(t *testing.T, open opener) {
 				case 2:
 					tx.Exec(`INSERT INTO counters (name, value) VALUES ($1, NULL)`, fmt.Sprint("m", i))
 				case 3:
-					tx.Exec([]string{""}[i]) // a bug
+					tx.Exec([]string{""}[i]) // This panics, as a bug would.
 				}
 				return nil
 			})
@@ -155,22 +165,29 @@ func TestFormat1OpensWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	provider, err := goose.NewProvider(goose.DialectSQLite3, old, os.DirFS("migrations"))
-	if err == nil {
-		_, err = provider.UpTo(ctx, 1)
+	if err != nil {
+		t.Fatal(err)
 	}
-	if err == nil {
-		_, err = old.ExecContext(ctx, `UPDATE last_id SET value = 7; INSERT INTO caches VALUES (7, 'a/b', 'refs/heads/main', 'deps', 'v', 'job', 5, 1, 1, 2)`)
+	if _, err := provider.UpTo(ctx, 1); err != nil {
+		t.Fatal(err)
 	}
+	_, err = old.ExecContext(ctx, `
+		UPDATE last_id SET value = 7;
+		INSERT INTO caches VALUES (7, 'a/b', 'refs/heads/main', 'deps', 'v', 'job', 5, 1, 1, 2)`)
 	if err = errors.Join(err, old.Close()); err != nil {
 		t.Fatal(err)
 	}
+
 	db, err := database.Open(ctx, path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	entries, listErr := cache.Store{DB: db}.List(ctx, "a/b")
-	if id, err := db.NewID(ctx); errors.Join(listErr, err) != nil || id != 8 || len(entries) != 1 || entries[0].Key != "deps" {
-		t.Error(id, entries, listErr, err)
+	entries, err := cache.Store{DB: db}.List(ctx, "a/b")
+	if err != nil || len(entries) != 1 || entries[0].Key != "deps" {
+		t.Error(entries, err)
+	}
+	if id, err := db.NewID(ctx); err != nil || id != 8 {
+		t.Error(id, err)
 	}
 }

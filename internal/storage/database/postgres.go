@@ -1,6 +1,7 @@
 package database
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -9,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"testing/fstest"
@@ -22,29 +24,34 @@ import (
 )
 
 const (
-	postgresConnections = 12
+	postgresConnections   = 12
+	defaultConnectTimeout = 5 * time.Second
 	// restartPatience is how long a statement waits for a PostgreSQL that is away, so that its restart fails no request.
 	restartPatience = 20 * time.Second
+	reconnectPause  = 100 * time.Millisecond
+	// migrationPatience is how many seconds a server waits for another to finish migrating.
+	migrationPatience = 600
 	// lockWriters makes the transactions of all servers take turns, as SQLite's do, so that each may rely on what it has read.
 	lockWriters = `SELECT pg_advisory_xact_lock(422137)`
-	channel     = "baton"
 )
 
-// postgres is what a DB has that SQLite has no need of.
+// postgres is what a DB needs for PostgreSQL, and not for SQLite.
 type postgres struct {
 	config *pgx.ConnConfig
-	// self starts this process's notifications, which it has no need to hear.
+	// self is a random word that starts this process's announcements, so that it can ignore its own.
 	self string
 }
 
 // OpenPostgres connects to a database, which several servers may share, and migrates it.
 func OpenPostgres(ctx context.Context, url string) (DB, error) {
 	config, err := pgx.ParseConfig(url)
-	if err != nil { // whose text may hold the password
+	if err != nil { // The error's own text may hold the password.
 		return DB{}, errors.New("expected a database URL such as postgres://baton@db.example.com/baton")
 	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 5*time.Second)
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, defaultConnectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "baton")
+
+	// The pool is patient, so a wrong address is first found out without it.
 	probe, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return DB{}, err
@@ -52,60 +59,78 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 	if err := probe.Close(ctx); err != nil {
 		return DB{}, err
 	}
-	pool := sql.OpenDB(patient{stdlib.GetConnector(*config, stdlib.OptionAfterConnect(limitIdling))})
+
+	pool := sql.OpenDB(patientConnector{stdlib.GetConnector(*config, stdlib.OptionAfterConnect(limitIdling))})
 	pool.SetMaxOpenConns(postgresConnections)
 	pool.SetMaxIdleConns(postgresConnections)
-	files, filesErr := collated()
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
-	err = cmp.Or(filesErr, err)
-	if err == nil {
-		err = migrate(ctx, goose.DialectPostgres, pool, files, goose.WithSessionLocker(locker))
-	}
-	if err != nil {
+	if err := migratePostgres(ctx, pool); err != nil {
 		return DB{}, errors.Join(fmt.Errorf("opening the database %s: %w", config.Database, err), pool.Close())
 	}
-	return DB{pool, &writer{pool: pool, postgres: &postgres{config, rand.Text()}}}, nil
+	return DB{DB: pool, writer: &writer{pool: pool, postgres: &postgres{config: config, self: rand.Text()}}}, nil
+}
+
+func migratePostgres(ctx context.Context, pool *sql.DB) error {
+	files, err := collatedMigrations()
+	if err != nil {
+		return err
+	}
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, migrationPatience))
+	if err != nil {
+		return err
+	}
+	return migrate(ctx, goose.DialectPostgres, pool, files, goose.WithSessionLocker(locker))
+}
+
+// collatedMigrations returns the migrations with text that sorts by its bytes, as in SQLite, whatever the database's locale.
+func collatedMigrations() (fs.FS, error) {
+	names, err := fs.Glob(migrations, "migrations/*")
+	if err != nil {
+		return nil, err
+	}
+	files := fstest.MapFS{}
+	for _, name := range names {
+		text, err := migrations.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		collated := bytes.ReplaceAll(text, []byte(" TEXT "), []byte(` TEXT COLLATE "C" `))
+		files[path.Base(name)] = &fstest.MapFile{Data: collated}
+	}
+	return files, nil
 }
 
 // limitIdling keeps a server that freezes, or loses its network, while it has the turn from stopping the others.
-// PgBouncer refuses the setting as a parameter of the connection.
+// It is a statement because PgBouncer refuses the setting as a parameter of the connection.
 func limitIdling(ctx context.Context, conn *pgx.Conn) error {
 	_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '10s'`)
 	return err
 }
 
-// collated returns the migrations with text that sorts by its bytes, as in SQLite, whatever the database's locale.
-func collated() (fs.FS, error) {
-	names, err := fs.Glob(migrations, "migrations/*")
-	files := fstest.MapFS{}
-	for _, name := range names {
-		text, _ := migrations.ReadFile(name) // it is embedded
-		files[strings.TrimPrefix(name, "migrations/")] = &fstest.MapFile{Data: []byte(strings.ReplaceAll(string(text), " TEXT ", ` TEXT COLLATE "C" `))}
-	}
-	return files, err
-}
+// patientConnector waits for a PostgreSQL that is restarting.
+type patientConnector struct{ driver.Connector }
 
-// patient waits for a PostgreSQL that is restarting.
-type patient struct{ driver.Connector }
-
-func (p patient) Connect(ctx context.Context) (driver.Conn, error) {
-	for deadline := time.Now().Add(restartPatience); ; {
+func (p patientConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	deadline := time.Now().Add(restartPatience)
+	for {
 		conn, err := p.Connector.Connect(ctx)
-		if err == nil || !isBroken(err) || time.Now().After(deadline) {
+		if !isBroken(err) || time.Now().After(deadline) {
 			return conn, err
 		}
 		select {
 		case <-ctx.Done():
 			return nil, err
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(reconnectPause):
 		}
 	}
 }
 
-// isBroken tells a failure of the connection from PostgreSQL's refusal of a statement. Class 57 is its shutting down and starting.
+// isBroken tells a failure of the connection from PostgreSQL's refusal of a statement.
 func isBroken(err error) bool {
-	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	return err != nil && (!refused || strings.HasPrefix(refusal.Code, "57P"))
+	const shuttingDownOrStarting = "57P" // This starts the codes of those errors.
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return strings.HasPrefix(refusal.Code, shuttingDownOrStarting)
+	}
+	return err != nil
 }
 
 // Shared reports whether other servers may be using the database.
@@ -114,15 +139,20 @@ func (db DB) Shared() bool { return db.writer.postgres != nil }
 // QueryContext implements Querier.
 func (db DB) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
 	args = db.writer.postgres.storable(args)
-	rows, err := db.DB.QueryContext(ctx, query, args...)
-	// After a restart, each idle connection fails once.
-	for tries := 0; db.Shared() && isBroken(err) && !errors.As(err, new(*pgconn.ConnectError)) && ctx.Err() == nil && tries < postgresConnections; tries++ {
-		rows, err = db.DB.QueryContext(ctx, query, args...)
+	// After a restart of PostgreSQL, each idle connection fails once. A new connection has had its patience already.
+	for retries := 0; ; retries++ {
+		rows, err := db.DB.QueryContext(ctx, query, args...)
+		if !db.Shared() || !isBroken(err) {
+			return rows, err
+		}
+		_, couldNotConnect := errors.AsType[*pgconn.ConnectError](err)
+		if couldNotConnect || ctx.Err() != nil || retries == postgresConnections {
+			return nil, err
+		}
 	}
-	return rows, err
 }
 
-// storable replaces what SQLite takes as text and PostgreSQL refuses.
+// storable returns the arguments of a statement with their text as PostgreSQL can hold it. For SQLite it changes nothing.
 func (p *postgres) storable(args []any) []any {
 	if p == nil {
 		return args
@@ -137,44 +167,4 @@ func (p *postgres) storable(args []any) []any {
 		}
 	}
 	return args
-}
-
-// Text is a string as every database can hold it.
-func Text(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
-}
-
-// Announce sends a word to the other servers, if there are any, once the transaction is committed.
-func (tx *Tx) Announce(word string) {
-	if tx.writer.postgres != nil {
-		tx.announced = append(tx.announced, word)
-	}
-}
-
-func (p *postgres) announce(frame *Tx, words []string) {
-	const perNotification = 200 // of up to 8,000 bytes
-	slices.Sort(words)
-	for some := range slices.Chunk(slices.Compact(words), perNotification) {
-		frame.Exec(`SELECT pg_notify($1, $2)`, channel, p.self+" "+strings.Join(some, " "))
-	}
-}
-
-// Listen passes on what the other servers announce, until ctx ends or the connection breaks.
-func (db DB) Listen(ctx context.Context, hear func(word string)) error {
-	p := db.writer.postgres
-	conn, err := pgx.ConnectConfig(ctx, p.config)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(context.WithoutCancel(ctx))
-	for _, err = conn.Exec(ctx, "LISTEN "+channel); err == nil; {
-		var heard *pgconn.Notification
-		heard, err = conn.WaitForNotification(ctx)
-		if err == nil && !strings.HasPrefix(heard.Payload, p.self) {
-			for _, word := range strings.Fields(heard.Payload) {
-				hear(word)
-			}
-		}
-	}
-	return err
 }

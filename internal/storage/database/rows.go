@@ -3,12 +3,9 @@ package database
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // Querier is the database, or a transaction in it.
@@ -39,22 +36,20 @@ func Column[T any](ctx context.Context, q Querier, query string, args ...any) ([
 	return Rows(ctx, q, func(value *T) []any { return []any{value} }, query, args...)
 }
 
-// Value runs a query that selects one value. With no row, that is zero.
-func Value[T any](ctx context.Context, q Querier, query string, args ...any) (value T, err error) {
+// Value runs a query that selects one value. If the query finds no row, the value is zero.
+func Value[T any](ctx context.Context, q Querier, query string, args ...any) (T, error) {
 	values, err := Column[T](ctx, q, query, args...)
-	if len(values) > 0 {
-		value = values[0]
-	}
-	return value, err
+	return First(values, err, nil)
 }
 
-// First returns the first of what a query found, or else the error absent.
-func First[T any](found []T, err, absent error) (first T, _ error) {
-	switch {
-	case err != nil:
-		return first, err
-	case len(found) == 0:
-		return first, absent
+// First takes what a query has returned. It returns the first row or, if there is none, the error absent.
+func First[T any](found []T, err, absent error) (T, error) {
+	var zero T
+	if err != nil {
+		return zero, err
+	}
+	if len(found) == 0 {
+		return zero, absent
 	}
 	return found[0], nil
 }
@@ -62,7 +57,7 @@ func First[T any](found []T, err, absent error) (first T, _ error) {
 // Page is a part of a list. The zero Page is all of it.
 type Page struct{ Offset, Limit int }
 
-// Clause ends a query.
+// Clause returns the end of a query that selects only the page.
 func (p Page) Clause() string {
 	if p.Limit == 0 {
 		return ""
@@ -70,7 +65,7 @@ func (p Page) Clause() string {
 	return fmt.Sprintf(" LIMIT %d OFFSET %d", p.Limit, p.Offset)
 }
 
-// Filter collects the conditions of a query. The zero Filter lets every row through.
+// Filter collects the conditions of a query, for the package that owns its table. The zero Filter lets every row through.
 type Filter struct {
 	conditions []string
 	Args       []any
@@ -95,55 +90,4 @@ func (f *Filter) AddOneOf(column string, values []string) {
 // Where returns what follows WHERE.
 func (f *Filter) Where() string {
 	return strings.Join(append([]string{"TRUE"}, f.conditions...), " AND ")
-}
-
-// Time is a moment that is stored as Unix milliseconds, and the zero time as NULL.
-type Time struct{ time.Time }
-
-// At returns a moment as it would be read back.
-func At(moment time.Time) Time { return Time{moment.UTC().Truncate(time.Millisecond)} }
-
-// Scan implements sql.Scanner.
-func (t *Time) Scan(value any) error {
-	switch value := value.(type) {
-	case nil:
-		t.Time = time.Time{}
-	case int64:
-		t.Time = time.UnixMilli(value).UTC()
-	default:
-		return fmt.Errorf("expected a time in milliseconds, found %T", value)
-	}
-	return nil
-}
-
-// Value implements driver.Valuer.
-func (t Time) Value() (driver.Value, error) {
-	if t.IsZero() {
-		return nil, nil
-	}
-	return t.UnixMilli(), nil
-}
-
-// Document is a value that is stored as JSON text.
-type Document struct{ content any }
-
-// JSON wraps a value to write, or a pointer to scan into. NULL leaves that as it is.
-func JSON(content any) Document { return Document{content} }
-
-// Scan implements sql.Scanner.
-func (d Document) Scan(value any) error {
-	if value == nil {
-		return nil
-	}
-	text, ok := value.(string)
-	if !ok {
-		return fmt.Errorf("expected JSON text, found %T", value)
-	}
-	return json.Unmarshal([]byte(text), d.content)
-}
-
-// Value implements driver.Valuer.
-func (d Document) Value() (driver.Value, error) {
-	text, err := json.Marshal(d.content)
-	return string(text), err
 }

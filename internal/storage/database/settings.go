@@ -30,10 +30,3 @@ func (tx *Tx) AddSetting(name, value string) bool {
 func (tx *Tx) SetSetting(name, value string) {
 	tx.Exec(`INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2`, name, value)
 }
-
-// SkipIDs makes Next pass over a number of a table's ids.
-func (tx *Tx) SkipIDs(table string, count int64) {
-	tx.Exec(`
-		INSERT INTO counters (name, value) VALUES ($1, $2)
-		ON CONFLICT (name) DO UPDATE SET value = counters.value + $2`, table, count)
-}

@@ -2,15 +2,9 @@
 package jobtoken
 
 import (
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -22,6 +16,9 @@ import (
 // lifetime outlasts the longest job. A token also ends with its job.
 const lifetime = 6 * 24 * time.Hour
 
+// clockSkew is how long before its issue a token is valid, for a client whose clock is behind.
+const clockSkew = time.Minute
+
 // Job is who a token speaks for, and what it may do.
 type Job struct {
 	// Repository is in lower case.
@@ -30,7 +27,7 @@ type Job struct {
 	// RunKey and JobKey are the backend ids of GitHub's protocols. They are never reused.
 	RunKey string `json:"run_key"`
 	JobKey string `json:"job_key"`
-	// Lineage, on a server, starts the JobKey of every attempt at the same job.
+	// Lineage, on a server, starts the JobKey of every try of the same leg, in every attempt of the run.
 	Lineage string `json:"lineage,omitempty"`
 	// CacheReads lists the scopes to search, in order. CacheWrite is empty for a job that may not save.
 	CacheReads []string `json:"cache_reads"`
@@ -48,9 +45,9 @@ type claims struct {
 // Authority signs tokens and URLs.
 type Authority struct {
 	tokenKey, urlKey [32]byte
-	// issued holds the jobs whose tokens are in force, unless running says which those are.
-	issued  sync.Map
+	// running says which jobs' tokens are in force. If it is nil, issued holds the keys of those jobs.
 	running func(jobKey string) bool
+	issued  sync.Map
 }
 
 // Lasting returns an authority whose tokens outlive the process, and hold for as long as running says.
@@ -61,43 +58,51 @@ func Lasting(tokenKey, urlKey [32]byte, running func(jobKey string) bool) *Autho
 // New returns an authority with fresh keys, which last as long as the process.
 func New() *Authority {
 	a := &Authority{}
-	_, _ = rand.Read(a.tokenKey[:]) // it never fails
+	_, _ = rand.Read(a.tokenKey[:]) // It never fails.
 	_, _ = rand.Read(a.urlKey[:])
 	return a
 }
 
-// Issue returns a job's ACTIONS_RUNTIME_TOKEN, valid until Revoke.
-func (a *Authority) Issue(job Job) (string, error) {
-	type access struct {
+// cacheAccess lists the job's cache scopes as BuildKit's client reads them, in JSON.
+func (j Job) cacheAccess() string {
+	const read, write = 1, 2
+	type scopeAccess struct {
 		Scope      string
-		Permission int // 1 is read, and 2 write
+		Permission int
 	}
-	scopes := []access{}
-	for _, scope := range job.CacheReads {
-		scopes = append(scopes, access{scope, 1})
+	scopes := []scopeAccess{}
+	for _, scope := range j.CacheReads {
+		scopes = append(scopes, scopeAccess{Scope: scope, Permission: read})
 	}
-	if len(scopes) > 0 && scopes[0].Scope == job.CacheWrite {
-		scopes[0].Permission |= 2
-	} else if job.CacheWrite != "" {
-		scopes = append(scopes, access{job.CacheWrite, 2})
+	if len(scopes) > 0 && scopes[0].Scope == j.CacheWrite {
+		scopes[0].Permission |= write
+	} else if j.CacheWrite != "" {
+		scopes = append(scopes, scopeAccess{Scope: j.CacheWrite, Permission: write})
 	}
-	encoded, encodeErr := json.Marshal(scopes)
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: a.tokenKey[:]}, (&jose.SignerOptions{}).WithType("JWT"))
-	if err = errors.Join(err, encodeErr); err != nil {
+	encoded, _ := json.Marshal(scopes) // Plain data always encodes.
+	return string(encoded)
+}
+
+// Issue returns a job's ACTIONS_RUNTIME_TOKEN. It is valid until Revoke or, with a Lasting authority, while the job is running.
+func (a *Authority) Issue(job Job) (string, error) {
+	key := jose.SigningKey{Algorithm: jose.HS256, Key: a.tokenKey[:]}
+	signer, err := jose.NewSigner(key, (&jose.SignerOptions{}).WithType("JWT"))
+	if err != nil {
 		return "", err
 	}
+
 	now := time.Now()
 	if a.running == nil {
 		a.issued.Store(job.JobKey, true)
 	}
 	return jwt.Signed(signer).Claims(claims{
 		Claims: jwt.Claims{
-			NotBefore: jwt.NewNumericDate(now.Add(-time.Minute)),
+			NotBefore: jwt.NewNumericDate(now.Add(-clockSkew)),
 			Expiry:    jwt.NewNumericDate(now.Add(lifetime)),
 		},
 		Job:    job,
 		Scopes: "Actions.Results:" + job.RunKey + ":" + job.JobKey,
-		Access: string(encoded),
+		Access: job.cacheAccess(),
 	}).Serialize()
 }
 
@@ -110,67 +115,19 @@ func (a *Authority) Active(jobKey string) bool {
 	return issued || a.running != nil && a.running(jobKey)
 }
 
-// Authenticate returns the job whose token a request bears.
+// Authenticate returns the job whose token a request bears. It reports false if the request has no token that is in force.
 func (a *Authority) Authenticate(r *http.Request) (Job, bool) {
 	_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	token, err := jwt.ParseSigned(text, []jose.SignatureAlgorithm{jose.HS256})
+	if err != nil {
+		return Job{}, false
+	}
 	var c claims
-	if err != nil || token.Claims(a.tokenKey[:], &c) != nil || c.Validate(jwt.Expected{}) != nil || !a.Active(c.JobKey) {
+	if err := token.Claims(a.tokenKey[:], &c); err != nil {
+		return Job{}, false
+	}
+	if c.Validate(jwt.Expected{}) != nil || !a.Active(c.JobKey) {
 		return Job{}, false
 	}
 	return c.Job, true
-}
-
-// Right is what a signed URL allows.
-type Right string
-
-// The rights.
-const (
-	Download Right = "r"
-	Upload   Right = "w"
-)
-
-// ProxyHeader holds the address at which a job reaches the services through its runner, in plain HTTP.
-const ProxyHeader = "Baton-Proxy"
-
-// Origin returns the scheme and host by which the sender of a request knows this server.
-func Origin(r *http.Request) string {
-	switch proxy := r.Header.Get(ProxyHeader); {
-	case proxy != "":
-		return "http://" + proxy
-	case r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https":
-		return "https://" + r.Host
-	}
-	return "http://" + r.Host
-}
-
-// SignURL returns a URL, on the host that a request came to, that lets a job do one thing with one path.
-func (a *Authority) SignURL(r *http.Request, job Job, right Right, path string) string {
-	return a.signURL(r, job.JobKey, right, path, lifetime)
-}
-
-// SignDownload returns a URL that lets anyone download a path for a minute, as GitHub's do.
-func (a *Authority) SignDownload(r *http.Request, path string) string {
-	return a.signURL(r, "", Download, path, time.Minute)
-}
-
-func (a *Authority) signURL(r *http.Request, jobKey string, right Right, path string, lifetime time.Duration) string {
-	expiry := strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10)
-	query := url.Values{"job": {jobKey}, "se": {expiry}, "sig": {a.signature(right, path, jobKey, expiry)}}
-	return Origin(r) + (&url.URL{Path: path, RawQuery: query.Encode()}).String()
-}
-
-// Signed reports whether a request's URL carries the right.
-func (a *Authority) Signed(r *http.Request, right Right) bool {
-	query := r.URL.Query()
-	expiry, _ := strconv.ParseInt(query.Get("se"), 10, 64)
-	jobKey := query.Get("job")
-	genuine := hmac.Equal([]byte(query.Get("sig")), []byte(a.signature(right, r.URL.Path, jobKey, query.Get("se"))))
-	return genuine && time.Now().Unix() < expiry && (jobKey == "" || a.Active(jobKey))
-}
-
-func (a *Authority) signature(right Right, parts ...string) string {
-	mac := hmac.New(sha256.New, a.urlKey[:])
-	mac.Write([]byte(string(right) + "\n" + strings.Join(parts, "\n")))
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }

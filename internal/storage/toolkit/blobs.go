@@ -23,7 +23,9 @@ const (
 	maxSingleWrite = 5000 << 20
 )
 
-// Blobs serves the content of one kind of thing, artifacts or caches.
+const downloadBufferSize = 512 << 10
+
+// Blobs serves the content of one kind of thing, artifacts or cache entries, by Azure's protocol for block blobs.
 type Blobs struct {
 	Kind      string
 	Store     blob.Store
@@ -58,45 +60,56 @@ func (b Blobs) signed(right jobtoken.Right, serve func(http.ResponseWriter, *htt
 		id, err := strconv.ParseInt(r.PathValue("id"), 10, 64)
 		if err != nil || !b.Authority.Signed(r, right) {
 			WriteError(w, Errorf(http.StatusForbidden, "the URL is not signed for this, or its job has ended"))
-		} else if err := serve(w, r, id); err != nil {
+			return
+		}
+		if err := serve(w, r, id); err != nil {
 			WriteError(w, err)
 		}
 	}
 }
 
 func (b Blobs) upload(w http.ResponseWriter, r *http.Request, id int64) error {
-	ctx := r.Context()
-	query := r.URL.Query()
-	object := Object(b.Store, b.Kind, id)
-	if uploading, err := b.Uploading(ctx, id); err != nil {
+	uploading, err := b.Uploading(r.Context(), id)
+	if err != nil {
 		return err
-	} else if !uploading {
+	}
+	if !uploading {
 		return Errorf(http.StatusConflict, "the upload has been completed or abandoned")
 	}
 	if r.ContentLength > maxSingleWrite {
 		return Errorf(http.StatusRequestEntityTooLarge, "one request may carry %d MiB; upload in blocks", maxSingleWrite>>20)
 	}
-	var err error
-	switch body, block := http.MaxBytesReader(w, r.Body, maxSingleWrite), query.Get("blockid"); {
-	case query.Get("comp") == "block" && block != "" && len(block) <= maxBlockID:
-		_, err = object.PutPart(ctx, partName(block), body)
-	case query.Get("comp") == "blocklist":
-		err = commitBlocks(ctx, object, http.MaxBytesReader(w, r.Body, maxBlockList))
-	case query.Get("comp") == "":
-		_, err = object.PutPart(ctx, "whole", body)
-		if err == nil {
-			err = object.Assemble(ctx, []string{"whole"})
-		}
-	default:
-		err = Errorf(http.StatusBadRequest, "expected a whole blob, a block with its id, or a block list")
+	if err := put(w, r, Object(b.Store, b.Kind, id)); err != nil {
+		return err
 	}
-	if err == nil {
-		w.Header().Set("X-Ms-Request-Id", strconv.FormatInt(id, 10)) // BuildKit's client reads it
-		w.WriteHeader(http.StatusCreated)
-	}
-	return err
+	w.Header().Set("X-Ms-Request-Id", strconv.FormatInt(id, 10)) // BuildKit's client reads it.
+	w.WriteHeader(http.StatusCreated)
+	return nil
 }
 
+// put stores the body of a request: a whole blob, one block, or the list of the blocks that make up the blob.
+func put(w http.ResponseWriter, r *http.Request, object blob.Object) error {
+	ctx := r.Context()
+	query := r.URL.Query()
+	component := query.Get("comp")
+	blockID := query.Get("blockid")
+	switch {
+	case component == "":
+		if _, err := object.PutPart(ctx, "whole", http.MaxBytesReader(w, r.Body, maxSingleWrite)); err != nil {
+			return err
+		}
+		return object.Assemble(ctx, []string{"whole"})
+	case component == "block" && blockID != "" && len(blockID) <= maxBlockID:
+		_, err := object.PutPart(ctx, partName(blockID), http.MaxBytesReader(w, r.Body, maxSingleWrite))
+		return err
+	case component == "blocklist":
+		return commitBlocks(ctx, object, http.MaxBytesReader(w, r.Body, maxBlockList))
+	default:
+		return Errorf(http.StatusBadRequest, "expected a whole blob, a block with its id, or a block list")
+	}
+}
+
+// partName makes a block's id safe in the key of a blob.
 func partName(blockID string) string { return hex.EncodeToString([]byte(blockID)) }
 
 func commitBlocks(ctx context.Context, object blob.Object, body io.Reader) error {
@@ -116,7 +129,8 @@ func (b Blobs) download(w http.ResponseWriter, r *http.Request, id int64) error 
 	content, err := Object(b.Store, b.Kind, id).Open(r.Context())
 	if errors.Is(err, fs.ErrNotExist) {
 		return Errorf(http.StatusNotFound, "it has been deleted")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer content.Close()
@@ -127,7 +141,7 @@ func (b Blobs) download(w http.ResponseWriter, r *http.Request, id int64) error 
 		r.Header.Set("Range", wanted)
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox") // it shares the pages' origin
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox") // It has the same origin as the pages.
 	http.ServeContent(inLargeWrites{w}, r, "", time.Time{}, content.Section())
 	return nil
 }
@@ -136,17 +150,21 @@ func (b Blobs) download(w http.ResponseWriter, r *http.Request, id int64) error 
 type inLargeWrites struct{ http.ResponseWriter }
 
 func (w inLargeWrites) ReadFrom(r io.Reader) (int64, error) {
-	return io.CopyBuffer(struct{ io.Writer }{w.ResponseWriter}, r, make([]byte, 512<<10))
+	return io.CopyBuffer(struct{ io.Writer }{w.ResponseWriter}, r, make([]byte, downloadBufferSize))
 }
 
 // Uploaded opens an object that a client says it has uploaded, and checks its size.
 func Uploaded(ctx context.Context, object blob.Object, size int64) (*blob.Reader, error) {
 	content, err := object.Open(ctx)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: nothing was uploaded", blob.ErrIncomplete)
-	case err == nil && content.Size() != size:
-		return nil, errors.Join(fmt.Errorf("%w: it has %d bytes, not %d", blob.ErrIncomplete, content.Size(), size), content.Close())
 	}
-	return content, err
+	if err != nil {
+		return nil, err
+	}
+	if content.Size() != size {
+		mismatch := fmt.Errorf("%w: it has %d bytes, not %d", blob.ErrIncomplete, content.Size(), size)
+		return nil, errors.Join(mismatch, content.Close())
+	}
+	return content, nil
 }

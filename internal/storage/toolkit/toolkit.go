@@ -6,7 +6,6 @@ import (
 	"baton/internal/base/filetree"
 	"baton/internal/storage/blob"
 	"baton/internal/storage/jobtoken"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,45 +30,60 @@ func (e *Error) Error() string { return e.Message }
 
 // Errorf returns an *Error.
 func Errorf(status int, format string, args ...any) error {
-	return &Error{status, fmt.Sprintf(format, args...)}
+	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
 // WriteError answers in a form that every client reads: Twirp's has `msg`, the older cache's `message`.
 func WriteError(w http.ResponseWriter, err error) {
-	status := http.StatusInternalServerError
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
-	switch known, isKnown := errors.AsType[*Error](err); {
-	case isKnown:
-		status = known.Status
-	case tooLarge:
-		status = http.StatusRequestEntityTooLarge
-	case errors.Is(err, blob.ErrIncomplete):
-		status = http.StatusBadRequest
-	case filetree.IsFull(err):
-		status = http.StatusInsufficientStorage // which clients do not retry
+	status := statusOf(err)
+	WriteJSON(w, status, map[string]string{"code": twirpCode(status), "msg": err.Error(), "message": err.Error()})
+}
+
+func statusOf(err error) int {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known.Status
 	}
-	code := cmp.Or(map[int]string{
-		http.StatusBadRequest:            "invalid_argument",
-		http.StatusUnauthorized:          "unauthenticated",
-		http.StatusForbidden:             "permission_denied",
-		http.StatusNotFound:              "not_found",
-		http.StatusConflict:              "already_exists",
-		http.StatusRequestEntityTooLarge: "invalid_argument",
-	}[status], "internal")
-	WriteJSON(w, status, map[string]string{"code": code, "msg": err.Error(), "message": err.Error()})
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case tooLarge:
+		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, blob.ErrIncomplete):
+		return http.StatusBadRequest
+	case filetree.IsFull(err):
+		return http.StatusInsufficientStorage // Clients do not retry this one.
+	default:
+		return http.StatusInternalServerError
+	}
+}
+
+func twirpCode(status int) string {
+	switch status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
+		return "invalid_argument"
+	case http.StatusUnauthorized:
+		return "unauthenticated"
+	case http.StatusForbidden:
+		return "permission_denied"
+	case http.StatusNotFound:
+		return "not_found"
+	case http.StatusConflict:
+		return "already_exists"
+	default:
+		return "internal"
+	}
 }
 
 // WriteJSON answers with a JSON body.
 func WriteJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // the client has gone
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
 }
 
 // Call is a request from a job.
 type Call struct {
-	*http.Request
-	Job jobtoken.Job
+	Request *http.Request
+	Job     jobtoken.Job
 }
 
 // Authenticated serves requests that bear a job's token.
@@ -78,7 +92,9 @@ func Authenticated(authority *jobtoken.Authority, serve func(http.ResponseWriter
 		job, ok := authority.Authenticate(r)
 		if !ok {
 			WriteError(w, Errorf(http.StatusUnauthorized, "this needs the token of a running job"))
-		} else if err := serve(w, Call{r, job}); err != nil {
+			return
+		}
+		if err := serve(w, Call{Request: r, Job: job}); err != nil {
 			WriteError(w, err)
 		}
 	}
@@ -87,7 +103,7 @@ func Authenticated(authority *jobtoken.Authority, serve func(http.ResponseWriter
 // Method serves a call with JSON in and out.
 func Method[In, Out any](authority *jobtoken.Authority, serve func(Call, In) (Out, error)) http.HandlerFunc {
 	return Authenticated(authority, func(w http.ResponseWriter, call Call) error {
-		body, err := io.ReadAll(http.MaxBytesReader(w, call.Body, maxRequest))
+		body, err := io.ReadAll(http.MaxBytesReader(w, call.Request.Body, maxRequest))
 		if err != nil {
 			return err
 		}
@@ -96,10 +112,11 @@ func Method[In, Out any](authority *jobtoken.Authority, serve func(Call, In) (Ou
 			return Errorf(http.StatusBadRequest, "the request is not the expected JSON: %v", err)
 		}
 		out, err := serve(call, in)
-		if err == nil {
-			WriteJSON(w, http.StatusOK, out)
+		if err != nil {
+			return err
 		}
-		return err
+		WriteJSON(w, http.StatusOK, out)
+		return nil
 	})
 }
 
@@ -112,6 +129,9 @@ func (n Int64) MarshalJSON() ([]byte, error) { return fmt.Appendf(nil, `"%d"`, i
 // UnmarshalJSON implements json.Unmarshaler.
 func (n *Int64) UnmarshalJSON(data []byte) error {
 	parsed, err := strconv.ParseInt(strings.Trim(string(data), `"`), 10, 64)
+	if err != nil {
+		return err
+	}
 	*n = Int64(parsed)
-	return err
+	return nil
 }
