@@ -105,7 +105,7 @@ func (r *Repository) applyAddress(s Settings, vault *secrets.Vault) error {
 			return err
 		}
 		// The old credentials must not be sent to another host.
-		movesHost := git.Forge(clean) != git.Forge(r.URL)
+		movesHost := siteOf(clean) != siteOf(r.URL)
 		if given == nil && (inURL != "" || movesHost) {
 			given = &inURL
 		}
@@ -125,6 +125,14 @@ func (r *Repository) applyAddress(s Settings, vault *secrets.Vault) error {
 		r.Credentials = vault.Seal(r.credentialsLabel(), credentials)
 	}
 	return nil
+}
+
+// siteOf returns the scheme and the host of a git URL. git.Forge alone knows them only if the path has an owner and a name.
+func siteOf(remote string) string {
+	if parsed, err := url.Parse(remote); err == nil && strings.HasPrefix(parsed.Scheme, "http") {
+		return parsed.Scheme + "://" + parsed.Host
+	}
+	return git.Forge(remote)
 }
 
 // splitURL takes the credentials out of a URL. Its errors do not show the URL, which may hold some.
