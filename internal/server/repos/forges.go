@@ -1,10 +1,5 @@
 package repos
 
-import (
-	"baton/internal/storage/database"
-	"context"
-)
-
 // ForgeKind says how the server talks to a repository's forge.
 type ForgeKind string
 
@@ -24,12 +19,3 @@ const (
 	RunForks     ForkPolicy = "run"
 	IgnoreForks  ForkPolicy = "ignore"
 )
-
-// Forge is what ForgeByID tells of a forge.
-type Forge struct{ Kind ForgeKind }
-
-// ForgeByID returns the kind of a forge. A Repository has the same in ForgeKind, which costs no query.
-func ForgeByID(ctx context.Context, q database.Querier, id int64) (Forge, error) {
-	kind, err := database.Value[ForgeKind](ctx, q, `SELECT kind FROM forges WHERE id = $1`, id)
-	return Forge{Kind: kind}, err
-}

@@ -23,10 +23,7 @@ func (c *change) addValues(t *task.Task, subject leased) error {
 	if err != nil {
 		return err
 	}
-	standIn, err := c.addTokenStandIn(all, subject.repository)
-	if err != nil {
-		return err
-	}
+	standIn := addTokenStandIn(all, subject.repository)
 	passed, mistake := subject.plan.planner.Secrets(subject.place, all)
 	if mistake != nil {
 		t.Fault = masked(plan.ConfigFault(mistake), all)
@@ -63,20 +60,13 @@ func (c *change) secretsOf(subject leased, scopes ...secrets.Scope) (*expr.Objec
 
 // addTokenStandIn gives GITHUB_TOKEN a value that the runner will replace, and returns that.
 // It returns "" if a secret has that name already, or if the repository's forge cannot make tokens.
-func (c *change) addTokenStandIn(all *expr.Object, repository repos.Repository) (string, error) {
-	if _, stored := all.Lookup(githubToken); stored || repository.ForgeID == 0 {
-		return "", nil
-	}
-	forge, err := repos.ForgeByID(c.ctx, c.tx, repository.ForgeID)
-	if err != nil {
-		return "", err
-	}
-	if forge.Kind != repos.GitHubApp {
-		return "", nil
+func addTokenStandIn(all *expr.Object, repository repos.Repository) string {
+	if _, stored := all.Lookup(githubToken); stored || repository.ForgeKind != repos.GitHubApp {
+		return ""
 	}
 	standIn := "ghs_" + rand.Text()
 	all.SetString(githubToken, standIn)
-	return standIn, nil
+	return standIn
 }
 
 // splitOffToken moves the secrets that hold the stand-in to the task's ForgeToken.
