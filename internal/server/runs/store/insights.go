@@ -29,7 +29,8 @@ func RunsByDay(ctx context.Context, q database.Querier, period Period) ([]DailyR
 			COUNT(*) FILTER (WHERE conclusion = 'failure'),
 			AVG(updated_at - started_at)
 		FROM runs
-		WHERE status = 'completed' AND conclusion IN ('success', 'failure') AND updated_at >= $1 AND $2 IN (0, repository_id)
+		WHERE status = 'completed' AND conclusion IN ('success', 'failure') AND updated_at >= $1
+			AND CAST($2 AS BIGINT) IN (0, repository_id)
 		GROUP BY 1`, period.Since, period.RepositoryID)
 }
 
@@ -45,7 +46,7 @@ func WaitsByDay(ctx context.Context, q database.Querier, period Period) ([]Daily
 	fields := func(d *DailyWait) []any { return []any{&d.Day, &d.MeanMilliseconds} }
 	return database.Rows(ctx, q, fields, `
 		SELECT (started_at - $1) / 86400000, AVG(started_at - queued_at) FROM leases JOIN jobs ON jobs.id = job_id
-		WHERE started_at >= $1 AND started_at >= queued_at AND $2 IN (0, repository_id)
+		WHERE started_at >= $1 AND started_at >= queued_at AND CAST($2 AS BIGINT) IN (0, repository_id)
 		GROUP BY 1`, period.Since, period.RepositoryID)
 }
 
@@ -62,6 +63,7 @@ func FailedTriesByCause(ctx context.Context, q database.Querier, period Period) 
 	fields := func(f *FailedTries) []any { return []any{&f.Cause, database.JSON(&f.Share), &f.Tries, &f.Milliseconds} }
 	return database.Rows(ctx, q, fields, `
 		SELECT cause, share, COUNT(*), SUM(ended_at - started_at) FROM leases
-		WHERE started_at >= $1 AND ended_at IS NOT NULL AND cause NOT IN ('', 'cancelled') AND $2 IN (0, repository_id)
+		WHERE started_at >= $1 AND ended_at IS NOT NULL AND cause NOT IN ('', 'cancelled')
+			AND CAST($2 AS BIGINT) IN (0, repository_id)
 		GROUP BY cause, share ORDER BY cause`, period.Since, period.RepositoryID)
 }

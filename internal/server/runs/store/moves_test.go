@@ -11,24 +11,33 @@ import (
 	"time"
 )
 
-func TestAJobMovesOnlyAsAllowedAndOnlyFromItsStoredStatus(t *testing.T) {
-	db := databasetest.Open(t)
-	now := database.At(time.Now())
-	job := store.Job{RunAttempt: 1, Status: store.Pending, Created: now}
-	move := func(job *store.Job, to store.Status) error {
-		return db.Write(t.Context(), func(tx *database.Tx) error { return job.Move(tx, to) })
-	}
+// addRun adds a repository, and a run of it that began at some time.
+func addRun(t *testing.T, db database.DB, began time.Time) store.Run {
+	t.Helper()
+	run := store.Run{Attempt: 1, Created: database.At(began), Started: database.At(began)}
 	err := db.Write(t.Context(), func(tx *database.Tx) error {
-		repository := repos.Repository{ID: repos.NewID(tx), Name: "acme/models", Created: now}
+		repository := repos.Repository{ID: repos.NewID(tx), Name: "acme/models", Created: run.Created}
 		if err := repository.Insert(tx); err != nil {
 			return err
 		}
-		run := store.Run{RepositoryID: repository.ID, Created: now}
+		run.RepositoryID = repository.ID
 		run.Insert(tx)
-		job.RunID = run.ID
-		return job.Move(tx, store.Queued)
+		return nil
 	})
 	if err != nil {
+		t.Fatal(err)
+	}
+	return run
+}
+
+func TestAJobMovesOnlyAsAllowedAndOnlyFromItsStoredStatus(t *testing.T) {
+	db := databasetest.Open(t)
+	run := addRun(t, db, time.Now())
+	job := store.Job{RunID: run.ID, RunAttempt: 1, Status: store.Pending, Created: run.Created}
+	move := func(job *store.Job, to store.Status) error {
+		return db.Write(t.Context(), func(tx *database.Tx) error { return job.Move(tx, to) })
+	}
+	if err := move(&job, store.Queued); err != nil {
 		t.Fatal(err)
 	}
 
