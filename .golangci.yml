@@ -13,6 +13,7 @@ linters:
     - gochecknoinits
     - gocognit
     - gocritic
+    - lll
     - nilerr
     - noctx
     - nolintlint
@@ -234,6 +235,9 @@ linters:
         - {pattern: '^(os\.Exit|log\.Fatal.*|panic)$', msg: return an error}
     gocognit:
       min-complexity: 32
+    lll:
+      line-length: 130
+      tab-width: 4
     staticcheck:
       checks: [all, -ST1005] # messages about workflows are spelt as GitHub's
   exclusions:
