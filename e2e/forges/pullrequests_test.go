@@ -167,6 +167,7 @@ jobs:
 	expect.Text(t, h.LogOf(h.Succeeds(4).Jobs[0], 0), "@mallory/models patch\n")
 
 	expect.Equal(t, "grace", h.deliver("pull_request", "mallory", h.pullEvent("reopened", p), "started attack.yml")[0].ApprovedBy)
+	h.Until("a run follows that one too", func() bool { return len(h.Runs()) == 6 })
 	p = h.propose(fakegithub.Pull{Number: 3, Fork: true}, "abandoned", attack)
 	run = h.deliver("pull_request", "mallory", h.pullEvent("synchronize", p), "started attack.yml")[0]
 	h.deliver("pull_request", "mallory", h.pullEvent("closed", p), "no workflow listens for it")
