@@ -54,7 +54,7 @@ func (p podded) expectNothingLeft() {
 
 // podOf waits until the given try of a run's first job has said "ready", and returns the name of its pod.
 func (p podded) podOf(id int64, try int) string {
-	p.server.Until("the try begins", func() bool { return p.server.View(id).Jobs[0].Attempts == try })
+	p.server.Until("the try begins", func() bool { return p.server.View(id).Jobs[0].Tries == try })
 	p.server.Logged(id, "ready")
 	return regexp.MustCompile(`Pod: (\S+)`).FindStringSubmatch(p.server.LogOf(p.server.View(id).Jobs[0], 0))[1]
 }
@@ -190,7 +190,7 @@ runs:
 		"1 code .*exit code 42",
 	} {
 		job := run.Jobs[i]
-		got := fmt.Sprint(job.Attempts, " ", job.Fault.Cause, " ", job.Fault.Message)
+		got := fmt.Sprint(job.Tries, " ", job.Fault.Cause, " ", job.Fault.Message)
 		log := p.server.LogOf(job, 0)
 		if !regexp.MustCompile("^"+want).MatchString(got) || strings.Count(log, "##[error]") != 1 {
 			t.Errorf("%s: %s\n%s", job.Name, got, log)
@@ -283,7 +283,7 @@ touch /tmp/done`), nil)
 	p.pods.Kubectl("exec", pod, "--", "sh", "-c", "touch /tmp/go; until test -e /tmp/done; do sleep 0.1; done")
 	link.Break(false)
 	job := p.server.Succeeds(id).Jobs[0]
-	expect.Equal(t, []int{1, 50}, []int{job.Attempts, strings.Count(p.server.LogOf(job, 0), "\nline ")})
+	expect.Equal(t, []int{1, 50}, []int{job.Tries, strings.Count(p.server.LogOf(job, 0), "\nline ")})
 
 	p.podOf(r.Dispatch(), 1)
 	runner.Kill()

@@ -266,9 +266,9 @@ jobs:
 	own := run.Jobs[0]
 	claims := run.Jobs[1]
 	expect.Equal(t, "success", own.Conclusion)
-	expect.Equal(t, 2, own.Attempts)
+	expect.Equal(t, 2, own.Tries)
 	expect.Equal(t, "runner-lost (likely)", run.Findings[0].Label())
-	expect.Equal(t, 1, claims.Attempts)
+	expect.Equal(t, 1, claims.Tries)
 	expect.Text(t, run.Notices[0].Summary+c.Do("runners"), "Retried after network: The licence server was busy", "one   idle")
 }
 

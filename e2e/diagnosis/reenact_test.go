@@ -112,7 +112,7 @@ func TestTrainerReenacted(t *testing.T) {
 	}, causes(run.Findings))
 	expect.Equal(t, "2.31 is not within 0.01 of 2.19", run.Findings[0].Tests[0].Message)
 	expect.Equal(t, 0, len(run.Notices))
-	expect.Equal(t, 1, run.Jobs[0].Attempts)
+	expect.Equal(t, 1, run.Jobs[0].Tries)
 }
 
 func TestReleaseReenacted(t *testing.T) {

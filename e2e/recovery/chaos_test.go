@@ -160,9 +160,9 @@ func (c *chaos) observe() (all, open int) {
 		open++
 		viewed, _ := restclient.Get[query.Run](c.t.Context(), c.repo.Endpoint, fmt.Sprint(restclient.V1, "/runs/", run.ID))
 		for _, job := range viewed.Jobs {
-			log, _ := c.storedLog(job.JobID, job.Attempts) // The server may be down.
-			if job.Conclusion == "" && len(log) > 0 && job.Attempts > 0 {
-				c.seen[tryOf{job.JobID, job.Attempts}] = log
+			log, _ := c.storedLog(job.JobID, job.Tries) // The server may be down.
+			if job.Conclusion == "" && len(log) > 0 && job.Tries > 0 {
+				c.seen[tryOf{job.JobID, job.Tries}] = log
 			}
 		}
 	}
@@ -227,7 +227,7 @@ func (c *chaos) verify() {
 		}
 		for _, job := range c.repo.Succeeds(run.ID).Jobs {
 			jobs++
-			retries += job.Attempts - 1
+			retries += job.Tries - 1
 			c.verifyLogs(job)
 			c.verifyNoOverlap(run.ID, job)
 		}
@@ -249,7 +249,7 @@ func (c *chaos) verify() {
 
 // verifyLogs checks that the last try's log is whole, and that no try has lost a line that the server had shown.
 func (c *chaos) verifyLogs(job report.Job) {
-	if !strings.HasSuffix(c.repo.LogOf(job, job.Attempts), "\n"+sequence(linesPerJob)) {
+	if !strings.HasSuffix(c.repo.LogOf(job, job.Tries), "\n"+sequence(linesPerJob)) {
 		c.t.Errorf("the log of job %d is not whole", job.JobID)
 	}
 	for try := 1; try <= len(job.History); try++ {
@@ -272,8 +272,8 @@ func (c *chaos) verifyNoOverlap(run int64, job report.Job) {
 	file := fmt.Sprintf("beats/%d-%s%s", run, job.ID, job.Matrix.Get("n"))
 	order := slices.Compact(strings.Fields(c.repo.Read(file)))
 	distinct := slices.Compact(slices.Sorted(slices.Values(order)))
-	lastCounted := strings.Contains(c.repo.LogOf(job, job.Attempts), "@ "+order[len(order)-1])
-	if len(order) != len(distinct) || len(order) > job.Attempts || !lastCounted {
-		c.t.Errorf("the %d tries of job %d ran in the order %v", job.Attempts, job.JobID, order)
+	lastCounted := strings.Contains(c.repo.LogOf(job, job.Tries), "@ "+order[len(order)-1])
+	if len(order) != len(distinct) || len(order) > job.Tries || !lastCounted {
+		c.t.Errorf("the %d tries of job %d ran in the order %v", job.Tries, job.JobID, order)
 	}
 }

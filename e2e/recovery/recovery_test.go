@@ -53,7 +53,7 @@ func TestAKilledRunnersJobIsFinishedByAnother(t *testing.T) {
 	job := run.Jobs[0]
 	expectNoOverlap(t, c)
 	expect.Equal(t, "Retried after runner-lost: The runner 'first' was not heard from for 4s", run.Notices[0].Summary)
-	expect.Equal(t, 2, job.Attempts)
+	expect.Equal(t, 2, job.Tries)
 	expect.Equal(t, "first", job.History[0].Runner)
 	expect.Equal(t, "work", job.History[0].Fault.Step)
 	expect.Equal(t, "second", job.History[1].Runner)
@@ -97,7 +97,7 @@ func TestCopiesOfARunnersFolderDoNotEvictEachOther(t *testing.T) {
 		logs, _ := filepath.Glob(filepath.Join(c.Root, "second-*.log"))
 		return strings.Contains(testenv.ReadFile(t, logs[0]), "another runner called 'second' is online")
 	})
-	expect.Equal(t, 1, c.View(id).Jobs[0].Attempts)
+	expect.Equal(t, 1, c.View(id).Jobs[0].Tries)
 	expect.Equal(t, "in_progress", c.View(id).Status)
 	expect.Equal(t, 2, strings.Count(c.Server.Output(), "runner=second "))
 }
@@ -179,7 +179,7 @@ func TestAKilledServerCostsAJobNothing(t *testing.T) {
 			c.Touch("end")
 			disturbed := c.Succeeds(id)
 			expect.Equal(t, "run\n", c.Read("runs"))
-			expect.Equal(t, 1, disturbed.Jobs[0].Attempts)
+			expect.Equal(t, 1, disturbed.Jobs[0].Tries)
 			expect.Equal(t, 0, len(disturbed.Notices))
 			expect.Equal(t, c.LogOf(c.Succeeds(r.Dispatch()).Jobs[0], 0), c.LogOf(disturbed.Jobs[0], 0))
 			expect.Equal(t, 0, follower.Exit())
@@ -211,7 +211,7 @@ func TestAnOutageLongerThanTheLeaseOnlySuspendsTheJob(t *testing.T) {
 	c.Touch("end")
 	c.EditDatabase(`UPDATE leases SET expires_at = expires_at - 3600000`)
 	c.Serve()
-	expect.Equal(t, 1, c.Succeeds(id).Jobs[0].Attempts)
+	expect.Equal(t, 1, c.Succeeds(id).Jobs[0].Tries)
 	expect.Equal(t, "run\n", c.Read("runs"))
 }
 
@@ -227,7 +227,7 @@ func TestAPartitionCostsNothingIfShortAndTheJobIfLong(t *testing.T) {
 	link.Break(false)
 	first.Await("the server is back")
 	c.Runner("second")
-	expect.Equal(t, 1, c.View(id).Jobs[0].Attempts)
+	expect.Equal(t, 1, c.View(id).Jobs[0].Tries)
 	link.Break(true)
 	expect.Equal(t, "second", c.Succeeds(id).Jobs[0].History[1].Runner)
 	link.Break(false)
@@ -282,7 +282,7 @@ func TestARunnersScriptsSurroundAJobAndRepeatedFailuresQuarantine(t *testing.T) 
 	r := c.Add("acme/models", sample.OneJob("echo work"), nil)
 	for range 2 {
 		run := c.Ended(r.Dispatch())
-		expect.Equal(t, 3, run.Jobs[0].Attempts)
+		expect.Equal(t, 3, run.Jobs[0].Tries)
 		expect.Equal(t, "executor", run.Findings[0].Cause)
 		expect.Equal(t, "it was tried 3 times", run.Findings[0].Advice)
 	}
@@ -317,9 +317,9 @@ func TestDrainingAndEphemeralRunnersFinishTheirJobAndTakeNoMore(t *testing.T) {
 	c.Touch("go")
 	expect.Equal(t, 0, terminated.Exit())
 	expect.Equal(t, 0, ephemeral.Exit())
-	expect.Equal(t, 1, c.Succeeds(1).Jobs[0].Attempts)
-	expect.Equal(t, 1, c.Succeeds(2).Jobs[0].Attempts)
-	expect.Equal(t, 0, c.View(last).Jobs[0].Attempts)
+	expect.Equal(t, 1, c.Succeeds(1).Jobs[0].Tries)
+	expect.Equal(t, 1, c.Succeeds(2).Jobs[0].Tries)
+	expect.Equal(t, 0, c.View(last).Jobs[0].Tries)
 
 	expect.Text(t, c.Do("runners"), "drained by admin", "terminated  offline", "!ephemeral")
 	c.Fails(1, "is online", "runners", "remove", "drained")
@@ -425,8 +425,8 @@ func TestAMemoryKillIsRetriedOnlyWithTheMemoryThatPolicyNames(t *testing.T) {
 	run := c.Ended(c.Add("acme/models", memoryHogs, sample.Policy(memoryPolicy)).Dispatch())
 	expect.Equal(t, []string{"fixed failure", "elastic success"}, cluster.Outcomes(run))
 	expect.Equal(t, "out-of-memory", run.Findings[0].Cause)
-	expect.Equal(t, 1, run.Jobs[0].Attempts)
-	expect.Equal(t, 2, run.Jobs[1].Attempts)
+	expect.Equal(t, 1, run.Jobs[0].Tries)
+	expect.Equal(t, 2, run.Jobs[1].Tries)
 }
 
 func TestALocalMemoryKillIsRetriedOnlyWithTheMemoryThatPolicyNames(t *testing.T) {

@@ -62,8 +62,8 @@ jobs:
 	first.Touch("crashed")
 	for _, job := range second.Succeeds(id).Jobs {
 		log := second.LogOf(job, 0)
-		if job.Attempts != 1 || !strings.Contains(log, fmt.Sprintf("\n%d\n%d\n", lines-1, lines)) {
-			t.Errorf("%s had %d tries, and a log of %d bytes", job.Name, job.Attempts, len(log))
+		if job.Tries != 1 || !strings.Contains(log, fmt.Sprintf("\n%d\n%d\n", lines-1, lines)) {
+			t.Errorf("%s had %d tries, and a log of %d bytes", job.Name, job.Tries, len(log))
 		}
 	}
 	expect.Equal(t, legs, len(strings.Fields(first.Read("ran"))))

@@ -64,8 +64,8 @@ func outline(job report.Job) string {
 	if job.Tolerated {
 		parts = append(parts, "tolerated")
 	}
-	if job.Attempts != 1 {
-		parts = append(parts, fmt.Sprint(job.Attempts, " tries"))
+	if job.Tries != 1 {
+		parts = append(parts, fmt.Sprint(job.Tries, " tries"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(job.Outputs)) {
 		parts = append(parts, name+"="+job.Outputs[name])

@@ -337,7 +337,7 @@ func TestRulesMadeWhileAJobIsQueuedStillHoldIt(t *testing.T) {
 	c.Do("environment", "set", r.FullName, "production", "--require-approval")
 	c.Runner("one")
 	c.Waits(id, "waiting for approval")
-	expect.Equal(t, 0, c.View(id).Jobs[0].Attempts)
+	expect.Equal(t, 0, c.View(id).Jobs[0].Tries)
 }
 
 func TestAnInvalidPolicyOnTheDefaultBranchFailsTheRun(t *testing.T) {

@@ -218,7 +218,7 @@ func TestAReleasedServerIsUpgradedUnderItsReleasedRunner(t *testing.T) {
 	expectWhole(t, before, r)
 	expectWorkGoesOn(t, r)
 	train := r.View(runningRun).Jobs[1]
-	expect.Equal(t, 1, train.Attempts)
+	expect.Equal(t, 1, train.Tries)
 
 	fresh := r.Succeeds(r.Dispatch())
 	expect.Equal(t, int64(2), fresh.Number)

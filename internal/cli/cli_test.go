@@ -110,7 +110,7 @@ func (*brokenLink) read(_ context.Context, _ int64, _ uint, tag string) (*query.
 	if tag != "" {
 		return nil, tag, fmt.Errorf("the run would never be passed on again, since its tag is still %q", tag)
 	}
-	job := report.Job{History: []report.Attempt{{LogSize: 100}}}
+	job := report.Job{History: []report.Try{{LogSize: 100}}}
 	return &query.Run{Run: store.Run{Status: store.Completed}, Jobs: []report.Job{job}}, "ended", nil
 }
 

@@ -24,12 +24,6 @@ import (
 	"time"
 )
 
-// What one artifact of a server may unpack to. A local one has the same limits.
-const (
-	maxUnpackedBytes = 256 << 30
-	maxUnpackedFiles = 1_000_000
-)
-
 // serverStorage implements storage through GitHub's routes, and gives its answers the shapes of the local ones.
 type serverStorage struct{ endpoint restclient.Endpoint }
 
@@ -102,8 +96,7 @@ func (s serverStorage) saveArtifact(ctx context.Context, a artifact.Artifact, ta
 		}
 		return os.Rename(partial.Name(), target)
 	}
-	limits := archive.Limits{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles}
-	if err := archive.UnpackZip(partial, a.Size, target, limits); err != nil {
+	if err := archive.UnpackZip(partial, a.Size, target, artifact.UnpackLimits()); err != nil {
 		return errors.Join(fmt.Errorf("artifact '%s': %w", a.Name, err), filetree.Remove(target))
 	}
 	return nil

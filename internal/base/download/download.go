@@ -22,8 +22,8 @@ const longWait = 2 * time.Second
 
 // Policy says how hard to try.
 type Policy struct {
-	// Attempts is how many requests in a row may bring the file no further.
-	Attempts int
+	// Tries is how many requests in a row may bring the file no further.
+	Tries int
 	// Stall is how long a connection may stay silent.
 	Stall time.Duration
 	// Backoff is the first pause. Each is about twice the one before.
@@ -36,12 +36,12 @@ type Policy struct {
 
 // DefaultPolicy rides out about a quarter of a minute of refusals, or three minutes of silence.
 func DefaultPolicy() Policy {
-	return Policy{Attempts: 6, Stall: 30 * time.Second, Backoff: 500 * time.Millisecond, MaxWait: 5 * time.Minute}
+	return Policy{Tries: 6, Stall: 30 * time.Second, Backoff: 500 * time.Millisecond, MaxWait: 5 * time.Minute}
 }
 
 // Impatient returns a policy that gives up much sooner. It is for a download that has a substitute.
 func (p Policy) Impatient() Policy {
-	p.Attempts = min(p.Attempts, 2)
+	p.Tries = min(p.Tries, 2)
 	p.Stall /= 6
 	p.Backoff /= 2
 	p.MaxWait /= 60
@@ -82,9 +82,9 @@ func (r *Refused) Error() string {
 
 // Unreachable is a download whose attempts ran out.
 type Unreachable struct {
-	URL      string
-	Attempts int
-	Reasons  []string
+	URL     string
+	Tries   int
+	Reasons []string
 	// Answered is true if the server is there: some request got a status from it.
 	Answered bool
 	// Throttled is true if the server asked to be left alone, so other requests would fare no better.
@@ -94,7 +94,7 @@ type Unreachable struct {
 }
 
 func (u *Unreachable) Error() string {
-	return fmt.Sprintf("%s (%d× %s)", strings.Join(u.Reasons, "; "), u.Attempts, u.URL)
+	return fmt.Sprintf("%s (%d× %s)", strings.Join(u.Reasons, "; "), u.Tries, u.URL)
 }
 
 // Fetch downloads into file, which must be empty.
@@ -114,7 +114,7 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 		}
 
 		reason := describe(err)
-		failure.Attempts++
+		failure.Tries++
 		if !slices.Contains(failure.Reasons, reason) {
 			failure.Reasons = append(failure.Reasons, reason)
 		}
@@ -122,7 +122,7 @@ func (p Policy) Fetch(ctx context.Context, request Request, file *os.File) error
 			furthest = t.size
 			fruitless = 0
 		}
-		if fruitless >= p.Attempts || wait > p.MaxWait {
+		if fruitless >= p.Tries || wait > p.MaxWait {
 			failure.Answered = t.answered
 			failure.Throttled = wait > 0
 			failure.Last = err

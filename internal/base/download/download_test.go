@@ -21,7 +21,7 @@ func fetch(t *testing.T, answer func(n int, w http.ResponseWriter, r *http.Reque
 		answer(int(count.Add(1)), w, r)
 	}))
 	defer server.Close()
-	policy := download.Policy{Attempts: 3, Stall: time.Minute, Backoff: time.Millisecond, MaxWait: 10 * time.Second}
+	policy := download.Policy{Tries: 3, Stall: time.Minute, Backoff: time.Millisecond, MaxWait: 10 * time.Second}
 	text, err = policy.Text(t.Context(), download.Request{URL: server.URL + "/file?token=s3cret", Limit: 100})
 	if err != nil && strings.Contains(err.Error(), "s3cret") {
 		t.Errorf("the error shows the query: %v", err)

@@ -49,7 +49,7 @@ func (s Style) tree(jobs []report.Job, lastLine func(report.Job) string) []row {
 			rank = rankFailedJob
 		case job.Conclusion == "":
 			mark = s.faint("○")
-			if job.Attempts > 0 { // It waits to be retried, or has a runner and cannot begin yet.
+			if job.Tries > 0 { // It waits to be retried, or has a runner and cannot begin yet.
 				rank = rankFailedJob
 			}
 		}
@@ -85,7 +85,7 @@ func tries(job report.Job) string {
 
 // isRunning is false for a job that waits to be retried.
 func isRunning(job report.Job) bool {
-	return job.Conclusion == "" && job.Attempts > 0 && job.Reason == ""
+	return job.Conclusion == "" && job.Tries > 0 && job.Reason == ""
 }
 
 // usage sums up a finished job's steps, unless they used too little to be of interest.

@@ -23,18 +23,18 @@ func texts(rows []row) []string {
 }
 
 func TestTheTreeSaysWhereAJobStands(t *testing.T) {
-	failedTry := report.Attempt{Log: "1-a.log", Conclusion: result.Failure, Fault: &result.Fault{Cause: result.CauseNetwork}}
+	failedTry := report.Try{Log: "1-a.log", Conclusion: result.Failure, Fault: &result.Fault{Cause: result.CauseNetwork}}
 	for want, job := range map[string]report.Job{
 		"  ○ a  waiting for a free slot": {Reason: "waiting for a free slot"},
 
-		"  ● a":          {Attempts: 1},
-		"  ● a  on gpu1": {Attempts: 1, History: []report.Attempt{{Runner: "gpu1"}}},
-		"  ● a  try 2":   {Attempts: 2, History: []report.Attempt{failedTry, {Log: "1-a.try2.log"}}},
+		"  ● a":          {Tries: 1},
+		"  ● a  on gpu1": {Tries: 1, History: []report.Try{{Runner: "gpu1"}}},
+		"  ● a  try 2":   {Tries: 2, History: []report.Try{failedTry, {Log: "1-a.try2.log"}}},
 
 		"  ○ a  try 1 failed (network)  waiting to be retried": {
-			Attempts: 1,
-			History:  []report.Attempt{failedTry},
-			Reason:   "waiting to be retried",
+			Tries:   1,
+			History: []report.Try{failedTry},
+			Reason:  "waiting to be retried",
 		},
 	} {
 		job.Name = "a"
@@ -64,7 +64,7 @@ func TestTheStreamPrintsEveryTryAndThenClosesItsLog(t *testing.T) {
 	var cursors []*cursor
 	for try := 1; try <= 2; try++ {
 		job.Log = filepath.Join(t.TempDir(), "log")
-		job.History = append(job.History, report.Attempt{Log: job.Log})
+		job.History = append(job.History, report.Try{Log: job.Log})
 		if err := os.WriteFile(job.Log, logs.Stamp(nil, time.Now(), 1, fmt.Appendln(nil, "try", try)), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -45,9 +45,9 @@ type Record struct {
 // DescribeJob completes what the plan says of a job with what has become of it.
 // The steps are those of the last try, and none while the job waits for another.
 func DescribeJob(job report.Job, record Record) report.Job {
-	job.Attempts = len(record.Tries)
+	job.Tries = len(record.Tries)
 	for _, try := range record.Tries {
-		job.History = append(job.History, report.Attempt{
+		job.History = append(job.History, report.Try{
 			Runner:     try.Runner,
 			Conclusion: try.Result.Conclusion,
 			Fault:      try.Result.Fault,

@@ -79,8 +79,8 @@ type Job struct {
 	result.Job
 	// Cause is null for a job that succeeded or was skipped.
 	Cause *result.Cause `json:"cause"`
-	// Attempts counts the job's tries. It is 0 for a job that never reached a runner.
-	Attempts int `json:"attempts"`
+	// Tries counts the job's tries. It is 0 for a job that never reached a runner.
+	Tries int `json:"attempts"`
 	// Tolerated marks a failure that continue-on-error kept from the run.
 	Tolerated bool `json:"tolerated,omitempty"`
 	// Reason says why the job was skipped or, before it starts, what it waits for.
@@ -93,11 +93,11 @@ type Job struct {
 	Queued time.Time `json:"queued_at,omitzero"`
 	// History has one entry for each try, which is each time that the job was given to a runner.
 	// A local run has it only for a job that was retried.
-	History []Attempt `json:"history,omitempty"`
+	History []Try `json:"history,omitempty"`
 }
 
-// Attempt is one try of a job on one runner. Its conclusion is empty while it lasts.
-type Attempt struct {
+// Try is one try of a job on one runner. Its conclusion is empty while it lasts.
+type Try struct {
 	Runner     string            `json:"runner"`
 	Conclusion result.Conclusion `json:"conclusion"`
 	Fault      *result.Fault     `json:"fault,omitempty"`

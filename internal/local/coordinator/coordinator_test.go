@@ -113,8 +113,8 @@ func TestRetriesFollowThePolicy(t *testing.T) {
 					t.Errorf("the tries had %v GiB over %v, want %v over %v", memory, time.Since(began), test.memory, test.waited)
 				}
 				job := c.Jobs()[0]
-				if job.Attempts != len(memory) || len(job.Notices) != len(memory)-1 || job.Fault.Advice != test.advice {
-					t.Errorf("got %d tries, the notices %q and the advice %q", job.Attempts, job.Notices, job.Fault.Advice)
+				if job.Tries != len(memory) || len(job.Notices) != len(memory)-1 || job.Fault.Advice != test.advice {
+					t.Errorf("got %d tries, the notices %q and the advice %q", job.Tries, job.Notices, job.Fault.Advice)
 				}
 			})
 		})
@@ -160,8 +160,8 @@ func TestCancellingEndsThePauseBeforeARetry(t *testing.T) {
 		c.Serve(1, func(runner.Lease) result.Job { return failed(result.CauseExecutor) })
 
 		job := c.Jobs()[0]
-		if job.Conclusion != result.Cancelled || job.Attempts != 1 || time.Since(began) != time.Second {
-			t.Errorf("the job is %s after %d tries and %v", job.Conclusion, job.Attempts, time.Since(began))
+		if job.Conclusion != result.Cancelled || job.Tries != 1 || time.Since(began) != time.Second {
+			t.Errorf("the job is %s after %d tries and %v", job.Conclusion, job.Tries, time.Since(began))
 		}
 	})
 }

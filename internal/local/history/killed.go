@@ -48,7 +48,7 @@ func concludeKilledJob(job *report.Job, ended time.Time) {
 	if job.Conclusion != "" {
 		return
 	}
-	if job.Attempts == 0 {
+	if job.Tries == 0 {
 		job.Conclusion = result.Skipped
 		job.Reason = "the run was killed before it started"
 		return
@@ -86,10 +86,10 @@ func adoptLog(jobs []report.Job, log string) []report.Job {
 		if len(job.History) == 0 || JobNumber(job.History[0].Log) != number {
 			continue
 		}
-		isKnown := func(try report.Attempt) bool { return filepath.Base(try.Log) == filepath.Base(log) }
+		isKnown := func(try report.Try) bool { return filepath.Base(try.Log) == filepath.Base(log) }
 		if !slices.ContainsFunc(job.History, isKnown) {
-			job.History = append(job.History, report.Attempt{Runner: job.History[0].Runner, Log: log})
-			job.Attempts = len(job.History)
+			job.History = append(job.History, report.Try{Runner: job.History[0].Runner, Log: log})
+			job.Tries = len(job.History)
 			job.Log = log
 		}
 		return jobs
@@ -97,7 +97,7 @@ func adoptLog(jobs []report.Job, log string) []report.Job {
 
 	_, name, _ := strings.Cut(strings.TrimSuffix(filepath.Base(log), ".log"), "-")
 	i := slices.IndexFunc(jobs, func(job report.Job) bool {
-		return job.Conclusion == "" && job.Attempts == 0 && lettersAndDigits(job.Name) == lettersAndDigits(name)
+		return job.Conclusion == "" && job.Tries == 0 && lettersAndDigits(job.Name) == lettersAndDigits(name)
 	})
 	if i < 0 {
 		i = len(jobs)
@@ -109,7 +109,7 @@ func adoptLog(jobs []report.Job, log string) []report.Job {
 			Job:   result.Job{Steps: []result.Step{}},
 		})
 	}
-	jobs[i].Attempts = 1
+	jobs[i].Tries = 1
 	jobs[i].Log = log
 	return jobs
 }

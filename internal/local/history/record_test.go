@@ -57,11 +57,11 @@ func TestARunIsReadAsItStands(t *testing.T) {
 func TestAKilledRunHasFailedAndLosesNoLog(t *testing.T) {
 	run := begin(t)
 	log := func(name string) string { return filepath.Join(run.Dir, name) }
-	failedTry := report.Attempt{Conclusion: result.Failure, Log: log("3-retried.log")}
+	failedTry := report.Try{Conclusion: result.Failure, Log: log("3-retried.log")}
 	err := run.SaveProgress(&report.Report{Number: run.Number, Jobs: []report.Job{
-		{Name: "done", Attempts: 1, Log: log("1-done.log"), Job: result.Job{Conclusion: result.Success}},
-		{Name: "running", Attempts: 1, Log: log("2-running.log")},
-		{Name: "retried", Attempts: 1, History: []report.Attempt{failedTry}, Reason: "waiting to be retried"},
+		{Name: "done", Tries: 1, Log: log("1-done.log"), Job: result.Job{Conclusion: result.Success}},
+		{Name: "running", Tries: 1, Log: log("2-running.log")},
+		{Name: "retried", Tries: 1, History: []report.Try{failedTry}, Reason: "waiting to be retried"},
 		{Name: "late (3.12)"},
 		{Name: "never"},
 	}})
@@ -78,7 +78,7 @@ func TestAKilledRunHasFailedAndLosesNoLog(t *testing.T) {
 	killed := read(t, run)
 	var got []string
 	for _, job := range killed.Jobs {
-		got = append(got, fmt.Sprint(job.Name, ": ", job.Conclusion, " ", job.Attempts, " ", filepath.Base(job.Log)))
+		got = append(got, fmt.Sprint(job.Name, ": ", job.Conclusion, " ", job.Tries, " ", filepath.Base(job.Log)))
 	}
 	want := []string{
 		"done: success 1 1-done.log",

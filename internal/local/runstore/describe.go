@@ -115,11 +115,11 @@ func (s Store) describeJobs(stored report.Report) []report.Job {
 }
 
 // triesOf returns all of a job's tries. A report lists them only for a job that was retried.
-func triesOf(job report.Job) []report.Attempt {
+func triesOf(job report.Job) []report.Try {
 	if len(job.History) > 0 || job.Log == "" {
 		return slices.Clone(job.History)
 	}
-	return []report.Attempt{{
+	return []report.Try{{
 		Runner:     local.RunnerName(),
 		Conclusion: job.Conclusion,
 		Fault:      job.Fault,

@@ -12,7 +12,7 @@ import (
 
 // ReadLog passes on the log of a try, from an offset to its present end, in blocks of whole lines.
 // It returns the offset that it has reached.
-func ReadLog(try report.Attempt, offset int64, emit func(block []byte) error) (int64, error) {
+func ReadLog(try report.Try, offset int64, emit func(block []byte) error) (int64, error) {
 	file, err := os.Open(try.Log)
 	if errors.Is(err, fs.ErrNotExist) {
 		if try.Conclusion == "" { // The try has not written its first line yet.

@@ -11,7 +11,7 @@ import (
 // markSpacing is about how many bytes of a log lie between two marks.
 const markSpacing = 1 << 20
 
-func (m *machine) ReadLog(try report.Attempt, line int64, emit func(first int64, block []byte) error) error {
+func (m *machine) ReadLog(try report.Try, line int64, emit func(first int64, block []byte) error) error {
 	log := logID{path: try.Log, started: try.Started.UnixNano()}
 	at := m.lines.before(log, line)
 	_, err := runstore.ReadLog(try, at.offset, func(block []byte) error {

@@ -16,7 +16,7 @@ func TestALongLogIsReadFromNearTheLineWithTheRightNumbers(t *testing.T) {
 	for n := 1; n <= lines; n++ {
 		text = fmt.Appendf(text, "%0*d\n", lineLength-1, n)
 	}
-	try := report.Attempt{Log: filepath.Join(t.TempDir(), "log")}
+	try := report.Try{Log: filepath.Join(t.TempDir(), "log")}
 	if err := os.WriteFile(try.Log, text, 0o600); err != nil {
 		t.Fatal(err)
 	}

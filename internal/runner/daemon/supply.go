@@ -93,7 +93,7 @@ func (s *supply) takeSnapshot(ctx context.Context) (*git.Snapshot, error) {
 		return s.snapshot, nil
 	}
 	var err error
-	for failures := range s.downloads().Attempts {
+	for failures := range s.downloads().Tries {
 		err = s.mirror().Fetch(ctx, s.upstream(), s.fact("sha"))
 		if err == nil || isFull(err) || !notify.Sleep(ctx, pause(2*failures)) {
 			break

@@ -109,7 +109,7 @@ func (e *Executor) pullPatiently(key pullKey, registry string, log func(string))
 			return mistake("", advice, "%s: %s", what, engineText(err))
 		case strings.Contains(err.Error(), "no space left on device"), client.IsErrConnectionFailed(err):
 			return engineFault(what, err)
-		case pulls >= e.Policy.Attempts:
+		case pulls >= e.Policy.Tries:
 			return &result.Fault{
 				Cause:   result.CauseNetwork,
 				Message: fmt.Sprintf("%s in %d attempts: %s", what, pulls, engineText(err)),

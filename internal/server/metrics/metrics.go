@@ -46,7 +46,7 @@ func New(db database.DB) *Metrics {
 	}
 
 	m.queueTime = histogram("baton_job_queue_seconds", "Time from a job being ready until a runner got it.")
-	m.duration = histogram("baton_job_duration_seconds", "Time that a runner spent on one attempt at a job.")
+	m.duration = histogram("baton_job_duration_seconds", "Time that a runner spent on one try of a job.")
 	m.jobs = counter("baton_jobs_total", "Jobs that have ended.", "conclusion", "cause")
 	m.retries = counter("baton_job_retries_total", "Automatic retries.", "cause")
 	m.runs = counter("baton_runs_total", "Attempts of runs that have ended.", "conclusion")
@@ -81,8 +81,8 @@ func (m *Metrics) Assigned(labels []string, waited time.Duration) {
 	m.queueTime.WithLabelValues(m.labelSet(labels)).Observe(waited.Seconds())
 }
 
-// Attempted records how long one try of a job took.
-func (m *Metrics) Attempted(labels []string, took time.Duration) {
+// TryEnded records how long one try of a job took.
+func (m *Metrics) TryEnded(labels []string, took time.Duration) {
 	m.duration.WithLabelValues(m.labelSet(labels)).Observe(took.Seconds())
 }
 

@@ -23,7 +23,7 @@ type LocalRuns interface {
 	Run(id int64) (query.Run, error)
 	// ReadLog passes on the log of a try in blocks of whole lines, each with its first line's number.
 	// It begins at a line, or somewhere before it.
-	ReadLog(try report.Attempt, line int64, emit func(first int64, block []byte) error) error
+	ReadLog(try report.Try, line int64, emit func(first int64, block []byte) error) error
 	Artifacts(ctx context.Context, run query.Run) ([]artifact.Artifact, error)
 	// ServeArtifact answers a request with an artifact's content. If it returns an error, it has written nothing.
 	ServeArtifact(w http.ResponseWriter, r *http.Request, a artifact.Artifact) error

@@ -41,7 +41,7 @@ func newBed(t *testing.T, fault func(b *bed, w http.ResponseWriter, path string)
 	b.config = Config{
 		Dir:    t.TempDir(),
 		Origin: Origin{URL: address},
-		Policy: download.Policy{Attempts: 3, Stall: time.Minute, MaxWait: time.Minute},
+		Policy: download.Policy{Tries: 3, Stall: time.Minute, MaxWait: time.Minute},
 	}
 	return b
 }

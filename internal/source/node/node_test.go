@@ -62,7 +62,7 @@ func install(t *testing.T, versions ...string) []string {
 
 func find(t *testing.T, toolCache, mirror string) (job.Program, error) {
 	t.Helper()
-	finder := New(Config{ToolCache: toolCache, Mirror: mirror, Policy: download.Policy{Attempts: 2, Stall: time.Minute}})
+	finder := New(Config{ToolCache: toolCache, Mirror: mirror, Policy: download.Policy{Tries: 2, Stall: time.Minute}})
 	defer finder.Close()
 	return finder.Find(t.Context(), 24)
 }

@@ -11,11 +11,8 @@ import (
 	"path/filepath"
 )
 
-// What one artifact may unpack to.
-const (
-	maxUnpackedBytes = 256 << 30
-	maxUnpackedFiles = 1_000_000
-)
+// UnpackLimits returns what one artifact may unpack to.
+func UnpackLimits() archive.Limits { return archive.Limits{Bytes: 256 << 30, Files: 1_000_000} }
 
 // Save unpacks an artifact into a new folder or, if it was uploaded unzipped, writes it as a new file.
 func (s Store) Save(ctx context.Context, a Artifact, target string) error {
@@ -32,10 +29,7 @@ func (s Store) Save(ctx context.Context, a Artifact, target string) error {
 	}
 
 	if a.packed {
-		err = archive.UnpackZip(content, content.Size(), target, archive.Limits{
-			Bytes: maxUnpackedBytes,
-			Files: maxUnpackedFiles,
-		})
+		err = archive.UnpackZip(content, content.Size(), target, UnpackLimits())
 	} else {
 		err = writeFile(target, content.Section())
 	}

@@ -23,7 +23,7 @@ const (
 func (r *Reader) addHistory(ctx context.Context, run Run) error {
 	var legs []string
 	for _, job := range run.Jobs {
-		failedOnARunner := job.Fault != nil && job.Fault.Cause != result.CauseCancelled && job.Attempts > 0
+		failedOnARunner := job.Fault != nil && job.Fault.Cause != result.CauseCancelled && job.Tries > 0
 		if failedOnARunner && len(legs) < maxLegs {
 			legs = append(legs, job.Key)
 		}

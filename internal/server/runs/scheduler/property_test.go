@@ -248,7 +248,7 @@ func (h *history) checkJob(run store.Run, job store.Job, leases []store.Lease) {
 	waits := job.Status != store.InProgress && job.Status != store.Completed
 	unsuccessful := job.Conclusion == result.Failure || job.Conclusion == result.Cancelled
 
-	problem := ""
+	var problem string
 	switch {
 	case live != wantLive:
 		problem = fmt.Sprintf("it has %d live leases", live)

@@ -93,7 +93,7 @@ func (c *change) releaseRunner(l store.Lease, job store.Job) {
 	c.tx.Afterwards(func() {
 		s := c.s
 		s.work.Raise()
-		s.metrics.Attempted(job.Demand.Labels, c.now.Sub(l.Started.Time))
+		s.metrics.TryEnded(job.Demand.Labels, c.now.Sub(l.Started.Time))
 		ctx := context.WithoutCancel(c.ctx)
 		s.warnIfUntidy(l, s.logs.Pack(ctx, l.Log(), l.LogSize, true))
 		s.warnIfUntidy(l, s.afterTry(ctx, store.JobKey(job.Leg, l.ID)))
