@@ -98,8 +98,9 @@ func holding(outer, inner string) string {
 	return fmt.Sprintf("concurrency: %s\njobs: {a: {runs-on: x, concurrency: %s}}", outer, inner)
 }
 
-func deadlock(job, group string) string {
-	return fmt.Sprintf("%s: Deadlock: concurrency group '%s' is held by a run that waits for this one", job, group)
+// deadlock returns the fault of a job that waited for the group B.
+func deadlock(job string) string {
+	return job + ": Deadlock: concurrency group 'B' is held by a run that waits for this one"
 }
 
 func TestAGroupPassesToTheNewestThatWaits(t *testing.T) {
@@ -128,15 +129,15 @@ func TestCancelInProgressStopsTheHolder(t *testing.T) {
 func TestADeadlockFailsTheOldestRunOnly(t *testing.T) {
 	w := newWorld(t)
 	w.start(holding("A", "B"), holding("B", "A"))
-	w.expect("1/a", deadlock("0/a", "B"))
+	w.expect("1/a", deadlock("0/a"))
 }
 
 func TestADeadlockOfThreeIsFound(t *testing.T) {
 	w := newWorld(t)
 	w.start(holding("A", "B"), holding("B", "C"), holding("C", "A"))
-	w.expect("2/a", deadlock("0/a", "B"))
+	w.expect("2/a", deadlock("0/a"))
 	w.pass(2, "a")
-	w.expect("1/a", deadlock("0/a", "B"))
+	w.expect("1/a", deadlock("0/a"))
 }
 
 func TestADeadlockIsFoundWhenItClosesWhileOtherJobsRun(t *testing.T) {
@@ -146,7 +147,7 @@ func TestADeadlockIsFoundWhenItClosesWhileOtherJobsRun(t *testing.T) {
 	w.expect("1/first 1/other")
 
 	w.pass(1, "first")
-	w.expect("1/other 1/a", deadlock("0/a", "B"))
+	w.expect("1/other 1/a", deadlock("0/a"))
 }
 
 func TestOneThatWaitsOutsideARingIsSpared(t *testing.T) {
@@ -156,7 +157,7 @@ func TestOneThatWaitsOutsideARingIsSpared(t *testing.T) {
 	w.start(bystander, holding("A", "B"), late)
 	w.pass(0, "first")
 	w.pass(2, "first")
-	w.expect("0/a", deadlock("1/a", "B"))
+	w.expect("0/a", deadlock("1/a"))
 }
 
 func TestAChainOfWaitsIsNoDeadlock(t *testing.T) {
