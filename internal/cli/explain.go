@@ -166,7 +166,11 @@ func fromHistory(number int) (report.Explanation, error) {
 	}
 	for _, candidate := range candidates {
 		stored, err := history.Read(home, candidate)
-		if err == nil && stored.Conclusion != "" {
+		switch {
+		case errors.Is(err, history.ErrNotKept):
+		case err != nil:
+			return report.Explanation{}, err
+		case stored.Conclusion != "":
 			return explain.Report(stored), nil
 		}
 	}

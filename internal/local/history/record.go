@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -84,10 +85,16 @@ func Read(home string, number int) (report.Report, error) {
 	dir := Dir(home, number)
 	soFar, err := readReport(filepath.Join(dir, progressFile))
 	logs := listLogs(dir)
-	hasBegun := err == nil || len(logs) > 0
+	hasProgress := err == nil
+	hasBegun := hasProgress || len(logs) > 0
 	alive := hasBegun && inProgress(home, number)
-	if done, err := Report(home, number); err == nil {
+	done, err := Report(home, number)
+	if err == nil {
 		return done, nil
+	}
+	// A report that is half written has its run's progress beside it. Any other that cannot be read is damaged.
+	if !errors.Is(err, fs.ErrNotExist) && !hasProgress && !alive {
+		return report.Report{}, err
 	}
 	if !hasBegun {
 		return report.Report{}, ErrNotKept

@@ -52,6 +52,11 @@ func TestARunIsReadAsItStands(t *testing.T) {
 	if got := read(t, run); got.Conclusion != result.Success {
 		t.Errorf("at its end, it is %+v", got)
 	}
+
+	testenv.WriteFiles(t, run.Dir, map[string]string{ReportFile: `{"vers`, "1-job.log": ""})
+	if got, err := Read(run.Home, run.Number); err == nil || errors.Is(err, ErrNotKept) {
+		t.Errorf("with a damaged report, it is %+v, %v", got, err)
+	}
 }
 
 func TestAKilledRunHasFailedAndLosesNoLog(t *testing.T) {

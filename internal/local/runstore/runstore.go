@@ -62,7 +62,7 @@ func (s Store) List(filter Filter) []query.Run {
 	return runs
 }
 
-// kept yields the runs, the newest first. It passes over a folder that is just being made or removed.
+// kept yields the runs, the newest first. It passes over a run that is just being made or removed, or is damaged.
 func (s Store) kept() iter.Seq[report.Report] {
 	return func(yield func(report.Report) bool) {
 		for _, number := range history.Numbers(s.Home) {

@@ -93,8 +93,11 @@ func (m *mirror) sendChanges(ctx context.Context, source, target string) error {
 	if err != nil {
 		return err
 	}
-	if err := copyFiles(source, staging, changed); err != nil {
-		return errors.Join(err, filetree.Remove(staging))
+	for name, current := range changed {
+		if err := copyFile(filepath.Join(source, name), filepath.Join(staging, name)); err != nil {
+			m.sent[path.Join(target, name)] = current // A file that cannot be read fails one step, and not every later one.
+			return errors.Join(err, filetree.Remove(staging))
+		}
 	}
 	if err := m.sandbox.CopyIn(ctx, staging, target); err != nil {
 		return errors.Join(err, filetree.Remove(staging))
@@ -125,17 +128,12 @@ func (m *mirror) findChanges(source, target string) (map[string]string, error) {
 	return changed, err
 }
 
-// copyFiles copies the files whose relative paths are the keys of names.
-func copyFiles(from, to string, names map[string]string) error {
-	for name := range names {
-		if err := os.MkdirAll(filepath.Dir(filepath.Join(to, name)), 0o777); err != nil {
-			return err
-		}
-		if err := filetree.CopyFile(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
-			return err
-		}
+// copyFile copies a file, and makes the folders that lead to the copy.
+func copyFile(from, to string) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+		return err
 	}
-	return nil
+	return filetree.CopyFile(from, to)
 }
 
 // fetch brings the runner what it reads after a step: the command files, and the actions under .github.
