@@ -17,7 +17,7 @@ const (
 	progressRestFactor   = 50
 	longestProgressPause = 2 * time.Second
 	// changesPatience is how long a run whose jobs have ended waits for git to compare the working tree with the commit.
-	changesPatience = time.Second
+	changesPatience = 200 * time.Millisecond
 )
 
 // describe returns what is known of a run before its first job starts.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,6 +42,8 @@ type Repository struct {
 	upstream string
 	// onBranch is false on a detached head.
 	onBranch bool
+	// filters holds the config sections of the programs through which git passes files, such as "filter.lfs".
+	filters []string
 	// mirrored is set for a Mirror, which has no working tree.
 	mirrored bool
 	// refs holds the object of each branch and tag, by its full name.
@@ -100,7 +103,7 @@ func Open(ctx context.Context, root string) (*Repository, error) {
 	ask := func(answer *string, args ...string) {
 		queries.Go(func() { *answer, _ = git(ctx, root, args...) })
 	}
-	ask(&config, "config", "-z", "--get-regexp", `^(remote\..*\.url|github\.user|user\.name)$`)
+	ask(&config, "config", "-z", "--get-regexp", `^(remote\..*\.url|github\.user|user\.name|filter\..*\.(clean|process))$`)
 	ask(&commit, "log", "-1", "--no-show-signature", commitFormat, "HEAD", "--")
 	ask(&refs, "for-each-ref", refFormat, "refs/heads", "refs/remotes", "refs/tags")
 	inRepository, err := r.locate(ctx)
@@ -187,7 +190,7 @@ func currentBranch(refs string) string {
 	return ""
 }
 
-// readConfig sets User, Remote and Name from the output of git config.
+// readConfig sets User, Remote, Name and filters from the output of git config.
 func (r *Repository) readConfig(out string) {
 	values := map[string]string{}
 	anyRemote := ""
@@ -196,6 +199,9 @@ func (r *Repository) readConfig(out string) {
 		values[key] = value
 		if strings.HasPrefix(key, "remote.") {
 			anyRemote = cmp.Or(anyRemote, value)
+		}
+		if strings.HasPrefix(key, "filter.") {
+			r.filters = append(r.filters, strings.TrimSuffix(key, path.Ext(key)))
 		}
 	}
 	r.User = safeName(cmp.Or(values["github.user"], values["user.name"]))

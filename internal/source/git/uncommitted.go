@@ -14,14 +14,13 @@ import (
 // UncommittedChanges returns the value of report.Checkout.Changes for the working tree as it is now.
 // Files under home are left out, since they are Baton's own.
 //
-// The digest covers the name, size and time of each changed file. No content is read, so a large untracked
+// The digest covers the name, size and time of each changed file. It covers no content, so a large untracked
 // file costs nothing. The price is that a file which is written again with the same content counts as another change.
 func (r *Repository) UncommittedChanges(ctx context.Context, home string) string {
 	if r.Head.ID == NoCommit {
 		return report.UnknownChanges
 	}
-	// Each entry is "XY path", and ends in a NUL.
-	status, err := git(ctx, r.Root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", ".")
+	status, err := r.status(ctx)
 	if err != nil {
 		return report.UnknownChanges
 	}
@@ -54,6 +53,19 @@ func (r *Repository) UncommittedChanges(ctx context.Context, home string) string
 	const digestBytes = 8
 	digest := sha256.Sum256(changes.Bytes())
 	return fmt.Sprintf("%x", digest[:digestBytes])
+}
+
+// status lists the files under Root that differ from the commit, each as "XY path" and a NUL.
+//
+// Git reads a tracked file whose time has changed. It must not pass that through the user's filters: they can be slow,
+// and that of LFS writes to the repository. So a filtered file whose time has changed counts as changed.
+func (r *Repository) status(ctx context.Context) (string, error) {
+	var args []string
+	for _, filter := range r.filters {
+		args = append(args, "-c", filter+".clean=", "-c", filter+".process=", "-c", filter+".required=false")
+	}
+	args = append(args, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", ".")
+	return git(ctx, r.Root, args...)
 }
 
 // topFolder returns the folder from which git status gives its paths: the nearest one, from root up, that has a .git.

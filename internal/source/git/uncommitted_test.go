@@ -52,3 +52,27 @@ func TestWorkingTreesAreToldApart(t *testing.T) {
 		}
 	}
 }
+
+func TestComparingAWorkingTreeRunsNoFilter(t *testing.T) {
+	testenv.Program(t, "git")
+	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
+	root := t.TempDir()
+	testenv.WriteFiles(t, root, map[string]string{".gitattributes": "*.bin filter=big.files", "a.bin": "one"})
+	mustGit(t, root, "init", "-q")
+	mustGit(t, root, "add", ".")
+	mustGit(t, root, "-c", "user.name=a", "-c", "user.email=a@localhost", "commit", "-qm", "first")
+	mustGit(t, root, "config", "filter.big.files.clean", "touch .git/filtered; cat")
+	mustGit(t, root, "config", "filter.big.files.required", "true")
+	testenv.WriteFiles(t, root, map[string]string{"a.bin": "two"})
+
+	repository, err := Open(t.Context(), root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := repository.UncommittedChanges(t.Context(), t.TempDir()); got == "" || got == report.UnknownChanges {
+		t.Errorf("an edited file gives %q", got)
+	}
+	if _, err := os.Stat(filepath.Join(root, ".git", "filtered")); err == nil {
+		t.Error("the filter has run")
+	}
+}
