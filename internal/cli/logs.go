@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 )
@@ -72,7 +73,7 @@ func (p logPrinter) catchUp(ctx context.Context, run query.Run, last bool) error
 		return err
 	}
 	for _, job := range jobs {
-		prefix := styleFor(os.Stdout).Prefix(job.Name)
+		prefix := styleFor(os.Stdout).Prefix(logName(run, job))
 		if p.job != "" && len(jobs) == 1 {
 			prefix = ""
 		}
@@ -81,6 +82,16 @@ func (p logPrinter) catchUp(ctx context.Context, run query.Run, last bool) error
 		}
 	}
 	return nil
+}
+
+// logName returns what stands before a job's lines. A local run can have several workflows with a job of the same name.
+// The name of the job's own workflow then comes first.
+func logName(run query.Run, job report.Job) string {
+	isNamesake := func(other report.Job) bool { return other.Name == job.Name && other.Workflow != job.Workflow }
+	if slices.ContainsFunc(run.Jobs, isNamesake) {
+		return job.Title + ": " + job.Name
+	}
+	return job.Name
 }
 
 // choose returns the jobs that the user wants. It is an error if there is none, or if none has had the chosen try.

@@ -131,6 +131,9 @@ func (s serverRuns) flaky(ctx context.Context, repository string, days uint16) (
 type localRuns struct{ store runstore.Store }
 
 func (l localRuns) list(_ context.Context, filter runstore.Filter) ([]store.Run, error) {
+	if err := query.CheckStatus(filter.Status); err != nil {
+		return nil, err
+	}
 	var rows []store.Run
 	for _, run := range l.store.List(filter) {
 		rows = append(rows, run.Run)

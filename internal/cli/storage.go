@@ -51,7 +51,10 @@ func storageCommand(cmd *cobra.Command, act storageAction) *cobra.Command {
 	flags.StringVar(&f.repository, "repository", "", "`[HOST/]OWNER/NAME` of the repository (default: from the git remote)")
 	flags.BoolVar(&f.onServer, "server", false, "use the server at $BATON_SERVER in place of this machine's storage")
 	flags.StringVar(&f.serverRepository, "repo", "", "use the repository `OWNER/NAME` on the server; it implies --server")
+	flags.Bool("local", false, "use this machine's storage, which is the default")
 	cmd.MarkFlagsMutuallyExclusive("repo", "repository")
+	cmd.MarkFlagsMutuallyExclusive("local", "repo")
+	cmd.MarkFlagsMutuallyExclusive("local", "server")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if f.onServer || flags.Changed("repo") {

@@ -18,7 +18,10 @@ func Notices(jobs []report.Job) []report.Notice {
 		if job.Tolerated {
 			summaries = append(summaries, "The job failed, and its continue-on-error tolerated that: "+job.Fault.Message)
 		}
-		for _, summary := range summaries {
+		for n, summary := range summaries {
+			if slices.Contains(summaries[:n], summary) { // Two retries of the job can have the same reason.
+				continue
+			}
 			i, seen := positions[summary]
 			if !seen {
 				i = len(notices)

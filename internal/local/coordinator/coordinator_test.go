@@ -163,5 +163,8 @@ func TestCancellingEndsThePauseBeforeARetry(t *testing.T) {
 		if job.Conclusion != result.Cancelled || job.Tries != 1 || time.Since(began) != time.Second {
 			t.Errorf("the job is %s after %d tries and %v", job.Conclusion, job.Tries, time.Since(began))
 		}
+		if len(job.History) != 1 || job.History[0].Fault.Cause != result.CauseExecutor {
+			t.Errorf("the try that failed is lost: %+v", job.History)
+		}
 	})
 }

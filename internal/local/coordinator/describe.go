@@ -36,8 +36,9 @@ func (c *Coordinator) describe(run int, place *plan.Place) report.Job {
 	}
 
 	described := drive.DescribeJob(c.config.Planners[run].Describe(place), record)
-	if len(record.Tries) == 1 && record.Waiting == "" {
-		described.History = nil // On one machine, the only try says nothing that the job does not.
+	if len(record.Notices) == 0 {
+		// On one machine, the try of a job that was never to be retried says nothing that the job does not.
+		described.History = nil
 	}
 	return described
 }

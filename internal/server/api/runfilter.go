@@ -21,7 +21,7 @@ func (a *API) runFilterOf(c *call, workflow string) (store.RunFilter, error) {
 		}
 		filter.WorkflowID = w.ID
 	}
-	if err := checkStatus(c.query("status")); err != nil {
+	if err := query.CheckStatus(c.query("status")); err != nil {
 		return store.RunFilter{}, err
 	}
 	if created := c.query("created"); created != "" {
@@ -32,18 +32,6 @@ func (a *API) runFilterOf(c *call, workflow string) (store.RunFilter, error) {
 		}
 	}
 	return filter, nil
-}
-
-func checkStatus(status string) error {
-	const (
-		used = "queued pending waiting in_progress completed success failure cancelled skipped action_required"
-		// GitHub has these too, but no run here is ever in one.
-		unused = "neutral stale timed_out requested startup_failure"
-	)
-	if status != "" && !slices.Contains(strings.Fields(used+" "+unused), status) {
-		return usererr.Invalid.Errorf("a status is one of: %s", used)
-	}
-	return nil
 }
 
 // parsePeriod reads GitHub's search syntax: DATE, >DATE, >=DATE, <DATE, <=DATE or DATE..DATE, each with or without a time.

@@ -64,6 +64,19 @@ func FilterOf(parameters url.Values) store.RunFilter {
 	}
 }
 
+// CheckStatus refuses a status to filter by that GitHub does not have.
+func CheckStatus(status string) error {
+	const (
+		used = "queued pending waiting in_progress completed success failure cancelled skipped action_required"
+		// GitHub has these too, but no run here is ever in one.
+		unused = "neutral stale timed_out requested startup_failure"
+	)
+	if status != "" && !slices.Contains(strings.Fields(used+" "+unused), status) {
+		return usererr.Invalid.Errorf("a status is one of: %s", used)
+	}
+	return nil
+}
+
 // Runs returns a page of the runs that a filter lets through, the newest first.
 func (r *Reader) Runs(ctx context.Context, filter store.RunFilter, page database.Page) ([]store.Run, error) {
 	return store.SearchRuns(ctx, r.db, filter, page)

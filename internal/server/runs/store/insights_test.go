@@ -17,7 +17,9 @@ func TestInsightsSumUpOneRepositoryOrAll(t *testing.T) {
 	db := databasetest.Open(t)
 	since := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	run := addRun(t, db, since.Add(25*time.Hour))
-	later := func(seconds int) database.Time { return database.At(run.Started.Add(time.Duration(seconds) * time.Second)) }
+	later := func(seconds int) database.Time {
+		return database.At(run.Started.Add(time.Duration(seconds) * time.Second))
+	}
 	share := matching.Share{Slots: 1, GPUs: 2}
 	err := db.Write(t.Context(), func(tx *database.Tx) error {
 		job := store.Job{RunID: run.ID, RunAttempt: 1, Status: store.Pending, Created: later(0), Queued: later(0)}
