@@ -191,7 +191,6 @@ func (p *Parts) newAPI() *api.API {
 		RunControl:   p.Scheduler,
 		FleetControl: p.Scheduler,
 		Runners:      p.Scheduler,
-		LeaseOf:      p.Scheduler.LiveLease,
 		RunChanges:   &p.Scheduler.Changes,
 		Purger:       p.purger,
 		Values:       p.data.Vault,

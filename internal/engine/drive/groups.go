@@ -94,10 +94,7 @@ func (g MemoryGroups) Join(member plan.Member, group string, _ bool) {
 
 // Leave implements Groups.
 func (g MemoryGroups) Leave(member plan.Member, group string) {
-	g[group] = slices.DeleteFunc(g[group], func(other plan.Member) bool { return other == member })
-	if len(g[group]) == 0 {
-		delete(g, group)
-	}
+	plan.Groups(g).Release(member, group)
 }
 
 // Promote implements Groups. A line's order is all that there is to record.

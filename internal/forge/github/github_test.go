@@ -150,13 +150,19 @@ func TestAnnotationsGoInBatchesAndNeverTwice(t *testing.T) {
 		list   = "GET /repos/o/r/commits/c/check-runs"
 		update = "PATCH /repos/o/r/check-runs/9"
 	)
-	for inDoubt, want := range map[bool][]int{false: {50, 50, 20}, true: {50, 20}} {
+	for _, test := range []struct {
+		inDoubt bool
+		want    []int
+	}{
+		{inDoubt: false, want: []int{50, 50, 20}},
+		{inDoubt: true, want: []int{50, 20}}, // GitHub has the first 50 already.
+	} {
 		s, app := serveApp(t, map[string]string{
 			create: `{"id":9}`,
 			update: `{}`,
 			list:   `{"check_runs":[{"id":9,"external_id":"x","output":{"annotations_count":50}}]}`,
 		})
-		check := forge.Check{Repository: "o/r", Commit: "c", ID: "x", InDoubt: inDoubt}
+		check := forge.Check{Repository: "o/r", Commit: "c", ID: "x", InDoubt: test.inDoubt}
 		check.Annotations = make([]result.Annotation, 120)
 		if id, err := app.Publish(t.Context(), check); id != 9 || err != nil {
 			t.Fatalf("got %d, %v", id, err)
@@ -166,8 +172,8 @@ func TestAnnotationsGoInBatchesAndNeverTwice(t *testing.T) {
 		for _, body := range slices.Concat(s.sent(create), s.sent(update)) {
 			batches = append(batches, strings.Count(body, "annotation_level"))
 		}
-		if !slices.Equal(batches, want) {
-			t.Errorf("with InDoubt %t, the batches are %v", inDoubt, batches)
+		if !slices.Equal(batches, test.want) {
+			t.Errorf("with InDoubt %t, the batches are %v", test.inDoubt, batches)
 		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"baton/internal/server/repos/admin"
 	"baton/internal/server/repos/mirror"
 	"baton/internal/server/runs/query"
-	"baton/internal/server/runs/store"
 	"baton/internal/server/triggers"
 	"baton/internal/storage/jobtoken"
 	"context"
@@ -37,8 +36,6 @@ type API struct {
 	RunControl   RunControl
 	FleetControl FleetControl
 	Runners      Runners
-	// LeaseOf returns a live lease of the runner that has the key.
-	LeaseOf func(ctx context.Context, runnerKey string, id int64) (store.Lease, error)
 	// RunChanges wakes those who follow a run, by the run's id.
 	RunChanges *notify.Hub[int64]
 	Purger     Purger

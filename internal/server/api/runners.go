@@ -34,6 +34,8 @@ type Runners interface {
 	Poll(ctx context.Context, key string, in *rpc.PollRequest) (*rpc.PollResponse, error)
 	Report(ctx context.Context, key string, in *rpc.ReportRequest) (*rpc.ReportResponse, error)
 	Leave(ctx context.Context, key string, session int64) error
+	// LiveLease returns a lease that the runner with the key still holds.
+	LiveLease(ctx context.Context, key string, id int64) (store.Lease, error)
 	// Permissions returns what the token of a lease's job may do, by scope.
 	Permissions(ctx context.Context, repository repos.Repository, lease store.Lease) (map[string]string, error)
 }
@@ -154,7 +156,7 @@ func (s runnerService) ResolveAction(ctx context.Context, in *rpc.ResolveActionR
 }
 
 func (s runnerService) resolve(ctx context.Context, in *rpc.ResolveActionRequest) (store.Pin, error) {
-	lease, err := s.api.LeaseOf(ctx, keyOf(ctx), in.Lease)
+	lease, err := s.api.Runners.LiveLease(ctx, keyOf(ctx), in.Lease)
 	if err != nil {
 		return store.Pin{}, err
 	}
@@ -165,7 +167,7 @@ func (s runnerService) resolve(ctx context.Context, in *rpc.ResolveActionRequest
 }
 
 func (s runnerService) ForgeToken(ctx context.Context, in *rpc.ForgeTokenRequest) (*rpc.ForgeTokenResponse, error) {
-	lease, err := s.api.LeaseOf(ctx, keyOf(ctx), in.Lease)
+	lease, err := s.api.Runners.LiveLease(ctx, keyOf(ctx), in.Lease)
 	if err != nil {
 		return nil, s.api.rpcError(ctx, err)
 	}

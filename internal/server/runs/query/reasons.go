@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -56,13 +57,13 @@ func (r *reasons) ofDemand(ctx context.Context, demand matching.Demand) (string,
 
 // ofGroup returns the reason of whatever waits for one of a repository's concurrency groups.
 func (r *reasons) ofGroup(ctx context.Context, repositoryID int64, group string) (string, error) {
-	holder, err := store.RunHoldingGroup(ctx, r.db, repositoryID, group)
+	members, err := store.GroupMembers(ctx, r.db, repositoryID, strings.ToLower(group))
 	if err != nil {
-		return "", fmt.Errorf("find the holder of the concurrency group '%s': %w", group, err)
+		return "", err
 	}
 	reason := fmt.Sprintf("waiting for concurrency group '%s'", group)
-	if holder != 0 {
-		reason += fmt.Sprintf(", which is held by run %d", holder)
+	if len(members) > 0 {
+		reason += fmt.Sprintf(", which is held by run %d", members[0].Run)
 	}
 	return reason, nil
 }

@@ -80,7 +80,11 @@ func (s *Scheduler) Review(ctx context.Context, runID int64, reviews []store.Rev
 }
 
 func (c *change) review(runID int64, review store.Review) error {
-	jobs, err := store.JobsInReview(c.ctx, c.tx, runID)
+	row, err := store.RunByID(c.ctx, c.tx, runID)
+	if err != nil {
+		return err
+	}
+	jobs, err := row.AwaitingReview(c.ctx, c.tx)
 	if err != nil {
 		return err
 	}

@@ -105,12 +105,7 @@ func (r Run) PassedJobs(ctx context.Context, q database.Querier) ([]Job, error) 
 		r.ID, r.Attempt)
 }
 
-// JobsInReview returns the jobs of a run that wait for someone to review their deployment.
-func JobsInReview(ctx context.Context, q database.Querier, runID int64) ([]Job, error) {
-	return selectJobs(ctx, q, `run_id = $1 AND status = 'waiting'`, runID)
-}
-
-// HasJobInReview reports whether JobsInReview would return any.
+// HasJobInReview reports whether any job of a run waits for someone to review its deployment.
 func HasJobInReview(ctx context.Context, q database.Querier, runID int64) (bool, error) {
 	return database.Value[bool](ctx, q, `SELECT EXISTS (SELECT 1 FROM jobs WHERE run_id = $1 AND status = 'waiting')`, runID)
 }

@@ -40,12 +40,6 @@ func CountWaiters(ctx context.Context, q database.Querier) (int, error) {
 	return database.Value[int](ctx, q, `SELECT COUNT(*) FROM `+waiters)
 }
 
-// RunHoldingGroup returns the id of the run that holds one of a repository's concurrency groups, or 0.
-func RunHoldingGroup(ctx context.Context, q database.Querier, repositoryID int64, group string) (int64, error) {
-	const query = `SELECT run_id FROM group_members WHERE repository_id = $1 AND name_key = $2 ORDER BY id LIMIT 1`
-	return database.Value[int64](ctx, q, query, repositoryID, strings.ToLower(group))
-}
-
 // DemandCount is how many queued jobs have one demand.
 type DemandCount struct {
 	Demand matching.Demand
