@@ -59,6 +59,7 @@ type Parts struct {
 	caches    cache.Store
 	logs      logstore.Store
 	issuer    *oidc.Issuer
+	loops     *notify.Loops
 	metrics   *metrics.Metrics
 	outbox    *checks.Outbox
 	forges    *forges.Service
@@ -81,6 +82,7 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		caches:    cache.Store{DB: data.DB, Blobs: data.Blobs},
 		logs:      logstore.Store{DB: data.DB, Blobs: data.Blobs},
 		issuer:    oidc.NewIssuer(config.URL, data.DB, data.Vault),
+		loops:     notify.NewLoops(config.Log),
 		metrics:   metrics.New(data.DB),
 		outbox:    checks.NewOutbox(),
 		actions:   actions.New(config.Actions),
@@ -98,6 +100,7 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		Authority: p.authority,
 		Checks:    p.outbox,
 		Metrics:   p.metrics,
+		Loops:     p.loops,
 		Log:       config.Log,
 		AfterTry: func(ctx context.Context, jobKey string) error {
 			return errors.Join(p.artifacts.Abandon(ctx, jobKey), p.caches.Abandon(ctx, jobKey))
@@ -115,6 +118,7 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		CatchUp:           config.CatchUp,
 		Site:              p.site,
 		ArtifactRetention: config.ArtifactRetention,
+		Loops:             p.loops,
 		Log:               config.Log,
 	})
 	p.Checks = checks.NewPublisher(checks.Config{
@@ -123,6 +127,7 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		Runs:   p.runs,
 		Due:    p.outbox.Due(),
 		Site:   p.site,
+		Loops:  p.loops,
 		Log:    config.Log,
 	})
 	p.Handler = p.newHandler()
@@ -212,7 +217,9 @@ func (p *Parts) run(lifetime context.Context) {
 	loops.Go(func() { p.Scheduler.Run(lifetime) })
 	loops.Go(p.Triggers.Run)
 	loops.Go(func() { p.Checks.Run(lifetime) })
-	loops.Go(func() { notify.Signal(nil).Loop(lifetime, p.config.Log, "removing old data", time.Hour, p.sweep) })
+	loops.Go(func() {
+		p.loops.Run(lifetime, notify.Loop{What: "removing old data", Interval: time.Hour, Work: p.sweep})
+	})
 	loops.Go(func() {
 		for notify.Sleep(lifetime, time.Minute) { // So the refs of actions are looked up again.
 			p.actions.Forget()

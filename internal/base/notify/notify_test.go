@@ -41,12 +41,46 @@ func TestLoopWorksOnSignalsAndIntervalsAndLogsARepeatedFailureOnce(t *testing.T)
 
 		var log strings.Builder
 		rounds := 0
-		signal.Loop(ctx, slog.New(slog.NewTextHandler(&log, nil)), "sweep", time.Minute, func(context.Context) error {
+		work := func(context.Context) error {
 			rounds++
 			return errors.New("no disk")
-		})
+		}
+		loops := notify.NewLoops(slog.New(slog.NewTextHandler(&log, nil)))
+		loops.Run(ctx, notify.Loop{What: "sweep", Wake: signal, Interval: time.Minute, Work: work})
 		if rounds != 3 || strings.Count(log.String(), "sweep failed") != 1 {
 			t.Errorf("%d rounds logged %q", rounds, log.String())
 		}
 	})
+}
+
+func TestALoopOutlivesAPanicAndSaysHowItIsDoing(t *testing.T) {
+	for _, endless := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			work := func(ctx context.Context) error {
+				if time.Since(start) < 5*time.Second {
+					panic("a bug")
+				}
+				<-ctx.Done()
+				return nil
+			}
+			loops := notify.NewLoops(slog.New(slog.DiscardHandler))
+			go loops.Run(t.Context(), notify.Loop{What: "listen", Interval: time.Second, Work: work, Endless: endless})
+
+			time.Sleep(4500 * time.Millisecond)
+			if got, want := loops.States()[0], (notify.LoopState{What: "listen", FailingSince: start}); got != want {
+				t.Errorf("while it fails, its state is %+v", got)
+			}
+
+			time.Sleep(time.Minute)
+			want := notify.LoopState{What: "listen"}
+			if !endless {
+				want.FailingSince = start
+				want.BusySince = start.Add(5 * time.Second)
+			}
+			if got := loops.States()[0]; got != want {
+				t.Errorf("in a long round, its state is %+v, want %+v", got, want)
+			}
+		})
+	}
 }

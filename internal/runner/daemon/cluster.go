@@ -40,5 +40,5 @@ func (d *Daemon) sweepCluster() {
 		return
 	}
 	sweep := func(ctx context.Context) error { return d.cluster.Sweep(ctx, false) }
-	notify.Signal(nil).Loop(d.lifetime, d.config.Log, "deleting abandoned pods", time.Minute, sweep)
+	notify.NewLoops(d.config.Log).Run(d.lifetime, notify.Loop{What: "deleting abandoned pods", Interval: time.Minute, Work: sweep})
 }

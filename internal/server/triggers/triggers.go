@@ -50,6 +50,7 @@ type Config struct {
 	Site githubjson.Site
 	// ArtifactRetention is in days.
 	ArtifactRetention int
+	Loops             *notify.Loops
 	Log               *slog.Logger
 }
 
@@ -64,6 +65,7 @@ type Service struct {
 	catchUpInterval   time.Duration
 	site              githubjson.Site
 	artifactRetention int
+	loops             *notify.Loops
 	log               *slog.Logger
 
 	// lifetime bounds the fetches. Requests share those, and so must not cancel them.
@@ -92,6 +94,7 @@ func New(lifetime context.Context, config Config) *Service {
 		catchUpInterval:   config.CatchUp,
 		site:              config.Site,
 		artifactRetention: config.ArtifactRetention,
+		loops:             config.Loops,
 		log:               config.Log,
 		lifetime:          lifetime,
 		inbox:             notify.NewSignal(),
@@ -105,16 +108,16 @@ func New(lifetime context.Context, config Config) *Service {
 
 // Run watches repositories, schedules, runs, the inbox and forges. It returns once the service's lifetime has ended.
 func (s *Service) Run() {
-	var loops sync.WaitGroup
+	var running sync.WaitGroup
 	loop := func(what string, wake notify.Signal, interval time.Duration, work func(context.Context) error) {
-		loops.Go(func() { wake.Loop(s.lifetime, s.log, what, interval, work) })
+		running.Go(func() { s.loops.Run(s.lifetime, notify.Loop{What: what, Wake: wake, Interval: interval, Work: work}) })
 	}
 	loop("polling repositories", nil, time.Second/2, s.poll)
 	loop("firing schedules", nil, time.Second, s.fireSchedules)
 	loop("following runs", s.runEvents, 5*time.Second, s.followRuns)
 	loop("handling webhooks", s.inbox, time.Second/4, s.emptyInbox)
 	loop("catching up with forges", nil, s.catchUpInterval, s.catchUpWithForges)
-	loops.Wait()
+	running.Wait()
 }
 
 // Wait returns when no fetch is under way. Call it only when nothing can ask for a fetch any more.

@@ -1,12 +1,11 @@
 package database
 
 import (
+	"baton/internal/base/notify"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 )
 
@@ -143,18 +142,12 @@ func (w *writer) begin() *Tx {
 
 // run does the work, unless its caller has given up. It turns a panic into an error,
 // since a bug in one transaction would otherwise leave every later one waiting for a leader that has gone.
-func (p *pending) run(w *writer) (err error) {
+func (p *pending) run(w *writer) error {
 	if err := context.Cause(p.ctx); err != nil {
 		return err
 	}
-	defer func() {
-		if reason := recover(); reason != nil {
-			err = fmt.Errorf("internal error: %v\n%s", reason, debug.Stack())
-		}
-	}()
-
 	p.tx.writer = w
-	err = p.work(&p.tx)
+	err := notify.Contain(func() error { return p.work(&p.tx) })
 	if p.tx.err != nil { // The work's own error may only follow from that of a statement.
 		return p.tx.err
 	}

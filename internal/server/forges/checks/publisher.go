@@ -38,8 +38,9 @@ type Config struct {
 	// Due is raised when a check has been marked.
 	Due notify.Signal
 	// Site is for the links to the server's pages.
-	Site githubjson.Site
-	Log  *slog.Logger
+	Site  githubjson.Site
+	Loops *notify.Loops
+	Log   *slog.Logger
 }
 
 // Publisher sends the checks that are due, and revokes the tokens of jobs that have ended. It may run on several servers at once.
@@ -49,6 +50,7 @@ type Publisher struct {
 	runs   *query.Reader
 	due    notify.Signal
 	site   githubjson.Site
+	loops  *notify.Loops
 	log    *slog.Logger
 }
 
@@ -60,6 +62,7 @@ func NewPublisher(config Config) *Publisher {
 		runs:   config.Runs,
 		due:    config.Due,
 		site:   config.Site,
+		loops:  config.Loops,
 		log:    config.Log,
 	}
 }
@@ -70,7 +73,7 @@ func (p *Publisher) Run(ctx context.Context) {
 	defer workers.Wait()
 	var busy sync.Map
 
-	p.due.Loop(ctx, p.log, "publishing checks", forges.Pace/4, func(ctx context.Context) error {
+	startWorkers := func(ctx context.Context) error {
 		ready, err := p.forges.ReadyForWrite(ctx)
 		if err != nil {
 			return err
@@ -88,7 +91,8 @@ func (p *Publisher) Run(ctx context.Context) {
 			})
 		}
 		return nil
-	})
+	}
+	p.loops.Run(ctx, notify.Loop{What: "publishing checks", Wake: p.due, Interval: forges.Pace / 4, Work: startWorkers})
 }
 
 // drain sends a forge's checks until none is due, or it is not yet time for the next write.

@@ -59,6 +59,7 @@ type Config struct {
 	Authority *jobtoken.Authority
 	Checks    Checks
 	Metrics   *metrics.Metrics
+	Loops     *notify.Loops
 	Log       *slog.Logger
 	// AfterTry is called when a try of a job has ended, to clear up after it.
 	AfterTry func(ctx context.Context, jobKey string) error
@@ -78,6 +79,7 @@ type Scheduler struct {
 	authority *jobtoken.Authority
 	checks    Checks
 	metrics   *metrics.Metrics
+	loops     *notify.Loops
 	log       *slog.Logger
 	afterTry  func(ctx context.Context, jobKey string) error
 
@@ -100,6 +102,7 @@ func New(config Config) *Scheduler {
 		authority: config.Authority,
 		checks:    config.Checks,
 		metrics:   config.Metrics,
+		loops:     config.Loops,
 		log:       config.Log,
 		afterTry:  config.AfterTry,
 		plans:     newPlanCache(),
@@ -109,14 +112,12 @@ func New(config Config) *Scheduler {
 
 // Run hands out jobs and watches deadlines, until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
-	var onTimeOnly notify.Signal
-	deadlineInterval := min(s.limits.Lease/20, time.Second/4)
-
-	var loops sync.WaitGroup
-	loops.Go(func() { s.work.Loop(ctx, s.log, "handing out jobs", time.Second, s.dispatch) })
-	loops.Go(func() { onTimeOnly.Loop(ctx, s.log, "checking deadlines", deadlineInterval, s.checkDeadlines) })
+	var running sync.WaitGroup
+	start := func(loop notify.Loop) { running.Go(func() { s.loops.Run(ctx, loop) }) }
+	start(notify.Loop{What: "handing out jobs", Wake: s.work, Interval: time.Second, Work: s.dispatch})
+	start(notify.Loop{What: "checking deadlines", Interval: min(s.limits.Lease/20, time.Second/4), Work: s.checkDeadlines})
 	if s.db.Shared() {
-		loops.Go(func() { onTimeOnly.Loop(ctx, s.log, "listening to the other servers", time.Second, s.listen) })
+		start(notify.Loop{What: "listening to the other servers", Interval: time.Second, Work: s.listen, Endless: true})
 	}
-	loops.Wait()
+	running.Wait()
 }

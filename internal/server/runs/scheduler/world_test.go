@@ -3,6 +3,7 @@
 package scheduler_test
 
 import (
+	"baton/internal/base/notify"
 	"baton/internal/engine/result"
 	"baton/internal/engine/retry"
 	"baton/internal/protocol/rpc"
@@ -75,6 +76,7 @@ func newWorld(t *testing.T) *world {
 		Authority: jobtoken.New(),
 		Checks:    noForge{},
 		Metrics:   metrics.New(db),
+		Loops:     notify.NewLoops(slog.New(slog.NewTextHandler(t.Output(), nil))),
 		Log:       slog.New(slog.DiscardHandler),
 		AfterTry:  func(context.Context, string) error { return nil },
 	}

@@ -2,7 +2,6 @@ package notify
 
 import (
 	"context"
-	"log/slog"
 	"time"
 )
 
@@ -27,24 +26,3 @@ func (s Signal) Wait(ctx context.Context, atMost time.Duration) bool {
 
 // Sleep waits for d or until ctx ends. It reports false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).Wait(ctx, d) }
-
-// Loop calls work now, after each signal, and at least once in every interval, until ctx ends.
-// A failure is logged, unless it is the same as the one before.
-func (s Signal) Loop(
-	ctx context.Context, log *slog.Logger, what string, interval time.Duration, work func(context.Context) error,
-) {
-	lastFailure := ""
-	for {
-		err := work(ctx)
-		switch {
-		case err == nil || ctx.Err() != nil:
-			lastFailure = ""
-		case err.Error() != lastFailure:
-			lastFailure = err.Error()
-			log.Error(what+" failed", "error", err)
-		}
-		if !s.Wait(ctx, interval) {
-			return
-		}
-	}
-}
