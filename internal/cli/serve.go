@@ -3,8 +3,10 @@ package cli
 import (
 	"baton/internal/base/bytesize"
 	"baton/internal/base/textfile"
+	"baton/internal/cli/gcpace"
 	"baton/internal/cli/secrecy"
 	"baton/internal/protocol/restclient"
+	"baton/internal/sandbox/cgroup"
 	"baton/internal/server"
 	"baton/internal/server/identity/access"
 	"baton/internal/server/runs/scheduler"
@@ -286,6 +288,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	secrecy.Shield(restclient.TokenVariable, actions.TokenVariable, clientSecretVariable, databaseVariable)
+	gcpace.Fit(cgroup.Self().MemoryLimit())
 	c.Log = f.logging.logger("server")
 	c.Version = cmd.Root().Version
 	c.Actions.Policy.Waiting = func(line string) { c.Log.Warn(line) }

@@ -43,6 +43,8 @@ type Cluster struct {
 
 	flags  []string
 	listen string
+	// memoryCap is 0 unless the server runs under a limit.
+	memoryCap int64
 
 	runnerToken string
 }
@@ -98,7 +100,7 @@ func (c *Cluster) Serve(flags ...string) {
 	c.Helper()
 	c.flags = append(c.flags, flags...)
 	args := []string{"serve", "--data", c.Data, "--listen", c.listen, "--local-runner=false", "--retry-delay", "10ms"}
-	c.Server = c.Start("server", nil, append(args, c.flags...)...)
+	c.Server = c.startServer(append(args, c.flags...))
 	address := c.Server.Await(`msg=serving .*url=(\S+)`)[1]
 
 	token, _ := os.ReadFile(filepath.Join(c.Data, "admin-token")) // A restored or second server writes none.
@@ -200,8 +202,13 @@ func (c *Cluster) Runner(name string, flags ...string) *Daemon {
 // StartRunner starts a runner that reaches the server at a URL, and does not wait for it.
 func (c *Cluster) StartRunner(name, url string, flags ...string) *Daemon {
 	c.Helper()
+	return c.startRunner(name, url, append([]string{"--labels", "x"}, flags...)...)
+}
+
+func (c *Cluster) startRunner(name, url string, flags ...string) *Daemon {
+	c.Helper()
 	env := []string{"BATON_SERVER=" + url, "BATON_TOKEN=" + c.RunnerToken()}
-	args := []string{"runner", "--name", name, "--labels", "x", "--min-free-disk", "0", "--work-dir", filepath.Join(c.Root, name)}
+	args := []string{"runner", "--name", name, "--min-free-disk", "0", "--work-dir", filepath.Join(c.Root, name)}
 	return c.Start(name, env, append(args, flags...)...)
 }
 

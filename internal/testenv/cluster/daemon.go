@@ -22,12 +22,17 @@ type Daemon struct {
 // Start runs a command until the test ends. If the test fails, it shows the end of the command's output.
 func (c *Cluster) Start(name string, env []string, args ...string) *Daemon {
 	c.Helper()
+	return c.startCommand(name, env, c.Command(args...))
+}
+
+func (c *Cluster) startCommand(name string, env []string, cmd *exec.Cmd) *Daemon {
+	c.Helper()
 	file, err := os.CreateTemp(c.Root, name+"-*.log")
 	if err != nil {
 		c.Fatal(err)
 	}
 	defer file.Close()
-	d := &Daemon{Cmd: c.Command(args...), cluster: c, log: file.Name(), ended: make(chan struct{})}
+	d := &Daemon{Cmd: cmd, cluster: c, log: file.Name(), ended: make(chan struct{})}
 	d.Env = append(d.Env, env...)
 	d.Stdout = file
 	d.Stderr = file
