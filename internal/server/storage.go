@@ -22,7 +22,9 @@ type Storage struct {
 
 func (s Storage) openBlobs(dir string) (blob.Store, error) {
 	if strings.Contains(s.Blobs, "://") {
-		return blob.OpenS3(s.Blobs)
+		bucket, err := blob.OpenS3(s.Blobs)
+		bucket.Scratch = dir
+		return bucket, err
 	}
 	return blobsIn(cmp.Or(s.Blobs, filepath.Join(dir, Blobs))), nil
 }

@@ -31,7 +31,7 @@ type Disk string
 // partialPrefix starts the name of a file until all of its blob has been written.
 const partialPrefix = ".partial-"
 
-const copyBufferSize = 256 << 10
+const copyBufferSize = 128 << 10
 
 // IsPartial reports whether a file of a Disk is still being written, or was given up.
 func IsPartial(name string) bool { return strings.HasPrefix(name, partialPrefix) }

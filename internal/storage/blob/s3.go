@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"net/url"
+	"os"
 	"path"
 	"strings"
 
@@ -16,11 +17,18 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 )
 
-// partSize is what an upload holds in memory. With S3's 10,000 parts, it allows a blob of 156 GiB.
-const partSize = 16 << 20
+const (
+	// partSize, with S3's 10,000 parts, allows a blob of 156 GiB.
+	partSize = 16 << 20
+	// smallBlob is the most that an upload holds in memory.
+	smallBlob = 128 << 10
+)
 
 // S3 keeps each blob in an object of a bucket.
 type S3 struct {
+	// Scratch is the folder that holds blobs on their way. Without one, it is the system's temporary folder.
+	Scratch string
+
 	client         *minio.Client
 	bucket, prefix string
 }
@@ -61,39 +69,42 @@ func (s S3) name(key string) (string, error) {
 	return path.Join(s.prefix, key), nil
 }
 
-// strict keeps the library from taking a body that broke off for one that has ended.
-type strict struct{ io.Reader }
-
-func (s strict) Read(p []byte) (int, error) {
-	n, err := s.Reader.Read(p)
-	if err != nil && err != io.EOF {
-		err = brokeOff{err}
-	}
-	return n, err
-}
-
-// brokeOff hides an error from errors.Is, so that io.ErrUnexpectedEOF does not pass for the end of a body.
-type brokeOff struct{ error }
-
-// As still lets callers see the error's type, for example to learn that the body was too large.
-func (b brokeOff) As(target any) bool { return errors.As(b.error, target) }
-
-// Put implements Store. A blob below partSize is one request, which can be repeated.
+// Put implements Store. A blob that is not small goes through a file, so that a slow or stalled source holds
+// no memory and no connection to the store, and so that a request to the store can be repeated.
 func (s S3) Put(ctx context.Context, key string, r io.Reader) (int64, error) {
 	name, err := s.name(key)
 	if err != nil {
 		return 0, err
 	}
-	var start bytes.Buffer
-	size, err := start.ReadFrom(io.LimitReader(r, partSize))
+	if inMemory, ok := r.(*bytes.Reader); ok {
+		return s.put(ctx, name, inMemory, int64(inMemory.Len()))
+	}
+	start, err := io.ReadAll(io.LimitReader(r, smallBlob))
 	if err != nil {
 		return 0, err
 	}
-	var body io.Reader = bytes.NewReader(start.Bytes())
-	if size == partSize {
-		body = strict{io.MultiReader(body, r)}
-		size = -1
+	if len(start) < smallBlob {
+		return s.put(ctx, name, bytes.NewReader(start), int64(len(start)))
 	}
+
+	file, err := os.CreateTemp(s.Scratch, partialPrefix)
+	if err != nil {
+		return 0, fmt.Errorf("make a file for an upload to S3: %w", err)
+	}
+	// Where an open file can lose its name, not even a kill leaves it behind.
+	if os.Remove(file.Name()) != nil {
+		defer os.Remove(file.Name())
+	}
+	defer file.Close()
+	size, err := io.Copy(file, io.MultiReader(bytes.NewReader(start), r))
+	if err != nil {
+		return 0, err
+	}
+	return s.put(ctx, name, io.NewSectionReader(file, 0, size), size)
+}
+
+// put needs a body that is also an io.ReaderAt. The library buffers each part of any other.
+func (s S3) put(ctx context.Context, name string, body io.Reader, size int64) (int64, error) {
 	stored, err := s.client.PutObject(ctx, s.bucket, name, body, size, minio.PutObjectOptions{PartSize: partSize})
 	return stored.Size, err
 }

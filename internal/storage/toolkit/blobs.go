@@ -23,7 +23,7 @@ const (
 	maxSingleWrite = 5000 << 20
 )
 
-const downloadBufferSize = 512 << 10
+const downloadBufferSize = 128 << 10
 
 // Blobs serves the content of one kind of thing, artifacts or cache entries, by Azure's protocol for block blobs.
 type Blobs struct {
