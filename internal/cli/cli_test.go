@@ -99,19 +99,11 @@ func TestACachesKeyWinsOverAnIDThatReadsTheSame(t *testing.T) {
 	}
 }
 
-// brokenLink is a source whose one run has ended, and whose first reading of a log breaks off halfway.
+// brokenLink is a source whose first reading of a log breaks off halfway.
 type brokenLink struct {
 	// The other methods are never called.
 	runSource
 	offsets []int64
-}
-
-func (*brokenLink) read(_ context.Context, _ int64, _ uint, tag string) (*query.Run, string, error) {
-	if tag != "" {
-		return nil, tag, fmt.Errorf("the run would never be passed on again, since its tag is still %q", tag)
-	}
-	job := report.Job{History: []report.Try{{LogSize: 100}}}
-	return &query.Run{Run: store.Run{Status: store.Completed}, Jobs: []report.Job{job}}, "ended", nil
 }
 
 func (b *brokenLink) readLog(_ context.Context, _ report.Job, _ int, offset int64, _ func([]byte)) (int64, error) {
@@ -126,7 +118,11 @@ func TestAFollowedLogGoesOnWhereItBrokeOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := &brokenLink{}
 		printer := logPrinter{source: source, offsets: map[logKey]int64{}}
-		_, err := follow(t.Context(), source, 1, 0, func(run query.Run) error { return printer.catchUp(t.Context(), run, true) })
+		job := report.Job{History: []report.Try{{LogSize: 100}}}
+		ended := query.Followed{Run: query.Run{Run: store.Run{Status: store.Completed}, Jobs: []report.Job{job}}}
+		_, err := follow(t.Context(), source, ended, func(run query.Run, changed []report.Job) error {
+			return printer.catchUp(t.Context(), run, changed, true)
+		})
 		if err != nil || !slices.Equal(source.offsets, []int64{0, 50}) {
 			t.Errorf("it read from %v, and ended with %v", source.offsets, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"baton/internal/protocol/restclient"
 	"baton/internal/server/api/githubjson"
 	"baton/internal/server/repos"
+	"baton/internal/server/runs/query"
 	"baton/internal/workflow/expr"
 	"fmt"
 	"net/http"
@@ -75,7 +76,16 @@ func (f *dispatchFlags) startWorkflow(s session, route string) error {
 	}
 	if f.watch {
 		tell("Started run %d.", started.RunID)
-		return watchRun(s.ctx, serverRuns{s.endpoint}, started.RunID, f.format)
+		source := serverRuns{s.endpoint}
+		var run query.Followed
+		err := patiently(s.ctx, func() (err error) {
+			run, err = outlineOf(s.ctx, source, started.RunID, 0)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return watchRun(s.ctx, source, run, f.format)
 	}
 	if f.format.value == "json" {
 		return writeJSON(os.Stdout, started)

@@ -187,7 +187,7 @@ func (e explainer) fromServer(id int64) (report.Explanation, error) {
 	if err != nil {
 		return report.Explanation{}, usageError{err}
 	}
-	run, err := restclient.Get[query.Run](e.ctx, endpoint, runRoute(id, e.attempt))
+	run, err := restclient.Get[query.Run](e.ctx, endpoint, outlineRoute(id, e.attempt))
 	if err != nil {
 		return report.Explanation{}, err
 	}

@@ -40,10 +40,10 @@ its job's name. A job that was retried shows each try in turn, unless --try choo
 			return err
 		}
 		if !*live {
-			return printer.catchUp(ctx, run, true)
+			return printer.catchUp(ctx, run.Run, run.Jobs, true)
 		}
-		_, err = follow(ctx, source, run.ID, uint(run.Attempt), func(run query.Run) error {
-			return printer.catchUp(ctx, run, run.Status == store.Completed)
+		_, err = follow(ctx, source, run, func(run query.Run, changed []report.Job) error {
+			return printer.catchUp(ctx, run, changed, run.Status == store.Completed)
 		})
 		return err
 	})
@@ -66,15 +66,25 @@ type logPrinter struct {
 	offsets     map[logKey]int64
 }
 
-// catchUp prints what is new. A job or a try that is not there may still come, unless this is the last call.
-func (p logPrinter) catchUp(ctx context.Context, run query.Run, last bool) error {
-	jobs, err := p.choose(run)
+// catchUp prints what is new in those of a run's jobs that have changed.
+// A job or a try that is not there may still come, unless this is the last call.
+func (p logPrinter) catchUp(ctx context.Context, run query.Run, changed []report.Job, last bool) error {
+	chosen, err := p.choose(run)
 	if err != nil && last {
 		return err
 	}
-	for _, job := range jobs {
-		prefix := styleFor(os.Stdout).Prefix(logName(run, job))
-		if p.job != "" && len(jobs) == 1 {
+	isOnlyOne := p.job != "" && len(chosen) == 1
+	namesakes := namesakesIn(run)
+	for _, job := range changed {
+		if p.job != "" && !answersTo(job, p.job) {
+			continue
+		}
+		name := job.Name
+		if namesakes[name] {
+			name = job.Title + ": " + name
+		}
+		prefix := styleFor(os.Stdout).Prefix(name)
+		if isOnlyOne {
 			prefix = ""
 		}
 		if err := p.printJob(ctx, job, []byte(prefix)); err != nil {
@@ -84,14 +94,21 @@ func (p logPrinter) catchUp(ctx context.Context, run query.Run, last bool) error
 	return nil
 }
 
-// logName returns what stands before a job's lines. A local run can have several workflows with a job of the same name.
-// The name of the job's own workflow then comes first.
-func logName(run query.Run, job report.Job) string {
-	isNamesake := func(other report.Job) bool { return other.Name == job.Name && other.Workflow != job.Workflow }
-	if slices.ContainsFunc(run.Jobs, isNamesake) {
-		return job.Title + ": " + job.Name
+// namesakesIn returns the names that jobs of several workflows have, as they can in a local run.
+// The name of a job's own workflow then stands before its lines too.
+func namesakesIn(run query.Run) map[string]bool {
+	namesakes := map[string]bool{}
+	if !slices.ContainsFunc(run.Jobs, func(job report.Job) bool { return job.Workflow != run.Jobs[0].Workflow }) {
+		return namesakes
 	}
-	return job.Name
+	workflowOf := map[string]string{}
+	for _, job := range run.Jobs {
+		if other, seen := workflowOf[job.Name]; seen && other != job.Workflow {
+			namesakes[job.Name] = true
+		}
+		workflowOf[job.Name] = job.Workflow
+	}
+	return namesakes
 }
 
 // choose returns the jobs that the user wants. It is an error if there is none, or if none has had the chosen try.

@@ -93,19 +93,28 @@ func viewRunCommand() *cobra.Command {
 	attempt := attemptFlag(cmd)
 	format := formatFlag(cmd, "text", "json")
 	return onRunSource(cmd, func(ctx context.Context, source runSource, args []string) error {
-		run, err := findRun(ctx, source, args[0], *attempt)
+		id, err := runIDOf(args[0])
 		if err != nil {
 			return err
 		}
-		return printRun(run, format)
+		return printRun(ctx, source, id, *attempt, format)
 	})
 }
 
-func printRun(run query.Run, format *choice) error {
+// printRun shows an attempt as it stands. Only its JSON needs all that the jobs have reported.
+func printRun(ctx context.Context, source runSource, id int64, attempt uint, format *choice) error {
 	if format.value == "json" {
+		run, err := source.whole(ctx, id, attempt)
+		if err != nil {
+			return err
+		}
 		return writeJSON(os.Stdout, run)
 	}
-	_, err := fmt.Printf("%s\n\n%s", logs.OneLine(runFacts(run)), styleFor(os.Stdout).Summary(run.Report(), ""))
+	run, err := outlineOf(ctx, source, id, attempt)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s\n\n%s", logs.OneLine(runFacts(run.Run)), styleFor(os.Stdout).Summary(run.Report(), ""))
 	return err
 }
 
@@ -143,15 +152,20 @@ func runFacts(run query.Run) string {
 	return facts.String()
 }
 
-// jobsCalled finds jobs by their name, their key, their id in the workflow, or their number.
+// answersTo reports whether a word is a job's name, its key, its id in the workflow, or its number.
+func answersTo(job report.Job, word string) bool {
+	isWord := func(name string) bool { return strings.EqualFold(name, word) }
+	return slices.ContainsFunc([]string{job.Name, job.Key, job.ID, fmt.Sprint(job.JobID)}, isWord)
+}
+
+// jobsCalled finds the jobs that a word stands for.
 // ViewCommand is what the error suggests for a list of them.
 func jobsCalled(run query.Run, word, viewCommand string) ([]report.Job, error) {
-	isWord := func(name string) bool { return strings.EqualFold(name, word) }
 	var found []report.Job
 	var names []string
 	for _, job := range run.Jobs {
 		names = append(names, job.Name)
-		if slices.ContainsFunc([]string{job.Name, job.Key, job.ID, fmt.Sprint(job.JobID)}, isWord) {
+		if answersTo(job, word) {
 			found = append(found, job)
 		}
 	}

@@ -25,7 +25,7 @@ func onServerRun(cmd *cobra.Command, locally string, act func(s session, run que
 		if err != nil {
 			return err
 		}
-		return act(s, run)
+		return act(s, run.Run)
 	})
 }
 

@@ -1,63 +1,19 @@
 package cli
 
 import (
-	"baton/internal/base/notify"
 	"baton/internal/cli/tui"
 	"baton/internal/engine/report"
-	"baton/internal/protocol/restclient"
 	"baton/internal/server/runs/query"
 	"baton/internal/server/runs/store"
 	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
 )
-
-const (
-	// followPause is the time between two looks at a run.
-	followPause = 100 * time.Millisecond
-	// outagePause takes its place while the server cannot be reached.
-	outagePause = 500 * time.Millisecond
-)
-
-// follow passes on a run each time that it may have changed, until it has ended. It waits out a server that is away.
-// With attempt 0, it stays with the attempt that is the latest at first.
-func follow(ctx context.Context, source runSource, id int64, attempt uint, changed func(query.Run) error) (query.Run, error) {
-	var tag string
-	var wasAway bool
-	for {
-		run, newTag, err := source.read(ctx, id, attempt, tag)
-		if run != nil {
-			attempt = uint(run.Attempt)
-			err = changed(*run)
-		}
-
-		pause := followPause
-		switch {
-		case err == nil && run != nil && run.Status == store.Completed:
-			return *run, nil
-		case err == nil:
-			tag = newTag
-		case restclient.Passing(err):
-			if !wasAway {
-				complain(fmt.Errorf("%w (trying on)", err))
-			}
-			tag = "" // The run is passed on again even if it is the same, since changed may not have got through it.
-			pause = outagePause
-		default:
-			return query.Run{}, err
-		}
-		wasAway = err != nil
-
-		if !notify.Sleep(ctx, pause) {
-			return query.Run{}, exitInterrupted
-		}
-	}
-}
 
 func watchRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -73,36 +29,35 @@ Exit codes: 0 success, 1 the run failed or was cancelled, or the server refused,
 		if err != nil {
 			return err
 		}
-		return watchRun(ctx, source, run.ID, format)
+		return watchRun(ctx, source, run, format)
 	})
 }
 
 // watchRun shows a run until it ends, and then gives its conclusion as an exit code.
-func watchRun(ctx context.Context, source runSource, id int64, format *choice) error {
+func watchRun(ctx context.Context, source runSource, start query.Followed, format *choice) error {
 	watch := watchAsLines
 	if isTerminal(os.Stdout) && tui.InForeground(os.Stdout) && format.value == "text" {
 		watch = watchAsTree
 	}
-	run, err := watch(ctx, source, id)
+	run, err := watch(ctx, source, start)
 	if err != nil {
 		return err
 	}
-	if err := printRun(run, format); err != nil {
+	if err := patiently(ctx, func() error { return printRun(ctx, source, run.ID, uint(run.Attempt), format) }); err != nil {
 		return err
 	}
 	return exitCodeFor(run.Conclusion)
 }
 
 // watchAsLines prints a line on standard error each time that a job's state changes.
-func watchAsLines(ctx context.Context, source runSource, id int64) (query.Run, error) {
-	type jobKey struct{ workflow, key string }
+func watchAsLines(ctx context.Context, source runSource, start query.Followed) (query.Run, error) {
 	said := map[jobKey]string{}
-	return follow(ctx, source, id, 0, func(run query.Run) error {
+	return follow(ctx, source, start, func(run query.Run, changed []report.Job) error {
 		if run.Status == store.Completed { // The summary follows.
 			return nil
 		}
-		for _, job := range run.Jobs {
-			key := jobKey{job.Workflow, job.Key}
+		for _, job := range changed {
+			key := keyOfJob(job)
 			state := cmp.Or(string(job.Conclusion), job.Reason)
 			if state == "" && len(job.History) > 0 {
 				state = "running on " + job.History[len(job.History)-1].Runner
@@ -116,7 +71,7 @@ func watchAsLines(ctx context.Context, source runSource, id int64) (query.Run, e
 	})
 }
 
-func watchAsTree(ctx context.Context, source runSource, id int64) (query.Run, error) {
+func watchAsTree(ctx context.Context, source runSource, start query.Followed) (query.Run, error) {
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	var jobs atomic.Pointer[[]report.Job]
@@ -127,13 +82,13 @@ func watchAsTree(ctx context.Context, source runSource, id int64) (query.Run, er
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		last, followErr = follow(ctx, source, id, 0, func(run query.Run) error {
-			jobs.Store(&run.Jobs)
+		last, followErr = follow(ctx, source, start, func(run query.Run, _ []report.Job) error {
+			jobs.Store(new(slices.Clone(run.Jobs)))
 			return nil
 		})
 	}()
 
-	footer := fmt.Sprintf("Ctrl-C stops watching; 'baton runs cancel %d' stops the run", id)
+	footer := fmt.Sprintf("Ctrl-C stops watching; 'baton runs cancel %d' stops the run", start.ID)
 	if _, local := source.(localRuns); local {
 		footer = "Ctrl-C stops watching; the run goes on"
 	}

@@ -10,6 +10,7 @@ import (
 	"baton/internal/server/runs/store"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -23,9 +24,13 @@ import (
 type runSource interface {
 	// list returns the runs that a filter lets through, the newest first.
 	list(ctx context.Context, filter runstore.Filter) ([]store.Run, error)
-	// read returns an attempt of a run, or with 0 its latest, and a tag for its state.
+	// whole returns an attempt of a run, or with 0 its latest, with all that its jobs have reported.
+	whole(ctx context.Context, id int64, attempt uint) (query.Run, error)
+	// outline may leave out the summaries, and the steps of a large run. It also returns a tag for the run's state.
 	// Given the tag of its last answer, it may wait a while for a change, and return nil if none came.
-	read(ctx context.Context, id int64, attempt uint, tag string) (*query.Run, string, error)
+	outline(ctx context.Context, id int64, attempt uint, tag string) (*query.Followed, string, error)
+	// changes waits a while for what has changed since a cursor, which outline or changes has returned.
+	changes(ctx context.Context, id int64, attempt uint, cursor int64) (query.Changes, error)
 	// readLog passes on the log of a job's try from an offset, in blocks of whole lines, and returns the next offset.
 	// Tries count from 1.
 	readLog(ctx context.Context, job report.Job, try int, offset int64, emit func(block []byte)) (int64, error)
@@ -73,20 +78,33 @@ func onRunSource(cmd *cobra.Command, act func(ctx context.Context, source runSou
 	return cmd
 }
 
-// findRun returns an attempt of the run whose id a user has typed, or with 0 its latest.
-func findRun(ctx context.Context, source runSource, word string, attempt uint) (query.Run, error) {
-	id, err := parseRunID(word)
+// findRun returns the outline of an attempt of the run whose id a user has typed, or with 0 of its latest.
+func findRun(ctx context.Context, source runSource, word string, attempt uint) (query.Followed, error) {
+	id, err := runIDOf(word)
 	if err != nil {
-		return query.Run{}, usagef("a run is named by its id, as 'baton runs list' shows it")
+		return query.Followed{}, err
 	}
-	run, _, err := source.read(ctx, id, attempt, "")
+	return outlineOf(ctx, source, id, attempt)
+}
+
+func outlineOf(ctx context.Context, source runSource, id int64, attempt uint) (query.Followed, error) {
+	run, _, err := source.outline(ctx, id, attempt, "")
 	if err != nil {
-		return query.Run{}, err
+		return query.Followed{}, err
 	}
 	if run == nil {
-		return query.Run{}, fmt.Errorf("the server gave no answer about run %d", id)
+		return query.Followed{}, fmt.Errorf("the server gave no answer about run %d", id)
 	}
 	return *run, nil
+}
+
+// runIDOf is parseRunID for an argument that must be an id.
+func runIDOf(word string) (int64, error) {
+	id, err := parseRunID(word)
+	if err != nil {
+		return 0, usagef("a run is named by its id, as 'baton runs list' shows it")
+	}
+	return id, nil
 }
 
 func parseRunID(word string) (int64, error) {
@@ -107,16 +125,35 @@ func (s serverRuns) list(ctx context.Context, filter runstore.Filter) ([]store.R
 	return restclient.List[store.Run](ctx, s.endpoint, restclient.V1+"/runs", "runs", parameters, filter.Limit)
 }
 
-func (s serverRuns) read(ctx context.Context, id int64, attempt uint, tag string) (*query.Run, string, error) {
-	return restclient.Await[query.Run](ctx, s.endpoint, runRoute(id, attempt), tag)
+func (s serverRuns) whole(ctx context.Context, id int64, attempt uint) (query.Run, error) {
+	return restclient.Get[query.Run](ctx, s.endpoint, runRoute(id, attempt))
 }
+
+// outline gets the whole run, with no cursor, from a server that is too old to know outlines.
+func (s serverRuns) outline(ctx context.Context, id int64, attempt uint, tag string) (*query.Followed, string, error) {
+	return restclient.Await[query.Followed](ctx, s.endpoint, outlineRoute(id, attempt), tag)
+}
+
+func (s serverRuns) changes(ctx context.Context, id int64, attempt uint, cursor int64) (query.Changes, error) {
+	route := fmt.Sprintf("%s/runs/%d/changes?attempt=%d&cursor=%d", restclient.V1, id, attempt, cursor)
+	return restclient.Get[query.Changes](ctx, s.endpoint, route)
+}
+
+func outlineRoute(id int64, attempt uint) string { return runRoute(id, attempt) + "&view=outline" }
 
 func runRoute(id int64, attempt uint) string {
 	return fmt.Sprintf("%s/runs/%d?attempt=%d", restclient.V1, id, attempt)
 }
 
+// readLog goes on where it was if the server drops it, as that does while a pager holds up the output.
 func (s serverRuns) readLog(ctx context.Context, job report.Job, try int, offset int64, emit func([]byte)) (int64, error) {
-	return s.endpoint.ReadLog(ctx, job.JobID, try, offset, emit)
+	for {
+		reached, err := s.endpoint.ReadLog(ctx, job.JobID, try, offset, emit)
+		if !restclient.Passing(err) || reached == offset {
+			return reached, err
+		}
+		offset = reached
+	}
 }
 
 func (s serverRuns) flaky(ctx context.Context, repository string, days uint16) (diagnose.Instability, error) {
@@ -141,17 +178,29 @@ func (l localRuns) list(_ context.Context, filter runstore.Filter) ([]store.Run,
 	return rows, nil
 }
 
-// read never waits, and so needs no tag.
-func (l localRuns) read(_ context.Context, id int64, attempt uint, _ string) (*query.Run, string, error) {
+func (l localRuns) whole(_ context.Context, id int64, attempt uint) (query.Run, error) {
 	run, err := l.store.Run(id)
+	if err != nil {
+		return query.Run{}, err
+	}
+	if attempt > 1 {
+		return query.Run{}, fmt.Errorf("run %d has no attempt %d; a local run has only one, "+
+			"and 'baton logs --try' chooses among a job's retries", id, attempt)
+	}
+	return run, nil
+}
+
+// outline never waits, and so needs no tag. It gives no cursor either.
+func (l localRuns) outline(ctx context.Context, id int64, attempt uint, _ string) (*query.Followed, string, error) {
+	run, err := l.whole(ctx, id, attempt)
 	if err != nil {
 		return nil, "", err
 	}
-	if attempt > 1 {
-		return nil, "", fmt.Errorf("run %d has no attempt %d; a local run has only one, "+
-			"and 'baton logs --try' chooses among a job's retries", id, attempt)
-	}
-	return &run, "", nil
+	return &query.Followed{Run: run}, "", nil
+}
+
+func (localRuns) changes(context.Context, int64, uint, int64) (query.Changes, error) {
+	return query.Changes{}, errors.New("a local run has no cursor to follow")
 }
 
 func (localRuns) readLog(_ context.Context, job report.Job, try int, offset int64, emit func([]byte)) (int64, error) {

@@ -10,6 +10,7 @@ import (
 	"baton/internal/server"
 	"baton/internal/server/identity/access"
 	"baton/internal/server/runs/scheduler"
+	"baton/internal/server/stall"
 	"baton/internal/source/actions"
 	"baton/internal/storage/cache"
 	"context"
@@ -102,6 +103,8 @@ func (f *serveFlags) register(cmd *cobra.Command) {
 		"how long a runner gets no jobs after three infrastructure failures in a row")
 
 	flags.DurationVar(&c.CatchUp, "catch-up", usualCatchUp, "time between looks for webhooks that did not arrive")
+	flags.DurationVar(&c.StallTimeout, "stall-timeout", stall.DefaultTimeout,
+		"how long a client may go without reading an answer or sending a request's body")
 	flags.IntVar(&c.Retention, "retention", usualRetentionDays, "keep runs and their logs for this many `DAYS`")
 	flags.IntVar(&c.ArtifactRetention, "artifact-retention", usualRetentionDays, "keep artifacts for at most this many `DAYS`")
 	flags.Var(&f.cacheQuota, "cache-quota", "most that one repository's caches may hold")
@@ -130,6 +133,8 @@ func (f *serveFlags) check() error {
 	case limits.QueueTimeout <= 0 || !delayInRange || limits.Retries.Max < 0 || limits.Quarantine < 0:
 		return errors.New("--queue-timeout must be above 0, --retry-delay from 0 to 1h, " +
 			"and --max-retries and --quarantine at least 0")
+	case c.StallTimeout < time.Second:
+		return errors.New("--stall-timeout must be at least 1s")
 	case c.CatchUp < leastCatchUp:
 		return fmt.Errorf("--catch-up must be at least %v", leastCatchUp)
 	case c.Retention < 1 || c.Retention > maxRunRetentionDays:

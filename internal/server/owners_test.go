@@ -29,10 +29,11 @@ func owners() map[string][]string {
 		"server/triggers":         {"deliveries", "schedules"},
 		"server/forges":           {"forges", "job_tokens"},
 		"server/forges/checks":    {"checks"},
-		"server/runs/logstore":    {"log_parts"},
+		"server/runs/logstore":    {"log_parts", "logs_to_pack"},
 		"server/runs/store": {
 			"runs", "earlier_attempts", "bundles", "plans", "run_events", "pins", "reviews",
 			"group_members", "jobs", "runners", "leases", "passes",
+			"job_changes", "summaries", "results_with_summaries",
 		},
 	}
 }

@@ -58,6 +58,7 @@ type Parts struct {
 	artifacts artifact.Store
 	caches    cache.Store
 	logs      logstore.Store
+	leftovers *blob.Deferred
 	issuer    *oidc.Issuer
 	loops     *notify.Loops
 	metrics   *metrics.Metrics
@@ -81,6 +82,7 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		artifacts: artifact.Store{DB: data.DB, Blobs: data.Blobs},
 		caches:    cache.Store{DB: data.DB, Blobs: data.Blobs},
 		logs:      logstore.Store{DB: data.DB, Blobs: data.Blobs},
+		leftovers: blob.NewDeferred(data.Blobs, config.Log),
 		issuer:    oidc.NewIssuer(config.URL, data.DB, data.Vault),
 		loops:     notify.NewLoops(config.Log),
 		metrics:   metrics.New(data.DB),
@@ -96,17 +98,14 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		Limits:    config.Limits,
 		DB:        data.DB,
 		Vault:     data.Vault,
-		Logs:      p.logs,
 		Authority: p.authority,
 		Checks:    p.outbox,
 		Metrics:   p.metrics,
 		Loops:     p.loops,
 		Log:       config.Log,
-		AfterTry: func(ctx context.Context, jobKey string) error {
-			return errors.Join(p.artifacts.Abandon(ctx, jobKey), p.caches.Abandon(ctx, jobKey))
-		},
+		AfterTry:  p.abandonUploads,
 	})
-	p.runs = query.NewReader(data.DB, p.Scheduler, p.logs)
+	p.runs = query.NewReader(data.DB, p.Scheduler, data.Blobs)
 
 	p.Triggers = triggers.New(lifetime, triggers.Config{
 		DB:                data.DB,
@@ -132,6 +131,13 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 	})
 	p.Handler = p.newHandler()
 	return p
+}
+
+// abandonUploads removes the uploads that a try has left unfinished. The end of a job does not wait for the blob store.
+func (p *Parts) abandonUploads(ctx context.Context, jobKey string) error {
+	artifacts := artifact.Store{DB: p.data.DB, Blobs: p.leftovers}
+	caches := cache.Store{DB: p.data.DB, Blobs: p.leftovers}
+	return errors.Join(artifacts.Abandon(ctx, jobKey), caches.Abandon(ctx, jobKey))
 }
 
 // newAuthority returns the authority for the tokens of jobs. A token holds for as long as its job's lease does.
@@ -216,6 +222,8 @@ func (p *Parts) run(lifetime context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { p.Scheduler.Run(lifetime) })
 	loops.Go(p.Triggers.Run)
+	loops.Go(func() { p.loops.Run(lifetime, logstore.NewPacker(p.logs, p.config.Log).Loop()) })
+	loops.Go(func() { p.loops.Run(lifetime, p.leftovers.Loop()) })
 	loops.Go(func() { p.Checks.Run(lifetime) })
 	loops.Go(func() {
 		p.loops.Run(lifetime, notify.Loop{What: "removing old data", Interval: time.Hour, Work: p.sweep})

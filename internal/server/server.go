@@ -4,6 +4,8 @@ package server
 import (
 	"baton/internal/server/identity/access"
 	"baton/internal/server/runs/scheduler"
+	"baton/internal/server/runs/store"
+	"baton/internal/server/stall"
 	"baton/internal/server/web"
 	"baton/internal/source/actions"
 	"cmp"
@@ -48,7 +50,9 @@ type Config struct {
 	CacheQuota                   int64
 	// CatchUp is the time between looks for webhooks that did not arrive.
 	CatchUp time.Duration
-	Actions actions.Config
+	// StallTimeout is how long a peer may go without reading an answer, or sending a body.
+	StallTimeout time.Duration
+	Actions      actions.Config
 	// Provider is nil if people sign in only with tokens.
 	Provider *web.Provider
 	// Runner is the command of the built-in runner, without its folder. It is nil for a server that has no built-in runner.
@@ -73,6 +77,9 @@ func Serve(ctx context.Context, config Config) error {
 		return err
 	}
 	defer folder.close()
+	if err := store.MoveOldSummaries(ctx, folder.data.DB); err != nil {
+		return fmt.Errorf("move the step summaries of an earlier release: %w", err)
+	}
 	listener, address, err := listen(ctx, config)
 	if err != nil {
 		return err
@@ -86,9 +93,11 @@ func Serve(ctx context.Context, config Config) error {
 	lifetime, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	config.URL = strings.TrimRight(cmp.Or(config.URL, address), "/")
+	stallTimeout := cmp.Or(config.StallTimeout, stall.DefaultTimeout)
 	parts := Assemble(lifetime, config, folder.data)
 	httpServer := &http.Server{
-		Handler:           parts.Handler,
+		Handler:           stall.NewGuard(stallTimeout, config.Log).Watch(parts.Handler),
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: stallTimeout},
 		BaseContext:       func(net.Listener) context.Context { return lifetime },
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
@@ -123,7 +132,8 @@ func Serve(ctx context.Context, config Config) error {
 
 // listen opens the server's port, and returns its URL.
 func listen(ctx context.Context, config Config) (net.Listener, string, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	options := net.ListenConfig{Control: stall.LimitUnsent}
+	listener, err := options.Listen(ctx, "tcp", config.Listen)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
 	}

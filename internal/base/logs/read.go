@@ -72,6 +72,14 @@ func AppendWithoutStep(out, line []byte) []byte {
 	return append(out, Text(line)...)
 }
 
+// AppendAllWithoutStep is AppendWithoutStep for each line of a block.
+func AppendAllWithoutStep(out, block []byte) []byte {
+	for line := range bytes.Lines(block) {
+		out = AppendWithoutStep(out, line)
+	}
+	return out
+}
+
 // LastLine returns the text of a log's last line, or "" if it has none yet.
 func LastLine(path string) string {
 	const window = 4096

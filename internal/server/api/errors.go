@@ -4,7 +4,9 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/storage/toolkit"
 	"context"
+	"errors"
 	"net/http"
+	"os"
 	"strconv"
 )
 
@@ -52,14 +54,17 @@ func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	toolkit.WriteJSON(w, status, Problem{Message: a.publicMessage(r.Context(), r.Pattern, err), Status: strconv.Itoa(status)})
+	message := a.publicMessage(r.Context(), r.Method+" "+r.URL.Path, err)
+	toolkit.WriteJSON(w, status, Problem{Message: message, Status: strconv.Itoa(status)})
 }
 
 // endStream ends a body that has begun. After a failure it cuts the connection, so that a part cannot pass for the whole.
 func (a *API) endStream(c *call, failure error) error {
 	if failure != nil {
-		a.publicMessage(c.ctx, c.r.Pattern, failure) // It is too late to tell the caller, but this logs the failure.
-		panic(http.ErrAbortHandler)                  //nolint:forbidigo // This is net/http's way to cut a connection.
+		if !errors.Is(failure, os.ErrDeadlineExceeded) { // A peer that was dropped is in the log already.
+			a.publicMessage(c.ctx, c.r.URL.Path, failure) // It is too late to tell the caller, but this logs the failure.
+		}
+		panic(http.ErrAbortHandler) //nolint:forbidigo // This is net/http's way to cut a connection.
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/jobtoken"
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -36,7 +35,7 @@ func (a *API) redirectToDownload(c *call, path string) error {
 }
 
 func (a *API) redirectToJobLog(c *call) error {
-	job, err := a.jobOf(c)
+	job, err := a.jobForLogs(c)
 	if err != nil {
 		return err
 	}
@@ -52,7 +51,7 @@ func (a *API) redirectToRunLogs(c *call) error {
 }
 
 func (a *API) downloadJobLog(c *call) error {
-	job, err := a.jobOf(c)
+	job, err := a.jobForLogs(c)
 	if err != nil {
 		return err
 	}
@@ -67,10 +66,7 @@ func (a *API) downloadJobLog(c *call) error {
 func (a *API) writeLog(ctx context.Context, w io.Writer, try store.Lease) error {
 	var out []byte
 	return a.Runs.ReadLog(ctx, try, 0, func(block []byte) error {
-		out = out[:0]
-		for line := range bytes.Lines(block) {
-			out = logs.AppendWithoutStep(out, line)
-		}
+		out = logs.AppendAllWithoutStep(out[:0], block)
 		_, err := w.Write(out)
 		return err
 	})
@@ -79,7 +75,7 @@ func (a *API) writeLog(ctx context.Context, w io.Writer, try store.Lease) error 
 // readLog serves the log of one try as it is stored, from an offset to its present end.
 // The parameter that chooses the try is called "attempt". Without it, the try is the last.
 func (a *API) readLog(c *call) error {
-	job, err := a.jobOf(c)
+	job, err := a.jobForLogs(c)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/server/runs/query"
 	"baton/internal/server/runs/store"
+	"baton/internal/server/stall"
 	"bufio"
 	"bytes"
 	"context"
@@ -17,13 +18,12 @@ import (
 	"unicode/utf16"
 )
 
+// compressorSize is roughly the memory of a zip's compressor.
+const compressorSize = 1 << 20
+
 // downloadRunLogs serves the logs of an attempt's jobs in a zip file, laid out as GitHub's is.
 func (a *API) downloadRunLogs(c *call) error {
 	run, err := a.runOf(c)
-	if err != nil {
-		return err
-	}
-	jobs, err := a.Runs.Jobs(c.ctx, run)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,9 @@ func (a *API) downloadRunLogs(c *call) error {
 	c.w.Header().Set("Content-Type", "application/zip")
 	// gh names the step of each line by GitHub's folder for each job. Other clients would only get every line twice.
 	bySteps := strings.HasPrefix(c.r.UserAgent(), "GitHub CLI")
-	return a.endStream(c, a.writeLogZip(c.ctx, logZip{writer: zip.NewWriter(c.w), modified: run.Updated.Time}, jobs, bySteps))
+	z := logZip{writer: zip.NewWriter(c.w), modified: run.Updated.Time}
+	stall.Hold(c.ctx, z.writer, compressorSize)
+	return a.endStream(c, a.writeLogZip(c.ctx, z, run, bySteps))
 }
 
 type logZip struct {
@@ -43,25 +45,26 @@ func (z logZip) create(name string) (io.Writer, error) {
 	return z.writer.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: z.modified})
 }
 
-func (a *API) writeLogZip(ctx context.Context, z logZip, jobs []query.Job, bySteps bool) error {
-	for i, job := range jobs {
+func (a *API) writeLogZip(ctx context.Context, z logZip, run store.Run, bySteps bool) error {
+	number := -1
+	err := a.Runs.EachJob(ctx, run, func(job query.Job) error {
+		number++
 		if len(job.Tries) == 0 {
-			continue
+			return nil
 		}
 		try := job.Tries[len(job.Tries)-1]
 		name := nameInZip(job.Row.Facts.Name)
-		whole, err := z.create(fmt.Sprintf("%d_%s.txt", i, portable(name)))
+		whole, err := z.create(fmt.Sprintf("%d_%s.txt", number, portable(name)))
 		if err != nil {
 			return err
 		}
-		if err := a.writeLog(ctx, whole, try); err != nil {
+		if err := a.writeLog(ctx, whole, try); err != nil || !bySteps {
 			return err
 		}
-		if bySteps {
-			if err := a.writeStepLogs(ctx, z, name, try); err != nil {
-				return err
-			}
-		}
+		return a.writeStepLogs(ctx, z, name, try)
+	})
+	if err != nil {
+		return err
 	}
 	return z.writer.Close()
 }

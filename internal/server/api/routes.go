@@ -114,6 +114,7 @@ func batonRoutes() []Route {
 		forReaders("GET "+v1+"/whoami", (*API).whoami),
 		forReaders("GET "+v1+"/runs", (*API).listRuns),
 		forReaders("GET "+v1+"/runs/{run}", (*API).viewRun),
+		forReaders("GET "+v1+"/runs/{run}/changes", (*API).listChanges),
 		forReaders("GET "+v1+"/jobs/{job}", (*API).viewJob),
 		forReaders("GET "+v1+"/jobs/{job}/log", (*API).readLog),
 		forReaders("GET "+v1+"/queue", (*API).listQueue),

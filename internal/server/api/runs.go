@@ -8,10 +8,7 @@ import (
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
-	"net/http"
+	"io"
 	"strconv"
 	"time"
 )
@@ -46,6 +43,15 @@ func (a *API) jobOf(c *call) (query.Job, error) {
 		return query.Job{}, err
 	}
 	return a.Runs.Job(c.ctx, c.repository, id)
+}
+
+// jobForLogs returns the job that the path names, without its results.
+func (a *API) jobForLogs(c *call) (query.Job, error) {
+	id, err := c.id("job")
+	if err != nil {
+		return query.Job{}, err
+	}
+	return a.Runs.JobForLogs(c.ctx, c.repository, id)
 }
 
 // pageOfRuns returns a page of the runs that a filter lets through, and counts them all.
@@ -101,46 +107,6 @@ func (a *API) getGitHubRun(c *call) error {
 	return c.ok(c.site().Run(c.repository, run))
 }
 
-// maxWait is how long viewRun holds a request whose If-None-Match is current.
-const maxWait = 2 * time.Second
-
-// viewRun answers with a whole run. If the caller has the run as it stands, it first waits a while for a change.
-func (a *API) viewRun(c *call) error {
-	id, err := c.id("run")
-	if err != nil {
-		return err
-	}
-	changed, stop := a.RunChanges.Watch(id)
-	defer stop()
-
-	for waited := false; ; waited = true {
-		body, err := a.encodeRun(c)
-		if err != nil {
-			return err
-		}
-		tag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(body))
-		c.w.Header().Set("ETag", tag)
-		if tag != c.r.Header.Get("If-None-Match") {
-			return c.ok(body)
-		}
-		if waited || !changed.Raised(c.ctx, maxWait) {
-			return c.reply(http.StatusNotModified, nil)
-		}
-	}
-}
-
-func (a *API) encodeRun(c *call) (json.RawMessage, error) {
-	attempt, err := a.runOf(c)
-	if err != nil {
-		return nil, err
-	}
-	run, err := a.Runs.Describe(c.ctx, attempt)
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(run)
-}
-
 func (c *call) describeGitHubJob(job query.Job) githubjson.Job {
 	return c.site().Job(job.Attempt, job.Row, job.Tries)
 }
@@ -178,11 +144,11 @@ func (a *API) describeJob(c *call) (report.Job, error) {
 }
 
 func (a *API) viewJob(c *call) error {
-	job, err := a.describeJob(c)
+	job, err := a.jobOf(c)
 	if err != nil {
 		return err
 	}
-	return c.ok(job)
+	return a.streamJSON(c, func(w io.Writer) error { return a.Runs.EncodeJob(c.ctx, w, job) })
 }
 
 func (a *API) listQueue(c *call) error {

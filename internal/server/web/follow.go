@@ -2,9 +2,10 @@ package web
 
 import (
 	"baton/internal/base/notify"
+	"bytes"
 	"fmt"
 	"net/http"
-	"strings"
+	"slices"
 	"time"
 )
 
@@ -27,21 +28,25 @@ func follow(p *page, from source, job *shownJob) error {
 func streamLog(p *page, from source, job *shownJob) error {
 	next := max(p.number("from"), 1)
 	idleLooks := 0
+	// exhausted is a size of the log at which it had no more lines.
+	var exhausted int64
 	for {
-		lines, err := job.window(p.ctx, next, endOfLog)
-		if err != nil {
-			return err
+		var sent int
+		if job.logSize == 0 || job.logSize != exhausted {
+			var err error
+			sent, err = sendLines(p, job, next)
+			if err != nil {
+				return err
+			}
 		}
 		switch {
-		case len(lines) > 0:
-			var html strings.Builder
-			_ = logLines(job, lines).Render(p.ctx, &html) // A builder takes everything.
-			fmt.Fprintf(p.w, "data: %s\n\n", strings.ReplaceAll(html.String(), "\n", ""))
-			next += int64(len(lines))
+		case sent > 0:
+			next += int64(sent)
 		case !job.growing:
 			fmt.Fprint(p.w, "event: end\ndata:\n\n")
 			return nil
 		default:
+			exhausted = job.logSize
 			if idleLooks%looksPerKeepAlive == 0 {
 				fmt.Fprint(p.w, ":\n\n")
 			}
@@ -50,7 +55,7 @@ func streamLog(p *page, from source, job *shownJob) error {
 		if err := http.NewResponseController(p.w).Flush(); err != nil {
 			return err
 		}
-		if len(lines) < windowLines && !notify.Sleep(p.ctx, followPause) {
+		if sent < windowLines && !notify.Sleep(p.ctx, followPause) {
 			return nil
 		}
 
@@ -58,9 +63,26 @@ func streamLog(p *page, from source, job *shownJob) error {
 		if err := from.identify(p); err != nil {
 			return err
 		}
-		job, err = from.job(p)
+		var err error
+		job, err = from.jobForLog(p)
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// sendLines sends the window that begins at a line as one event, if it has any lines. It returns their number.
+func sendLines(p *page, job *shownJob, from int64) (int, error) {
+	if err := p.takeTurn(p.turns.logs); err != nil {
+		return 0, err
+	}
+	defer p.endTurn()
+	lines, err := job.window(p.ctx, from, endOfLog)
+	sent := len(lines)
+	if err != nil || sent == 0 {
+		return 0, err
+	}
+	html := bytes.ReplaceAll(p.html(logLines(job, lines)), []byte("\n"), nil)
+	_, err = p.w.Write(slices.Concat([]byte("data: "), html, []byte("\n\n")))
+	return sent, err
 }

@@ -4,6 +4,7 @@ import (
 	"baton/internal/base/logs"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
+	"baton/internal/server/runs/store"
 	"bytes"
 	"context"
 	"fmt"
@@ -18,6 +19,9 @@ type shownJob struct {
 	log logReader
 	// growing says that the try has not ended, so that its log may get more lines.
 	growing bool
+	// logSize and summaries are known only on a server.
+	logSize   int64
+	summaries []store.Summary
 }
 
 // url returns the address of the job's page, or of a path below it, for the try that is shown.
@@ -140,12 +144,15 @@ type logView struct {
 }
 
 func showJob(p *page, job *shownJob) error {
-	if p.r.Header.Get("Baton-Refresh") != "" { // The page's script keeps the log that it has.
+	if p.isRefresh() { // The page's script keeps the log that it has.
 		return p.show(jobPage(p, job, logView{}))
 	}
 
 	target, marked, err := job.target(p)
 	if err != nil {
+		return err
+	}
+	if err := p.takeTurn(p.turns.logs); err != nil {
 		return err
 	}
 	from := max(target-linesAbove, 1)

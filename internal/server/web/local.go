@@ -98,12 +98,16 @@ func (l localSource) run(p *page) (*shownRun, error) {
 	if err != nil {
 		return nil, err
 	}
+	run.summaries = summariesWithin(run.Jobs)
 	run.artifacts, err = l.runs.Artifacts(p.ctx, run.Run)
 	if err != nil { // They are stored apart from the run, so the rest of its page is still right.
 		run.Notices = append(run.Notices, report.Notice{Summary: "Its artifacts cannot be listed: " + err.Error()})
 	}
+	run.artifactCount = len(run.artifacts)
 	return run, nil
 }
+
+func (l localSource) jobForLog(p *page) (*shownJob, error) { return l.job(p) }
 
 func (l localSource) job(p *page) (*shownJob, error) {
 	run, err := l.findRun(p)

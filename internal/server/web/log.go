@@ -113,6 +113,9 @@ func showLines(p *page, job *shownJob) error {
 		}
 	}
 
+	if err := p.takeTurn(p.turns.logs); err != nil {
+		return err
+	}
 	lines, err := job.window(p.ctx, max(from, 1), to)
 	if err != nil {
 		return err
@@ -178,6 +181,9 @@ func showMatches(p *page, job *shownJob) error {
 		return bytes.Contains(bytes.ToLower(text), wanted)
 	}
 
+	if err := p.takeTurn(p.turns.searches); err != nil {
+		return err
+	}
 	var matches []logLine
 	err := job.scan(p.ctx, 1, hasWanted, func(number int64, stored []byte) bool {
 		if hasWanted(logs.Text(stored)) {
@@ -199,11 +205,14 @@ func showMatches(p *page, job *shownJob) error {
 func downloadLog(p *page, job *shownJob) error {
 	p.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	p.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="job-%d.log"`, job.JobID))
+	if job.log == nil {
+		return nil
+	}
 	var out []byte
-	err := job.scan(p.ctx, 1, nil, func(_ int64, stored []byte) bool {
-		out = logs.AppendWithoutStep(out[:0], stored)
+	err := job.log(p.ctx, 1, func(_ int64, block []byte) error {
+		out = logs.AppendAllWithoutStep(out[:0], block)
 		_, err := p.w.Write(out)
-		return err == nil
+		return err
 	})
 	if err != nil && out != nil {
 		panic(http.ErrAbortHandler) //nolint:forbidigo // This cuts the connection, so that a part cannot pass for the whole.

@@ -5,6 +5,7 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/server/api"
 	"baton/internal/server/identity/access"
+	"bytes"
 	"context"
 	"log/slog"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 
 	"github.com/a-h/templ"
+	"golang.org/x/sync/semaphore"
 )
 
 //go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate
@@ -25,6 +27,11 @@ type page struct {
 	viewer access.Token
 	// local is set under `baton ui`.
 	local bool
+	turns turns
+	// turn is nil unless the page has one.
+	turn *semaphore.Weighted
+	// tag is set on the page of a large run. Its script sends it back, to ask only for a page that is newer.
+	tag string
 }
 
 // caller returns the viewer in the form that decides what they may see and do.
@@ -50,11 +57,23 @@ func (p *page) with(name, value string) string {
 
 // render answers with HTML. Like show and redirect it returns nil, so that a handler can end with it.
 func (p *page) render(status int, content templ.Component) error {
+	html := p.html(content)
 	p.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	p.w.WriteHeader(status)
-	_ = content.Render(p.ctx, p.w) // It fails only if the browser has gone.
+	_, _ = p.w.Write(html) // It fails only if the browser has gone.
 	return nil
 }
+
+// html makes all of some content, and ends the page's turn. Only the result then stays in memory for a slow browser.
+func (p *page) html(content templ.Component) []byte {
+	defer p.endTurn()
+	var html bytes.Buffer
+	_ = content.Render(p.ctx, &html) // It fails only if the browser has gone.
+	return html.Bytes()
+}
+
+// isRefresh reports whether the request comes from the script of a page that is open.
+func (p *page) isRefresh() bool { return p.r.Header.Get("Baton-Refresh") != "" }
 
 func (p *page) show(content templ.Component) error { return p.render(http.StatusOK, content) }
 
@@ -76,7 +95,7 @@ func (p *page) fail(err error, log *slog.Logger) {
 
 	message := err.Error()
 	if kind == usererr.None && p.ctx.Err() == nil {
-		log.Error("a page failed", "route", p.r.Pattern, "error", err)
+		log.Error("a page failed", "path", p.r.URL.Path, "error", err)
 		message = "the server failed; its log says why"
 	}
 	status := api.StatusOf(err)

@@ -11,11 +11,22 @@ import (
 	"baton/internal/storage/artifact"
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 )
+
+// The most entries that a run's page has in one list, the most findings, and the most jobs that one finding names.
+const (
+	maxListed   = 1000
+	maxFindings = 100
+	maxNamed    = 256
+)
+
+// first returns up to n of some things.
+func first[T any](things []T, n int) []T { return things[:min(len(things), n)] }
 
 // shownRun is one attempt of a run, with what its page shows besides.
 type shownRun struct {
@@ -24,8 +35,13 @@ type shownRun struct {
 	url      string
 	attempts int
 	// withLogs says that the viewer may see what the jobs have written.
-	withLogs  bool
-	artifacts []artifact.Artifact
+	withLogs bool
+	// artifacts are the first of artifactCount.
+	artifacts     []artifact.Artifact
+	artifactCount int
+	summaries     []jobSummaries
+	// trimmed says that the run is too large for all its jobs' annotations and evidence to be at hand.
+	trimmed bool
 	// awaited are the environments for which a job needs a review.
 	awaited []repos.Environment
 }
@@ -34,6 +50,10 @@ func showRun(p *page, from source) error {
 	run, err := from.run(p)
 	if err != nil {
 		return err
+	}
+	if run == nil {
+		p.w.WriteHeader(http.StatusNoContent)
+		return nil
 	}
 	return p.show(runPage(p, run))
 }
@@ -131,9 +151,9 @@ func toggleURL(p *page, n *graph.Node) string {
 
 // labelOf returns a node's name without those of its callers.
 func labelOf(n *graph.Node) string {
-	first := n.Jobs[0]
-	names := strings.Split(first.Name, " / ")
-	callsBelow := strings.Count(first.Key, "/") - strings.Count(n.Key, "/")
+	job := n.Jobs[0]
+	names := strings.Split(job.Name, " / ")
+	callsBelow := strings.Count(job.Key, "/") - strings.Count(n.Key, "/")
 	if n.Matrix || callsBelow >= len(names) {
 		return n.ID
 	}
@@ -223,6 +243,38 @@ func (r *shownRun) remarks() []*remark {
 		return slices.Index(order, a.annotation.Severity) - slices.Index(order, b.annotation.Severity)
 	})
 	return all
+}
+
+// annotated is an annotation with the job that made it.
+type annotated struct {
+	annotation result.Annotation
+	job        *report.Job
+}
+
+// annotations lists them job by job.
+func (r *shownRun) annotations() []annotated {
+	var all []annotated
+	for i, job := range r.Jobs {
+		for _, a := range job.Annotations {
+			all = append(all, annotated{annotation: a, job: &r.Jobs[i]})
+		}
+	}
+	return all
+}
+
+// spans returns the jobs that have a line in the timeline. Beyond maxListed, only those of the critical path do.
+func (r *shownRun) spans(critical []*report.Job) (shown []*report.Job, total int) {
+	for i := range r.Jobs {
+		job := &r.Jobs[i]
+		if !r.hasSpan(job) {
+			continue
+		}
+		total++
+		if total <= maxListed || slices.Contains(critical, job) {
+			shown = append(shown, job)
+		}
+	}
+	return shown, total
 }
 
 func placeOf(a result.Annotation) string {

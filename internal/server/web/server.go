@@ -69,6 +69,7 @@ func (s *Server) Handler() http.Handler {
 	site.routeRuns(run, s)
 	site.route("GET "+run+"/attempts/{attempt}", anyone, func(p *page) error { return showRun(p, s) })
 	site.route("GET "+run+"/artifacts/{artifact}", anyone, s.downloadArtifact)
+	site.route("GET "+run+"/job/{job}/summaries", anyone, s.showSummaries)
 
 	site.route("GET /dispatch", access.Write, s.showDispatch)
 	site.route("GET /fleet", access.Read, s.showFleet)

@@ -28,11 +28,12 @@ type site struct {
 	mux *http.ServeMux
 	// identify sets the page's viewer.
 	identify func(*page) error
+	turns    turns
 	log      *slog.Logger
 }
 
 func newSite(identify func(*page) error, log *slog.Logger) site {
-	s := site{mux: http.NewServeMux(), identify: identify, log: log}
+	s := site{mux: http.NewServeMux(), identify: identify, turns: newTurns(), log: log}
 	s.mux.Handle("GET /-/static/{file}", http.StripPrefix("/-", http.FileServerFS(static)))
 	s.route("/", anyone, func(*page) error { return usererr.NotFound.Errorf("there is no such page") })
 	return s
@@ -52,7 +53,8 @@ func (s site) route(pattern string, role access.Role, handle func(*page) error) 
 		return handle(p)
 	}
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		p := &page{w: w, r: r, ctx: r.Context()}
+		p := &page{w: w, r: r, ctx: r.Context(), turns: s.turns}
+		defer p.endTurn()
 		if err := serve(p); err != nil {
 			p.fail(err, s.log)
 		}
@@ -62,28 +64,31 @@ func (s site) route(pattern string, role access.Role, handle func(*page) error) 
 // source finds the run or the job that a page's path names, if the viewer may see it.
 type source interface {
 	identify(*page) error
+	// run returns nil if the page's script has the run already.
 	run(*page) (*shownRun, error)
 	job(*page) (*shownJob, error)
+	// jobForLog may leave out all that the job's log does not need.
+	jobForLog(*page) (*shownJob, error)
 }
 
 // routeRuns adds the page of a run at a pattern, and those of its jobs below it.
 func (s site) routeRuns(runPattern string, from source) {
 	s.route("GET "+runPattern, anyone, func(p *page) error { return showRun(p, from) })
 
-	routeJob := func(path string, handle func(*page, *shownJob) error) {
+	routeJob := func(path string, find func(*page) (*shownJob, error), handle func(*page, *shownJob) error) {
 		s.route("GET "+runPattern+"/job/{job}"+path, anyone, func(p *page) error {
-			job, err := from.job(p)
+			job, err := find(p)
 			if err != nil {
 				return err
 			}
 			return handle(p, job)
 		})
 	}
-	routeJob("", showJob)
-	routeJob("/lines", showLines)
-	routeJob("/search", showMatches)
-	routeJob("/log.txt", downloadLog)
-	routeJob("/follow", func(p *page, job *shownJob) error { return follow(p, from, job) })
+	routeJob("", from.job, showJob)
+	routeJob("/lines", from.jobForLog, showLines)
+	routeJob("/search", from.jobForLog, showMatches)
+	routeJob("/log.txt", from.jobForLog, downloadLog)
+	routeJob("/follow", from.jobForLog, func(p *page, job *shownJob) error { return follow(p, from, job) })
 }
 
 // guarded returns the site's handler.

@@ -5,11 +5,13 @@ import (
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
 	"baton/internal/server/repos"
+	"baton/internal/server/runs/query"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/artifact"
 	"baton/internal/storage/database"
 	"context"
 	"fmt"
+	"slices"
 )
 
 // This file makes a Server the source of the runs and the jobs that its pages show.
@@ -54,18 +56,36 @@ func (s *Server) run(p *page) (*shownRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	described, err := s.Runs.Describe(p.ctx, attempt)
+	read := s.Runs.Outline
+	if p.isRefresh() {
+		read = s.Runs.RecentOutline
+	}
+	outline, err := read(p.ctx, attempt)
 	if err != nil {
 		return nil, err
 	}
+	if outline.IsLarge() {
+		p.tag = outline.Tag
+		if p.r.Header.Get("Baton-Seen") == p.tag {
+			return nil, nil
+		}
+	}
+	if err := p.takeTurn(p.turns.runs); err != nil {
+		return nil, err
+	}
 
-	run := &shownRun{Run: described, url: runURL(latest), attempts: latest.Attempt}
+	run := &shownRun{Run: outline.Run, url: runURL(latest), attempts: latest.Attempt, trimmed: outline.Trimmed}
 	run.withLogs = p.caller().Sees(repository, repos.PublicLogs)
 	if !run.withLogs {
 		run.withhold()
 		return run, nil
 	}
-	run.artifacts, _, err = s.Artifacts.Find(p.ctx, artifact.Filter{RunKey: store.RunKey(latest.ID)}, database.Page{})
+	run.summaries, err = s.summariesOfRun(p.ctx, outline)
+	if err != nil {
+		return nil, err
+	}
+	ofRun := artifact.Filter{RunKey: store.RunKey(latest.ID)}
+	run.artifacts, run.artifactCount, err = s.Artifacts.Find(p.ctx, ofRun, database.Page{Limit: maxListed})
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +100,9 @@ func (s *Server) run(p *page) (*shownRun, error) {
 func (r *shownRun) withhold() {
 	r.Notices = nil
 	r.Reviews = nil
+	r.trimmed = false
+	r.Findings = slices.Clone(r.Findings) // Other viewers share these lists.
+	r.Jobs = slices.Clone(r.Jobs)
 	for i, f := range r.Findings {
 		r.Findings[i] = report.Finding{
 			Cause:        f.Cause,
@@ -96,6 +119,18 @@ func (r *shownRun) withhold() {
 	}
 }
 
+func (s *Server) jobForLog(p *page) (*shownJob, error) {
+	_, latest, err := s.findRun(p, repos.PublicLogs)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.Runs.JobOfRunForLogs(p.ctx, latest, p.number("job"))
+	if err != nil {
+		return nil, err
+	}
+	return s.withLog(p, latest, stored, report.Job{JobID: stored.Row.ID, Name: stored.Row.Facts.Name}), nil
+}
+
 func (s *Server) job(p *page) (*shownJob, error) {
 	_, latest, err := s.findRun(p, repos.PublicLogs)
 	if err != nil {
@@ -109,26 +144,20 @@ func (s *Server) job(p *page) (*shownJob, error) {
 	if err != nil {
 		return nil, err
 	}
-	around, err := s.Runs.Around(p.ctx, stored.Attempt, described)
+	job := s.withLog(p, latest, stored, described)
+	job.run.Run, err = s.Runs.Around(p.ctx, stored.Attempt, described)
 	if err != nil {
 		return nil, err
 	}
-
-	job := &shownJob{
-		Job: described,
-		run: &shownRun{Run: around, url: runURL(latest), attempts: latest.Attempt, withLogs: true},
-		try: len(stored.Tries),
-	}
-	if asked := p.number("try"); asked > 0 && asked < int64(job.try) {
-		job.try = int(asked)
+	job.summaries, err = s.Runs.Summaries(p.ctx, stored)
+	if err != nil {
+		return nil, err
 	}
 	if job.try == 0 {
 		return job, nil
 	}
 
 	try := stored.Tries[job.try-1]
-	job.log = s.logOf(try)
-	job.growing = try.Ended.IsZero()
 	if job.try < len(stored.Tries) {
 		job.Job.Job = try.Result
 	} else if !job.growing && job.Conclusion == "" { // The job waits for its next try.
@@ -136,6 +165,25 @@ func (s *Server) job(p *page) (*shownJob, error) {
 		job.Steps = try.Result.Steps
 	}
 	return job, nil
+}
+
+// withLog returns a job with the log of the try that the page asks for, or else of its last.
+func (s *Server) withLog(p *page, latest store.Run, stored query.Job, described report.Job) *shownJob {
+	job := &shownJob{
+		Job: described,
+		run: &shownRun{Run: query.Run{Run: stored.Attempt}, url: runURL(latest), attempts: latest.Attempt, withLogs: true},
+		try: len(stored.Tries),
+	}
+	if asked := p.number("try"); asked > 0 && asked < int64(job.try) {
+		job.try = int(asked)
+	}
+	if job.try > 0 {
+		try := stored.Tries[job.try-1]
+		job.log = s.logOf(try)
+		job.logSize = try.LogSize
+		job.growing = try.Ended.IsZero()
+	}
+	return job
 }
 
 func (s *Server) logOf(try store.Lease) logReader {

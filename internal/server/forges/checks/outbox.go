@@ -43,13 +43,14 @@ func (o *Outbox) MarkJob(tx *database.Tx, run store.Run, jobID int64) {
 	if run.Attempt > 1 { // The check of the same leg in an earlier attempt must not arrive after this one.
 		tx.Exec(`
 			UPDATE checks SET due_at = NULL WHERE run_id = $1 AND job_id IN (
-				SELECT id FROM jobs WHERE run_id = $1 AND id < $2 AND leg = (SELECT leg FROM jobs WHERE id = $2))`, run.ID, jobID)
+				SELECT id FROM jobs WHERE run_id = $1 AND leg = (SELECT leg FROM jobs WHERE id = $2)
+				AND run_attempt IN (SELECT attempt FROM earlier_attempts WHERE run_id = $1) AND id < $2)`, run.ID, jobID)
 	}
 	// All the checks that one transaction marks are due at the same moment, so that their ids alone decide their order.
 	tx.Exec(`
-		INSERT INTO checks (run_id, job_id, forge_id, due_at) VALUES ($1, $2, $3, $4)
+		INSERT INTO checks (run_id, job_id, forge_id, due_at, repository_id) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (run_id, job_id) DO UPDATE SET version = checks.version + 1, due_at = COALESCE(checks.due_at, $4)`,
-		run.ID, jobID, run.ForgeID, tx.Now())
+		run.ID, jobID, run.ForgeID, tx.Now(), run.RepositoryID)
 	tx.Afterwards(o.due.Raise)
 }
 
@@ -89,7 +90,7 @@ func (o *Outbox) DropForOtherForges(tx *database.Tx, r repos.Repository) {
 
 // entry is a row of the table of checks.
 type entry struct {
-	runID, jobID int64
+	repositoryID, runID, jobID int64
 	// remoteID is the forge's own id of the check, or 0.
 	remoteID int64
 	// version counts the changes, and failures counts the sendings that have begun since the last that succeeded.
@@ -98,15 +99,18 @@ type entry struct {
 	name string
 }
 
-// nextDue returns the check to send next, if one is due and it is time for a write to the forge.
+// nextDue returns the check to send next, of the first repository after some id that has one due.
+// It returns none unless it is time for a write to the forge.
 // Of two that were marked together, the later job comes first. It follows from the other's end, and in the
 // opposite order the commit would look green in between.
-func nextDue(ctx context.Context, q database.Querier, forgeID int64, now time.Time) (entry, bool, error) {
-	fields := func(e *entry) []any { return []any{&e.runID, &e.jobID, &e.remoteID, &e.version, &e.failures, &e.name} }
+func nextDue(ctx context.Context, q database.Querier, forgeID, afterRepository int64, now time.Time) (entry, bool, error) {
+	fields := func(e *entry) []any {
+		return []any{&e.repositoryID, &e.runID, &e.jobID, &e.remoteID, &e.version, &e.failures, &e.name}
+	}
 	due, err := database.Rows(ctx, q, fields, `
-		SELECT run_id, job_id, remote_id, version, tries, name FROM checks
-		WHERE forge_id = $1 AND due_at <= $2 AND (SELECT next_write_at FROM forges WHERE id = $1) <= $2
-		ORDER BY due_at, job_id DESC LIMIT 1`, forgeID, database.At(now))
+		SELECT repository_id, run_id, job_id, remote_id, version, tries, name FROM checks
+		WHERE forge_id = $1 AND repository_id > $3 AND due_at <= $2 AND (SELECT next_write_at FROM forges WHERE id = $1) <= $2
+		ORDER BY repository_id, due_at, job_id DESC LIMIT 1`, forgeID, database.At(now), afterRepository)
 	if err != nil {
 		return entry{}, false, fmt.Errorf("read the checks that are due: %w", err)
 	}
@@ -134,9 +138,11 @@ func (e entry) release(tx *database.Tx, again database.Time) {
 func (e entry) takeName(ctx context.Context, tx *database.Tx, run store.Run, names []string) (string, error) {
 	var name string
 	for _, name = range names {
+		// The index has only the start of a name, since PostgreSQL limits the size of its entries.
 		taken, err := database.Value[bool](ctx, tx, `
 			SELECT TRUE FROM runs JOIN checks ON checks.run_id = runs.id LEFT JOIN jobs ON jobs.id = checks.job_id
-			WHERE commit_id = $1 AND repository_id = $2 AND checks.name = $3
+			WHERE commit_id = $1 AND runs.repository_id = $2
+			AND substr(checks.name, 1, 200) = substr($3, 1, 200) AND checks.name = $3
 			AND (workflow_id <> $4 OR event <> $5 OR COALESCE(leg, '') <> COALESCE((SELECT leg FROM jobs WHERE id = $6), ''))
 			LIMIT 1`, run.HeadSHA(), run.RepositoryID, name, run.WorkflowID, run.Event, e.jobID)
 		if err != nil {

@@ -1,34 +1,18 @@
 package query
 
 import (
-	"baton/internal/engine/diagnose"
-	"baton/internal/engine/plan"
 	"baton/internal/engine/report"
 	"baton/internal/engine/result"
 	"baton/internal/server/runs/store"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 )
 
-// addReliance tells each job that failed after one of its needs how its workflow shows it to rely on that need.
-// Most runs have no such job, and their plans are not read.
-func (r *Reader) addReliance(ctx context.Context, run Run) error {
-	var planner *plan.Planner
-	for i, job := range run.Jobs {
-		if job.Fault == nil || !diagnose.RanAfterFailure(run.Jobs, job) {
-			continue
-		}
-		if planner == nil {
-			var err error
-			planner, err = r.plans.ReadPlan(ctx, run.ID)
-			if err != nil {
-				return fmt.Errorf("read the plan of run %d: %w", run.ID, err)
-			}
-		}
-		run.Jobs[i].Reliance = planner.Reliance(job.Key, job.Fault)
-	}
-	return nil
+// mayFollowAnother reports whether a job may have failed only because one of its needs had.
+func mayFollowAnother(job report.Job) bool {
+	return job.Fault != nil && job.Fault.Cause != result.CauseCancelled && len(job.Needs) > 0
 }
 
 // Origins returns the findings under which a job of the run is folded.
@@ -52,12 +36,27 @@ func (r Run) Origins(job report.Job) []report.Finding {
 // Around describes the attempt of a job that may have failed because another had.
 // For any other job it reads nothing, and the run that it returns has no jobs.
 func (r *Reader) Around(ctx context.Context, attempt store.Run, job report.Job) (Run, error) {
-	if job.Fault == nil || len(job.Needs) == 0 || job.Fault.Cause == result.CauseCancelled {
+	if !mayFollowAnother(job) {
 		return Run{Run: attempt}, nil
 	}
-	run, err := r.Describe(ctx, attempt)
+	o, err := r.RecentOutline(ctx, attempt)
+	if err == nil && !o.extras[job.JobID].hasEnded {
+		o, err = r.Outline(ctx, attempt)
+	}
 	if err != nil {
 		return Run{}, fmt.Errorf("read the jobs around '%s': %w", job.Name, err)
 	}
+	run := o.Run
+	run.Run = attempt
 	return run, nil
+}
+
+// AroundFrom returns the moment from which Around will not have to outline a large run ahead of its time.
+// Whoever asks for each of a run's jobs waits for that, and so has them share one outline.
+func (r *Reader) AroundFrom(attempt store.Run, job report.Job) time.Time {
+	o, found := r.outlines.kept.Get(attemptKey{attempt.ID, attempt.Attempt})
+	if !found || !mayFollowAnother(job) || o.extras[job.JobID].hasEnded || attempt.Status == store.Completed {
+		return time.Time{}
+	}
+	return o.Expires()
 }

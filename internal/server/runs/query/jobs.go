@@ -18,11 +18,24 @@ type Job struct {
 	Row     store.Job
 	// Tries has the lease of each try, the oldest first.
 	Tries []store.Lease
+
+	// summaries is set only where the job is read to be encoded.
+	summaries []store.Summary
 }
 
-// Job returns one of a repository's jobs. The zero Repository stands for any.
+// Job returns one of a repository's jobs, with the results of its tries. The zero Repository stands for any.
 func (r *Reader) Job(ctx context.Context, repository repos.Repository, id int64) (Job, error) {
-	row, err := store.JobByID(ctx, r.db, id)
+	return r.job(ctx, repository, id, everything())
+}
+
+// JobForLogs is Job without the results, for whoever wants only the logs.
+func (r *Reader) JobForLogs(ctx context.Context, repository repos.Repository, id int64) (Job, error) {
+	return r.job(ctx, repository, id, noResults())
+}
+
+func (r *Reader) job(ctx context.Context, repository repos.Repository, id int64, trim store.Trim) (Job, error) {
+	rows, err := store.JobsByIDs(ctx, r.db, []int64{id}, trim)
+	row, err := database.First(rows, err, usererr.NotFound.Errorf("there is no job %d", id))
 	if err != nil {
 		return Job{}, err
 	}
@@ -30,48 +43,44 @@ func (r *Reader) Job(ctx context.Context, repository repos.Repository, id int64)
 	if err != nil {
 		return Job{}, err
 	}
-	return r.inItsAttempt(ctx, latest, row)
+	return r.inItsAttempt(ctx, latest, row, trim)
 }
 
-// JobOfRun returns a job of any attempt of a run.
+// JobOfRun returns a job of any attempt of a run, with the results of its tries.
 func (r *Reader) JobOfRun(ctx context.Context, latest store.Run, id int64) (Job, error) {
-	row, err := store.JobByID(ctx, r.db, id)
-	if err != nil && usererr.KindOf(err) != usererr.NotFound {
+	return r.jobOfRun(ctx, latest, id, everything())
+}
+
+// JobOfRunForLogs is JobOfRun without the results.
+func (r *Reader) JobOfRunForLogs(ctx context.Context, latest store.Run, id int64) (Job, error) {
+	return r.jobOfRun(ctx, latest, id, noResults())
+}
+
+func (r *Reader) jobOfRun(ctx context.Context, latest store.Run, id int64, trim store.Trim) (Job, error) {
+	rows, err := store.JobsByIDs(ctx, r.db, []int64{id}, trim)
+	if err != nil {
 		return Job{}, err
 	}
-	if row.RunID != latest.ID {
+	if len(rows) == 0 || rows[0].RunID != latest.ID {
 		return Job{}, usererr.NotFound.Errorf("run %d has no such job", latest.ID)
 	}
-	return r.inItsAttempt(ctx, latest, row)
+	return r.inItsAttempt(ctx, latest, rows[0], trim)
 }
 
-func (r *Reader) inItsAttempt(ctx context.Context, latest store.Run, row store.Job) (Job, error) {
+func (r *Reader) inItsAttempt(ctx context.Context, latest store.Run, row store.Job, trim store.Trim) (Job, error) {
 	attempt, err := r.Attempt(ctx, latest, row.RunAttempt)
 	if err != nil {
 		return Job{}, err
 	}
-	return r.withTries(ctx, attempt, row)
+	jobs, err := r.withTries(ctx, attempt, []store.Job{row}, trim)
+	return database.First(jobs, err, nil)
 }
 
-func (r *Reader) withTries(ctx context.Context, attempt store.Run, row store.Job) (Job, error) {
-	tries, err := row.Leases(ctx, r.db)
+func (r *Reader) withTries(ctx context.Context, attempt store.Run, rows []store.Job, trim store.Trim) ([]Job, error) {
+	tries, err := store.TriesOf(ctx, r.db, rows, trim)
 	if err != nil {
-		return Job{}, fmt.Errorf("read the tries of job %d: %w", row.ID, err)
+		return nil, fmt.Errorf("read run %d: %w", attempt.ID, err)
 	}
-	return Job{Attempt: attempt, Row: row, Tries: tries}, nil
-}
-
-// Jobs returns all of an attempt's jobs, in the order of the files.
-func (r *Reader) Jobs(ctx context.Context, attempt store.Run) ([]Job, error) {
-	rows, err := attempt.Jobs(ctx, r.db)
-	if err != nil {
-		return nil, fmt.Errorf("read the jobs of run %d: %w", attempt.ID, err)
-	}
-	tries, err := attempt.Leases(ctx, r.db)
-	if err != nil {
-		return nil, fmt.Errorf("read the tries of run %d: %w", attempt.ID, err)
-	}
-
 	jobs := make([]Job, len(rows))
 	for i, row := range rows {
 		jobs[i] = Job{Attempt: attempt, Row: row, Tries: tries[row.OriginID]}
@@ -79,29 +88,54 @@ func (r *Reader) Jobs(ctx context.Context, attempt store.Run) ([]Job, error) {
 	return jobs, nil
 }
 
+// jobsByIDs returns some of a run's jobs, in the order of the files.
+func (r *Reader) jobsByIDs(ctx context.Context, attempt store.Run, ids []int64, trim store.Trim) ([]Job, error) {
+	rows, err := store.JobsByIDs(ctx, r.db, ids, trim)
+	if err != nil {
+		return nil, fmt.Errorf("read run %d: %w", attempt.ID, err)
+	}
+	return r.withTries(ctx, attempt, rows, trim)
+}
+
+// EachJob passes on an attempt's jobs in the order of the files, one at a time. Their results have only their steps.
+func (r *Reader) EachJob(ctx context.Context, attempt store.Run, visit func(Job) error) error {
+	ids, err := r.jobIDs(ctx, attempt)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		jobs, err := r.jobsByIDs(ctx, attempt, []int64{id}, onlySteps())
+		job, err := database.First(jobs, err, fmt.Errorf("run %d was deleted while it was being read", attempt.ID))
+		if err != nil {
+			return err
+		}
+		if err := visit(job); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // PageOfJobs returns a page of an attempt's jobs, and counts them all. It can include those of the earlier attempts.
+// Their results have only their steps.
 func (r *Reader) PageOfJobs(ctx context.Context, attempt store.Run, withEarlier bool, page database.Page) ([]Job, int, error) {
 	filter := store.JobFilter{RunID: attempt.ID, Attempt: attempt.Attempt, WithEarlier: withEarlier}
 	total, err := store.CountMatchingJobs(ctx, r.db, filter)
 	if err != nil {
 		return nil, 0, fmt.Errorf("count the jobs of run %d: %w", attempt.ID, err)
 	}
-	rows, err := store.SearchJobs(ctx, r.db, filter, page)
+	ids, err := store.SearchJobIDs(ctx, r.db, filter, page)
 	if err != nil {
-		return nil, 0, fmt.Errorf("read the jobs of run %d: %w", attempt.ID, err)
+		return nil, 0, fmt.Errorf("list the jobs of run %d: %w", attempt.ID, err)
 	}
-
-	jobs := make([]Job, len(rows))
-	for i, row := range rows {
-		jobs[i], err = r.withTries(ctx, attempt, row)
-		if err != nil {
-			return nil, 0, err
-		}
+	jobs, err := r.jobsByIDs(ctx, attempt, ids, listedSteps())
+	if err != nil {
+		return nil, 0, err
 	}
 	return jobs, total, nil
 }
 
-// DescribeJob returns a job as users see it.
+// DescribeJob returns a job as users see it, but without its summaries.
 func (r *Reader) DescribeJob(ctx context.Context, job Job) (report.Job, error) {
 	return describeJob(ctx, job, newReasons(r.db))
 }

@@ -9,6 +9,7 @@ import (
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/logstore"
 	"baton/internal/server/runs/store"
+	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
 	"context"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Plans reads the plans of runs. The scheduler does that.
@@ -25,14 +28,29 @@ type Plans interface {
 
 // Reader answers questions about runs. It is safe for concurrent use.
 type Reader struct {
-	db    database.DB
-	plans Plans
-	logs  logstore.Store
+	// db is the viewers' share of the database. What a job asks for is read from direct, and waits for no viewer.
+	db     database.Share
+	direct database.DB
+	plans  Plans
+	logs   *logstore.Reader
+
+	outlines *outlines
+	// readingPlan and readingHistory each let one caller at a time do that.
+	readingPlan, readingHistory *semaphore.Weighted
 }
 
 // NewReader returns a reader of the runs in a database.
-func NewReader(db database.DB, plans Plans, logs logstore.Store) *Reader {
-	return &Reader{db: db, plans: plans, logs: logs}
+func NewReader(db database.DB, plans Plans, blobs blob.Store) *Reader {
+	share := db.NewShare()
+	return &Reader{
+		db:             share,
+		direct:         db,
+		plans:          plans,
+		logs:           logstore.NewReader(share, blobs),
+		outlines:       newOutlines(),
+		readingPlan:    semaphore.NewWeighted(1),
+		readingHistory: semaphore.NewWeighted(1),
+	}
 }
 
 // Run returns the latest attempt of one of a repository's runs. The zero Repository stands for any.
@@ -125,11 +143,11 @@ func (r *Reader) Runner(ctx context.Context, nameOrID string) (store.Standing, e
 
 // LeaseOfJobKey returns the lease that a job's token names.
 func (r *Reader) LeaseOfJobKey(ctx context.Context, jobKey string) (store.Lease, error) {
-	return store.LeaseOfJobKey(ctx, r.db, jobKey)
+	return store.LeaseOfJobKey(ctx, r.direct, jobKey)
 }
 
 // ReadLog passes on the log of a try from an offset up to its present end.
-// Unless the offset is within a line, each block holds whole lines.
+// Unless the offset is within a line, each block holds whole lines. A block is valid only until emit returns.
 func (r *Reader) ReadLog(ctx context.Context, try store.Lease, offset int64, emit func(block []byte) error) error {
 	return r.logs.Read(ctx, try.Log(), offset, emit)
 }

@@ -14,13 +14,22 @@ import (
 
 // reasons says why jobs wait. It serves one request, and reads the fleet at most once, and only if some job is queued.
 type reasons struct {
-	db    database.DB
+	db    database.Querier
 	fleet []matching.Candidate
 	// byDemand holds the reason for each demand that has come up, by its JSON. It is nil until the fleet has been read.
 	byDemand map[string]string
+	// byGroup holds the reason for each concurrency group that has come up.
+	byGroup map[groupKey]string
 }
 
-func newReasons(db database.DB) *reasons { return &reasons{db: db} }
+type groupKey struct {
+	repositoryID int64
+	name         string
+}
+
+func newReasons(db database.Querier) *reasons {
+	return &reasons{db: db, byGroup: map[groupKey]string{}}
+}
 
 // ofJob returns what a job waits for, or "" if it does not wait.
 func (r *reasons) ofJob(ctx context.Context, job store.Job) (string, error) {
@@ -57,6 +66,10 @@ func (r *reasons) ofDemand(ctx context.Context, demand matching.Demand) (string,
 
 // ofGroup returns the reason of whatever waits for one of a repository's concurrency groups.
 func (r *reasons) ofGroup(ctx context.Context, repositoryID int64, group string) (string, error) {
+	key := groupKey{repositoryID: repositoryID, name: group}
+	if reason, known := r.byGroup[key]; known {
+		return reason, nil
+	}
 	members, err := store.GroupMembers(ctx, r.db, repositoryID, strings.ToLower(group))
 	if err != nil {
 		return "", err
@@ -65,5 +78,6 @@ func (r *reasons) ofGroup(ctx context.Context, repositoryID int64, group string)
 	if len(members) > 0 {
 		reason += fmt.Sprintf(", which is held by run %d", members[0].Run)
 	}
+	r.byGroup[key] = reason
 	return reason, nil
 }

@@ -95,7 +95,6 @@ func (c *change) releaseRunner(l store.Lease, job store.Job) {
 		s.work.Raise()
 		s.metrics.TryEnded(job.Demand.Labels, c.now.Sub(l.Started.Time))
 		ctx := context.WithoutCancel(c.ctx)
-		s.warnIfUntidy(l, s.logs.Pack(ctx, l.Log(), l.LogSize, true))
 		s.warnIfUntidy(l, s.afterTry(ctx, store.JobKey(job.Leg, l.ID)))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"baton/internal/base/usererr"
 	"baton/internal/engine/result"
 	"baton/internal/protocol/rpc"
+	"baton/internal/server/runs/logstore"
 	"baton/internal/server/runs/scheduler"
 	"errors"
 	"testing"
@@ -149,7 +150,8 @@ func TestALogGrowsOnlyAtItsEndAndAResultWaitsForAllOfIt(t *testing.T) {
 		}
 
 		log := ""
-		w.check(w.config.Logs.Read(w.t.Context(), w.leases(w.jobs(id)[0])[0].Log(), 0, func(block []byte) error {
+		reader := logstore.NewReader(w.config.DB, nil) // So short a log has no blob.
+		w.check(reader.Read(w.t.Context(), w.leases(w.jobs(id)[0])[0].Log(), 0, func(block []byte) error {
 			log += string(block)
 			return nil
 		}))

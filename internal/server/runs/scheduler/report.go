@@ -64,10 +64,6 @@ func (s *Scheduler) Report(ctx context.Context, key string, in *rpc.ReportReques
 	if err != nil {
 		return nil, err
 	}
-
-	if !ended {
-		s.warnIfUntidy(l, s.logs.Pack(ctx, l.Log(), l.LogSize, false))
-	}
 	return &rpc.ReportResponse{LogSize: l.LogSize, Ended: ended}, nil
 }
 
@@ -109,12 +105,12 @@ func readResult(encoded []byte) (result.Job, error) {
 	default:
 		return result.Job{}, usererr.Invalid.Errorf("a job's conclusion is success, failure or cancelled")
 	}
-	return outcome, nil
+	return bounded(outcome), nil
 }
 
 // warnIfUntidy logs a failure of housekeeping, which loses nothing.
 func (s *Scheduler) warnIfUntidy(l store.Lease, err error) {
 	if err != nil {
-		s.log.Warn("tidying after a job failed", "job", l.JobID, "error", err)
+		s.log.Warn("tidying after a job failed", "run", l.RunID, "job", l.JobID, "error", err)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"baton/internal/engine/retry"
 	"baton/internal/server/identity/secrets"
 	"baton/internal/server/metrics"
-	"baton/internal/server/runs/logstore"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
 	"baton/internal/storage/jobtoken"
@@ -55,7 +54,6 @@ type Config struct {
 	Limits    Limits
 	DB        database.DB
 	Vault     *secrets.Vault
-	Logs      logstore.Store
 	Authority *jobtoken.Authority
 	Checks    Checks
 	Metrics   *metrics.Metrics
@@ -75,7 +73,6 @@ type Scheduler struct {
 	limits    Limits
 	db        database.DB
 	vault     *secrets.Vault
-	logs      logstore.Store
 	authority *jobtoken.Authority
 	checks    Checks
 	metrics   *metrics.Metrics
@@ -98,7 +95,6 @@ func New(config Config) *Scheduler {
 		limits:    config.Limits,
 		db:        config.DB,
 		vault:     config.Vault,
-		logs:      config.Logs,
 		authority: config.Authority,
 		checks:    config.Checks,
 		metrics:   config.Metrics,

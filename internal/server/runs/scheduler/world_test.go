@@ -11,11 +11,9 @@ import (
 	"baton/internal/server/identity/secrets"
 	"baton/internal/server/metrics"
 	"baton/internal/server/repos"
-	"baton/internal/server/runs/logstore"
 	"baton/internal/server/runs/scheduler"
 	"baton/internal/server/runs/store"
 	"baton/internal/source/project"
-	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
 	"baton/internal/storage/jobtoken"
 	"baton/internal/testenv/databasetest"
@@ -72,7 +70,6 @@ func newWorld(t *testing.T) *world {
 		},
 		DB:        db,
 		Vault:     vault,
-		Logs:      logstore.Store{DB: db, Blobs: blob.Disk(t.TempDir())},
 		Authority: jobtoken.New(),
 		Checks:    noForge{},
 		Metrics:   metrics.New(db),

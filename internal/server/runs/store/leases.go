@@ -30,7 +30,7 @@ type Lease struct {
 	Ended      database.Time
 	LogSize    int64
 	Readings   report.Readings
-	// Result is the try so far. It is large, so only the queries that say so read it.
+	// Result is the try so far, without its summaries. It is large, so only the queries that say so read it.
 	Result result.Job
 }
 
@@ -137,13 +137,15 @@ func (l *Lease) AppendLog(tx *database.Tx, offset int64, lines []byte) {
 	end := offset + int64(len(lines))
 	if tx.Change(`UPDATE leases SET log_size = $3 WHERE id = $1 AND log_size = $2 AND ended_at IS NULL`, l.ID, offset, end) {
 		logstore.Append(tx, l.Log(), offset, lines)
+		noteChange(tx, l.RunID, l.JobID)
 		l.LogSize = end
 	}
 }
 
 // SaveProgress stores the steps that the try has got through so far.
 func (l Lease) SaveProgress(tx *database.Tx, progress result.Job) {
-	tx.Exec(`UPDATE leases SET result = $2 WHERE id = $1`, l.ID, database.JSON(progress))
+	tx.Exec(`UPDATE leases SET result = $2 WHERE id = $1`, l.ID, database.JSON(splitOffSummaries(tx, l.ID, progress)))
+	noteChange(tx, l.RunID, l.JobID)
 }
 
 // End closes the lease. What history needs of the result is kept in columns of its own, since the result is large.
@@ -156,6 +158,9 @@ func (l Lease) End(tx *database.Tx, at database.Time, outcome result.Job) {
 	for _, test := range fault.Tests {
 		tests = append(tests, test.Name)
 	}
+	outcome = splitOffSummaries(tx, l.ID, outcome)
 	tx.Exec(`UPDATE leases SET ended_at = $2, result = $3, cause = $4, inferred = $5, failed_tests = $6 WHERE id = $1`,
 		l.ID, at, database.JSON(outcome), fault.Cause, fault.Signature != "", database.JSON(tests))
+	logstore.End(tx, l.Log(), l.LogSize)
+	noteChange(tx, l.RunID, l.JobID)
 }

@@ -55,6 +55,7 @@ func (j *Job) Move(tx *database.Tx, to Status) error {
 		j.Status = from
 		return fmt.Errorf("job %d cannot go to %s, since it is no longer %s", j.ID, to, from)
 	}
+	noteChange(tx, j.RunID, j.ID)
 	return nil
 }
 
@@ -75,6 +76,7 @@ func (j *Job) insert(tx *database.Tx) {
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)`,
 		j.ID, j.RunID, j.RunAttempt, j.Leg, j.Position, j.OriginID, j.Created, database.JSON(j.Facts), database.JSON(j.Demand),
 		j.Status, j.Conclusion, database.JSON(j.Fault), j.cause(), j.Deadline, j.Queued, j.Completed)
+	noteChange(tx, j.RunID, j.ID)
 }
 
 func (j *Job) cause() result.Cause {

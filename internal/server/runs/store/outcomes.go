@@ -7,7 +7,16 @@ import (
 	"baton/internal/storage/database"
 	"context"
 	"fmt"
+	"path"
 	"slices"
+)
+
+// What one look at history reads at most. The newest runs come first.
+const (
+	maxOutcomes     = 50_000
+	maxUnsuccessful = 20_000
+	// maxTestBytes bounds the names of failed tests. Beyond it, a failure counts as one of its job as a whole.
+	maxTestBytes = 8 << 20
 )
 
 // attemptKey names one attempt of a run.
@@ -24,15 +33,22 @@ type try struct {
 	needs   []string
 }
 
-func (t *try) fields() []any {
+// fields takes the names of the try's failed tests from a budget.
+func (t *try) fields(testBytes *int) []any {
 	o := &t.outcome
 	facts := struct {
 		Name  *string   `json:"name"`
 		Needs *[]string `json:"needs"`
 	}{&o.Job, &t.needs}
+	tests := trimming{into: &o.Tests, then: func(size int) {
+		*testBytes -= size
+		if *testBytes < 0 {
+			o.Tests = nil
+		}
+	}}
 	return []any{
 		&o.Run, &t.attempt, &t.leg, &o.Workflow, database.JSON(&facts), &o.Ref, &o.Commit,
-		&o.Runner, &o.Cause, &o.Inferred, database.JSON(&o.Tests),
+		&o.Runner, &o.Cause, &o.Inferred, tests,
 	}
 }
 
@@ -63,13 +79,17 @@ func RecentOutcomes(ctx context.Context, q database.Querier, period Period, maxR
 
 // readOutcomes returns how each try ended, of the jobs that a filter on runs and jobs lets through.
 func readOutcomes(ctx context.Context, q database.Querier, filter database.Filter) ([]diagnose.Outcome, error) {
-	tries, err := database.Rows(ctx, q, (*try).fields, `
+	testBytes := maxTestBytes
+	fields := func(t *try) []any { return t.fields(&testBytes) }
+	newest := database.Page{Limit: maxOutcomes}
+	tries, err := database.Rows(ctx, q, fields, `
 		SELECT runs.id, jobs.run_attempt, leg, path, facts, ref, commit_id, runner_name, cause, inferred, failed_tests
 		FROM runs JOIN jobs ON jobs.run_id = runs.id JOIN leases ON leases.job_id = jobs.id
-		WHERE ended_at IS NOT NULL AND `+filter.Where()+` ORDER BY runs.id, leases.id`, filter.Args...)
+		WHERE ended_at IS NOT NULL AND `+filter.Where()+` ORDER BY runs.id DESC, leases.id DESC`+newest.Clause(), filter.Args...)
 	if err != nil {
 		return nil, fmt.Errorf("read how jobs have ended: %w", err)
 	}
+	slices.Reverse(tries)
 	var unsuccessful map[attemptKey][]report.Job
 	if slices.ContainsFunc(tries, try.failedWithNeeds) {
 		unsuccessful, err = unsuccessfulJobs(ctx, q, filter)
@@ -78,14 +98,30 @@ func readOutcomes(ctx context.Context, q database.Querier, filter database.Filte
 		}
 	}
 	outcomes := make([]diagnose.Outcome, len(tries))
+	afterFailure := map[matrixKey]bool{}
 	for i, t := range tries {
 		outcomes[i] = t.outcome
-		if t.failedWithNeeds() {
-			others := unsuccessful[attemptKey{t.outcome.Run, t.attempt}]
-			outcomes[i].AfterFailure = diagnose.RanAfterFailure(others, report.Job{Key: t.leg, Needs: t.needs})
+		if !t.failedWithNeeds() {
+			continue
 		}
+		key := t.matrixKey()
+		if _, known := afterFailure[key]; !known {
+			afterFailure[key] = diagnose.RanAfterFailure(unsuccessful[key.attempt], report.Job{Key: t.leg, Needs: t.needs})
+		}
+		outcomes[i].AfterFailure = afterFailure[key]
 	}
 	return outcomes, nil
+}
+
+// matrixKey is the same for the legs of one job in one call. They have the same needs.
+type matrixKey struct {
+	attempt attemptKey
+	job     string
+}
+
+func (t try) matrixKey() matrixKey {
+	callers, leg := path.Split(t.leg)
+	return matrixKey{attempt: attemptKey{t.outcome.Run, t.attempt}, job: callers + report.PathOf(leg)}
 }
 
 func (t try) failedWithNeeds() bool {
@@ -98,24 +134,26 @@ func unsuccessfulJobs(ctx context.Context, q database.Querier, filter database.F
 	type row struct {
 		key   attemptKey
 		job   report.Job
-		facts Facts
 		cause result.Cause
 	}
 	fields := func(r *row) []any {
-		return []any{&r.key.run, &r.key.attempt, &r.job.Key, database.JSON(&r.facts), &r.job.Conclusion, &r.cause}
+		facts := struct {
+			Needs     *[]string `json:"needs"`
+			Tolerated *bool     `json:"tolerated"`
+		}{&r.job.Needs, &r.job.Tolerated}
+		return []any{&r.key.run, &r.key.attempt, &r.job.Key, database.JSON(&facts), &r.job.Conclusion, &r.cause}
 	}
 	rows, err := database.Rows(ctx, q, fields, `
 		SELECT run_id, run_attempt, leg, facts, conclusion, fault_cause FROM jobs
 		WHERE conclusion <> 'success' AND run_id IN (
 			SELECT runs.id FROM runs JOIN jobs ON jobs.run_id = runs.id
-			WHERE jobs.fault_cause <> '' AND `+filter.Where()+`)`, filter.Args...)
+			WHERE jobs.fault_cause <> '' AND `+filter.Where()+`)
+		ORDER BY run_id DESC`+database.Page{Limit: maxUnsuccessful}.Clause(), filter.Args...)
 	if err != nil {
 		return nil, fmt.Errorf("read the jobs that did not succeed: %w", err)
 	}
 	byAttempt := map[attemptKey][]report.Job{}
 	for _, r := range rows {
-		r.job.Needs = r.facts.Needs
-		r.job.Tolerated = r.facts.Tolerated
 		if r.cause != "" {
 			r.job.Fault = &result.Fault{Cause: r.cause}
 		}

@@ -117,6 +117,12 @@ func SearchJobs(ctx context.Context, q database.Querier, filter JobFilter, page 
 	return selectJobs(ctx, q, filter.condition()+` ORDER BY run_attempt, position`+page.Clause(), filter.RunID, filter.Attempt)
 }
 
+// SearchJobIDs is SearchJobs for only the ids.
+func SearchJobIDs(ctx context.Context, q database.Querier, filter JobFilter, page database.Page) ([]int64, error) {
+	query := `SELECT id FROM jobs WHERE ` + filter.condition() + ` ORDER BY run_attempt, position` + page.Clause()
+	return database.Column[int64](ctx, q, query, filter.RunID, filter.Attempt)
+}
+
 // CountMatchingJobs counts the jobs that a filter lets through.
 func CountMatchingJobs(ctx context.Context, q database.Querier, filter JobFilter) (int, error) {
 	return database.Value[int](ctx, q, `SELECT COUNT(*) FROM jobs WHERE `+filter.condition(), filter.RunID, filter.Attempt)

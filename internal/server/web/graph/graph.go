@@ -3,7 +3,9 @@ package graph
 
 import (
 	"baton/internal/engine/report"
+	"cmp"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 )
@@ -155,22 +157,23 @@ func (n *Node) layers(lane int) [][]*Node {
 		byPath[strings.ToLower(report.PathOf(child.Key))] = child
 	}
 	depth := map[*Node]int{}
-	ancestors := map[*Node]map[*Node]bool{}
+	// Each child has a bit in the sets of ancestors. As maps, those of a long chain would take too much memory.
+	bit := map[*Node]int{}
+	ancestors := map[*Node]*big.Int{}
 	var visit func(*Node)
 	visit = func(child *Node) {
 		if ancestors[child] != nil {
 			return
 		}
-		ancestors[child] = map[*Node]bool{}
+		bit[child] = len(bit)
+		ancestors[child] = new(big.Int)
 		var needed []*Node
 		for _, path := range child.Jobs[0].Needs {
 			if need := byPath[strings.ToLower(path)]; need != nil {
 				visit(need)
 				needed = append(needed, need)
 				depth[child] = max(depth[child], depth[need]+1)
-				for earlier := range ancestors[need] {
-					ancestors[child][earlier] = true
-				}
+				ancestors[child].Or(ancestors[child], ancestors[need])
 			}
 		}
 		for _, need := range needed {
@@ -178,9 +181,9 @@ func (n *Node) layers(lane int) [][]*Node {
 			if depth[child] > depth[need]+1 {
 				edge.Lane = lane
 			}
-			if !ancestors[child][need] {
+			if ancestors[child].Bit(bit[need]) == 0 {
 				n.Edges = append(n.Edges, edge)
-				ancestors[child][need] = true
+				ancestors[child].SetBit(ancestors[child], bit[need], 1)
 			}
 		}
 	}
@@ -198,28 +201,39 @@ func (n *Node) layers(lane int) [][]*Node {
 
 // CriticalPath returns the job that ended last, then the one of its needs that ended last, and so on.
 func CriticalPath(jobs []report.Job) []*report.Job {
+	// lastIn has the position of the job that ended last in each matrix and each call, by its path. The run's path is empty.
+	lastIn := map[string]int{}
+	endedLater := func(i, other int) bool {
+		return cmp.Or(jobs[i].Ended.Compare(jobs[other].Ended), other-i) > 0
+	}
+	for i, job := range jobs {
+		if job.Started.IsZero() || job.Ended.IsZero() {
+			continue
+		}
+		within := strings.ToLower(report.PathOf(job.Key))
+		for {
+			if last, known := lastIn[within]; !known || endedLater(i, last) {
+				lastIn[within] = i
+			}
+			if within == "" {
+				break
+			}
+			within = within[:max(strings.LastIndexByte(within, '/'), 0)]
+		}
+	}
+
 	var path []*report.Job
-	for {
-		var last *report.Job
-		for i := range jobs {
-			job := &jobs[i]
-			hasRun := !job.Started.IsZero() && !job.Ended.IsZero()
-			isLater := last == nil || job.Ended.After(last.Ended)
-			if hasRun && isLater && !slices.Contains(path, job) && (path == nil || needs(path[len(path)-1], job)) {
-				last = job
+	for needs := []string{""}; ; {
+		last := -1
+		for _, need := range needs {
+			if i, hasRun := lastIn[strings.ToLower(need)]; hasRun && (last < 0 || endedLater(i, last)) {
+				last = i
 			}
 		}
-		if last == nil {
+		if last < 0 || slices.Contains(path, &jobs[last]) {
 			return path
 		}
-		path = append(path, last)
+		path = append(path, &jobs[last])
+		needs = jobs[last].Needs
 	}
-}
-
-// needs reports whether a job needs another, or needs a call that the other is part of.
-func needs(job, other *report.Job) bool {
-	otherPath := strings.ToLower(report.PathOf(other.Key)) + "/"
-	return slices.ContainsFunc(job.Needs, func(need string) bool {
-		return strings.HasPrefix(otherPath, strings.ToLower(need)+"/")
-	})
 }

@@ -10,16 +10,18 @@ const toggled = new Map();
 const redraw = startGraph(document.getElementById("graph"), refresh);
 startLog(document.getElementById("log"));
 
-async function refresh() {
+// Given the tag of a large run's page, the server answers with no content until it has a newer one.
+async function refresh(seen = "") {
   const address = location.href;
-  const response = await fetch(address, { headers: { "Baton-Refresh": "1" } }).catch(() => null);
+  const response = await fetch(address, { headers: { "Baton-Refresh": "1", "Baton-Seen": seen } }).catch(() => null);
   const html = response?.ok && (await response.text().catch(() => null));
-  document.getElementById("offline").hidden = Boolean(html);
+  document.getElementById("offline").hidden = Boolean(html) || response?.status === 204;
   if (response?.redirected || response?.status === 404) return location.reload();
   if (!html || address !== location.href) return;
   const page = parse(html);
   document.title = page.title;
   document.body.toggleAttribute("data-live", page.body.hasAttribute("data-live"));
+  document.body.dataset.tag = page.body.dataset.tag;
   regionsOf(page).forEach(replace);
   redraw();
 }
@@ -40,7 +42,7 @@ function replace(fresh) {
 
 async function stayCurrent() {
   if (!document.body.hasAttribute("data-live")) return;
-  if (!document.hidden) await refresh();
+  if (!document.hidden) await refresh(document.body.dataset.tag);
   setTimeout(stayCurrent, REFRESH_MS);
 }
 setTimeout(stayCurrent, REFRESH_MS);
