@@ -182,6 +182,19 @@ jobs:
 	expect.Text(t, statuses, "stranger's pull request", "Label / a (pull_request_target) [")
 	last = int64(len(r.Runs()))
 
+	// The repository is renamed, and a new one takes its name. Only the forge's id tells them apart.
+	call(http.MethodPatch, "/repos/ada/models", `{"name": "renamed"}`)
+	call(http.MethodPost, "/user/repos", `{"name": "models", "private": true}`)
+	push("refs/heads/main", nil)
+	expect.Equal(t, 0, len(r.Sync()))
+	expect.Text(t, c.Do("repo", "list"), "/ada/renamed.git", "home (as ada/renamed)")
+	r.Git("remote", "set-url", "origin", strings.Replace(r.Git("remote", "get-url", "origin"), "/models.git", "/renamed.git", 1))
+	head = push("refs/heads/main", nil)
+	c.Until("the renamed repository has the status", func() bool {
+		return strings.HasPrefix(call(http.MethodGet, "/repos/ada/renamed/commits/"+head+"/status", ""), `{"state":"success"`)
+	})
+	last++
+
 	forged := c.As("").Request(http.MethodPost, connected.WebhookURL, `{"repository": {"full_name": "ada/models"}}`,
 		"X-Gitea-Event", "push", "X-Gitea-Delivery", "1", "X-Gitea-Signature", "00")
 	expect.Equal(t, http.StatusUnauthorized, forged.Status)

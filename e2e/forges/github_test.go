@@ -282,7 +282,7 @@ jobs:
 		expect.Equal(t, tokens[0].Text+"\n", h.Read("first"))
 		expect.Equal(t, tokens[1].Text+" "+tokens[1].Text+"\n", h.Read("second"))
 		expect.Equal(t, tokens[2].Text+"\n", h.Read("third"))
-		expect.Equal(t, []any{"models"}, tokens[0].Repositories)
+		expect.Equal(t, []any{float64(fakegithub.RepositoryID)}, tokens[0].Repositories)
 		expect.Equal(t, map[string]string{
 			"metadata": "read",
 			"contents": "write",

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 // hosted is a repository on the stand-in for GitHub, and a server that is connected to it.
@@ -136,6 +135,5 @@ func button(action string, c fakegithub.Check) fakegithub.Object {
 			"external_id": c.ExternalID,
 			"app":         fakegithub.Object{"id": fakegithub.AppID},
 		},
-		"at": time.Now(),
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"baton/internal/base/textfile"
 	"baton/internal/protocol/restclient"
 	"baton/internal/server/repos"
-	"baton/internal/server/triggers"
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -18,7 +16,8 @@ import (
 
 func repoCommand() *cobra.Command {
 	return group("repo", "Add and manage a server's repositories",
-		addRepoCommand(), listReposCommand(), setRepoCommand(), deliveriesCommand(), syncRepoCommand(), removeRepoCommand())
+		addRepoCommand(), listReposCommand(), setRepoCommand(), syncRepoCommand(), removeRepoCommand(),
+		deliveriesCommand(), retryDeliveryCommand(), dropDeliveryCommand())
 }
 
 func listRepositories(ctx context.Context, endpoint restclient.Endpoint) ([]repos.Repository, error) {
@@ -33,7 +32,11 @@ func listReposCommand() *cobra.Command {
 			header: "NAME\tURL\tBRANCH\tPOLL\tPRIORITY\tFORGE\tPROBLEM",
 			cells: func(r repos.Repository) []string {
 				poll := time.Duration(r.PollSeconds) * time.Second
-				return []string{r.Name, r.URL, r.DefaultBranch, poll.String(), fmt.Sprint(r.Priority), r.Forge, r.Problem}
+				forge := r.Forge
+				if r.NameAtForge != "" {
+					forge += " (as " + r.NameAtForge + ")"
+				}
+				return []string{r.Name, r.URL, r.DefaultBranch, poll.String(), fmt.Sprint(r.Priority), forge, r.Problem}
 			},
 		},
 	}.command(&cobra.Command{Use: "list", Short: "List the repositories"})
@@ -177,19 +180,4 @@ func setRepoCommand() *cobra.Command {
 		}
 		return s.call(http.MethodPatch, route, settings, nil)
 	})
-}
-
-func deliveriesCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "deliveries OWNER/NAME", Short: "List a repository's webhooks, and what became of each"}
-	return listing[triggers.Delivery]{
-		route: routeInRepository(restclient.V1, "/deliveries"),
-		limit: limitFlag(cmd),
-		table: table[triggers.Delivery]{
-			name:   "deliveries",
-			header: "RECEIVED\tID\tEVENT\tOUTCOME",
-			cells: func(d triggers.Delivery) []string {
-				return []string{formatTime(d.Received.Time), cmp.Or(d.GUID, "(polled)"), d.Event, cmp.Or(d.Outcome, "waiting")}
-			},
-		},
-	}.command(cmd)
 }

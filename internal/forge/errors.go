@@ -14,6 +14,9 @@ const (
 	maxDoublings = 12
 )
 
+// LongestWait is the longest that a rate limit is obeyed without asking again.
+const LongestWait = time.Hour
+
 // Error is a forge's refusal of a request.
 type Error struct {
 	Status  int

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 )
@@ -18,24 +19,48 @@ const Timeout = 20 * time.Second
 // MaxChangedFiles is how many changed files GitHub lists for a pull request.
 const MaxChangedFiles = 3000
 
-// Forge is one site that hosts repositories. It is safe for concurrent use. A repository is named OWNER/NAME.
+// Repository is a repository as its forge knows it. Its name can pass to another repository, but its id cannot.
+type Repository struct {
+	// ID is 0 if it is not known yet.
+	ID int64
+	// Name has the form OWNER/NAME.
+	Name string
+}
+
+// RepositoryOf reads a repository in the form that payloads have.
+func RepositoryOf(described expr.Value) Repository {
+	return Repository{ID: int64(described.At("id").Number()), Name: described.At("full_name").String()}
+}
+
+// Find describes a repository, whatever it is called now. It never describes another that has taken the name.
+func Find(ctx context.Context, at Forge, repository Repository) (*expr.Object, error) {
+	facts, err := at.Repository(ctx, repository)
+	hasLostName := StatusOf(err) == http.StatusNotFound || err == nil && RepositoryOf(facts.Value()).ID != repository.ID
+	if hasLostName && repository.ID != 0 {
+		return at.RepositoryByID(ctx, repository)
+	}
+	return facts, err
+}
+
+// Forge is one site that hosts repositories. It is safe for concurrent use.
 type Forge interface {
 	// Receive reads a webhook. It fails with ErrForged if the forge has not signed it.
 	Receive(header http.Header, body []byte) (Delivery, error)
-	// Repository describes a repository in the form that payloads have.
-	Repository(ctx context.Context, repository string) (*expr.Object, error)
+	// Repository describes the repository to which a name leads, in the form that payloads have.
+	Repository(ctx context.Context, repository Repository) (*expr.Object, error)
+	// RepositoryByID describes the repository that has an id.
+	RepositoryByID(ctx context.Context, repository Repository) (*expr.Object, error)
 	// GitCredentials returns USER:PASSWORD for fetching.
-	GitCredentials(ctx context.Context, repository string) (string, error)
+	GitCredentials(ctx context.Context, repository Repository) (string, error)
 	// MayWrite reports whether an account may push to a repository.
-	MayWrite(ctx context.Context, repository, login string) (bool, error)
+	MayWrite(ctx context.Context, repository Repository, login string) (bool, error)
 	// Merge says what to run for an open pull request, as that stands now.
-	Merge(ctx context.Context, repository string, number int) (Merge, error)
+	Merge(ctx context.Context, repository Repository, number int) (Merge, error)
 	// ChangedFiles lists the paths that a pull request changes, with both names of a renamed file.
 	// With an error, it also returns the paths that it had read.
-	ChangedFiles(ctx context.Context, repository string, number int) ([]string, error)
-	// OpenPulls returns the open pull requests that have changed since a moment, in the form that payloads have.
-	// With an error, it also returns those that it had read.
-	OpenPulls(ctx context.Context, repository string, since time.Time) ([]expr.Value, error)
+	ChangedFiles(ctx context.Context, repository Repository, number int) ([]string, error)
+	// OpenPulls passes on the open pull requests that have changed since a moment, a page at a time, as payloads have them.
+	OpenPulls(ctx context.Context, repository Repository, since time.Time, keep func([]expr.Value) error) error
 	// Publish shows a check. Even with an error, it returns the RemoteID for the next time.
 	Publish(ctx context.Context, check Check) (remoteID int64, err error)
 }
@@ -46,7 +71,7 @@ type App interface {
 	// Missed passes on the webhooks that have failed since a moment and are wanted, the oldest first.
 	Missed(ctx context.Context, since time.Time, wanted func(id string) bool, keep func(Delivery) error) error
 	// JobToken makes a token for one job. It takes permissions as a workflow spells them, with "read" or "write".
-	JobToken(ctx context.Context, repository string, permissions map[string]string) (Token, error)
+	JobToken(ctx context.Context, repository Repository, permissions map[string]string) (Token, error)
 	// Revoke ends a token that JobToken has made.
 	Revoke(ctx context.Context, token string) error
 }
@@ -71,6 +96,8 @@ type Delivery struct {
 	Payload *expr.Object
 	// Own marks a delivery that a job's token has caused. It starts no run.
 	Own bool
+	// Refusal is why the payload cannot be used, if it cannot. Payload then only names the repository.
+	Refusal error
 }
 
 // RerunEvent and ApproveEvent stand for the buttons of Baton's own checks.
@@ -78,15 +105,6 @@ const (
 	RerunEvent   = "rerun"
 	ApproveEvent = "approve"
 )
-
-// ParsePayload reads a webhook's body.
-func ParsePayload(body []byte) (*expr.Object, error) {
-	value, err := expr.ParseJSON(string(body))
-	if err != nil || value.Object() == nil {
-		return nil, errors.New("the webhook's body is not a JSON object; set its content type to application/json")
-	}
-	return value.Object(), nil
-}
 
 // Merge says which commit to run for a pull request.
 type Merge struct {
@@ -117,7 +135,8 @@ const (
 
 // Check is a job as its commit shows it.
 type Check struct {
-	Repository, Commit string
+	Repository Repository
+	Commit     string
 	// Name is the job's name. FullName also has the workflow and the event.
 	Name, FullName string
 	// ID comes back in the webhook when someone presses one of the check's buttons.
@@ -160,26 +179,24 @@ func Clip(text string, size int) string {
 // PullsPage reads one page of pull requests, counting from 1, and reports whether more pages follow.
 type PullsPage func(page int) (pulls []expr.Value, more bool, err error)
 
-// PullsSince reads pages of pull requests, which come with the latest change first, back to a moment.
-// With an error, it also returns the pull requests of the earlier pages.
-func PullsSince(since time.Time, read PullsPage) ([]expr.Value, error) {
+// PullsSince passes on pages of pull requests, which come with the latest change first, back to a moment.
+func PullsSince(since time.Time, read PullsPage, keep func([]expr.Value) error) error {
 	const maxPages = 200
-	var changed []expr.Value
+	isOlder := func(pull expr.Value) bool {
+		updated, _ := time.Parse(time.RFC3339, pull.At("updated_at").String()) // A missing time counts as long ago.
+		return updated.Before(since)
+	}
 	for page := 1; page <= maxPages; page++ {
 		pulls, more, err := read(page)
 		if err != nil {
-			return changed, err
+			return err
 		}
-		for _, pull := range pulls {
-			updated, _ := time.Parse(time.RFC3339, pull.At("updated_at").String()) // A missing time counts as long ago.
-			if updated.Before(since) {
-				return changed, nil
-			}
-			changed = append(changed, pull)
+		if end := slices.IndexFunc(pulls, isOlder); end >= 0 {
+			return keep(pulls[:end])
 		}
-		if !more {
-			break
+		if err := keep(pulls); err != nil || !more {
+			return err
 		}
 	}
-	return changed, nil
+	return nil
 }

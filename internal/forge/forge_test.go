@@ -43,7 +43,7 @@ func TestClipCutsBetweenCharacters(t *testing.T) {
 
 func TestOnlyAnObjectIsAPayload(t *testing.T) {
 	for body, valid := range map[string]bool{"{}": true, "[]": false, "payload=%7B%7D": false} {
-		if _, err := forge.ParsePayload([]byte(body)); (err == nil) != valid {
+		if _, err := forge.ParsePayload("push", []byte(body)); (err == nil) != valid {
 			t.Errorf("%s gives %v", body, err)
 		}
 	}
@@ -61,10 +61,19 @@ func TestPullsSinceStopsAtAnOlderPullOrAnError(t *testing.T) {
 		return []expr.Value{expr.NewObject().SetString("updated_at", updated).Value()}, true, nil
 	}
 
-	if pulls, err := forge.PullsSince(now.Add(-150*time.Minute), read); len(pulls) != 2 || err != nil {
+	if pulls, err := pullsSince(now.Add(-150*time.Minute), read); len(pulls) != 2 || err != nil {
 		t.Errorf("the recent ones are %d, with %v", len(pulls), err)
 	}
-	if pulls, err := forge.PullsSince(time.Time{}, read); len(pulls) != 4 || !errors.Is(err, errDown) {
+	if pulls, err := pullsSince(time.Time{}, read); len(pulls) != 4 || !errors.Is(err, errDown) {
 		t.Errorf("all of them are %d, with %v", len(pulls), err)
 	}
+}
+
+// pullsSince collects what forge.PullsSince passes on.
+func pullsSince(since time.Time, read forge.PullsPage) (all []expr.Value, err error) {
+	err = forge.PullsSince(since, read, func(pulls []expr.Value) error {
+		all = append(all, pulls...)
+		return nil
+	})
+	return all, err
 }

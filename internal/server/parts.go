@@ -108,6 +108,7 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 	p.runs = query.NewReader(data.DB, p.Scheduler, data.Blobs)
 
 	p.Triggers = triggers.New(lifetime, triggers.Config{
+		Dir:               config.Dir,
 		DB:                data.DB,
 		Vault:             data.Vault,
 		Scheduler:         p.Scheduler,

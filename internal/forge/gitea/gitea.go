@@ -27,9 +27,9 @@ type Forge struct {
 	Credentials forge.Credentials
 }
 
-// call makes one request about a repository. It sends in as JSON unless that is nil, and decodes the answer into out.
+// call makes one request of the API. It sends in as JSON unless that is nil, and decodes the answer into out.
 // It reports whether there is a page after this one.
-func (f Forge) call(ctx context.Context, method, repository, route string, in, out any) (more bool, err error) {
+func (f Forge) call(ctx context.Context, method, route string, in, out any) (more bool, err error) {
 	var body []byte
 	if in != nil {
 		body, err = json.Marshal(in)
@@ -37,7 +37,7 @@ func (f Forge) call(ctx context.Context, method, repository, route string, in, o
 			return false, fmt.Errorf("encode the request: %w", err)
 		}
 	}
-	address := f.Address.JoinPath("api/v1/repos", repository).String() + route
+	address := f.Address.JoinPath("api/v1").String() + route
 	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return false, err
@@ -64,34 +64,42 @@ func (f Forge) call(ctx context.Context, method, repository, route string, in, o
 	return strings.Contains(answer.Header.Get("Link"), `rel="next"`), nil
 }
 
-func (f Forge) get(ctx context.Context, repository, route string) (value expr.Value, more bool, err error) {
-	more, err = f.call(ctx, http.MethodGet, repository, route, nil, &value)
+func (f Forge) get(ctx context.Context, route string) (value expr.Value, more bool, err error) {
+	more, err = f.call(ctx, http.MethodGet, route, nil, &value)
 	if err != nil {
 		return expr.Value{}, false, err
 	}
 	return value, more, nil
 }
 
+func routeOf(repository forge.Repository) string { return "/repos/" + repository.Name }
+
 // Repository implements forge.Forge.
-func (f Forge) Repository(ctx context.Context, repository string) (*expr.Object, error) {
-	described, _, err := f.get(ctx, repository, "")
+func (f Forge) Repository(ctx context.Context, repository forge.Repository) (*expr.Object, error) {
+	described, _, err := f.get(ctx, routeOf(repository))
 	if err != nil {
 		return nil, err
 	}
 	return described.Object(), nil
 }
 
+// RepositoryByID implements forge.Forge.
+func (f Forge) RepositoryByID(ctx context.Context, repository forge.Repository) (*expr.Object, error) {
+	described, _, err := f.get(ctx, fmt.Sprint("/repositories/", repository.ID))
+	return described.Object(), err
+}
+
 // GitCredentials implements forge.Forge.
-func (f Forge) GitCredentials(context.Context, string) (string, error) {
+func (f Forge) GitCredentials(context.Context, forge.Repository) (string, error) {
 	return "x-access-token:" + f.Credentials.Token, nil
 }
 
 // MayWrite is never called, since a commit status has no buttons.
-func (f Forge) MayWrite(context.Context, string, string) (bool, error) { return false, nil }
+func (f Forge) MayWrite(context.Context, forge.Repository, string) (bool, error) { return false, nil }
 
 // Merge gives the pull request's head, as Gitea's own Actions do. Gitea makes no merge commit before the merge.
-func (f Forge) Merge(ctx context.Context, repository string, number int) (forge.Merge, error) {
-	pull, _, err := f.get(ctx, repository, fmt.Sprint("/pulls/", number))
+func (f Forge) Merge(ctx context.Context, repository forge.Repository, number int) (forge.Merge, error) {
+	pull, _, err := f.get(ctx, fmt.Sprint(routeOf(repository), "/pulls/", number))
 	if err != nil {
 		return forge.Merge{}, err
 	}
@@ -100,13 +108,13 @@ func (f Forge) Merge(ctx context.Context, repository string, number int) (forge.
 }
 
 // ChangedFiles implements forge.Forge.
-func (f Forge) ChangedFiles(ctx context.Context, repository string, number int) ([]string, error) {
+func (f Forge) ChangedFiles(ctx context.Context, repository forge.Repository, number int) ([]string, error) {
 	// A page may hold as little as one file. The bound on pages ends a list whose pages are empty.
 	const maxPages = forge.MaxChangedFiles
 	var paths []string
 	for page := 1; page <= maxPages && len(paths) < forge.MaxChangedFiles; page++ {
 		route := fmt.Sprintf("/pulls/%d/files?limit=%d&page=%d", number, perPage, page)
-		files, more, err := f.get(ctx, repository, route)
+		files, more, err := f.get(ctx, routeOf(repository)+route)
 		if err != nil {
 			return paths, err
 		}
@@ -125,24 +133,25 @@ func (f Forge) ChangedFiles(ctx context.Context, repository string, number int) 
 }
 
 // OpenPulls implements forge.Forge.
-func (f Forge) OpenPulls(ctx context.Context, repository string, since time.Time) ([]expr.Value, error) {
-	pulls, err := forge.PullsSince(since, func(page int) ([]expr.Value, bool, error) {
+func (f Forge) OpenPulls(ctx context.Context, repository forge.Repository, since time.Time, keep func([]expr.Value) error) error {
+	read := func(page int) ([]expr.Value, bool, error) {
 		route := fmt.Sprintf("/pulls?state=open&sort=recentupdate&limit=%d&page=%d", perPage, page)
-		pulls, more, err := f.get(ctx, repository, route)
+		pulls, more, err := f.get(ctx, routeOf(repository)+route)
 		if err != nil {
 			return nil, false, err
 		}
 		return pulls.Items(), more, nil
-	})
-	if forge.StatusOf(err) == http.StatusNotFound { // The repository is empty, or has pull requests turned off.
-		return nil, nil
 	}
-	return pulls, err
+	err := forge.PullsSince(since, read, keep)
+	if forge.StatusOf(err) == http.StatusNotFound { // The repository is empty, or has pull requests turned off.
+		return nil
+	}
+	return err
 }
 
 // Probe fails unless the token can read repositories.
 func (f Forge) Probe(ctx context.Context) error {
-	_, _, err := f.get(ctx, "search", "?limit=1")
+	_, _, err := f.get(ctx, "/repos/search?limit=1")
 	return err
 }
 
@@ -155,6 +164,6 @@ func (f Forge) Publish(ctx context.Context, c forge.Check) (int64, error) {
 		"description": forge.Clip(c.Title, maxText),
 		"target_url":  c.URL,
 	}
-	_, err := f.call(ctx, http.MethodPost, c.Repository, "/statuses/"+c.Commit, status, &struct{}{})
+	_, err := f.call(ctx, http.MethodPost, routeOf(c.Repository)+"/statuses/"+c.Commit, status, &struct{}{})
 	return 0, err
 }

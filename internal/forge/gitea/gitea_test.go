@@ -75,7 +75,7 @@ func TestAReviewIsPutInGitHubsTerms(t *testing.T) {
 
 func TestChangedFilesHasEveryPageAndBothNamesOfARename(t *testing.T) {
 	f := serve(t, twoPages(`[{"filename":"a","previous_filename":"a"}]`, `[{"filename":"c","previous_filename":"b"}]`))
-	got, err := f.ChangedFiles(t.Context(), "o/r", 1)
+	got, err := f.ChangedFiles(t.Context(), repository(), 1)
 	if err != nil || !slices.Equal(got, []string{"a", "c", "b"}) {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -83,10 +83,10 @@ func TestChangedFilesHasEveryPageAndBothNamesOfARename(t *testing.T) {
 
 func TestAPageThatIsCutShortIsAnErrorEvenIfMoreFollow(t *testing.T) {
 	f := serve(t, twoPages(`[{"filena`, `[]`))
-	if _, err := f.ChangedFiles(t.Context(), "o/r", 1); err == nil {
+	if _, err := f.ChangedFiles(t.Context(), repository(), 1); err == nil {
 		t.Error("ChangedFiles passes over it")
 	}
-	if _, err := f.OpenPulls(t.Context(), "o/r", time.Time{}); err == nil {
+	if err := f.OpenPulls(t.Context(), repository(), time.Time{}, nil); err == nil {
 		t.Error("OpenPulls passes over it")
 	}
 }
@@ -95,11 +95,11 @@ func TestNotFoundIsARefusalExceptForPullRequests(t *testing.T) {
 	f := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, `{"message":"no such thing"}`, http.StatusNotFound)
 	})
-	if _, err := f.Repository(t.Context(), "o/r"); err == nil || err.Error() != "it answered 404: no such thing" {
+	if _, err := f.Repository(t.Context(), repository()); err == nil || err.Error() != "it answered 404: no such thing" {
 		t.Errorf("Repository gives %v", err)
 	}
-	if pulls, err := f.OpenPulls(t.Context(), "o/r", time.Time{}); pulls != nil || err != nil {
-		t.Errorf("OpenPulls gives %v, %v", pulls, err)
+	if err := f.OpenPulls(t.Context(), repository(), time.Time{}, nil); err != nil {
+		t.Errorf("OpenPulls gives %v", err)
 	}
 }
 
@@ -110,7 +110,7 @@ func TestACheckBecomesACommitStatus(t *testing.T) {
 		requests <- r.Method + " " + r.URL.Path + " " + r.Header.Get("Authorization") + " " + string(body)
 		_, _ = io.WriteString(w, "{}")
 	})
-	check := forge.Check{Repository: "o/r", Commit: "c", Name: "lint", Title: "no", State: forge.State(result.Failure)}
+	check := forge.Check{Repository: repository(), Commit: "c", Name: "lint", Title: "no", State: forge.State(result.Failure)}
 	if _, err := f.Publish(t.Context(), check); err != nil {
 		t.Fatal(err)
 	}
@@ -120,3 +120,5 @@ func TestACheckBecomesACommitStatus(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func repository() forge.Repository { return forge.Repository{Name: "o/r"} }

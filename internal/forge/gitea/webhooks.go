@@ -29,14 +29,14 @@ func (f Forge) Receive(header http.Header, body []byte) (forge.Delivery, error) 
 	if !f.isSigned(header, body) {
 		return forge.Delivery{}, forge.ErrForged
 	}
-	payload, err := forge.ParsePayload(body)
+	d, err := forge.NewDelivery(header.Get("X-Gitea-Delivery"), header.Get("X-Gitea-Event"), body)
 	if err != nil {
 		return forge.Delivery{}, err
 	}
 
-	event := header.Get("X-Gitea-Event")
-	if state, ok := reviewStates[event]; ok {
-		event = "pull_request_review"
+	payload := d.Payload
+	if state, ok := reviewStates[d.Event]; ok {
+		d.Event = "pull_request_review"
 		review := payload.Get("review").Object().Clone()
 		review.SetString("state", state)
 		review.Set("body", review.Get("content"))
@@ -45,7 +45,7 @@ func (f Forge) Receive(header http.Header, body []byte) (forge.Delivery, error) 
 	if action, ok := renamedActions[payload.Get("action").String()]; ok {
 		payload.SetString("action", action)
 	}
-	return forge.Delivery{ID: header.Get("X-Gitea-Delivery"), Event: event, Payload: payload}, nil
+	return d, nil
 }
 
 // isSigned reports whether a webhook has the signature of the forge's secret. Without a secret, none has.

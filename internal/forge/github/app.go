@@ -2,6 +2,7 @@ package github
 
 import (
 	"baton/internal/forge"
+	"baton/internal/workflow/expr"
 	"context"
 	"crypto/rsa"
 	"crypto/x509"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,7 +30,7 @@ type app struct {
 
 	mu sync.Mutex
 	// tokens holds the token for Baton's own use of each repository.
-	tokens map[string]forge.Token
+	tokens map[forge.Repository]forge.Token
 }
 
 func newApp(s *site, credentials forge.Credentials) (*app, error) {
@@ -41,7 +43,7 @@ func newApp(s *site, credentials forge.Credentials) (*app, error) {
 		return nil, errors.New("the App's private key is not the RSA key, in PKCS #1, that GitHub made")
 	}
 
-	a := &app{site: s, key: key, tokens: map[string]forge.Token{}}
+	a := &app{site: s, key: key, tokens: map[forge.Repository]forge.Token{}}
 	s.bot = credentials.Slug + "[bot]"
 	s.appID = credentials.AppID
 	s.token = a.ownToken
@@ -90,7 +92,7 @@ func (a *app) asApp(ask func(*github.Client) error) error {
 }
 
 // ownToken returns the token for Baton's own use of a repository. It makes a new one if the last is stale or about to expire.
-func (a *app) ownToken(ctx context.Context, repository, stale string) (string, error) {
+func (a *app) ownToken(ctx context.Context, repository forge.Repository, stale string) (string, error) {
 	const leastLeft = 10 * time.Minute
 	a.mu.Lock()
 	token := a.tokens[repository]
@@ -114,6 +116,21 @@ func (a *app) ownToken(ctx context.Context, repository, stale string) (string, e
 	return token.Text, nil
 }
 
+// Repository implements forge.Forge. A token that was made for a name alone is kept only for the repository that has it now.
+func (a *app) Repository(ctx context.Context, repository forge.Repository) (*expr.Object, error) {
+	facts, err := a.site.Repository(ctx, repository)
+	if repository.ID == 0 {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		token := a.tokens[repository]
+		delete(a.tokens, repository)
+		if err == nil {
+			a.tokens[forge.RepositoryOf(facts.Value())] = token
+		}
+	}
+	return facts, err
+}
+
 // installation is an App's access to the repositories of one owner.
 type installation struct {
 	ID          int64             `json:"id"`
@@ -122,40 +139,49 @@ type installation struct {
 
 // tokenRequest asks for a token with part of an installation's access.
 type tokenRequest struct {
-	Repositories []string          `json:"repositories"`
-	Permissions  map[string]string `json:"permissions"`
+	Repositories  []string          `json:"repositories,omitempty"`
+	RepositoryIDs []int64           `json:"repository_ids,omitempty"`
+	Permissions   map[string]string `json:"permissions"`
 }
 
 // JobToken implements forge.App.
-func (a *app) JobToken(ctx context.Context, repository string, permissions map[string]string) (forge.Token, error) {
+func (a *app) JobToken(ctx context.Context, repository forge.Repository, permissions map[string]string) (forge.Token, error) {
+	token, err := a.tokenBy(ctx, "repos/"+repository.Name, repository, permissions)
+	// The name may lead nowhere, or to an installation that lacks the repository.
+	status := forge.StatusOf(err)
+	if repository.ID != 0 && (status == http.StatusNotFound || status == http.StatusUnprocessableEntity) {
+		token, err = a.tokenBy(ctx, fmt.Sprint("repositories/", repository.ID), repository, permissions)
+	}
+	if forge.StatusOf(err) == http.StatusNotFound {
+		return forge.Token{}, &forge.Error{Status: http.StatusNotFound, Message: "the App is not installed on " + repository.Name}
+	}
+	return token, err
+}
+
+// tokenBy makes a token for a repository, with the installation that it finds under a route.
+func (a *app) tokenBy(
+	ctx context.Context, route string, repository forge.Repository, permissions map[string]string,
+) (forge.Token, error) {
 	var made github.InstallationToken
 	err := a.asApp(func(client *github.Client) error {
-		installed, err := installationOn(ctx, client, repository)
-		if err != nil {
+		var installed installation
+		if _, err := send(ctx, client, http.MethodGet, route+"/installation", nil, &installed); err != nil {
 			return err
 		}
-		_, name, _ := strings.Cut(repository, "/")
-		wanted := tokenRequest{Repositories: []string{name}, Permissions: installed.limit(permissions)}
-		route := fmt.Sprintf("app/installations/%d/access_tokens", installed.ID)
-		_, err = send(ctx, client, http.MethodPost, route, wanted, &made)
+		wanted := tokenRequest{Permissions: installed.limit(permissions)}
+		if repository.ID != 0 {
+			wanted.RepositoryIDs = []int64{repository.ID}
+		} else {
+			wanted.Repositories = []string{path.Base(repository.Name)}
+		}
+		tokens := fmt.Sprintf("app/installations/%d/access_tokens", installed.ID)
+		_, err := send(ctx, client, http.MethodPost, tokens, wanted, &made)
 		return err
 	})
 	if err != nil {
 		return forge.Token{}, err
 	}
 	return forge.Token{Text: made.GetToken(), Expires: made.GetExpiresAt().Time}, nil
-}
-
-func installationOn(ctx context.Context, client *github.Client, repository string) (installation, error) {
-	var installed installation
-	_, err := send(ctx, client, http.MethodGet, "repos/"+repository+"/installation", nil, &installed)
-	if forge.StatusOf(refusalOf(err)) == http.StatusNotFound {
-		return installation{}, &forge.Error{Status: http.StatusNotFound, Message: "the App is not installed on " + repository}
-	}
-	if err != nil {
-		return installation{}, err
-	}
-	return installed, nil
 }
 
 // limit returns a workflow's permissions in the API's spelling, less what the installation lacks.

@@ -6,6 +6,7 @@ import (
 	"baton/internal/workflow/expr"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -26,7 +27,7 @@ type site struct {
 	bot   string
 	appID int64
 	// token returns a token for Baton's own use of a repository. Stale, if not empty, is one that GitHub has just refused.
-	token func(ctx context.Context, repository, stale string) (string, error)
+	token func(ctx context.Context, repository forge.Repository, stale string) (string, error)
 }
 
 // APIRoot returns the address of the REST API of a GitHub site.
@@ -46,7 +47,7 @@ func New(address *url.URL, credentials forge.Credentials) (forge.Forge, error) {
 	if credentials.AppID != 0 {
 		return newApp(s, credentials)
 	}
-	s.token = func(context.Context, string, string) (string, error) { return credentials.Token, nil }
+	s.token = func(context.Context, forge.Repository, string) (string, error) { return credentials.Token, nil }
 	return statuses{s}, nil
 }
 
@@ -81,8 +82,10 @@ func (s *site) bearing(token string, ask func(*github.Client) error) error {
 }
 
 // in makes requests about a repository. An App makes them once more, with a new token, if its token has expired or been revoked.
-func (s *site) in(ctx context.Context, repository string, ask func(client *github.Client, owner, name string) error) error {
-	owner, name, _ := strings.Cut(repository, "/")
+func (s *site) in(
+	ctx context.Context, repository forge.Repository, ask func(client *github.Client, owner, name string) error,
+) error {
+	owner, name, _ := strings.Cut(repository.Name, "/")
 	stale := ""
 	for {
 		token, err := s.token(ctx, repository, stale)
@@ -99,7 +102,7 @@ func (s *site) in(ctx context.Context, repository string, ask func(client *githu
 
 // rateLimited returns the refusal that asks for a wait. The wait is at least a second, and at most an hour.
 func rateLimited(wait time.Duration) error {
-	wait = min(max(wait, time.Second), time.Hour)
+	wait = min(max(wait, time.Second), forge.LongestWait)
 	return &forge.Error{Status: http.StatusTooManyRequests, RetryAt: time.Now().Add(wait)}
 }
 
@@ -144,10 +147,19 @@ func send(ctx context.Context, client *github.Client, method, route string, in, 
 }
 
 // Repository implements forge.Forge.
-func (s *site) Repository(ctx context.Context, repository string) (*expr.Object, error) {
+func (s *site) Repository(ctx context.Context, repository forge.Repository) (*expr.Object, error) {
+	return s.describe(ctx, repository, "repos/"+repository.Name)
+}
+
+// RepositoryByID implements forge.Forge. Its route is not in GitHub's manual, but GitHub redirects a former name to it.
+func (s *site) RepositoryByID(ctx context.Context, repository forge.Repository) (*expr.Object, error) {
+	return s.describe(ctx, repository, fmt.Sprint("repositories/", repository.ID))
+}
+
+func (s *site) describe(ctx context.Context, repository forge.Repository, route string) (*expr.Object, error) {
 	var described expr.Value
 	err := s.in(ctx, repository, func(client *github.Client, _, _ string) error {
-		_, err := send(ctx, client, http.MethodGet, "repos/"+repository, nil, &described)
+		_, err := send(ctx, client, http.MethodGet, route, nil, &described)
 		return err
 	})
 	if err != nil {
@@ -165,7 +177,7 @@ func (s *site) Repository(ctx context.Context, repository string) (*expr.Object,
 }
 
 // GitCredentials implements forge.Forge.
-func (s *site) GitCredentials(ctx context.Context, repository string) (string, error) {
+func (s *site) GitCredentials(ctx context.Context, repository forge.Repository) (string, error) {
 	token, err := s.token(ctx, repository, "")
 	if err != nil {
 		return "", err
@@ -174,7 +186,7 @@ func (s *site) GitCredentials(ctx context.Context, repository string) (string, e
 }
 
 // MayWrite implements forge.Forge.
-func (s *site) MayWrite(ctx context.Context, repository, login string) (bool, error) {
+func (s *site) MayWrite(ctx context.Context, repository forge.Repository, login string) (bool, error) {
 	var permission string
 	err := s.in(ctx, repository, func(client *github.Client, owner, name string) error {
 		level, _, err := client.Repositories.GetPermissionLevel(ctx, owner, name, url.PathEscape(login))

@@ -130,7 +130,7 @@ func TestWhatAWebhookMeans(t *testing.T) {
 func TestAJobsTokenAsksForNoMoreThanTheInstallationHas(t *testing.T) {
 	s, app := serveApp(t, map[string]string{})
 	wanted := map[string]string{"contents": "write", "pull-requests": "read", "issues": "write"}
-	if token, err := app.JobToken(t.Context(), "o/r", wanted); err != nil || token.Text != "made" {
+	if token, err := app.JobToken(t.Context(), forge.Repository{Name: "o/r"}, wanted); err != nil || token.Text != "made" {
 		t.Fatalf("got %+v, %v", token, err)
 	}
 	const want = `{"repositories":["r"],"permissions":{"contents":"read","metadata":"read","pull_requests":"read"}}`
@@ -138,7 +138,7 @@ func TestAJobsTokenAsksForNoMoreThanTheInstallationHas(t *testing.T) {
 		t.Errorf("it asked for %s", got)
 	}
 
-	_, err := app.JobToken(t.Context(), "o/other", wanted)
+	_, err := app.JobToken(t.Context(), forge.Repository{Name: "o/other"}, wanted)
 	if err == nil || !strings.Contains(err.Error(), "the App is not installed on o/other") {
 		t.Errorf("another repository gives %v", err)
 	}
@@ -162,7 +162,7 @@ func TestAnnotationsGoInBatchesAndNeverTwice(t *testing.T) {
 			update: `{}`,
 			list:   `{"check_runs":[{"id":9,"external_id":"x","output":{"annotations_count":50}}]}`,
 		})
-		check := forge.Check{Repository: "o/r", Commit: "c", ID: "x", InDoubt: test.inDoubt}
+		check := forge.Check{Repository: forge.Repository{Name: "o/r"}, Commit: "c", ID: "x", InDoubt: test.inDoubt}
 		check.Annotations = make([]result.Annotation, 120)
 		if id, err := app.Publish(t.Context(), check); id != 9 || err != nil {
 			t.Fatalf("got %d, %v", id, err)
@@ -181,7 +181,7 @@ func TestAnnotationsGoInBatchesAndNeverTwice(t *testing.T) {
 func TestARefusedTokenIsReplacedOnce(t *testing.T) {
 	s, app := serveApp(t, map[string]string{})
 	s.routes.HandleFunc("GET /repos/o/r", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
-	_, err := app.Repository(t.Context(), "o/r")
+	_, err := app.Repository(t.Context(), forge.Repository{Name: "o/r"})
 	if made := len(s.sent(tokensRoute)); forge.StatusOf(err) != http.StatusUnauthorized || made != 2 {
 		t.Errorf("it made %d tokens, and gave %v", made, err)
 	}

@@ -18,7 +18,7 @@ const (
 	// subscribedEvents are those for which GitHub sends the App a webhook.
 	subscribedEvents = "check_run check_suite create delete deployment deployment_status discussion discussion_comment " +
 		"fork gollum issue_comment issues label merge_group milestone page_build public pull_request pull_request_review " +
-		"pull_request_review_comment push registry_package release repository_dispatch status watch"
+		"pull_request_review_comment push registry_package release repository repository_dispatch status watch"
 )
 
 // Manifest describes an App for GitHub to make.

@@ -12,7 +12,7 @@ import (
 )
 
 // Merge implements forge.Forge. The request also makes GitHub start on the merge commit, which it makes in the background.
-func (s *site) Merge(ctx context.Context, repository string, number int) (forge.Merge, error) {
+func (s *site) Merge(ctx context.Context, repository forge.Repository, number int) (forge.Merge, error) {
 	var merge forge.Merge
 	err := s.in(ctx, repository, func(client *github.Client, owner, name string) error {
 		pull, _, err := client.PullRequests.Get(ctx, owner, name, number)
@@ -36,7 +36,7 @@ func (s *site) Merge(ctx context.Context, repository string, number int) (forge.
 }
 
 // ChangedFiles implements forge.Forge.
-func (s *site) ChangedFiles(ctx context.Context, repository string, number int) ([]string, error) {
+func (s *site) ChangedFiles(ctx context.Context, repository forge.Repository, number int) ([]string, error) {
 	var paths []string
 	err := s.in(ctx, repository, func(client *github.Client, owner, name string) error {
 		paths = nil // A second go with a new token starts from the first page.
@@ -59,10 +59,10 @@ func (s *site) ChangedFiles(ctx context.Context, repository string, number int) 
 }
 
 // OpenPulls implements forge.Forge.
-func (s *site) OpenPulls(ctx context.Context, repository string, since time.Time) ([]expr.Value, error) {
+func (s *site) OpenPulls(ctx context.Context, repository forge.Repository, since time.Time, keep func([]expr.Value) error) error {
 	const query = "state=open&sort=updated&direction=desc"
-	return forge.PullsSince(since, func(page int) (pulls []expr.Value, more bool, err error) {
-		route := fmt.Sprintf("repos/%s/pulls?%s&per_page=%d&page=%d", repository, query, perPage, page)
+	read := func(page int) (pulls []expr.Value, more bool, err error) {
+		route := fmt.Sprintf("repos/%s/pulls?%s&per_page=%d&page=%d", repository.Name, query, perPage, page)
 		err = s.in(ctx, repository, func(client *github.Client, _, _ string) error {
 			answer, err := send(ctx, client, http.MethodGet, route, nil, &pulls)
 			if err != nil {
@@ -72,5 +72,6 @@ func (s *site) OpenPulls(ctx context.Context, repository string, since time.Time
 			return nil
 		})
 		return pulls, more, err
-	})
+	}
+	return forge.PullsSince(since, read, keep)
 }

@@ -4,6 +4,8 @@ import (
 	"baton/internal/forge"
 	"baton/internal/workflow/expr"
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -25,21 +27,21 @@ func (s *site) Receive(header http.Header, body []byte) (forge.Delivery, error) 
 		return forge.Delivery{}, forge.ErrForged
 	}
 
-	payload, err := forge.ParsePayload(body)
+	d, err := forge.NewDelivery(header.Get(github.DeliveryIDHeader), header.Get(github.EventTypeHeader), body)
 	if err != nil {
 		return forge.Delivery{}, err
 	}
-	return s.delivery(header.Get(github.DeliveryIDHeader), header.Get(github.EventTypeHeader), payload), nil
+	return s.interpret(d), nil
 }
 
-// delivery says what a webhook means to Baton.
-func (s *site) delivery(id, event string, payload *expr.Object) forge.Delivery {
-	d := forge.Delivery{ID: id, Event: event, Payload: payload}
-	sentByApp := s.bot != "" && payload.Value().At("sender", "login").String() == s.bot
+// interpret says what a webhook means to Baton.
+func (s *site) interpret(d forge.Delivery) forge.Delivery {
+	payload := d.Payload.Value()
+	sentByApp := s.bot != "" && payload.At("sender", "login").String() == s.bot
 	// As on GitHub, a repository_dispatch is the one event with which a job's token can start runs.
-	d.Own = sentByApp && event != "repository_dispatch"
-	if s.isAboutOwnCheck(event, payload.Value()) {
-		d.Event = buttonEvent(payload.Value())
+	d.Own = sentByApp && d.Event != "repository_dispatch"
+	if s.isAboutOwnCheck(d.Event, payload) {
+		d.Event = buttonEvent(payload)
 	}
 	return d
 }
@@ -69,15 +71,19 @@ func (a *app) Missed(ctx context.Context, since time.Time, wanted func(id string
 	if err != nil {
 		return err
 	}
+	var refusals []error
 	for _, listed := range slices.Backward(failed) {
 		if !wanted(listed.GetGUID()) {
 			continue
 		}
-		if err := a.replay(ctx, listed.GetID(), keep); err != nil {
+		err := a.replay(ctx, listed.GetID(), keep)
+		if forge.StatusOf(err) != 0 { // A refusal may concern only this one, which must not hold up the rest.
+			refusals = append(refusals, fmt.Errorf("fetch the webhook %s: %w", listed.GetGUID(), err))
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+	return errors.Join(refusals...)
 }
 
 // failedDeliveries lists the deliveries since a moment that Baton did not accept, the latest first.
@@ -118,10 +124,10 @@ func (a *app) replay(ctx context.Context, id int64, keep func(forge.Delivery) er
 		if body == nil {
 			return nil
 		}
-		payload, err := forge.ParsePayload(*body)
+		d, err := forge.NewDelivery(whole.GetGUID(), whole.GetEvent(), *body)
 		if err != nil {
 			return nil //nolint:nilerr // A payload that is no object must not hold up the rest.
 		}
-		return keep(a.delivery(whole.GetGUID(), whole.GetEvent(), payload))
+		return keep(a.interpret(d))
 	})
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"baton/internal/base/jsonscan"
 	"baton/internal/base/textfile"
 	"baton/internal/base/usererr"
 	"baton/internal/server/api/githubjson"
@@ -23,6 +24,8 @@ import (
 const (
 	maxBody     = 1 << 20
 	bodyTimeout = 30 * time.Second
+	// maxBodyValues is more than the largest client_payload can have.
+	maxBodyValues = 50_000
 )
 
 // call is one request and its answer.
@@ -78,6 +81,9 @@ func (c *call) read(into any) error {
 	text, err := c.readBody()
 	if err != nil {
 		return err
+	}
+	if jsonscan.Values([]byte(text)) > maxBodyValues {
+		return usererr.TooLarge.Errorf("a request may have %d JSON values", maxBodyValues)
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	if strings.Contains(c.route.Pattern, v1) {

@@ -1,19 +1,14 @@
 package api
 
 import (
-	"baton/internal/base/usererr"
 	"baton/internal/server/forges"
 	"baton/internal/server/triggers"
 	"baton/internal/storage/database"
 	"baton/internal/storage/toolkit"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
 )
-
-// maxWebhook is GitHub's limit on the size of a webhook.
-const maxWebhook = 25 << 20
 
 // receiveWebhook needs no token, since the body is signed.
 func (a *API) receiveWebhook(c *call) error {
@@ -21,11 +16,11 @@ func (a *API) receiveWebhook(c *call) error {
 	if err != nil {
 		return err
 	}
-	body, err := c.readWebhook()
-	if err != nil {
-		return err
+	if c.r.ContentLength > triggers.MaxWebhook {
+		return triggers.ErrWebhookTooLarge()
 	}
-	outcome, err := a.Triggers.Receive(c.ctx, from, c.r.Header, body)
+	c.setReadDeadline(time.Now().Add(bodyTimeout))
+	outcome, err := a.Triggers.Receive(c.ctx, from, c.r.Header, c.r.Body)
 	if err != nil {
 		return err
 	}
@@ -33,26 +28,38 @@ func (a *API) receiveWebhook(c *call) error {
 	return nil
 }
 
-func (c *call) readWebhook() ([]byte, error) {
-	tooLarge := usererr.TooLarge.Errorf("a webhook may have %d MiB", maxWebhook>>20)
-	if c.r.ContentLength > maxWebhook {
-		return nil, tooLarge
-	}
-	c.setReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(io.LimitReader(c.r.Body, maxWebhook+1))
-	if err != nil {
-		return nil, usererr.Malformed.Errorf("the webhook did not arrive whole within %v", bodyTimeout)
-	}
-	if len(body) > maxWebhook {
-		return nil, tooLarge
-	}
-	return body, nil
-}
-
 func (a *API) listDeliveries(c *call) error {
 	return replyWithPage(c, "deliveries", func(page database.Page) ([]triggers.Delivery, int, error) {
 		return a.Triggers.Deliveries(c.ctx, c.repository, page)
 	})
+}
+
+func (a *API) listStuckDeliveries(c *call) error {
+	return replyWithPage(c, "deliveries", func(page database.Page) ([]triggers.Delivery, int, error) {
+		return a.Triggers.StuckDeliveries(c.ctx, c.repository, page)
+	})
+}
+
+func (a *API) retryDelivery(c *call) error {
+	id, err := c.id("delivery")
+	if err != nil {
+		return err
+	}
+	if err := a.Triggers.RetryDelivery(c.ctx, c.repository, id); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func (a *API) dropDelivery(c *call) error {
+	id, err := c.id("delivery")
+	if err != nil {
+		return err
+	}
+	if err := a.Triggers.DropDelivery(c.ctx, c.repository, id, c.actor()); err != nil {
+		return err
+	}
+	return c.noContent()
 }
 
 // ConnectedForge is a connection with the address for its webhooks. It has their secret only if that has just been made.

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/url"
 	"sync"
+	"time"
 )
 
 // Outbox holds the checks that forges have not been told of yet.
@@ -32,6 +33,8 @@ type Service struct {
 
 	mu      sync.Mutex
 	clients map[int64]cachedClient
+	// sightings holds when each repository was last seen at its forge, by the server's id for it.
+	sightings map[int64]time.Time
 }
 
 // cachedClient is kept for the sake of the tokens that its client holds, until the connection's credentials change.
@@ -42,7 +45,7 @@ type cachedClient struct {
 
 // New returns the service.
 func New(db database.DB, vault *secrets.Vault, outbox Outbox) *Service {
-	return &Service{db: db, vault: vault, outbox: outbox, clients: map[int64]cachedClient{}}
+	return &Service{db: db, vault: vault, outbox: outbox, clients: map[int64]cachedClient{}, sightings: map[int64]time.Time{}}
 }
 
 // WebhookPath returns the path to which a forge must send its webhooks.

@@ -33,7 +33,7 @@ func (s *Service) JobToken(
 	if err != nil {
 		return forge.Token{}, err
 	}
-	token, err := app.JobToken(ctx, r.Name, permissions)
+	token, err := app.JobToken(ctx, r.AtForge(), permissions)
 	if err != nil {
 		return forge.Token{}, err
 	}

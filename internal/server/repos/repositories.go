@@ -32,7 +32,9 @@ type Repository struct {
 	ForgeID   int64     `json:"-"`
 	ForgeURL  string    `json:"-"`
 	ForgeKind ForgeKind `json:"-"`
-	// Facts are what the forge said of the repository when it was connected.
+	// NameAtForge is set if the repository has been renamed there. On the server it keeps its name.
+	NameAtForge string `json:"name_at_forge,omitempty"`
+	// Facts are what the forge said of the repository when it was connected, or last renamed.
 	Facts *expr.Object `json:"-"`
 	Forks ForkPolicy   `json:"forks"`
 	// DefaultPermissions is read or write, for the token of a job whose workflow sets none.
@@ -68,6 +70,9 @@ func repositories(ctx context.Context, q database.Querier, condition string, arg
 	found, err := database.Rows(ctx, q, (*Repository).fields, selectRepositories+condition, args...)
 	if err != nil {
 		return nil, fmt.Errorf("read repositories: %w", err)
+	}
+	for i := range found {
+		found[i].noteNameAtForge()
 	}
 	return found, nil
 }
@@ -126,9 +131,9 @@ func (r Repository) ErrUnreachable(failure error) error {
 func (r Repository) Update(tx *database.Tx) {
 	tx.Exec(`
 		UPDATE repositories SET url = $2, credentials = $3, priority = $4, poll_seconds = $5, shares_actions = $6, public = $7,
-			forge_id = $8, forge_facts = $9, forks = $10, default_permissions = $11 WHERE id = $1`,
+			forge_id = $8, forge_facts = $9, forks = $10, default_permissions = $11, id_at_forge = $12 WHERE id = $1`,
 		r.ID, r.URL, r.Credentials, r.Priority, r.PollSeconds, r.SharesActions, r.Public,
-		r.ForgeID, database.JSON(r.Facts), r.Forks, r.DefaultPermissions)
+		r.ForgeID, database.JSON(r.Facts), r.Forks, r.DefaultPermissions, r.AtForge().ID)
 }
 
 // SaveDefaultBranch stores the name of the default branch.

@@ -28,7 +28,7 @@ func (s *Service) press(ctx context.Context, repository repos.Repository, d Deli
 		return err
 	}
 	actor := d.text("sender", "login")
-	mayWrite, err := client.MayWrite(ctx, repository.Name, actor)
+	mayWrite, err := client.MayWrite(ctx, repository.AtForge(), actor)
 	if err != nil {
 		return err
 	}

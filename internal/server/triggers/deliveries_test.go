@@ -7,6 +7,10 @@ import (
 	"baton/internal/storage/database"
 	"baton/internal/testenv/databasetest"
 	"baton/internal/testenv/expect"
+	"baton/internal/workflow/expr"
+	"errors"
+	"fmt"
+	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,7 +38,8 @@ func (in inbox) write(work func(tx *database.Tx)) {
 
 // add stores a webhook or a stand-in, as keep and push do.
 func (in inbox) add(standIn bool) {
-	d := Delivery{Event: "push", StandIn: standIn, Due: database.At(time.Now()), repositoryID: 1, subject: "push main 1"}
+	d := Delivery{Event: "push", StandIn: standIn, Due: database.At(time.Now()), repositoryID: 1, source: fromForge}
+	d.subject = "push main 1"
 	in.write(func(tx *database.Tx) {
 		if standIn {
 			d.supersedeEarlier(tx)
@@ -45,7 +50,7 @@ func (in inbox) add(standIn bool) {
 
 // nextStarts handles the oldest delivery, and reports whether that would start runs.
 func (in inbox) nextStarts() bool {
-	d, found, err := nextDelivery(in.t.Context(), in.db, 1)
+	d, found, err := nextDelivery(in.t.Context(), in.db, queue{repositoryID: 1, source: fromForge})
 	if !found {
 		in.t.Fatal("no delivery is due", err)
 	}
@@ -83,4 +88,43 @@ func TestOnlyOneOfAWebhookAndItsStandInStartsRuns(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADeliveryThatKeepsFailingIsSetAsideWithItsPayload(t *testing.T) {
+	in := newInbox(t)
+	s := New(t.Context(), Config{DB: in.db, Log: slog.New(slog.DiscardHandler)})
+	repository := repos.Repository{ID: 1}
+	d := newDelivery(repository.ID, fromRun, "workflow_run", expr.ObjectOf(map[string]string{"action": "completed"}))
+	in.write(d.insert)
+
+	for failures, want := range map[int]State{0: "", maxFailures - 1: SetAside} {
+		expect.NoError(t, s.RetryDelivery(t.Context(), repository, d.ID))
+		d.failures = failures
+		err := s.recordFailure(t.Context(), repository, d, errors.New("no luck"))
+		expect.Equal(t, true, errors.Is(err, errPostponed))
+		stuck, _, err := s.StuckDeliveries(t.Context(), repository, database.Page{})
+		expect.NoError(t, err)
+		expect.Equal(t, want, stuck[0].State)
+		expect.Text(t, stuck[0].Outcome, "no luck")
+		expect.NoError(t, stuck[0].loadPayload(t.Context(), in.db))
+		expect.Equal(t, "completed", stuck[0].text("action"))
+	}
+}
+
+func TestThousandsOfRefsAtOnceAreRecordedWithOneNote(t *testing.T) {
+	in := newInbox(t)
+	s := New(t.Context(), Config{DB: in.db, Log: slog.New(slog.DiscardHandler)})
+	repository := repos.Repository{ID: 1}
+	pushed := map[string]string{}
+	for i := range maxBranchesAtOnce + 2*movesPerWrite {
+		pushed[fmt.Sprint("refs/heads/", i)] = "1"
+	}
+	expect.NoError(t, s.recordMoves(t.Context(), repository, movesBetween(nil, pushed)))
+
+	known, err := repository.Refs(t.Context(), in.db)
+	expect.NoError(t, err)
+	expect.Equal(t, len(pushed), len(known))
+	outcomes, err := database.Column[string](t.Context(), in.db, `SELECT outcome FROM deliveries`)
+	expect.NoError(t, err)
+	expect.Equal(t, []string{"5400 branches were pushed at once, and as on GitHub more than 5000 start nothing"}, outcomes)
 }

@@ -32,10 +32,12 @@ const refreshTimeout = 10 * time.Second
 func (s *Service) refresh(ctx context.Context, repositoryID int64) (r repos.Repository, notices []string, err error) {
 	waiting, stop := context.WithTimeoutCause(ctx, refreshTimeout, fmt.Errorf("it took more than %v", refreshTimeout))
 	defer stop()
-	if failure := s.Sync(waiting, repositoryID); failure != nil {
+	if failure := s.fetchCrew.ask(repositoryID).wait(waiting); failure != nil {
 		const stale = "The repository could not be fetched, so this run is of the commit last seen: %.500s"
 		notices = []string{fmt.Sprintf(stale, logs.OneLine(failure.Error()))}
 	}
+	// A new workflow can be dispatched once it is indexed. Trouble with a push is no reason to refuse the dispatch.
+	_ = s.drain(waiting, queue{repositoryID: repositoryID, source: fromPolling})
 	r, err = repos.RepositoryByID(ctx, s.db, repositoryID)
 	return r, notices, err
 }
@@ -80,7 +82,9 @@ func (s *Service) DispatchWorkflow(ctx context.Context, request WorkflowDispatch
 		return 0, err
 	}
 
-	starts, err := s.startsOf(ctx, o)
+	memory := s.newShare()
+	defer memory.release()
+	starts, err := s.startsOf(ctx, memory, o)
 	switch {
 	case err != nil:
 		return 0, err
@@ -203,5 +207,11 @@ func (s *Service) DispatchRepository(ctx context.Context, request RepositoryDisp
 		Set("client_payload", request.ClientPayload.Clone().Value())
 	o := onTrunk(repository, trunk, "repository_dispatch", request.Actor, payload)
 	o.notices = notices
-	return s.start(ctx, repository, nil, o)
+	memory := s.newShare()
+	defer memory.release()
+	starts, err := s.startsOf(ctx, memory, o)
+	if err != nil {
+		return nil, err
+	}
+	return s.scheduler.Start(ctx, repository, nil, starts)
 }

@@ -17,45 +17,79 @@ import (
 )
 
 // handle starts what a delivery asks for, and finishes the delivery. If it returns an error, it leaves that to its caller.
-func (s *Service) handle(ctx context.Context, d Delivery) error {
-	repository, err := repos.RepositoryByID(ctx, s.db, d.repositoryID)
-	if err != nil {
-		return err
+func (s *Service) handle(ctx context.Context, repository repos.Repository, d Delivery) error {
+	switch {
+	case d.source == fromForge:
+		return s.handleWebhook(ctx, repository, d)
+	case d.Event == indexEvent:
+		return s.reindex(ctx, repository, d)
+	default:
+		return s.startFor(ctx, repository, d)
 	}
-	types := workflow.ActivityTypes(d.Event)
+}
+
+// handleWebhook is handle for a webhook or its stand-in.
+func (s *Service) handleWebhook(ctx context.Context, repository repos.Repository, d Delivery) error {
+	about := forge.RepositoryOf(d.at("repository"))
 	switch {
 	case repository.ForgeID == 0:
 		return finalOutcome("the repository is connected to no forge any more")
 	case d.Event == ownEvent:
 		return finalOutcome("a job's token caused it, so it starts nothing")
-	case d.Event == forge.RerunEvent || d.Event == forge.ApproveEvent:
-		return s.press(ctx, repository, d)
-	case types != nil && !slices.Contains(types, d.text("action")):
-		return finalOutcome(fmt.Sprintf("'%s' starts no workflow", d.text("action")))
+	case isNamesake(repository, about):
+		return finalOutcome(namesakeOutcome(about))
 	}
 
-	// The default branch must be up to date, since it has the policy and the workflows of most events.
-	if !d.StandIn {
-		if err := s.Sync(ctx, repository.ID); err != nil {
-			return err
-		}
-		repository, err = repos.RepositoryByID(ctx, s.db, repository.ID)
+	// A webhook may be old, so only the forge can say what the repository is called now.
+	var err error
+	if d.Event == repositoryEvent || about.Name != "" && about.Name != repository.AtForge().Name {
+		repository, err = s.forges.Locate(ctx, repository)
 		if err != nil {
 			return err
 		}
 	}
+	types := workflow.ActivityTypes(d.Event)
+	switch {
+	case d.Event == repositoryEvent:
+		return finalOutcome("the repository is " + repository.AtForge().Name + " at its forge")
+	case d.Event == forge.RerunEvent || d.Event == forge.ApproveEvent:
+		return s.press(ctx, repository, d)
+	case types != nil && !slices.Contains(types, d.text("action")):
+		return finalOutcome(fmt.Sprintf("'%s' starts no workflow", d.text("action")))
+	case d.StandIn:
+		return s.startFor(ctx, repository, d)
+	}
+
+	// The default branch must be up to date, since it has the policy and the workflows of most events.
+	if err := s.Sync(ctx, repository.ID); err != nil {
+		return err
+	}
+	repository, err = repos.RepositoryByID(ctx, s.db, repository.ID)
+	if err != nil {
+		return err
+	}
+	return s.startFor(ctx, repository, d)
+}
+
+// startFor starts a delivery's runs, in the transaction that finishes it.
+func (s *Service) startFor(ctx context.Context, repository repos.Repository, d Delivery) error {
 	occasions, remark, err := s.occasionsOf(ctx, repository, d)
 	if err != nil {
 		return err
 	}
-	starts, err := s.startsOf(ctx, occasions...)
+	starts, err := s.startsOf(ctx, d.memory, occasions...)
 	if err != nil {
 		return err
 	}
 
 	outcome := forge.Clip(outcomeOf(starts, remark), maxOutcomeSize)
-	startsOnce := func(tx *database.Tx) bool { return d.finish(tx, outcome) && !d.yieldToTwin(tx) }
-	_, err = s.scheduler.Start(ctx, repository, startsOnce, starts)
+	startsOnce := func(tx *database.Tx) bool {
+		return d.finish(tx, outcome) && (d.source != fromForge || !d.yieldToTwin(tx))
+	}
+	runs, err := s.scheduler.Start(ctx, repository, startsOnce, starts)
+	if len(runs) > 0 {
+		s.log.Info("delivery started runs", "delivery", d.ID, "repository", repository.Name, "event", d.Event, "runs", runs)
+	}
 	return err
 }
 
@@ -81,7 +115,13 @@ func (s *Service) occasionsOf(ctx context.Context, r repos.Repository, d Deliver
 	if err != nil {
 		return nil, "", err
 	}
-	if d.Event == "push" && d.StandIn {
+	switch {
+	case d.source == fromSchedule:
+		return []occasion{occasionOfTick(r, trunk, d)}, "", nil
+	case d.source == fromRun:
+		o, err := s.occasionOfRunEvent(r, trunk, d)
+		return []occasion{o}, "", err
+	case d.Event == "push" && d.StandIn:
 		move := refMove{ref: d.text("ref"), before: d.text("before"), after: commitOrNone(d.text("after"))}
 		all, err = s.occasionsOfMove(ctx, r, trunk, move)
 		return all, "", err

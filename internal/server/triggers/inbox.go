@@ -2,169 +2,153 @@ package triggers
 
 import (
 	"baton/internal/base/logs"
-	"baton/internal/base/usererr"
+	"baton/internal/base/notify"
 	"baton/internal/forge"
-	"baton/internal/server/forges"
 	"baton/internal/server/repos"
 	"baton/internal/storage/database"
-	"baton/internal/workflow"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
-	"strings"
+	"sync"
 	"time"
 )
 
 const (
-	// maxDelay is how long a delivery is tried again while its forge fails.
-	maxDelay = 3 * 24 * time.Hour
-	// gathering lets the requests that one press of "Re-run failed checks" sends become one attempt.
-	gathering = time.Second
-	// maxHeaderSize bounds a webhook's id and the name of its event.
-	maxHeaderSize  = 100
+	// maxFailures, with the longest pause between them, last three days. An outage of the server uses none of them.
+	maxFailures = 900
+	// maxCrashes is how many tries of a delivery in a row may end with the server.
+	maxCrashes = 3
+	// suspectsApart is how long such a delivery is tried alone, so that a crash is not blamed on another.
+	suspectsApart  = 10 * time.Second
 	maxOutcomeSize = 500
+	// maxPayloadMemory is about the most that a payload within its limits takes once it is parsed.
+	maxPayloadMemory = 32 << 20
+	// memoryPerPayloadByte is for a payload that is nothing but small values.
+	memoryPerPayloadByte = 30
 )
 
-// ownEvent is stored in place of an event that a job's token caused.
-const ownEvent = "own"
+// errPostponed is the result of a round whose delivery has failed. The failure is on record.
+var errPostponed = errors.New("the delivery has failed")
 
-// isTrigger leaves out the events that a server makes itself, and those that follow from another event.
-func isTrigger(event string) bool {
-	switch {
-	case event == forge.RerunEvent || event == forge.ApproveEvent:
-		return true
-	case strings.HasPrefix(event, "workflow_") || event == "schedule" || event == "pull_request_target":
-		return false
-	default:
-		return slices.Contains(workflow.EventNames(), event)
-	}
+// queue names the deliveries that are handled one after another.
+type queue struct {
+	repositoryID int64
+	source       source
 }
 
-// Receive stores a webhook, and says what became of it. The webhook may be acknowledged only after that.
-func (s *Service) Receive(ctx context.Context, from forges.Connection, header http.Header, body []byte) (string, error) {
-	client, err := s.forges.Open(from)
-	if err != nil {
-		return "", err
+// crewOf returns who handles a queue. Webhooks have a crew of their own, since they wait for what the other one does.
+func (s *Service) crewOf(q queue) *crew[queue] {
+	if q.source == fromForge {
+		return s.webhookCrew
 	}
-	received, err := client.Receive(header, body)
-	switch {
-	case errors.Is(err, forge.ErrForged):
-		return "", usererr.Unauthenticated.Errorf("%v", err)
-	case err != nil:
-		return "", usererr.Malformed.Errorf("%v", err)
-	case received.ID == "" || len(received.ID) > maxHeaderSize || len(received.Event) > maxHeaderSize:
-		return "", usererr.Malformed.Errorf("the webhook lacks the headers that name it")
-	}
-	return s.keep(ctx, from, received, fmt.Sprintf("%x", sha256.Sum256(body)))
+	return s.eventCrew
 }
 
-// keep puts a webhook in the inbox if it may start a run, and says what became of it.
-// It knows a replay by the digest of its body, since a signature does not cover the webhook's id.
-// A webhook that was fetched from the forge's own record has no digest.
-func (s *Service) keep(ctx context.Context, from forges.Connection, received forge.Delivery, digest string) (string, error) {
-	d := Delivery{
-		GUID:    received.ID,
-		Event:   received.Event,
-		Due:     database.At(time.Now()),
-		payload: received.Payload,
-		digest:  digest,
-	}
-	repository, err := repos.RepositoryNamed(ctx, s.db, d.text("repository", "full_name"))
-	if err != nil && usererr.KindOf(err) != usererr.NotFound {
-		return "", err
-	}
-	d.repositoryID = repository.ID
-	d.subject = subjectOf(d)
-
-	switch {
-	case repository.ForgeID != from.ID:
-		return "ignored: it is about no repository that is connected to this forge", nil
-	case !isTrigger(d.Event) || received.Own && d.subject == "":
-		return "ignored: it starts no workflow", nil
-	case received.Own: // It is kept, so that polling does not take it for a webhook that was missed.
-		d.Event = ownEvent
-		d.payload = nil
-	case d.Event == forge.RerunEvent:
-		d.Due = database.At(d.Due.Add(gathering))
-	}
-
-	stored, err := s.insertOnce(ctx, d)
-	if err != nil {
-		return "", err
-	}
-	if !stored {
-		return "ignored: it has come before", nil
-	}
-	s.inbox.Raise()
-	return "stored", nil
-}
-
-// insertOnce stores a webhook. It reports false if one with the same id has come before.
-func (s *Service) insertOnce(ctx context.Context, d Delivery) (bool, error) {
-	stored := false
-	err := s.db.Write(ctx, func(tx *database.Tx) error {
-		known, err := hasDeliveryWithGUID(ctx, tx, d.GUID)
-		if err != nil {
-			return fmt.Errorf("look for a webhook with the same id: %w", err)
-		}
-		if known {
-			return nil
-		}
-		replayed, err := hasDeliveryWithDigest(ctx, tx, d.digest)
-		if err != nil {
-			return fmt.Errorf("look for a webhook with the same body: %w", err)
-		}
-		if replayed { // If it is genuine after all, GitHub records this refusal as a failure, and catching up fetches it.
-			return usererr.Conflict.Errorf("a webhook with the same body has come before")
-		}
-		d.insert(tx)
-		stored = true
-		return nil
-	})
-	return stored, err
-}
-
-// emptyInbox gives each repository that has deliveries a worker of its own, which takes them in order.
+// emptyInbox sets a worker on each queue that has a delivery to handle.
 func (s *Service) emptyInbox(ctx context.Context) error {
-	ids, err := repositoriesWithDueDeliveries(ctx, s.db)
+	due, err := queuesWithDueDeliveries(ctx, s.db)
 	if err != nil {
 		return fmt.Errorf("look for deliveries that are due: %w", err)
 	}
-	for _, id := range ids {
-		if _, hasWorker := s.handling.LoadOrStore(id, true); hasWorker {
-			continue
-		}
-		s.workers.Go(func() {
-			defer s.handling.Delete(id)
-			if err := s.handleAll(ctx, id); err != nil && ctx.Err() == nil {
-				s.log.Error("handling a webhook failed", "error", err)
-			}
-		})
+	for _, q := range due {
+		s.crewOf(q).ask(q)
 	}
 	return nil
 }
 
-// handleAll handles a repository's deliveries until none is due.
-func (s *Service) handleAll(ctx context.Context, repositoryID int64) error {
+// drain waits until no delivery of a queue is due.
+func (s *Service) drain(ctx context.Context, q queue) error {
 	for {
-		d, found, err := nextDelivery(ctx, s.db, repositoryID)
-		if err != nil || !found {
+		if _, found, err := nextDelivery(ctx, s.db, q); err != nil || !found {
 			return err
 		}
-		failure := s.handle(ctx, d)
-		if failure == nil {
-			continue
-		}
-		if ctx.Err() != nil {
-			return failure
-		}
-		if err := s.setAside(ctx, d, failure); err != nil {
+		if err := s.crewOf(q).ask(q).wait(ctx); err != nil && !errors.Is(err, errPostponed) {
 			return err
 		}
 	}
+}
+
+// handleNext tries the first delivery of a queue. One round takes only one, so that a long queue keeps no other waiting.
+func (s *Service) handleNext(ctx context.Context, q queue) error {
+	d, found, err := nextDelivery(ctx, s.db, q)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return errIdle
+	}
+	repository, err := repos.RepositoryByID(ctx, s.db, q.repositoryID)
+	if err != nil {
+		return err
+	}
+
+	err = s.try(ctx, repository, d)
+	if err == nil || errors.Is(err, errPostponed) {
+		s.crewOf(q).ask(q)
+	} else if ctx.Err() == nil {
+		s.log.Error("recording a delivery's try failed", "delivery", d.ID, "repository", repository.Name, "error", err)
+		notify.Sleep(ctx, time.Second)
+	}
+	return err
+}
+
+// try handles a delivery once, and records how that went. The record of its beginning outlasts a crash.
+func (s *Service) try(ctx context.Context, repository repos.Repository, d Delivery) error {
+	if !d.begun.IsZero() && d.begun.Before(s.started.Time) { // A later try may be another server's, and still going on.
+		return s.countCrash(ctx, repository, d)
+	}
+	if d.crashes > 0 {
+		if err := s.suspects.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		endTurn := sync.OnceFunc(func() { s.suspects.Release(1) })
+		defer time.AfterFunc(suspectsApart, endTurn).Stop()
+		defer endTurn()
+	}
+
+	trying, stop := context.WithCancel(ctx)
+	defer stop()
+	s.tries.Store(d.ID, stop)
+	defer s.tries.Delete(d.ID)
+	if begun, err := d.begin(ctx, s.db, s.started); err != nil || !begun {
+		return err
+	}
+
+	failure := notify.Contain(func() error { return s.loadAndHandle(trying, repository, d) })
+	switch {
+	case failure == nil:
+		return nil
+	case trying.Err() != nil:
+		return errors.Join(ctx.Err(), d.interrupt(context.WithoutCancel(ctx), s.db))
+	default:
+		return s.recordFailure(context.WithoutCancel(ctx), repository, d, failure)
+	}
+}
+
+func (s *Service) loadAndHandle(ctx context.Context, repository repos.Repository, d Delivery) error {
+	d.memory = s.newShare()
+	defer d.memory.release()
+	size, err := d.payloadSize(ctx, s.db)
+	if err != nil {
+		return err
+	}
+	if err := d.memory.take(ctx, min(size*memoryPerPayloadByte, maxPayloadMemory)); err != nil {
+		return err
+	}
+	if err := d.loadPayload(ctx, s.db); err != nil {
+		return err
+	}
+	return s.handle(ctx, repository, d)
+}
+
+// countCrash records that a delivery's last try never ended, and sets the delivery aside if that keeps happening.
+func (s *Service) countCrash(ctx context.Context, repository repos.Repository, d Delivery) error {
+	return s.db.Write(ctx, func(tx *database.Tx) error {
+		if d.countCrash(tx) && d.crashes+1 >= maxCrashes {
+			s.setAside(tx, repository, d, fmt.Sprintf("the server died during each of its last %d tries", maxCrashes))
+		}
+		return nil
+	})
 }
 
 // finalOutcome is an error that ends a delivery's handling for good. Its text becomes the delivery's outcome.
@@ -172,19 +156,35 @@ type finalOutcome string
 
 func (o finalOutcome) Error() string { return string(o) }
 
-// setAside finishes a delivery whose handling has returned an error, or leaves it for later.
-func (s *Service) setAside(ctx context.Context, d Delivery, failure error) error {
+// recordFailure finishes a delivery whose handling has returned an error, leaves it for later, or sets it aside.
+func (s *Service) recordFailure(ctx context.Context, repository repos.Repository, d Delivery, failure error) error {
 	text := forge.Clip(logs.OneLine(failure.Error()), maxOutcomeSize)
 	_, isFinal := errors.AsType[finalOutcome](failure)
-	return s.db.Write(ctx, func(tx *database.Tx) error {
+	err := s.db.Write(ctx, func(tx *database.Tx) error {
 		switch {
 		case isFinal:
 			d.finish(tx, text)
-		case time.Since(d.Received.Time) > maxDelay:
-			d.finish(tx, "given up: "+text)
+		case d.failures+1 >= maxFailures:
+			s.setAside(tx, repository, d, fmt.Sprintf("it has failed %d times: %s", maxFailures, text))
 		default:
 			d.postpone(tx, text, forge.Backoff(failure, d.failures))
 		}
 		return nil
 	})
+	if err != nil || isFinal {
+		return err
+	}
+	if d.Outcome != waitingPrefix+text && !errors.Is(failure, errMerging) {
+		s.log.Warn("delivery waits", "delivery", d.ID, "repository", repository.Name, "event", d.Event, "error", failure)
+	}
+	return errPostponed
+}
+
+// setAside leaves a delivery to an operator, and says so in the log.
+func (s *Service) setAside(tx *database.Tx, repository repos.Repository, d Delivery, reason string) {
+	if d.setAside(tx, reason) {
+		tx.Afterwards(func() {
+			s.log.Error("delivery set aside", "delivery", d.ID, "repository", repository.Name, "event", d.Event, "reason", reason)
+		})
+	}
 }

@@ -9,62 +9,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
 // overlap allows for a forge's clock being off, and for a record that it writes late.
 const overlap = 10 * time.Minute
 
-// standIn returns a delivery in place of a webhook. It is due once the webhook has had its time to come or to be caught up with.
+// standInDelay is the time that a webhook has to come, or to be caught up with.
+func (s *Service) standInDelay() time.Duration { return 2 * s.catchUpInterval }
+
+// standIn returns a delivery in place of a webhook. It is due once the webhook has had its time.
 func (s *Service) standIn(repository repos.Repository, event string, payload *expr.Object) Delivery {
-	d := Delivery{
-		Event:        event,
-		StandIn:      true,
-		Due:          database.At(time.Now().Add(2 * s.catchUpInterval)),
-		repositoryID: repository.ID,
-		payload:      payload,
-	}
+	d := newDelivery(repository.ID, fromForge, event, payload)
+	d.StandIn = true
+	d.Due = database.At(d.Due.Add(s.standInDelay()))
 	d.subject = subjectOf(d)
 	return d
-}
-
-// catchUpWithForges looks for what has happened at each forge without a webhook arriving.
-func (s *Service) catchUpWithForges(ctx context.Context) error {
-	all, err := s.forges.All(ctx)
-	if err != nil {
-		return err
-	}
-	var failures []error // One forge's failure holds up no other.
-	for _, connection := range all {
-		if err := s.catchUpWith(ctx, connection); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", connection.Name, err))
-		}
-	}
-	return errors.Join(failures...)
-}
-
-// catchUpWith fetches an App's failed webhooks. Without an App, it finds pull requests by looking, as polling finds pushes.
-func (s *Service) catchUpWith(ctx context.Context, connection forges.Connection) error {
-	began := time.Now()
-	since := connection.CaughtUp.Add(-overlap)
-	client, err := s.forges.Open(connection)
-	if err != nil {
-		return err
-	}
-	repositories, err := repos.ConnectedTo(ctx, s.db, connection.ID)
-	if err != nil {
-		return err
-	}
-
-	if app, isApp := client.(forge.App); isApp && len(repositories) > 0 {
-		err = s.fetchMissedWebhooks(ctx, connection, app, since)
-	} else {
-		err = s.findMissedPulls(ctx, client, repositories, since)
-	}
-	if err != nil {
-		return err
-	}
-	return s.forges.NoteCaughtUp(ctx, connection, began)
 }
 
 func (s *Service) fetchMissedWebhooks(ctx context.Context, connection forges.Connection, app forge.App, since time.Time) error {
@@ -81,16 +42,19 @@ func (s *Service) fetchMissedWebhooks(ctx context.Context, connection forges.Con
 	})
 }
 
-func (s *Service) findMissedPulls(ctx context.Context, client forge.Forge, connected []repos.Repository, since time.Time) error {
-	var failures []error // One repository's failure holds up no other.
-	for _, repository := range connected {
-		// The pull requests that were listed before a failure count too.
-		pulls, err := client.OpenPulls(ctx, repository.Name, since)
-		failures = append(failures, err)
-		err = s.db.Write(ctx, func(tx *database.Tx) error { return s.leaveStandIns(ctx, tx, repository, pulls) })
-		failures = append(failures, err)
-	}
-	return errors.Join(failures...)
+// findMissedPulls finds a repository's pull requests by looking, as polling finds its pushes.
+func (s *Service) findMissedPulls(ctx context.Context, client forge.Forge, repository repos.Repository, since time.Time) error {
+	isNamesakes := func(pull expr.Value) bool { return isNamesake(repository, forge.RepositoryOf(pull.At("base", "repo"))) }
+	return client.OpenPulls(ctx, repository.AtForge(), since, func(pulls []expr.Value) error {
+		if slices.ContainsFunc(pulls, isNamesakes) {
+			_, err := s.forges.Locate(ctx, repository) // The next look uses the name that this finds.
+			return errors.Join(errors.New("another repository has taken its name"), err)
+		}
+		if len(pulls) == 0 {
+			return nil
+		}
+		return s.db.Write(ctx, func(tx *database.Tx) error { return s.leaveStandIns(ctx, tx, repository, pulls) })
+	})
 }
 
 // leaveStandIns leaves a stand-in for each pull request whose head nothing has told of.

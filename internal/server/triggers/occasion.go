@@ -6,12 +6,12 @@ import (
 	"baton/internal/server/runs/store"
 	"baton/internal/source/event"
 	"baton/internal/source/git"
-	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
 	"baton/internal/workflow/trigger"
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 )
@@ -28,8 +28,10 @@ type occasion struct {
 	// tree has the workflows, and trunk has the policy.
 	tree, trunk *tree
 	// payload is the whole payload if a forge has delivered it. Otherwise it is laid over what follows from the other fields.
-	payload               *expr.Object
-	delivered             bool
+	payload   *expr.Object
+	delivered bool
+	// payloadSize is set by startsOfOne. Each run stores a copy of the payload.
+	payloadSize           int64
 	pull                  *store.Pull
 	untrusted, unapproved bool
 	// onlyFile, if set, is the one workflow that the event is for.
@@ -77,48 +79,54 @@ func (o occasion) isDependabots() bool {
 	return o.pull != nil || slices.Contains([]string{"push", "create", "deployment", "deployment_status"}, o.event)
 }
 
-// start begins the runs that some occasions of one repository ask for, and returns their ids.
-// The guard records their trigger as handled, in the same transaction. It may be nil.
-func (s *Service) start(
-	ctx context.Context, repository repos.Repository, guard func(*database.Tx) bool, occasions ...occasion,
-) ([]int64, error) {
-	starts, err := s.startsOf(ctx, occasions...)
-	if err != nil {
-		return nil, err
-	}
-	return s.scheduler.Start(ctx, repository, guard, starts)
-}
-
-// startsOf returns the runs that some occasions ask for.
-func (s *Service) startsOf(ctx context.Context, occasions ...occasion) ([]scheduler.Start, error) {
-	var starts []scheduler.Start
+// startsOf returns the runs that some occasions ask for. Their memory is added to a share.
+func (s *Service) startsOf(ctx context.Context, memory *share, occasions ...occasion) ([]scheduler.Start, error) {
+	var all []scheduler.Start
 	for _, o := range occasions {
-		o.untrusted = o.untrusted || o.isDependabots()
-		known, err := o.repository.Workflows(ctx, s.db)
+		starts, err := s.startsOfOne(ctx, memory, o)
 		if err != nil {
 			return nil, err
 		}
-		local, err := s.localEvent(ctx, o)
-		if err != nil {
-			return nil, err
-		}
-
-		for _, file := range o.tree.workflows() {
-			disabled := slices.ContainsFunc(known, func(w repos.Workflow) bool { return w.Path == file.path && w.Disabled })
-			if disabled || o.onlyFile != "" && o.onlyFile != file.path {
-				continue
-			}
-			if start, wanted := s.startOf(ctx, o, local, file); wanted {
-				starts = append(starts, start)
-			}
-		}
-
 		if o.changes != nil && o.changes.failure != nil {
 			return nil, o.changes.failure
 		}
 		if err := ctx.Err(); err != nil { // A fetch that this has cut short would pass for the user's mistake.
 			return nil, err
 		}
+		all = append(all, starts...)
+	}
+	return all, nil
+}
+
+func (s *Service) startsOfOne(ctx context.Context, memory *share, o occasion) ([]scheduler.Start, error) {
+	o.untrusted = o.untrusted || o.isDependabots()
+	payload, _ := o.payload.MarshalJSON() // Plain data always encodes.
+	o.payloadSize = int64(len(payload))
+	known, err := o.repository.Workflows(ctx, s.db)
+	if err != nil {
+		return nil, err
+	}
+	local, err := s.localEvent(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+
+	var starts []scheduler.Start
+	for _, file := range o.tree.workflows() {
+		disabled := slices.ContainsFunc(known, func(w repos.Workflow) bool { return w.Path == file.path && w.Disabled })
+		if disabled || o.onlyFile != "" && o.onlyFile != file.path {
+			continue
+		}
+		start, wanted := startOf(ctx, o, local, file)
+		if !wanted {
+			continue
+		}
+		if start.Mistake == nil {
+			if err := s.addDefinition(ctx, memory, o, file, &start); err != nil {
+				return nil, err
+			}
+		}
+		starts = append(starts, start)
 	}
 	return starts, nil
 }
@@ -132,7 +140,7 @@ func (s *Service) localEvent(ctx context.Context, o occasion) (*event.Local, err
 		Delivered:     o.delivered,
 		RetentionDays: s.artifactRetention,
 		Repository: &git.Repository{
-			Name:          o.repository.Name,
+			Name:          o.repository.AtForge().Name,
 			Ref:           o.ref,
 			DefaultBranch: o.repository.DefaultBranch,
 			Head:          o.tree.head,
@@ -152,8 +160,8 @@ func (s *Service) localEvent(ctx context.Context, o occasion) (*event.Local, err
 	return local, nil
 }
 
-// startOf returns the run of one workflow file. It reports false if the occasion does not start that workflow.
-func (s *Service) startOf(ctx context.Context, o occasion, local *event.Local, file workflowFile) (scheduler.Start, bool) {
+// startOf returns the run of one workflow file, without its definition. It reports false if the occasion does not start it.
+func startOf(ctx context.Context, o occasion, local *event.Local, file workflowFile) (scheduler.Start, bool) {
 	start := scheduler.Start{
 		Run: store.Run{
 			Path:       file.path,
@@ -188,18 +196,33 @@ func (s *Service) startOf(ctx context.Context, o occasion, local *event.Local, f
 		return scheduler.Start{}, false
 	}
 
-	start.Github = local.Context(happened, file.workflow, 0, 0)
+	start.Github = local.Context(happened, file.outline, 0, 0)
 	if o.untrusted {
 		start.Github.SetString("secret_source", "None")
 	}
-	d := s.define(ctx, o.repository.ID, o.tree, o.trunk, file.path)
+	return start, true
+}
+
+// addDefinition loads the workflow of a run. If the event has no memory left for that, the run fails.
+func (s *Service) addDefinition(ctx context.Context, memory *share, o occasion, file workflowFile, start *scheduler.Start) error {
+	var d defined
+	err := memory.take(ctx, o.payloadSize)
+	if err == nil {
+		d, err = s.define(ctx, memory, o, file)
+	}
+	if errors.Is(err, errEventTooLarge) {
+		d = defined{mistake: err}
+	} else if err != nil {
+		return err
+	}
+
 	start.Definition = d.definition
 	start.Mistake = d.mistake
 	start.Run.Notices = append(start.Run.Notices, d.notices...)
 	if start.Definition.Workflow == nil { // A run that fails for a mistake still gets its workflow's name.
-		start.Definition.Workflow = file.workflow
+		start.Definition.Workflow = file.outline
 	}
-	return start, true
+	return nil
 }
 
 // factsOf returns the repository of a payload. One at a forge has the forge's ids, so that they are alike in every event.

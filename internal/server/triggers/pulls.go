@@ -96,7 +96,7 @@ func (s *Service) occasionsOfPull(ctx context.Context, o occasion, d Delivery) (
 func changesOfPull(ctx context.Context, client forge.Forge, repository repos.Repository, number int) *changedFiles {
 	changes := &changedFiles{}
 	changes.list = sync.OnceValues(func() ([]string, bool) {
-		files, err := client.ChangedFiles(ctx, repository.Name, number)
+		files, err := client.ChangedFiles(ctx, repository.AtForge(), number)
 		changes.failure = err
 		return files, true
 	})
@@ -112,7 +112,7 @@ func (s *Service) placePull(ctx context.Context, client forge.Forge, o *occasion
 		return "", err
 	}
 
-	merge, err := client.Merge(ctx, o.repository.Name, o.pull.Number)
+	merge, err := client.Merge(ctx, o.repository.AtForge(), o.pull.Number)
 	if err != nil {
 		return "", err
 	}

@@ -4,36 +4,14 @@ import (
 	"baton/internal/server/api/githubjson"
 	"baton/internal/server/repos"
 	"baton/internal/source/git"
-	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
 	"cmp"
 	"context"
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 )
-
-// refMove is a change of a branch or a tag. The commit of a ref that does not exist is "".
-type refMove struct{ ref, before, after string }
-
-// movesBetween compares the commits of refs at two moments. It returns the moves in the order of the refs' names.
-func movesBetween(before, after map[string]string) []refMove {
-	var moves []refMove
-	for ref, commit := range after {
-		if before[ref] != commit {
-			moves = append(moves, refMove{ref: ref, before: before[ref], after: commit})
-		}
-	}
-	for ref, commit := range before {
-		if _, exists := after[ref]; !exists {
-			moves = append(moves, refMove{ref: ref, before: commit})
-		}
-	}
-	slices.SortFunc(moves, func(a, b refMove) int { return strings.Compare(a.ref, b.ref) })
-	return moves
-}
 
 // skipMarkers matches what GitHub takes, in a commit's message, for a request to start no runs.
 var skipMarkers = sync.OnceValue(func() *regexp.Regexp {
@@ -49,30 +27,6 @@ var skipMarkers = sync.OnceValue(func() *regexp.Regexp {
 const skippedByMessage = "the commit's message says to skip it"
 
 func (t *tree) asksToBeSkipped() bool { return skipMarkers().MatchString(t.head.Message) }
-
-// push starts the runs for a ref that has moved, in the transaction that records the move.
-// A forge tells of a push itself, and says who made it. So for a repository at a forge, push only leaves a stand-in.
-func (s *Service) push(ctx context.Context, repository repos.Repository, trunk *tree, move refMove) error {
-	record := func(tx *database.Tx) bool { return repository.MoveRef(tx, move.ref, move.before, move.after) }
-	if repository.ForgeID != 0 {
-		return s.db.Write(ctx, func(tx *database.Tx) error {
-			if record(tx) {
-				payload := map[string]string{"ref": move.ref, "before": move.before, "after": cmp.Or(move.after, git.NoCommit)}
-				d := s.standIn(repository, "push", expr.ObjectOf(payload))
-				d.supersedeEarlier(tx)
-				d.insert(tx)
-			}
-			return nil
-		})
-	}
-
-	occasions, err := s.occasionsOfMove(ctx, repository, trunk, move)
-	if err != nil {
-		return err
-	}
-	_, err = s.start(ctx, repository, record, occasions...)
-	return err
-}
 
 // occasionsOfMove returns the events that GitHub would send for a ref's move.
 func (s *Service) occasionsOfMove(

@@ -24,7 +24,19 @@ func (s *Service) Rerun(ctx context.Context, repository repos.Repository, run st
 	if err != nil {
 		return err
 	}
-	d := s.define(ctx, repository.ID, t, trunk, run.Path)
+	file, found := t.file(run.Path)
+	if !found {
+		return usererr.Invalid.Errorf("commit %.12s has no workflow %s", run.Head.ID, run.Path)
+	}
+	if file.mistake != nil {
+		return usererr.Invalid.Errorf("%v", file.mistake)
+	}
+	memory := s.newShare()
+	defer memory.release()
+	d, err := s.define(ctx, memory, occasion{repository: repository, tree: t, trunk: trunk}, file)
+	if err != nil {
+		return err
+	}
 	if d.mistake != nil {
 		return usererr.Invalid.Errorf("%v", d.mistake)
 	}

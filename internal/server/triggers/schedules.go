@@ -1,14 +1,12 @@
 package triggers
 
 import (
-	"baton/internal/base/usererr"
 	"baton/internal/server/repos"
 	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
 	"baton/internal/workflow/trigger"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -55,64 +53,78 @@ func (t tick) advance(tx *database.Tx, now time.Time) bool {
 }
 
 // setSchedules replaces a repository's schedules. One that was there before keeps its next tick.
-func setSchedules(ctx context.Context, tx *database.Tx, repositoryID int64, wanted []schedule) error {
+func setSchedules(ctx context.Context, tx *database.Tx, repositoryID int64, wanted map[schedule]database.Time) error {
 	stored, err := ticks(ctx, tx, `workflow_id IN (SELECT id FROM workflows WHERE repository_id = $1)`, repositoryID)
 	if err != nil {
 		return err
 	}
 	for _, t := range stored {
-		if old := t.schedule; !slices.Contains(wanted, old) {
+		old := t.schedule
+		if _, stays := wanted[old]; !stays {
 			const remove = `DELETE FROM schedules WHERE workflow_id = $1 AND cron = $2 AND zone = $3`
 			tx.Exec(remove, old.workflowID, old.cron, old.zone)
 		}
+		delete(wanted, old)
 	}
-	now := time.Now()
-	for _, s := range wanted {
-		tx.Exec(`INSERT INTO schedules (workflow_id, cron, zone, due_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
-			s.workflowID, s.cron, s.zone, s.next(now))
+	for s, due := range wanted {
+		tx.Exec(`INSERT INTO schedules (workflow_id, cron, zone, due_at) VALUES ($1, $2, $3, $4)`,
+			s.workflowID, s.cron, s.zone, due)
 	}
 	return nil
 }
 
+// fireSchedules moves the ticks that are due to the inbox.
 func (s *Service) fireSchedules(ctx context.Context) error {
-	due, err := ticks(ctx, s.db, `due_at <= $1 ORDER BY due_at`, database.At(time.Now()))
+	now := time.Now()
+	due, err := ticks(ctx, s.db, `due_at <= $1 ORDER BY due_at`, database.At(now))
 	if err != nil {
 		return err
 	}
-	var failures []error // One schedule's failure holds up no other.
-	for _, t := range due {
-		failures = append(failures, s.fire(ctx, t))
+	for some := range slices.Chunk(due, eventsPerWrite) {
+		err := s.db.Write(ctx, func(tx *database.Tx) error {
+			for _, t := range some {
+				if err := t.fire(ctx, tx, now); err != nil {
+					return fmt.Errorf("fire a schedule of workflow %d: %w", t.schedule.workflowID, err)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		s.inbox.Raise()
 	}
-	return errors.Join(failures...)
+	return nil
 }
 
-// fire starts a run in the transaction that moves its schedule on.
-// One run makes up for all the ticks that an outage has swallowed.
-func (s *Service) fire(ctx context.Context, t tick) error {
-	scheduled, err := repos.WorkflowByID(ctx, s.db, t.schedule.workflowID)
-	if usererr.KindOf(err) == usererr.NotFound { // Its repository has just been removed.
+// fire leaves a delivery, and moves the schedule on. One delivery stands for all the ticks that pass before it is handled.
+func (t tick) fire(ctx context.Context, tx *database.Tx, now time.Time) error {
+	if !t.advance(tx, now) {
 		return nil
 	}
+	scheduled, err := repos.WorkflowByID(ctx, tx, t.schedule.workflowID)
 	if err != nil {
 		return err
 	}
-	repository, err := repos.RepositoryByID(ctx, s.db, scheduled.RepositoryID)
-	if err != nil {
-		return err
+	payload := map[string]string{"workflow": scheduled.Path, "cron": t.schedule.cron, "due": t.due.Format(time.RFC3339)}
+	d := newDelivery(scheduled.RepositoryID, fromSchedule, "schedule", expr.ObjectOf(payload))
+	d.subject = repos.FitIndex(fmt.Sprint("tick ", scheduled.ID, " ", t.schedule.cron, " ", t.schedule.zone))
+	waiting, err := d.unhandledAlike(ctx, tx)
+	if err == nil && len(waiting) == 0 {
+		d.insert(tx)
 	}
-	trunk, err := s.readTrunk(ctx, repository)
-	if err != nil {
-		return err
-	}
-
-	payload := expr.NewObject().SetString("schedule", t.schedule.cron)
-	o := onTrunk(repository, trunk, "schedule", cmp.Or(trunk.head.Author(), serverActor), payload)
-	o.onlyFile = scheduled.Path
-	now := time.Now()
-	if now.Sub(t.due.Time) > lateAfter {
-		const late = "This run was due at %s, when the server could not start it. It also stands for any ticks since."
-		o.notices = []string{fmt.Sprintf(late, t.due.Format(time.RFC3339))}
-	}
-	_, err = s.start(ctx, repository, func(tx *database.Tx) bool { return t.advance(tx, now) }, o)
 	return err
+}
+
+// occasionOfTick returns the schedule event of a delivery that fire has left.
+func occasionOfTick(repository repos.Repository, trunk *tree, d Delivery) occasion {
+	payload := expr.NewObject().Set("schedule", d.at("cron"))
+	o := onTrunk(repository, trunk, "schedule", cmp.Or(trunk.head.Author(), serverActor), payload)
+	o.onlyFile = d.text("workflow")
+	due, _ := time.Parse(time.RFC3339, d.text("due")) // The server has written it.
+	if time.Since(due) > lateAfter {
+		const late = "This run was due at %s, when the server could not start it. It also stands for any ticks since."
+		o.notices = []string{fmt.Sprintf(late, d.text("due"))}
+	}
+	return o
 }

@@ -1,5 +1,8 @@
 // Package triggers turns what happens to a server's repositories into runs:
 // webhooks, pushes, schedules, dispatches and other runs.
+//
+// Each event but a dispatch first becomes a delivery in the inbox. The loops that all repositories share only move rows.
+// Whatever reads a workflow or waits for another machine is done by a crew, in a lane of its repository.
 package triggers
 
 import (
@@ -17,14 +20,11 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 )
 
-const (
-	// cachedTrees is how many commits' workflows are kept in memory.
-	cachedTrees = 32
-	// rememberedFetches is how many of the webhooks that were fetched from a forge's record are remembered.
-	rememberedFetches = 4096
-)
+// rememberedFetches is how many of the webhooks that were fetched from a forge's record are remembered.
+const rememberedFetches = 4096
 
 // Scheduler is where runs begin.
 type Scheduler interface {
@@ -37,6 +37,8 @@ type Scheduler interface {
 
 // Config is what a Service works with.
 type Config struct {
+	// Dir is the server's folder.
+	Dir       string
 	DB        database.DB
 	Vault     *secrets.Vault
 	Scheduler Scheduler
@@ -71,15 +73,26 @@ type Service struct {
 	// lifetime bounds the fetches. Requests share those, and so must not cancel them.
 	lifetime context.Context
 	workers  sync.WaitGroup
-	trees    *lru.Cache[treeKey, *tree]
+	started  database.Time
 	inbox    notify.Signal
-	// handling holds the ids of the repositories whose deliveries have a worker.
-	handling sync.Map
+	spool    *spool
+	trees    *treeCache
+
+	// The lanes of fetchCrew are the ids of repositories.
+	fetchCrew              *crew[int64]
+	webhookCrew, eventCrew *crew[queue]
+	catchUpCrew            *crew[catchUp]
+
+	// memory is what large events share. The others are turns: for parsing a large file, and for a try after a crash.
+	memory, largeFiles, suspects *semaphore.Weighted
+	// tries holds the context.CancelFunc of each try that is under way, by the id of its delivery.
+	tries sync.Map
 	// fetchedWebhooks holds the ids of the failed webhooks that have been fetched, so that one of no interest is fetched once.
 	fetchedWebhooks *lru.Cache[string, bool]
 
-	mu      sync.Mutex
-	syncers map[int64]*syncer
+	mu sync.Mutex
+	// progress says how far each lane of catchUpCrew has got.
+	progress map[catchUp]catchUpProgress
 }
 
 // New returns a service that works until lifetime ends.
@@ -98,11 +111,20 @@ func New(lifetime context.Context, config Config) *Service {
 		log:               config.Log,
 		lifetime:          lifetime,
 		inbox:             notify.NewSignal(),
-		syncers:           map[int64]*syncer{},
+		started:           database.At(time.Now()),
+		spool:             newSpool(config.Dir),
+		trees:             newTreeCache(),
+		memory:            semaphore.NewWeighted(sharedMemory),
+		largeFiles:        semaphore.NewWeighted(1),
+		suspects:          semaphore.NewWeighted(1),
+		progress:          map[catchUp]catchUpProgress{},
 	}
 	// lru.New fails only for a size below 1.
 	s.fetchedWebhooks, _ = lru.New[string, bool](rememberedFetches)
-	s.trees, _ = lru.New[treeKey, *tree](cachedTrees)
+	s.fetchCrew = newCrew(lifetime, &s.workers, s.fetchAndReport)
+	s.webhookCrew = newCrew(lifetime, &s.workers, s.handleNext)
+	s.eventCrew = newCrew(lifetime, &s.workers, s.handleNext)
+	s.catchUpCrew = newCrew(lifetime, &s.workers, s.catchUpAndReport)
 	return s
 }
 
@@ -115,8 +137,9 @@ func (s *Service) Run() {
 	loop("polling repositories", nil, time.Second/2, s.poll)
 	loop("firing schedules", nil, time.Second, s.fireSchedules)
 	loop("following runs", s.runEvents, 5*time.Second, s.followRuns)
-	loop("handling webhooks", s.inbox, time.Second/4, s.emptyInbox)
+	loop("handling deliveries", s.inbox, time.Second/4, s.emptyInbox)
 	loop("catching up with forges", nil, s.catchUpInterval, s.catchUpWithForges)
+	loop("correcting stored times", nil, time.Minute, s.correctTimes)
 	running.Wait()
 }
 

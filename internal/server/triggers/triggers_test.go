@@ -216,3 +216,28 @@ func TestRunsFollowRunsToADepthOfThree(t *testing.T) {
 		expect.Equal(t, 3, runs[3].Depth)
 	})
 }
+
+func TestPollingStartsNothingForMoreThanThreeTagsUnlessAnOperatorAsks(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, map[string]string{"ci": inprocess.Workflow("[push, delete]")})
+	for _, tag := range []string{"a", "b", "c"} {
+		f.origin.Git("tag", tag)
+	}
+	f.sync()
+	f.expectStarted("ci push refs/tags/a", "ci push refs/tags/b", "ci push refs/tags/c")
+
+	for _, tag := range []string{"d", "e", "f", "g"} {
+		f.origin.Git("tag", tag)
+	}
+	f.origin.Commit("second", nil)
+	f.sync()
+	f.expectStarted("ci push refs/heads/main")
+	newest := expect.Query(t, f.server.Do("GET "+repository+"/deliveries/stuck", ""), "deliveries[0].id")
+	f.server.Do("POST "+repository+"/deliveries/"+newest+"/retry", "")
+	f.sync()
+	f.expectStarted("ci push refs/tags/g")
+
+	f.origin.Git("tag", "-d", "a", "b", "c", "d")
+	f.sync()
+	f.expectStarted()
+}

@@ -21,7 +21,7 @@ import (
 type Token struct {
 	Text        string
 	Permissions map[string]string
-	// Repositories is empty for all of them.
+	// Repositories has names or ids. It is empty for all of them.
 	Repositories []any
 	Expires      time.Time
 	Revoked      bool
@@ -114,6 +114,8 @@ func (h *Hub) routeApp(mux *http.ServeMux) {
 func makeToken(r request) (int, any) {
 	token := &Token{Text: "ghs_" + rand.Text(), Permissions: maps.Clone(r.Installed), Expires: time.Now().Add(r.TokenLife)}
 	token.Repositories, _ = r.body["repositories"].([]any)
+	ids, _ := r.body["repository_ids"].([]any)
+	token.Repositories = append(token.Repositories, ids...)
 	if wanted, _ := r.body["permissions"].(Object); len(wanted) > 0 {
 		token.Permissions = map[string]string{}
 		for scope, level := range wanted {

@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -28,6 +29,7 @@ type Object = map[string]any
 const (
 	Repository   = "acme/models"
 	RepositoryID = 4242
+	OwnerID      = 42
 	AppID        = 77
 	Bot          = "baton-acme[bot]"
 	Secret       = "the webhook's secret"
@@ -63,6 +65,7 @@ type Hub struct {
 	key      *rsa.PrivateKey
 	mu       sync.Mutex
 	state    State
+	place    atomic.Pointer[Place]
 }
 
 // Trouble is a way in which GitHub fails.
@@ -107,26 +110,32 @@ func New(tb testing.TB, dir string) *Hub {
 			},
 		},
 	}
+	h.Move(Place{Name: Repository, OwnerID: OwnerID})
 	mux := http.NewServeMux()
 	h.routeApp(mux)
 	h.routeRepository(mux)
 	h.routeGit(mux, git)
-	server := httptest.NewServer(mux)
+	server := httptest.NewServer(h.resolveNames(mux, git))
 	tb.Cleanup(server.Close)
 	h.URL = server.URL
 	return h
 }
 
-// routeGit serves the repository to git, for tokens that may read or write its contents.
-func (h *Hub) routeGit(mux *http.ServeMux, git string) {
-	const prefix = "/" + Repository + ".git"
-	backend := &cgi.Handler{
+const gitPrefix = "/" + Repository + ".git"
+
+func gitBackend(git, dir string) http.Handler {
+	return &cgi.Handler{
 		Path: git,
 		Args: []string{"-c", "http.receivepack=true", "http-backend"},
-		Root: prefix,
-		Env:  []string{"GIT_PROJECT_ROOT=" + h.Dir + "/.git", "GIT_HTTP_EXPORT_ALL=1"},
+		Root: gitPrefix,
+		Env:  []string{"GIT_PROJECT_ROOT=" + dir + "/.git", "GIT_HTTP_EXPORT_ALL=1"},
 	}
-	mux.HandleFunc(prefix+"/", func(w http.ResponseWriter, r *http.Request) {
+}
+
+// routeGit serves the repository to git, for tokens that may read or write its contents.
+func (h *Hub) routeGit(mux *http.ServeMux, git string) {
+	backend := gitBackend(git, h.Dir)
+	mux.HandleFunc(gitPrefix+"/", func(w http.ResponseWriter, r *http.Request) {
 		_, token, _ := r.BasicAuth()
 		level := "read"
 		if strings.Contains(r.URL.String(), "receive-pack") {

@@ -49,17 +49,6 @@ type Annotation struct {
 	Column               int    `json:"start_column"`
 }
 
-func (h *Hub) repository() Object {
-	return Object{
-		"id":             RepositoryID,
-		"name":           "models",
-		"full_name":      Repository,
-		"default_branch": "main",
-		"visibility":     "internal",
-		"owner":          Object{"login": "acme", "id": 42},
-	}
-}
-
 // Describe returns a pull request as a payload has it.
 func (h *Hub) Describe(p Pull) Object {
 	head := h.repository()

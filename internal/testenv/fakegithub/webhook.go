@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -18,9 +19,12 @@ type Webhook struct {
 	Body                 []byte
 }
 
-// Sign makes a signed webhook from a sender, about the repository.
+// Sign makes a signed webhook from a sender, about the repository, unless the payload names another.
 func (h *Hub) Sign(event, sender string, payload Object) Webhook {
-	payload["repository"] = h.repository()
+	payload = maps.Clone(payload)
+	if payload["repository"] == nil {
+		payload["repository"] = h.repository()
+	}
 	payload["sender"] = Object{"login": sender, "id": 1000 + len(sender)}
 	body, _ := json.Marshal(payload) // Plain data always encodes.
 	mac := hmac.New(sha256.New, []byte(Secret))

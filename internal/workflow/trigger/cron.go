@@ -11,6 +11,9 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
+// maxScheduleText bounds a cron and a zone. A cron that lists every value of every field has less than half of it.
+const maxScheduleText = 1000
+
 // Schedule is one `cron` entry with its time zone.
 type Schedule struct {
 	// onWallClock runs in UTC, where no time is lost or repeated; Next maps it to the zone.
@@ -20,6 +23,9 @@ type Schedule struct {
 
 // ParseSchedule reads five cron fields and an IANA zone, which defaults to UTC.
 func ParseSchedule(spec, zone string) (Schedule, error) {
+	if len(spec)+len(zone) > maxScheduleText {
+		return Schedule{}, fmt.Errorf("a cron and its time zone may have %d bytes; use ranges and steps", maxScheduleText)
+	}
 	fields := strings.Fields(spec)
 	// The library would read a field with "=" as a time zone.
 	if len(fields) != 5 || strings.Contains(spec, "=") {

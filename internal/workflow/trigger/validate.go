@@ -12,6 +12,9 @@ import (
 // minInterval is the least time that GitHub allows between the ticks of a schedule.
 const minInterval = 5 * time.Minute
 
+// maxSchedules is how many entries a workflow may have under `on.schedule`.
+const maxSchedules = 100
+
 // Validate returns what GitHub would refuse under a workflow's `on`, and what it would ignore.
 func Validate(w *workflow.Workflow) (errs, warnings schema.Problems) {
 	if len(w.Events) == 0 {
@@ -70,11 +73,15 @@ func validateSchedules(on *workflow.Event, errs, warnings *schema.Problems) {
 		errs.Addf(on.Pos, "'schedule' takes a list of entries such as - cron: '0 3 * * *'")
 		return
 	}
+	if len(on.Config.Items) > maxSchedules {
+		errs.Addf(on.Pos, "'schedule' may have at most %d entries; join some with lists, ranges or steps", maxSchedules)
+		return
+	}
 	for _, entry := range on.Config.Items {
 		spec := entry.Get("cron").Text()
 		schedule, err := ParseSchedule(spec, entry.Get("timezone").Text())
 		if err != nil {
-			errs.Addf(entry.Pos, "Invalid schedule '%s': %v", spec, err)
+			errs.Addf(entry.Pos, "Invalid schedule '%.100s': %v", spec, err)
 			continue
 		}
 		// The search starts at a fixed date, so that the verdict does not depend on the clock.

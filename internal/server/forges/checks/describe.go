@@ -24,8 +24,12 @@ func (p *Publisher) describe(ctx context.Context, connection forges.Connection, 
 	if err != nil {
 		return forge.Check{}, err
 	}
+	repository, err := repos.RepositoryByID(ctx, p.db, run.RepositoryID)
+	if err != nil {
+		return forge.Check{}, err
+	}
 	c := forge.Check{
-		Repository: run.Repository,
+		Repository: repository.AtForge(),
 		Commit:     run.HeadSHA(),
 		ID:         fmt.Sprint(e.runID, "/", e.jobID),
 		RemoteID:   e.remoteID,

@@ -171,7 +171,7 @@ func (w *worker) send(ctx context.Context, connection forges.Connection, e entry
 	if failure == nil {
 		e.failures = 0
 	} else {
-		failure = fmt.Errorf("%s: %w", check.Repository, failure)
+		failure = fmt.Errorf("%s: %w", check.Repository.Name, failure)
 		again = p.countFailure(ctx, &e, failure)
 	}
 	return p.db.Write(context.WithoutCancel(ctx), func(tx *database.Tx) error {

@@ -114,7 +114,7 @@ func (s *Service) Add(ctx context.Context, settings repos.Settings) (repos.Repos
 		return repos.Repository{}, err
 	}
 
-	link, err := s.connect(ctx, r.Name, settings)
+	link, err := s.connect(ctx, r, settings)
 	if err != nil {
 		return repos.Repository{}, err
 	}
@@ -161,7 +161,7 @@ func (s *Service) Set(ctx context.Context, r repos.Repository, settings repos.Se
 	if settings.Name != "" {
 		return repos.Repository{}, usererr.Invalid.Errorf("a repository cannot be renamed")
 	}
-	link, err := s.connect(ctx, r.Name, settings)
+	link, err := s.connect(ctx, r, settings)
 	if err != nil {
 		return repos.Repository{}, err
 	}

@@ -33,6 +33,8 @@ const (
 // Forges opens the forge of a repository, whose credentials fetch it if it has none of its own.
 type Forges interface {
 	OpenByID(ctx context.Context, id int64) (forge.Forge, error)
+	// Locate returns a repository with the URL that it has now. It fails if that URL could lead to another repository.
+	Locate(ctx context.Context, r repos.Repository) (repos.Repository, error)
 }
 
 // Config is what a Store works with.
@@ -87,13 +89,25 @@ func (s *Store) Update(ctx context.Context, repository repos.Repository, known m
 	}
 	listing, stop := context.WithTimeoutCause(ctx, listTimeout, fmt.Errorf("git did not answer in %v", listTimeout))
 	defer stop()
-	refs, head, err := upstream.Refs(listing)
-	if err != nil {
-		return Tips{}, err
-	}
+	refs, head, failure := upstream.Refs(listing)
 
 	mirror := s.Of(repository.ID)
-	if known == nil || !maps.Equal(refs, known) || !mirror.Exists() {
+	isBehind := known == nil || !maps.Equal(refs, known) || !mirror.Exists()
+	if failure != nil || isBehind || head != "" && head != repository.DefaultBranch {
+		// What has changed may be which repository has the name.
+		located, err := s.forges.Locate(ctx, repository)
+		if err != nil {
+			return Tips{}, errors.Join(err, failure)
+		}
+		if located.URL != repository.URL {
+			return s.Update(ctx, located, known)
+		}
+	}
+	if failure != nil {
+		return Tips{}, failure
+	}
+
+	if isBehind {
 		fetching, stop := context.WithTimeout(ctx, fetchTimeout)
 		defer stop()
 		if err := mirror.Fetch(fetching, upstream); err != nil {
@@ -187,6 +201,10 @@ func (s *Store) fetch(ctx context.Context, repositoryID int64, commits ...string
 	if err != nil {
 		return err
 	}
+	repository, err = s.forges.Locate(ctx, repository)
+	if err != nil {
+		return err
+	}
 	upstream, err := s.upstream(ctx, repository)
 	if err != nil {
 		return err
@@ -219,5 +237,5 @@ func (s *Store) forgeCredentials(ctx context.Context, r repos.Repository) (strin
 	if err != nil {
 		return "", err
 	}
-	return client.GitCredentials(ctx, r.Name)
+	return client.GitCredentials(ctx, r.AtForge())
 }

@@ -1,0 +1,51 @@
+package triggers
+
+import (
+	"baton/internal/storage/database"
+	"context"
+	"time"
+)
+
+// isUnhandled selects a delivery by its id, unless it has been finished, set aside or dropped.
+const isUnhandled = ` WHERE id = $1 AND due_at IS NOT NULL`
+
+// begin records that a try begins, and reports false if the delivery needs none any more.
+// The moment is never before the server's start, even if the clock has been set back.
+func (d Delivery) begin(ctx context.Context, db database.DB, serverStarted database.Time) (bool, error) {
+	moment := max(time.Now().UnixMilli(), serverStarted.UnixMilli())
+	return db.Change(ctx, `UPDATE deliveries SET begun_at = $2`+isUnhandled, d.ID, moment)
+}
+
+// interrupt records that a try was stopped, which is not the delivery's fault.
+func (d Delivery) interrupt(ctx context.Context, db database.DB) error {
+	_, err := db.Change(ctx, `UPDATE deliveries SET begun_at = NULL`+isUnhandled, d.ID)
+	return err
+}
+
+// countCrash records that the last try never ended. It reports false if another server has done so first.
+func (d Delivery) countCrash(tx *database.Tx) bool {
+	const count = `UPDATE deliveries SET crashes = crashes + 1, begun_at = NULL, outcome = $3`
+	return tx.Change(count+isUnhandled+` AND begun_at = $2`, d.ID, d.begun, waitingPrefix+"the server died during its last try")
+}
+
+// finish records what became of the delivery. It is the guard of whatever a delivery starts:
+// it reports false if the delivery has been finished before.
+func (d Delivery) finish(tx *database.Tx, outcome string) bool {
+	if d.source != fromForge {
+		return tx.Change(`DELETE FROM deliveries`+isUnhandled, d.ID)
+	}
+	return tx.Change(`UPDATE deliveries SET due_at = NULL, begun_at = NULL, payload = 'null', outcome = $2`+isUnhandled,
+		d.ID, outcome)
+}
+
+// postpone records why the delivery could not be handled, and when to try again.
+func (d Delivery) postpone(tx *database.Tx, reason string, until time.Time) {
+	tx.Exec(`UPDATE deliveries SET tries = tries + 1, crashes = 0, begun_at = NULL, outcome = $2, due_at = $3`+isUnhandled,
+		d.ID, waitingPrefix+reason, database.At(until))
+}
+
+// setAside keeps the delivery from being tried again. It reports false if the delivery has been finished before.
+func (d Delivery) setAside(tx *database.Tx, reason string) bool {
+	return tx.Change(`UPDATE deliveries SET due_at = NULL, begun_at = NULL, state = $2, outcome = $3`+isUnhandled,
+		d.ID, SetAside, string(SetAside)+": "+reason)
+}
