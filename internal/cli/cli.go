@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"baton/internal/cli/crash"
 	"baton/internal/server/identity/secrets"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 // Main runs a command line and returns its exit code. An empty version is taken from the build.
 func Main(args []string, version string) int {
+	crash.Abort()
 	root := rootCommand(version)
 	root.SetArgs(protectNegativeNumber(args))
 	err := root.Execute()

@@ -132,7 +132,7 @@ func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
 		return nil, err
 	}
 	var settings runner.Settings
-	if err := f.machine.apply(cmd, &settings); err != nil {
+	if err := f.machine.apply(cmd, &settings, 1); err != nil {
 		return nil, err
 	}
 	_, isKnown := f.cluster.pods.Templates[strings.ToLower(f.template)]
@@ -142,7 +142,7 @@ func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
 
 	limits := settings.Limits
 	return &hookserver.Keeper{
-		Resources: sandbox.Resources{Memory: limits.Memory, CPUs: limits.CPUs, GPUCount: limits.GPUs},
+		Resources: sandbox.Resources{Memory: limits.Memory, CPUs: limits.CPUs, Processes: settings.Processes, GPUCount: limits.GPUs},
 		Labels:    []string{f.template},
 		NewExecutor: func(workDir string) (sandbox.Executor, error) {
 			if pods == nil {

@@ -17,19 +17,28 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// The range of --processes. The agent in a container needs some threads of its own, and Linux has no higher process id.
+const (
+	fewestProcesses = 32
+	mostProcesses   = 1 << 22
+)
+
 // machineFlags say what this machine lends to jobs.
 type machineFlags struct {
-	memory  bytesize.Size
-	cpus    float64
-	gpus    int
-	devices []string
-	docker  docker.Config
+	memory    bytesize.Size
+	cpus      float64
+	processes int64
+	gpus      int
+	devices   []string
+	docker    docker.Config
 }
 
 func (f *machineFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Var(&f.memory, "memory", "most memory for each job, as in 16G")
 	flags.Float64Var(&f.cpus, "cpus", 0, "most CPU time for each job, as a `NUMBER` of cores")
+	flags.Int64Var(&f.processes, "processes", 0,
+		"most processes and threads for each job, as a `NUMBER` (default: a share of what the machine allows)")
 	flags.IntVar(&f.gpus, "gpus", 0, "give `N` GPUs to each job for which baton.yml names no number")
 	flags.StringArrayVar(&f.devices, "device", nil,
 		"declare this machine's accelerators, as `KIND=IDS`: gpu=0,1 or tpu=0,1,2,3")
@@ -44,18 +53,21 @@ func agentFlag(cmd *cobra.Command, agent *string) {
 		"`FILE` with the Linux build of Baton to run in containers ($BATON_AGENT)")
 }
 
-// apply adds the flags to settings, whose Node must be set already.
-func (f *machineFlags) apply(cmd *cobra.Command, settings *runner.Settings) error {
+// apply adds the flags to settings, whose Node must be set already. Slots is how many jobs can run at once.
+func (f *machineFlags) apply(cmd *cobra.Command, settings *runner.Settings, slots int) error {
 	cpusInRange := f.cpus >= policy.MinCPUs && f.cpus <= math.MaxInt16 // This is false for NaN too.
 	switch {
 	case f.memory != 0 && f.memory < policy.MinMemory:
 		return errors.New("--memory must be at least 6M; give a unit, as in 16G")
 	case f.cpus != 0 && !cpusInRange:
 		return fmt.Errorf("--cpus must be from %v to %d", policy.MinCPUs, math.MaxInt16)
+	case f.processes != 0 && (f.processes < fewestProcesses || f.processes > mostProcesses):
+		return fmt.Errorf("--processes must be from %d to %d", fewestProcesses, mostProcesses)
 	case f.gpus < 0:
 		return errors.New("--gpus cannot be negative")
 	}
 	settings.Limits = policy.Resources{Memory: int64(f.memory), CPUs: f.cpus}
+	settings.Processes = runner.ProcessLimit(f.processes, slots)
 	if cmd.Flags().Changed("gpus") {
 		settings.Limits.GPUs = &f.gpus
 	}

@@ -54,7 +54,8 @@ Each job works in its own copy of the working tree, in its container if it names
 and else on this machine with your own rights. Ctrl-C cancels the run as GitHub
 would; a second Ctrl-C ends it at once.
 
-Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interrupted.`,
+Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interrupted,
+134 (SIGABRT) Baton crashed.`,
 		Example: `  baton run
   baton run pull_request -j test --matrix python:3.12
   baton run workflow_dispatch -W release.yml --input dry-run=true -s PYPI_TOKEN`,
@@ -150,7 +151,7 @@ func (f *runFlags) machineSettings(cmd *cobra.Command) (runner.Settings, error) 
 		Node:      nodeConfig,
 		Placement: runner.Placement{Labels: labels, SkipOtherOS: f.skipOtherOS},
 	}
-	if err := f.machine.apply(cmd, &settings); err != nil {
+	if err := f.machine.apply(cmd, &settings, f.parallel); err != nil {
 		return runner.Settings{}, err
 	}
 	return settings, nil

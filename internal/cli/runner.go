@@ -72,7 +72,8 @@ runner, in $BATON_TOKEN or in the file $BATON_TOKEN_FILE, and only dials out.
 SIGTERM or Ctrl-C drains it: it takes no more jobs, and exits when those in hand are done.
 A second one ends them at once, and the server retries them elsewhere.
 
-Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 bad usage.`,
+Exit codes: 0 it was drained or has had its one job, 1 the server refuses it, 2 bad usage,
+134 (SIGABRT) it crashed.`,
 		Example: `  baton runner --labels gpu,a100 --health-check nvidia-smi
   baton runner --labels ubuntu-latest --slots 8 --executor docker --image ubuntu:24.04
   baton runner --slots 200 --executor kubernetes --pod-templates pods.yaml`,
@@ -185,7 +186,7 @@ func (f *runnerFlags) applySettings(cmd *cobra.Command, settings *runner.Setting
 	if err != nil {
 		return err
 	}
-	if err := f.machine.apply(cmd, settings); err != nil {
+	if err := f.machine.apply(cmd, settings, f.given.Slots); err != nil {
 		return err
 	}
 	return f.origin.offlineErr

@@ -18,6 +18,14 @@ func Classify(err error) *result.Fault {
 		copied := *fault
 		return &copied
 	}
+	if reached, ok := errors.AsType[sandbox.TooManyProcesses](err); ok {
+		// The fault has no exit code, so the step's complaints about failed forks are not taken for its cause.
+		return &result.Fault{
+			Cause:   result.CauseCode,
+			Message: reached.Error(),
+			Advice:  "find what starts so many, or raise the limit with Baton's flag --processes",
+		}
+	}
 	_, inFile := errors.AsType[schema.Problems](err)
 	switch {
 	case inFile:

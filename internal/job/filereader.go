@@ -19,9 +19,10 @@ const (
 
 // fileReader applies what a stage's process has written to its command files.
 type fileReader struct {
-	stage  *stage
-	space  *workspace
-	report *reporter
+	stage     *stage
+	space     *workspace
+	report    *reporter
+	allowance *allowance
 }
 
 // applyAll applies every command file, and returns what was wrong with the first bad one.
@@ -86,21 +87,33 @@ func (r fileReader) apply(name, path string) error {
 	}
 	switch name {
 	case pathFile:
-		for folder := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-			r.stage.vars.addPath(folder)
-		}
-		return nil
+		return r.addPaths(text)
 	case summaryFile:
 		return r.stage.record.addSummary(text)
 	case artifactsFile:
 		return r.declareSubjects(text)
 	}
 	// The assignments before a bad line count, even though the line fails the step.
-	assignments, err := command.ParseAssignments(text)
+	assignments, err := command.ParseAssignments(text, maxAssignments+1)
+	if err := r.allowance.spend(len(assignments), len(text)); err != nil {
+		return err
+	}
 	for _, a := range assignments {
 		assign(r.stage, name, a)
 	}
 	return err
+}
+
+func (r fileReader) addPaths(text string) error {
+	for folder := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if err := r.allowance.spend(1, len(folder)); err != nil {
+			return err
+		}
+		if err := r.stage.vars.addPathFromStep(strings.Clone(folder)); err != nil { // A part would keep all of text in memory.
+			return err
+		}
+	}
+	return nil
 }
 
 func sizeLimitOf(file string) int {

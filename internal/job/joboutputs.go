@@ -40,7 +40,9 @@ func reportOutputs(definition *workflow.Job, scope expr.Scope, secrets *redactor
 	if err != nil {
 		return err
 	}
-	if !secrets.holds(url.Text()) {
+	if len(url.Text()) > maxTextLength {
+		report.notice(fmt.Sprintf("The environment's URL was dropped, since it has more than %d bytes.", maxTextLength))
+	} else if !secrets.holds(url.Text()) {
 		report.update(func(job *result.Job) { job.EnvironmentURL = url.Text() })
 	}
 	return nil

@@ -2,6 +2,7 @@ package job
 
 import (
 	"baton/internal/base/logs"
+	"baton/internal/base/notify"
 	"baton/internal/engine/result"
 	"baton/internal/workflow"
 	"baton/internal/workflow/action"
@@ -112,7 +113,7 @@ func (l *lifecycle) perform(ctx context.Context, s *stage) {
 		s.record.begin(s.task.step.Background && s.phase == action.Main)
 	}
 	for {
-		if err := l.work(ctx, s); err != nil {
+		if err := notify.Contain(func() error { return l.work(ctx, s) }); err != nil {
 			l.fail(s, err)
 		}
 		if !l.debug.wantsRetry(ctx, s) {

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"baton/internal/base/notify"
 	"baton/internal/base/once"
 	"baton/internal/engine/result"
 	"baton/internal/workflow"
@@ -64,7 +65,7 @@ func (l *actionLoader) prepare(
 		case step.Kind == workflow.ParallelStep:
 			t.children, errs[i] = l.prepare(ctx, step.Members, holder, depth)
 		case loadsEarly && depth == 0:
-			loading.Go(func() { errs[i] = l.load(ctx, t) })
+			loading.Go(func() { errs[i] = notify.Contain(func() error { return l.load(ctx, t) }) })
 		case loadsEarly:
 			// Nested actions load one at a time, since actions that use each other could multiply without bound.
 			if err := l.load(ctx, t); err != nil {

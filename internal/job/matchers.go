@@ -34,10 +34,15 @@ func newMatcherSet(definitions *[]problemmatcher.Definition) (*matcherSet, error
 // active returns the matchers, newest first.
 func (m *matcherSet) active() []*problemmatcher.Matcher { return *m.compiled.Load() }
 
-func (m *matcherSet) add(added []*problemmatcher.Matcher) {
+func (m *matcherSet) add(added []*problemmatcher.Matcher) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.store(problemmatcher.With(m.active(), added))
+	all := problemmatcher.With(m.active(), added)
+	if len(all) > maxProblemMatchers {
+		return fmt.Errorf("a job may have %d problem matchers; remove some with ::remove-matcher", maxProblemMatchers)
+	}
+	m.store(all)
+	return nil
 }
 
 func (m *matcherSet) remove(owner string) {

@@ -3,11 +3,13 @@ package job
 import (
 	"baton/internal/base/logs"
 	"baton/internal/base/mask"
+	"baton/internal/base/notify"
 	"baton/internal/engine/result"
 	"baton/internal/job/command"
 	"baton/internal/job/problemmatcher"
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -24,11 +26,14 @@ const (
 
 // output interprets what one process prints: it obeys workflow commands, applies problem matchers, and logs the rest.
 type output struct {
-	stage    *stage
-	space    *workspace
-	secrets  *redactor
-	report   *reporter
-	matchers *matcherSet
+	stage     *stage
+	space     *workspace
+	secrets   *redactor
+	report    *reporter
+	matchers  *matcherSet
+	allowance *allowance
+	// kill ends the job at once.
+	kill context.CancelCauseFunc
 
 	// mu guards the fields below. It keeps a child that outlives the step from changing the job's variables.
 	mu       sync.Mutex
@@ -53,11 +58,24 @@ func (o *output) detach() error {
 // newStream returns a writer for the process's standard output or standard error.
 func (o *output) newStream() io.WriteCloser {
 	var scanner problemmatcher.Scanner
-	return &mask.Lines{Masker: &o.secrets.masker, Emit: func(block []byte) { o.interpret(block, &scanner) }}
+	emit := func(block []byte) {
+		// The sandbox calls this from a goroutine of its own, where a panic would end every job of the runner.
+		err := notify.Contain(func() error {
+			o.interpret(block, &scanner)
+			return nil
+		})
+		if err != nil {
+			o.kill(Classify(err))
+		}
+	}
+	return &mask.Lines{Masker: &o.secrets.masker, Emit: emit}
 }
 
 // interpret logs runs of ordinary lines whole, and stops at each line that is a command or a match.
 func (o *output) interpret(block []byte, scanner *problemmatcher.Scanner) {
+	if o.secrets.isOverwhelmed() {
+		return
+	}
 	rec := o.stage.record
 	if len(o.matchers.active()) == 0 && !command.MayHold(block) {
 		rec.write(block)
@@ -75,6 +93,9 @@ func (o *output) interpret(block []byte, scanner *problemmatcher.Scanner) {
 			rec.write(block[logged:start])
 			logged = offset
 			o.obey(c, text)
+			if o.secrets.isOverwhelmed() {
+				return
+			}
 		} else if a, ok := o.match(scanner, text); ok {
 			rec.write(block[logged:start])
 			logged = offset
@@ -132,7 +153,7 @@ func (o *output) apply(c command.Command) error {
 	case strings.ToLower(o.resumeToken):
 		o.resumeToken = ""
 	case "add-mask":
-		o.secrets.add(c.Data)
+		o.hide(c.Data)
 	case "debug":
 		o.stage.trace(c.Data)
 	case "group":
@@ -161,13 +182,20 @@ func (o *output) apply(c command.Command) error {
 	return nil
 }
 
+// hide masks a value from now on. A job that may mask no more cannot safely go on.
+func (o *output) hide(secret string) {
+	if !o.secrets.addFromStep(secret) {
+		o.kill(tooManyMasksFault())
+	}
+}
+
 func (o *output) stopCommands(token string) error {
 	if token == "" || isCommand(strings.ToLower(token)) || strings.EqualFold(token, "pause-logging") {
 		return fmt.Errorf("'%s' cannot be its token; use a random string", token)
 	}
 	o.resumeToken = token
 	if len(token) > maxUnmaskedToken {
-		o.secrets.add(token)
+		o.hide(token)
 	}
 	return nil
 }
@@ -182,9 +210,11 @@ func (o *output) applyDeprecated(c command.Command, file string) error {
 	if unsafe && !isTrue(o.stage.environment().Get("ACTIONS_ALLOW_UNSECURE_COMMANDS")) {
 		return fmt.Errorf("it is disabled; %s, or set ACTIONS_ALLOW_UNSECURE_COMMANDS to true", advice)
 	}
+	if err := o.allowance.spend(1, len(c.Properties["name"])+len(c.Data)); err != nil {
+		return err
+	}
 	if file == pathFile {
-		o.stage.vars.addPath(c.Data)
-		return nil
+		return o.stage.vars.addPathFromStep(c.Data)
 	}
 
 	name := c.Properties["name"]
@@ -241,8 +271,7 @@ func (o *output) addMatchers(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	o.matchers.add(added)
-	return nil
+	return o.matchers.add(added)
 }
 
 // match returns the annotation that a problem matcher makes of a line, and whether there is one.

@@ -34,14 +34,15 @@ const patienceAfterKill = time.Minute
 
 // processes starts the process of a stage, and stays with it until it has ended.
 type processes struct {
-	space    *workspace
-	clock    *clock
-	secrets  *redactor
-	report   *reporter
-	files    *fileSets
-	matchers *matcherSet
-	tokens   *processTokens
-	patience Patience
+	space     *workspace
+	clock     *clock
+	secrets   *redactor
+	report    *reporter
+	files     *fileSets
+	matchers  *matcherSet
+	tokens    *processTokens
+	patience  Patience
+	allowance allowance
 	// containerEnv is the job container's `env`. It is passed to each process, so that it is in no container's configuration.
 	containerEnv []string
 }
@@ -64,7 +65,15 @@ func (p *processes) execute(ctx context.Context, s *stage, command sandbox.Comma
 		return err
 	}
 
-	out := &output{stage: s, space: p.space, secrets: p.secrets, report: p.report, matchers: p.matchers}
+	out := &output{
+		stage:     s,
+		space:     p.space,
+		secrets:   p.secrets,
+		report:    p.report,
+		matchers:  p.matchers,
+		allowance: &p.allowance,
+		kill:      p.clock.kill,
+	}
 	command.Stdout = out.newStream()
 	command.Stderr = out.newStream()
 	process, err := p.space.box.Start(ctx, command)
@@ -88,7 +97,10 @@ func (p *processes) conclude(s *stage, out *output, exit sandbox.Exit, stopCause
 		p.report.notice(fmt.Sprintf(notice, s.record.step.Name))
 	}
 	badCommand := out.detach()
-	badFile := fileReader{stage: s, space: p.space, report: p.report}.applyAll(exit.Sizes)
+	if p.secrets.isOverwhelmed() { // The command files may hold a secret that cannot be hidden.
+		return tooManyMasksFault()
+	}
+	badFile := fileReader{stage: s, space: p.space, report: p.report, allowance: &p.allowance}.applyAll(exit.Sizes)
 
 	switch {
 	case stopCause != nil:
@@ -97,6 +109,8 @@ func (p *processes) conclude(s *stage, out *output, exit sandbox.Exit, stopCause
 		return fault
 	case exit.Err != nil:
 		return exit.Err
+	case exit.ProcessLimit > 0:
+		return sandbox.TooManyProcesses{Limit: exit.ProcessLimit}
 	case exit.Code != 0:
 		return ExitFault(exit)
 	case badCommand != nil:

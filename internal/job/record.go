@@ -143,6 +143,8 @@ func shorten(text string, limit int) string {
 func (rec *record) annotate(a result.Annotation) {
 	// The message is masked before it is cut, or the cut could leave part of a secret.
 	a.Message = shorten(rec.hideText(a.Message), maxAnnotationLength)
+	a.Title = shorten(rec.hideText(a.Title), maxAnnotationLength)
+	a.File = shorten(rec.hideText(a.File), maxAnnotationLength)
 	a.Step = rec.step.Number
 
 	rec.mu.Lock()

@@ -5,18 +5,23 @@ import (
 	"baton/internal/base/mask"
 	"bytes"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // redactor hides the job's secrets in text. It is safe for concurrent use.
 type redactor struct {
 	masker mask.Masker
 
-	// mu guards known and learnt.
+	// mu guards known, learnt and budget.
 	mu    sync.Mutex
 	known map[string]bool
 	// learnt is Progress.Masks.
 	learnt *[]string
+	budget maskBudget
+	// overwhelmed is set once a step has named a secret that is beyond the budget.
+	overwhelmed atomic.Bool
 }
 
 // newRedactor hides the secrets that the job was given, and those that it has learnt so far.
@@ -41,8 +46,25 @@ func (r *redactor) add(secret string) {
 	*r.learnt = append(*r.learnt, secret)
 }
 
-// holds reports whether text has a whole secret in it.
-func (r *redactor) holds(text string) bool { return r.masker.Holds(text) }
+// addFromStep is like add for a secret that a step names. It reports false if the job may not have so many.
+func (r *redactor) addFromStep(secret string) bool {
+	r.mu.Lock()
+	lines := 1 + max(strings.Count(secret, "\n"), strings.Count(secret, "\r"))
+	fits := r.known[secret] || r.budget.spend(len(secret), lines)
+	r.mu.Unlock()
+	if !fits {
+		r.overwhelmed.Store(true)
+		return false
+	}
+	r.add(secret)
+	return true
+}
+
+// isOverwhelmed reports whether there is a secret that is not hidden. Nothing more that the steps say may then be shown.
+func (r *redactor) isOverwhelmed() bool { return r.overwhelmed.Load() }
+
+// holds reports whether text has, or may have, a whole secret in it.
+func (r *redactor) holds(text string) bool { return r.isOverwhelmed() || r.masker.Holds(text) }
 
 // hide masks lines. Colour codes can sit inside a secret, as after grep --color, and
 // a terminal would put the secret together again. Such a line loses its colours.

@@ -78,11 +78,11 @@ func (r *reporter) isEcho(fault *result.Fault) bool {
 	return fault.Cause == result.CauseExecutor || fault.Cause == result.CauseDiskFull || fault.SandboxLost
 }
 
-// remember keeps, for the end of the run, something that did not fail the job. It reports whether the text is new.
+// remember keeps, for the end of the run, something that did not fail the job. It reports whether it did.
 func (r *reporter) remember(text string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if slices.Contains(r.job.Notices, text) {
+	if len(r.job.Notices) >= maxNotices || slices.Contains(r.job.Notices, text) {
 		return false
 	}
 	r.job.Notices = append(r.job.Notices, text)
@@ -139,6 +139,8 @@ func (r *reporter) addSubject(subject result.Subject) error {
 		return strings.Compare(other.Name, name)
 	})
 	switch {
+	case len(subject.Name) > maxNameLength:
+		return fmt.Errorf("a subject's name may have %d bytes", maxNameLength)
 	case declared && r.job.Subjects[i].Digest != subject.Digest:
 		return fmt.Errorf("'%s' was already declared with another digest", subject.Name)
 	case declared:
@@ -166,12 +168,15 @@ func (r *reporter) final() result.Job {
 	job.Conclusion = cmp.Or(job.Conclusion, result.Success)
 	job.Ended = time.Now()
 	for _, text := range textsOf(&job) {
-		*text = r.log.secrets.hideText(*text)
+		*text = shorten(r.log.secrets.hideText(*text), maxTextLength)
+	}
+	for i := range job.Steps {
+		job.Steps[i].Summary = r.log.secrets.hideText(job.Steps[i].Summary)
 	}
 	return job
 }
 
-// textsOf points at all the text in a result that could hold a secret.
+// textsOf points at all the text in a result that could hold a secret, but for the summaries.
 func textsOf(job *result.Job) []*string {
 	var texts []*string
 	if job.Fault != nil {
@@ -181,7 +186,7 @@ func textsOf(job *result.Job) []*string {
 		texts = append(texts, &job.Notices[i])
 	}
 	for i := range job.Steps {
-		texts = append(texts, &job.Steps[i].Name, &job.Steps[i].Summary)
+		texts = append(texts, &job.Steps[i].Name)
 	}
 	for i := range job.Annotations {
 		texts = append(texts, &job.Annotations[i].Message, &job.Annotations[i].Title, &job.Annotations[i].File)

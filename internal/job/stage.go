@@ -81,7 +81,7 @@ func (s *stage) displayName() string {
 		text = "Post " + text
 	case action.Main:
 	}
-	return logs.OneLine(s.record.hideText(text))
+	return shorten(logs.OneLine(s.record.hideText(text)), maxNameLength)
 }
 
 func (s *stage) defaultName() string {

@@ -1,10 +1,12 @@
 package job
 
 import (
+	"baton/internal/base/notify"
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -50,7 +52,7 @@ func newTry(ctx, cancelled context.Context, spec *Spec, machine Machine, observe
 
 // run carries the job from its progress to its end.
 func (t *try) run() result.Job {
-	if err := t.runSteps(); err != nil {
+	if err := notify.Contain(t.runSteps); err != nil {
 		t.report.abort(err)
 	}
 	t.close()
@@ -205,7 +207,10 @@ func (t *try) close() {
 	if t.box == nil {
 		return
 	}
-	if err := t.box.Close(); err != nil {
+	err := t.box.Close()
+	if _, reached := errors.AsType[sandbox.TooManyProcesses](err); reached {
+		t.report.abort(err)
+	} else if err != nil {
 		t.report.update(func(job *result.Job) { job.Lingering = true })
 		t.report.notice("Cleaning up after the job failed: " + err.Error())
 	}

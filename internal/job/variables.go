@@ -4,6 +4,7 @@ import (
 	"baton/internal/workflow/expr"
 	"baton/internal/workflow/schema"
 	"encoding/json"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -75,6 +76,15 @@ func (v *Variables) set(name, value string) {
 	if v.changes != nil {
 		v.changes.set(name, value)
 	}
+}
+
+// addPathFromStep is like addPath, within the limit on what steps may add.
+func (v *Variables) addPathFromStep(folder string) error {
+	if len(v.Path) >= maxPathFolders {
+		return fmt.Errorf("a job may add %d folders to PATH", maxPathFolders)
+	}
+	v.addPath(folder)
+	return nil
 }
 
 // addPath puts a folder first, or moves it there.

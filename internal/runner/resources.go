@@ -30,8 +30,9 @@ func (r *Runner) allot(lease Lease, spec *job.Spec) (*devices.Allotment, *result
 	wanted := lease.Resources()
 	limits := r.config.Settings.Limits
 	spec.Resources = sandbox.Resources{
-		Memory: capped(wanted.Memory, limits.Memory),
-		CPUs:   capped(wanted.CPUs, limits.CPUs),
+		Memory:    capped(wanted.Memory, limits.Memory),
+		CPUs:      capped(wanted.CPUs, limits.CPUs),
+		Processes: r.config.Settings.Processes,
 	}
 	if r.config.Cluster != nil { // The cluster picks the devices.
 		spec.Resources.GPUCount = cmp.Or(wanted.GPUs, limits.GPUs)

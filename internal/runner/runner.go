@@ -3,6 +3,7 @@
 package runner
 
 import (
+	"baton/internal/base/notify"
 	"baton/internal/engine/policy"
 	"baton/internal/engine/result"
 	"baton/internal/job"
@@ -21,8 +22,10 @@ type Settings struct {
 	// Env holds NAME=value entries for every step. They are all that containers get of this machine's environment.
 	Env []string
 	// Limits are the default for a job. For memory and CPUs they are also the most that it can get.
-	Limits  policy.Resources
-	Devices map[devices.Kind][]string
+	Limits policy.Resources
+	// Processes is the limit of every job. See ProcessLimit.
+	Processes sandbox.ProcessLimit
+	Devices   map[devices.Kind][]string
 	// Docker needs neither Env nor Borrowed, and Node needs no ToolCache: the runner sets them.
 	Docker docker.Config
 	Node   node.Config
@@ -117,7 +120,16 @@ func (r *Runner) Run(ctx context.Context, lease Lease, supplies Supplies) result
 		Debugger: r.config.Debugger,
 		Passes:   supplies.Passes,
 	}
-	outcome := job.Run(ctx, lease.Cancelled(), &spec, machine, lease)
+	var outcome result.Job
+	err := notify.Contain(func() error {
+		outcome = job.Run(ctx, lease.Cancelled(), &spec, machine, lease)
+		return nil
+	})
+	if err != nil {
+		// The error may quote a secret, and only the job could have masked it.
+		const message = "Baton met an internal error while it ended the job"
+		outcome = result.Job{Conclusion: result.Failure, Fault: &result.Fault{Cause: result.CauseExecutor, Message: message}}
+	}
 
 	outcome.Devices = allotment.Names()
 	if outcome.Lingering { // A process that would not die may still be using the devices.

@@ -86,6 +86,8 @@ type Exit struct {
 	MemoryKills int64
 	// MemoryRefused says that Windows, which kills nothing, refused an allocation at the job's limit meanwhile.
 	MemoryRefused bool
+	// ProcessLimit is set if the job has reached a limit on its processes, and is that limit.
+	ProcessLimit int64
 	// Sizes holds the sizes that the command's Files had once its output had ended. A sandbox may leave it nil.
 	Sizes map[string]int64
 	// Err is set when the sandbox lost track of the process.

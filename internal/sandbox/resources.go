@@ -7,8 +7,9 @@ import (
 // Resources is what one job may use. A zero limit is none.
 type Resources struct {
 	// Memory is in bytes.
-	Memory int64
-	CPUs   float64
+	Memory    int64
+	CPUs      float64
+	Processes ProcessLimit
 	// GPUs and TPUs list the job's own devices. Nil means that Baton does not manage that kind.
 	GPUs, TPUs []string
 	// GPUCount and TPUCount are set in place of the lists where the executor picks the devices.

@@ -63,6 +63,7 @@ type Sandbox interface {
 	Empty(dir string) error
 	// Close ends every process that the sandbox started, directly or not. Once it
 	// returns, no more output is written. The files may go later.
+	// Its error is a TooManyProcesses if the job reached that limit after its last step had exited.
 	Close() error
 }
 

@@ -27,6 +27,12 @@ const (
 	interruptPatience = 10 * time.Second
 )
 
+// The pause before the built-in runner is started again. It grows while the runner keeps ending soon after its start.
+const (
+	firstRestartPause   = time.Second
+	longestRestartPause = time.Minute
+)
+
 // superviseRunner keeps the built-in runner going until ctx ends. The runner is a process of its own, so that its jobs
 // outlive the server. It comes in by a socket file, so that it finds the next server whatever address that listens on.
 func superviseRunner(ctx context.Context, config Config, tokens *access.Store, serve func(net.Listener)) error {
@@ -50,7 +56,7 @@ func superviseRunner(ctx context.Context, config Config, tokens *access.Store, s
 	config.Log.Warn("the built-in runner's jobs run as this user, and can read the server's data and secrets; " +
 		"unless you trust everyone who can push, use --local-runner=false")
 
-	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
+	for pause := firstRestartPause; ; pause = min(2*pause, longestRestartPause) {
 		token, err := runnerToken(context.WithoutCancel(ctx), dir, tokens)
 		if err != nil {
 			return err
@@ -62,14 +68,28 @@ func superviseRunner(ctx context.Context, config Config, tokens *access.Store, s
 		cmd.Stderr = os.Stderr
 		cmd.SysProcAttr = host.Apart()
 
+		started := time.Now()
 		ended := attend(ctx, cmd)
 		if ctx.Err() == nil {
-			config.Log.Error("the built-in runner has stopped, and will be started again", "error", ended)
+			config.Log.Error("the built-in runner "+howItEnded(cmd.ProcessState)+", and will be started again", "error", ended)
+		}
+		if time.Since(started) > longestRestartPause {
+			pause = firstRestartPause
 		}
 		if !notify.Sleep(ctx, pause) {
 			return nil
 		}
 	}
+}
+
+// howItEnded completes "the built-in runner ...". The state is nil if the runner could not be started.
+func howItEnded(state *os.ProcessState) string {
+	if state != nil {
+		if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() && status.Signal() == syscall.SIGABRT {
+			return "has crashed"
+		}
+	}
+	return "has stopped"
 }
 
 // isOwnVariable reports whether the server reaches its storage by an entry of its environment. Jobs must not inherit those.

@@ -158,8 +158,8 @@ func checkCgroups() Check {
 
 // tryCgroup makes a group with limits and removes it again. It returns the version of cgroups.
 func tryCgroup() (int, error) {
-	const memory, cpus = 1 << 30, 1
-	group, err := cgroup.Create(fmt.Sprint("baton-doctor-", os.Getpid()), memory, cpus)
+	limits := cgroup.Limits{Memory: 1 << 30, CPUs: 1, Processes: 1024}
+	group, err := cgroup.Self().Child(fmt.Sprint("baton-doctor-", os.Getpid()), limits)
 	if err != nil {
 		return 0, err
 	}

@@ -12,9 +12,13 @@ import (
 
 // shield does what it can, since a sandbox may forbid any of this.
 func shield(variables []string) {
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) // Otherwise /proc/self/mem is closed to us too.
 	eraseFromStartingEnvironment(variables)
-	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // This comes last, since it also closes /proc/self/mem to us.
+	ForbidCoreDumps()
 }
+
+// ForbidCoreDumps keeps this process's memory out of files. The programs that it starts can still dump theirs.
+func ForbidCoreDumps() { _ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
 
 // eraseFromStartingEnvironment overwrites variables in the memory that /proc/PID/environ shows.
 // That is the environment that the process started with, whatever has become of it since.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 )
@@ -12,14 +11,13 @@ import (
 // Assignment is one name and value from GITHUB_ENV, GITHUB_OUTPUT or GITHUB_STATE.
 type Assignment struct{ Name, Value string }
 
-// ParseAssignments reads `name=value` lines and `name<<DELIMITER` blocks. With an
-// error it returns those before it. An error never quotes the file, which may hold secrets.
-func ParseAssignments(text string) ([]Assignment, error) {
+// ParseAssignments reads `name=value` lines and `name<<DELIMITER` blocks, until it has the most that the caller wants.
+// With an error it returns those before it. An error never quotes the file, which may hold secrets.
+func ParseAssignments(text string, most int) ([]Assignment, error) {
 	var assignments []Assignment
-	lines := strings.Split(text, "\n")
-	for i := 0; i < len(lines); i++ {
-		line := lines[i]
-		number := i + 1
+	for number := 1; text != "" && len(assignments) < most; number++ {
+		var line string
+		line, text, _ = strings.Cut(text, "\n")
 		equals := strings.Index(line, "=")
 		heredoc := strings.Index(line, "<<")
 		switch {
@@ -35,17 +33,29 @@ func ParseAssignments(text string) ([]Assignment, error) {
 			return assignments, fmt.Errorf("line %d has no delimiter after <<", number)
 		default:
 			name, delimiter, _ := strings.Cut(line, "<<")
-			following := lines[i+1:]
-			length := slices.Index(following, delimiter)
-			if length < 0 {
+			block, rest, found := cutAtLine(text, delimiter)
+			if !found {
 				const message = "the value that starts on line %d never ends: its delimiter must stand alone on a line"
 				return assignments, fmt.Errorf(message, number)
 			}
-			assignments = append(assignments, Assignment{name, strings.Join(following[:length], "\n")})
-			i += length + 1
+			assignments = append(assignments, Assignment{name, strings.TrimSuffix(block, "\n")})
+			number += strings.Count(block, "\n") + 1
+			text = rest
 		}
 	}
 	return assignments, nil
+}
+
+// cutAtLine returns the text before and after the first line that is exactly the one wanted.
+func cutAtLine(text, wanted string) (before, after string, found bool) {
+	offset := 0
+	for line := range strings.Lines(text) {
+		if strings.TrimSuffix(line, "\n") == wanted {
+			return text[:offset], text[offset+len(line):], true
+		}
+		offset += len(line)
+	}
+	return "", "", false
 }
 
 // Declaration is one line of GITHUB_ARTIFACTS: a file's Path, or an Image with its Digest.

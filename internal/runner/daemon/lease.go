@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -149,9 +150,20 @@ func (d *Daemon) accept(assignment *rpc.Assignment) {
 	d.working.Go(func() { d.carry(l) })
 }
 
+// logOf returns the runner's log for lines about one job.
+func (d *Daemon) logOf(l *lease) *slog.Logger {
+	github := l.task.Contexts.Value().At("github")
+	return d.config.Log.With(
+		"job", l.task.JobID,
+		"name", l.task.Leg.Name,
+		"run", github.At("run_id").String(),
+		"repository", github.At("repository").String(),
+	)
+}
+
 // carry runs a job and reports it. Its files are removed meanwhile, since the next job need not wait for that.
 func (d *Daemon) carry(l *lease) {
-	log := d.config.Log.With("job", l.task.JobID, "name", l.task.Leg.Name)
+	log := d.logOf(l)
 	log.Info("job started")
 	var uploading sync.WaitGroup
 	uploading.Go(func() {
@@ -196,7 +208,7 @@ func (d *Daemon) revoke(leases []*lease) {
 	for _, l := range leases {
 		if d.fence.lapsed() > 0 && !l.hasEnded() {
 			if err := endStrays(l.dir); err != nil {
-				d.config.Log.Error("ending a job failed", "job", l.task.JobID, "error", err)
+				d.logOf(l).Error("ending a job failed", "error", err)
 			}
 		}
 	}

@@ -64,7 +64,8 @@ func (d *Daemon) serve(ctx context.Context) (session int64, err error) {
 			}
 		}
 		labels := strings.Join(d.config.Labels, ",")
-		d.config.Log.Info("ready for jobs", "name", d.config.Name, "labels", labels, "slots", d.config.Slots, "gpus", offer.Gpus)
+		d.config.Log.Info("ready for jobs", "name", d.config.Name, "labels", labels, "slots", d.config.Slots, "gpus", offer.Gpus,
+			"processes", d.config.Settings.Processes.Job)
 		err = d.poll(ctx, registered.Session, time.Duration(registered.LeaseMilliseconds)*time.Millisecond)
 		if connect.CodeOf(err) != connect.CodeFailedPrecondition {
 			return registered.Session, err

@@ -123,6 +123,9 @@ func (l *lease) nextReport(offset int64, sent int) (request *rpc.ReportRequest, 
 		state.Notices = append(slices.Clip(state.Notices), "The step summaries were too large to keep.")
 		request.Job, err = json.Marshal(state)
 	}
+	if len(request.Job) > rpc.MaxMessage/2 {
+		err = fmt.Errorf("its result is larger than the limit of %d MiB", rpc.MaxMessage/2>>20)
+	}
 	return request, version, complete, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -41,12 +42,17 @@ const (
 	ModeStep = "step"
 )
 
+// maxParallelism is the most CPUs that an agent uses at once.
+const maxParallelism = 4
+
 // Main runs one mode.
 func Main(ctx context.Context, mode, argument string, rest []string) error {
 	// An abstract socket needs no writable file system.
 	address := "@baton-" + argument
 	switch mode {
 	case ModeServe:
+		// The agent shares the container's limit on threads with the job, so it must get by with those that it reserves.
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), maxParallelism))
 		// A step that signals all that it can see must not end its own container.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGTERM)
 		listener, err := new(net.ListenConfig).Listen(ctx, "unix", address)

@@ -4,15 +4,12 @@ package cgroup
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"time"
+	"syscall"
 )
 
 const (
@@ -21,8 +18,6 @@ const (
 	minCPUQuota = 1000
 	// unlimited is below the number by which version 1 says that there is no limit.
 	unlimited = 1 << 62
-	// leaf is where this process moves in version 2, in which a group with children may hold no process.
-	leaf = "baton"
 	// unified stands for version 2 in the place of a controller's name, as in /proc/self/cgroup.
 	unified = ""
 )
@@ -30,10 +25,21 @@ const (
 // Group is one control group. A nil Group measures nothing.
 type Group struct {
 	v2 bool
-	// memory and cpu are its folders, which in version 2 are the same.
-	memory, cpu string
-	delegating  sync.Mutex
+	// These are its folders, which in version 2 are the same. A controller that the group does not use has none.
+	memory, cpu, pids string
+	delegating        sync.Mutex
 }
+
+// Limits are what a group may use. A zero limit is none.
+type Limits struct {
+	Memory int64
+	CPUs   float64
+	// Processes counts threads too. PooledProcesses is for all the groups that are made with it, together.
+	Processes, PooledProcesses int64
+}
+
+// accountsMemory is false for a group that limits nothing but processes.
+func (l Limits) accountsMemory() bool { return l.Memory > 0 || l.CPUs > 0 || l.Processes <= 0 }
 
 // Version returns 1 or 2.
 func (g *Group) Version() int {
@@ -45,23 +51,20 @@ func (g *Group) Version() int {
 
 // Create makes a group below this process's own. A zero limit is none.
 func Create(name string, memory int64, cpus float64) (*Group, error) {
-	return Self().Child(name, memory, cpus)
+	return Self().Child(name, Limits{Memory: memory, CPUs: cpus})
 }
 
 func write[T int | int64 | string](folder, name string, value T) error {
 	return os.WriteFile(filepath.Join(folder, name), fmt.Append(nil, value), 0o600)
 }
 
-// Child makes a group below g. A zero limit is none.
-func (g *Group) Child(name string, memory int64, cpus float64) (*Group, error) {
-	if g == nil || cpus > 0 && g.cpu == "" {
+// Child makes a group below g.
+func (g *Group) Child(name string, limits Limits) (*Group, error) {
+	if g == nil || limits.CPUs > 0 && g.cpu == "" || limits.Processes > 0 && g.pids == "" {
 		return nil, errors.New("this system has no control groups for them")
 	}
-	child := &Group{v2: g.v2, memory: filepath.Join(g.memory, name)}
-	if cpus > 0 {
-		child.cpu = filepath.Join(g.cpu, name)
-	}
-	if err := g.makeChild(child, memory, cpus); err != nil {
+	child := g.placeChild(name, limits)
+	if err := g.makeChild(child, limits); err != nil {
 		_ = child.Destroy() // A part of it may have been made.
 		// Without the child's path, the error reads the same for every job, so that a run says it once.
 		if reason := errors.Unwrap(err); reason != nil {
@@ -72,44 +75,49 @@ func (g *Group) Child(name string, memory int64, cpus float64) (*Group, error) {
 	return child, nil
 }
 
-func (g *Group) makeChild(child *Group, memory int64, cpus float64) error {
-	if err := g.delegate(cpus > 0); err != nil {
+// placeChild chooses the folders of a group below g.
+func (g *Group) placeChild(name string, limits Limits) *Group {
+	pooled := name
+	if limits.PooledProcesses > 0 {
+		pooled = filepath.Join(pool, name)
+	}
+	if g.v2 {
+		name = pooled
+	}
+	child := &Group{v2: g.v2}
+	if limits.accountsMemory() {
+		child.memory = filepath.Join(g.memory, name)
+	}
+	if limits.CPUs > 0 {
+		child.cpu = filepath.Join(g.cpu, name)
+	}
+	if limits.Processes > 0 {
+		child.pids = filepath.Join(g.pids, pooled)
+	}
+	return child
+}
+
+func (g *Group) makeChild(child *Group, limits Limits) error {
+	if err := g.delegate(limits); err != nil {
 		return err
 	}
 	for _, folder := range child.folders() {
-		if err := os.Mkdir(folder, 0o755); err != nil {
+		if err := makeFolder(folder); err != nil {
 			return err
 		}
 	}
-	if err := child.limitMemory(memory); err != nil {
+	if g.v2 && child.pool() != "" {
+		if err := enableControllers(child.pool(), limits); err != nil {
+			return err
+		}
+	}
+	if err := child.limitMemory(limits.Memory); err != nil {
 		return err
 	}
-	return child.limitCPUs(cpus)
-}
-
-// delegate lets a version 2 group's children have limits.
-func (g *Group) delegate(cpu bool) error {
-	if !g.v2 {
-		return nil
+	if err := child.limitCPUs(limits.CPUs); err != nil {
+		return err
 	}
-	g.delegating.Lock()
-	defer g.delegating.Unlock()
-	members, _ := os.ReadFile(filepath.Join(g.memory, "cgroup.procs"))
-	if strings.TrimSpace(string(members)) == strconv.Itoa(os.Getpid()) {
-		own := filepath.Join(g.memory, leaf)
-		if err := os.MkdirAll(own, 0o755); err != nil {
-			return err
-		}
-		if err := write(own, "cgroup.procs", os.Getpid()); err != nil {
-			return err
-		}
-	}
-
-	controllers := "+memory"
-	if cpu {
-		controllers += " +cpu"
-	}
-	return write(g.memory, "cgroup.subtree_control", controllers)
+	return child.limitProcesses(limits)
 }
 
 // limitMemory also denies swap, where the kernel accounts for it: a job that swaps is as good as hung.
@@ -152,7 +160,7 @@ func (g *Group) byVersion(v1, v2 string) string {
 
 // folders lists the group's folders, each once.
 func (g *Group) folders() []string {
-	folders := map[string]bool{g.memory: true, g.cpu: true}
+	folders := map[string]bool{g.memory: true, g.cpu: true, g.pids: true}
 	delete(folders, "")
 	return slices.Sorted(maps.Keys(folders))
 }
@@ -160,67 +168,13 @@ func (g *Group) folders() []string {
 // Add moves a process into the group.
 func (g *Group) Add(pid int) error {
 	for _, folder := range g.folders() {
-		if err := write(folder, "cgroup.procs", pid); err != nil {
+		err := write(folder, "cgroup.procs", pid)
+		if g.v2 && errors.Is(err, syscall.EBUSY) { // A Baton within the group has given it children.
+			err = write(filepath.Join(folder, leaf), "cgroup.procs", pid)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// Destroy kills whatever is still in the group, and removes it.
-func (g *Group) Destroy() error {
-	var err error
-	for _, folder := range g.folders() {
-		err = errors.Join(err, destroy(folder))
-	}
-	return err
-}
-
-// destroy empties and removes a group's folder. It keeps trying for a while, since killed processes take time to go.
-func destroy(folder string) error {
-	const patience = 10 * time.Second
-	const pollInterval = 5 * time.Millisecond
-	deadline := time.Now().Add(patience)
-	for {
-		entries, _ := os.ReadDir(folder)
-		for _, entry := range entries {
-			if entry.IsDir() {
-				_ = destroy(filepath.Join(folder, entry.Name())) // If that fails, so does the removal of this folder.
-			}
-		}
-		members, _ := os.ReadFile(filepath.Join(folder, "cgroup.procs"))
-		for field := range strings.FieldsSeq(string(members)) {
-			if pid, _ := strconv.Atoi(field); pid > 0 {
-				kill(pid)
-			}
-		}
-		err := os.Remove(folder)
-		if err == nil || errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return err
-		}
-		time.Sleep(pollInterval)
-	}
-}
-
-func kill(pid int) {
-	if process, err := os.FindProcess(pid); err == nil {
-		_ = process.Kill() // The process may have ended.
-		_ = process.Release()
-	}
-}
-
-// DestroyAll destroys the groups below this process's own whose names start with prefix.
-func DestroyAll(prefix string) {
-	if Self() == nil {
-		return
-	}
-	for _, parent := range Self().folders() {
-		folders, _ := filepath.Glob(filepath.Join(parent, prefix+"*"))
-		for _, folder := range folders {
-			_ = destroy(folder) // The next run tries again.
-		}
-	}
 }

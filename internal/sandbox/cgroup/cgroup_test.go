@@ -20,8 +20,9 @@ func TestVersion2InALaidOutFolder(t *testing.T) {
 		"proc/self/cgroup":     "0::/user.slice/run.scope\n",
 		"proc/self/mountinfo":  "35 24 0:30 / /sys/fs/cgroup rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n",
 		scope + "cgroup.procs": pid + "\n",
+		scope + "cgroup.type":  "domain\n",
 	})
-	job, err := cgroup.Find(root).Child("job", 1<<30, 1.5)
+	job, err := cgroup.Find(root).Child("job", cgroup.Limits{Memory: 1 << 30, CPUs: 1.5})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,12 +30,12 @@ func TestVersion2InALaidOutFolder(t *testing.T) {
 		t.Fatal(err)
 	}
 	for file, want := range map[string]string{
-		"baton/cgroup.procs":     pid,
-		"cgroup.subtree_control": "+memory +cpu",
-		"job/cgroup.procs":       "4242",
-		"job/memory.max":         "1073741824",
-		"job/memory.swap.max":    "0",
-		"job/cpu.max":            "150000 100000",
+		"baton-self/cgroup.procs": pid,
+		"cgroup.subtree_control":  "+memory +cpu",
+		"job/cgroup.procs":        "4242",
+		"job/memory.max":          "1073741824",
+		"job/memory.swap.max":     "0",
+		"job/cpu.max":             "150000 100000",
 	} {
 		if got, err := os.ReadFile(filepath.Join(root, scope, file)); string(got) != want {
 			t.Errorf("%s holds %q, want %q (%v)", file, got, want, err)
@@ -57,7 +58,7 @@ func TestVersion2InALaidOutFolder(t *testing.T) {
 
 func TestASystemWithoutGroupsMeasuresNothingAndSaysItCannotLimit(t *testing.T) {
 	none := cgroup.Find(t.TempDir())
-	if _, err := none.Child("job", 1<<30, 0); err == nil || none.MemoryKills() != 0 {
+	if _, err := none.Child("job", cgroup.Limits{Memory: 1 << 30}); err == nil || none.MemoryKills() != 0 {
 		t.Errorf("got %v", err)
 	}
 }

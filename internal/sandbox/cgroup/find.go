@@ -14,10 +14,13 @@ var Self = sync.OnceValue(func() *Group { return Find("/") })
 func Find(root string) *Group {
 	folders := findFolders(root, readMemberships(root))
 	if folders["memory"] != "" {
-		return &Group{memory: folders["memory"], cpu: folders["cpu"]}
+		return &Group{memory: folders["memory"], cpu: folders["cpu"], pids: folders["pids"]}
 	}
-	if folders[unified] != "" {
-		return &Group{v2: true, memory: folders[unified], cpu: folders[unified]}
+	if folder := folders[unified]; folder != "" {
+		if filepath.Base(folder) == leaf { // The Baton that started this process has moved there.
+			folder = filepath.Dir(folder)
+		}
+		return &Group{v2: true, memory: folder, cpu: folder, pids: folder}
 	}
 	return nil
 }

@@ -8,13 +8,20 @@ import (
 	"strings"
 )
 
-// read returns the number in a file of the memory controller: its only one or, given a key, the one after the key.
-// It returns 0 for whatever is missing.
+// read returns a number from a file of the memory controller.
 func (g *Group) read(file, key string) int64 {
 	if g == nil {
 		return 0
 	}
-	data, _ := os.ReadFile(filepath.Join(g.memory, file))
+	return readNumber(g.memory, file, key)
+}
+
+// readNumber returns a file's only number or, given a key, the one after the key. It returns 0 for whatever is missing.
+func readNumber(folder, file, key string) int64 {
+	if folder == "" {
+		return 0
+	}
+	data, _ := os.ReadFile(filepath.Join(folder, file))
 	fields := strings.Fields(string(data))
 	if key != "" {
 		i := slices.Index(fields, key)
@@ -29,6 +36,9 @@ func (g *Group) read(file, key string) int64 {
 	n, _ := strconv.ParseInt(fields[0], 10, 64)
 	return n
 }
+
+// AccountsMemory reports whether the group measures the memory of its processes.
+func (g *Group) AccountsMemory() bool { return g != nil && g.memory != "" }
 
 // MemoryKills counts the processes of the group that the kernel has killed for memory.
 func (g *Group) MemoryKills() int64 {

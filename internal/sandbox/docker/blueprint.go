@@ -4,6 +4,7 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/dockeropts"
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -64,6 +65,9 @@ func (c *blueprint) limit(resources sandbox.Resources) {
 		c.options.Host.MemorySwap = c.options.Host.Memory // There is no swap, as on the host.
 	}
 	c.options.Host.NanoCPUs = lowerLimit(c.options.Host.NanoCPUs, int64(resources.CPUs*dockeropts.NanoCPUsPerCPU))
+	if resources.Processes.Job > 0 {
+		c.options.Host.PidsLimit = new(lowerLimit(*cmp.Or(c.options.Host.PidsLimit, new(int64)), resources.Processes.Job))
+	}
 	c.giveGPUs(resources.GPUs)
 	c.giveTPUs(resources.TPUs)
 }

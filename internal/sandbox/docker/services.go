@@ -33,7 +33,7 @@ func (s *dockerSandbox) startService(ctx context.Context, wanted sandbox.Contain
 	if wanted.Entrypoint != "" {
 		c.options.Config.Entrypoint = []string{wanted.Entrypoint}
 	}
-	resources := sandbox.Resources{}
+	resources := sandbox.Resources{Processes: s.request.Resources.Processes}
 	if c.options.GPUs != 0 {
 		resources.GPUs = s.request.Resources.GPUs
 	}

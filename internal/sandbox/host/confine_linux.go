@@ -1,6 +1,7 @@
 package host
 
 import (
+	"baton/internal/sandbox/cgroup"
 	"errors"
 	"fmt"
 	"os"
@@ -27,18 +28,26 @@ var sacrificialScore = sync.OnceValue(func() []byte {
 	return fmt.Append(nil, min(max(own, 0)+margin, highest))
 })
 
-// fork starts a process. One that belongs in the job's cgroup is held at its first instruction,
-// by ptrace, until it has been moved there: nothing that it starts can then slip out.
+// fork starts a process, in the job's cgroup if it has one.
 func (s *hostSandbox) fork(program string, argv []string, attributes *syscall.ProcAttr) (int, error) {
-	if !s.confined {
-		pid, err := syscall.ForkExec(program, argv, attributes)
-		if err != nil {
-			return 0, err
-		}
-		sacrifice(pid)
-		return pid, nil
+	forkExec := syscall.ForkExec
+	if s.confined {
+		forkExec = s.group.Fork
 	}
+	pid, err := forkExec(program, argv, attributes)
+	if errors.Is(err, cgroup.ErrMustAdd) {
+		return s.forkHeld(program, argv, attributes)
+	}
+	if err != nil {
+		return 0, err
+	}
+	sacrifice(pid)
+	return pid, nil
+}
 
+// forkHeld holds a process at its first instruction, by ptrace, until it has been moved to the job's cgroup.
+// Nothing that it starts can then slip out.
+func (s *hostSandbox) forkHeld(program string, argv []string, attributes *syscall.ProcAttr) (int, error) {
 	runtime.LockOSThread() // Only the thread that forked may release the process.
 	defer runtime.UnlockOSThread()
 	attributes.Sys.Ptrace = true

@@ -68,6 +68,11 @@ func (f *family) end() error {
 	f.reaper.mu.Lock()
 	f.reaper.families = slices.DeleteFunc(f.reaper.families, func(other *family) bool { return other == f })
 	f.reaper.mu.Unlock()
+	return f.killAll()
+}
+
+// killAll kills the job's processes, and waits until they are gone.
+func (f *family) killAll() error {
 	if f.reaper.blind {
 		endMarked(string(f.mark))
 	}
@@ -76,7 +81,7 @@ func (f *family) end() error {
 	deadline := time.Now().Add(killPatience)
 	for ; ; time.Sleep(time.Millisecond) {
 		var waiting, forbidden []int
-		for _, pid := range f.leftovers(doomed) {
+		for _, pid := range f.stopAll(doomed) {
 			if killTree(pid, doomed) {
 				waiting = append(waiting, pid)
 			} else {
@@ -90,6 +95,36 @@ func (f *family) end() error {
 			return nil
 		}
 	}
+}
+
+// stopAll suspends what is left of the job, and returns its steps and orphans.
+// If they were killed while some still ran, those could fork as fast as the others die.
+func (f *family) stopAll(doomed map[int]bool) []int {
+	const maxPasses = 20 // Another user's processes cannot be stopped.
+	var left []int
+	for range maxPasses {
+		known := len(doomed)
+		left = f.leftovers(doomed)
+		for _, pid := range left {
+			Suspended(doomed).addTree(pid)
+		}
+		if len(doomed) == known {
+			break
+		}
+	}
+	return left
+}
+
+// countThreads returns how many threads the job's processes have.
+func (f *family) countThreads() int64 {
+	var count int64
+	pending := f.leftovers(nil)
+	for i := 0; i < len(pending); i++ {
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pending[i])) // The process may have ended.
+		count += int64(len(threads))
+		pending = append(pending, children(pending[i], "*")...)
+	}
+	return count
 }
 
 // leftovers returns the job's steps that still run, and the orphans that no running job can claim.

@@ -13,9 +13,10 @@ import (
 
 // These values of the system's headers are missing from x/sys/windows.
 const (
-	memoryLimitMessage = 10        // JOB_OBJECT_MSG_JOB_MEMORY_LIMIT
-	utf8CodePage       = 65001     // CP_UTF8
-	cpuHardCap         = 0x1 | 0x4 // JOB_OBJECT_CPU_RATE_CONTROL_ENABLE and _HARD_CAP
+	processLimitMessage = 3         // JOB_OBJECT_MSG_ACTIVE_PROCESS_LIMIT
+	memoryLimitMessage  = 10        // JOB_OBJECT_MSG_JOB_MEMORY_LIMIT
+	utf8CodePage        = 65001     // CP_UTF8
+	cpuHardCap          = 0x1 | 0x4 // JOB_OBJECT_CPU_RATE_CONTROL_ENABLE and _HARD_CAP
 )
 
 // wholeMachineRate is the CPU rate that stands for all of the machine's processors.
@@ -79,16 +80,20 @@ func (j jobObject) peakMemory() int64 {
 
 // family is the processes of one job. Windows ends them when its Job Object closes, and so also when Baton dies.
 type family struct {
-	job    jobObject
-	memory int64
-	// port, under a memory limit, gets a message for each allocation that is refused.
+	job jobObject
+	// memory and processes are its limits.
+	memory, processes int64
+	// port, under such a limit, gets a message for each allocation or process that is refused.
 	port windows.Handle
 
 	mu       sync.Mutex
 	steps    []jobObject
-	refusals int64
+	refusals refusals
 	ended    bool
 }
+
+// refusals counts what Windows has refused a job at its limits.
+type refusals struct{ memory, processes int64 }
 
 func newFamily(_, _ string) (*family, error) {
 	// cmd reads scripts, and programs write, in the console's code page. GitHub's runner sets it too. There may be no console.
@@ -99,13 +104,13 @@ func newFamily(_, _ string) (*family, error) {
 		return nil, err
 	}
 	f := &family{job: jobObject(job)}
-	if err := f.limitMemory(0); err != nil {
+	if err := f.limit(0, 0); err != nil {
 		return nil, errors.Join(err, f.end())
 	}
 	return f, nil
 }
 
-func (f *family) limitMemory(bytes int64) error {
+func (f *family) limit(bytes, processes int64) error {
 	// A crash must not wait for someone to close its dialog.
 	limits := &windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION{JobMemoryLimit: uintptr(bytes)}
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE |
@@ -114,17 +119,26 @@ func (f *family) limitMemory(bytes int64) error {
 	if bytes > 0 {
 		limits.BasicLimitInformation.LimitFlags |= windows.JOB_OBJECT_LIMIT_JOB_MEMORY
 	}
+	f.processes = processes
+	if processes > 0 {
+		limits.BasicLimitInformation.LimitFlags |= windows.JOB_OBJECT_LIMIT_ACTIVE_PROCESS
+		limits.BasicLimitInformation.ActiveProcessLimit = uint32(processes)
+	}
 	return setOn(f.job, windows.JobObjectExtendedLimitInformation, limits)
 }
 
 // confine sets the limits on the job's Job Object. It sets each even if the other fails.
 func (s *hostSandbox) confine(_ string, limits sandbox.Resources) error {
-	return errors.Join(s.family.confineMemory(limits.Memory), s.family.confineCPUs(limits.CPUs))
+	err := errors.Join(s.family.confineCounts(limits.Memory, limits.Processes.Job), s.family.confineCPUs(limits.CPUs))
+	if limits.Memory <= 0 && limits.CPUs <= 0 {
+		return nil // The job asked for no limit, so it gets no notice.
+	}
+	return err
 }
 
-// confineMemory sets a memory limit, and opens the port that tells when it is reached.
-func (f *family) confineMemory(bytes int64) error {
-	if bytes <= 0 {
+// confineCounts limits memory and processes, and opens the port that tells when a limit is reached.
+func (f *family) confineCounts(bytes, processes int64) error {
+	if bytes <= 0 && processes <= 0 {
 		return nil
 	}
 	port, err := windows.CreateIoCompletionPort(windows.InvalidHandle, 0, 0, 1)
@@ -132,7 +146,7 @@ func (f *family) confineMemory(bytes int64) error {
 		return err
 	}
 	f.port = port
-	if err := f.limitMemory(bytes); err != nil {
+	if err := f.limit(bytes, processes); err != nil {
 		return err
 	}
 	return setOn(f.job, windows.JobObjectAssociateCompletionPortInformation, &completionPort{port: port})
@@ -147,9 +161,9 @@ func (f *family) confineCPUs(cpus float64) error {
 	return setOn(f.job, windows.JobObjectCpuRateControlInformation, control)
 }
 
-// countRefusals returns how many allocations have been refused so far.
+// countRefusals returns how many allocations and processes have been refused so far.
 // It empties the port, which also gets a message for every process.
-func (f *family) countRefusals() int64 {
+func (f *family) countRefusals() refusals {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.port == 0 || f.ended {
@@ -160,8 +174,11 @@ func (f *family) countRefusals() int64 {
 	// A Job Object's message has a process id in the place of this pointer.
 	overlapped := (**windows.Overlapped)(unsafe.Pointer(&processID))
 	for windows.GetQueuedCompletionStatus(f.port, &message, &key, overlapped, 0) == nil {
-		if message == memoryLimitMessage {
-			f.refusals++
+		switch message {
+		case memoryLimitMessage:
+			f.refusals.memory++
+		case processLimitMessage:
+			f.refusals.processes++
 		}
 	}
 	return f.refusals

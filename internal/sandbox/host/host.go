@@ -121,10 +121,8 @@ func (e *Executor) OpenIn(root string, layout sandbox.Layout, request sandbox.Re
 	s.owner = e
 	s.root = root
 	s.gpus = request.Resources.GPUs
-	if limits := request.Resources; limits.Memory > 0 || limits.CPUs > 0 {
-		if err := s.confine(groupName(e.WorkDir)+filepath.Base(root), limits); err != nil {
-			request.Notice(fmt.Sprintf("Memory and CPU were measured but not limited: %v. See 'baton doctor'.", err))
-		}
+	if err := s.confine(groupName(e.WorkDir)+filepath.Base(root), request.Resources); err != nil {
+		request.Notice(fmt.Sprintf("Memory and CPU were measured but not limited: %v. See 'baton doctor'.", err))
 	}
 	return s, nil
 }

@@ -41,12 +41,11 @@ type meter struct {
 }
 
 func (s *hostSandbox) newMeter() *meter {
-	m := &meter{
-		group:   s.group,
-		diskDir: s.layout.Temp,
-		witness: cmp.Or(s.group, cgroup.Self()),
-		usage:   result.Usage{FreeDisk: unmeasured},
+	m := &meter{diskDir: s.layout.Temp, usage: result.Usage{FreeDisk: unmeasured}}
+	if s.group.AccountsMemory() {
+		m.group = s.group
 	}
+	m.witness = cmp.Or(m.group, cgroup.Self())
 	m.killsBefore = m.witness.MemoryKills()
 	return m
 }

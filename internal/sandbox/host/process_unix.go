@@ -50,6 +50,7 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 	}
 	defer unix.Close(stderr[1])
 
+	reachedLimit := s.guard.watchStep()
 	meter := s.newMeter()
 	pid, err := s.family.spawn(func() (int, error) {
 		return s.fork(program, append([]string{command.Program}, command.Args...), &syscall.ProcAttr{
@@ -74,6 +75,7 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 		exit, used := wait(pid)
 		meter.finish(&exit, &used)
 		s.family.reaped(pid)
+		exit.ProcessLimit = reachedLimit()
 		p.exited <- exit
 	}()
 	return p, nil

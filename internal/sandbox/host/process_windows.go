@@ -50,7 +50,7 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 	defer stderrEnd.Close()
 	cmd.Stdout = stdoutEnd
 	cmd.Stderr = stderrEnd
-	refusals := s.family.countRefusals()
+	before := s.family.countRefusals()
 	job, err := s.family.spawn(cmd)
 	if err != nil {
 		return nil, errors.Join(err, windows.CloseHandle(stdout.pipe), windows.CloseHandle(stderr.pipe))
@@ -62,12 +62,18 @@ func (s *hostSandbox) start(program string, command sandbox.Command, env []strin
 	})
 	go func() { // The process's owner waits for this goroutine, on Exited.
 		state, err := cmd.Process.Wait()
-		p.exited <- sandbox.Exit{
+		refused := s.family.countRefusals()
+		exit := sandbox.Exit{
 			Code:          state.ExitCode(),
 			Err:           err,
 			Usage:         s.usageOf(job),
-			MemoryRefused: s.family.countRefusals() > refusals,
+			MemoryRefused: refused.memory > before.memory,
 		}
+		if refused.processes > before.processes {
+			exit.ProcessLimit = s.family.processes
+			p.Signal(sandbox.Kill) // The step's children may still be multiplying.
+		}
+		p.exited <- exit
 	}()
 	return p, nil
 }

@@ -35,6 +35,7 @@ type hostSandbox struct {
 	// group is the cgroup that holds the job and nothing else, or nil. If confined is set, processes must be moved there.
 	group    *cgroup.Group
 	confined bool
+	guard    *processGuard
 	// shared makes written files writable by all, since a Docker action's user may not be the job container's.
 	shared bool
 	// readers are the goroutines that pass on output; abandoned tells them to stop waiting for it.
@@ -51,6 +52,7 @@ func Here(layout sandbox.Layout) (sandbox.Sandbox, error) {
 		return nil, err
 	}
 	s.group = cgroup.Self()
+	s.guardProcesses(sandbox.ProcessLimit{Job: s.group.Processes().Limit}, s.group)
 	s.shared = true
 	return s, nil
 }
@@ -185,9 +187,13 @@ func (s *hostSandbox) Interact(ctx context.Context, command sandbox.Command) err
 }
 
 func (s *hostSandbox) Close() error {
+	untold := s.guard.stop()
 	err := s.family.end()
 	if s.confined {
 		err = errors.Join(err, s.group.Destroy())
+	}
+	if err == nil {
+		err = untold
 	}
 	s.abandoned.Store(true)
 	s.readers.Wait()

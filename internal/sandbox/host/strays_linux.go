@@ -11,8 +11,9 @@ import (
 
 // EndStrays kills the processes of the jobs that worked under workDir, for a Baton that was itself killed.
 func EndStrays(workDir string) {
-	endMarked("RUNNER_WORKSPACE=" + workDir + "/")
 	cgroup.DestroyAll(groupName(workDir))
+	Suspended{}.Add(workDir) // A job that forks without end must stand still to be killed.
+	endMarked("RUNNER_WORKSPACE=" + workDir + "/")
 }
 
 // endMarked kills the processes that have a variable starting with mark, and waits for them to go.
@@ -65,7 +66,7 @@ func (stopped Suspended) addMarked(mark []byte) bool {
 		environ, starting := environOf(pid)
 		if starting {
 			unsure = true
-		} else if bytes.Contains(environ, mark) {
+		} else if bytes.Contains(environ, mark) && pid != os.Getpid() {
 			stopped.addTree(pid)
 		}
 	}
