@@ -55,7 +55,7 @@ The exit code is the step's own.`,
 	flags.SortFlags = false
 	flags.Var(&f.executor, "executor", "where the containers run")
 	f.machine.register(cmd)
-	for _, name := range []string{"device", "container-daemon-socket"} { // GitHub's runner says what to mount.
+	for _, name := range []string{"device", "container-daemon-socket", "image-quota"} { // These are up to GitHub's runner.
 		cmd.Flag(name).Hidden = true
 	}
 	cmd.Flag("gpus").Usage = "give each pod `N` GPUs"

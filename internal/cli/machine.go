@@ -25,12 +25,13 @@ const (
 
 // machineFlags say what this machine lends to jobs.
 type machineFlags struct {
-	memory    bytesize.Size
-	cpus      float64
-	processes int64
-	gpus      int
-	devices   []string
-	docker    docker.Config
+	memory     bytesize.Size
+	cpus       float64
+	processes  int64
+	gpus       int
+	devices    []string
+	docker     docker.Config
+	imageQuota bytesize.Size
 }
 
 func (f *machineFlags) register(cmd *cobra.Command) {
@@ -43,6 +44,8 @@ func (f *machineFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.devices, "device", nil,
 		"declare this machine's accelerators, as `KIND=IDS`: gpu=0,1 or tpu=0,1,2,3")
 	flags.BoolVar(&f.docker.Pull, "pull", false, "pull images that are present too")
+	f.imageQuota = docker.DefaultImageQuota
+	flags.Var(&f.imageQuota, "image-quota", "most that the images which Baton has pulled or built may take; 0 keeps them all")
 	flags.StringVar(&f.docker.Socket, "container-daemon-socket", "",
 		"mount the engine's socket at `PATH` into jobs, which gives them root on its machine")
 	agentFlag(cmd, &f.docker.Agent)
@@ -73,6 +76,7 @@ func (f *machineFlags) apply(cmd *cobra.Command, settings *runner.Settings, slot
 	}
 
 	settings.Docker = f.docker
+	settings.Docker.ImageQuota = int64(f.imageQuota)
 	settings.Docker.Policy = download.DefaultPolicy()
 	settings.Docker.Offline = settings.Node.Offline
 	settings.Docker.Socket = strings.TrimPrefix(f.docker.Socket, "unix://")

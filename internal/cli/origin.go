@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"baton/internal/base/bytesize"
 	"baton/internal/base/download"
 	"baton/internal/local/history"
 	"baton/internal/source/actions"
 	"baton/internal/source/git"
+	"baton/internal/source/quota"
 	"baton/internal/workflow/expr"
 	"cmp"
 	"fmt"
@@ -28,6 +30,7 @@ type originFlags struct {
 	// mapped has the values of --local-repository.
 	mapped  []string
 	offline bool
+	quota   bytesize.Size
 	// offlineErr is what is wrong with BATON_OFFLINE.
 	offlineErr error
 	// quiet is set while a live tree has the terminal.
@@ -55,6 +58,12 @@ func (f *originFlags) registerOffline(cmd *cobra.Command) {
 		f.offlineErr = fmt.Errorf("BATON_OFFLINE: expected 1, true, 0 or false, not '%s'", text)
 	}
 	cmd.Flags().BoolVar(&f.offline, "offline", offline, "fetch no action and no Node; use what is stored ($BATON_OFFLINE)")
+}
+
+// registerQuota adds --action-quota, for a command that removes unused actions.
+func (f *originFlags) registerQuota(cmd *cobra.Command) {
+	f.quota = quota.DefaultActions
+	cmd.Flags().Var(&f.quota, "action-quota", "most that fetched actions may take; 0 keeps them all")
 }
 
 func (f *originFlags) server() (*url.URL, error) {
@@ -100,6 +109,7 @@ func (f *originFlags) config(home string, secrets map[string]string) (actions.Co
 	return actions.Config{
 		Dir:     filepath.Join(home, "actions"),
 		Policy:  policy,
+		Quota:   int64(f.quota),
 		Offline: f.offline,
 		Local:   folders,
 		Origin:  origin,

@@ -72,6 +72,7 @@ Exit codes: 0 success, 1 failure, 2 bad usage or an invalid workflow, 130 interr
 	flags.BoolVar(&f.noBaseline, "no-baseline", false,
 		"neither compare a failure with the job's last pass, nor keep a pass for that")
 	f.selection.origin.registerOffline(cmd)
+	f.selection.origin.registerQuota(cmd)
 	f.node.register(cmd)
 	f.machine.register(cmd)
 	flags.IntVar(&f.selection.event.RetentionDays, "artifact-retention", localRetentionDays,

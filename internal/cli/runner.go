@@ -12,6 +12,7 @@ import (
 	"baton/internal/sandbox/hookclient"
 	"baton/internal/sandbox/host"
 	"baton/internal/source/actions"
+	"baton/internal/source/quota"
 	"cmp"
 	"context"
 	"errors"
@@ -52,6 +53,7 @@ type runnerFlags struct {
 	node        nodeFlags
 	origin      originFlags
 	minFreeDisk bytesize.Size
+	mirrorQuota bytesize.Size
 	logging     logFlags
 
 	// These are shell commands.
@@ -111,6 +113,10 @@ func (f *runnerFlags) register(cmd *cobra.Command) {
 	f.origin.registerOffline(cmd)
 	cmd.Flag("offline").Usage = "fetch no Node and no image; use what is stored ($BATON_OFFLINE)"
 
+	f.origin.registerQuota(cmd)
+	f.mirrorQuota = quota.DefaultMirrors
+	flags.Var(&f.mirrorQuota, "mirror-quota", "most that the mirrors of repositories may take; 0 keeps them all")
+
 	flags.StringVar(&f.healthCheck, "health-check", "",
 		"shell `COMMAND`, such as nvidia-smi; while it fails, the runner gets no jobs")
 	flags.DurationVar(&f.given.Health.Interval, "health-interval", time.Minute,
@@ -159,6 +165,7 @@ func (f *runnerFlags) config(cmd *cobra.Command) (daemon.Config, error) {
 	c.Labels = f.allLabels(c)
 	c.Health.Check = shell(f.healthCheck, "")
 	c.Health.MinFreeDisk = int64(f.minFreeDisk)
+	c.Quotas = daemon.Quotas{Mirrors: int64(f.mirrorQuota), Actions: int64(f.origin.quota)}
 	c.BeforeJob = shell(f.beforeJob, "ACTIONS_RUNNER_HOOK_JOB_STARTED")
 	c.AfterJob = shell(f.afterJob, "ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
 	if c.Ephemeral {

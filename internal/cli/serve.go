@@ -108,6 +108,7 @@ func (f *serveFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&c.Retention, "retention", usualRetentionDays, "keep runs and their logs for this many `DAYS`")
 	flags.IntVar(&c.ArtifactRetention, "artifact-retention", usualRetentionDays, "keep artifacts for at most this many `DAYS`")
 	flags.Var(&f.cacheQuota, "cache-quota", "most that one repository's caches may hold")
+	f.origin.registerQuota(cmd)
 	f.origin.registerSource(cmd)
 	f.origin.registerOffline(cmd)
 

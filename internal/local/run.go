@@ -14,6 +14,7 @@ import (
 	"baton/internal/sandbox/docker"
 	"baton/internal/sandbox/host"
 	"baton/internal/source/git"
+	"baton/internal/source/node"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
 	"cmp"
@@ -144,6 +145,7 @@ func (s *Selection) check() error {
 func (r *Run) equip(name string, settings Settings) {
 	home := r.place.Home
 	event := r.selection.request.Event
+	settings.Machine.Docker.Ledger = docker.Ledger(filepath.Join(home, "images"))
 	r.runner = runner.New(runner.Config{
 		Name:         name,
 		Settings:     settings.Machine,
@@ -187,6 +189,15 @@ func (r *Run) tidy() error {
 		host.EndStrays(workDir)
 		return r.executor.Recover(workDir)
 	})
+}
+
+// trimStores keeps the actions and images within their quotas, and removes what killed downloads have left.
+func (r *Run) trimStores() error {
+	return errors.Join(
+		r.selection.request.Actions.Tidy(),
+		node.RemoveUnfinished(ToolCache(r.place.Home)),
+		r.executor.TrimImages(context.Background(), filepath.Dir(r.place.WorkDir)),
+	)
 }
 
 // ToolCache returns RUNNER_TOOL_CACHE.
@@ -251,6 +262,7 @@ func (r *Run) Execute() (*report.Report, error) {
 		r.passes.Prune(),
 		<-tidied,
 		r.executor.Close(),
+		r.trimStores(),
 		r.place.End(),
 	)
 }

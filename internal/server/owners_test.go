@@ -26,6 +26,7 @@ func owners() map[string][]string {
 		"server/identity/secrets": {"secrets", "variables"},
 		"server/identity/oidc":    {"signing_keys"},
 		"server/repos":            {"repositories", "refs", "workflows", "environments"},
+		"server/repos/mirror":     {"shared_commits"},
 		"server/triggers":         {"deliveries", "schedules"},
 		"server/forges":           {"forges", "job_tokens"},
 		"server/forges/checks":    {"checks"},

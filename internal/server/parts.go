@@ -92,7 +92,15 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 	}
 	p.purger = purger{db: data.DB, artifacts: p.artifacts, logs: p.logs}
 	p.forges = forges.New(data.DB, data.Vault, p.outbox)
-	p.mirrors = mirror.New(mirror.Config{Dir: config.Dir, DB: data.DB, Vault: data.Vault, Forges: p.forges, Actions: p.actions})
+	p.mirrors = mirror.New(mirror.Config{
+		Dir:     config.Dir,
+		DB:      data.DB,
+		Blobs:   data.Blobs,
+		Vault:   data.Vault,
+		Forges:  p.forges,
+		Actions: p.actions,
+		Log:     config.Log,
+	})
 
 	p.Scheduler = scheduler.New(scheduler.Config{
 		Limits:    config.Limits,
@@ -225,6 +233,7 @@ func (p *Parts) run(lifetime context.Context) {
 	loops.Go(p.Triggers.Run)
 	loops.Go(func() { p.loops.Run(lifetime, logstore.NewPacker(p.logs, p.config.Log).Loop()) })
 	loops.Go(func() { p.loops.Run(lifetime, p.leftovers.Loop()) })
+	loops.Go(func() { p.mirrors.Run(lifetime, p.loops) })
 	loops.Go(func() { p.Checks.Run(lifetime) })
 	loops.Go(func() {
 		p.loops.Run(lifetime, notify.Loop{What: "removing old data", Interval: time.Hour, Work: p.sweep})

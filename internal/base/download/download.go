@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"net"
@@ -155,14 +156,18 @@ func (p Policy) Text(ctx context.Context, request Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer func() {
-		_ = file.Close()
-		_ = os.Remove(file.Name())
-	}()
+	// Without a name, the file goes even if this process is killed. Windows removes it only once it is closed.
+	if os.Remove(file.Name()) != nil {
+		defer os.Remove(file.Name())
+	}
+	defer file.Close()
 	if err := p.Fetch(ctx, request, file); err != nil {
 		return "", err
 	}
-	data, err := os.ReadFile(file.Name())
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return "", err
+	}
+	data, err := io.ReadAll(file)
 	return string(data), err
 }
 

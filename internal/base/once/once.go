@@ -2,6 +2,7 @@
 package once
 
 import (
+	"baton/internal/base/notify"
 	"context"
 	"maps"
 	"sync"
@@ -69,7 +70,10 @@ func (g *Group[K, V]) start(key K, work func() (V, error)) *call[V] {
 	g.calls[key] = c
 	g.working.Go(func() {
 		defer close(c.done)
-		c.value, c.err = work()
+		c.err = notify.Contain(func() (err error) {
+			c.value, err = work()
+			return err
+		})
 		c.ended = time.Now()
 	})
 	return c

@@ -32,13 +32,13 @@ func TestParse(t *testing.T) {
 }
 
 func TestParseAssignments(t *testing.T) {
-	got, err := command.ParseAssignments("a=1<<2\n\nb<<E=\nx\n\nE=\nc<<E\nE\n d = \"q\" # kept\r\n")
+	got, err := command.ParseAssignments("a=1<<2\n\nb<<E=\nx\n\nE=\nc<<E\nE\n d = \"q\" # kept\r\n", 9)
 	want := []command.Assignment{{"a", "1<<2"}, {"b", "x\n"}, {"c", ""}, {" d ", " \"q\" # kept\r"}}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(err, diff)
 	}
 	for _, text := range []string{"s3cret", "=s3cret", "a<<\ns3cret", "a<<E\ns3cretE\n"} {
-		if _, err := command.ParseAssignments(text); err == nil || strings.Contains(err.Error(), "s3cret") {
+		if _, err := command.ParseAssignments(text, 9); err == nil || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q gives the error %v", text, err)
 		}
 	}
@@ -68,7 +68,7 @@ func FuzzParse(f *testing.F) {
 		if _, ok := command.Parse([]byte(text), known); ok && !command.MayHold([]byte(text)) {
 			t.Error("MayHold misses a command")
 		}
-		assignments, _ := command.ParseAssignments(text)
+		assignments, _ := command.ParseAssignments(text, 9)
 		for _, a := range assignments {
 			if a.Name == "" || !strings.Contains(text, a.Value) {
 				t.Errorf("made up %+v", a)

@@ -7,6 +7,7 @@ import (
 	"baton/internal/protocol/restclient"
 	"baton/internal/protocol/rpc"
 	"baton/internal/runner"
+	"baton/internal/sandbox/docker"
 	"baton/internal/sandbox/kube"
 	"context"
 	"fmt"
@@ -42,6 +43,7 @@ type Config struct {
 	ContainerHook []string
 
 	Health Health
+	Quotas Quotas
 	// BeforeJob and AfterJob are programs with their arguments, or nil. GitHub calls them job-started and job-completed hooks.
 	BeforeJob []string
 	AfterJob  []string
@@ -67,6 +69,9 @@ type Daemon struct {
 	working  sync.WaitGroup
 	// changed interrupts a poll whose request is out of date.
 	changed notify.Signal
+	// jobEnded wakes watchCaches, and holds says what that must leave.
+	jobEnded notify.Signal
+	holds    holds
 	// checking lets one health check run at a time.
 	checking sync.Mutex
 
@@ -82,10 +87,11 @@ type Daemon struct {
 // New returns a daemon that has not started.
 func New(config Config) *Daemon {
 	return &Daemon{
-		config:  config,
-		changed: notify.NewSignal(),
-		held:    map[int64]*lease{},
-		folders: map[int]bool{},
+		config:   config,
+		changed:  notify.NewSignal(),
+		jobEnded: notify.NewSignal(),
+		held:     map[int64]*lease{},
+		folders:  map[int]bool{},
 	}
 }
 
@@ -140,6 +146,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if err := d.joinCluster(ctx); err != nil {
 		return err
 	}
+	d.config.Settings.Docker.Ledger = docker.Ledger(d.path(imagesFolder))
 	d.runner = d.newRunner()
 	defer d.runner.Close()
 	d.tidy(ctx)
@@ -173,6 +180,7 @@ func (d *Daemon) work(ctx context.Context) error {
 	d.working.Go(d.watchHealth)
 	d.working.Go(d.watchOutage)
 	d.working.Go(d.sweepCluster)
+	d.working.Go(d.watchCaches)
 
 	session, err := d.serve(ctx)
 	stop(d.lost("was shut down"))

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"baton/internal/base/logs"
+	"baton/internal/base/notify"
 	"baton/internal/engine/result"
 	"baton/internal/job"
 	"baton/internal/protocol/rpc"
@@ -19,13 +20,15 @@ const programTimeout = 10 * time.Minute
 
 // execute runs a job, between the runner's own programs. Release removes what the job has left.
 func (d *Daemon) execute(l *lease) (outcome result.Job, release func() error) {
-	supply := &supply{daemon: d, lease: l}
+	supply := &supply{daemon: d, lease: l, held: map[string]func(){}}
 	executor := d.runner.Executor(runner.Workspace{Dir: l.dir, Borrowed: supply.borrowed})
 	release = func() error {
+		defer d.jobEnded.Raise()
+		defer supply.release()
 		supply.wait()
 		return errors.Join(executor.Close(), removeJob(l.dir))
 	}
-	if err := d.prepare(l); err != nil {
+	if err := notify.Contain(func() error { return d.prepare(l) }); err != nil {
 		return l.fail(job.Classify(err)), release
 	}
 

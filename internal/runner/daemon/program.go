@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"baton/internal/base/logs"
+	"baton/internal/base/proctree"
 	"baton/internal/sandbox/host"
 	"bytes"
 	"context"
@@ -25,7 +26,7 @@ func runProgram(ctx context.Context, argv []string, dir string, env []string, ti
 	cmd.Stderr = &output
 	cmd.WaitDelay = time.Second
 	host.KeepQuotes(cmd)
-	err := cmd.Run()
+	err := proctree.RunLeavingDaemons(cmd)
 
 	text := strings.TrimSpace(logs.Plain(string(output)))
 	lastLine := text[strings.LastIndex(text, "\n")+1:]

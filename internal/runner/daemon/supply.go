@@ -29,6 +29,28 @@ type supply struct {
 
 	mu       sync.Mutex
 	snapshot *git.Snapshot
+
+	// holding guards held, which has what releases each folder that the job uses.
+	holding sync.Mutex
+	held    map[string]func()
+}
+
+// use keeps a mirror or an action from being removed while the job lasts, and returns its folder.
+func (s *supply) use(dir string) string {
+	s.holding.Lock()
+	defer s.holding.Unlock()
+	if s.held[dir] == nil {
+		s.held[dir] = s.daemon.holds.take(dir)
+	}
+	return dir
+}
+
+func (s *supply) release() {
+	s.holding.Lock()
+	defer s.holding.Unlock()
+	for _, release := range s.held {
+		release()
+	}
 }
 
 func (s *supply) downloads() download.Policy { return s.daemon.config.Settings.Docker.Policy }
@@ -41,7 +63,7 @@ func (s *supply) fact(name string) string {
 // mirror is this machine's copy of the repository. It goes by the id too, since a name can pass to another repository.
 func (s *supply) mirror() git.Mirror {
 	name := strings.ToLower(s.fact("repository")) + "-" + s.fact("repository_id") + ".git"
-	return git.Mirror(s.daemon.path("mirrors", name))
+	return git.Mirror(s.use(s.daemon.path(mirrorsFolder, name)))
 }
 
 // borrowed is what checkouts refer to. It must exist before a container mounts it.
@@ -136,7 +158,7 @@ func (s *supply) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched
 	}
 	name := strings.ToLower(ref.Repository) + "/" + resolved.Commit
 	fetched := job.Fetched{
-		Dir:    s.daemon.path("actions", filepath.FromSlash(name)),
+		Dir:    s.use(s.daemon.path(actionsFolder, filepath.FromSlash(name))),
 		Commit: resolved.Commit,
 		Notice: resolved.Notice,
 	}

@@ -17,11 +17,14 @@ import (
 	"time"
 )
 
-// The folders in the work folder: for the jobs' workspaces, for their logs, and for the tool cache.
+// The folders in the work folder: for the jobs' workspaces, for their logs, for the tool cache, and for what jobs fetch.
 const (
-	jobsFolder  = "jobs"
-	spoolFolder = "spool"
-	toolsFolder = "tools"
+	jobsFolder    = "jobs"
+	spoolFolder   = "spool"
+	toolsFolder   = "tools"
+	mirrorsFolder = "mirrors"
+	actionsFolder = "actions"
+	imagesFolder  = "images"
 )
 
 // path returns a path in the work folder.

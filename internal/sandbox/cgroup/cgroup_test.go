@@ -62,3 +62,38 @@ func TestASystemWithoutGroupsMeasuresNothingAndSaysItCannotLimit(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestProcessesArePooledInVersion2(t *testing.T) {
+	root := t.TempDir()
+	const service = "sys/fs/cgroup/system.slice/baton.service/"
+	testenv.WriteFiles(t, root, map[string]string{
+		"proc/self/cgroup":          "0::/system.slice/baton.service/baton-self\n",
+		"proc/self/mountinfo":       "35 24 0:30 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n",
+		service + "cgroup.procs":    "",
+		service + "pids.max":        "max\n",
+		service + "../cgroup.procs": "",
+		service + "../pids.max":     "4915\n",
+	})
+	own := cgroup.Find(root)
+	job, err := own.Child("job", cgroup.Limits{Processes: 100, PooledProcesses: 300})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for file, want := range map[string]string{
+		"cgroup.subtree_control":            "+pids",
+		"baton-jobs/cgroup.subtree_control": "+pids",
+		"baton-jobs/pids.max":               "300",
+		"baton-jobs/job/pids.max":           "100",
+	} {
+		if got := testenv.ReadFile(t, root, service, file); got != want {
+			t.Errorf("%s holds %q, want %q", file, got, want)
+		}
+	}
+	testenv.WriteFiles(t, filepath.Join(root, service, "baton-jobs"), map[string]string{
+		"pids.current":    "299\n",
+		"job/pids.events": "max 3\n",
+	})
+	if own.ProcessCeiling() != 4915 || job.RefusedForks() != 3 || !job.PoolIsFull() || job.AccountsMemory() {
+		t.Errorf("the ceiling is %d, with %d refusals; full: %v", own.ProcessCeiling(), job.RefusedForks(), job.PoolIsFull())
+	}
+}

@@ -33,7 +33,7 @@ func (e *Executor) build(ctx context.Context, dockerfile string, log func(string
 	if err != nil {
 		return image{}, err
 	}
-	return e.builds.Do(ctx, tag, func() (image, error) {
+	return e.claim(e.builds.Do(ctx, tag, func() (image, error) {
 		if present, err := e.lookUp(e.lifetime, tag); err == nil && !e.Pull {
 			return present, nil
 		}
@@ -46,11 +46,8 @@ func (e *Executor) build(ctx context.Context, dockerfile string, log func(string
 			ForceRemove: true,
 			AuthConfigs: buildLogins(e.lifetime, dockerfile),
 		}
-		if err := e.runBuild(dir, options, skip, log); err != nil {
-			return image{}, err
-		}
-		return e.lookUp(e.lifetime, tag)
-	})
+		return e.bring(tag, "", func() error { return e.runBuild(dir, options, skip, log) })
+	}))
 }
 
 // ignored returns the test of whether .dockerignore leaves a file out of the build's context.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/distribution/reference"
 	"github.com/moby/moby/api/pkg/authconfig"
@@ -76,8 +77,9 @@ func storedLogin(ctx context.Context, server string) (username, password string)
 	if helper := cmp.Or(config.CredHelpers[server], config.CredsStore); helper != "" {
 		cmd := exec.CommandContext(ctx, "docker-credential-"+helper, "get")
 		cmd.Stdin = strings.NewReader(server)
+		cmd.WaitDelay = time.Second // A child of the helper must not keep the job waiting.
 		var login struct{ Username, Secret string }
-		if out, err := cmd.Output(); err == nil && json.Unmarshal(out, &login) == nil {
+		if out, _ := cmd.Output(); json.Unmarshal(out, &login) == nil && login.Secret != "" {
 			return login.Username, login.Secret
 		}
 	}

@@ -28,6 +28,9 @@ type Config struct {
 	// Pull fetches images that are present too. Offline fetches none.
 	Pull, Offline bool
 	Policy        download.Policy
+	// Ledger records the images that Baton pulls and builds. ImageQuota is the most bytes that they may take, or 0.
+	Ledger     Ledger
+	ImageQuota int64
 	// Env is added in job containers and Docker actions.
 	Env []string
 	// Borrowed returns folders that checkouts refer to, which containers get read-only under the same path.

@@ -25,6 +25,7 @@ type image struct {
 	entrypoint, command, healthTest []string
 	// digest is the registry's, which is the same on every engine. An image that was built here has its id instead.
 	digest string
+	size   int64
 }
 
 // pullKey says which jobs may share a pull: those that want the same image, with the same login.
@@ -44,7 +45,7 @@ func (e *Executor) lookUp(ctx context.Context, name string) (image, error) {
 		return image{}, mistake("", "", "The image %s is for %s, and only Linux containers are supported", name, found.Os)
 	}
 
-	described := image{name: name, id: found.ID, arch: found.Architecture, digest: found.ID}
+	described := image{name: name, id: found.ID, arch: found.Architecture, digest: found.ID, size: found.Size}
 	if len(found.RepoDigests) > 0 {
 		described.digest = found.RepoDigests[0]
 	}
@@ -65,7 +66,7 @@ func (e *Executor) pull(ctx context.Context, key pullKey, log func(string)) (ima
 	if err != nil {
 		return image{}, mistake("", "", "'%s' is not the name of an image: %v", key.name, err)
 	}
-	return e.pulls.Do(ctx, key, func() (image, error) {
+	return e.claim(e.pulls.Do(ctx, key, func() (image, error) {
 		present, err := e.lookUp(e.lifetime, key.name)
 		if err != nil && !cerrdefs.IsNotFound(err) {
 			return image{}, err
@@ -81,11 +82,8 @@ func (e *Executor) pull(ctx context.Context, key pullKey, log func(string)) (ima
 				Advice:  "pull it while online",
 			}
 		}
-		if err := e.pullPatiently(key, reference.Domain(named), log); err != nil {
-			return image{}, err
-		}
-		return e.lookUp(e.lifetime, key.name)
-	})
+		return e.bring(key.name, present.id, func() error { return e.pullPatiently(key, reference.Domain(named), log) })
+	}))
 }
 
 // pullPatiently pulls an image, and pulls again after a failure of the network.

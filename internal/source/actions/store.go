@@ -10,6 +10,7 @@ import (
 	"baton/internal/base/suggest"
 	"baton/internal/engine/result"
 	"baton/internal/job"
+	"baton/internal/source/quota"
 	"baton/internal/workflow"
 	"cmp"
 	"context"
@@ -38,6 +39,8 @@ type Config struct {
 	Dir    string
 	Origin Origin
 	Policy download.Policy
+	// Quota is the most bytes that Trim leaves, or 0 for no limit.
+	Quota int64
 	// Offline serves only what is stored.
 	Offline bool
 	// Strict forbids settling for what a ref resolved to before. The origin is then tried for as long as Policy allows.
@@ -49,6 +52,7 @@ type Config struct {
 // Store serves one run, in which a ref is resolved once. Stores of several processes may share a folder.
 //
 // Under Dir, HOST/OWNER/REPO/COMMIT is a commit's files, and refs/REF beside it holds what a ref last resolved to.
+// The time of modification of a commit's folder is its last use.
 type Store struct {
 	Config
 	// lifetime bounds the downloads, which jobs share and so must not cancel.
@@ -57,6 +61,8 @@ type Store struct {
 	fetches  once.Group[workflow.Reference, job.Fetched]
 	listings once.Group[string, map[string]string]
 	outage   atomic.Pointer[outage]
+	// grown is set once a commit has been downloaded.
+	grown atomic.Bool
 }
 
 // outage is the last time that the origin gave no answer.
@@ -103,13 +109,21 @@ func (s *Store) Fetch(ctx context.Context, ref workflow.Reference) (job.Fetched,
 			Message: fmt.Sprintf("'%s' is not the name of a repository", ref.Repository),
 		}
 	}
-	return s.fetches.Do(ctx, ref, func() (job.Fetched, error) {
+	fetched, err := s.fetches.Do(ctx, ref, func() (job.Fetched, error) {
 		fetched, err := s.fetch(ref)
 		if err != nil {
 			return job.Fetched{}, s.explain(ref, err)
 		}
 		return fetched, nil
 	})
+	if err != nil || quota.MarkUsed(fetched.Dir) == nil {
+		return fetched, err
+	}
+	// A Trim has removed the files since the ref was resolved.
+	if _, err := s.obtain(ref.Repository, fetched.Commit); err != nil {
+		return job.Fetched{}, s.explain(ref, err)
+	}
+	return fetched, nil
 }
 
 // path returns a path in the store's folder for a repository.
@@ -215,6 +229,7 @@ func (s *Store) obtain(repository, commit string) (job.Fetched, error) {
 	if s.Offline {
 		return job.Fetched{}, errOffline
 	}
+	s.grown.Store(true)
 	err := filetree.Install(s.lifetime, fetched.Dir, "", func(scratch *os.File, staging string) error {
 		fetchInto := func(policy download.Policy, request download.Request) error {
 			request.Accept = func(file *os.File) error { return download.Unpack(file, staging, Limits()) }

@@ -26,8 +26,8 @@ func (r *Repository) checkOutMirrored(ctx context.Context, request job.CheckoutR
 	if !request.Submodules {
 		return nil
 	}
-	_, err := gitWithEnv(ctx, dir, []string{"GIT_TERMINAL_PROMPT=0"}, "submodule", "update", "--quiet", "--init", "--recursive")
-	if err != nil {
+	update := []string{"submodule", "update", "--quiet", "--init", "--recursive"}
+	if _, err := gitWithHelpers(ctx, dir, []string{"GIT_TERMINAL_PROMPT=0"}, update...); err != nil {
 		return &result.Fault{
 			Cause:   result.CauseNetwork,
 			Message: "Cannot fetch the submodules: " + err.Error(),

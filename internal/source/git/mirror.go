@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// Mirror is the folder of a bare copy of a repository's branches and tags. A commit that it has once had stays in it.
+// Mirror is the folder of a bare copy of a repository's branches and tags. A commit stays in it until Compact.
 type Mirror string
 
 // Upstream is what a mirror copies.
@@ -50,7 +50,7 @@ func (u Upstream) environ() []string {
 // Refs asks for the commit of each branch and tag, and for the default branch, which an empty repository does not name.
 func (u Upstream) Refs(ctx context.Context) (refs map[string]string, defaultBranch string, err error) {
 	args := []string{"ls-remote", "--symref", "--end-of-options", u.URL, "HEAD", "refs/heads/*", "refs/tags/*"}
-	out, err := gitWithEnv(ctx, "", u.environ(), args...)
+	out, err := gitWithHelpers(ctx, "", u.environ(), args...)
 	if err != nil {
 		return nil, "", err
 	}
@@ -73,23 +73,13 @@ func (m Mirror) Lock(ctx context.Context) (io.Closer, error) {
 	if err := os.MkdirAll(filepath.Dir(string(m)), 0o777); err != nil {
 		return nil, err
 	}
-	return filelock.Acquire(ctx, string(m)+".lock")
+	return filelock.Acquire(ctx, m.lockFile())
 }
+
+func (m Mirror) lockFile() string { return string(m) + ".lock" }
 
 // Fetch creates the mirror or brings it up to date. It also fetches the commits given, which no ref may lead to any more.
 func (m Mirror) Fetch(ctx context.Context, from Upstream, commits ...string) error {
-	lock, err := m.Lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if !m.Exists() {
-		if _, err := git(ctx, "", "init", "--quiet", "--bare", "--template=", string(m)); err != nil {
-			return err
-		}
-	}
-	m.removeStaleLocks()
-
 	settings := []string{
 		"-c", "gc.pruneExpire=never",
 		"-c", "gc.autoDetach=false",
@@ -100,17 +90,8 @@ func (m Mirror) Fetch(ctx context.Context, from Upstream, commits ...string) err
 		"fetch", "--quiet", "--prune", "--force", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules",
 		"--end-of-options", from.URL, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*",
 	}
-	_, err = gitWithEnv(ctx, string(m), from.environ(), slices.Concat(settings, fetch, commits)...)
-	return err
-}
-
-// removeStaleLocks removes the locks that a killed git has left, which would fail every later fetch.
-func (m Mirror) removeStaleLocks() {
-	_ = os.Remove(filepath.Join(string(m), "packed-refs.lock")) // There is seldom one.
-	_ = filepath.WalkDir(filepath.Join(string(m), "refs"), func(path string, _ os.DirEntry, err error) error {
-		if strings.HasSuffix(path, ".lock") {
-			return os.Remove(path)
-		}
+	return m.change(ctx, func() error {
+		_, err := gitWithHelpers(ctx, string(m), from.environ(), slices.Concat(settings, fetch, commits)...)
 		return err
 	})
 }
@@ -206,7 +187,11 @@ func (m Mirror) ChangedFiles(ctx context.Context, commits string) ([]string, boo
 // Serve answers a request of git's smart HTTP protocol, or lists the refs if request is nil.
 // The protocol is the request's Git-Protocol.
 func (m Mirror) Serve(ctx context.Context, protocol string, request io.Reader, answer io.Writer) error {
-	args := []string{"-c", "uploadpack.allowAnySHA1InWant=true", "upload-pack", "--stateless-rpc", "."}
+	args := []string{
+		"-c", "uploadpack.allowAnySHA1InWant=true",
+		"-c", "uploadpack.hideRefs=" + keptRefs,
+		"upload-pack", "--stateless-rpc", ".",
+	}
 	if request == nil {
 		args = append(args, "--advertise-refs")
 		if !strings.Contains(protocol, "version=2") {
@@ -215,8 +200,7 @@ func (m Mirror) Serve(ctx context.Context, protocol string, request io.Reader, a
 	}
 	cmd := command(ctx, string(m), []string{"GIT_PROTOCOL=" + protocol}, args...)
 	cmd.Stdin = request
-	cmd.Stdout = answer
-	return cmd.Run()
+	return runWithHelpers(ctx, cmd, answer)
 }
 
 // At returns the repository as a run sees it: with ref at the commit, and its branches on origin.

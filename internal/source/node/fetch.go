@@ -5,6 +5,7 @@ import (
 	"baton/internal/base/download"
 	"baton/internal/base/filetree"
 	"baton/internal/engine/result"
+	"baton/internal/source/quota"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -130,6 +131,11 @@ func (f *Finder) install(r release) error {
 		}
 		return nil
 	})
+}
+
+// RemoveUnfinished removes what killed downloads of Node have left in a tool cache.
+func RemoveUnfinished(toolCache string) error {
+	return quota.RemoveUnfinished(quota.Find(toolCache, "node/*/*"))
 }
 
 func exists(path string) bool {

@@ -207,9 +207,14 @@ func (c *Cluster) StartRunner(name, url string, flags ...string) *Daemon {
 
 func (c *Cluster) startRunner(name, url string, flags ...string) *Daemon {
 	c.Helper()
-	env := []string{"BATON_SERVER=" + url, "BATON_TOKEN=" + c.RunnerToken()}
-	args := []string{"runner", "--name", name, "--min-free-disk", "0", "--work-dir", filepath.Join(c.Root, name)}
-	return c.Start(name, env, append(args, flags...)...)
+	env, args := c.runnerCommand(name, url, flags)
+	return c.Start(name, env, args...)
+}
+
+func (c *Cluster) runnerCommand(name, url string, flags []string) (env, args []string) {
+	env = []string{"BATON_SERVER=" + url, "BATON_TOKEN=" + c.RunnerToken()}
+	args = []string{"runner", "--name", name, "--min-free-disk", "0", "--work-dir", filepath.Join(c.Root, name)}
+	return env, append(args, flags...)
 }
 
 // UseRunnerToken makes Runner use a token that the server has already, as it does after a restore.

@@ -41,17 +41,23 @@ func (c *Cluster) startServer(args []string) *Daemon {
 		_ = group.Destroy()
 	})
 
-	// The shell waits until it is in the group, so that the server knows its limit from its start.
-	server := c.Command(args...)
-	gated := exec.Command("sh", append([]string{"-c", `read -r _; exec "$@"`, "sh"}, server.Args...)...) //nolint:noctx // As in Command.
-	gated.Dir = server.Dir
-	gated.Env = server.Env
+	return c.startWithin(group, "server", nil, args)
+}
+
+// startWithin is like Start, in a control group.
+func (c *Cluster) startWithin(group *cgroup.Group, name string, env, args []string) *Daemon {
+	c.Helper()
+	// The shell waits until it is in the group, so that Baton knows its limits from its start.
+	baton := c.Command(args...)
+	gated := exec.Command("sh", append([]string{"-c", `read -r _; exec "$@"`, "sh"}, baton.Args...)...) //nolint:noctx // As in Command.
+	gated.Dir = baton.Dir
+	gated.Env = baton.Env
 	gate, err := gated.StdinPipe()
 	if err != nil {
 		c.Fatal(err)
 	}
 	defer gate.Close()
-	d := c.startCommand("server", nil, gated)
+	d := c.startCommand(name, env, gated)
 	if err := group.Add(d.Process.Pid); err != nil {
 		c.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"baton/internal/server/runs/store"
 	"baton/internal/source/actions"
 	"baton/internal/source/git"
+	"baton/internal/source/quota"
 	"baton/internal/workflow"
 	"context"
 	"errors"
@@ -19,9 +20,12 @@ import (
 	"strings"
 )
 
+// exportsFolder, within a server's own, holds the folders that exports returns.
+const exportsFolder = "exports"
+
 // exports returns the folder that holds the files of those of a repository's commits that are used as actions.
 func (s *Store) exports(repositoryID int64) string {
-	return filepath.Join(s.dir, "exports", strconv.FormatInt(repositoryID, 10))
+	return filepath.Join(s.dir, exportsFolder, strconv.FormatInt(repositoryID, 10))
 }
 
 // FetchAction returns the files of an action or a workflow that one of the server's repositories uses.
@@ -47,6 +51,10 @@ func (s *Store) FetchAction(ctx context.Context, userID int64, ref workflow.Refe
 
 // export writes out the files of one of a mirror's commits, unless that has been done before.
 func (s *Store) export(ctx context.Context, holder repos.Repository, ref string) (job.Fetched, error) {
+	// A run's pin may be a commit that only another server has seen, and that the origin has lost.
+	if git.IsCommitID(ref) && !s.Of(holder.ID).Has(ctx, ref) {
+		_ = s.restore(ctx, holder.ID, ref) // Without it, the commit may still come from the origin.
+	}
 	if err := s.catchUp(ctx, holder.ID); err != nil {
 		message := fmt.Sprintf("Cannot fetch %s: %v", holder.Name, err)
 		return job.Fetched{}, &result.Fault{Cause: result.CauseNetwork, Message: message}
@@ -61,7 +69,10 @@ func (s *Store) export(ctx context.Context, holder repos.Repository, ref string)
 		return job.Fetched{}, err
 	}
 
+	s.shareSoon(ctx, holder.ID, commit.ID)
+
 	dir := filepath.Join(s.exports(holder.ID), commit.ID)
+	_ = quota.MarkUsed(dir) // If the folder is not there, it is made now.
 	err = filetree.Install(ctx, dir, "", func(scratch *os.File, staging string) error {
 		return mirror.Export(ctx, commit.ID, staging, scratch, actions.Limits())
 	})

@@ -9,11 +9,13 @@ import (
 	"baton/internal/server/runs/store"
 	"baton/internal/source/actions"
 	"baton/internal/source/git"
+	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -42,24 +44,36 @@ type Config struct {
 	// Dir is the server's folder.
 	Dir    string
 	DB     database.DB
+	Blobs  blob.Store
 	Vault  *secrets.Vault
 	Forges Forges
 	// Actions fetches the actions that are in no repository of the server.
 	Actions *actions.Store
+	Log     *slog.Logger
 }
 
 // Store keeps the mirrors. It is safe for concurrent use.
 type Store struct {
 	dir     string
 	db      database.DB
+	blobs   blob.Store
 	vault   *secrets.Vault
 	forges  Forges
 	actions *actions.Store
+	log     *slog.Logger
 }
 
 // New returns the store in a server's folder.
 func New(config Config) *Store {
-	return &Store{dir: config.Dir, db: config.DB, vault: config.Vault, forges: config.Forges, actions: config.Actions}
+	return &Store{
+		dir:     config.Dir,
+		db:      config.DB,
+		blobs:   config.Blobs,
+		vault:   config.Vault,
+		forges:  config.Forges,
+		actions: config.Actions,
+		log:     config.Log,
+	}
 }
 
 // Of returns a repository's mirror, which may not exist yet.
@@ -70,7 +84,14 @@ func (s *Store) Of(repositoryID int64) git.Mirror {
 // Remove deletes all copies of a repository.
 func (s *Store) Remove(repositoryID int64) error {
 	mirror := string(s.Of(repositoryID))
-	return errors.Join(filetree.Remove(mirror), filetree.Remove(mirror+".lock"), filetree.Remove(s.exports(repositoryID)))
+	err := errors.Join(filetree.Remove(mirror), filetree.Remove(mirror+".lock"), filetree.Remove(s.exports(repositoryID)))
+	if !s.db.Shared() {
+		return err
+	}
+	// The repository is gone already, so this goes on whatever becomes of the request.
+	ctx, stop := context.WithTimeout(context.Background(), fetchTimeout)
+	defer stop()
+	return errors.Join(err, s.blobs.DeleteAll(ctx, packsFolder(repositoryID)))
 }
 
 // Tips are a repository's branches and tags at one moment.
@@ -135,15 +156,32 @@ func defaultBranch(refs map[string]string, head, previous string) string {
 	return previous
 }
 
-// Have fetches a commit if the mirror lacks it: a pull request's commit, or one that only another server has seen.
+// Have makes sure that every server can get a commit, of which a run may be about to start.
 func (s *Store) Have(ctx context.Context, repositoryID int64, commit string) error {
+	if err := s.obtain(ctx, repositoryID, commit); err != nil {
+		return err
+	}
+	s.shareSoon(ctx, repositoryID, commit)
+	return nil
+}
+
+// obtain gets a commit if the mirror lacks it: a pull request's commit, or one that only another server has seen.
+func (s *Store) obtain(ctx context.Context, repositoryID int64, commit string) error {
 	if !git.IsCommitID(commit) {
 		return git.ErrNoCommit
 	}
 	if s.Of(repositoryID).Has(ctx, commit) {
 		return nil
 	}
-	return s.fetch(ctx, repositoryID, commit)
+	restoreErr := s.restore(ctx, repositoryID, commit)
+	if restoreErr == nil {
+		return nil
+	}
+	err := s.fetch(ctx, repositoryID, commit)
+	if err != nil && !errors.Is(restoreErr, errNotShared) {
+		return errors.Join(err, restoreErr)
+	}
+	return err
 }
 
 // ForJob returns the mirror from which a lease's job checks out. If another server started the run, it first fetches its commit.
@@ -157,15 +195,15 @@ func (s *Store) ForJob(ctx context.Context, lease store.Lease) (git.Mirror, erro
 	if err != nil {
 		return "", err
 	}
-	if err := s.catchUp(ctx, lease.RepositoryID); err != nil {
-		return "", err
+	if err := s.obtain(ctx, lease.RepositoryID, run.Head.ID); err != nil {
+		return "", fmt.Errorf("get the commit of run %d: %w", run.ID, err)
 	}
-	if err := s.Have(ctx, lease.RepositoryID, run.Head.ID); err != nil {
+	if err := s.catchUp(ctx, lease.RepositoryID); err != nil {
 		return "", err
 	}
 	if run.Pull != nil {
 		// A failure does not matter here: few jobs ask for the head, and a deleted fork may have taken it along.
-		_ = s.Have(ctx, lease.RepositoryID, run.Pull.HeadSHA)
+		_ = s.obtain(ctx, lease.RepositoryID, run.Pull.HeadSHA)
 	}
 	return mirror, nil
 }
