@@ -95,9 +95,9 @@ func TestARunnerRemovesTheMirrorsUnusedLongestButNotThatOfARunningJob(t *testing
 		"small/tools/node/24.0.0/x64.download":                "",
 	})
 	c.Runner("small", "--slots", "2", "--mirror-quota", "1K")
-	c.Until("the leftovers are gone", func() bool {
-		return len(paths(c, "small/*/*/*/*/*/tmp_*"))+len(paths(c, "small/*/*/*/*.partial"))+len(paths(c, "small/*/*/*/*.download")) == 0
-	})
+	for _, pattern := range []string{"small/*/*/*/*/*/tmp_*", "small/*/*/*/*.partial", "small/*/*/*/*.download"} {
+		c.Until(pattern+" is gone", func() bool { return len(paths(c, pattern)) == 0 })
+	}
 
 	const waits = `
 on: workflow_dispatch
@@ -154,7 +154,7 @@ func TestTheServerRemovesTheActionsUnusedLongestAndCanFetchThemAgain(t *testing.
 
 func TestTheServersMirrorDropsOnlyTheCommitsThatNoRunNeeds(t *testing.T) {
 	c, bystander := serve(t)
-	r := c.Add("wild/rewritten", "on: workflow_dispatch\n"+strings.SplitN(checksOut, "\n", 2)[1], map[string]string{"word": "kept"})
+	r := c.Add("wild/rewritten", strings.Replace(checksOut, "push, ", "", 1), map[string]string{"word": "kept"})
 	id := r.Dispatch()
 	var unneeded string
 	for _, word := range []string{"unneeded", "current"} {

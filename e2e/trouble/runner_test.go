@@ -50,9 +50,10 @@ func failsOnce(c *cluster.Cluster, id int64, why string) string {
 	c.Helper()
 	run := c.Ended(id)
 	log := c.LogOf(run.Jobs[0], 0)
-	isNamed := len(run.Findings) == 1 && run.Findings[0].Cause == result.CauseCode && strings.Contains(run.Findings[0].Summary, why)
+	found := run.Findings
+	isNamed := len(found) == 1 && found[0].Cause == result.CauseCode && strings.Contains(found[0].Summary, why)
 	if !isNamed || run.Jobs[0].Tries != 1 || strings.Count(log, why) != 1 {
-		c.Fatalf("want one try that says %q once:\n%s\n%s", why, c.Do("runs", "view", fmt.Sprint(id)), log[max(len(log)-2000, 0):])
+		c.Fatalf("want %q once, in one try:\n%s\n%s", why, c.Do("runs", "view", fmt.Sprint(id)), log)
 	}
 	return log
 }
@@ -143,7 +144,7 @@ jobs: {a: {runs-on: x, steps: [{name: talk, run: '${{ inputs.script }}'}]}}`
 	}
 	failsOnce(c, r.Dispatch(`script=seq -f 'a%.0f=' 1000000 >>"$GITHUB_OUTPUT"`), "a job may set 100000 variables")
 	// The titles add up to more than a message to the server may have.
-	const titles = `script=title=$(head -c 900000 /dev/zero | tr '\0' '<'); for i in $(seq 8); do echo "::notice title=$title::x"; done`
+	const titles = `script=t=$(printf %900000s | tr ' ' '<'); for i in $(seq 8); do echo "::notice title=$t::x"; done`
 	c.Succeeds(r.Dispatch(titles))
 	bystander.Passes()
 	neighbourPasses()
@@ -168,12 +169,14 @@ func TestACrashEndsWithSIGABRTAndLeavesNoCore(t *testing.T) {
 		d.Signal(syscall.SIGSEGV)
 		d.Exit()
 		status, _ := d.ProcessState.Sys().(syscall.WaitStatus)
-		if status.Signal() != syscall.SIGABRT || status.CoreDump() || !strings.Contains(c.Read(tc.args[0]+".log"), "\ngoroutine ") {
+		hasStack := strings.Contains(c.Read(tc.args[0]+".log"), "\ngoroutine ")
+		if status.Signal() != syscall.SIGABRT || status.CoreDump() || !hasStack {
 			t.Errorf("baton %s ended with %v, or printed no stack", tc.args[0], d.ProcessState)
 		}
 	}
 	// The next local run clears up after the one that crashed.
-	testenv.WriteFiles(t, filepath.Join(c.Root, "local"), testenv.WorkflowFiles("ci", strings.Replace(job, "sleep 60", "true", 1)))
+	job = strings.Replace(job, "sleep 60", "true", 1)
+	testenv.WriteFiles(t, filepath.Join(c.Root, "local"), testenv.WorkflowFiles("ci", job))
 	c.Do("run", "-C", "local")
 	bystander.Passes()
 }
@@ -189,4 +192,53 @@ func writeProgram(c *cluster.Cluster, name, text string) string {
 		c.Fatal(err)
 	}
 	return path
+}
+
+func TestJobsThatFillThePoolTogetherLeaveRoomForOneWithinItsShare(t *testing.T) {
+	c, _ := serve(t)
+	c.RunnerWithin(runnerProcesses, "shared", "--slots", "8") // The pool has 200, a job's limit is 66, and its share 25.
+	neighbourPasses := startNeighbour(c)
+	const workflow = `
+on: workflow_dispatch
+jobs:
+  a:
+    runs-on: x
+    strategy: {matrix: {n: [1, 2, 3, 4]}}
+    steps: [run: 'for i in $(seq 60); do sleep 600 & done; wait']`
+	run := c.Ended(c.Add("wild/many", workflow, nil).Dispatch())
+	if !strings.Contains(run.Findings[0].Summary, "reached its limit of 25 processes") {
+		t.Errorf("the findings are %+v", run.Findings)
+	}
+	neighbourPasses()
+}
+
+func TestAJobCannotUseUpItsRunnersFileDescriptors(t *testing.T) {
+	c, bystander := serve(t)
+	c.RunnerToken()
+	launched := c.As(c.Token)
+	launched.Baton = writeProgram(c, "launcher", "#!/bin/sh\nulimit -n 128\nexec baton \"$@\"")
+	launched.Runner("shared", "--slots", "2")
+	const hoards = `
+on: workflow_dispatch
+permissions: {id-token: write}
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: |
+          port=$(echo "$ACTIONS_ID_TOKEN_REQUEST_URL" | sed -E 's|http://127.0.0.1:([0-9]+).*|\1|')
+          for round in 1 2 3; do
+            (for i in $(seq 80); do exec {fd}<>"/dev/tcp/127.0.0.1/$port"; done; touch "$round"; exec sleep 600) &
+            until [ -e "$round" ]; do sleep 0.05; done
+          done
+          echo hoarding; until [ -e "$ROOT/go" ]; do sleep 0.05; done`
+	hoarder := c.Add("wild/hoarder", hoards, nil).Dispatch()
+	c.Logged(hoarder, "hoarding")
+	neighbour := c.Succeeds(c.Add("calm/neighbour", checksOut, map[string]string{"word": "one"}).Dispatch())
+	if tries := neighbour.Jobs[0].Tries; tries != 1 {
+		t.Errorf("the neighbour took %d tries", tries)
+	}
+	bystander.Passes()
+	c.Touch("go")
+	c.Succeeds(hoarder)
 }

@@ -142,8 +142,13 @@ func (f *hookFlags) keeper(cmd *cobra.Command) (*hookserver.Keeper, error) {
 
 	limits := settings.Limits
 	return &hookserver.Keeper{
-		Resources: sandbox.Resources{Memory: limits.Memory, CPUs: limits.CPUs, Processes: settings.Processes, GPUCount: limits.GPUs},
-		Labels:    []string{f.template},
+		Resources: sandbox.Resources{
+			Memory:    limits.Memory,
+			CPUs:      limits.CPUs,
+			Processes: settings.Processes,
+			GPUCount:  limits.GPUs,
+		},
+		Labels: []string{f.template},
 		NewExecutor: func(workDir string) (sandbox.Executor, error) {
 			if pods == nil {
 				engine := docker.New(settings.Docker, &host.Executor{WorkDir: workDir})

@@ -13,7 +13,9 @@ import (
 // buggyActions stands for a bug that one job's input sets off.
 type buggyActions struct{}
 
-func (buggyActions) Fetch(context.Context, workflow.Reference) (Fetched, error) { panic("a bug") }
+func (buggyActions) Fetch(context.Context, workflow.Reference) (Fetched, error) {
+	panic("a bug") //nolint:forbidigo // The test is about a panic.
+}
 
 func TestWhatAJobMayNotDoFailsOnlyThatJob(t *testing.T) {
 	const addMatchers = `run: |

@@ -158,7 +158,7 @@ func (p Policy) Text(ctx context.Context, request Request) (string, error) {
 	}
 	// Without a name, the file goes even if this process is killed. Windows removes it only once it is closed.
 	if os.Remove(file.Name()) != nil {
-		defer os.Remove(file.Name())
+		defer func() { _ = os.Remove(file.Name()) }()
 	}
 	defer file.Close()
 	if err := p.Fetch(ctx, request, file); err != nil {

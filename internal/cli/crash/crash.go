@@ -23,6 +23,6 @@ func Abort() {
 	fatal := make(chan os.Signal, 1)
 	signal.Notify(fatal, syscall.SIGABRT, syscall.SIGSEGV, syscall.SIGBUS)
 	go func() { // The goroutine lives as long as the process.
-		panic(fmt.Sprintf("received the signal '%v'", <-fatal))
+		panic(fmt.Sprintf("received the signal '%v'", <-fatal)) //nolint:forbidigo // The process is meant to crash.
 	}()
 }

@@ -64,7 +64,12 @@ func startRelay(ctx context.Context, endpoint restclient.Endpoint) (*relay, erro
 	}
 	r := &relay{
 		address: listener.Addr().String(),
-		server:  http.Server{Handler: routes, ReadHeaderTimeout: time.Minute, ErrorLog: quiet},
+		server: http.Server{
+			Handler:           routes,
+			ReadHeaderTimeout: time.Minute,
+			ErrorLog:          quiet,
+			ConnState:         newConnectionLimit().note,
+		},
 	}
 	r.serving.Go(func() { _ = r.server.Serve(listener) }) // Serve returns when close is called.
 	return r, nil

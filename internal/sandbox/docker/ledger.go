@@ -95,7 +95,7 @@ func (l Ledger) trim(ctx context.Context, quota int64, jobsDir string) error {
 	defer stop()
 	engine, err := Connect(ctx)
 	if err != nil {
-		return nil //nolint:nilerr // An engine that is off gets no new images either.
+		return nil // An engine that is off gets no new images either.
 	}
 	defer engine.Close()
 

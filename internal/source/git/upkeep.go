@@ -117,7 +117,12 @@ func (m Mirror) Compact(ctx context.Context, needed func() ([]string, error)) er
 
 // frugalPacking returns the settings that keep git from taking all cores and memory while it packs objects.
 func frugalPacking() []string {
-	return []string{"-c", "pack.threads=1", "-c", "pack.windowMemory=64m", "-c", "pack.deltaCacheSize=32m", "-c", "core.fsync=all"}
+	return []string{
+		"-c", "pack.threads=1",
+		"-c", "pack.windowMemory=64m",
+		"-c", "pack.deltaCacheSize=32m",
+		"-c", "core.fsync=all",
+	}
 }
 
 // keepOnly gives a ref to each of the commits that no branch or tag leads to, and removes the other such refs.

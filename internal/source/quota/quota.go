@@ -159,9 +159,9 @@ func (r Rule) retire(dir string) (bool, error) {
 		r.Guard.Lock()
 		defer r.Guard.Unlock()
 	}
-	info, err := os.Lstat(dir)
+	info, err := os.Lstat(dir) // Another process may have removed it.
 	if err != nil || time.Since(info.ModTime()).Abs() < r.Grace || r.Needed != nil && r.Needed(dir) {
-		return false, nil //nolint:nilerr // Another process has removed it.
+		return false, nil
 	}
 	err = os.Rename(dir, dir+partialSuffix)
 	return err == nil, err

@@ -49,7 +49,8 @@ func (c *Cluster) startWithin(group *cgroup.Group, name string, env, args []stri
 	c.Helper()
 	// The shell waits until it is in the group, so that Baton knows its limits from its start.
 	baton := c.Command(args...)
-	gated := exec.Command("sh", append([]string{"-c", `read -r _; exec "$@"`, "sh"}, baton.Args...)...) //nolint:noctx // As in Command.
+	shellArgs := append([]string{"-c", `read -r _; exec "$@"`, "sh"}, baton.Args...)
+	gated := exec.Command("sh", shellArgs...) //nolint:noctx // As in Command.
 	gated.Dir = baton.Dir
 	gated.Env = baton.Env
 	gate, err := gated.StdinPipe()

@@ -38,7 +38,8 @@ func CommitsInUse(ctx context.Context, q database.Querier, repositoryID int64, n
 		}
 	}
 
-	pinned, err := database.Column[string](ctx, q, `SELECT DISTINCT commit_id FROM pins WHERE repository = $1`, strings.ToLower(name))
+	const selectPinned = `SELECT DISTINCT commit_id FROM pins WHERE repository = $1`
+	pinned, err := database.Column[string](ctx, q, selectPinned, strings.ToLower(name))
 	if err != nil {
 		return nil, fmt.Errorf("read the commits of %s that are used as actions: %w", name, err)
 	}
