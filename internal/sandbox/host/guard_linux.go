@@ -135,7 +135,7 @@ func (g *processGuard) reachedLimit() int64 {
 	g.refusals = g.group.RefusedForks()
 	if g.refusals > before {
 		// The limit that refused may be another. An older kernel keeps no peak by which to tell.
-		if peak := g.group.Processes().Peak; peak == 0 || peak >= g.limit.Job {
+		if peak := g.group.Processes().Peak; peak >= g.limit.Job || peak == 0 && !g.group.PoolIsFull() {
 			return g.limit.Job
 		}
 	}
