@@ -187,11 +187,19 @@ func rewrite(r *cluster.Repository, word string) {
 
 func TestASecondServerGetsACommitThatTheOriginHasLost(t *testing.T) {
 	first := cluster.Capped(t)
-	database := testenv.StartPostgres(t, cluster.Loopback())
-	first.Serve("--database", database.URL, "--blobs", filepath.Join(first.Root, "blobs"))
+	first.PostgresURL = testenv.StartPostgres(t, cluster.Loopback()).URL
+	first.Serve("--database", first.PostgresURL, "--blobs", filepath.Join(first.Root, "blobs"))
 	r := first.Add("wild/rewritten", checksOut, map[string]string{"word": "one"})
 	r.Commit("second", map[string]string{"word": "two"})
 	base := r.Sync()[0].ID
+
+	// That run now stands for one that was queued before an upgrade, whose commit the server stores when it starts.
+	first.Server.Kill()
+	first.EditDatabase("DELETE FROM shared_commits")
+	first.Serve()
+	packs := "blobs/commits/*/*/" + r.Git("rev-parse", "HEAD") + "-*"
+	first.Until("the commit is stored again", func() bool { return len(paths(first, packs)) == 2 })
+
 	r.Commit("third", map[string]string{"word": "three"})
 	lost := r.Sync()[0].ID
 	rewrite(r, "four")

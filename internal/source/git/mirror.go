@@ -165,9 +165,17 @@ func (m Mirror) Contains(ctx context.Context, commit, ancestor string) bool {
 	return err == nil
 }
 
-// Has reports whether the mirror has an object.
+// Has reports whether the mirror has the commit with an id, and all that it needs.
 func (m Mirror) Has(ctx context.Context, id string) bool {
-	_, err := git(ctx, string(m), "cat-file", "-e", "--end-of-options", id)
+	if !IsCommitID(id) {
+		return false
+	}
+	check := []string{"cat-file", "-e", id}
+	// A small fetch writes its objects one by one, the commit first. So one that was cut short leaves a commit without its files.
+	if _, err := os.Stat(filepath.Join(string(m), "objects", id[:2], id[2:])); err == nil {
+		check = []string{"rev-list", "--quiet", "--objects", id, "--not", "--all"}
+	}
+	_, err := git(ctx, string(m), check...)
 	return err == nil
 }
 

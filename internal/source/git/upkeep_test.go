@@ -3,6 +3,11 @@ package git_test
 import (
 	"baton/internal/source/git"
 	"baton/internal/testenv"
+	"baton/internal/testenv/expect"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -33,5 +38,34 @@ func TestTidyRemovesOnlyWhatARunningGitWouldUse(t *testing.T) {
 		if got := testenv.Exists(dir, "m.git", name); got != want {
 			t.Errorf("%s is still there: %v", name, got)
 		}
+	}
+}
+
+func TestACommitOfAFetchThatWasCutShortIsFetchedAgain(t *testing.T) {
+	origin := t.TempDir()
+	inOrigin := func(args ...string) string {
+		cmd := exec.CommandContext(t.Context(), "git", args...)
+		cmd.Dir = origin
+		cmd.Env = append(os.Environ(), testenv.Isolated()...)
+		out, err := cmd.Output()
+		expect.NoError(t, err)
+		return strings.TrimSpace(string(out))
+	}
+	testenv.WriteFiles(t, origin, map[string]string{"file": "text"})
+	inOrigin("init", "-q")
+	inOrigin("add", ".")
+	commit := inOrigin("commit-tree", "-m", "of a pull request", inOrigin("write-tree"))
+	inOrigin("update-ref", "refs/pull/1/merge", commit)
+	blob := inOrigin("rev-parse", commit+":file")
+
+	mirror := git.Mirror(filepath.Join(t.TempDir(), "m.git"))
+	expect.NoError(t, mirror.Fetch(t.Context(), git.Upstream{URL: origin}, commit))
+	expect.NoError(t, os.Remove(filepath.Join(string(mirror), "objects", blob[:2], blob[2:])))
+	if mirror.Has(t.Context(), commit) {
+		t.Error("the mirror claims a commit whose file it lacks")
+	}
+	expect.NoError(t, mirror.Fetch(t.Context(), git.Upstream{URL: origin}, commit))
+	if !mirror.Has(t.Context(), commit) {
+		t.Error("a second fetch did not complete the commit")
 	}
 }
