@@ -30,11 +30,13 @@ type Limits struct {
 	CallDepth   int
 	CalledFiles int
 	Jobs        int
+	// Memory bounds the parsed form of all the files together, in bytes.
+	Memory int
 }
 
-// DefaultLimits returns GitHub's limits, and one on jobs that lies above real use.
+// DefaultLimits returns GitHub's limits, and two on jobs and memory that lie above real use.
 func DefaultLimits() Limits {
-	return Limits{File: schema.DefaultLimits(), CallDepth: 9, CalledFiles: 50, Jobs: 10000}
+	return Limits{File: schema.DefaultLimits(), CallDepth: 9, CalledFiles: 50, Jobs: 10000, Memory: 64 << 20}
 }
 
 // Loader parses a workflow with those that it calls.
@@ -58,7 +60,9 @@ func (l Loader) Load(path, text string) (*Workflow, error) {
 		granted = &Permissions{Rest: Write} // some caller may grant anything
 	}
 	r := resolver{loader: l, files: map[Reference]*Workflow{}, unavailable: map[Reference]error{}}
-	r.resolve(w, cmp.Or(granted, PermissiveDefault()), []Reference{w.Location})
+	if r.makeRoom(w, w.Root.Pos) {
+		r.resolve(w, cmp.Or(granted, PermissiveDefault()), []Reference{w.Location})
+	}
 	if len(r.problems) > 0 {
 		return nil, r.problems
 	}
@@ -82,8 +86,24 @@ type resolver struct {
 	files       map[Reference]*Workflow
 	unavailable map[Reference]error
 	// jobs counts those of all the workflows, once for each call.
-	jobs     int
+	jobs int
+	// memory is what the files that have been parsed take.
+	memory   int
 	problems schema.Problems
+}
+
+// makeRoom counts the memory of a file, and reports whether all of them are still within the limit.
+func (r *resolver) makeRoom(w *Workflow, pos schema.Pos) bool {
+	r.memory += w.Root.Size()
+	if r.memory <= r.loader.Limits.Memory {
+		return true
+	}
+	r.problems.Add(schema.Problem{
+		Pos:     pos,
+		Message: fmt.Sprintf("The workflow and those that it calls take over %d MiB once parsed", r.loader.Limits.Memory>>20),
+		Hint:    "move scripts and data into files",
+	})
+	return false
 }
 
 // resolve links the calls of w, which was reached through chain with the given permissions.
@@ -127,6 +147,8 @@ func (r *resolver) open(call *Call, chain []Reference) *Workflow {
 		return nil
 	case seen:
 		return called
+	case r.memory > r.loader.Limits.Memory: // That has been reported.
+		return nil
 	case len(r.files) >= r.loader.Limits.CalledFiles:
 		r.problems.Addf(pos, "A workflow may call at most %d different workflow files", r.loader.Limits.CalledFiles)
 		return nil
@@ -154,6 +176,9 @@ func (r *resolver) load(call *Call) *Workflow {
 		for _, p := range problems {
 			r.problems.Add(p)
 		}
+		return nil
+	}
+	if !r.makeRoom(called, pos) {
 		return nil
 	}
 	if called.Event("workflow_call") == nil {

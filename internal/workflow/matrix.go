@@ -1,40 +1,49 @@
 package workflow
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/base/suggest"
 	"baton/internal/workflow/expr"
 	"baton/internal/workflow/schema"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
 	maxLegs = 256
 	// maxProduct bounds the work before `exclude` has thinned the combinations.
 	maxProduct = 65536
+	// maxMatrixWork bounds the combinations times the sizes of `include` and `exclude`, in the units of an expr.Meter.
+	maxMatrixWork = 256 << 20
+	// memberWork is for setting one member of a leg's values.
+	memberWork = 8 * expr.ValueWork
+	// maxNameLength is the most characters that GitHub gives the name of a leg.
+	maxNameLength = 100
 )
 
 // Combination is the values of one leg of a matrix.
 type Combination struct {
 	// Values is the leg's matrix context.
 	Values *expr.Object
-	// Labels are the values that the leg's name shows.
-	Labels []string
+	// shown holds the values that the leg's name shows.
+	shown expr.Value
 }
 
 // ExpandMatrix lists the legs of an evaluated `matrix`, in GitHub's order.
 // There are none when all are excluded. Its error is a schema.Problems.
-func ExpandMatrix(n *schema.Node) ([]Combination, error) {
+// The meter is charged for the work.
+func ExpandMatrix(n *schema.Node, meter *expr.Meter) ([]Combination, error) {
 	var problems schema.Problems
-	legs := expandMatrix(n, &problems)
+	legs := expandMatrix(n, meter, &problems)
 	return legs, problems.Err()
 }
 
 // checkMatrix reports what is wrong with a matrix whatever its expressions give.
 func checkMatrix(n *schema.Node, problems *schema.Problems) {
 	if n != nil && n.Constant() {
-		expandMatrix(n, problems)
+		expandMatrix(n, expr.NewMeter(maxMatrixWork), problems)
 	} else {
 		vectorsOf(n, problems)
 	}
@@ -64,7 +73,7 @@ type inclusion struct {
 	matched       bool
 }
 
-func expandMatrix(n *schema.Node, problems *schema.Problems) []Combination {
+func expandMatrix(n *schema.Node, meter *expr.Meter, problems *schema.Problems) []Combination {
 	vectors := vectorsOf(n, problems)
 	inclusions := inclusionsOf(n, vectors, problems)
 	exclusions := exclusionsOf(n, vectors, problems)
@@ -83,25 +92,39 @@ func expandMatrix(n *schema.Node, problems *schema.Problems) []Combination {
 
 	var legs []Combination
 	for i := 0; i < product && len(legs) <= maxLegs; i++ {
+		if meter.Spend(vectors.Len()*expr.ValueWork) != nil {
+			break
+		}
 		values := combination(vectors, product, i)
-		if slices.ContainsFunc(exclusions, func(filter expr.Value) bool { return matches(filter, values.Value()) }) {
+		if slices.ContainsFunc(exclusions, func(filter expr.Value) bool { return matches(filter, values.Value(), meter) }) {
 			continue
 		}
-		leg := Combination{Values: values.Clone(), Labels: leaves(nil, values.Value())}
+		leg := Combination{Values: values.Clone(), shown: values.Value()}
+		members := values.Len()
 		for _, include := range inclusions {
-			if matches(include.filter.Value(), values.Value()) {
+			if matches(include.filter.Value(), values.Value(), meter) {
 				include.matched = true
 				leg.Values.Merge(include.extra)
+				members += include.extra.Len()
 			}
 		}
+		_ = meter.Spend(members * memberWork) // The meter is checked again below.
 		legs = append(legs, leg)
+	}
+	if meter.UsedUp() {
+		problems.Add(schema.Problem{
+			Pos:     n.Pos,
+			Message: "The matrix has too many combinations for so much in 'include' and 'exclude'",
+			Hint:    "list the legs under 'include' alone",
+		})
+		return nil
 	}
 
 	// An inclusion that was added to no leg is a leg of its own.
 	for _, include := range inclusions {
 		if !include.matched {
 			values := include.filter.Merge(include.extra)
-			legs = append(legs, Combination{Values: values, Labels: leaves(nil, values.Value())})
+			legs = append(legs, Combination{Values: values, shown: values.Value()})
 		}
 	}
 	if len(legs) > maxLegs {
@@ -165,9 +188,10 @@ func exclusionsOf(n *schema.Node, vectors *expr.Object, problems *schema.Problem
 }
 
 // matches reports whether every leaf of filter equals, by ==, the same place in v.
-func matches(filter, v expr.Value) bool {
+// Its answer means nothing once the meter is used up.
+func matches(filter, v expr.Value, meter *expr.Meter) bool {
 	for key, member := range filter.Object().All() {
-		if !matches(member, v.At(key)) {
+		if !matches(member, v.At(key), meter) {
 			return false
 		}
 	}
@@ -176,15 +200,22 @@ func matches(filter, v expr.Value) bool {
 		if i < len(v.Items()) {
 			counterpart = v.Items()[i]
 		}
-		if !matches(item, counterpart) {
+		if !matches(item, counterpart, meter) {
 			return false
 		}
 	}
-	return !filter.IsScalar() || expr.Equal(filter, v)
+	if !filter.IsScalar() {
+		return true
+	}
+	affordable := meter.Spend(expr.ValueWork+len(filter.String())+len(v.String())) == nil
+	return affordable && expr.Equal(filter, v)
 }
 
-// leaves appends the scalars in v that are not empty, in order.
+// leaves appends the scalars in v that are not empty, in order. It leaves out what no name has room for.
 func leaves(labels []string, v expr.Value) []string {
+	if len(labels) >= maxNameLength {
+		return labels
+	}
 	for _, member := range v.Object().All() {
 		labels = leaves(labels, member)
 	}
@@ -192,18 +223,18 @@ func leaves(labels []string, v expr.Value) []string {
 		labels = leaves(labels, item)
 	}
 	if v.IsScalar() && v.String() != "" {
-		labels = append(labels, v.String())
+		labels = append(labels, clip.Text(v.String(), 2*utf8.UTFMax*maxNameLength))
 	}
 	return labels
 }
 
 // Name returns GitHub's display name for the leg of a job called base.
 func (c Combination) Name(base string) string {
-	const maxNameLength = 100
-	if len(c.Labels) == 0 {
+	labels := leaves(nil, c.shown)
+	if len(labels) == 0 {
 		return base
 	}
-	name := []rune(base + " (" + strings.Join(c.Labels, ", ") + ")")
+	name := []rune(base + " (" + strings.Join(labels, ", ") + ")")
 	if len(name) > maxNameLength {
 		return string(name[:maxNameLength-3]) + "..."
 	}

@@ -16,14 +16,13 @@ const (
 
 // order sorts the jobs by their needs, and reports those that can never start.
 func (w *Workflow) order(problems *schema.Problems) {
-	// For each job, unmet counts its needs that are not yet in the order, and dependents lists the jobs that need it.
+	// For each job, unmet counts its needs that are not yet in the order.
 	unmet := make([]int, len(w.Jobs))
-	dependents := make([][]int, len(w.Jobs))
 	for i, job := range w.Jobs {
 		for _, need := range job.Needs {
 			if j := w.JobIndex(need.Text()); j >= 0 {
 				unmet[i]++
-				dependents[j] = append(dependents[j], i)
+				w.Jobs[j].NeededBy = append(w.Jobs[j].NeededBy, i)
 			}
 		}
 		if unmet[i] == 0 {
@@ -40,7 +39,7 @@ func (w *Workflow) order(problems *schema.Problems) {
 	}
 
 	for next := 0; next < len(w.Order); next++ {
-		for _, i := range dependents[w.Order[next]] {
+		for _, i := range w.Jobs[w.Order[next]].NeededBy {
 			unmet[i]--
 			if unmet[i] == 0 {
 				w.Order = append(w.Order, i)

@@ -44,6 +44,8 @@ type Job struct {
 	// Pos is the position of the id.
 	Pos  schema.Pos
 	Root *schema.Node
+	// NeededBy holds the indexes of the jobs that have this one in their Needs.
+	NeededBy []int
 
 	Name        *schema.Node
 	Needs       []*schema.Node

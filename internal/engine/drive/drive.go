@@ -40,6 +40,8 @@ type Driver struct {
 	Runs   Runs
 	Groups Groups
 	Jobs   Jobs
+	// Around, if set, is called around all that is done for one run in one round. So its owner can tell whose an error is.
+	Around func(run int, work func() error) error
 }
 
 // Settle applies decisions until no run has any more. Call it after anything that has changed a planner.
@@ -69,17 +71,30 @@ func (d Driver) Settle() error {
 // advance applies one round of decisions. It reports whether there were any, and which legs have begun to wait for a group.
 func (d Driver) advance() (moved bool, waits []wait, err error) {
 	for _, run := range d.Runs.Moving() {
-		for _, decision := range run.Planner.Advance() {
-			if err := d.apply(run, decision); err != nil {
-				return false, nil, fmt.Errorf("move '%s' of run %d on: %w", decision.Leg.Name, run.ID, err)
+		err := d.around(run.ID, func() error {
+			for _, decision := range run.Planner.Advance() {
+				if err := d.apply(run, decision); err != nil {
+					return fmt.Errorf("move '%s' of run %d on: %w", decision.Leg.Name, run.ID, err)
+				}
+				moved = true
+				if decision.Action == plan.Acquire && decision.Leg.Status == plan.Blocked {
+					waits = append(waits, wait{run: run.ID, place: decision.Place})
+				}
 			}
-			moved = true
-			if decision.Action == plan.Acquire && decision.Leg.Status == plan.Blocked {
-				waits = append(waits, wait{run: run.ID, place: decision.Place})
-			}
+			return nil
+		})
+		if err != nil {
+			return false, nil, err
 		}
 	}
 	return moved, waits, nil
+}
+
+func (d Driver) around(run int, work func() error) error {
+	if d.Around == nil {
+		return work()
+	}
+	return d.Around(run, work)
 }
 
 func (d Driver) apply(run Run, decision plan.Decision) error {

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Advance moves the run as far as its recorded results allow, and returns what to do.
-// Each decision is made once.
+// Advance moves the run as far as its recorded results and its ration allow, and returns what to do.
+// Each decision is made once. It looks only at the jobs to which something has happened, however large the run is.
 func (p *Planner) Advance() []Decision {
 	p.advanceLeg(p.root)
 	decisions := p.decisions
@@ -19,6 +19,7 @@ func (p *Planner) Advance() []Decision {
 }
 
 func (p *Planner) decide(action Action, place *Place) {
+	p.ration.use(decisionWork)
 	p.decisions = append(p.decisions, Decision{Action: action, Place: place})
 }
 
@@ -69,21 +70,37 @@ func (p *Planner) launch(place *Place) {
 		}
 		leg.Status = Blocked
 		leg.Requested++
+		p.ration.use(decisionWork)
 		p.decisions = append(p.decisions, Decision{Action: Acquire, Place: place, Concurrency: group})
 	case place.called != nil:
 		leg.Status = Active
-		if leg.Jobs != nil {
-			return // The call was reopened, and keeps its jobs.
-		}
-		for _, definition := range place.called.Jobs {
-			leg.Jobs = append(leg.Jobs, &Job{ID: definition.ID})
-		}
-		if place == p.root {
-			p.applySelection()
+		if leg.Jobs == nil { // A call that was reopened keeps its jobs.
+			p.enter(place)
 		}
 	default:
 		leg.Status = Active
 		p.decide(Start, place)
+	}
+}
+
+// enter gives a call its jobs, if the budget has room for them.
+func (p *Planner) enter(call *Place) {
+	size := call.jobsSize()
+	if p.Size()+size > Budget {
+		call.Leg.fail(overBudget(call.pos()))
+		return
+	}
+	p.budget.spent += size
+	p.ration.use(size)
+	call.addJobs()
+	if call == p.root {
+		p.applySelection()
+	}
+}
+
+func (p *Place) addJobs() {
+	for _, definition := range p.called.Jobs {
+		p.Leg.Jobs = append(p.Leg.Jobs, &Job{ID: definition.ID})
 	}
 }
 
@@ -116,6 +133,7 @@ func (p *Planner) applySelection() {
 		if !wanted[i] {
 			jobs[i].Unselected = true
 			jobs[i].Result = result.Skipped
+			p.touch(p.root.inner(i))
 			continue
 		}
 		for _, need := range w.Jobs[i].Needs {
@@ -126,18 +144,37 @@ func (p *Planner) applySelection() {
 
 // advanceCall visits jobs after their needs, so one pass reaches all that can move.
 func (p *Planner) advanceCall(call *Place) {
-	var combined result.Conclusion
-	open := false
+	if call.Leg.settled {
+		return
+	}
+	call.Leg.settled = true
 	for _, i := range call.called.Order {
 		job := call.Leg.Jobs[i]
+		if job.settled {
+			continue
+		}
+		if p.ration.usedUp() {
+			p.interrupted = true
+			p.stir(call)
+			return
+		}
+		job.settled = true
 		if job.Result == "" && (job.Legs != nil || call.needsMet(i)) {
 			p.advanceJob(call.inner(i))
 		}
-		combined = worse(combined, job.Result)
-		open = open || job.Result == ""
 	}
-	if open {
-		return
+	p.concludeCall(call)
+}
+
+// concludeCall ends a call if all of its jobs have ended.
+func (p *Planner) concludeCall(call *Place) {
+	var combined result.Conclusion
+	for _, i := range slices.Backward(call.called.Order) { // A job that is still open is most likely among the last.
+		job := call.Leg.Jobs[i]
+		if job.Result == "" {
+			return
+		}
+		combined = worse(combined, job.Result)
 	}
 	call.Leg.Status = Completed
 	call.Leg.Conclusion = combined
@@ -145,14 +182,17 @@ func (p *Planner) advanceCall(call *Place) {
 		call.Leg.Conclusion = result.Cancelled
 	}
 	if call.Job != nil {
-		p.collectOutputs(call)
+		p.metered(func() { p.collectOutputs(call) })
 	}
 }
 
 func (p *Place) needsMet(i int) bool {
-	return !slices.ContainsFunc(p.called.Jobs[i].Needs, func(need *schema.Node) bool {
-		return p.job(need.Text()).Result == ""
-	})
+	for _, need := range slices.Backward(p.called.Jobs[i].Needs) {
+		if p.job(need.Text()).Result == "" {
+			return false
+		}
+	}
+	return true
 }
 
 // job returns a job of the call by id.
@@ -174,14 +214,17 @@ func worse(a, b result.Conclusion) result.Conclusion {
 
 func (p *Planner) advanceJob(place *Place) {
 	job := place.Job
+	p.touch(place)
 	if job.Legs == nil {
-		p.expand(place)
+		p.metered(func() { p.expand(place) })
 	}
 	if reason := place.Caller.Leg.Cancellation; reason != "" && !job.Reconsidered {
 		job.Reconsidered = true
-		if carryOn, _ := place.Definition.If.Test(p.jobScope(place)); !carryOn {
-			job.cancelLegs(reason)
-		}
+		p.metered(func() {
+			if carryOn, _ := place.Definition.If.Test(p.jobScope(place)); !carryOn {
+				job.cancelLegs(reason)
+			}
+		})
 	}
 	for again := true; again; {
 		again = p.advanceLegs(place)
@@ -198,6 +241,7 @@ func (p *Planner) advanceJob(place *Place) {
 		}
 	}
 	job.Result = combined
+	place.unsettleDependents()
 	if p.supplied != nil && combined != result.Skipped {
 		p.supply(job)
 	}
@@ -218,8 +262,8 @@ func (p *Planner) advanceLegs(place *Place) (ended bool) {
 		if leg.Status == Pending && leg.Cancellation == "" {
 			continue
 		}
-		// A leg that only waits for its runner needs no look.
-		if leg.Status != Active || leg.Jobs != nil || leg.Cancellation != "" {
+		// A leg that only waits for its runners needs no look.
+		if leg.Status != Active || leg.Jobs != nil && !leg.settled || leg.Cancellation != "" {
 			p.advanceLeg(p.places[leg.Key])
 		}
 		if leg.Status != Completed {
@@ -256,5 +300,5 @@ func (p *Planner) collectOutputs(call *Place) {
 		}
 		outputs.Set(name.Text(), value)
 	}
-	call.Job.mergeOutputs(outputs.Value())
+	p.mergeOutputs(call, outputs.Value())
 }

@@ -13,7 +13,11 @@ type scope struct {
 	contexts *expr.Object
 	// place is set where status functions may be called.
 	place *Place
+	meter *expr.Meter
 }
+
+// Meter implements expr.Metered.
+func (s scope) Meter() *expr.Meter { return s.meter }
 
 func (s scope) Context(name string) expr.Value { return s.contexts.Get(name) }
 
@@ -64,7 +68,7 @@ func (p *Planner) workflowScope(inputs *expr.Object) scope {
 	contexts.Set("github", p.run.Github.Value())
 	contexts.Set("vars", p.run.Vars.Value())
 	contexts.Set("inputs", inputs.Value())
-	return scope{contexts: contexts}
+	return scope{contexts: contexts, meter: p.meter}
 }
 
 func (p *Planner) jobScope(place *Place) scope {
@@ -121,6 +125,7 @@ func (p *Planner) Secrets(place *Place, all *expr.Object) (*expr.Object, error) 
 	}
 	s := p.legScope(call)
 	s.contexts.Set("secrets", outer.Value())
+	s.meter = expr.NewMeter(maxRunWork)
 	passed, err := call.Definition.Call.Secrets.Eval(s)
 	if err != nil {
 		return nil, err

@@ -1,19 +1,16 @@
 package plan
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/engine/result"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
-	"baton/internal/workflow/schema"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 )
-
-// maxLegs bounds what nested matrices can multiply to.
-const maxLegs = 100_000
 
 // expand decides a job whose needs have ended: its `if`, then its matrix, then each leg.
 func (p *Planner) expand(place *Place) {
@@ -41,6 +38,20 @@ func (p *Planner) expand(place *Place) {
 		}
 		return
 	}
+
+	before := p.budget.mark()
+	if err := p.addLegs(place, combinations, before); err != nil {
+		for _, leg := range job.Legs {
+			delete(p.places, leg.Key)
+		}
+		p.budget.restore(before)
+		p.placeholder(place).fail(err)
+	}
+}
+
+// addLegs gives a job a leg for each combination. It stops with an error as soon as they cost more than the run may spend.
+func (p *Planner) addLegs(place *Place, combinations []workflow.Combination, before mark) error {
+	job := place.Job
 	for i, combination := range combinations {
 		job.Legs = append(job.Legs, &Leg{Index: i, Matrix: combination.Values, Status: Pending})
 	}
@@ -52,7 +63,18 @@ func (p *Planner) expand(place *Place) {
 		} else if p.settle(leg, p.prepare(legPlace, combinations[i])) {
 			job.Outputs = expr.Unknown()
 		}
+
+		if p.meter.UsedUp() && leg.Fault != nil {
+			return leg.Fault
+		}
+		size := legPlace.legSize()
+		p.budget.spent += size
+		p.ration.use(size)
+		if p.budget.brokenSince(before) {
+			return overBudget(place.pos())
+		}
 	}
+	return nil
 }
 
 // settle ends a leg after an error, and does nothing without one.
@@ -111,7 +133,7 @@ func (p *Planner) register(place *Place, leg *Leg) *Place {
 
 func (p *Place) qualify(name string) string {
 	if caller := p.Caller.Leg.Name; caller != "" {
-		return caller + " / " + name
+		return clip.Text(caller+" / "+name, MaxName)
 	}
 	return name
 }
@@ -123,15 +145,12 @@ func (p *Planner) combinations(place *Place) ([]workflow.Combination, error) {
 	}
 	var combinations []workflow.Combination
 	if matrix := strategy.Get("matrix"); matrix != nil {
-		if combinations, err = workflow.ExpandMatrix(matrix); err != nil {
+		if combinations, err = workflow.ExpandMatrix(matrix, p.meter); err != nil {
 			return nil, err
 		}
 	}
 	if len(combinations) == 0 {
 		combinations = []workflow.Combination{{}}
-	}
-	if len(p.places)+len(combinations) > maxLegs {
-		return nil, schema.Problems{{Pos: place.pos(), Message: fmt.Sprintf("A run may have at most %d jobs", maxLegs)}}
 	}
 	place.Job.FailFast = strategy.Get("fail-fast") == nil || strategy.Get("fail-fast").True()
 	place.Job.MaxParallel = len(combinations)

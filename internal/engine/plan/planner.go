@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/engine/result"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
@@ -46,14 +47,23 @@ type Planner struct {
 	decisions []Decision
 	// supplied is set in a preview.
 	supplied func(*Place) map[string]string
+
+	budget budget
+	// meter is set while expressions are being evaluated.
+	meter  *expr.Meter
+	ration *Ration
+	// interrupted says that Advance has left something undone, since the ration ran out.
+	interrupted bool
+	// touched holds the jobs that may have changed since Changes was last called.
+	touched []*Place
 }
 
 // New starts a run. Its error is a schema.Problems.
 func New(w *workflow.Workflow, request Request) (*Planner, error) {
 	root := &Leg{Status: Admitted, Inputs: request.Inputs}
 	run := &Run{
-		Version:   stateVersion,
-		Title:     w.Name,
+		Version:   wholeFormat,
+		Title:     clip.Text(w.Name, MaxName),
 		Github:    request.Github,
 		Vars:      request.Vars,
 		Selection: request.Selection,
@@ -63,32 +73,71 @@ func New(w *workflow.Workflow, request Request) (*Planner, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.Size() > Budget {
+		return nil, overBudget(w.Root.Pos)
+	}
+
 	scope := p.workflowScope(root.Inputs)
+	scope.meter = expr.NewMeter(maxRunWork)
 	title, err := w.RunName.Eval(scope)
 	if err != nil {
 		return nil, err
 	}
 	if text := strings.TrimSpace(title.Text()); text != "" {
-		run.Title = text
+		run.Title = clip.Text(text, MaxName)
 	}
 	return p, root.need(w.Concurrency, scope)
 }
 
-// Resume continues a stored run of the same workflow.
+// Resume continues a run of the same workflow from the whole of its state. For Changes, all of that state is new.
 func Resume(w *workflow.Workflow, run *Run) (*Planner, error) {
-	if run.Version != stateVersion {
-		return nil, fmt.Errorf("the run is stored in format %d, and this version reads format %d", run.Version, stateVersion)
+	if run.Version != wholeFormat {
+		return nil, unknownFormat(run)
 	}
 	p := &Planner{run: run, root: &Place{Leg: run.Root, called: w}}
-	p.places = map[string]*Place{"": p.root}
-	fits := p.root.fits() && p.root.walk(func(place *Place) bool {
-		p.places[place.Leg.Key] = place
-		return place.fits()
-	})
-	if !fits {
-		return nil, errors.New("the stored run belongs to a different workflow")
+	if !p.root.fits() || !p.root.walk((*Place).fits) {
+		return nil, errOtherWorkflow
 	}
+	p.takeStock()
 	return p, nil
+}
+
+var errOtherWorkflow = errors.New("the stored run belongs to a different workflow")
+
+func unknownFormat(run *Run) error {
+	return fmt.Errorf("the run is stored in format %d, and this version reads up to format %d", run.Version, headFormat)
+}
+
+// takeStock derives from the run's state all else that the planner keeps.
+func (p *Planner) takeStock() {
+	p.places = map[string]*Place{}
+	p.touched = nil
+	p.budget = newBudget(p.run)
+	note := func(place *Place) bool {
+		p.places[place.Leg.Key] = place
+		place.Leg.settled = false
+		place.Leg.saved = legProgress{}
+		place.Leg.Inputs = p.budget.share(place.Leg.Inputs)
+		p.budget.spent += place.legSize()
+		if place.Leg.Jobs == nil {
+			return true
+		}
+
+		p.budget.spent += place.jobsSize()
+		for i, job := range place.Leg.Jobs {
+			job.settled = false
+			job.touched = false
+			job.saved = jobProgress{}
+			if outputs := job.Outputs.Object(); outputs != nil {
+				job.Outputs = p.budget.share(outputs).Value()
+				p.budget.spent += membersSize(outputs)
+			}
+			p.touch(place.inner(i))
+		}
+		return true
+	}
+	note(p.root)
+	p.root.walk(note)
 }
 
 func (p *Place) fits() bool {
@@ -114,17 +163,23 @@ func (p *Planner) Done() bool { return p.run.Root.Status == Completed }
 
 // Admit records that a blocked leg now holds its group.
 func (p *Planner) Admit(key string) {
-	if leg := p.places[key].Leg; leg.Status == Blocked {
-		leg.Status = Admitted
+	if place := p.places[key]; place.Leg.Status == Blocked {
+		place.Leg.Status = Admitted
+		p.stir(place)
 	}
 }
 
 // Cancel asks a leg to stop; the key "" is the whole run. The reason completes "Cancelled ...".
-func (p *Planner) Cancel(key, reason string) { p.places[key].Leg.cancel(reason) }
+func (p *Planner) Cancel(key, reason string) {
+	place := p.places[key]
+	place.Leg.cancel(reason)
+	p.stir(place)
+}
 
 func (l *Leg) cancel(reason string) {
 	if l.Status != Completed && l.Cancellation == "" {
 		l.Cancellation = reason
+		l.unsettleJobs()
 	}
 }
 
@@ -133,35 +188,55 @@ func (p *Planner) Refuse(key string, cause result.Cause, message string) {
 	if place := p.places[key]; place.Leg.Status == Blocked {
 		place.Leg.Jobs = nil
 		place.Leg.fail(&result.Fault{Cause: cause, Message: message, Location: place.pos().String()})
+		p.stir(place)
 	}
 }
 
-// Finish records the result of a started leg.
+// Finish records the result of a started leg. A leg whose outputs do not fit the run's budget fails instead.
 func (p *Planner) Finish(key string, outcome result.Job) {
 	place := p.places[key]
-	if leg := place.Leg; leg.Status == Active {
-		leg.Status = Completed
-		leg.Conclusion = outcome.Conclusion
-		leg.Fault = outcome.Fault
-		leg.Refused = outcome.Refused
-		place.Job.mergeOutputs(expr.ObjectOf(outcome.Outputs).Value())
-	}
-}
-
-// mergeOutputs lets the leg that ends last win, except with an empty value.
-func (j *Job) mergeOutputs(outputs expr.Value) {
-	if outputs.Kind() == expr.KindUnknown || j.Outputs.Kind() == expr.KindUnknown {
-		j.Outputs = expr.Unknown()
+	leg := place.Leg
+	if leg.Status != Active {
 		return
 	}
+	leg.Status = Completed
+	leg.Conclusion = outcome.Conclusion
+	leg.Fault = outcome.Fault
+	leg.Refused = outcome.Refused
+	p.stir(place)
+	p.mergeOutputs(place, expr.ObjectOf(outcome.Outputs).Value())
+}
+
+// mergeOutputs lets the leg that ends last win, except with an empty value. It leaves the job's earlier outputs as they are,
+// since contexts may refer to them.
+func (p *Planner) mergeOutputs(place *Place, outputs expr.Value) {
+	job := place.Job
+	if outputs.Kind() == expr.KindUnknown || job.Outputs.Kind() == expr.KindUnknown {
+		job.Outputs = expr.Unknown()
+		return
+	}
+	earlier := job.Outputs.Object()
+	news := expr.NewObject()
 	for name, value := range outputs.Object().All() {
-		if value.String() != "" {
-			if j.Outputs.Object() == nil {
-				j.Outputs = expr.NewObject().Value()
-			}
-			j.Outputs.Object().Set(name, value)
+		if value.String() != "" && value != earlier.Get(name) {
+			news.Set(name, value)
 		}
 	}
+	if news.Len() == 0 {
+		return
+	}
+
+	before := p.budget.mark()
+	merged := earlier.Clone().Merge(p.budget.share(news))
+	p.budget.spent += membersSize(merged) - membersSize(earlier)
+	if p.budget.brokenSince(before) {
+		p.budget.restore(before)
+		if place.Leg.Conclusion == result.Success {
+			place.Leg.fail(overBudget(place.pos()))
+		}
+		return
+	}
+	job.Outputs = merged.Value()
 }
 
 // fail ends a leg for a mistake in its workflow.
@@ -183,7 +258,17 @@ func ConfigFault(err error) *result.Fault {
 		fault.Advice = problems[0].Hint
 		fault.Location = problems[0].Pos.String()
 	}
+	fault.Message = clipMiddle(fault.Message)
 	return fault
+}
+
+// clipMiddle shortens a message that quotes a long value. Its end stays, since that names the expression.
+func clipMiddle(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
+	end := strings.ToValidUTF8(message[len(message)-maxMessage/2:], "")
+	return clip.Text(message, maxMessage/2) + end
 }
 
 func (l *Leg) skip(reason string) {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
 	"baton/internal/workflow/schema"
@@ -21,6 +22,7 @@ func (p *Planner) name(place *Place, combination workflow.Combination) (string, 
 	written := place.Definition.Name
 	evaluated, err := written.Eval(p.legScope(place))
 	if text := strings.TrimSpace(evaluated.Text()); err == nil && text != "" {
+		text = clip.Text(text, MaxName)
 		if written.Constant() {
 			return combination.Name(text), nil
 		}
@@ -64,6 +66,7 @@ func (p *Planner) prepare(place *Place, combination workflow.Combination) error 
 	if err != nil {
 		return err
 	}
+	leg.Inputs = p.budget.share(leg.Inputs)
 	return knownError(leg.need(place.called.Concurrency, p.workflowScope(leg.Inputs)))
 }
 

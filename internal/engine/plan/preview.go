@@ -16,7 +16,7 @@ func (p *Planner) Preview(supplied func(*Place) map[string]string) {
 				p.Admit(decision.Leg.Key)
 			case Start:
 				p.Finish(decision.Leg.Key, result.Job{Conclusion: result.Success})
-				decision.Job.mergeOutputs(p.assumedOutputs(decision.Place).Value())
+				p.mergeOutputs(decision.Place, p.assumedOutputs(decision.Place).Value())
 			case Stop, Ended:
 			}
 		}

@@ -16,6 +16,7 @@ func (p *Planner) Reopen(wanted func(*Leg) bool) bool {
 		return false
 	}
 	root.rewind(Admitted)
+	p.takeStock()
 	return true
 }
 

@@ -6,10 +6,15 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
+	"slices"
 )
 
-// stateVersion is the format of a stored Run.
-const stateVersion = 1
+// The formats of a stored Run.
+const (
+	wholeFormat = 1
+	// headFormat leaves the jobs and legs to Parts.
+	headFormat = 2
+)
 
 // Run is all the state of one run. It is plain data, holds no secret, and survives JSON.
 type Run struct {
@@ -21,6 +26,28 @@ type Run struct {
 	Selection Selection    `json:"selection"`
 	// Root stands for the run itself, as if something had called the workflow.
 	Root *Leg `json:"root"`
+}
+
+// Clone returns a copy that can be resumed, reopened and given another github context without changing r.
+func (r *Run) Clone() *Run {
+	clone := *r
+	clone.Github = r.Github.Clone()
+	clone.Root = r.Root.clone()
+	return &clone
+}
+
+func (l *Leg) clone() *Leg {
+	leg := *l
+	leg.Jobs = slices.Clone(l.Jobs)
+	for i, original := range leg.Jobs {
+		job := *original
+		job.Legs = slices.Clone(job.Legs)
+		for j, inner := range job.Legs {
+			job.Legs[j] = inner.clone()
+		}
+		leg.Jobs[i] = &job
+	}
+	return &leg
 }
 
 // Selection narrows a run to part of its workflow.
@@ -46,6 +73,12 @@ type Job struct {
 	Reconsidered bool `json:"reconsidered,omitempty"`
 	// Unselected jobs are left out of the run.
 	Unselected bool `json:"unselected,omitempty"`
+
+	// settled says that nothing has happened to the job, or within it, since Advance last looked at it.
+	settled bool
+	// touched says that the job is among those that Changes will look at. Saved is how it stood when it last did.
+	touched bool
+	saved   jobProgress
 }
 
 // Ancestry sums up the results of everything that a job needs, directly or not.
@@ -115,6 +148,11 @@ type Leg struct {
 	Deferred bool `json:"deferred,omitempty"`
 	// Announced records that its Ended decision was made.
 	Announced bool `json:"announced,omitempty"`
+
+	// settled says of a call that all of its jobs are settled.
+	settled bool
+	// saved is how the leg stood when Changes last looked at it.
+	saved legProgress
 }
 
 // Broken reports whether the leg failed or ran out of time.

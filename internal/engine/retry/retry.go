@@ -21,6 +21,9 @@ type Limits struct {
 	Delay time.Duration
 }
 
+// LongestDelay returns the most that the pause before a retry can grow to.
+func (l Limits) LongestDelay() time.Duration { return l.Delay << maxDoublings }
+
 // DefaultLimits returns the documented defaults.
 func DefaultLimits() Limits { return Limits{Max: 2, Delay: 5 * time.Second} }
 

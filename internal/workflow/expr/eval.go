@@ -34,20 +34,26 @@ func (Contexts) Call(name string, _ []Value) (Value, error) {
 
 // Eval evaluates e, producing at most memory bytes of text on the way.
 func (e *Expr) Eval(scope Scope, memory int) (Value, error) {
-	ev := evaluator{scope, memory}
-	return ev.eval(e.root)
+	return newEvaluator(scope, memory).eval(e.root)
 }
 
 // Test evaluates e as a condition. Unknown operands that cannot change the answer are passed over.
 func (e *Expr) Test(scope Scope, memory int) (bool, error) {
-	ev := evaluator{scope, memory}
-	return ev.test(e.root)
+	return newEvaluator(scope, memory).test(e.root)
 }
 
 type evaluator struct {
 	scope Scope
 	// memory is how many bytes the evaluation may still produce.
 	memory int
+	// maxValues is the most that one text of JSON may hold.
+	maxValues int
+	meter     *Meter
+}
+
+func newEvaluator(scope Scope, memory int) *evaluator {
+	const bytesPerValue = 24 // This is the least that GitHub counts for a value.
+	return &evaluator{scope: scope, memory: memory, maxValues: memory / bytesPerValue, meter: MeterOf(scope)}
 }
 
 func (ev *evaluator) test(n *node) (bool, error) {
@@ -94,17 +100,35 @@ func (ev *evaluator) compute(n *node) (Value, error) {
 	case opAnd, opOr:
 		return ev.firstDecisive(n)
 	default:
-		args, err := ev.evalAll(n.args)
-		switch {
-		case err != nil:
-			return Value{}, err
-		case n.op == opCompare:
-			return Bool(relate(n.name, args[0], args[1])), nil
-		case n.op == opFilter:
-			return spread(args[0], children), nil
-		}
-		return index(args[0], args[1]), nil
+		return ev.operate(n)
 	}
+}
+
+// operate evaluates a comparison, a filter or an index.
+func (ev *evaluator) operate(n *node) (Value, error) {
+	args, err := ev.evalAll(n.args)
+	if err != nil {
+		return Value{}, err
+	}
+	if n.op == opCompare {
+		if err := ev.meter.spendOnReading(args...); err != nil {
+			return Value{}, err
+		}
+		return Bool(relate(n.name, args[0], args[1])), nil
+	}
+	if n.op == opFilter {
+		all := spread(args[0], children)
+		return all, ev.meter.spendOnReading(all)
+	}
+
+	lookUps := 1
+	if args[0].array != nil && args[0].array.filtered {
+		lookUps = len(args[0].Items())
+	}
+	if err := ev.meter.Spend(lookUps * (ValueWork + len(args[1].text))); err != nil {
+		return Value{}, err
+	}
+	return index(args[0], args[1]), nil
 }
 
 // firstDecisive evaluates an && or an ||. The result is the operand that decides it, or else the last one.

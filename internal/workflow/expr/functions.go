@@ -3,7 +3,6 @@ package expr
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -39,13 +38,13 @@ func (ev *evaluator) call(n *node) (Value, error) {
 	switch n.name {
 	case "contains":
 		if args[0].kind == KindArray {
-			return Bool(slices.ContainsFunc(args[0].Items(), func(item Value) bool { return Equal(item, args[1]) })), nil
+			return ev.hasItem(args[0].Items(), args[1])
 		}
-		return matchText(strings.Contains, args), nil
+		return ev.matchText(strings.Contains, args)
 	case "startswith":
-		return matchText(strings.HasPrefix, args), nil
+		return ev.matchText(strings.HasPrefix, args)
 	case "endswith":
-		return matchText(strings.HasSuffix, args), nil
+		return ev.matchText(strings.HasSuffix, args)
 	case "join":
 		return ev.join(args)
 	case "tojson":
@@ -55,7 +54,7 @@ func (ev *evaluator) call(n *node) (Value, error) {
 		}
 		return String(e.out.String()), ev.spend(e.out.Len())
 	case "fromjson":
-		return fromJSON(args[0].String())
+		return ev.fromJSON(args[0].String())
 	}
 	return ev.scope.Call(n.name, args)
 }
@@ -66,18 +65,36 @@ func (ev *evaluator) spend(characters int) error {
 	if ev.memory < 0 {
 		return errMemory
 	}
-	return nil
+	return ev.meter.Spend(ValueWork + characters)
 }
 
-func matchText(match func(s, part string) bool, args []Value) Value {
-	return Bool(args[0].IsScalar() && args[1].IsScalar() && match(fold(args[0].String()), fold(args[1].String())))
+func (ev *evaluator) hasItem(items []Value, wanted Value) (Value, error) {
+	for _, item := range items {
+		if err := ev.meter.spendOnReading(item, wanted); err != nil {
+			return Value{}, err
+		}
+		if Equal(item, wanted) {
+			return Bool(true), nil
+		}
+	}
+	return Bool(false), nil
 }
 
-func fromJSON(text string) (Value, error) {
+func (ev *evaluator) matchText(match func(s, part string) bool, args []Value) (Value, error) {
+	if err := ev.meter.spendOnReading(args...); err != nil {
+		return Value{}, err
+	}
+	return Bool(args[0].IsScalar() && args[1].IsScalar() && match(fold(args[0].String()), fold(args[1].String()))), nil
+}
+
+func (ev *evaluator) fromJSON(text string) (Value, error) {
 	if strings.TrimSpace(text) == "" {
 		return Value{}, errors.New("Error parsing fromJson: the input is empty")
 	}
-	v, err := ParseJSON(text)
+	v, err := ev.meter.parseJSON(text, ev.maxValues)
+	if errors.Is(err, ErrWork) {
+		return Value{}, err
+	}
 	if err != nil {
 		return Value{}, fmt.Errorf("Error parsing fromJson: %w", err)
 	}

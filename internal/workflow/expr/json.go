@@ -11,30 +11,61 @@ import (
 	"strings"
 )
 
-const maxJSONDepth = 100
+const (
+	// maxJSONDepth bounds the JSON that users write.
+	maxJSONDepth = 100
+	// maxStoredDepth bounds the JSON that Baton has written. That holds users' values inside payloads, matrices and
+	// contexts, so whatever was accepted must be far within it.
+	maxStoredDepth = 1000
+)
 
 // ParseJSON decodes one JSON value and keeps the order of object keys.
 func ParseJSON(text string) (Value, error) {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	v, err := decodeValue(decoder, 0)
+	return newDecoder(text, maxJSONDepth, math.MaxInt).document()
+}
+
+func parseStored(data []byte) (Value, error) {
+	return newDecoder(string(data), maxStoredDepth, math.MaxInt).document()
+}
+
+// decoder reads a Value from JSON.
+type decoder struct {
+	tokens              *json.Decoder
+	maxDepth, maxValues int
+	// values counts those that it has read.
+	values int
+}
+
+func newDecoder(text string, maxDepth, maxValues int) *decoder {
+	tokens := json.NewDecoder(strings.NewReader(text))
+	tokens.UseNumber()
+	return &decoder{tokens: tokens, maxDepth: maxDepth, maxValues: maxValues}
+}
+
+// document reads the one value that the text must be.
+func (d *decoder) document() (Value, error) {
+	v, err := d.value(0)
 	if errors.Is(err, io.EOF) {
 		return Value{}, errors.New("unexpected end of JSON input")
 	}
 	if err != nil {
 		return Value{}, err
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+	if _, err := d.tokens.Token(); !errors.Is(err, io.EOF) {
 		return Value{}, errors.New("unexpected text after the JSON value")
 	}
 	return v, nil
 }
 
-func decodeValue(decoder *json.Decoder, depth int) (Value, error) {
-	if depth > maxJSONDepth {
-		return Value{}, fmt.Errorf("JSON is nested deeper than %d levels", maxJSONDepth)
+func (d *decoder) value(depth int) (Value, error) {
+	if depth > d.maxDepth {
+		return Value{}, fmt.Errorf("JSON is nested deeper than %d levels", d.maxDepth)
 	}
-	token, err := decoder.Token()
+	d.values++
+	if d.values > d.maxValues {
+		return Value{}, fmt.Errorf("JSON has more than %d values", d.maxValues)
+	}
+	token, err := d.tokens.Token()
 	if err != nil {
 		return Value{}, err
 	}
@@ -46,22 +77,22 @@ func decodeValue(decoder *json.Decoder, depth int) (Value, error) {
 	case string:
 		return String(token), nil
 	case json.Delim:
-		return decodeCollection(decoder, token == '{', depth)
+		return d.collection(token == '{', depth)
 	}
 	return Value{}, nil
 }
 
-func decodeCollection(decoder *json.Decoder, isObject bool, depth int) (Value, error) {
+func (d *decoder) collection(isObject bool, depth int) (Value, error) {
 	// The decoder yields an object's keys and values in turn, so items holds both.
 	var items []Value
-	for decoder.More() {
-		item, err := decodeValue(decoder, depth+1)
+	for d.tokens.More() {
+		item, err := d.value(depth + 1)
 		if err != nil {
 			return Value{}, err
 		}
 		items = append(items, item)
 	}
-	if _, err := decoder.Token(); err != nil {
+	if _, err := d.tokens.Token(); err != nil {
 		return Value{}, err
 	}
 	if !isObject {
@@ -92,9 +123,15 @@ func (v Value) MarshalJSON() ([]byte, error) {
 	return e.out.Bytes(), nil
 }
 
+// FitsJSON reports whether MarshalJSON would give at most limit bytes. It stops as soon as it knows.
+func (v Value) FitsJSON(limit int) bool {
+	e := encoder{number: exactNumber, limit: limit, unknownAsNull: true}
+	return e.value(v, 0) == nil && e.out.Len() <= limit
+}
+
 // UnmarshalJSON is the inverse of MarshalJSON.
 func (v *Value) UnmarshalJSON(data []byte) error {
-	parsed, err := ParseJSON(string(data))
+	parsed, err := parseStored(data)
 	if err != nil {
 		return err
 	}
@@ -107,7 +144,7 @@ func (o *Object) MarshalJSON() ([]byte, error) { return o.Value().MarshalJSON() 
 
 // UnmarshalJSON is the inverse of MarshalJSON.
 func (o *Object) UnmarshalJSON(data []byte) error {
-	v, err := ParseJSON(string(data))
+	v, err := parseStored(data)
 	if err != nil {
 		return err
 	}

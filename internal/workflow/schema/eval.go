@@ -6,13 +6,18 @@ import (
 	"fmt"
 )
 
+// nodeWork is what a meter is charged for making one node and checking it.
+const nodeWork = 4 * expr.ValueWork
+
+const workHint = "pass large data as artifacts, or pick out what each leg needs in an earlier job"
+
 // Eval returns n with its expressions replaced by their results, which are
 // checked against the schema. Its error is a Problems or expr.ErrUnknown.
 func (n *Node) Eval(scope expr.Scope) (*Node, error) {
 	if n.Constant() {
 		return n, nil
 	}
-	out, err := n.substitute(scope)
+	out, err := (&substitution{scope: scope}).node(n)
 	if err != nil {
 		return nil, err
 	}
@@ -49,27 +54,36 @@ func (n *Node) locate(err error) error {
 		return err
 	}
 	p := Problem{Pos: n.Pos, Message: err.Error()}
-	if !n.Interpolated {
+	if errors.Is(err, expr.ErrWork) {
+		p.Hint = workHint
+	} else if !n.Interpolated {
 		p.Message += fmt.Sprintf(" (in ${{ %s }})", n.Expr)
 	}
 	return Problems{p}
 }
 
-func (n *Node) substitute(scope expr.Scope) (*Node, error) {
+// maxResult bounds the memory that the results of the expressions in one value take together.
+// It lies above the 10 MiB that GitHub allows, since Baton's values are larger.
+const maxResult = 24 << 20
+
+// substitution replaces the expressions in one value.
+type substitution struct {
+	scope expr.Scope
+	// size is that of the results so far.
+	size int
+}
+
+func (s *substitution) node(n *Node) (*Node, error) {
+	if err := expr.MeterOf(s.scope).Spend(nodeWork); err != nil {
+		return nil, Problems{{Pos: n.Pos, Message: err.Error(), Hint: workHint}}
+	}
 	out := &Node{Pos: n.Pos, Kind: n.Kind}
 	switch n.Kind {
 	case Expression:
-		v, err := n.Expr.Eval(scope, maxBytes)
-		if err != nil {
-			return nil, n.locate(err)
-		}
-		if holdsUnknown(v) {
-			return nil, expr.ErrUnknown
-		}
-		return FromValue(v, n.Pos), nil
+		return s.expression(n)
 	case Sequence:
 		for _, item := range n.Items {
-			value, err := item.substitute(scope)
+			value, err := s.node(item)
 			switch {
 			case err != nil:
 				return nil, err
@@ -81,7 +95,7 @@ func (n *Node) substitute(scope expr.Scope) (*Node, error) {
 		}
 	case Mapping:
 		for _, pair := range n.Pairs {
-			pairs, err := pair.substitute(scope)
+			pairs, err := s.pair(pair)
 			if err != nil {
 				return nil, err
 			}
@@ -93,12 +107,30 @@ func (n *Node) substitute(scope expr.Scope) (*Node, error) {
 	return out, nil
 }
 
-func (p Pair) substitute(scope expr.Scope) ([]Pair, error) {
-	key, err := p.Key.substitute(scope)
+func (s *substitution) expression(n *Node) (*Node, error) {
+	v, err := n.Expr.Eval(s.scope, maxBytes)
+	if err != nil {
+		return nil, n.locate(err)
+	}
+	if holdsUnknown(v) {
+		return nil, expr.ErrUnknown
+	}
+	s.size += v.Size()
+	if s.size > maxResult {
+		return nil, n.locate(fmt.Errorf("The values of the expressions here are over %d MiB together", maxResult>>20))
+	}
+	if err := expr.MeterOf(s.scope).Spend(v.Count() * nodeWork); err != nil {
+		return nil, n.locate(err)
+	}
+	return FromValue(v, n.Pos), nil
+}
+
+func (s *substitution) pair(p Pair) ([]Pair, error) {
+	key, err := s.node(p.Key)
 	if err != nil {
 		return nil, err
 	}
-	value, err := p.Value.substitute(scope)
+	value, err := s.node(p.Value)
 	switch {
 	case err != nil:
 		return nil, err

@@ -191,3 +191,21 @@ func FromValue(v expr.Value, pos Pos) *Node {
 	}
 	return n
 }
+
+// Size estimates the bytes of memory that n takes.
+func (n *Node) Size() int {
+	const nodeBytes = 192
+	// The tree of an expression takes several times its text.
+	const expressionFactor = 8
+	size := nodeBytes + len(n.Text())
+	if n.Kind == Expression {
+		size += expressionFactor * len(n.Expr.String())
+	}
+	for _, item := range n.Items {
+		size += item.Size()
+	}
+	for _, pair := range n.Pairs {
+		size += pair.Key.Size() + pair.Value.Size()
+	}
+	return size
+}

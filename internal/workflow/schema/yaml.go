@@ -22,7 +22,7 @@ type Limits struct {
 const (
 	MaxCharacters = 1 << 20
 	MaxDepth      = 50
-	maxNodes      = 1_000_000
+	maxNodes      = maxBytes / 24 // GitHub counts at least 24 bytes for each value.
 	maxBytes      = 10 << 20
 )
 

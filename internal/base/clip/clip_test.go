@@ -1,0 +1,14 @@
+package clip_test
+
+import (
+	"baton/internal/base/clip"
+	"testing"
+)
+
+func TestTextIsCutBetweenCharacters(t *testing.T) {
+	for text, want := range map[string]string{"short": "short", "12345678": "12345678", "123456789": "12345...", "ééééé": "éé..."} {
+		if got := clip.Text(text, 8); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}
