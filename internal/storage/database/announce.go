@@ -1,6 +1,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -30,9 +31,11 @@ func (p *postgres) announce(frame *Tx, words []string) {
 	}
 }
 
-// Listen passes on what the other servers announce, until ctx ends or the connection breaks.
+// Listen passes on what the other servers announce, until ctx ends, the connection breaks or the primary changes.
 func (db DB) Listen(ctx context.Context, hear func(word string)) error {
 	p := db.writer.postgres
+	ctx, stop := p.withinEra(ctx)
+	defer stop()
 	conn, err := pgx.ConnectConfig(ctx, p.config)
 	if err != nil {
 		return err
@@ -45,7 +48,7 @@ func (db DB) Listen(ctx context.Context, hear func(word string)) error {
 	for {
 		heard, err := conn.WaitForNotification(ctx)
 		if err != nil {
-			return err
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		sender, words, _ := strings.Cut(heard.Payload, " ")
 		if sender == p.self {

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // This registers the driver.
 )
 
 //go:embed migrations/*.sql

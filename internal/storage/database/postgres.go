@@ -13,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing/fstest"
 	"time"
 
@@ -40,6 +41,8 @@ type postgres struct {
 	config *pgx.ConnConfig
 	// self is a random word that starts this process's announcements, so that it can ignore its own.
 	self string
+	// era is replaced when the server that the connections lead to has stopped being the primary.
+	era atomic.Pointer[era]
 }
 
 // OpenPostgres connects to a database, which several servers may share, and migrates it.
@@ -48,7 +51,11 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 	if err != nil { // The error's own text may hold the password.
 		return DB{}, errors.New("expected a database URL such as postgres://baton@db.example.com/baton")
 	}
+	if config.ValidateConnect == nil { // Of several hosts, the primary is chosen. A standby alone is waited for.
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, defaultConnectTimeout)
+	config.DialFunc = dialer(config.ConnectTimeout).DialContext
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "baton")
 
 	// The pool is patient, so a wrong address is first found out without it.
@@ -60,13 +67,16 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 		return DB{}, err
 	}
 
-	pool := sql.OpenDB(patientConnector{stdlib.GetConnector(*config, stdlib.OptionAfterConnect(limitIdling))})
+	p := &postgres{config: config, self: rand.Text()}
+	p.beginEra()
+	connector := stdlib.GetConnector(*config, stdlib.OptionAfterConnect(p.welcome), stdlib.OptionResetSession(p.checkEra))
+	pool := sql.OpenDB(patientConnector{connector})
 	pool.SetMaxOpenConns(postgresConnections)
 	pool.SetMaxIdleConns(postgresConnections)
 	if err := migratePostgres(ctx, pool); err != nil {
 		return DB{}, errors.Join(fmt.Errorf("opening the database %s: %w", config.Database, err), pool.Close())
 	}
-	return DB{DB: pool, writer: &writer{pool: pool, postgres: &postgres{config: config, self: rand.Text()}}}, nil
+	return DB{DB: pool, writer: &writer{pool: pool, postgres: p}}, nil
 }
 
 func migratePostgres(ctx context.Context, pool *sql.DB) error {
@@ -143,11 +153,11 @@ func (db DB) QueryContext(ctx context.Context, query string, args ...any) (*sql.
 	for retries := 0; ; retries++ {
 		rows, err := db.DB.QueryContext(ctx, query, args...)
 		if !db.Shared() || !isBroken(err) {
-			return rows, err
+			return rows, classify(err)
 		}
 		_, couldNotConnect := errors.AsType[*pgconn.ConnectError](err)
 		if couldNotConnect || ctx.Err() != nil || retries == postgresConnections {
-			return nil, err
+			return nil, classify(err)
 		}
 	}
 }

@@ -15,20 +15,37 @@ type Querier interface {
 
 // Rows runs a query, and scans each row into the fields of a new T.
 func Rows[T any](ctx context.Context, q Querier, fields func(*T) []any, query string, args ...any) ([]T, error) {
-	rows, err := q.QueryContext(ctx, query, args...)
-	if err != nil {
+	all := []T{}
+	collect := func(row T) error {
+		all = append(all, row)
+		return nil
+	}
+	if err := Each(ctx, q, fields, collect, query, args...); err != nil {
 		return nil, err
 	}
+	return all, nil
+}
+
+// Each is Rows for rows that need not be in memory together. It holds a connection, so visit must not wait or query.
+func Each[T any](ctx context.Context, q Querier, fields func(*T) []any, visit func(T) error, query string, args ...any) error {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
 	defer rows.Close()
-	all := []T{}
 	for rows.Next() {
 		var row T
 		if err := rows.Scan(fields(&row)...); err != nil {
-			return nil, err
+			if broken := rows.Err(); broken != nil { // The context may end between Next and Scan.
+				return classify(broken)
+			}
+			return err
 		}
-		all = append(all, row)
+		if err := visit(row); err != nil {
+			return err
+		}
 	}
-	return all, rows.Err()
+	return classify(rows.Err())
 }
 
 // Column runs a query that selects one column.

@@ -26,7 +26,7 @@ func (tx *Tx) prepare(query string) *sql.Stmt {
 	}
 	statement, err := tx.writer.conn.PrepareContext(context.Background(), query)
 	if err != nil {
-		tx.err = err
+		tx.err = classify(err)
 		return nil
 	}
 	tx.writer.statements[query] = statement
@@ -39,8 +39,13 @@ func (tx *Tx) QueryContext(_ context.Context, query string, args ...any) (*sql.R
 	if statement == nil {
 		return nil, tx.err
 	}
-	return statement.QueryContext(context.Background(), tx.writer.postgres.storable(args)...)
+	tx.writer.progressed()
+	rows, err := statement.QueryContext(context.Background(), tx.writer.postgres.storable(args)...)
+	return rows, classify(err)
 }
+
+// Err returns the failure that has stuck, if any.
+func (tx *Tx) Err() error { return tx.err }
 
 // Exec runs a statement.
 func (tx *Tx) Exec(query string, args ...any) { tx.Change(query, args...) }
@@ -51,14 +56,15 @@ func (tx *Tx) Change(query string, args ...any) bool {
 	if statement == nil {
 		return false
 	}
+	tx.writer.progressed()
 	outcome, err := statement.ExecContext(context.Background(), tx.writer.postgres.storable(args)...)
 	if err != nil {
-		tx.err = err
+		tx.err = classify(err)
 		return false
 	}
 	changed, err := outcome.RowsAffected()
 	if err != nil {
-		tx.err = err
+		tx.err = classify(err)
 		return false
 	}
 	return changed > 0

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"sync"
+	"time"
 )
 
 // maxBatch bounds how many transactions share a commit, and so how long the first of them waits.
@@ -16,7 +17,7 @@ const maxBatch = 64
 // during a commit share the next one, so that a slow disk costs time but not throughput.
 // The work may run on another goroutine, and must not call Write.
 func (db DB) Write(ctx context.Context, work func(*Tx) error) error {
-	mine := &pending{ctx: ctx, work: work, done: make(chan struct{}), lead: make(chan struct{})}
+	mine := &pending{ctx: ctx, work: work, arrived: time.Now(), done: make(chan struct{}), lead: make(chan struct{})}
 	db.writer.enqueue(mine)
 	select {
 	case <-mine.done:
@@ -33,10 +34,33 @@ func (db DB) Write(ctx context.Context, work func(*Tx) error) error {
 	return nil
 }
 
+// Writes says how a database's transactions are faring.
+type Writes struct {
+	// Waiting counts those that have not returned, and Longest is how long ago the oldest of them began.
+	Waiting int
+	Longest time.Duration
+	// Failures counts those that an outage has failed. LastFailure is zero until there is one.
+	Failures    int64
+	LastFailure time.Time
+}
+
+// Writes never waits for the database.
+func (db DB) Writes() Writes {
+	w := db.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	writes := Writes{Waiting: len(w.queue), Failures: w.failures, LastFailure: w.lastFailure}
+	if len(w.queue) > 0 {
+		writes.Longest = time.Since(w.queue[0].arrived)
+	}
+	return writes
+}
+
 // pending is a call of Write that has not returned.
 type pending struct {
-	ctx  context.Context
-	work func(*Tx) error
+	ctx     context.Context
+	work    func(*Tx) error
+	arrived time.Time
 	// done is closed when another has committed for it, and lead is closed when it is its turn to commit.
 	done, lead chan struct{}
 	tx         Tx
@@ -51,10 +75,15 @@ type writer struct {
 
 	mu    sync.Mutex
 	queue []*pending
+	// failures counts the transactions that an outage has failed, and lastFailure is when one last did.
+	failures    int64
+	lastFailure time.Time
 
 	// Only the one that leads uses these.
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
+	// watchdog cuts a connection to PostgreSQL that has gone silent. It is nil for SQLite.
+	watchdog *time.Timer
 }
 
 func (w *writer) enqueue(p *pending) {
@@ -73,6 +102,9 @@ func (w *writer) lead() {
 	w.mu.Unlock()
 
 	err := w.commit(batch)
+	if w.watchdog != nil {
+		w.watchdog.Stop()
+	}
 	if err != nil { // Whatever state this connection was left in, a fresh one is in no transaction.
 		w.discard()
 	}
@@ -82,6 +114,10 @@ func (w *writer) lead() {
 	for i, p := range batch {
 		if p.err == nil {
 			p.err = err
+		}
+		if IsOutage(p.err) {
+			w.failures++
+			w.lastFailure = time.Now()
 		}
 		batch[i] = nil
 		close(p.done)
@@ -96,8 +132,12 @@ func (w *writer) lead() {
 func (w *writer) commit(batch []*pending) error {
 	frame := w.begin()
 	for range postgresConnections {
-		brokeWhileIdle := w.conn != nil && w.postgres != nil && isBroken(frame.err)
-		if !brokeWhileIdle {
+		if w.conn == nil || w.postgres == nil {
+			break
+		}
+		if isReadOnly(frame.err) {
+			w.postgres.beginEra()
+		} else if !isBroken(frame.err) { // A connection that broke while it was idle is replaced too.
 			break
 		}
 		w.discard()
@@ -126,8 +166,7 @@ func (w *writer) commit(batch []*pending) error {
 func (w *writer) begin() *Tx {
 	frame := &Tx{writer: w}
 	if w.conn == nil {
-		w.statements = map[string]*sql.Stmt{}
-		w.conn, frame.err = w.pool.Conn(context.Background())
+		frame.err = classify(w.connect())
 		if frame.err != nil {
 			return frame
 		}
@@ -135,9 +174,32 @@ func (w *writer) begin() *Tx {
 	if w.postgres == nil {
 		frame.Exec(`BEGIN IMMEDIATE`)
 	} else {
-		_, frame.err = w.conn.ExecContext(context.Background(), `BEGIN; `+lockWriters)
+		w.progressed()
+		_, err := w.conn.ExecContext(context.Background(), `BEGIN; `+requirePrimary+`; `+lockWriters)
+		frame.err = classify(err)
 	}
 	return frame
+}
+
+func (w *writer) connect() error {
+	w.statements = map[string]*sql.Stmt{}
+	conn, err := w.pool.Conn(context.Background())
+	if err != nil {
+		return err
+	}
+	w.conn = conn
+	if w.postgres == nil {
+		return nil
+	}
+	w.watchdog, err = newWatchdog(conn)
+	return err
+}
+
+// progressed gives the statement that is about to be sent its whole time.
+func (w *writer) progressed() {
+	if w.watchdog != nil {
+		w.watchdog.Reset(maxSilence)
+	}
 }
 
 // run does the work, unless its caller has given up. It turns a panic into an error,
@@ -162,6 +224,10 @@ func (w *writer) discard() {
 	_ = w.closeStatements()
 	_ = w.conn.Raw(func(any) error { return driver.ErrBadConn }) // This error makes database/sql close the connection.
 	w.conn = nil
+	if w.watchdog != nil {
+		w.watchdog.Stop()
+		w.watchdog = nil
+	}
 }
 
 func (w *writer) closeStatements() error {
