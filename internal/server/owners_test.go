@@ -34,7 +34,7 @@ func owners() map[string][]string {
 		"server/runs/store": {
 			"runs", "earlier_attempts", "bundles", "plans", "run_events", "pins", "reviews",
 			"group_members", "jobs", "runners", "leases", "passes",
-			"job_changes", "summaries", "results_with_summaries",
+			"plan_parts", "job_changes", "summaries", "results_with_summaries",
 		},
 	}
 }

@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/engine/result"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
@@ -20,12 +21,16 @@ import (
 // maxLabelSets bounds the series that workflows can make with `runs-on`. Later sets count as "other".
 const maxLabelSets = 200
 
+// maxLabelSet is the size to which the name of one such set is cut.
+const maxLabelSet = 1000
+
 // Metrics counts what a server's scheduler does. It is safe for concurrent use.
 type Metrics struct {
 	db                   database.DB
 	registry             *prometheus.Registry
 	queueTime, duration  *prometheus.HistogramVec
 	jobs, retries, runs  *prometheus.CounterVec
+	setAside             prometheus.Counter
 	queued, runnerStates *prometheus.Desc
 
 	mu        sync.Mutex
@@ -50,6 +55,7 @@ func New(db database.DB) *Metrics {
 	m.jobs = counter("baton_jobs_total", "Jobs that have ended.", "conclusion", "cause")
 	m.retries = counter("baton_job_retries_total", "Automatic retries.", "cause")
 	m.runs = counter("baton_runs_total", "Attempts of runs that have ended.", "conclusion")
+	m.setAside = counter("baton_runs_set_aside_total", "Runs that were failed since the server could not go on.").WithLabelValues()
 	m.queued = prometheus.NewDesc("baton_jobs_queued", "Jobs that wait for a runner.", []string{"labels"}, nil)
 	m.runnerStates = prometheus.NewDesc("baton_runners", "Runners that the server knows.", []string{"state"}, nil)
 	m.registry.MustRegister(
@@ -66,7 +72,7 @@ func (m *Metrics) Handler() http.Handler {
 }
 
 func (m *Metrics) labelSet(labels []string) string {
-	set := strings.ToValidUTF8(strings.Join(labels, ","), "?")
+	set := clip.Text(strings.ToValidUTF8(strings.Join(labels, ","), "?"), maxLabelSet)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.labelSets[set] && len(m.labelSets) >= maxLabelSets {
@@ -102,6 +108,9 @@ func (m *Metrics) JobEnded(conclusion result.Conclusion, fault *result.Fault) {
 func (m *Metrics) RunEnded(conclusion result.Conclusion) {
 	m.runs.WithLabelValues(string(conclusion)).Inc()
 }
+
+// SetAside counts a run that the server could not go on with.
+func (m *Metrics) SetAside() { m.setAside.Inc() }
 
 func (m *Metrics) collectGauges(out chan<- prometheus.Metric) {
 	collect := func(desc *prometheus.Desc, count func(context.Context) (map[string]int, error)) {

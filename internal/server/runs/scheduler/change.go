@@ -2,13 +2,14 @@ package scheduler
 
 import (
 	"baton/internal/engine/drive"
+	"baton/internal/engine/matching"
 	"baton/internal/engine/plan"
-	"baton/internal/engine/policy"
 	"baton/internal/engine/result"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/database"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -26,67 +27,157 @@ type change struct {
 	// edited has the runs in the order of their first edit, and byID has the same ones.
 	edited []*editedRun
 	byID   map[int64]*editedRun
+	// ration is shared by their planners.
+	ration *plan.Ration
+	warmth *warmth
+	// fleet is read when a timeout is first explained.
+	fleet *[]matching.Candidate
+
+	// trouble is set when a run is to blame for the change's failure.
+	trouble *trouble
+	// begun holds the runs of which the change begins an attempt. After a rollback there is nothing of those to set aside.
+	begun map[int64]bool
+	// cancelling says who is cancelling which run.
+	cancelling map[int64]string
 }
 
 // editedRun is a run that has not ended, within a change.
 type editedRun struct {
-	row     store.Run
-	planner *plan.Planner
-	policy  policy.Policy
-	// replanned says that the planner's state must be stored.
-	replanned bool
+	row store.Run
+	// live is nil if the change needs only the row.
+	live *livePlan
+	// halting says that some of the run's jobs may have yet to be halted.
+	halting bool
 	// finished holds the keys of the legs whose results this change has given to the planner.
 	finished map[string]bool
 }
 
 // change runs work in a transaction, and then carries out whatever the planners decide as a result.
+// If a run is to blame for a failure, that run is set aside, and the work is done again. So it must be fit to repeat.
 func (s *Scheduler) change(ctx context.Context, work func(*change) error) error {
-	return s.db.Write(ctx, func(tx *database.Tx) error {
-		c := &change{s: s, ctx: ctx, tx: tx, now: database.At(time.Now()), byID: map[int64]*editedRun{}}
-		if err := work(c); err != nil {
+	setAside := map[int64]bool{}
+	for {
+		c, err := s.attempt(ctx, work)
+		found := c.trouble
+		switch {
+		case found == nil:
 			return err
+		case c.begun[found.runID] || setAside[found.runID]:
+			return found
 		}
-		return c.settle()
-	})
+		setAside[found.runID] = true
+		if err := s.setAside(ctx, found); err != nil {
+			return fmt.Errorf("set aside %w: %w", found, err)
+		}
+	}
+}
+
+// attempt tries the transaction of a change, and repeats it only after reading a plan that it needs.
+func (s *Scheduler) attempt(ctx context.Context, work func(*change) error) (*change, error) {
+	read := &warmth{plans: map[int64]*livePlan{}}
+	for {
+		c := &change{s: s, ctx: ctx, byID: map[int64]*editedRun{}, ration: plan.NewRation(s.decisionsAtOnce), warmth: read}
+		err := s.db.Write(ctx, func(tx *database.Tx) error {
+			c.tx = tx
+			c.now = tx.Now()
+			if err := work(c); err != nil {
+				return err
+			}
+			return c.settle()
+		})
+		cold, isCold := errors.AsType[coldPlan](err)
+		if !isCold {
+			return c, err
+		}
+		s.warm(ctx, cold.runID, read)
+	}
 }
 
 // after returns the moment that lies some time after the change.
 func (c *change) after(d time.Duration) database.Time { return database.At(c.now.Add(d)) }
 
-// edit returns a run that has not ended, for changing.
-func (c *change) edit(id int64) (*editedRun, error) {
+// editRow returns a run that has not ended, for a change that does not concern its plan.
+func (c *change) editRow(id int64) (*editedRun, error) {
 	if r := c.byID[id]; r != nil {
 		return r, nil
 	}
-	row, live, err := c.view(id)
+	row, err := store.RunByID(c.ctx, c.tx, id)
 	if err != nil {
 		return nil, err
 	}
-	return c.adopt(row, live), nil
+	return c.add(row), nil
 }
 
-// view returns a run that has not ended, and that this change has not edited, for reading.
-func (c *change) view(id int64) (store.Run, *livePlan, error) {
-	row, err := store.RunByID(c.ctx, c.tx, id)
-	if err != nil {
-		return store.Run{}, nil, err
-	}
-	live, err := c.s.plans.current(c.ctx, c.tx, row)
-	if err != nil {
-		return store.Run{}, nil, fmt.Errorf("load the plan of run %d: %w", id, err)
-	}
-	return row, live, nil
-}
-
-// adopt makes a run one of the change's. Its plan in memory gets a revision that the database gets only if the change
-// is committed. So after a rollback, the next change finds that plan out of date, and reads the stored one.
-func (c *change) adopt(row store.Run, live *livePlan) *editedRun {
-	row.Revision = rand.Text()
-	c.s.plans.keep(row, live)
-	r := &editedRun{row: row, planner: live.planner, policy: live.policy, finished: map[string]bool{}}
+func (c *change) add(row store.Run) *editedRun {
+	r := &editedRun{row: row, halting: row.Halted && row.Behind, finished: map[string]bool{}}
 	c.byID[row.ID] = r
 	c.edited = append(c.edited, r)
 	return r
+}
+
+// edit returns a run that has not ended, with its plan, for changing.
+func (c *change) edit(id int64) (*editedRun, error) {
+	var r *editedRun
+	err := c.about(id, func() error {
+		var err error
+		r, err = c.editRow(id)
+		if err != nil || r.live != nil {
+			return err
+		}
+		live, err := c.planOf(r.row)
+		if err != nil {
+			return fmt.Errorf("load the plan: %w", err)
+		}
+		c.adopt(r, live)
+		return nil
+	})
+	return r, err
+}
+
+// begin makes a new attempt of a run one of the change's.
+func (c *change) begin(row store.Run, live *livePlan) *editedRun {
+	r := c.add(row)
+	c.adopt(r, live)
+	return r
+}
+
+// markBegun notes that the change begins an attempt of a run.
+func (c *change) markBegun(id int64) {
+	if c.begun == nil {
+		c.begun = map[int64]bool{}
+	}
+	c.begun[id] = true
+}
+
+// view returns a run that has not ended, with its plan, for reading.
+func (c *change) view(id int64) (store.Run, *livePlan, error) {
+	if r := c.byID[id]; r != nil && r.live != nil {
+		return r.row, r.live, nil
+	}
+	var row store.Run
+	var live *livePlan
+	err := c.about(id, func() error {
+		var err error
+		row, err = store.RunByID(c.ctx, c.tx, id)
+		if err != nil {
+			return err
+		}
+		live, err = c.planOf(row)
+		if err != nil {
+			return fmt.Errorf("load the plan: %w", err)
+		}
+		return nil
+	})
+	return row, live, err
+}
+
+// adopt lets a change alter a run's plan. The plan in memory gets a revision that the database gets only if the change
+// is committed. So after a rollback, the next change finds that plan out of date, and reads the stored one.
+func (c *change) adopt(r *editedRun, live *livePlan) {
+	r.live = live
+	r.row.Plan.Revision = rand.Text()
+	live.standsFor(r.row)
+	live.planner.Limit(c.ration)
 }
 
 // settle applies the planners' decisions, and stores the runs.
@@ -95,12 +186,17 @@ func (c *change) settle() error {
 		return nil
 	}
 	runs := &changedRuns{change: c}
-	driver := drive.Driver{Runs: runs, Groups: groupTable{change: c, runs: runs}, Jobs: decisions{change: c}}
+	driver := drive.Driver{
+		Runs:   runs,
+		Groups: groupTable{change: c, runs: runs},
+		Jobs:   decisions{change: c},
+		Around: func(run int, work func() error) error { return c.about(int64(run), work) },
+	}
 	if err := driver.Settle(); err != nil {
 		return err
 	}
 	for _, r := range c.edited {
-		if err := c.save(r); err != nil {
+		if err := c.about(r.row.ID, func() error { return c.save(r) }); err != nil {
 			return fmt.Errorf("store run %d: %w", r.row.ID, err)
 		}
 	}
@@ -108,7 +204,15 @@ func (c *change) settle() error {
 }
 
 func (c *change) save(r *editedRun) error {
-	if r.planner.Done() {
+	if r.live != nil {
+		r.row.Behind = r.live.planner.Interrupted() || r.halting
+		if err := c.storePlan(&r.row, r.live); err != nil {
+			return err
+		}
+		c.tx.Afterwards(r.live.standsFor(r.row))
+		c.s.plans.keep(r.row.ID, r.live)
+	}
+	if r.live != nil && r.live.planner.Done() {
 		c.endRun(r)
 	} else {
 		status, err := c.statusOf(r)
@@ -120,8 +224,8 @@ func (c *change) save(r *editedRun) error {
 
 	r.row.Updated = c.now
 	r.row.Save(c.tx)
-	if r.replanned {
-		store.SavePlanState(c.tx, r.row.ID, r.planner.State())
+	if r.row.Behind {
+		c.tx.Afterwards(c.s.behind.Raise)
 	}
 	c.wake(wakeViewers, r.row.ID)
 	return nil
@@ -129,7 +233,7 @@ func (c *change) save(r *editedRun) error {
 
 // statusOf returns the status of a run that has not ended.
 func (c *change) statusOf(r *editedRun) (store.Status, error) {
-	if r.planner.State().Root.Status == plan.Blocked {
+	if r.live != nil && r.live.planner.State().Root.Status == plan.Blocked {
 		return store.Pending, nil
 	}
 	inReview, err := store.HasJobInReview(c.ctx, c.tx, r.row.ID)
@@ -147,21 +251,21 @@ func (c *change) statusOf(r *editedRun) (store.Status, error) {
 
 // endRun concludes a run whose planner is done.
 func (c *change) endRun(r *editedRun) {
-	conclusion := r.planner.Conclusion()
-	if r.row.CancelledBy != "" {
-		conclusion = result.Cancelled
-	}
 	c.s.plans.forget(r.row.ID)
 	if r.row.Unapproved {
 		c.s.checks.MarkApproval(c.tx, r.row)
 	}
-	c.conclude(&r.row, conclusion)
+	c.conclude(&r.row, r.live.planner.Conclusion())
 }
 
 // conclude ends an attempt, and tells those who are to know. The caller stores the row.
 func (c *change) conclude(row *store.Run, conclusion result.Conclusion) {
+	if row.CancelledBy != "" {
+		conclusion = result.Cancelled
+	}
 	row.Status = store.Completed
 	row.Conclusion = conclusion
+	row.Behind = false
 	row.Updated = c.now
 	c.announce(*row, "completed")
 	c.s.checks.Retire(c.tx, *row)

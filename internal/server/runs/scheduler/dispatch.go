@@ -16,8 +16,9 @@ const maxAssignments = 32
 
 // line is a line of the queue, with the claim that it shares with its repository's other lines.
 type line struct {
-	jobs  store.Line
-	claim *store.Claim
+	jobs   store.Line
+	demand matching.Demand
+	claim  *store.Claim
 }
 
 // inTurn orders lines. First comes the repository with the highest priority, then the one with the fewest jobs running,
@@ -27,7 +28,7 @@ func inTurn(a, b *line) int {
 		cmp.Compare(b.claim.Priority, a.claim.Priority),
 		cmp.Compare(a.claim.Running, b.claim.Running),
 		cmp.Compare(a.claim.LastLease, b.claim.LastLease),
-		cmp.Compare(b.jobs.Demand.Priority, a.jobs.Demand.Priority),
+		cmp.Compare(b.demand.Priority, a.demand.Priority),
 		cmp.Compare(a.jobs.First, b.jobs.First),
 	)
 }
@@ -40,7 +41,10 @@ func (c *change) dispatch() error {
 	if len(runners) == 0 {
 		return nil
 	}
-	lines, err := c.lines()
+	if ready, err := c.lineUp(); err != nil || !ready {
+		return err
+	}
+	lines, err := c.lines(runners)
 	if err != nil {
 		return err
 	}
@@ -51,7 +55,7 @@ func (c *change) dispatch() error {
 			break
 		}
 		next := slices.MinFunc(lines, inTurn)
-		i, hasRoom := choose(next.jobs.Demand, runners)
+		i, hasRoom := choose(next.demand, runners)
 		if hasRoom {
 			if err := c.assign(next, &runners[i]); err != nil {
 				return fmt.Errorf("assign job %d: %w", next.jobs.First, err)
@@ -68,25 +72,56 @@ func (c *change) dispatch() error {
 	return nil
 }
 
-func (c *change) lines() ([]*line, error) {
-	queue, err := store.Lines(c.ctx, c.tx)
+// lineUp reports whether every queued job is in a line. Those that an earlier release has queued are not, at first.
+func (c *change) lineUp() (bool, error) {
+	if c.s.linedUp.Load() {
+		return true, nil
+	}
+	found, err := store.LineUpOldJobs(c.ctx, c.tx)
+	if err != nil {
+		return false, err
+	}
+	if found {
+		c.tx.Afterwards(c.s.work.Raise)
+	} else {
+		c.tx.Afterwards(func() { c.s.linedUp.Store(true) })
+	}
+	return !found, nil
+}
+
+func (c *change) lines(runners []matching.Candidate) ([]*line, error) {
+	queue, err := store.Lines(c.ctx, c.tx, runners)
 	if err != nil {
 		return nil, err
 	}
 	claims := map[int64]*store.Claim{}
 	lines := make([]*line, len(queue))
 	for i, jobs := range queue {
-		repositoryID := jobs.Demand.Repository
-		if claims[repositoryID] == nil {
-			claim, err := store.ClaimOf(c.ctx, c.tx, repositoryID)
-			if err != nil {
-				return nil, err
-			}
-			claims[repositoryID] = &claim
+		lines[i] = &line{jobs: jobs}
+		if err := c.about(jobs.RunID, func() error { return c.readLine(lines[i], claims) }); err != nil {
+			return nil, err
 		}
-		lines[i] = &line{jobs: jobs, claim: claims[repositoryID]}
 	}
 	return lines, nil
+}
+
+// readLine gives a line its demand, and its repository's claim.
+func (c *change) readLine(l *line, claims map[int64]*store.Claim) error {
+	var err error
+	l.demand, err = l.jobs.Demand()
+	if err != nil {
+		return err
+	}
+	repositoryID := l.demand.Repository
+	if claims[repositoryID] == nil {
+		claim, err := store.ClaimOf(c.ctx, c.tx, repositoryID)
+		if err != nil {
+			return err
+		}
+		claims[repositoryID] = &claim
+	}
+	l.claim = claims[repositoryID]
+	return nil
 }
 
 // choose returns the index of the best runner that has room for a job.
@@ -136,12 +171,16 @@ func (c *change) assign(next *line, candidate *matching.Candidate) error {
 		return err
 	}
 	*candidate = current
-	demand := next.jobs.Demand
+	demand := next.demand
 	if current.Obstacle != "" || !demand.Suits(current) || !demand.HasRoom(current) {
 		return nil
 	}
 
-	lease, err := c.leaseIfAllowed(next.jobs.First, *runner)
+	var lease *store.Lease
+	err = c.about(next.jobs.RunID, func() error {
+		lease, err = c.leaseIfAllowed(next.jobs.First, *runner)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -158,19 +197,21 @@ func (c *change) assign(next *line, candidate *matching.Candidate) error {
 	return next.jobs.Refresh(c.ctx, c.tx)
 }
 
-// leaseIfAllowed begins a try of a queued job. It returns nil if the job's environment has got rules that now stop it.
+// leaseIfAllowed begins a try of a queued job. It returns nil if the job may no longer start.
 func (c *change) leaseIfAllowed(jobID int64, runner store.Runner) (*store.Lease, error) {
 	job, err := store.JobByID(c.ctx, c.tx, jobID)
 	if err != nil {
 		return nil, err
 	}
-	r, err := c.edit(job.RunID)
+	r, err := c.editRow(job.RunID)
 	if err != nil {
 		return nil, err
 	}
-	passed, err := c.gate(r, &job)
-	if err != nil || !passed {
-		return nil, err
+	if r.row.Halted || job.Facts.Environment != "" {
+		allowed, err := c.mayStillStart(&job)
+		if err != nil || !allowed {
+			return nil, err
+		}
 	}
 
 	job.Deadline = database.Time{}
@@ -203,4 +244,17 @@ func (c *change) leaseIfAllowed(jobID int64, runner store.Runner) (*store.Lease,
 		c.s.log.Debug("job assigned", "run", job.RunID, "job", job.ID, "runner", runner.Name, "lease", lease.ID)
 	})
 	return lease, nil
+}
+
+// mayStillStart reports whether a queued job may start. If its run was halted, or its environment has got rules
+// that stop it, the job has ended instead, or waits for a review.
+func (c *change) mayStillStart(job *store.Job) (bool, error) {
+	r, err := c.edit(job.RunID)
+	if err != nil {
+		return false, err
+	}
+	if r.row.Halted {
+		return false, c.stop(r, job, r.live.planner.State().Root.Cancellation)
+	}
+	return c.gate(r, job)
 }

@@ -20,8 +20,8 @@ func (runs *changedRuns) Moving() []drive.Run {
 	var moving []drive.Run
 	for _, r := range runs.change.edited {
 		// An unapproved run may not even ask for a concurrency group, since that could cancel another run.
-		if !r.row.Unapproved || r.row.CancelledBy != "" {
-			moving = append(moving, drive.Run{ID: int(r.row.ID), Planner: r.planner})
+		if r.live != nil && (!r.row.Unapproved || r.row.CancelledBy != "") {
+			moving = append(moving, drive.Run{ID: int(r.row.ID), Planner: r.live.planner})
 		}
 	}
 	return moving
@@ -32,14 +32,10 @@ func (runs *changedRuns) Edit(id int) (*plan.Planner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.replanned = true
-	return r.planner, nil
+	return r.live.planner, nil
 }
 
 func (runs *changedRuns) View(id int) (*plan.Planner, error) {
-	if r := runs.change.byID[int64(id)]; r != nil {
-		return r.planner, nil
-	}
 	row, live, err := runs.change.view(int64(id))
 	if err != nil {
 		return nil, err
@@ -72,10 +68,9 @@ func (g groupTable) Line(run int, group string) ([]plan.Member, error) {
 func (g groupTable) Join(member plan.Member, group string, waits bool) {
 	c := g.change
 	r := c.byID[int64(member.Run)]
-	r.replanned = true
 	var deadline database.Time
 	if waits {
-		deadline = c.after(c.queueTimeout(r.ruleFor(r.planner.Place(member.Key))))
+		deadline = c.after(c.queueTimeout(r.ruleFor(r.live.planner.Place(member.Key))))
 	}
 	store.JoinGroup(c.tx, r.row.RepositoryID, group, member, deadline)
 }
@@ -97,7 +92,7 @@ func (d decisions) Start(run int, place *plan.Place) error {
 		return err
 	}
 	if r.row.Halted {
-		return d.change.stop(r, job, r.planner.State().Root.Cancellation)
+		return d.change.stop(r, job, r.live.planner.State().Root.Cancellation)
 	}
 	return d.change.admit(r, job)
 }
@@ -115,7 +110,6 @@ func (d decisions) Ended(run int, place *plan.Place) error {
 	if edited.finished[place.Leg.Key] {
 		return nil // The planner only confirms the result that this change gave it.
 	}
-	edited.replanned = true
 	if !place.IsJob() {
 		return nil
 	}
@@ -126,10 +120,9 @@ func (d decisions) Ended(run int, place *plan.Place) error {
 	return d.change.complete(r, job, place.Leg)
 }
 
-// about returns the run and the job that a decision is about. Having decided it, the planner must be stored.
+// about returns the run and the job that a decision is about.
 func (d decisions) about(run int, place *plan.Place) (*editedRun, *store.Job, error) {
 	r := d.change.byID[int64(run)]
-	r.replanned = true
 	job, err := d.change.jobOf(r, place)
 	return r, job, err
 }

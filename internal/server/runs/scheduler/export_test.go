@@ -6,7 +6,17 @@ import "context"
 
 func (s *Scheduler) Dispatch(ctx context.Context) error { return s.dispatch(ctx) }
 
-func (s *Scheduler) CheckDeadlines(ctx context.Context) error { return s.checkDeadlines(ctx) }
+func (s *Scheduler) CheckDeadlines(ctx context.Context) error {
+	if err := s.checkDeadlines(ctx); err != nil {
+		return err
+	}
+	return s.endWaits(ctx)
+}
+
+func (s *Scheduler) ContinueRuns(ctx context.Context) error { return s.continueRuns(ctx) }
+
+// LimitDecisions makes small runs fall behind, as large ones do.
+func (s *Scheduler) LimitDecisions(atOnce int) { s.decisionsAtOnce = atOnce }
 
 // ForgetPlans loses the planners and workflows in memory, as a restart does, but begins no grace for runners.
-func (s *Scheduler) ForgetPlans() { s.plans = newPlanCache() }
+func (s *Scheduler) ForgetPlans() { s.plans = newPlanCache(cacheLimit()) }

@@ -15,9 +15,9 @@ import (
 // ruleFor returns what the run's policy says of a leg.
 func (r *editedRun) ruleFor(place *plan.Place) policy.Rule {
 	if place.Job == nil { // The leg is the run itself.
-		return r.policy.For("", nil)
+		return r.live.policy.For("", nil)
 	}
-	return r.policy.For(place.Job.ID, place.Leg.Labels)
+	return r.live.policy.For(place.Job.ID, place.Leg.Labels)
 }
 
 // queueTimeout returns the administrator's queue timeout, unless a rule makes it shorter.
@@ -36,7 +36,7 @@ func (c *change) jobOf(r *editedRun, place *plan.Place) (*store.Job, error) {
 		return stored, err
 	}
 
-	described := r.planner.Describe(place)
+	described := r.live.planner.Describe(place)
 	rule := r.ruleFor(place)
 	job := &store.Job{
 		RunID:      r.row.ID,
@@ -129,12 +129,18 @@ func (c *change) finish(r *editedRun, job *store.Job, outcome result.Job) error 
 	if job.Status == store.Completed {
 		return nil
 	}
-	r.planner.Finish(job.Leg, outcome)
-	r.finished[job.Leg] = true
-	if outcome.Conclusion != result.Success { // A success alone need not be stored: see catchUp.
-		r.replanned = true
+	fault := outcome.Fault
+	if fault != nil { // The plan needs only the cause. The rest is the job's to keep, and may be large.
+		outcome.Fault = &result.Fault{Cause: fault.Cause}
 	}
-	return c.complete(r, job, r.planner.Place(job.Leg).Leg)
+	r.live.planner.Finish(job.Leg, outcome)
+	r.finished[job.Leg] = true
+
+	ended := *r.live.planner.Place(job.Leg).Leg
+	if ended.Fault == outcome.Fault {
+		ended.Fault = fault
+	}
+	return c.complete(r, job, &ended)
 }
 
 // complete ends a job as the planner has ended its leg.

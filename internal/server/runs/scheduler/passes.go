@@ -43,6 +43,10 @@ func (c *change) keepPass(l store.Lease, sketch []byte) error {
 	if len(sketch) == 0 || len(sketch) > baseline.MaxSize {
 		return nil
 	}
+	return c.about(l.RunID, func() error { return c.storePass(l, sketch) })
+}
+
+func (c *change) storePass(l store.Lease, sketch []byte) error {
 	r, err := c.edit(l.RunID)
 	if err != nil {
 		return fmt.Errorf("load run %d for a sketch: %w", l.RunID, err)
@@ -51,7 +55,7 @@ func (c *change) keepPass(l store.Lease, sketch []byte) error {
 	if err != nil {
 		return fmt.Errorf("load job %d for its sketch: %w", l.JobID, err)
 	}
-	key := task.PassKey(r.planner, r.planner.Place(passed.Leg))
-	r.row.KeepPass(c.tx, key, ownScope(r.row, r.planner.State().Github.Value()), sketch)
+	key := task.PassKey(r.live.planner, r.live.planner.Place(passed.Leg))
+	r.row.KeepPass(c.tx, key, ownScope(r.row, r.live.planner.State().Github.Value()), sketch)
 	return nil
 }

@@ -1,68 +1,125 @@
 package scheduler
 
 import (
+	"baton/internal/base/notify"
 	"baton/internal/engine/plan"
 	"baton/internal/engine/policy"
 	"baton/internal/engine/result"
 	"baton/internal/server/runs/store"
-	"baton/internal/source/project"
 	"baton/internal/storage/database"
-	"baton/internal/workflow"
 	"context"
 	"fmt"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 )
 
-// How many planners and parsed workflows stay in memory.
-const (
-	cachedPlans   = 256
-	cachedBundles = 128
-)
+// coldPlan ends a change that needs a plan which is not in memory. Reading one can take a second, for which every other
+// write would wait. So the plan is read outside any transaction, and the change is then made again.
+type coldPlan struct{ runID int64 }
 
-// bundle is the stored text of a workflow, with its parsed form.
-type bundle struct {
-	digest   string
-	text     project.Bundle
-	workflow *workflow.Workflow
+func (c coldPlan) Error() string { return fmt.Sprintf("the plan of run %d is not in memory", c.runID) }
+
+// warmth is what has been read for a change before its transaction.
+type warmth struct {
+	// plans keeps them from being evicted meanwhile. It has nil for one that could not be read.
+	plans map[int64]*livePlan
+	reads int
 }
 
-// livePlan is a run's planner as of one revision of the run.
-type livePlan struct {
-	revision string
-	planner  *plan.Planner
-	bundle   *bundle
-	policy   policy.Policy
+// mayRead reports whether a change should make way for a plan to be read. If not, it reads the plan itself.
+func (w *warmth) mayRead(runID int64) bool {
+	const maxReads = 4
+	live, tried := w.plans[runID]
+	return w.reads < maxReads && (!tried || live != nil)
 }
 
-// planCache spares each change the parsing of its run's workflow and state. Live plans are used only within a transaction.
-type planCache struct {
-	live    *lru.Cache[int64, *livePlan]
-	bundles *lru.Cache[string, *bundle]
+// warm reads a run's plan into the cache. It leaves a failure to be found within the transaction, where nothing moves.
+func (s *Scheduler) warm(ctx context.Context, runID int64, w *warmth) {
+	w.reads++
+	w.plans[runID] = nil
+	_ = s.readInTurn(ctx, s.warming, runID, func(run store.Run) error {
+		live := s.plans.plan(runID) // Another change may have read it during the wait.
+		if live == nil {
+			var err error
+			live, err = s.readLive(ctx, s.db, run)
+			if err != nil {
+				return err
+			}
+			live.standsFor(run)() // Its parts may be newer than the stamp, which does no harm.
+			s.plans.keep(runID, live)
+		}
+		w.plans[runID] = live
+		return nil
+	})
 }
 
-func newPlanCache() planCache {
-	// These fail only for a size below 1.
-	live, _ := lru.New[int64, *livePlan](cachedPlans)
-	bundles, _ := lru.New[string, *bundle](cachedBundles)
-	return planCache{live: live, bundles: bundles}
+// readInTurn calls read with a run as it stands. Those whose plans are large take turns, so that their memory does not add up.
+func (s *Scheduler) readInTurn(ctx context.Context, turn *semaphore.Weighted, runID int64, read func(store.Run) error) error {
+	const largePlan, largeBundle = 4 << 20, 512 << 10
+	run, err := store.RunByID(ctx, s.db, runID)
+	if err != nil {
+		return err
+	}
+	bundleSize, err := store.BundleSize(ctx, s.db, runID)
+	if err != nil {
+		return fmt.Errorf("measure the workflow of run %d: %w", runID, err)
+	}
+	isWhole := run.Plan.Version == 0
+	if isWhole || run.Plan.Size > largePlan || bundleSize > largeBundle {
+		if err := turn.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer turn.Release(1)
+	}
+	return notify.Contain(func() error { return read(run) })
 }
 
-// keep remembers a plan as that of the run's present revision.
-func (p planCache) keep(run store.Run, live *livePlan) {
-	live.revision = run.Revision
-	p.live.Add(run.ID, live)
-}
-
-func (p planCache) forget(runID int64) { p.live.Remove(runID) }
-
-// current returns the plan of a run that has not ended.
-func (p planCache) current(ctx context.Context, tx *database.Tx, run store.Run) (*livePlan, error) {
-	if cached, ok := p.live.Get(run.ID); ok && cached.revision == run.Revision {
-		return cached, nil
+// planOf returns the plan of a run that has not ended, and that the change has not edited.
+func (c *change) planOf(run store.Run) (*livePlan, error) {
+	live := c.s.plans.plan(run.ID)
+	if live == nil {
+		live = c.warmth.plans[run.ID]
 	}
 
-	stored, itsBundle, err := p.read(ctx, tx, run.ID)
+	switch {
+	case live != nil && live.stamp.Revision == run.Plan.Revision:
+		c.s.plans.keep(run.ID, live)
+		return live, nil
+	case live != nil && live.precedes(run): // Another server has changed the run.
+		since := live.stamp.Version
+		live.standsFor(store.Run{}) // If it is only half updated, it is of no further use.
+		if err := live.planner.Update(store.PlanParts(c.ctx, c.tx, run.ID, since)); err != nil {
+			return nil, err
+		}
+	case c.warmth.mayRead(run.ID):
+		c.s.plans.forget(run.ID)
+		return nil, coldPlan{run.ID}
+	default:
+		var err error
+		live, err = c.s.readLive(c.ctx, c.tx, run)
+		if err != nil {
+			return nil, err
+		}
+	}
+	c.tx.Afterwards(live.standsFor(run))
+	c.s.plans.keep(run.ID, live)
+	return live, nil
+}
+
+// storePlan stores what has changed in a run's plan. The caller stores the row.
+func (c *change) storePlan(row *store.Run, live *livePlan) error {
+	if row.Plan.Version == 0 {
+		head := store.Plan{BundleDigest: live.bundle.digest, Policy: live.policyText, State: live.planner.Head()}
+		store.ReplacePlan(c.tx, row.ID, head)
+	}
+	row.Plan.Version++
+	row.Plan.Size = live.planner.Size()
+	return live.planner.Changes(func(part plan.Part) { store.SavePlanPart(c.tx, row.ID, row.Plan.Version, part) })
+}
+
+// readLive reads all that is needed to go on with a run.
+func (s *Scheduler) readLive(ctx context.Context, q database.Querier, run store.Run) (*livePlan, error) {
+	stored, err := store.PlanOf(ctx, q, run.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -70,23 +127,37 @@ func (p planCache) current(ctx context.Context, tx *database.Tx, run store.Run) 
 	if err != nil {
 		return nil, err
 	}
-	planner, err := plan.Resume(itsBundle.workflow, stored.State)
+	planner, itsBundle, err := s.restore(ctx, q, run.ID, stored)
 	if err != nil {
 		return nil, err
 	}
-	if err := catchUp(ctx, tx, run, planner); err != nil {
-		return nil, fmt.Errorf("repeat the successes of its jobs: %w", err)
+	if !stored.State.IsHead() {
+		if err := repeatSuccesses(ctx, q, run, planner); err != nil {
+			return nil, fmt.Errorf("repeat the successes of its jobs: %w", err)
+		}
 	}
-
-	live := &livePlan{planner: planner, bundle: itsBundle, policy: rules}
-	p.keep(run, live)
-	return live, nil
+	return &livePlan{planner: planner, bundle: itsBundle, policyText: stored.Policy, policy: rules}, nil
 }
 
-// catchUp gives a planner the successes that led to no other decision. Its state is not stored for those,
-// since that would make the cost of a matrix the square of its size.
-func catchUp(ctx context.Context, tx *database.Tx, run store.Run, planner *plan.Planner) error {
-	passed, err := run.PassedJobs(ctx, tx)
+// restore returns the planner of a stored plan.
+func (s *Scheduler) restore(ctx context.Context, q database.Querier, runID int64, stored store.Plan) (*plan.Planner, *bundle, error) {
+	itsBundle, err := s.readBundle(ctx, q, stored.BundleDigest)
+	if err != nil {
+		return nil, nil, err
+	}
+	var planner *plan.Planner
+	if stored.State.IsHead() {
+		planner, err = plan.Restore(itsBundle.workflow, stored.State, store.PlanParts(ctx, q, runID, 0))
+	} else {
+		planner, err = plan.Resume(itsBundle.workflow, stored.State)
+	}
+	return planner, itsBundle, err
+}
+
+// repeatSuccesses gives the planner of a whole plan the successes that led to no other decision.
+// The releases that stored plans whole did not store them for those.
+func repeatSuccesses(ctx context.Context, q database.Querier, run store.Run, planner *plan.Planner) error {
+	passed, err := run.PassedJobs(ctx, q)
 	if err != nil {
 		return err
 	}
@@ -95,7 +166,7 @@ func catchUp(ctx context.Context, tx *database.Tx, run store.Run, planner *plan.
 		if planner.Place(job.Leg).Leg.Status == plan.Completed {
 			continue
 		}
-		leases, err := job.Leases(ctx, tx)
+		leases, err := job.Leases(ctx, q)
 		if err != nil {
 			return err
 		}
@@ -108,47 +179,65 @@ func catchUp(ctx context.Context, tx *database.Tx, run store.Run, planner *plan.
 	return nil
 }
 
-// read returns a run's plan as it is stored, with its workflow.
-func (p planCache) read(ctx context.Context, q database.Querier, runID int64) (store.Plan, *bundle, error) {
-	stored, err := store.PlanOf(ctx, q, runID)
-	if err != nil {
-		return store.Plan{}, nil, err
+func (s *Scheduler) readBundle(ctx context.Context, q database.Querier, digest string) (*bundle, error) {
+	if cached := s.plans.bundle(digest); cached != nil {
+		return cached, nil
 	}
-	if cached, ok := p.bundles.Get(stored.BundleDigest); ok {
-		return stored, cached, nil
-	}
-
-	text, err := store.BundleByDigest(ctx, q, stored.BundleDigest)
+	text, err := store.BundleByDigest(ctx, q, digest)
 	if err != nil {
-		return store.Plan{}, nil, err
+		return nil, err
 	}
 	parsed, err := text.Load()
 	if err != nil {
-		return store.Plan{}, nil, err
+		return nil, err
 	}
-	loaded := &bundle{digest: stored.BundleDigest, text: text, workflow: parsed}
-	p.bundles.Add(loaded.digest, loaded)
-	return stored, loaded, nil
+	return s.plans.share(&bundle{digest: digest, text: text, workflow: parsed}), nil
 }
 
 // keepBundle stores the workflow of a definition.
-func (p planCache) keepBundle(tx *database.Tx, definition Definition) (*bundle, error) {
-	digest, err := store.KeepBundle(tx, definition.Bundle)
+func (c *change) keepBundle(definition Definition) (*bundle, error) {
+	digest, err := store.KeepBundle(c.tx, definition.Bundle)
 	if err != nil {
 		return nil, err
 	}
-	fresh := &bundle{digest: digest, text: definition.Bundle, workflow: definition.Workflow}
-	if known, found, _ := p.bundles.PeekOrAdd(digest, fresh); found {
-		return known, nil
-	}
-	return fresh, nil
+	return c.s.plans.share(&bundle{digest: digest, text: definition.Bundle, workflow: definition.Workflow}), nil
 }
 
 // ReadPlan returns a planner of a run, for showing. Where it differs from the run's jobs, they are newer.
+// A run that is going on, and whose plan turns out to be unreadable, is failed.
 func (s *Scheduler) ReadPlan(ctx context.Context, runID int64) (*plan.Planner, error) {
-	stored, itsBundle, err := s.plans.read(ctx, s.db, runID)
-	if err != nil {
-		return nil, err
+	planner, _, err := s.readPlan(ctx, runID)
+	if err != nil && ctx.Err() == nil && !database.IsOutage(err) {
+		if err := s.change(ctx, func(c *change) error { return c.reread(runID) }); err != nil {
+			return nil, err
+		}
 	}
-	return plan.Resume(itsBundle.workflow, stored.State)
+	return planner, err
+}
+
+// reread has a change read a run's plan anew, if the run is going on.
+func (c *change) reread(runID int64) error {
+	row, err := store.RunByID(c.ctx, c.tx, runID)
+	if err != nil || row.Status == store.Completed {
+		return err
+	}
+	return c.about(runID, func() error {
+		_, err := c.s.readLive(c.ctx, c.tx, row)
+		return err
+	})
+}
+
+// readPlan returns a planner of a run that no change uses.
+func (s *Scheduler) readPlan(ctx context.Context, runID int64) (*plan.Planner, *bundle, error) {
+	var planner *plan.Planner
+	var itsBundle *bundle
+	err := s.readInTurn(ctx, s.showing, runID, func(store.Run) error {
+		stored, err := store.PlanOf(ctx, s.db, runID)
+		if err != nil {
+			return err
+		}
+		planner, itsBundle, err = s.restore(ctx, s.db, runID, stored)
+		return err
+	})
+	return planner, itsBundle, err
 }

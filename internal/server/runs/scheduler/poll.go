@@ -15,8 +15,8 @@ import (
 // maxReason bounds what a runner says of its health.
 const maxReason = 500
 
-// maxTasksInAnswer is the size after which an answer gets no more tasks. The rest are for the next poll.
-const maxTasksInAnswer = rpc.MaxMessage / 8
+// maxTasksAtOnce bounds the tasks that one transaction makes.
+const maxTasksAtOnce = 32
 
 func reasonOf(text string) string { return fmt.Sprintf("%.*s", maxReason, logs.OneLine(text)) }
 
@@ -41,12 +41,13 @@ func (s *Scheduler) Poll(ctx context.Context, key string, in *rpc.PollRequest) (
 	if err := s.change(ctx, p.look); err != nil {
 		return nil, err
 	}
-	if in.Hurry || p.hasNews() || !woken.Raised(ctx, s.patience(in)) {
-		return p.answer, nil
+	p.renewed = true
+	if !in.Hurry && !p.hasNews() && woken.Raised(ctx, s.patience(in)) {
+		if err := s.change(ctx, p.look); err != nil {
+			return nil, err
+		}
 	}
-	if err := s.change(ctx, p.look); err != nil {
-		return nil, err
-	}
+	p.answer.Assignments = s.encodeTasks(ctx, p.tasks)
 	return p.answer, nil
 }
 
@@ -62,13 +63,15 @@ func (s *Scheduler) patience(in *rpc.PollRequest) time.Duration {
 type poll struct {
 	key     string
 	request *rpc.PollRequest
-	// arrived says that the runner has been entered in the roster.
-	arrived bool
-	answer  *rpc.PollResponse
+	// arrived says that the runner has been entered in the roster, and renewed that its leases have been extended.
+	arrived, renewed bool
+	// answer lacks the assignments. Their tasks can be large, and so are encoded outside the transaction.
+	answer *rpc.PollResponse
+	tasks  []leasedTask
 }
 
 func (p *poll) hasNews() bool {
-	return len(p.answer.Assignments) > 0 || len(p.answer.Stops) > 0 || len(p.answer.Revoked) > 0
+	return len(p.tasks) > 0 || len(p.answer.Stops) > 0 || len(p.answer.Revoked) > 0
 }
 
 // look makes the answer. The first look also renews the runner's leases, and offers it to the dispatcher.
@@ -77,7 +80,7 @@ func (p *poll) look(c *change) error {
 	if err != nil {
 		return err
 	}
-	if !p.arrived {
+	if !p.renewed {
 		c.renew(&runner, p.request)
 	}
 	candidate, leases, err := c.candidate(runner)
@@ -87,11 +90,10 @@ func (p *poll) look(c *change) error {
 	if !p.arrived {
 		p.arrived = true
 		if c.s.ready.arrive(candidate) {
-			c.tx.Afterwards(c.s.work.Raise)
+			c.s.work.Raise() // The dispatcher's transaction comes after this one.
 		}
 	}
-	p.answer, err = c.news(leases, p.request.Held)
-	return err
+	return p.gatherNews(c, leases)
 }
 
 // renew stores what a runner says of itself, and extends its leases.
@@ -115,33 +117,33 @@ func (c *change) renew(runner *store.Runner, in *rpc.PollRequest) {
 	runner.RenewLeases(c.tx)
 }
 
-// news returns the difference between the leases that a runner has and those that it knows of.
-func (c *change) news(leases []store.Lease, held []*rpc.Held) (*rpc.PollResponse, error) {
-	answer := &rpc.PollResponse{LeaseMilliseconds: c.s.limits.Lease.Milliseconds()}
+// gatherNews finds the difference between the leases that the runner has and those that it knows of.
+func (p *poll) gatherNews(c *change, leases []store.Lease) error {
+	held := p.request.Held
+	p.answer = &rpc.PollResponse{LeaseMilliseconds: c.s.limits.Lease.Milliseconds()}
+	p.tasks = nil
 	for _, h := range held {
 		if !slices.ContainsFunc(leases, func(l store.Lease) bool { return l.ID == h.Lease }) {
-			answer.Revoked = append(answer.Revoked, h.Lease)
+			p.answer.Revoked = append(p.answer.Revoked, h.Lease)
 		}
 	}
 
-	size := 0
 	for _, l := range leases {
 		known := &rpc.Held{}
 		if i := slices.IndexFunc(held, func(h *rpc.Held) bool { return h.Lease == l.ID }); i >= 0 {
 			known = held[i]
-		} else if size < maxTasksInAnswer {
-			assignment, err := c.assignment(l)
+		} else if len(p.tasks) < maxTasksAtOnce {
+			described, err := c.describe(l)
 			if err != nil {
-				return nil, fmt.Errorf("describe job %d to its runner: %w", l.JobID, err)
+				return fmt.Errorf("describe job %d to its runner: %w", l.JobID, err)
 			}
-			answer.Assignments = append(answer.Assignments, assignment)
-			size += len(assignment.Task)
+			p.tasks = append(p.tasks, leasedTask{lease: l, task: described})
 		}
 		if needsStop(l, known) {
-			answer.Stops = append(answer.Stops, &rpc.Stop{Lease: l.ID, Reason: l.StopReason, AtOnce: l.StopAtOnce})
+			p.answer.Stops = append(p.answer.Stops, &rpc.Stop{Lease: l.ID, Reason: l.StopReason, AtOnce: l.StopAtOnce})
 		}
 	}
-	return answer, nil
+	return nil
 }
 
 // needsStop reports whether a runner has yet to hear that a job must wind down, or that it must be killed.

@@ -10,39 +10,52 @@ import (
 	"baton/internal/server/runs/store"
 	"context"
 	"fmt"
+	"strings"
 )
 
 // lose ends the lease of a runner that is gone. The lease must have its result so far. How completes "The runner ...".
 func (c *change) lose(l store.Lease, how string) error {
 	fault := &result.Fault{Cause: result.CauseRunnerLost, Message: fmt.Sprintf("The runner '%s' %s", l.RunnerName, how)}
+	if last := l.Readings; last.MemoryTotal > 0 {
+		readings := fmt.Sprintf("Its last readings: %s of %s of memory available, %s of disk free",
+			bytesize.Format(last.MemoryAvailable), bytesize.Format(last.MemoryTotal), bytesize.Format(last.DiskFree))
+		fault.Evidence = []string{readings}
+	}
+	outcome := c.cutOff(&l, result.Failure, fault)
+	return c.endTry(l, outcome, "")
+}
+
+// cutOff returns the result of a try that ends without its runner's word, and closes its log with the fault.
+func (c *change) cutOff(l *store.Lease, conclusion result.Conclusion, fault *result.Fault) result.Job {
 	outcome := l.Result
-	outcome.Conclusion = result.Failure
+	outcome.Conclusion = conclusion
 	outcome.Fault = fault
 	outcome.Started = l.Started.Time
 	outcome.Ended = c.now.Time
 	for i := range outcome.Steps {
 		if step := &outcome.Steps[i]; step.Conclusion == "" && !step.Started.IsZero() {
 			fault.Step = step.Name
-			step.Conclusion = result.Failure
-			step.Outcome = result.Failure
+			step.Conclusion = conclusion
+			step.Outcome = conclusion
 			step.Ended = c.now.Time
 		}
 	}
 
-	lastLine := logs.ErrorMarker + fault.Message
-	if last := l.Readings; last.MemoryTotal > 0 {
-		readings := fmt.Sprintf("Its last readings: %s of %s of memory available, %s of disk free",
-			bytesize.Format(last.MemoryAvailable), bytesize.Format(last.MemoryTotal), bytesize.Format(last.DiskFree))
-		fault.Evidence = []string{readings}
-		lastLine += ". " + readings
-	}
+	lastLine := logs.ErrorMarker + strings.Join(append([]string{fault.Message}, fault.Evidence...), ". ")
 	l.AppendLog(c.tx, l.LogSize, logs.Stamp(nil, c.now.Time, 0, []byte(lastLine+"\n")))
-	return c.endTry(l, outcome, "")
+	return outcome
 }
 
 // endTry closes a lease, and then retries its job or finishes it.
 // Unhealthy is why the runner failed its health check after the job, if it did.
 func (c *change) endTry(l store.Lease, outcome result.Job, unhealthy string) error {
+	if outcome.Fault != nil { // The change may be made again, with the same outcome.
+		outcome.Fault = new(*outcome.Fault)
+	}
+	return c.about(l.RunID, func() error { return c.retryOrFinish(l, outcome, unhealthy) })
+}
+
+func (c *change) retryOrFinish(l store.Lease, outcome result.Job, unhealthy string) error {
 	r, err := c.edit(l.RunID)
 	if err != nil {
 		return err
@@ -122,7 +135,7 @@ func (c *change) retry(r *editedRun, job *store.Job, l store.Lease, outcome resu
 		failure.Fleet = fleet.Candidates()
 	}
 
-	decision := retry.Decide(failure, r.policy.For(job.Facts.ID, job.Facts.Labels), c.s.limits.Retries)
+	decision := retry.Decide(failure, r.live.policy.For(job.Facts.ID, job.Facts.Labels), c.s.limits.Retries)
 	if !decision.Retry {
 		decision.Advise(fault)
 		return false, nil

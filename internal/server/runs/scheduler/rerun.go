@@ -1,11 +1,14 @@
 package scheduler
 
 import (
+	"baton/internal/base/logs"
 	"baton/internal/base/usererr"
 	"baton/internal/engine/plan"
 	"baton/internal/server/runs/store"
+	"baton/internal/storage/database"
 	"baton/internal/workflow"
 	"context"
+	"errors"
 	"strconv"
 )
 
@@ -28,6 +31,26 @@ type Rerun struct {
 
 // Rerun starts the attempt, with today's variables. Asking for one also approves a fork's run.
 func (s *Scheduler) Rerun(ctx context.Context, request Rerun) error {
+	err := s.rerun(ctx, request)
+	if found, isTrouble := errors.AsType[*trouble](err); isTrouble && found.runID == request.RunID {
+		s.log.Error("a run cannot begin again", "run", request.RunID, "error", found.err)
+		return usererr.Conflict.Errorf("%v", found.fault())
+	}
+	return err
+}
+
+func (s *Scheduler) rerun(ctx context.Context, request Rerun) error {
+	seen, err := store.RunByID(ctx, s.db, request.RunID)
+	if err != nil {
+		return err
+	}
+	// The plan of an attempt that has ended stays as it is, and so can be read before the transaction.
+	var last *lastPlan
+	var unreadable error
+	if seen.Status == store.Completed {
+		last, unreadable = s.readLastPlan(ctx, request)
+	}
+
 	return s.change(ctx, func(c *change) error {
 		earlier, err := store.RunByID(ctx, c.tx, request.RunID)
 		if err != nil {
@@ -36,27 +59,61 @@ func (s *Scheduler) Rerun(ctx context.Context, request Rerun) error {
 		if request.Guard != nil && !request.Guard(c.tx) {
 			return nil
 		}
-		if earlier.Status != store.Completed {
+		if seen.Status != store.Completed || earlier.Attempt != seen.Attempt {
 			return usererr.Conflict.Errorf("run %d has not ended; wait for it, or cancel it", earlier.ID)
 		}
 		if earlier.Attempt >= maxAttempts {
 			return usererr.Conflict.Errorf("a run may have %d attempts", maxAttempts)
 		}
+		if unreadable != nil {
+			return unreadable
+		}
 
+		c.markBegun(earlier.ID)
 		row := c.nextAttempt(earlier, request.Actor)
-		live, err := c.planAttempt(row, request)
+		live, err := c.planAttempt(row, last, request)
 		if err != nil {
 			return err
 		}
 		earlier.KeepAttempt(c.tx)
-		store.RedefinePlan(c.tx, row.ID, live.bundle.digest, request.Definition.Policy)
 		if request.Wanted == nil {
 			store.ForgetPins(c.tx, row.ID)
 		}
-		r := c.adopt(row, live)
-		r.replanned = true
-		return c.carryOver(earlier, r)
+		return c.carryOver(earlier, c.begin(row, live))
 	})
+}
+
+// lastPlan is what a new attempt needs of the one before.
+type lastPlan struct {
+	// state is only a head if every job is to run again. Then bundle is nil too, unless the request has no workflow.
+	state  *plan.Run
+	bundle *bundle
+}
+
+// readLastPlan reads no more than the request needs, so that a run whose plan is damaged can still be repeated whole.
+func (s *Scheduler) readLastPlan(ctx context.Context, request Rerun) (*lastPlan, error) {
+	var last lastPlan
+	err := s.readInTurn(ctx, s.showing, request.RunID, func(store.Run) error {
+		stored, err := store.PlanOf(ctx, s.db, request.RunID)
+		if err != nil {
+			return err
+		}
+		last.state = stored.State
+		if request.Wanted == nil && request.Definition.Workflow != nil {
+			return nil
+		}
+		planner, itsBundle, err := s.restore(ctx, s.db, request.RunID, stored)
+		if err != nil {
+			return err
+		}
+		last = lastPlan{state: planner.State(), bundle: itsBundle}
+		return nil
+	})
+	if err != nil && usererr.KindOf(err) != usererr.Conflict && !database.IsOutage(err) {
+		const message = "the plan of run %d cannot be read; re-run all of its jobs, or start a new run: %.200s"
+		return nil, usererr.Conflict.Errorf(message, request.RunID, logs.OneLine(err.Error()))
+	}
+	return &last, err
 }
 
 // nextAttempt returns the row of the attempt that follows one.
@@ -71,19 +128,17 @@ func (c *change) nextAttempt(earlier store.Run, actor string) store.Run {
 	row.Halted = false
 	row.Begun = false
 	row.Notices = nil
+	row.Plan = store.PlanStamp{}
 	c.approve(&row, actor)
 	return row
 }
 
 // planAttempt makes the plan of a new attempt from the stored plan of the last one.
-func (c *change) planAttempt(row store.Run, request Rerun) (*livePlan, error) {
-	stored, itsBundle, err := c.s.plans.read(c.ctx, c.tx, row.ID)
-	if err != nil {
-		return nil, err
-	}
-	state := stored.State
+func (c *change) planAttempt(row store.Run, last *lastPlan, request Rerun) (*livePlan, error) {
+	state := last.state.Clone() // The change may be made again.
 	state.Github.SetString("run_attempt", strconv.Itoa(row.Attempt))
 	state.Github.SetString("triggering_actor", row.TriggeringActor)
+	var err error
 	state.Vars, err = c.variablesOf(row.Repository)
 	if err != nil {
 		return nil, err
@@ -96,8 +151,9 @@ func (c *change) planAttempt(row store.Run, request Rerun) (*livePlan, error) {
 	if err != nil {
 		return nil, usererr.Invalid.Errorf("%v", err)
 	}
+	itsBundle := last.bundle
 	if request.Definition.Workflow != nil {
-		itsBundle, err = c.s.plans.keepBundle(c.tx, request.Definition)
+		itsBundle, err = c.keepBundle(request.Definition)
 		if err != nil {
 			return nil, err
 		}
@@ -106,7 +162,7 @@ func (c *change) planAttempt(row store.Run, request Rerun) (*livePlan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &livePlan{planner: planner, bundle: itsBundle, policy: rules}, nil
+	return &livePlan{planner: planner, bundle: itsBundle, policyText: request.Definition.Policy, policy: rules}, nil
 }
 
 // replan returns a planner that runs the wanted legs again. A run that never began starts afresh, as one of all legs does.
@@ -132,7 +188,7 @@ func replan(w *workflow.Workflow, state *plan.Run, request Rerun) (*plan.Planner
 // carryOver gives a new attempt the jobs that it does not run again.
 func (c *change) carryOver(earlier store.Run, r *editedRun) error {
 	kept := map[string]bool{}
-	for place := range r.planner.Legs() {
+	for place := range r.live.planner.Legs() {
 		kept[place.Leg.Key] = place.Leg.Status == plan.Completed
 	}
 	jobs, err := earlier.Jobs(c.ctx, c.tx)
@@ -149,6 +205,6 @@ func (c *change) carryOver(earlier store.Run, r *editedRun) error {
 
 // Incomplete reports whether a workflow that a run calls could not be fetched for it.
 func (s *Scheduler) Incomplete(ctx context.Context, runID int64) bool {
-	_, itsBundle, err := s.plans.read(ctx, s.db, runID)
-	return err == nil && len(itsBundle.text.Unavailable) > 0 // Rerun reports a plan that cannot be read.
+	text, err := store.BundleOfRun(ctx, s.db, runID)
+	return err == nil && len(text.Unavailable) > 0 // Rerun reports a plan that cannot be read.
 }

@@ -39,7 +39,7 @@ func (c *change) gate(r *editedRun, job *store.Job) (bool, error) {
 			Cause:    result.CauseConfig,
 			Message:  fmt.Sprintf("%s to '%s'", objection, name),
 			Advice:   "see its rules with 'baton environment list'",
-			Location: r.planner.Place(job.Leg).Definition.Environment.Pos.String(),
+			Location: r.live.planner.Place(job.Leg).Definition.Environment.Pos.String(),
 		})
 	}
 
@@ -108,7 +108,7 @@ func (c *change) review(runID int64, review store.Review) error {
 
 	r.row.AddReview(c.tx, review)
 	for _, job := range jobs {
-		if err := c.admit(r, &job); err != nil {
+		if err := c.about(runID, func() error { return c.admit(r, &job) }); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Limits are set by an administrator.
@@ -80,12 +83,22 @@ type Scheduler struct {
 	log       *slog.Logger
 	afterTry  func(ctx context.Context, jobKey string) error
 
-	plans planCache
-	// work wakes the dispatcher, and polls wakes a runner's waiting Poll, by the runner's id.
-	work  notify.Signal
-	polls notify.Hub[int64]
-	ready roster
-	grace grace
+	plans *planCache
+	// Large plans are read one at a time for changes, and one at a time for viewers. So are large tasks encoded.
+	warming, showing, encoding *semaphore.Weighted
+	decisionsAtOnce            int
+
+	// work wakes the dispatcher, behind the loop for runs that are behind, and polls a runner's waiting Poll, by its id.
+	work   notify.Signal
+	behind notify.Signal
+	polls  notify.Hub[int64]
+	ready  roster
+	// linedUp is set once no queued job lacks its line.
+	linedUp atomic.Bool
+
+	// Only changes use these.
+	grace       grace
+	clockMended time.Time
 }
 
 // New returns a scheduler, which hands out no job until Run.
@@ -101,8 +114,14 @@ func New(config Config) *Scheduler {
 		loops:     config.Loops,
 		log:       config.Log,
 		afterTry:  config.AfterTry,
-		plans:     newPlanCache(),
-		work:      notify.NewSignal(),
+
+		plans:           newPlanCache(cacheLimit()),
+		warming:         semaphore.NewWeighted(1),
+		showing:         semaphore.NewWeighted(1),
+		encoding:        semaphore.NewWeighted(1),
+		decisionsAtOnce: decisionsAtOnce,
+		work:            notify.NewSignal(),
+		behind:          notify.NewSignal(),
 	}
 }
 
@@ -111,7 +130,10 @@ func (s *Scheduler) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	start := func(loop notify.Loop) { running.Go(func() { s.loops.Run(ctx, loop) }) }
 	start(notify.Loop{What: "handing out jobs", Wake: s.work, Interval: time.Second, Work: s.dispatch})
-	start(notify.Loop{What: "checking deadlines", Interval: min(s.limits.Lease/20, time.Second/4), Work: s.checkDeadlines})
+	start(notify.Loop{What: "continuing large runs", Wake: s.behind, Interval: time.Second, Work: s.continueRuns})
+	deadlineInterval := min(s.limits.Lease/20, time.Second/4)
+	start(notify.Loop{What: "checking deadlines", Interval: deadlineInterval, Work: s.checkDeadlines})
+	start(notify.Loop{What: "ending long waits", Interval: deadlineInterval, Work: s.endWaits})
 	if s.db.Shared() {
 		start(notify.Loop{What: "listening to the other servers", Interval: time.Second, Work: s.listen, Endless: true})
 	}

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/engine/plan"
 	"baton/internal/engine/policy"
 	"baton/internal/engine/result"
@@ -12,7 +13,9 @@ import (
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -50,32 +53,53 @@ type Start struct {
 type Guard = func(*database.Tx) bool
 
 // Start begins runs in one transaction, and returns their ids. The guard may be nil.
+// A run that cannot begin fails with the reason, and the others begin all the same.
 func (s *Scheduler) Start(ctx context.Context, repository repos.Repository, guard Guard, starts []Start) ([]int64, error) {
-	var ids []int64
-	err := s.change(ctx, func(c *change) error {
-		if guard != nil && !guard(c.tx) {
-			return nil
-		}
-		vars, err := c.variablesOf(repository.Name)
-		if err != nil {
-			return err
-		}
-		for _, start := range starts {
-			row, err := c.insertRun(repository, start)
-			if err != nil {
-				return fmt.Errorf("add a run of %s: %w", start.Run.Path, err)
+	starts = withinLimits(starts)
+	for {
+		var ids []int64
+		err := s.change(ctx, func(c *change) error {
+			ids = nil
+			if guard != nil && !guard(c.tx) {
+				return nil
 			}
-			if err := c.planRun(row, start, vars); err != nil {
-				return fmt.Errorf("plan a run of %s: %w", start.Run.Path, err)
-			}
-			ids = append(ids, row.ID)
+			return c.start(repository, starts, &ids)
+		})
+		if err == nil {
+			return ids, nil
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+
+		found, isTrouble := errors.AsType[*trouble](err)
+		if !isTrouble {
+			return nil, err
+		}
+		i := slices.Index(ids, found.runID)
+		if i < 0 || starts[i].Mistake != nil {
+			return nil, err
+		}
+		s.log.Error("a run cannot begin", "repository", repository.Name, "workflow", starts[i].Run.Path, "error", found.err)
+		starts[i].Mistake = found.fault()
 	}
-	return ids, nil
+}
+
+// start begins runs. It adds each id as soon as it has one, so that the caller knows which run a failure is about.
+func (c *change) start(repository repos.Repository, starts []Start, ids *[]int64) error {
+	vars, err := c.variablesOf(repository.Name)
+	if err != nil {
+		return err
+	}
+	for _, start := range starts {
+		row, err := c.insertRun(repository, start)
+		if err != nil {
+			return fmt.Errorf("add a run of %s: %w", start.Run.Path, err)
+		}
+		*ids = append(*ids, row.ID)
+		c.markBegun(row.ID)
+		if err := c.about(row.ID, func() error { return c.planRun(row, start, vars) }); err != nil {
+			return fmt.Errorf("plan a run of %s: %w", start.Run.Path, err)
+		}
+	}
+	return nil
 }
 
 // variablesOf returns a repository's variables, over those of its owner.
@@ -87,7 +111,7 @@ func (c *change) insertRun(repository repos.Repository, start Start) (store.Run,
 	row := start.Run
 	row.Name = row.Path
 	if start.Definition.Workflow != nil {
-		row.Name = start.Definition.Workflow.Name
+		row.Name = clip.Text(start.Definition.Workflow.Name, plan.MaxName)
 	}
 	row.Title = row.Name
 	row.RepositoryID = repository.ID
@@ -134,19 +158,21 @@ func (c *change) planRun(row store.Run, start Start, vars *expr.Object) error {
 		return c.refuse(row, mistake)
 	}
 
-	itsBundle, err := c.s.plans.keepBundle(c.tx, definition)
+	itsBundle, err := c.keepBundle(definition)
 	if err != nil {
 		return err
 	}
-	store.InsertPlan(c.tx, row.ID, store.Plan{BundleDigest: itsBundle.digest, Policy: definition.Policy, State: planner.State()})
 	row.Title = planner.State().Title
-	rules, mistake := definition.rules()
-	if mistake != nil { // The run has a plan, and so can be run again once the policy is mended.
+	live := &livePlan{planner: planner, bundle: itsBundle, policyText: definition.Policy}
+	live.policy, mistake = definition.rules()
+	if mistake != nil { // The run gets its plan, and so can be run again once the policy is mended.
+		if err := c.storePlan(&row, live); err != nil {
+			return err
+		}
 		return c.refuse(row, mistake)
 	}
 
-	r := c.adopt(row, &livePlan{planner: planner, bundle: itsBundle, policy: rules})
-	r.replanned = true
+	c.begin(row, live)
 	c.announce(row, "requested")
 	if row.Unapproved {
 		c.s.checks.MarkApproval(c.tx, row)
@@ -154,7 +180,7 @@ func (c *change) planRun(row store.Run, start Start, vars *expr.Object) error {
 	return nil
 }
 
-// refuse ends a run that cannot start. Its one job stands for the file.
+// refuse ends a run that cannot start, or cannot go on. It gets a job that stands for the file, and says why.
 func (c *change) refuse(row store.Run, mistake error) error {
 	job := store.Job{
 		RunID:      row.ID,

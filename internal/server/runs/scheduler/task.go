@@ -2,20 +2,14 @@ package scheduler
 
 import (
 	"baton/internal/engine/plan"
-	"baton/internal/engine/result"
-	"baton/internal/protocol/rpc"
 	"baton/internal/protocol/task"
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/store"
 	"baton/internal/storage/cache"
 	"baton/internal/storage/jobtoken"
 	"context"
-	"encoding/json"
 	"fmt"
 )
-
-// maxTask keeps an answer small enough for a runner to read. One that it could not read would hold up all of its jobs.
-const maxTask = rpc.MaxMessage / 2
 
 // leased is a live lease with all that surrounds it.
 type leased struct {
@@ -43,6 +37,13 @@ func (c *change) surroundings(l store.Lease, repository repos.Repository) (lease
 func (s *Scheduler) Permissions(ctx context.Context, repository repos.Repository, l store.Lease) (map[string]string, error) {
 	var levels map[string]string
 	err := s.change(ctx, func(c *change) error {
+		live, err := store.LeaseIsLive(ctx, c.tx, l.ID)
+		if err != nil {
+			return err
+		}
+		if !live {
+			return fmt.Errorf("lease %d: %w", l.ID, ErrOver)
+		}
 		subject, err := c.surroundings(l, repository)
 		if err != nil {
 			return err
@@ -53,37 +54,22 @@ func (s *Scheduler) Permissions(ctx context.Context, repository repos.Repository
 	return levels, err
 }
 
-// assignment describes a lease's job to its runner.
-func (c *change) assignment(l store.Lease) (*rpc.Assignment, error) {
-	repository, err := repos.RepositoryByID(c.ctx, c.tx, l.RepositoryID)
-	if err != nil {
-		return nil, err
-	}
-	subject, err := c.surroundings(l, repository)
-	if err != nil {
-		return nil, err
-	}
-	described, err := c.taskOf(subject)
-	if err != nil {
-		return nil, err
-	}
-
-	encoded, err := json.Marshal(described)
-	if err == nil && len(encoded) > maxTask {
-		encoded, err = json.Marshal(task.Task{JobID: l.JobID, Fault: tooLarge()})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("encode its task: %w", err)
-	}
-	return &rpc.Assignment{Lease: l.ID, Task: encoded}, nil
-}
-
-func tooLarge() *result.Fault {
-	return &result.Fault{
-		Cause:   result.CauseConfig,
-		Message: fmt.Sprintf("The job's variables, secrets and the outputs that it needs are over %d MiB together", maxTask>>20),
-		Advice:  "pass large data as artifacts",
-	}
+// describe returns the task of a lease's job. Nothing that it refers to changes afterwards.
+func (c *change) describe(l store.Lease) (*task.Task, error) {
+	var described *task.Task
+	err := c.about(l.RunID, func() error {
+		repository, err := repos.RepositoryByID(c.ctx, c.tx, l.RepositoryID)
+		if err != nil {
+			return err
+		}
+		subject, err := c.surroundings(l, repository)
+		if err != nil {
+			return err
+		}
+		described, err = c.taskOf(subject)
+		return err
+	})
+	return described, err
 }
 
 // taskOf makes a job's task, and adds what a runner on another machine needs besides.

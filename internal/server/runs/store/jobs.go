@@ -94,9 +94,11 @@ func (r Run) JobOfLeg(ctx context.Context, q database.Querier, leg string) (*Job
 	return only(selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND leg = $3`, r.ID, r.Attempt, leg))
 }
 
-// OpenJobs returns the attempt's jobs that have not ended.
-func (r Run) OpenJobs(ctx context.Context, q database.Querier) ([]Job, error) {
-	return selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND status <> 'completed'`, r.ID, r.Attempt)
+// JobsToHalt returns up to limit of the attempt's jobs that have neither ended nor been told to end at once.
+func (r Run) JobsToHalt(ctx context.Context, q database.Querier, limit int) ([]Job, error) {
+	return selectJobs(ctx, q, `run_id = $1 AND run_attempt = $2 AND status <> 'completed'
+		AND NOT EXISTS (SELECT 1 FROM leases WHERE job_id = jobs.id AND ended_at IS NULL AND stop_at_once)
+		ORDER BY id LIMIT $3`, r.ID, r.Attempt, limit)
 }
 
 // PassedJobs returns the attempt's jobs that have succeeded, in the order in which they ended.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"baton/internal/base/usererr"
 	"baton/internal/storage/database"
 	"context"
 	"fmt"
@@ -33,6 +34,9 @@ func FindPin(ctx context.Context, q database.Querier, runID int64, repository, r
 
 // AddPin stores a pin, unless the run has one for that ref already.
 func AddPin(ctx context.Context, db database.DB, p Pin) error {
+	if len(p.Repository)+len(p.Ref) > MaxRef {
+		return usererr.Invalid.Errorf("an action's repository and ref may have %d bytes together", MaxRef)
+	}
 	_, err := db.Change(ctx, `
 		INSERT INTO pins (run_id, repository, ref, commit_id, notice) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT DO NOTHING`, p.RunID, p.Repository, p.Ref, p.Commit, p.Notice)

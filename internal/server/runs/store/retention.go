@@ -22,9 +22,10 @@ func AnyUnfinishedRun(ctx context.Context, q database.Querier, repositoryID int6
 	return database.Value[int64](ctx, q, `SELECT id FROM runs WHERE repository_id = $1 AND status <> 'completed'`, repositoryID)
 }
 
-// DeleteEndedRun removes a run with all the rows that belong to it. It reports false if the run is going on, or is gone.
-func DeleteEndedRun(ctx context.Context, db database.DB, id int64) (bool, error) {
-	return db.Change(ctx, `DELETE FROM runs WHERE id = $1 AND status = 'completed'`, id)
+// DeleteEndedRun removes a run with all the rows that belong to it, if its latest attempt ended before a moment.
+// It reports false if the run is going on, has ended since, or is gone.
+func DeleteEndedRun(ctx context.Context, db database.DB, id int64, before time.Time) (bool, error) {
+	return db.Change(ctx, `DELETE FROM runs WHERE id = $1 AND status = 'completed' AND updated_at < $2`, id, database.At(before))
 }
 
 // DeleteUnusedBundles removes the texts of the workflows that no run uses any more.

@@ -12,6 +12,9 @@ import (
 	"strings"
 )
 
+// MaxRef is the most bytes that a run's ref or branch may have. PostgreSQL cannot index much more, and GitHub allows 255.
+const MaxRef = 1000
+
 // Run is one attempt of a run. Its JSON is stable.
 type Run struct {
 	ID           int64      `json:"id"`
@@ -42,13 +45,14 @@ type Run struct {
 	Conclusion      result.Conclusion `json:"conclusion"`
 	CancelledBy     string            `json:"cancelled_by,omitempty"`
 	// Halted lets nothing more start, not even under always(). Begun says that a runner has had one of the jobs.
-	// Revision is new with every change, so that a plan in memory can tell whether it is current.
-	Halted   bool          `json:"-"`
-	Begun    bool          `json:"-"`
-	Revision string        `json:"-"`
-	Notices  []string      `json:"notices,omitempty"`
-	Started  database.Time `json:"started_at"`
-	Updated  database.Time `json:"updated_at"`
+	// Behind says that the run has more to decide than its last transaction had time for.
+	Halted  bool          `json:"-"`
+	Begun   bool          `json:"-"`
+	Behind  bool          `json:"-"`
+	Plan    PlanStamp     `json:"-"`
+	Notices []string      `json:"notices,omitempty"`
+	Started database.Time `json:"started_at"`
+	Updated database.Time `json:"updated_at"`
 }
 
 // Pull is the pull request that a run is about. Its JSON is stable.
@@ -86,7 +90,8 @@ func (r *Run) fields() []any {
 		database.JSON(&r.Head), &r.Actor, &r.Depth, &r.Created,
 		database.JSON(&r.Pull), &r.Untrusted, &r.Unapproved, &r.ApprovedBy,
 		&r.Attempt, &r.Title, &r.TriggeringActor, &r.Status, &r.Conclusion, &r.CancelledBy,
-		&r.Halted, &r.Begun, &r.Revision, database.JSON(&r.Notices), &r.Started, &r.Updated,
+		&r.Halted, &r.Begun, &r.Behind, &r.Plan.Revision, &r.Plan.Version, &r.Plan.Size,
+		database.JSON(&r.Notices), &r.Started, &r.Updated,
 		&r.Repository, &r.ForgeID,
 	}
 }
@@ -97,7 +102,8 @@ func selectRuns(ctx context.Context, q database.Querier, condition string, args 
 			head, actor, depth, created_at,
 			pull, untrusted, unapproved, approved_by,
 			attempt, title, triggering_actor, status, conclusion, cancelled_by,
-			halted, begun, revision, notices, started_at, updated_at,
+			halted, begun, behind, revision, plan_version, plan_size,
+			notices, started_at, updated_at,
 			(SELECT p.name FROM repositories p WHERE p.id = repository_id),
 			(SELECT p.forge_id FROM repositories p WHERE p.id = repository_id)
 		FROM runs WHERE `+condition, args...)
@@ -111,6 +117,16 @@ func selectRuns(ctx context.Context, q database.Querier, condition string, args 
 func RunByID(ctx context.Context, q database.Querier, id int64) (Run, error) {
 	found, err := selectRuns(ctx, q, `id = $1`, id)
 	return database.First(found, err, usererr.NotFound.Errorf("there is no run %d", id))
+}
+
+// RunsBehind returns the ids of the runs that have more to decide.
+func RunsBehind(ctx context.Context, q database.Querier) ([]int64, error) {
+	return database.Column[int64](ctx, q, `SELECT id FROM runs WHERE behind ORDER BY id`)
+}
+
+// IsBehind reports whether a run exists, and has more to decide.
+func IsBehind(ctx context.Context, q database.Querier, id int64) (bool, error) {
+	return database.Value[bool](ctx, q, `SELECT behind FROM runs WHERE id = $1`, id)
 }
 
 // At returns one of the run's attempts. With 0, it returns the latest.
@@ -149,11 +165,11 @@ func (r Run) Save(tx *database.Tx) {
 	tx.Exec(`
 		UPDATE runs SET attempt = $2, title = $3, triggering_actor = $4, status = $5, conclusion = $6, cancelled_by = $7,
 			halted = $8, begun = $9, revision = $10, notices = $11, started_at = $12, updated_at = $13,
-			unapproved = $14, approved_by = $15
+			unapproved = $14, approved_by = $15, behind = $16, plan_version = $17, plan_size = $18
 		WHERE id = $1`,
 		r.ID, r.Attempt, r.Title, r.TriggeringActor, r.Status, r.Conclusion, r.CancelledBy,
-		r.Halted, r.Begun, r.Revision, database.JSON(r.Notices), r.Started, r.Updated,
-		r.Unapproved, r.ApprovedBy)
+		r.Halted, r.Begun, r.Plan.Revision, database.JSON(r.Notices), r.Started, r.Updated,
+		r.Unapproved, r.ApprovedBy, r.Behind, r.Plan.Version, r.Plan.Size)
 }
 
 // AddEvent leaves word of the run for the workflows that listen for workflow_run. It reports false if none does.
