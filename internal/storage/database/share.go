@@ -36,12 +36,12 @@ func (s Share) QueryContext(ctx context.Context, query string, args ...any) (*sq
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
 		s.turns.Release(1)
-		return nil, err
+		return nil, classify(err)
 	}
 	rows, err := conn.QueryContext(ctx, query, args...)
 	go func() {
 		defer s.turns.Release(1)
 		_ = conn.Close() // This waits for the rows. It fails only for a connection that has broken.
 	}()
-	return rows, err
+	return rows, classify(err)
 }

@@ -191,8 +191,11 @@ func (r *Reader) addFromPlan(ctx context.Context, o *Outline, positions map[stri
 	}
 	planner, err := r.plans.ReadPlan(ctx, o.ID)
 	r.readingPlan.Release(1)
-	if err != nil {
+	if err != nil && (database.IsOutage(err) || ctx.Err() != nil) {
 		return fmt.Errorf("read the plan of run %d: %w", o.ID, err)
+	}
+	if err != nil {
+		return nil //nolint:nilerr // The scheduler fails a run whose plan is unreadable, and its stored jobs say why.
 	}
 
 	for i, job := range o.Jobs {

@@ -52,7 +52,7 @@ func (r *Reader) Outline(ctx context.Context, attempt store.Run) (*Outline, erro
 		return nil, err
 	}
 	return r.outlineThat(ctx, attempt, func(o *Outline) bool {
-		if o.Updated.Before(attempt.Updated.Time) || o.Updated.Equal(attempt.Updated.Time) && o.Revision != attempt.Revision {
+		if o.Updated.Before(attempt.Updated.Time) || o.Updated.Equal(attempt.Updated.Time) && o.Plan != attempt.Plan {
 			return false
 		}
 		// Why jobs wait, and what other runs say of a finding, can change while the run does not.
