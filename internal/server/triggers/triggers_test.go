@@ -241,3 +241,16 @@ func TestPollingStartsNothingForMoreThanThreeTagsUnlessAnOperatorAsks(t *testing
 	f.sync()
 	f.expectStarted()
 }
+
+func TestARefThatIsTooLongForAFileStopsNoOther(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, map[string]string{"ci": inprocess.Workflow("push")})
+	commit := f.origin.Commit("second", nil)
+	var packed strings.Builder
+	for _, ref := range []string{"heads/" + strings.Repeat("a", 300), "tags/" + strings.Repeat("b/", 2500) + "c"} {
+		fmt.Fprintf(&packed, "%s refs/%s\n", commit, ref)
+	}
+	expect.NoError(t, os.WriteFile(filepath.Join(f.origin.Dir, ".git", "packed-refs"), []byte(packed.String()), 0o600))
+	f.sync()
+	f.expectStarted("ci push refs/heads/main")
+}

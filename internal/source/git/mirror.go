@@ -47,8 +47,7 @@ func (u Upstream) environ() []string {
 	return env
 }
 
-// Refs asks for the commit of each branch and tag, and for the default branch, which an empty repository does not name.
-func (u Upstream) Refs(ctx context.Context) (refs map[string]string, defaultBranch string, err error) {
+func (u Upstream) allRefs(ctx context.Context) (refs map[string]string, defaultBranch string, err error) {
 	args := []string{"ls-remote", "--symref", "--end-of-options", u.URL, "HEAD", "refs/heads/*", "refs/tags/*"}
 	out, err := gitWithHelpers(ctx, "", u.environ(), args...)
 	if err != nil {
@@ -88,10 +87,18 @@ func (m Mirror) Fetch(ctx context.Context, from Upstream, commits ...string) err
 	}
 	fetch := []string{
 		"fetch", "--quiet", "--prune", "--force", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules",
-		"--end-of-options", from.URL, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*",
+		"--no-tags", "--end-of-options", from.URL, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*",
 	}
+	args := slices.Concat(settings, fetch, commits)
 	return m.change(ctx, func() error {
-		_, err := gitWithHelpers(ctx, string(m), from.environ(), slices.Concat(settings, fetch, commits)...)
+		_, err := gitWithHelpers(ctx, string(m), from.environ(), args...)
+		if err == nil || !strings.Contains(err.Error(), "cannot lock ref") {
+			return err
+		}
+		// One ref whose name is too long for a file must not keep the others from being fetched.
+		if excluded := from.exclusions(ctx); len(excluded) > 0 {
+			_, err = gitWithHelpers(ctx, string(m), from.environ(), slices.Concat(args, excluded)...)
+		}
 		return err
 	})
 }
@@ -108,7 +115,7 @@ func (m Mirror) Refs(ctx context.Context) (map[string]string, error) {
 	for line := range strings.Lines(out) {
 		fields := strings.Split(strings.TrimRight(line, " \n"), " ") // A name can hold any other kind of space.
 		name := fields[0]
-		if utf8.ValidString(name) { // No payload could name any other ref.
+		if utf8.ValidString(name) && !isTooLongForAFile(name) { // No payload can name a ref that is not UTF-8.
 			refs[name] = fields[len(fields)-1]
 		}
 	}
