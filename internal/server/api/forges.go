@@ -2,6 +2,7 @@ package api
 
 import (
 	"baton/internal/server/forges"
+	"baton/internal/server/stall"
 	"baton/internal/server/triggers"
 	"baton/internal/storage/database"
 	"baton/internal/storage/toolkit"
@@ -20,6 +21,7 @@ func (a *API) receiveWebhook(c *call) error {
 		return triggers.ErrWebhookTooLarge()
 	}
 	c.setReadDeadline(time.Now().Add(bodyTimeout))
+	stall.KeepsAtMost(c.ctx, triggers.SmallWebhook)
 	outcome, err := a.Triggers.Receive(c.ctx, from, c.r.Header, c.r.Body)
 	if err != nil {
 		return err

@@ -43,6 +43,8 @@ type exchange struct {
 	request    *http.Request
 	// bodyDue is zero unless the handler wants the whole body by some moment.
 	bodyDue time.Time
+	// mostKept is 0 unless the handler has called KeepsAtMost.
+	mostKept int
 
 	// The guard's lock covers the rest.
 	held    []holding
@@ -132,6 +134,9 @@ func (b *body) Read(p []byte) (int, error) {
 func (b *body) kept() int {
 	if method := b.exchange.request.Method; method == http.MethodPut || method == http.MethodPatch {
 		return 0
+	}
+	if most := b.exchange.mostKept; most > 0 {
+		return min(b.received, most)
 	}
 	return b.received
 }

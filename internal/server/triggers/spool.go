@@ -15,8 +15,8 @@ import (
 const (
 	// MaxWebhook is GitHub's limit on the size of a webhook.
 	MaxWebhook = 25 << 20
-	// smallWebhook is the size up to which a webhook arrives in memory. A larger one arrives in a file.
-	smallWebhook = 64 << 10
+	// SmallWebhook is the size up to which a webhook arrives in memory. A larger one arrives in a file.
+	SmallWebhook = 64 << 10
 	// smallAtOnce is how many small webhooks are parsed and stored at once. The large ones take turns.
 	smallAtOnce = 32
 	// maxSpooled bounds the files of all the webhooks that are arriving.
@@ -46,7 +46,7 @@ func (s *spool) read(ctx context.Context, body io.Reader, use func([]byte) error
 	if err != nil {
 		return err
 	}
-	if len(chunk) < smallWebhook {
+	if len(chunk) < SmallWebhook {
 		return inTurn(ctx, s.small, func() error { return use(chunk) })
 	}
 
@@ -96,7 +96,7 @@ func (s *spool) fill(file *os.File, chunk []byte, rest io.Reader) (size int64, e
 }
 
 func readChunk(body io.Reader) ([]byte, error) {
-	chunk, err := io.ReadAll(io.LimitReader(body, smallWebhook))
+	chunk, err := io.ReadAll(io.LimitReader(body, SmallWebhook))
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, usererr.Malformed.Errorf("the webhook did not arrive whole in time")
