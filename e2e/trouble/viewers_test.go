@@ -134,6 +134,48 @@ func TestViewersOfARunWithHugeSummaries(t *testing.T) {
 	}
 }
 
+func TestTheSummariesOfAnEarlierReleaseAreMoved(t *testing.T) {
+	c, _ := serve(t, patientLease)
+	id := addViewed(c, 1).Dispatch()
+	passWith(t, c.Puppet("puppet", "x"), nil, nil)
+	c.Server.Kill()
+	c.EditDatabase(`UPDATE leases SET result = '{"conclusion":"success","steps":[{"number":1},{"number":2,"summary":"**old**"}]}'`)
+	c.EditDatabase(`INSERT INTO results_with_summaries SELECT id FROM leases`)
+	c.Serve()
+
+	job := c.View(id).Jobs[0]
+	expect.Equal(t, []result.Step{{Number: 1}, {Number: 2, Summary: "**old**"}}, job.Steps)
+	expect.Text(t, c.Get(fmt.Sprint(restclient.V1, "/jobs/", job.JobID)).Body, `"summary":"**old**"`)
+	expect.Text(t, c.Get(fmt.Sprint(restclient.V1, "/runs/", id, "?view=outline")).Body, "!**old**")
+	expect.Text(t, c.Get(fmt.Sprint("/acme/viewed/actions/runs/", id)).Body, "<strong>old</strong>")
+}
+
+func TestRunnersThatReportMuchAtOnce(t *testing.T) {
+	const runners, summaries = 12, 15
+	c, bystander := serve(t, patientLease)
+	id := addViewed(c, runners).Dispatch()
+	steps := slices.Repeat([]result.Step{{Summary: strings.Repeat("x", 1<<20)}}, summaries)
+	outcome, err := json.Marshal(result.Job{Conclusion: result.Success, Steps: steps})
+	expect.NoError(t, err)
+
+	var reports []func() error
+	for i := range runners {
+		p := c.Puppet(fmt.Sprint("puppet", i), "x")
+		request := &rpc.ReportRequest{Lease: p.Take().Lease, Job: outcome}
+		reports = append(reports, func() error {
+			_, err := p.Report(t.Context(), request)
+			return err
+		})
+	}
+	var reporting errgroup.Group
+	for _, report := range reports {
+		reporting.Go(report)
+	}
+	bystander.Passes()
+	expect.NoError(t, reporting.Wait())
+	expect.Text(t, c.Do("runs", "view", fmt.Sprint(id)), fmt.Sprint(runners, " succeeded"))
+}
+
 func TestALargeRunIsFollowedByItsChanges(t *testing.T) {
 	const jobs = 120
 	c, bystander := serve(t, patientLease)

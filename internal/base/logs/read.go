@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 )
 
@@ -72,12 +73,26 @@ func AppendWithoutStep(out, line []byte) []byte {
 	return append(out, Text(line)...)
 }
 
-// AppendAllWithoutStep is AppendWithoutStep for each line of a block.
-func AppendAllWithoutStep(out, block []byte) []byte {
+// Stripper is AppendWithoutStep for a log that comes in blocks. The zero value is ready.
+type Stripper struct {
+	// WithinLine says that the last block has ended before its last line did.
+	WithinLine bool
+	out        []byte
+}
+
+// Write writes the next block without its steps. A block may end within a line, but not within its time or its step.
+func (s *Stripper) Write(w io.Writer, block []byte) error {
+	s.out = slices.Grow(s.out[:0], len(block))
 	for line := range bytes.Lines(block) {
-		out = AppendWithoutStep(out, line)
+		if s.WithinLine {
+			s.out = append(s.out, line...)
+		} else {
+			s.out = AppendWithoutStep(s.out, line)
+		}
+		s.WithinLine = line[len(line)-1] != '\n'
 	}
-	return out
+	_, err := w.Write(s.out)
+	return err
 }
 
 // LastLine returns the text of a log's last line, or "" if it has none yet.

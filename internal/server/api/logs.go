@@ -1,14 +1,10 @@
 package api
 
 import (
-	"baton/internal/base/logs"
 	"baton/internal/base/usererr"
-	"baton/internal/server/runs/store"
 	"baton/internal/storage/jobtoken"
 	"cmp"
-	"context"
 	"fmt"
-	"io"
 	"net/http"
 )
 
@@ -59,17 +55,7 @@ func (a *API) downloadJobLog(c *call) error {
 	if len(job.Tries) == 0 {
 		return nil
 	}
-	return a.endStream(c, a.writeLog(c.ctx, c.w, job.Tries[len(job.Tries)-1]))
-}
-
-// writeLog writes the log of a try as GitHub has it, which is without the number of each line's step.
-func (a *API) writeLog(ctx context.Context, w io.Writer, try store.Lease) error {
-	var out []byte
-	return a.Runs.ReadLog(ctx, try, 0, func(block []byte) error {
-		out = logs.AppendAllWithoutStep(out[:0], block)
-		_, err := w.Write(out)
-		return err
-	})
+	return a.endStream(c, a.Runs.WriteLog(c.ctx, c.w, job.Tries[len(job.Tries)-1]))
 }
 
 // readLog serves the log of one try as it is stored, from an offset to its present end.
@@ -96,7 +82,7 @@ func (a *API) readLog(c *call) error {
 		return nil
 	}
 	try := job.Tries[cmp.Or(number, len(job.Tries))-1]
-	return a.endStream(c, a.Runs.ReadLog(c.ctx, try, int64(offset), func(block []byte) error {
+	return a.endStream(c, a.Runs.StreamLog(c.ctx, try, int64(offset), func(block []byte) error {
 		_, err := c.w.Write(block)
 		return err
 	}))

@@ -58,7 +58,7 @@ func (a *API) writeLogZip(ctx context.Context, z logZip, run store.Run, bySteps 
 		if err != nil {
 			return err
 		}
-		if err := a.writeLog(ctx, whole, try); err != nil || !bySteps {
+		if err := a.Runs.WriteLog(ctx, whole, try); err != nil || !bySteps {
 			return err
 		}
 		return a.writeStepLogs(ctx, z, name, try)
@@ -73,11 +73,11 @@ func (a *API) writeLogZip(ctx context.Context, z logZip, run store.Run, bySteps 
 func (a *API) writeStepLogs(ctx context.Context, z logZip, folder string, try store.Lease) error {
 	file := bufio.NewWriter(io.Discard)
 	current := -1
-	var out []byte
-	err := a.Runs.ReadLog(ctx, try, 0, func(block []byte) error {
+	var stripper logs.Stripper
+	err := a.Runs.StreamLog(ctx, try, 0, func(block []byte) error {
 		for line := range bytes.Lines(block) {
 			// A file of a zip cannot be taken up again, so a background step's lines stay where they were printed.
-			if step := logs.StepOf(line); step > current {
+			if step := logs.StepOf(line); step > current && !stripper.WithinLine {
 				current = step
 				if err := file.Flush(); err != nil {
 					return err
@@ -88,8 +88,7 @@ func (a *API) writeStepLogs(ctx context.Context, z logZip, folder string, try st
 				}
 				file.Reset(next)
 			}
-			out = logs.AppendWithoutStep(out[:0], line)
-			if _, err := file.Write(out); err != nil {
+			if err := stripper.Write(file, line); err != nil {
 				return err
 			}
 		}

@@ -48,13 +48,14 @@ func (a *API) registerRunners(mux *http.ServeMux) {
 	sizeLimit := connecthttp.WithReadMaxBytes(rpc.MaxMessage)
 	connecthttp.Mount(methods, server, sizeLimit, connecthttp.WithCompressMinBytes(compressFrom))
 
+	room := newMessageRoom()
 	refusals := connecthttp.NewErrorWriter()
 	mux.HandleFunc("/"+rpc.RunnerServiceName+"/", func(w http.ResponseWriter, r *http.Request) {
 		if err := a.admitRunner(r); err != nil {
 			_ = refusals.Write(w, r, a.rpcError(r.Context(), err)) // It fails only if the runner has gone.
 			return
 		}
-		methods.ServeHTTP(w, r)
+		room.serve(w, r, methods)
 	})
 }
 

@@ -17,6 +17,7 @@ const maxGitRequest = 16 << 20
 // registerSource adds the routes at which a job's token gets the job's own repository and its run's actions.
 // The paths for the repository do not name it, so a job cannot ask for another.
 func (a *API) registerSource(mux *http.ServeMux) {
+	turns := &fetchTurns{byLease: map[int64]*jobTurns{}}
 	forJob := func(handle func(*call, store.Lease) error) http.Handler {
 		return a.withoutToken(func(c *call) error {
 			job, _ := a.Authority.Authenticate(c.r) // Without a job's token, no lease is found.
@@ -24,7 +25,7 @@ func (a *API) registerSource(mux *http.ServeMux) {
 			if err != nil {
 				return err
 			}
-			return handle(c, lease)
+			return turns.within(c.ctx, lease.ID, func() error { return handle(c, lease) })
 		})
 	}
 	mux.Handle("GET "+rpc.SourcePath+"/info/refs", forJob(a.advertiseRefs))

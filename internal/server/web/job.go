@@ -17,6 +17,8 @@ type shownJob struct {
 	// try counts from 1. It is 0 for a job that no runner has had, and then there is no log.
 	try int
 	log logReader
+	// stream passes on the whole log, in blocks that a logs.Stripper takes.
+	stream func(ctx context.Context, emit func(block []byte) error) error
 	// growing says that the try has not ended, so that its log may get more lines.
 	growing bool
 	// logSize and summaries are known only on a server.

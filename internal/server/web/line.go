@@ -48,10 +48,11 @@ func parseLine(number int64, stored []byte) logLine {
 		line.step = string(step)
 	}
 
-	text := strings.TrimRight(string(logs.Text(stored)), "\r\n")
-	text = text[strings.LastIndexByte(text, '\r')+1:] // Of a line that redraws itself, only the last state is shown.
-	if len(text) > maxShownLine {
-		text = strings.ToValidUTF8(text[:maxShownLine], "") + " … (the download has the rest)"
+	whole := bytes.TrimRight(logs.Text(stored), "\r\n")
+	whole = whole[bytes.LastIndexByte(whole, '\r')+1:]    // Of a line that redraws itself, only the last state is shown.
+	text := string(whole[:min(len(whole), maxShownLine)]) // Only this much of the line stays in memory.
+	if len(whole) > maxShownLine {
+		text = strings.ToValidUTF8(text, "") + " … (the download has the rest)"
 	}
 	if match := marker().FindStringSubmatch(text); match != nil {
 		line.kind = match[1]

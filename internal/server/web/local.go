@@ -133,6 +133,9 @@ func (l localSource) job(p *page) (*shownJob, error) {
 	job.log = func(_ context.Context, line int64, emit func(first int64, block []byte) error) error {
 		return l.runs.ReadLog(try, line, emit)
 	}
+	job.stream = func(_ context.Context, emit func([]byte) error) error {
+		return l.runs.ReadLog(try, 1, func(_ int64, block []byte) error { return emit(block) })
+	}
 	job.growing = try.Conclusion == ""
 	if job.try < len(tries) { // A local run keeps the steps of the last try only.
 		job.Job.Job = result.Job{Conclusion: try.Conclusion, Fault: try.Fault, Started: try.Started, Ended: try.Ended}

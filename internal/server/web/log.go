@@ -205,16 +205,16 @@ func showMatches(p *page, job *shownJob) error {
 func downloadLog(p *page, job *shownJob) error {
 	p.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	p.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="job-%d.log"`, job.JobID))
-	if job.log == nil {
+	if job.stream == nil {
 		return nil
 	}
-	var out []byte
-	err := job.log(p.ctx, 1, func(_ int64, block []byte) error {
-		out = logs.AppendAllWithoutStep(out[:0], block)
-		_, err := p.w.Write(out)
-		return err
+	var stripper logs.Stripper
+	hasBegun := false
+	err := job.stream(p.ctx, func(block []byte) error {
+		hasBegun = true
+		return stripper.Write(p.w, block)
 	})
-	if err != nil && out != nil {
+	if err != nil && hasBegun {
 		panic(http.ErrAbortHandler) //nolint:forbidigo // This cuts the connection, so that a part cannot pass for the whole.
 	}
 	p.w.Header().Del("Content-Disposition") // This matters only if nothing has been sent, as before the page of an error.

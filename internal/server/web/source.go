@@ -180,6 +180,7 @@ func (s *Server) withLog(p *page, latest store.Run, stored query.Job, described 
 	if job.try > 0 {
 		try := stored.Tries[job.try-1]
 		job.log = s.logOf(try)
+		job.stream = func(ctx context.Context, emit func([]byte) error) error { return s.Runs.StreamLog(ctx, try, 0, emit) }
 		job.logSize = try.LogSize
 		job.growing = try.Ended.IsZero()
 	}

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"baton/internal/base/logs"
 	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
 	"baton/internal/testenv/databasetest"
@@ -147,6 +148,22 @@ func TestALogReadsAlikeHoweverMuchIsPacked(t *testing.T) {
 		s.pack(1)
 	}
 	s.check(first, longest)
+}
+
+func TestALongLineIsStreamedInBlocks(t *testing.T) {
+	t.Parallel()
+	s := newShelf(t)
+	text := strings.Repeat("a b ", blockSize)
+	lines := strings.Repeat("2026-01-01T00:00:00.000000Z 12 short\n2026-01-01T00:00:00.000000Z 12 "+text+"\n", 2)
+	s.write(func(tx *database.Tx) { Append(tx, first, 0, []byte(lines)) })
+
+	var got strings.Builder
+	var stripper logs.Stripper
+	expect.NoError(t, NewReader(s.store.DB, s.blobs).Stream(t.Context(), first, 0, func(block []byte) error {
+		expect.Equal(t, true, len(block) <= blockSize)
+		return stripper.Write(&got, block)
+	}))
+	expect.Equal(t, true, got.String() == strings.ReplaceAll(lines, "Z 12 ", "Z "))
 }
 
 func TestPackingBacksOffPassesALogThatFailsAndCatchesUp(t *testing.T) {

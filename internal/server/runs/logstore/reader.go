@@ -4,16 +4,19 @@ import (
 	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	// blockSize is how much of a log one reader holds, unless it meets a longer line.
+	// blockSize is how much of a log one reader holds.
 	blockSize = 128 << 10
+	// maxLongLines is how many readers at a time may hold a line that is longer than that.
+	maxLongLines = 4
 	// rememberedPlaces is for how many logs Locate remembers a place.
 	rememberedPlaces = 1024
 )
@@ -24,8 +27,9 @@ const endOfPartAt = `COALESCE((SELECT MIN(end_at) FROM log_parts WHERE lease_id 
 // Reader reads logs. Each of its callers holds one block, and all share what has been unpacked.
 // It is safe for concurrent use.
 type Reader struct {
-	db    database.Querier
-	spans *spans
+	db        database.Querier
+	spans     *spans
+	longLines *semaphore.Weighted
 	// places has the start of a line for some logs, by their leases. Each starts a blob, and so will always start a part.
 	places *lru.Cache[int64, place]
 }
@@ -36,18 +40,19 @@ type place struct{ offset, line int64 }
 // NewReader returns a reader of the logs in a database and its blobs.
 func NewReader(db database.Querier, blobs blob.Store) *Reader {
 	places, _ := lru.New[int64, place](rememberedPlaces) // It fails only for a size below 1.
-	return &Reader{db: db, spans: newSpans(blobs), places: places}
+	return &Reader{db: db, spans: newSpans(blobs), longLines: semaphore.NewWeighted(maxLongLines), places: places}
 }
 
-// Read passes on a log from an offset up to its present end. Unless offset is within a line, each block holds whole lines.
+// Stream passes on a log from an offset up to its present end. Each block ends with a line, unless that line is longer
+// than a block. Such a line comes in pieces, of which the first has its time and its step.
 // A block is valid only until emit returns.
-func (r *Reader) Read(ctx context.Context, l Log, offset int64, emit func(block []byte) error) error {
+func (r *Reader) Stream(ctx context.Context, l Log, offset int64, emit func(block []byte) error) error {
 	c := cursor{reader: r, log: l, offset: offset}
 	var block []byte
 	for {
 		unfinished := len(block)
 		var err error
-		block, err = c.appendNext(ctx, block)
+		block, err = c.appendNext(ctx, block, blockSize-unfinished)
 		if err != nil {
 			return fmt.Errorf("read log %d of run %d: %w", l.Lease, l.Run, err)
 		}
@@ -55,20 +60,47 @@ func (r *Reader) Read(ctx context.Context, l Log, offset int64, emit func(block 
 			return nil
 		}
 
-		last := bytes.LastIndexByte(block[unfinished:], '\n')
-		if last < 0 {
+		end := bytes.LastIndexByte(block, '\n') + 1
+		if end == 0 && len(block) < blockSize {
 			continue
 		}
-		end := unfinished + last + 1
+		end = cmp.Or(end, len(block))
 		if err := emit(block[:end]); err != nil {
 			return err
 		}
-		if cap(block) > 4*blockSize { // It has held a long line.
-			block = slices.Clone(block[end:])
-		} else {
-			block = append(block[:0], block[end:]...)
+		block = append(block[:0], block[end:]...)
+	}
+}
+
+// Read is Stream with whole lines in each block, unless offset is within one.
+// Only a few callers at a time can hold a long line, so emit must not wait for a peer.
+func (r *Reader) Read(ctx context.Context, l Log, offset int64, emit func(block []byte) error) error {
+	var long []byte
+	endTurn := func() {
+		if long != nil {
+			r.longLines.Release(1)
+			long = nil
 		}
 	}
+	defer endTurn()
+
+	return r.Stream(ctx, l, offset, func(block []byte) error {
+		isWhole := block[len(block)-1] == '\n'
+		if long == nil && isWhole {
+			return emit(block)
+		}
+		if long == nil {
+			if err := r.longLines.Acquire(ctx, 1); err != nil {
+				return err
+			}
+		}
+		long = append(long, block...)
+		if !isWhole {
+			return nil
+		}
+		defer endTurn()
+		return emit(long)
+	})
 }
 
 // cursor is where one caller stands in a log.
@@ -80,11 +112,11 @@ type cursor struct {
 	packed part
 }
 
-// appendNext appends up to blockSize of the log. At the log's end, it appends nothing.
-func (c *cursor) appendNext(ctx context.Context, block []byte) ([]byte, error) {
+// appendNext appends up to some bytes of the log. At the log's end, it appends nothing.
+func (c *cursor) appendNext(ctx context.Context, block []byte, size int) ([]byte, error) {
 	before := len(block)
 	if c.offset >= c.packed.end {
-		parts, err := c.nextParts(ctx)
+		parts, err := c.nextParts(ctx, size)
 		if err != nil {
 			return nil, err
 		}
@@ -102,13 +134,13 @@ func (c *cursor) appendNext(ctx context.Context, block []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("unpack a part: %w", err)
 	}
-	rest = rest[:min(len(rest), blockSize)]
+	rest = rest[:min(len(rest), size)]
 	c.offset += int64(len(rest))
 	return append(block, rest...), nil
 }
 
-// nextParts returns the parts that the next block lies in. Of each one's content, it has only what lies in the block.
-func (c *cursor) nextParts(ctx context.Context) ([]part, error) {
+// nextParts returns the parts that the next bytes lie in. Of each one's content, it has only those bytes.
+func (c *cursor) nextParts(ctx context.Context, size int) ([]part, error) {
 	const (
 		from = `CASE WHEN start_at > $2 THEN start_at ELSE $2 END`
 		cut  = `substr(content, CAST(` + from + ` - start_at + 1 AS INTEGER), CAST($3 - ` + from + ` AS INTEGER))`
@@ -117,7 +149,7 @@ func (c *cursor) nextParts(ctx context.Context) ([]part, error) {
 	return database.Rows(ctx, c.reader.db, fields, `
 		SELECT start_at, end_at, `+cut+` FROM log_parts
 		WHERE lease_id = $1 AND end_at > $2 AND end_at <= `+endOfPartAt+` ORDER BY end_at`,
-		c.log.Lease, c.offset, c.offset+blockSize)
+		c.log.Lease, c.offset, c.offset+int64(size))
 }
 
 // Locate returns the offset and the number of a line of a log, at or shortly before the one asked for.

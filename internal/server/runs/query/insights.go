@@ -32,6 +32,11 @@ type Insights struct {
 
 // Insights sums up the last days of a repository or, with the id 0, of all repositories.
 func (r *Reader) Insights(ctx context.Context, repositoryID int64, days int, now time.Time) (Insights, error) {
+	if err := r.readingHistory.Acquire(ctx, 1); err != nil {
+		return Insights{}, err
+	}
+	defer r.readingHistory.Release(1)
+
 	const day = 24 * time.Hour
 	since := database.At(now.Truncate(day).Add(-time.Duration(days-1) * day))
 	period := store.Period{RepositoryID: repositoryID, Since: since}

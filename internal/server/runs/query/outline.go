@@ -25,6 +25,8 @@ const (
 	// So following a run costs the same share of a core, whatever its size.
 	lifePerJob     = 3 * time.Millisecond
 	bytesPerSecond = 2 << 20
+	// redactionCost is how many bytes can be read in the time that one byte of a finding takes to redact.
+	redactionCost = 50
 	// jobsAtOnce is how many jobs one query reads.
 	jobsAtOnce = 100
 	// sizeOfJob is roughly what a job takes in memory, besides its results and its name.
@@ -50,7 +52,7 @@ type Outline struct {
 	// cursor is the number of a change that the outline has, with all before it.
 	cursor      int64
 	begun, made time.Time
-	// read counts the bytes of results that were read, summarized those of the summaries, and size those in memory.
+	// read is the work of making it, in bytes read. Summarized counts the bytes of the summaries, and size those in memory.
 	read, summarized, size int64
 }
 
@@ -124,10 +126,29 @@ func (r *Reader) makeOutline(ctx context.Context, attempt store.Run) (*Outline, 
 		return nil, fmt.Errorf("read the reviews of run %d: %w", attempt.ID, err)
 	}
 	o.Findings, o.Notices = drive.Explain(o.Jobs, attempt.Notices)
+	o.read += redactionCost * redactedBytes(o.Run)
 	if err := r.addHistory(ctx, o.Run); err != nil {
 		return nil, err
 	}
 	return o, o.seal()
+}
+
+// redactedBytes returns roughly how much text was redacted for a run's findings and notices.
+func redactedBytes(run Run) int64 {
+	size := 0
+	for _, f := range run.Findings {
+		quoted := result.Fault{Message: f.Summary, Evidence: f.Evidence, Tests: f.Tests, Errors: f.Errors}
+		for _, text := range quoted.Texts() {
+			size += len(*text)
+		}
+		for _, a := range f.Annotations {
+			size += len(a.Message)
+		}
+	}
+	for _, notice := range run.Notices {
+		size += len(notice.Summary)
+	}
+	return int64(size)
 }
 
 func (r *Reader) jobIDs(ctx context.Context, attempt store.Run) ([]int64, error) {

@@ -3,6 +3,7 @@
 package query
 
 import (
+	"baton/internal/base/logs"
 	"baton/internal/base/usererr"
 	"baton/internal/engine/plan"
 	"baton/internal/engine/result"
@@ -13,6 +14,7 @@ import (
 	"baton/internal/storage/database"
 	"context"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strings"
@@ -148,8 +150,20 @@ func (r *Reader) LeaseOfJobKey(ctx context.Context, jobKey string) (store.Lease,
 
 // ReadLog passes on the log of a try from an offset up to its present end.
 // Unless the offset is within a line, each block holds whole lines. A block is valid only until emit returns.
+// Emit must not wait for a peer.
 func (r *Reader) ReadLog(ctx context.Context, try store.Lease, offset int64, emit func(block []byte) error) error {
 	return r.logs.Read(ctx, try.Log(), offset, emit)
+}
+
+// StreamLog is ReadLog for whoever sends the log to a peer. A very long line comes in several blocks.
+func (r *Reader) StreamLog(ctx context.Context, try store.Lease, offset int64, emit func(block []byte) error) error {
+	return r.logs.Stream(ctx, try.Log(), offset, emit)
+}
+
+// WriteLog writes the log of a try as GitHub has it, which is without the number of each line's step.
+func (r *Reader) WriteLog(ctx context.Context, w io.Writer, try store.Lease) error {
+	var stripper logs.Stripper
+	return r.StreamLog(ctx, try, 0, func(block []byte) error { return stripper.Write(w, block) })
 }
 
 // LocateLine returns the offset and the number of a line of a try's log, at or shortly before the one asked for.

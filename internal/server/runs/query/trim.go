@@ -15,7 +15,7 @@ const (
 	// remarksBudget is for the annotations and notices of the other results.
 	remarksBudget = 4 << 20
 	// faultsBudget is for faults with their evidence and their failed tests.
-	faultsBudget = 4 << 20
+	faultsBudget = 2 << 20
 	// briefText bounds each text of a fault that is beyond the budget.
 	briefText = 300
 )

@@ -85,10 +85,19 @@ func LastRunsWithChecks(ctx context.Context, q database.Querier, repositoryID in
 
 // FailureCauses returns the causes for which the attempt's jobs have failed, in alphabetical order.
 func (r Run) FailureCauses(ctx context.Context, q database.Querier) ([]result.Cause, error) {
-	return database.Column[result.Cause](ctx, q, `
-		SELECT DISTINCT fault_cause FROM jobs
-		WHERE run_id = $1 AND run_attempt = $2 AND fault_cause NOT IN ('', 'cancelled')
-		ORDER BY fault_cause`, r.ID, r.Attempt)
+	var failures []string
+	for _, cause := range result.Causes() {
+		if cause != result.CauseCancelled {
+			failures = append(failures, string(cause))
+		}
+	}
+	// These conditions fit the index of causes, so the jobs that have not failed cost nothing.
+	var filter database.Filter
+	filter.AddOneOf("fault_cause", failures)
+	filter.Add("run_id = ?", r.ID)
+	filter.Add("run_attempt + 0 = ?", r.Attempt)
+	query := `SELECT DISTINCT fault_cause FROM jobs WHERE fault_cause <> '' AND ` + filter.Where() + ` ORDER BY fault_cause`
+	return database.Column[result.Cause](ctx, q, query, filter.Args...)
 }
 
 // HasLeg reports whether the attempt has a job for a leg.
