@@ -40,5 +40,6 @@ func (d *Daemon) sweepCluster() {
 		return
 	}
 	sweep := func(ctx context.Context) error { return d.cluster.Sweep(ctx, false) }
-	notify.NewLoops(d.config.Log).Run(d.lifetime, notify.Loop{What: "deleting abandoned pods", Interval: time.Minute, Work: sweep})
+	loop := notify.Loop{What: "deleting abandoned pods", Interval: time.Minute, Work: sweep}
+	notify.NewLoops(d.config.Log).Run(d.lifetime, loop)
 }

@@ -34,6 +34,9 @@ func DestroyAll(prefix string) {
 		for _, folder := range slices.Concat(pooled, direct) {
 			_ = destroy(folder) // The next run tries again.
 		}
+		if len(pooled) > 0 {
+			_ = os.Remove(filepath.Join(parent, pool)) // This fails while it holds another job.
+		}
 	}
 }
 
