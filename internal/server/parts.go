@@ -6,6 +6,7 @@ import (
 	"baton/internal/server/api/githubjson"
 	"baton/internal/server/forges"
 	"baton/internal/server/forges/checks"
+	"baton/internal/server/health"
 	"baton/internal/server/identity/access"
 	"baton/internal/server/identity/oidc"
 	"baton/internal/server/identity/secrets"
@@ -62,6 +63,7 @@ type Parts struct {
 	issuer    *oidc.Issuer
 	loops     *notify.Loops
 	metrics   *metrics.Metrics
+	health    health.Monitor
 	outbox    *checks.Outbox
 	forges    *forges.Service
 	actions   *actions.Store
@@ -90,6 +92,8 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		actions:   actions.New(config.Actions),
 		catalog:   repos.NewCatalog(data.DB),
 	}
+	p.health = health.Monitor{DB: data.DB, Loops: p.loops, Folders: config.Storage.folders(config.Dir)}
+	p.metrics.Add(p.health)
 	p.purger = purger{db: data.DB, artifacts: p.artifacts, logs: p.logs}
 	p.forges = forges.New(data.DB, data.Vault, p.outbox)
 	p.mirrors = mirror.New(mirror.Config{
@@ -218,7 +222,7 @@ func (p *Parts) newAPI() *api.API {
 		Artifacts:    p.artifacts,
 		Caches:       p.caches,
 		Authority:    p.authority,
-		Ping:         p.data.DB.PingContext,
+		Health:       p.health,
 		Metrics:      p.metrics.Handler(),
 		Site:         p.site,
 		Version:      p.config.Version,

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"baton/internal/server/health"
 	"baton/internal/storage/blob"
 	"baton/internal/storage/database"
 	"cmp"
@@ -27,6 +28,15 @@ func (s Storage) openBlobs(dir string) (blob.Store, error) {
 		return bucket, err
 	}
 	return blobsIn(cmp.Or(s.Blobs, filepath.Join(dir, Blobs))), nil
+}
+
+// folders lists the local folders that a server writes to.
+func (s Storage) folders(dir string) []health.Folder {
+	folders := []health.Folder{{Name: "data", Path: dir}}
+	if s.Blobs != "" && !strings.Contains(s.Blobs, "://") {
+		folders = append(folders, health.Folder{Name: "blobs", Path: s.Blobs})
+	}
+	return folders
 }
 
 func blobsIn(folder string) blob.Store { return blob.Durable{Disk: blob.Disk(folder)} }

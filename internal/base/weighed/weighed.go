@@ -44,3 +44,10 @@ func (c *Cache[K, V]) Put(key K, value V) {
 		c.values.RemoveOldest()
 	}
 }
+
+// Remove drops the value of a key, if there is one.
+func (c *Cache[K, V]) Remove(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.values.Remove(key)
+}

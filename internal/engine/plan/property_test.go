@@ -56,6 +56,9 @@ type world struct {
 	workflow *workflow.Workflow
 	planner  *plan.Planner
 	groups   plan.Groups
+	// stored holds the planner's parts by their keys. The follower is brought up to date with each change of them.
+	stored   map[string]string
+	follower *plan.Planner
 	// running maps a leg to the groups that it and its callers hold.
 	running map[string][]string
 	started map[string]bool
@@ -88,6 +91,8 @@ func TestAnyGraphEndsAndNoJobStartsBeforeItsNeeds(t *testing.T) {
 }
 
 func (w *world) play() {
+	w.stored = map[string]string{}
+	w.follower = nil
 	for w.settle(); !w.planner.Done(); w.settle() {
 		w.step()
 	}
@@ -129,12 +134,16 @@ func (w *world) step() {
 		w.planner.Cancel("", "by the test")
 	case 1, 2:
 		w.restart()
+	case 3, 4:
+		w.takeOver(w.restored())
+	case 5, 6, 7:
+		w.takeOver(w.follower)
 	default:
 		key := rapid.SampledFrom(slices.Sorted(maps.Keys(w.running))).Draw(w.T, "finishes")
 		conclusions := []result.Conclusion{result.Success, result.Success, result.Success, result.Failure, result.Cancelled}
 		w.planner.Finish(key, result.Job{
 			Conclusion: rapid.SampledFrom(conclusions).Draw(w.T, "conclusion"),
-			Outputs:    map[string]string{"from": key},
+			Outputs:    map[string]string{"from": key, "long": strings.Repeat(key[:2], 200)},
 		})
 		delete(w.running, key)
 	}
@@ -143,6 +152,8 @@ func (w *world) step() {
 // restart continues from the stored state alone.
 func (w *world) restart() {
 	w.restartQuietly()
+	w.stored = map[string]string{}
+	w.follower = nil
 	if again := w.planner.Advance(); len(again) > 0 {
 		w.Fatalf("a resumed run made %d decisions again", len(again))
 	}
@@ -162,29 +173,87 @@ func (w *world) restartQuietly() {
 	}
 }
 
-func (w *world) settle() {
-	for decisions := w.planner.Advance(); len(decisions) > 0; decisions = w.planner.Advance() {
-		for _, d := range decisions {
-			member := plan.Member{Key: d.Leg.Key}
-			switch d.Action {
-			case plan.Start:
-				w.start(d.Place)
-			case plan.Stop:
-				if _, runs := w.running[d.Leg.Key]; !runs {
-					w.Fatalf("%s is stopped but does not run", d.Leg.Key)
-				}
-			case plan.Acquire:
-				held, displaced := w.groups.Acquire(member, d.Concurrency)
-				if held {
-					w.planner.Admit(member.Key)
-				}
-				for _, other := range displaced {
-					w.planner.Cancel(other.Key, "by its group")
-				}
-			case plan.Ended:
-				w.end(d.Leg)
+// takeOver goes on with a planner that has only read the parts, as another server's has. The last one follows it in turn.
+func (w *world) takeOver(other *plan.Planner) {
+	w.follower = w.planner
+	w.planner = other
+	other.Limit(nil)
+	if again := other.Advance(); len(again) > 0 {
+		w.Fatalf("a planner that took over made %d decisions again", len(again))
+	}
+}
+
+func partsIn(stored map[string]string) plan.Parts {
+	return func(apply func(plan.Part) error) error {
+		for _, key := range slices.Sorted(maps.Keys(stored)) {
+			if err := apply(plan.Part{Key: key, JSON: stored[key]}); err != nil {
+				return err
 			}
 		}
+		return nil
+	}
+}
+
+func (w *world) restored() *plan.Planner {
+	planner, err := plan.Restore(w.workflow, w.planner.Head(), partsIn(w.stored))
+	if err != nil {
+		w.Fatal(err)
+	}
+	return planner
+}
+
+// store keeps the planner's changes, and checks that they are all that another planner needs.
+func (w *world) store() {
+	changes := map[string]string{}
+	if err := w.planner.Changes(func(part plan.Part) { changes[part.Key] = part.JSON }); err != nil {
+		w.Fatal(err)
+	}
+	maps.Copy(w.stored, changes)
+	if w.follower == nil {
+		w.follower = w.restored()
+	} else if err := w.follower.Update(partsIn(changes)); err != nil {
+		w.Fatal(err)
+	}
+
+	want, _ := json.Marshal(w.planner.State())
+	got, _ := json.Marshal(w.follower.State())
+	if string(got) != string(want) {
+		w.Fatalf("its parts give the state\n%s\nbut the planner has\n%s", got, want)
+	}
+}
+
+// settle applies every decision, in rations that may end in the middle of anything.
+func (w *world) settle() {
+	for again := true; again; again = w.planner.Interrupted() {
+		w.planner.Limit(plan.NewRation(rapid.SampledFrom([]int{1000, 1000, 1, 3}).Draw(w.T, "ration")))
+		for decisions := w.planner.Advance(); len(decisions) > 0; decisions = w.planner.Advance() {
+			for _, d := range decisions {
+				w.apply(d)
+			}
+		}
+		w.store()
+	}
+}
+
+func (w *world) apply(d plan.Decision) {
+	member := plan.Member{Key: d.Leg.Key}
+	switch d.Action {
+	case plan.Start:
+		w.start(d.Place)
+	case plan.Stop:
+		if _, runs := w.running[d.Leg.Key]; !runs {
+			w.Fatalf("%s is stopped but does not run", d.Leg.Key)
+		}
+	case plan.Acquire:
+		held, displaced := w.groups.Acquire(member, d.Concurrency)
+		if held {
+			w.planner.Admit(member.Key)
+		}
+		for _, other := range displaced {
+			w.planner.Cancel(other.Key, "by its group")
+		}
+	case plan.Ended:
+		w.end(d.Leg)
 	}
 }
 

@@ -47,8 +47,7 @@ type API struct {
 	// Authority checks the tokens of jobs, and signs the URLs of downloads.
 	Authority *jobtoken.Authority
 
-	// Ping returns an error if the server cannot reach its database.
-	Ping    func(ctx context.Context) error
+	Health  Health
 	Metrics http.Handler
 	// Site is the server's own URL, for where that of a request will not do.
 	Site    githubjson.Site
@@ -62,6 +61,7 @@ func (a *API) Register(mux *http.ServeMux) {
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { a.serve(w, r, route) })
 	}
 	mux.Handle("GET /healthz", a.withoutToken(a.checkHealth))
+	mux.Handle("GET /readyz", a.withoutToken(a.checkReadiness))
 	mux.Handle("POST "+forges.WebhookPath("{forge}"), a.withoutToken(a.receiveWebhook))
 	a.registerDownloads(mux)
 	a.registerRunners(mux)
@@ -80,14 +80,6 @@ func (a *API) Fallback(pages http.Handler) http.Handler {
 		}
 		pages.ServeHTTP(w, r)
 	})
-}
-
-func (a *API) checkHealth(c *call) error {
-	if err := a.Ping(c.ctx); err != nil {
-		return err
-	}
-	fmt.Fprintln(c.w, "ok")
-	return nil
 }
 
 // withoutToken serves a route that needs no person's token. The handler itself checks whatever else the route needs.

@@ -66,9 +66,12 @@ func New(db database.DB) *Metrics {
 	return m
 }
 
-// Handler returns the handler that answers a scrape.
+// Add has a scrape include another part's metrics.
+func (m *Metrics) Add(collector prometheus.Collector) { m.registry.MustRegister(collector) }
+
+// Handler returns the handler that answers a scrape. It leaves out a gauge that cannot be read, and still gives the rest.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
 func (m *Metrics) labelSet(labels []string) string {
@@ -113,8 +116,11 @@ func (m *Metrics) RunEnded(conclusion result.Conclusion) {
 func (m *Metrics) SetAside() { m.setAside.Inc() }
 
 func (m *Metrics) collectGauges(out chan<- prometheus.Metric) {
+	const patience = 3 * time.Second
+	ctx, stop := context.WithTimeout(context.Background(), patience)
+	defer stop()
 	collect := func(desc *prometheus.Desc, count func(context.Context) (map[string]int, error)) {
-		counts, err := count(context.Background())
+		counts, err := count(ctx)
 		if err != nil {
 			out <- prometheus.NewInvalidMetric(desc, err)
 			return

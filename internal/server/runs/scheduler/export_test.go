@@ -19,4 +19,4 @@ func (s *Scheduler) ContinueRuns(ctx context.Context) error { return s.continueR
 func (s *Scheduler) LimitDecisions(atOnce int) { s.decisionsAtOnce = atOnce }
 
 // ForgetPlans loses the planners and workflows in memory, as a restart does, but begins no grace for runners.
-func (s *Scheduler) ForgetPlans() { s.plans = newPlanCache(cacheLimit()) }
+func (s *Scheduler) ForgetPlans() { s.plans = newPlanCache() }

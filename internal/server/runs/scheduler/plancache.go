@@ -1,17 +1,15 @@
 package scheduler
 
 import (
+	"baton/internal/base/weighed"
 	"baton/internal/engine/plan"
 	"baton/internal/engine/policy"
 	"baton/internal/server/runs/store"
 	"baton/internal/source/project"
 	"baton/internal/workflow"
-	"math"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // bundle is the stored text of a workflow, with its parsed form.
@@ -19,17 +17,22 @@ type bundle struct {
 	digest   string
 	text     project.Bundle
 	workflow *workflow.Workflow
+	// size returns about how much memory the bundle takes.
+	size func() int
 }
 
-func (b *bundle) size() int {
-	size := 0
-	for _, file := range b.text.Files {
-		size += len(file.Text)
+func newBundle(digest string, text project.Bundle, parsed *workflow.Workflow) *bundle {
+	measure := func() int {
+		size := 0
+		for _, file := range text.Files {
+			size += len(file.Text)
+		}
+		for _, w := range parsed.WithCalled() {
+			size += w.Root.Size()
+		}
+		return size
 	}
-	for _, parsed := range b.workflow.WithCalled() {
-		size += parsed.Root.Size()
-	}
-	return size
+	return &bundle{digest: digest, text: text, workflow: parsed, size: sync.OnceValue(measure)}
 }
 
 // livePlan is a run's planner in memory. Once it is in the cache, it is used only within a transaction.
@@ -62,9 +65,7 @@ func (l *livePlan) precedes(run store.Run) bool {
 
 // planCache spares each change the parsing of its run's workflow and state. It is bounded by the memory that those take.
 type planCache struct {
-	mu          sync.Mutex
-	entries     *simplelru.LRU[cacheKey, cacheEntry]
-	size, limit int
+	entries *weighed.Cache[cacheKey, cacheEntry]
 }
 
 // cacheKey names either a run's plan or a bundle.
@@ -79,62 +80,38 @@ type cacheEntry struct {
 	size   int
 }
 
-// cacheLimit is a third of the memory that the process is to keep to, within reason.
-func cacheLimit() int {
+// newPlanCache returns a cache that takes a third of the memory which the process is to keep to, within reason.
+func newPlanCache() planCache {
 	const least, most = plan.Budget, 8 * plan.Budget
-	return int(min(max(debug.SetMemoryLimit(-1)/3, least), most))
-}
-
-func newPlanCache(limit int) *planCache {
-	p := &planCache{limit: limit}
-	// This fails only for a count below 1.
-	p.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, evicted cacheEntry) { p.size -= evicted.size })
-	return p
-}
-
-func (p *planCache) get(key cacheKey) cacheEntry {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	entry, _ := p.entries.Get(key)
-	return entry
-}
-
-func (p *planCache) put(key cacheKey, entry cacheEntry) {
-	const planWithItsBundle = 2
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.entries.Remove(key)
-	p.entries.Add(key, entry)
-	p.size += entry.size
-	for p.size > p.limit && p.entries.Len() > planWithItsBundle {
-		p.entries.RemoveOldest()
-	}
+	budget := min(max(debug.SetMemoryLimit(-1)/3, least), most)
+	return planCache{entries: weighed.New[cacheKey](budget, func(entry cacheEntry) int64 { return int64(entry.size) })}
 }
 
 // plan returns the plan of a run, or nil. It may be out of date.
-func (p *planCache) plan(runID int64) *livePlan { return p.get(cacheKey{runID: runID}).live }
-
-// keep remembers a plan. Its bundle counts as used later, and so stays for as long as the plan does.
-func (p *planCache) keep(runID int64, live *livePlan) {
-	p.share(live.bundle)
-	p.put(cacheKey{runID: runID}, cacheEntry{live: live, size: live.planner.Size() + len(live.policyText)})
-	p.share(live.bundle)
+func (p planCache) plan(runID int64) *livePlan {
+	entry, _ := p.entries.Get(cacheKey{runID: runID})
+	return entry.live
 }
 
-func (p *planCache) forget(runID int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.entries.Remove(cacheKey{runID: runID})
+// keep remembers a plan. Its bundle counts as used with it, so that the two leave the cache together.
+func (p planCache) keep(runID int64, live *livePlan) {
+	p.share(live.bundle)
+	p.entries.Put(cacheKey{runID: runID}, cacheEntry{live: live, size: live.planner.Size() + len(live.policyText)})
 }
+
+func (p planCache) forget(runID int64) { p.entries.Remove(cacheKey{runID: runID}) }
 
 // bundle returns the bundle that has a digest, or nil.
-func (p *planCache) bundle(digest string) *bundle { return p.get(cacheKey{digest: digest}).bundle }
+func (p planCache) bundle(digest string) *bundle {
+	entry, _ := p.entries.Get(cacheKey{digest: digest})
+	return entry.bundle
+}
 
 // share returns the cache's own copy of a bundle, which is the given one if it had none.
-func (p *planCache) share(b *bundle) *bundle {
+func (p planCache) share(b *bundle) *bundle {
 	if known := p.bundle(b.digest); known != nil {
 		return known
 	}
-	p.put(cacheKey{digest: b.digest}, cacheEntry{bundle: b, size: b.size()})
+	p.entries.Put(cacheKey{digest: b.digest}, cacheEntry{bundle: b, size: b.size()})
 	return b
 }

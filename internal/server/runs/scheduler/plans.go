@@ -191,7 +191,7 @@ func (s *Scheduler) readBundle(ctx context.Context, q database.Querier, digest s
 	if err != nil {
 		return nil, err
 	}
-	return s.plans.share(&bundle{digest: digest, text: text, workflow: parsed}), nil
+	return s.plans.share(newBundle(digest, text, parsed)), nil
 }
 
 // keepBundle stores the workflow of a definition.
@@ -200,7 +200,7 @@ func (c *change) keepBundle(definition Definition) (*bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.s.plans.share(&bundle{digest: digest, text: definition.Bundle, workflow: definition.Workflow}), nil
+	return c.s.plans.share(newBundle(digest, definition.Bundle, definition.Workflow)), nil
 }
 
 // ReadPlan returns a planner of a run, for showing. Where it differs from the run's jobs, they are newer.

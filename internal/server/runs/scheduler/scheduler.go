@@ -83,7 +83,7 @@ type Scheduler struct {
 	log       *slog.Logger
 	afterTry  func(ctx context.Context, jobKey string) error
 
-	plans *planCache
+	plans planCache
 	// Large plans are read one at a time for changes, and one at a time for viewers. So are large tasks encoded.
 	warming, showing, encoding *semaphore.Weighted
 	decisionsAtOnce            int
@@ -115,7 +115,7 @@ func New(config Config) *Scheduler {
 		log:       config.Log,
 		afterTry:  config.AfterTry,
 
-		plans:           newPlanCache(cacheLimit()),
+		plans:           newPlanCache(),
 		warming:         semaphore.NewWeighted(1),
 		showing:         semaphore.NewWeighted(1),
 		encoding:        semaphore.NewWeighted(1),
