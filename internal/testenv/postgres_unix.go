@@ -23,6 +23,16 @@ type Postgres struct {
 // StartPostgres makes a database in a locale that does not sort by bytes, as most do not.
 func StartPostgres(tb testing.TB, host string) *Postgres {
 	tb.Helper()
+	p := newPostgres(tb, host)
+	p.run("initdb", "--username=baton", "--auth=trust", "--no-sync",
+		"--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US")
+	p.start()
+	return p
+}
+
+// newPostgres returns a server that has an address and no data yet.
+func newPostgres(tb testing.TB, host string) *Postgres {
+	tb.Helper()
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/pg_ctl") // Debian keeps it off PATH.
 	if found == nil {
 		found = []string{Program(tb, "pg_ctl")}
@@ -47,13 +57,38 @@ func StartPostgres(tb testing.TB, host string) *Postgres {
 		_ = p.command("pg_ctl", "stop", "--mode=immediate").Run() // It may have stopped already.
 		_ = os.RemoveAll(dir)
 	})
-
-	p.run("initdb", "--username=baton", "--auth=trust", "--no-sync",
-		"--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US")
-	_, port, _ := strings.Cut(address, ":")
-	p.run("pg_ctl", "start", "--log", filepath.Join(dir, "log"), "-o", "-h "+host+" -p "+port+" -k ''")
 	return p
 }
+
+func (p *Postgres) start() {
+	host, port, _ := strings.Cut(p.address, ":")
+	p.run("pg_ctl", "start", "--log", filepath.Join(p.dir, "..", "log"), "-o", "-h "+host+" -p "+port+" -k ''")
+}
+
+// Replicate starts a standby that follows the server. It returns the standby, and a URL that names both, the standby last.
+func (p *Postgres) Replicate() (standby *Postgres, both string) {
+	p.tb.Helper()
+	host, _, _ := strings.Cut(p.address, ":")
+	standby = newPostgres(p.tb, host)
+	standby.run("pg_basebackup", "--dbname", p.URL, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+	standby.start()
+	return standby, strings.Replace(p.URL, p.address, p.address+","+standby.address, 1)
+}
+
+// SwitchOver makes a standby the primary, with all that the server has written. The server comes back as a standby.
+func (p *Postgres) SwitchOver(standby *Postgres) {
+	p.tb.Helper()
+	p.run("pg_ctl", "stop", "--mode=fast")
+	WriteFiles(p.tb, p.dir, map[string]string{"standby.signal": ""})
+	if err := os.Chmod(filepath.Join(p.dir, "standby.signal"), 0o666); err != nil {
+		p.tb.Fatal(err)
+	}
+	p.start()
+	standby.Promote()
+}
+
+// Promote makes a standby a primary.
+func (p *Postgres) Promote() { p.run("pg_ctl", "promote") }
 
 // Crash stops the server with no warning and no checkpoint, and starts it again.
 func (p *Postgres) Crash() {

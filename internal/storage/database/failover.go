@@ -73,7 +73,7 @@ func dialer(timeout time.Duration) *net.Dialer {
 
 // maxSilence is how long the writer waits for the answer to one statement. While what it has sent is not acknowledged,
 // the system makes no probes, and would go on for a quarter of an hour.
-var maxSilence = time.Minute
+const maxSilence = time.Minute
 
 // newWatchdog returns a stopped timer that cuts a connection.
 func newWatchdog(conn *sql.Conn) (*time.Timer, error) {

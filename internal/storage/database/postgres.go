@@ -42,7 +42,8 @@ type postgres struct {
 	// self is a random word that starts this process's announcements, so that it can ignore its own.
 	self string
 	// era is replaced when the server that the connections lead to has stopped being the primary.
-	era atomic.Pointer[era]
+	era        atomic.Pointer[era]
+	maxSilence time.Duration
 }
 
 // OpenPostgres connects to a database, which several servers may share, and migrates it.
@@ -67,7 +68,7 @@ func OpenPostgres(ctx context.Context, url string) (DB, error) {
 		return DB{}, err
 	}
 
-	p := &postgres{config: config, self: rand.Text()}
+	p := &postgres{config: config, self: rand.Text(), maxSilence: maxSilence}
 	p.beginEra()
 	connector := stdlib.GetConnector(*config, stdlib.OptionAfterConnect(p.welcome), stdlib.OptionResetSession(p.checkEra))
 	pool := sql.OpenDB(patientConnector{connector})

@@ -198,7 +198,7 @@ func (w *writer) connect() error {
 // progressed gives the statement that is about to be sent its whole time.
 func (w *writer) progressed() {
 	if w.watchdog != nil {
-		w.watchdog.Reset(maxSilence)
+		w.watchdog.Reset(w.postgres.maxSilence)
 	}
 }
 

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"baton/internal/engine/result"
 	"baton/internal/protocol/rpc"
 	"baton/internal/protocol/task"
 	"context"
@@ -86,6 +87,16 @@ func (p *Puppet) Take() Leased {
 		p.cluster.Fatal(err)
 	}
 	return l
+}
+
+// End reports a job's result.
+func (p *Puppet) End(lease int64, outcome result.Job) error {
+	encoded, err := json.Marshal(outcome)
+	if err != nil {
+		return err
+	}
+	_, err = p.Report(p.cluster.Context(), &rpc.ReportRequest{Lease: lease, Job: encoded})
+	return err
 }
 
 // Succeed ends a job, with the lines as its whole log.

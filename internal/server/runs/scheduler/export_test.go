@@ -20,3 +20,9 @@ func (s *Scheduler) LimitDecisions(atOnce int) { s.decisionsAtOnce = atOnce }
 
 // ForgetPlans loses the planners and workflows in memory, as a restart does, but begins no grace for runners.
 func (s *Scheduler) ForgetPlans() { s.plans = newPlanCache() }
+
+// OtherServer returns a function that exchanges the plans in memory for those of another server, as if that took over.
+func (s *Scheduler) OtherServer() (takeOver func()) {
+	other := newPlanCache()
+	return func() { s.plans, other = other, s.plans }
+}

@@ -24,7 +24,9 @@ var histories = flag.Uint64("histories", 8, "how many random histories the sched
 // TestInvariantsHoldInRandomHistories plays random workflows against random faults, from fixed seeds. It checks that
 //   - a job has one live lease while it is in progress, and otherwise none;
 //   - every run ends once the faults stop, and never through a timeout, so no deadlock goes unnoticed;
-//   - stored state reads back: a server that restarts after every event does just what one does that never restarts.
+//   - stored state reads back: a server that restarts after every event does just what one does that never restarts,
+//     and so do two servers that take turns;
+//   - none of this depends on how many decisions one transaction makes, and no run is ever set aside.
 func TestInvariantsHoldInRandomHistories(t *testing.T) {
 	count := *histories
 	if databasetest.OnPostgres() {
@@ -64,10 +66,17 @@ func play(w *world, seed uint64, restarting bool) []string {
 	w.addRunner("two", 2)
 
 	h := &history{w: w, random: rand.New(rand.NewPCG(seed, 0))}
+	if seed%2 == 1 {
+		w.scheduler.LimitDecisions(1)
+	}
+	interrupt := w.scheduler.ForgetPlans
+	if seed%4 >= 2 {
+		interrupt = w.scheduler.OtherServer()
+	}
 	var states []string
 	for range events {
 		if restarting {
-			w.scheduler.ForgetPlans()
+			interrupt()
 		}
 		h.event()
 		w.exchange()
@@ -260,6 +269,8 @@ func (h *history) checkJob(run store.Run, job store.Job, leases []store.Lease) {
 		problem = "only a job that did not succeed has a fault, and it always does"
 	case run.Status == store.Completed && job.Status != store.Completed:
 		problem = "its run has ended"
+	case job.Fault != nil && strings.Contains(job.Fault.Message, "cannot go on"):
+		problem = job.Fault.Message
 	default:
 		return
 	}

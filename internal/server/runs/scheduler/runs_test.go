@@ -26,7 +26,6 @@ func TestOutputsOfAMatrixSurviveARestart(t *testing.T) {
 		id := w.start("jobs: {a: {runs-on: x, strategy: {matrix: {v: [1, 2]}}}, b: {needs: a, runs-on: x}}")
 		w.expect(id, "queued: a[0] queued, a[1] queued")
 
-		// This success leads to no other decision, so only the job's row has it.
 		runner.end("a[0]", result.Job{Conclusion: result.Success, Outputs: map[string]string{"first": "1"}})
 		w.restart()
 		runner.end("a[1]", result.Job{Conclusion: result.Success, Outputs: map[string]string{"second": "2"}})

@@ -160,9 +160,24 @@ func (w *world) start(text string) int64 {
 // exchange has the runners ask for jobs, the dispatcher hand them out, and the runners hear of them.
 func (w *world) exchange() {
 	w.t.Helper()
+	w.catchUp()
 	w.pollAll()
 	w.check(w.scheduler.Dispatch(w.t.Context()))
+	w.catchUp()
 	w.pollAll()
+}
+
+// catchUp lets the runs that are behind make all of their decisions.
+func (w *world) catchUp() {
+	w.t.Helper()
+	for {
+		behind, err := store.RunsBehind(w.t.Context(), w.config.DB)
+		w.check(err)
+		if len(behind) == 0 {
+			return
+		}
+		w.check(w.scheduler.ContinueRuns(w.t.Context()))
+	}
 }
 
 func (w *world) pollAll() {
