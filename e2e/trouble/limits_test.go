@@ -23,7 +23,7 @@ import (
 
 var (
 	limitsSeed   = flag.Uint64("limits.seed", 1, "the seed of the property test of limits")
-	limitsRounds = flag.Int("limits.rounds", 1, "how many times it goes through every limit")
+	limitsRounds = flag.Int("limits.rounds", 2, "how many times it goes through every limit")
 )
 
 // TestInputsAtAndBeyondEveryLimit feeds one server a strain on each limit, in a random order, with sizes just within it or
@@ -33,10 +33,11 @@ func TestInputsAtAndBeyondEveryLimit(t *testing.T) {
 	c, bystander := serve(t)
 	random := rand.New(rand.NewPCG(*limitsSeed, 0))
 	all := strains()
+	sides := random.Perm(len(all)) // Two rounds in a row meet each limit from both sides.
 	for round := range *limitsRounds {
 		for _, i := range random.Perm(len(all)) {
 			s := all[i]
-			within := random.IntN(2) == 0
+			within := (sides[i]+round)%2 == 0
 			size := s.limit
 			if !within {
 				size += 1 + random.IntN(s.limit)*random.IntN(2)
@@ -126,9 +127,14 @@ func (tr *trial) finish() string {
 	ctx, stop := context.WithCancel(r.Context())
 	var working sync.WaitGroup
 	working.Go(func() {
-		for job, err := p.Await(ctx); err == nil; job, err = p.Await(ctx) {
-			if err := p.End(job.Lease, tr.outcomeOf(job)); err != nil {
-				tr.t.Errorf("the report of %s was refused: %v", job.Leg.Key, err)
+		for ctx.Err() == nil {
+			job, err := p.Await(ctx)
+			if err == nil {
+				err = p.End(job.Lease, tr.outcomeOf(job))
+			}
+			if err != nil && ctx.Err() == nil {
+				tr.t.Errorf("the runner of %s failed: %v", r.FullName, err)
+				return
 			}
 		}
 	})
@@ -209,15 +215,15 @@ func strains() []strain {
 		{what: "the characters of an expression", limit: 21_000, refusal: "max expression length", make: func(size int) input {
 			return input{jobs: "  a: {if: \"${{ '" + strings.Repeat("x", size-7) + "' != 1 }}\", " + echoes + "}"}
 		}},
-		{what: "the text that an expression makes", limit: 4 << 20, refusal: "memory size", make: func(size int) input {
-			return input{jobs: "  a: {if: \"${{ " + sample.Repeated(farBeyond(size, 4<<20, 2)) + " }}\", " + echoes + "}"}
+		{what: "the text that an expression makes", limit: 3 << 20, refusal: "memory size", make: func(size int) input {
+			return input{jobs: "  a: {if: \"${{ " + sample.Repeated(farBeyond(size, 3<<20, 2)) + " }}\", " + echoes + "}"}
 		}},
 		{what: "the name of a run and of its job", limit: megabyte, make: func(size int) input {
 			name := "\"${{ " + sample.Repeated(size) + " }}\""
 			return input{head: "run-name: " + name, jobs: "  a: {name: " + name + ", " + echoes + "}"}
 		}},
-		{what: "long names in every leg", limit: megabyte, refusal: "too much data", make: func(size int) input {
-			name := sample.Repeated(farBeyond(size, megabyte, 2) + size/10)
+		{what: "long names in every leg", limit: 400_000, refusal: "too much data", make: func(size int) input {
+			name := sample.Repeated(farBeyond(size, 400_000, 2))
 			return input{jobs: "  a: {name: \"${{ " + name + " }}\", " + sample.Matrix(256) + ", " + echoes + "}"}
 		}},
 		{what: "the name of a concurrency group", limit: 400, refusal: "at most 400", make: func(size int) input {
@@ -230,8 +236,8 @@ func strains() []strain {
 		{what: "the jobs of a file", limit: 10_000, refusal: "more than 10000 jobs", make: func(size int) input {
 			return input{jobs: lines(min(size, 15_000), "  j%d: {"+skipped+"}\n")}
 		}},
-		{what: "the jobs of all calls", limit: 20, refusal: "budget", make: func(size int) input {
-			inner := "on: workflow_call\njobs:\n" + lines(farBeyond(size, 20, 100), "  j%d: {"+skipped+"}\n")
+		{what: "the jobs of all calls", limit: 115, refusal: "budget", make: func(size int) input {
+			inner := "on: workflow_call\njobs:\n" + lines(farBeyond(size, 115, 10), "  j%d: {"+skipped+"}\n")
 			return input{jobs: "  a: {" + sample.Matrix(256) + ", " + callsInner + "}", inner: inner}
 		}},
 		{what: "inputs that differ in each call", limit: 65, refusal: "budget", make: func(size int) input {
@@ -256,8 +262,8 @@ func strains() []strain {
 			job := "  a: {needs: first, strategy: {matrix: {v: [[['${{ fromJSON(" + itsOut + ") }}']]]}}, " + echoes + "}"
 			return input{jobs: firstJob + job, output: nested(size)}
 		}},
-		{what: "the depth of a payload", limit: 99, refusal: "deeper", make: func(size int) input {
-			return input{jobs: firstJob, payload: nested(farBeyond(size, 99, 2))}
+		{what: "the depth of a payload", limit: 100, refusal: "deeper", make: func(size int) input {
+			return input{jobs: firstJob, payload: nested(size)}
 		}},
 		{what: "the size of a payload", limit: 65_535, refusal: "65", make: func(size int) input {
 			return input{jobs: firstJob, payload: `{"a":"` + strings.Repeat("x", size-8) + `"}`}

@@ -63,9 +63,11 @@ func TestRunsThatAStricterParserRefusesFailByName(t *testing.T) {
 	c.EditDatabase(`UPDATE bundles SET bundle = replace(bundle, 'refusedlater: {', 'refusedlater: {old: 1, ')`)
 	c.Serve()
 
-	c.Do("runs", "cancel", fmt.Sprint(toCancel), "--force")
+	forced := c.Request(http.MethodPost, fmt.Sprint(r.Actions(), "/runs/", toCancel, "/force-cancel"), "")
+	expect.Equal(t, http.StatusAccepted, forced.Status)
 	expect.Equal(t, result.Cancelled, awaitEnd(r, toCancel))
 	expect.Equal(t, result.Failure, c.Ended(toView).Conclusion)
+	c.Do("runs", "cancel", fmt.Sprint(toView), "--force")
 	c.Runner("one")
 	bystander.Passes()
 	expect.Equal(t, result.Failure, awaitEnd(r, toRun))
@@ -126,13 +128,18 @@ func TestALargeOutputReachesEveryCallOrIsRefusedIfEachGetsAnother(t *testing.T) 
 	id := r.Dispatch()
 	p := c.Puppet("puppet", "x")
 	large := randomPath(900_000)
-	expect.NoError(t, p.End(p.Take().Lease, result.Job{Conclusion: result.Success, Outputs: map[string]string{"out": large}}))
+	first := p.Take()
+	c.Do("runners", "drain", "puppet")
+	expect.NoError(t, p.End(first.Lease, result.Job{Conclusion: result.Success, Outputs: map[string]string{"out": large}}))
 	bystander.Passes()
 
 	restart(c)
 	p = c.Puppet("second", "x")
-	for range 3 {
+	for i := range 3 {
 		job := p.Take()
+		if i == 2 {
+			c.Do("runners", "drain", "second")
+		}
 		expect.Equal(t, true, job.Contexts.Value().At("inputs", "text").String() == large)
 		expect.NoError(t, p.Succeed(job.Lease))
 	}

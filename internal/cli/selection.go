@@ -225,8 +225,8 @@ func readObject(path string) (*expr.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	object := expr.NewObject()
-	if err := object.UnmarshalJSON([]byte(text)); err != nil {
+	object, err := expr.ParseObject(text)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return object, nil

@@ -240,7 +240,7 @@ func (p *Parts) run(lifetime context.Context) {
 	loops.Go(func() { p.mirrors.Run(lifetime, p.loops) })
 	loops.Go(func() { p.Checks.Run(lifetime) })
 	loops.Go(func() {
-		p.loops.Run(lifetime, notify.Loop{What: "removing old data", Interval: time.Hour, Work: p.sweep})
+		p.loops.Run(lifetime, notify.Loop{What: "removing old data", Interval: time.Hour, Work: p.sweep, Lengthy: true})
 	})
 	loops.Go(func() {
 		for notify.Sleep(lifetime, time.Minute) { // So the refs of actions are looked up again.

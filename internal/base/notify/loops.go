@@ -25,6 +25,8 @@ type Loop struct {
 	Work     func(context.Context) error
 	// Endless says that a round returns only when it fails.
 	Endless bool
+	// Lengthy says that a round may take hours without being stuck.
+	Lengthy bool
 }
 
 // LoopState is how a loop is doing.
@@ -34,6 +36,7 @@ type LoopState struct {
 	FailingSince time.Time
 	// BusySince is when the round that is under way began. It is zero between rounds, and for an endless loop.
 	BusySince time.Time
+	Lengthy   bool
 }
 
 // Loops runs loops, and knows how each of them is doing. It is safe for concurrent use.
@@ -80,7 +83,12 @@ func (l *Loops) begin(loop Loop) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.endless[loop.What] = loop.Endless
-	l.states[loop.What] = LoopState{What: loop.What, FailingSince: l.states[loop.What].FailingSince, BusySince: time.Now()}
+	l.states[loop.What] = LoopState{
+		What:         loop.What,
+		FailingSince: l.states[loop.What].FailingSince,
+		BusySince:    time.Now(),
+		Lengthy:      loop.Lengthy,
+	}
 }
 
 func (l *Loops) end(loop Loop, err error) {

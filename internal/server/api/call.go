@@ -82,7 +82,11 @@ func (c *call) read(into any) error {
 	if err != nil {
 		return err
 	}
+	const notJSON = "the request is not the expected JSON: %.200s"
 	if jsonscan.Values([]byte(text)) > maxBodyValues {
+		if !json.Valid([]byte(text)) {
+			return usererr.Malformed.Errorf(notJSON, "its syntax is wrong, or it is nested too deep")
+		}
 		return usererr.TooLarge.Errorf("a request may have %d JSON values", maxBodyValues)
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
@@ -90,7 +94,6 @@ func (c *call) read(into any) error {
 		decoder.DisallowUnknownFields()
 	}
 
-	const notJSON = "the request is not the expected JSON: %.200s"
 	err = decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		member := cmp.Or(wrong.Field, "the body")

@@ -19,9 +19,10 @@ const (
 	// recentFailure is how long a failed write is remembered, so that a probe which comes now and then sees it.
 	recentFailure = 15 * time.Second
 	// lastingFailure lets a loop get over a passing fault, such as a restart of PostgreSQL.
-	lastingFailure = 5 * time.Second
-	stuckRound     = 15 * time.Minute
-	fullDisk       = 4 << 20
+	lastingFailure    = 5 * time.Second
+	stuckRound        = 15 * time.Minute
+	stuckLengthyRound = 24 * time.Hour
+	fullDisk          = 4 << 20
 )
 
 // Monitor looks at a server's writer, loops and disks. It never waits for the database, and is safe for concurrent use.
@@ -56,7 +57,7 @@ func (m Monitor) Problems() []string {
 		if failing := since(loop.FailingSince); failing > lastingFailure {
 			problems = append(problems, fmt.Sprintf("%s has been failing for %v", loop.What, failing.Round(time.Second)))
 		}
-		if busy := since(loop.BusySince); busy > stuckRound {
+		if busy := since(loop.BusySince); busy > stuckLengthyRound || busy > stuckRound && !loop.Lengthy {
 			problems = append(problems, fmt.Sprintf("%s has been stuck for %v", loop.What, busy.Round(time.Second)))
 		}
 	}

@@ -184,6 +184,9 @@ func (d RepositoryDispatch) check() error {
 	if err != nil || d.ClientPayload.Len() > maxPayloadMembers || utf8.RuneCount(text) > maxPayloadSize {
 		return usererr.Invalid.Errorf("client_payload may have %d members, and %d characters", maxPayloadMembers, maxPayloadSize)
 	}
+	if _, err := expr.ParseJSON(string(text)); err != nil {
+		return usererr.Malformed.Errorf("in client_payload, %v", err)
+	}
 	return nil
 }
 

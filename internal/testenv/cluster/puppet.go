@@ -35,7 +35,8 @@ type Leased struct {
 func (c *Cluster) Puppet(name string, labels ...string) *Puppet {
 	c.Helper()
 	p := &Puppet{cluster: c, token: c.RunnerToken(), key: rand.Text()}
-	p.RunnerServiceClient = rpc.NewRunnerServiceClient(connect.NewClient(connecthttp.NewTransport(p, c.URL)))
+	transport := connecthttp.NewTransport(p, c.URL, connecthttp.WithReadMaxBytes(rpc.MaxMessage))
+	p.RunnerServiceClient = rpc.NewRunnerServiceClient(connect.NewClient(transport))
 	registered, err := p.Register(c.Context(), &rpc.RegisterRequest{Name: name, Labels: labels, Slots: 1})
 	if err != nil {
 		c.Fatal(err)

@@ -65,7 +65,7 @@ func (ev *evaluator) spend(characters int) error {
 	if ev.memory < 0 {
 		return errMemory
 	}
-	return ev.meter.Spend(ValueWork + characters)
+	return ev.meter.Spend(ValueWork + characters*writingWork)
 }
 
 func (ev *evaluator) hasItem(items []Value, wanted Value) (Value, error) {

@@ -142,17 +142,27 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 // MarshalJSON keeps key order.
 func (o *Object) MarshalJSON() ([]byte, error) { return o.Value().MarshalJSON() }
 
-// UnmarshalJSON is the inverse of MarshalJSON.
+// UnmarshalJSON is the inverse of MarshalJSON. What a user has written must also pass ParseJSON, which allows less depth.
 func (o *Object) UnmarshalJSON(data []byte) error {
-	v, err := parseStored(data)
+	parsed, err := asObject(parseStored(data))
 	if err != nil {
 		return err
 	}
-	if v.object == nil {
-		return fmt.Errorf("expected a JSON object, found %s", strings.ToLower(v.kind.String()))
-	}
-	*o = *v.object
+	*o = *parsed
 	return nil
+}
+
+// ParseObject is ParseJSON for a text that must be an object.
+func ParseObject(text string) (*Object, error) { return asObject(ParseJSON(text)) }
+
+func asObject(v Value, err error) (*Object, error) {
+	if err != nil {
+		return nil, err
+	}
+	if v.object == nil {
+		return nil, fmt.Errorf("expected a JSON object, found %s", strings.ToLower(v.kind.String()))
+	}
+	return v.object, nil
 }
 
 // exactNumber writes a number with all its digits. It spells NaN and the infinities, which JSON lacks,

@@ -5,10 +5,12 @@ import "errors"
 // ErrWork means that evaluations have used up their Meter.
 var ErrWork = errors.New("The job's expressions handle too much data, over all of its matrix")
 
-// What a Meter is charged. Its unit is the reading or writing of one byte of text, which takes a few nanoseconds.
+// What a Meter is charged. Its unit is the reading of one byte of text, which takes a few nanoseconds.
 const (
 	// ValueWork is for making one value, or for visiting it.
 	ValueWork = 64
+	// writingWork is for one byte of new text, which must also be allocated and collected.
+	writingWork = 4
 	// parsedValueWork is for reading one value from JSON text.
 	parsedValueWork = 256
 )

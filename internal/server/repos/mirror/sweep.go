@@ -25,10 +25,10 @@ const abandonedAfter = 24 * time.Hour
 func (s *Store) Run(ctx context.Context, loops *notify.Loops) {
 	var running sync.WaitGroup
 	running.Go(func() {
-		loops.Run(ctx, notify.Loop{What: "tidying mirrors and actions", Interval: time.Hour, Work: s.Sweep})
+		loops.Run(ctx, notify.Loop{What: "tidying mirrors and actions", Interval: time.Hour, Work: s.Sweep, Lengthy: true})
 	})
 	running.Go(func() {
-		loops.Run(ctx, notify.Loop{What: "sharing commits", Interval: time.Minute, Work: s.ShareRecent})
+		loops.Run(ctx, notify.Loop{What: "sharing commits", Interval: time.Minute, Work: s.ShareRecent, Lengthy: true})
 	})
 	running.Wait()
 }

@@ -18,6 +18,8 @@ func (s *Scheduler) Cancel(ctx context.Context, runID int64, actor string, force
 			return err
 		case row.Status == store.Completed && wasOpen: // The first go at this change had it set aside.
 			return nil
+		case row.WasSetAside(): // That may have happened when the same client looked the run up.
+			return nil
 		case row.Status == store.Completed:
 			return usererr.Conflict.Errorf("run %d has ended", runID)
 		}

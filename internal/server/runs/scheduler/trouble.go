@@ -150,6 +150,7 @@ func (c *change) abandon(row store.Run, t *trouble) error {
 		c.s.metrics.SetAside()
 		c.s.log.Error("run set aside", "run", row.ID, "repository", row.Repository, "error", t.err)
 	})
+	row.Halted = true
 	if row.CancelledBy == "" {
 		row.CancelledBy = t.cancelledBy
 	}

@@ -76,6 +76,9 @@ func (r Run) HeadSHA() string {
 	return r.Head.ID
 }
 
+// WasSetAside reports whether the server has halted the attempt of its own accord, since it could not go on with it.
+func (r Run) WasSetAside() bool { return r.Halted && r.CancelledBy == "" }
+
 // Branch is the name of the run's branch or tag, or of its pull request's head.
 func (r Run) Branch() string {
 	if r.Pull != nil {
