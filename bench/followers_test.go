@@ -62,7 +62,8 @@ func (r *followedRun) cores(b *testing.B, window time.Duration) float64 {
 	defer ticks.Stop()
 	for tick := 0; time.Since(began) < window; tick++ {
 		<-ticks.C
-		answer, err := r.printer.Report(b.Context(), &rpc.ReportRequest{Lease: r.lease, LogOffset: r.logSize, Log: []byte(oneLine)})
+		line := &rpc.ReportRequest{Lease: r.lease, LogOffset: r.logSize, Log: []byte(oneLine)}
+		answer, err := r.printer.Report(b.Context(), line)
 		expect.NoError(b, err)
 		r.logSize = answer.LogSize
 		if tick%10 == 0 {

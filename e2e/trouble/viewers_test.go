@@ -139,7 +139,8 @@ func TestTheSummariesOfAnEarlierReleaseAreMoved(t *testing.T) {
 	id := addViewed(c, 1).Dispatch()
 	passWith(t, c.Puppet("puppet", "x"), nil, nil)
 	c.Server.Kill()
-	c.EditDatabase(`UPDATE leases SET result = '{"conclusion":"success","steps":[{"number":1},{"number":2,"summary":"**old**"}]}'`)
+	const old = `{"conclusion":"success","steps":[{"number":1},{"number":2,"summary":"**old**"}]}`
+	c.EditDatabase(`UPDATE leases SET result = $1`, old)
 	c.EditDatabase(`INSERT INTO results_with_summaries SELECT id FROM leases`)
 	c.Serve()
 
@@ -228,11 +229,12 @@ func TestPeersThatStallAreDropped(t *testing.T) {
 	_, size := printMuch(t, c.Puppet("puppet", "x"), 3, rpc.MaxLogChunk)
 	job := c.View(id).Jobs[0].JobID
 	log := fmt.Sprintf("%s/jobs/%d/log", restclient.V1, job)
+	signed := c.Get(fmt.Sprintf("/api/v3/repos/acme/viewed/actions/jobs/%d/logs", job)).Header.Get("Location")
 	routes := []string{
 		log,
 		fmt.Sprintf("/acme/viewed/actions/runs/%d/job/%d/log.txt", id, job),
 		fmt.Sprintf("/acme/viewed/actions/runs/%d/job/%d/follow", id, job),
-		strings.TrimPrefix(c.Get(fmt.Sprintf("/api/v3/repos/acme/viewed/actions/jobs/%d/logs", job)).Header.Get("Location"), c.URL),
+		strings.TrimPrefix(signed, c.URL),
 	}
 	for i := range readers {
 		stallAfter(c, "GET "+routes[i%len(routes)], "")

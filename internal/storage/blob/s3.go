@@ -93,7 +93,7 @@ func (s S3) Put(ctx context.Context, key string, r io.Reader) (int64, error) {
 	}
 	// Where an open file can lose its name, not even a kill leaves it behind.
 	if os.Remove(file.Name()) != nil {
-		defer os.Remove(file.Name())
+		defer func() { _ = os.Remove(file.Name()) }() // A file that stays costs only room.
 	}
 	defer file.Close()
 	size, err := io.Copy(file, io.MultiReader(bytes.NewReader(start), r))

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"baton/internal/forge"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -60,9 +61,18 @@ func (t *turns) record(e entry, failure error) {
 	switch {
 	case failure == nil:
 		delete(t.rests, e.repositoryID)
+	case !endOfRateLimit(failure).IsZero(): // That pauses the whole forge.
 	case e.failures == 0 && (status == 0 || status >= http.StatusInternalServerError):
 		t.rests[e.repositoryID] = t.rests[e.repositoryID].after(failure)
 	}
+}
+
+// endOfRateLimit returns the zero time for any failure other than a rate limit.
+func endOfRateLimit(failure error) time.Time {
+	if refused, ok := errors.AsType[*forge.Error](failure); ok {
+		return refused.RetryAt
+	}
+	return time.Time{}
 }
 
 func (t *turns) mayRevoke() bool {

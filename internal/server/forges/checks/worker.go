@@ -230,8 +230,8 @@ func (p *Publisher) recordHealth(tx *database.Tx, connection *forges.Connection,
 	if failure != nil {
 		problem = forge.Clip(logs.OneLine(failure.Error()), maxProblemSize)
 	}
-	if refused, ok := errors.AsType[*forge.Error](failure); ok && !refused.RetryAt.IsZero() {
-		connection.PauseWrites(tx, refused.RetryAt)
+	if until := endOfRateLimit(failure); !until.IsZero() {
+		connection.PauseWrites(tx, until)
 	}
 	if (problem == "") != (connection.Problem == "") {
 		tx.Afterwards(func() {

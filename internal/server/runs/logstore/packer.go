@@ -130,7 +130,8 @@ func (s Store) packPiece(ctx context.Context, l Log) error {
 	isDeleted := false
 	err = s.DB.Write(ctx, func(tx *database.Tx) error {
 		// Whoever else packs the same log also starts with its first part, so only one of them can delete that.
-		if !tx.Change(`DELETE FROM log_parts WHERE lease_id = $1 AND end_at = $2 AND content IS NOT NULL`, l.Lease, parts[0].end) {
+		const deleteFirst = `DELETE FROM log_parts WHERE lease_id = $1 AND end_at = $2 AND content IS NOT NULL`
+		if !tx.Change(deleteFirst, l.Lease, parts[0].end) {
 			var err error
 			isDeleted, err = database.Value[bool](ctx, tx, `SELECT NOT EXISTS (SELECT 1 FROM leases WHERE id = $1)`, l.Lease)
 			return err

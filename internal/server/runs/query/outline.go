@@ -231,7 +231,9 @@ func (r *Reader) addFromPlan(ctx context.Context, o *Outline, positions map[stri
 }
 
 // addPlannedJobs puts the legs about which nothing has been decided among the jobs, in the order of the files.
-func (o *Outline) addPlannedJobs(ctx context.Context, planner *plan.Planner, positions map[string]string, reasons *reasons) error {
+func (o *Outline) addPlannedJobs(
+	ctx context.Context, planner *plan.Planner, positions map[string]string, reasons *reasons,
+) error {
 	stored := len(o.Jobs)
 	for place := range planner.Legs() {
 		_, isStored := positions[place.Leg.Key]

@@ -69,7 +69,9 @@ func JobsByIDs(ctx context.Context, q database.Querier, ids []int64, trim Trim) 
 	if err != nil {
 		return nil, fmt.Errorf("read jobs: %w", err)
 	}
-	slices.SortFunc(found, func(a, b Job) int { return cmp.Or(a.RunAttempt-b.RunAttempt, strings.Compare(a.Position, b.Position)) })
+	slices.SortFunc(found, func(a, b Job) int {
+		return cmp.Or(a.RunAttempt-b.RunAttempt, strings.Compare(a.Position, b.Position))
+	})
 	return found, nil
 }
 
