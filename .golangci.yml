@@ -193,6 +193,7 @@ linters:
             - baton/internal/base/bytesize
             - baton/internal/base/mask
             - baton/internal/base/pattern
+            - baton/internal/base/clip
             - baton/internal/base/suggest
             - baton/internal/base/textfile
             - baton/internal/engine

@@ -71,7 +71,8 @@ func TestRunsThatAStricterParserRefusesFailByName(t *testing.T) {
 	c.Runner("one")
 	bystander.Passes()
 	expect.Equal(t, result.Failure, awaitEnd(r, toRun))
-	expect.Text(t, c.Do("runs", "view", fmt.Sprint(toRun)), "Baton cannot go on with this run: Unexpected value 'old'", "ci.yml:3")
+	shown := c.Do("runs", "view", fmt.Sprint(toRun))
+	expect.Text(t, shown, "Baton cannot go on with this run: Unexpected value 'old'", "ci.yml:3")
 	expect.Text(t, c.Server.Output(), fmt.Sprintf(`"run set aside" component=server run=%d repository=acme/strict`, toRun))
 	expect.Text(t, c.Get("/metrics").Body, "baton_runs_set_aside_total 3")
 
@@ -110,7 +111,8 @@ jobs:
 
 func TestAHugeNameInEveryLegIsRefused(t *testing.T) {
 	c, bystander := serve(t)
-	workflow := fmt.Sprintf("%s  a: {name: \"${{ %s }}\", %s, %s}", dispatched, sample.Repeated(3<<20), sample.Matrix(256), echoes)
+	name := sample.Repeated(3 << 20)
+	workflow := fmt.Sprintf("%s  a: {name: \"${{ %s }}\", %s, %s}", dispatched, name, sample.Matrix(256), echoes)
 	run := c.Ended(c.Add("acme/names", workflow, nil).Dispatch())
 	expect.Equal(t, 1, len(run.Findings))
 	expect.Text(t, run.Findings[0].Summary, "expressions handle too much data")

@@ -134,6 +134,7 @@ func TestAnEventDuringWhichTheServerKeepsDyingIsSetAside(t *testing.T) {
 	restart(c)
 	number := c.Server.Await(`delivery set aside.* delivery=(\d+) repository=acme/fatal`)[1]
 	expect.Text(t, c.Do("repo", "deliveries", r.FullName, "--stuck"), "set aside: the server died")
+	expect.Text(t, c.Get("/metrics").Body, "baton_deliveries_stuck 1")
 	bystander.Passes()
 
 	origin.mended.Store(true)

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -166,14 +165,6 @@ func (c Check) Status() string {
 	default:
 		return "pending"
 	}
-}
-
-// Clip cuts text to a number of bytes, between characters.
-func Clip(text string, size int) string {
-	if len(text) <= size {
-		return text
-	}
-	return strings.ToValidUTF8(text[:size-len("...")], "") + "..."
 }
 
 // PullsPage reads one page of pull requests, counting from 1, and reports whether more pages follow.

@@ -33,14 +33,6 @@ func TestARateLimitGivesATimeAndNoStatus(t *testing.T) {
 	}
 }
 
-func TestClipCutsBetweenCharacters(t *testing.T) {
-	for size, want := range map[int]string{8: "éééé", 7: "éé...", 6: "é..."} {
-		if got := forge.Clip("éééé", size); got != want {
-			t.Errorf("in %d bytes it is %q, want %q", size, got, want)
-		}
-	}
-}
-
 func TestOnlyAnObjectIsAPayload(t *testing.T) {
 	for body, valid := range map[string]bool{"{}": true, "[]": false, "payload=%7B%7D": false} {
 		if _, err := forge.ParsePayload("push", []byte(body)); (err == nil) != valid {

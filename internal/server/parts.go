@@ -133,6 +133,7 @@ func Assemble(lifetime context.Context, config Config, data Data) *Parts {
 		Loops:             p.loops,
 		Log:               config.Log,
 	})
+	p.metrics.AddCount("baton_deliveries_stuck", "Deliveries that failed or are set aside.", p.Triggers.CountStuckDeliveries)
 	p.Checks = checks.NewPublisher(checks.Config{
 		DB:     data.DB,
 		Forges: p.forges,

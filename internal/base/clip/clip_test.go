@@ -6,7 +6,8 @@ import (
 )
 
 func TestTextIsCutBetweenCharacters(t *testing.T) {
-	for text, want := range map[string]string{"short": "short", "12345678": "12345678", "123456789": "12345...", "ééééé": "éé..."} {
+	wants := map[string]string{"short": "short", "12345678": "12345678", "123456789": "12345...", "ééééé": "éé..."}
+	for text, want := range wants {
 		if got := clip.Text(text, 8); got != want {
 			t.Errorf("%q became %q, want %q", text, got, want)
 		}

@@ -59,7 +59,7 @@ func TestALoopOutlivesAPanicAndSaysHowItIsDoing(t *testing.T) {
 			start := time.Now()
 			work := func(ctx context.Context) error {
 				if time.Since(start) < 5*time.Second {
-					panic("a bug")
+					panic("a bug") //nolint:forbidigo // The loop must outlive it.
 				}
 				<-ctx.Done()
 				return nil

@@ -88,7 +88,8 @@ func TestWhatMultipliesPastALimitFailsWithItsName(t *testing.T) {
 			want: work,
 		},
 		"inputs that differ in each call": {
-			jobs:   fmt.Sprintf("%s  a: {needs: first, %s, %s, with: {text: '${{ matrix.n }}${{ %s }}'}}", first, matrix, callsInner, out),
+			jobs: fmt.Sprintf("%s  a: {needs: first, %s, %s, with: {text: '${{ matrix.n }}${{ %s }}'}}",
+				first, matrix, callsInner, out),
 			inner:  takesText + "jobs: {b: {" + step + "}}",
 			output: large,
 			want:   budget,
@@ -116,7 +117,8 @@ func TestWhatMultipliesPastALimitFailsWithItsName(t *testing.T) {
 			want:   "JSON has more than",
 		},
 		"exclusions that every combination is compared with": {
-			jobs: fmt.Sprintf("%s  a: {needs: first, strategy: {matrix: {n: %[2]s, m: %[2]s, exclude: '${{ fromJSON(%s) }}'}}, %s}",
+			jobs: fmt.Sprintf(
+				"%s  a: {needs: first, strategy: {matrix: {n: %[2]s, m: %[2]s, exclude: '${{ fromJSON(%s) }}'}}, %s}",
 				first, sample.Numbers(256), out, step),
 			output: "[" + strings.Repeat(`{"n": -1},`, 500) + `{"m": 0}, {"n": {}}]`,
 			want:   "too many combinations",

@@ -1,18 +1,9 @@
 package result
 
 import (
+	"baton/internal/base/clip"
 	"slices"
-	"strings"
 )
-
-// Clip shortens a text to a number of bytes, and marks that it has. The text that it returns shares no memory with a long one.
-func Clip(text string, size int) string {
-	if len(text) <= size {
-		return text
-	}
-	const mark = "…"
-	return strings.ToValidUTF8(text[:size-len(mark)], "") + mark
-}
 
 // First returns a copy of the first n of some things, or of all if they are fewer.
 func First[T any](things []T, n int) []T { return slices.Clone(things[:min(len(things), n)]) }
@@ -29,7 +20,7 @@ func (f *Fault) Clipped(entries, size int) *Fault {
 	clipped.Errors = First(f.Errors, entries)
 	clipped.Changes = First(f.Changes, entries)
 	for _, text := range append(clipped.Texts(), &clipped.Location, &clipped.Signature) {
-		*text = Clip(*text, size)
+		*text = clip.Text(*text, size)
 	}
 	return &clipped
 }

@@ -2,6 +2,7 @@
 package gitea
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/forge"
 	"baton/internal/workflow/expr"
 	"bytes"
@@ -160,8 +161,8 @@ func (f Forge) Publish(ctx context.Context, c forge.Check) (int64, error) {
 	const maxText = 255
 	status := map[string]string{
 		"state":       c.Status(),
-		"context":     forge.Clip(c.Name, maxText),
-		"description": forge.Clip(c.Title, maxText),
+		"context":     clip.Text(c.Name, maxText),
+		"description": clip.Text(c.Title, maxText),
 		"target_url":  c.URL,
 	}
 	_, err := f.call(ctx, http.MethodPost, routeOf(c.Repository)+"/statuses/"+c.Commit, status, &struct{}{})

@@ -1,6 +1,7 @@
 package github
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/engine/result"
 	"baton/internal/forge"
 	"cmp"
@@ -33,9 +34,9 @@ func (s statuses) Publish(ctx context.Context, c forge.Check) (int64, error) {
 	return 0, s.in(ctx, c.Repository, func(client *github.Client, owner, name string) error {
 		_, _, err := client.Repositories.CreateStatus(ctx, owner, name, c.Commit, github.RepoStatus{
 			State:       new(c.Status()),
-			Context:     new(forge.Clip(c.Name, maxTitle)),
+			Context:     new(clip.Text(c.Name, maxTitle)),
 			TargetURL:   &c.URL,
-			Description: new(forge.Clip(description, maxDescription)),
+			Description: new(clip.Text(description, maxDescription)),
 		})
 		return err
 	})
@@ -91,7 +92,7 @@ func (p publisher) recall(ctx context.Context) (int, error) {
 	}
 
 	alike := &github.ListCheckRunsOptions{
-		CheckName:   new(forge.Clip(c.Name, maxTitle)),
+		CheckName:   new(clip.Text(c.Name, maxTitle)),
 		AppID:       &p.appID,
 		Filter:      new("all"),
 		ListOptions: github.ListOptions{PerPage: perPage},
@@ -136,15 +137,15 @@ func (p publisher) send(ctx context.Context, annotations []result.Annotation) er
 
 func checkRunOf(c *forge.Check, annotations []result.Annotation) github.CreateCheckRunOptions {
 	run := github.CreateCheckRunOptions{
-		Name:       forge.Clip(c.Name, maxTitle),
+		Name:       clip.Text(c.Name, maxTitle),
 		HeadSHA:    c.Commit,
 		DetailsURL: &c.URL,
 		ExternalID: &c.ID,
 		Status:     new(string(c.State)),
 		StartedAt:  timestampOf(c.Started),
 		Output: &github.CheckRunOutput{
-			Title:   new(forge.Clip(c.Title, maxTitle)),
-			Summary: new(forge.Clip(c.Summary, maxText)),
+			Title:   new(clip.Text(c.Title, maxTitle)),
+			Summary: new(clip.Text(c.Summary, maxText)),
 		},
 	}
 	if c.State != forge.Queued && c.State != forge.InProgress {
@@ -180,10 +181,10 @@ func annotationOf(a result.Annotation) *github.CheckRunAnnotation {
 		StartLine:       &line,
 		EndLine:         new(max(a.EndLine, line)),
 		AnnotationLevel: new(levelOf(a.Severity)),
-		Message:         new(forge.Clip(cmp.Or(strings.TrimSpace(a.Message), a.Title, "(no message)"), maxText)),
+		Message:         new(clip.Text(cmp.Or(strings.TrimSpace(a.Message), a.Title, "(no message)"), maxText)),
 	}
 	if a.Title != "" {
-		out.Title = new(forge.Clip(a.Title, maxTitle))
+		out.Title = new(clip.Text(a.Title, maxTitle))
 	}
 	if *out.EndLine == line && a.Column > 0 { // GitHub refuses columns in an annotation of several lines.
 		out.StartColumn = &a.Column

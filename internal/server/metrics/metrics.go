@@ -24,6 +24,9 @@ const maxLabelSets = 200
 // maxLabelSet is the size to which the name of one such set is cut.
 const maxLabelSet = 1000
 
+// patience is how long a scrape waits for a gauge that is read from the database.
+const patience = 3 * time.Second
+
 // Metrics counts what a server's scheduler does. It is safe for concurrent use.
 type Metrics struct {
 	db                   database.DB
@@ -55,7 +58,7 @@ func New(db database.DB) *Metrics {
 	m.jobs = counter("baton_jobs_total", "Jobs that have ended.", "conclusion", "cause")
 	m.retries = counter("baton_job_retries_total", "Automatic retries.", "cause")
 	m.runs = counter("baton_runs_total", "Attempts of runs that have ended.", "conclusion")
-	m.setAside = counter("baton_runs_set_aside_total", "Runs that were failed since the server could not go on.").WithLabelValues()
+	m.setAside = counter("baton_runs_set_aside_total", "Runs that the server could not go on with.").WithLabelValues()
 	m.queued = prometheus.NewDesc("baton_jobs_queued", "Jobs that wait for a runner.", []string{"labels"}, nil)
 	m.runnerStates = prometheus.NewDesc("baton_runners", "Runners that the server knows.", []string{"state"}, nil)
 	m.registry.MustRegister(
@@ -68,6 +71,31 @@ func New(db database.DB) *Metrics {
 
 // Add has a scrape include another part's metrics.
 func (m *Metrics) Add(collector prometheus.Collector) { m.registry.MustRegister(collector) }
+
+// AddCount has a scrape include a gauge that is read from the database.
+func (m *Metrics) AddCount(name, help string, count func(context.Context) (int, error)) {
+	desc := prometheus.NewDesc(name, help, nil, nil)
+	m.Add(counted{desc: desc, count: count})
+}
+
+// counted implements prometheus.Collector.
+type counted struct {
+	desc  *prometheus.Desc
+	count func(context.Context) (int, error)
+}
+
+func (c counted) Describe(out chan<- *prometheus.Desc) { out <- c.desc }
+
+func (c counted) Collect(out chan<- prometheus.Metric) {
+	ctx, stop := context.WithTimeout(context.Background(), patience)
+	defer stop()
+	n, err := c.count(ctx)
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(c.desc, err)
+		return
+	}
+	out <- prometheus.MustNewConstMetric(c.desc, prometheus.GaugeValue, float64(n))
+}
 
 // Handler returns the handler that answers a scrape. It leaves out a gauge that cannot be read, and still gives the rest.
 func (m *Metrics) Handler() http.Handler {
@@ -116,7 +144,6 @@ func (m *Metrics) RunEnded(conclusion result.Conclusion) {
 func (m *Metrics) SetAside() { m.setAside.Inc() }
 
 func (m *Metrics) collectGauges(out chan<- prometheus.Metric) {
-	const patience = 3 * time.Second
 	ctx, stop := context.WithTimeout(context.Background(), patience)
 	defer stop()
 	collect := func(desc *prometheus.Desc, count func(context.Context) (map[string]int, error)) {

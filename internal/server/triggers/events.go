@@ -1,6 +1,7 @@
 package triggers
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/forge"
 	"baton/internal/server/repos"
 	"baton/internal/server/runs/scheduler"
@@ -82,7 +83,7 @@ func (s *Service) startFor(ctx context.Context, repository repos.Repository, d D
 		return err
 	}
 
-	outcome := forge.Clip(outcomeOf(starts, remark), maxOutcomeSize)
+	outcome := clip.Text(outcomeOf(starts, remark), maxOutcomeSize)
 	startsOnce := func(tx *database.Tx) bool {
 		return d.finish(tx, outcome) && (d.source != fromForge || !d.yieldToTwin(tx))
 	}

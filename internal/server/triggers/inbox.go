@@ -1,6 +1,7 @@
 package triggers
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/base/logs"
 	"baton/internal/base/notify"
 	"baton/internal/forge"
@@ -158,7 +159,7 @@ func (o finalOutcome) Error() string { return string(o) }
 
 // recordFailure finishes a delivery whose handling has returned an error, leaves it for later, or sets it aside.
 func (s *Service) recordFailure(ctx context.Context, repository repos.Repository, d Delivery, failure error) error {
-	text := forge.Clip(logs.OneLine(failure.Error()), maxOutcomeSize)
+	text := clip.Text(logs.OneLine(failure.Error()), maxOutcomeSize)
 	_, isFinal := errors.AsType[finalOutcome](failure)
 	err := s.db.Write(ctx, func(tx *database.Tx) error {
 		switch {

@@ -17,7 +17,15 @@ func (s *Service) Deliveries(ctx context.Context, r repos.Repository, page datab
 
 // StuckDeliveries is Deliveries for those that wait after a failure or a crash, or have been set aside.
 func (s *Service) StuckDeliveries(ctx context.Context, r repos.Repository, page database.Page) ([]Delivery, int, error) {
-	return s.listDeliveries(ctx, r, `(due_at IS NOT NULL AND tries + crashes > 0 OR `+isSetAside+`)`, page)
+	return s.listDeliveries(ctx, r, `(`+awaitsRetry+` OR `+isSetAside+`)`, page)
+}
+
+const awaitsRetry = `due_at IS NOT NULL AND tries + crashes > 0`
+
+// CountStuckDeliveries counts the stuck deliveries of all repositories. Each half of the sum has an index.
+func (s *Service) CountStuckDeliveries(ctx context.Context) (int, error) {
+	const count = `SELECT COUNT(*) FROM deliveries WHERE `
+	return database.Value[int](ctx, s.db, `SELECT (`+count+awaitsRetry+`) + (`+count+isSetAside+`)`)
 }
 
 func (s *Service) listDeliveries(

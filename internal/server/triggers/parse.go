@@ -1,7 +1,7 @@
 package triggers
 
 import (
-	"baton/internal/forge"
+	"baton/internal/base/clip"
 	"baton/internal/source/project"
 	"baton/internal/workflow"
 	"baton/internal/workflow/trigger"
@@ -74,7 +74,7 @@ func (s *Service) parseWorkflows(texts map[string]string) []workflowFile {
 		}
 		if len(name) > maxPathSize {
 			mistake := fmt.Errorf("the path of a workflow may have %d bytes; rename the file", maxPathSize)
-			files = append(files, workflowFile{path: forge.Clip(name, maxPathSize), mistake: mistake})
+			files = append(files, workflowFile{path: clip.Text(name, maxPathSize), mistake: mistake})
 			continue
 		}
 

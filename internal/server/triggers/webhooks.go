@@ -1,6 +1,7 @@
 package triggers
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/base/usererr"
 	"baton/internal/forge"
 	"baton/internal/server/forges"
@@ -104,7 +105,7 @@ func (s *Service) keep(ctx context.Context, from forges.Connection, received for
 		return "ignored: it starts no workflow", nil
 	case !found:
 		s.log.Info("webhook is about no connected repository",
-			"guid", d.GUID, "forge", from.Name, "repository", forge.Clip(about.Name, maxOutcomeSize), "event", d.Event)
+			"guid", d.GUID, "forge", from.Name, "repository", clip.Text(about.Name, maxOutcomeSize), "event", d.Event)
 		return "ignored: it is about no repository that is connected to this forge", nil
 	case isNamesake(repository, about):
 		d.Outcome = namesakeOutcome(about)

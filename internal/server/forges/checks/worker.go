@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/base/logs"
 	"baton/internal/base/notify"
 	"baton/internal/forge"
@@ -228,7 +229,7 @@ func (p *Publisher) publish(ctx context.Context, connection forges.Connection, c
 func (p *Publisher) recordHealth(tx *database.Tx, connection *forges.Connection, failure error) {
 	problem := ""
 	if failure != nil {
-		problem = forge.Clip(logs.OneLine(failure.Error()), maxProblemSize)
+		problem = clip.Text(logs.OneLine(failure.Error()), maxProblemSize)
 	}
 	if until := endOfRateLimit(failure); !until.IsZero() {
 		connection.PauseWrites(tx, until)

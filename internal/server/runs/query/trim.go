@@ -1,6 +1,7 @@
 package query
 
 import (
+	"baton/internal/base/clip"
 	"baton/internal/engine/result"
 	"baton/internal/server/runs/store"
 	"slices"
@@ -79,7 +80,7 @@ func verdictOf(outcome result.Job) result.Job {
 		Conclusion: outcome.Conclusion,
 		Fault:      briefly(outcome.Fault),
 		Refused:    outcome.Refused,
-		Waiting:    result.Clip(outcome.Waiting, briefText),
+		Waiting:    clip.Text(outcome.Waiting, briefText),
 	}
 }
 

@@ -79,9 +79,10 @@ func refusal(l store.Lease, fault *result.Fault) []byte {
 }
 
 func tooLarge() *result.Fault {
+	const message = "The job's inputs, variables, secrets and the outputs that it needs are over %d MiB together"
 	return &result.Fault{
 		Cause:   result.CauseConfig,
-		Message: fmt.Sprintf("The job's inputs, variables, secrets and the outputs that it needs are over %d MiB together", maxTask>>20),
+		Message: fmt.Sprintf(message, maxTask>>20),
 		Advice:  "pass large data as artifacts",
 	}
 }

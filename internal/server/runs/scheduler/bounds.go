@@ -1,6 +1,9 @@
 package scheduler
 
-import "baton/internal/engine/result"
+import (
+	"baton/internal/base/clip"
+	"baton/internal/engine/result"
+)
 
 // What a server keeps of the result of one try. A runner's own limits are lower, except on names and messages,
 // which a workflow can compute. The rest is dropped, since refusing it would lose the job's conclusion.
@@ -19,10 +22,10 @@ const (
 func bounded(outcome result.Job) result.Job {
 	outcome.Fault = outcome.Fault.Clipped(maxEntries, maxText)
 	if outcome.Fault != nil {
-		outcome.Fault.Step = result.Clip(outcome.Fault.Step, maxLabel) // It must stay the name of its step.
+		outcome.Fault.Step = clip.Text(outcome.Fault.Step, maxLabel) // It must stay the name of its step.
 	}
-	outcome.Waiting = result.Clip(outcome.Waiting, maxText)
-	outcome.EnvironmentURL = result.Clip(outcome.EnvironmentURL, maxText)
+	outcome.Waiting = clip.Text(outcome.Waiting, maxText)
+	outcome.EnvironmentURL = clip.Text(outcome.EnvironmentURL, maxText)
 	outcome.Subjects = result.First(outcome.Subjects, maxSubjects)
 	outcome.Notices = clipEach(outcome.Notices, maxText)
 	outcome.OldNodeActions = clipEach(outcome.OldNodeActions, maxLabel)
@@ -30,16 +33,16 @@ func bounded(outcome result.Job) result.Job {
 	outcome.Steps = result.First(outcome.Steps, maxSteps)
 	for i := range outcome.Steps {
 		step := &outcome.Steps[i]
-		step.Name = result.Clip(step.Name, maxLabel)
-		step.Summary = result.Clip(step.Summary, maxSummary)
+		step.Name = clip.Text(step.Name, maxLabel)
+		step.Summary = clip.Text(step.Summary, maxSummary)
 		step.Samples = result.Thin(step.Samples)
 	}
 	outcome.Annotations = result.First(outcome.Annotations, maxEntries)
 	for i := range outcome.Annotations {
 		a := &outcome.Annotations[i]
-		a.Message = result.Clip(a.Message, maxText)
-		a.Title = result.Clip(a.Title, maxLabel)
-		a.File = result.Clip(a.File, maxLabel)
+		a.Message = clip.Text(a.Message, maxText)
+		a.Title = clip.Text(a.Title, maxLabel)
+		a.File = clip.Text(a.File, maxLabel)
 	}
 	return outcome
 }
@@ -47,7 +50,7 @@ func bounded(outcome result.Job) result.Job {
 func clipEach(texts []string, size int) []string {
 	texts = result.First(texts, maxEntries)
 	for i, text := range texts {
-		texts[i] = result.Clip(text, size)
+		texts[i] = clip.Text(text, size)
 	}
 	return texts
 }

@@ -140,7 +140,9 @@ func (s *Scheduler) readLive(ctx context.Context, q database.Querier, run store.
 }
 
 // restore returns the planner of a stored plan.
-func (s *Scheduler) restore(ctx context.Context, q database.Querier, runID int64, stored store.Plan) (*plan.Planner, *bundle, error) {
+func (s *Scheduler) restore(
+	ctx context.Context, q database.Querier, runID int64, stored store.Plan,
+) (*plan.Planner, *bundle, error) {
 	itsBundle, err := s.readBundle(ctx, q, stored.BundleDigest)
 	if err != nil {
 		return nil, nil, err

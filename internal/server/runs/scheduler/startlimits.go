@@ -42,7 +42,7 @@ func withinLimits(starts []Start) []Start {
 		if i > 0 && copies > maxEventCopies {
 			start.Mistake = &result.Fault{
 				Cause:   result.CauseConfig,
-				Message: fmt.Sprintf("The event's payload would take over %d MiB in all the runs that it starts", maxEventCopies>>20),
+				Message: fmt.Sprintf("The event's payload would take over %d MiB in all of its runs", maxEventCopies>>20),
 				Advice:  "send a smaller payload, or have fewer workflows listen for it",
 			}
 		}

@@ -41,7 +41,8 @@ func (l Lease) ResultSoFar(ctx context.Context, q database.Querier) (result.Job,
 
 // LeaveGroups takes all of a run's legs out of their concurrency groups. It returns the names of the groups that they held.
 func (r Run) LeaveGroups(ctx context.Context, tx *database.Tx) ([]string, error) {
-	held, err := database.Column[string](ctx, tx, `SELECT name_key FROM group_members WHERE run_id = $1 AND deadline IS NULL`, r.ID)
+	const selectHeld = `SELECT name_key FROM group_members WHERE run_id = $1 AND deadline IS NULL`
+	held, err := database.Column[string](ctx, tx, selectHeld, r.ID)
 	if err != nil {
 		return nil, fmt.Errorf("find the concurrency groups of run %d: %w", r.ID, err)
 	}

@@ -6,6 +6,7 @@ ALTER TABLE deliveries ADD COLUMN state TEXT NOT NULL DEFAULT ''; -- or 'set asi
 ALTER TABLE deliveries ADD COLUMN begun_at BIGINT; -- NULL unless a try has begun and not ended
 ALTER TABLE deliveries ADD COLUMN crashes INTEGER NOT NULL DEFAULT 0; -- tries in a row that never ended
 CREATE INDEX deliveries_in_order ON deliveries (repository_id, source, id) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_set_aside ON deliveries (repository_id) WHERE state = 'set aside';
 
 -- The id in forge_facts. It is 0 until the repository is next stored.
 ALTER TABLE repositories ADD COLUMN id_at_forge BIGINT NOT NULL DEFAULT 0;
