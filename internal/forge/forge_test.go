@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,4 +69,25 @@ func pullsSince(since time.Time, read forge.PullsPage) (all []expr.Value, err er
 		return nil
 	})
 	return all, err
+}
+
+func TestALargePushLosesItsFilesAndThenItsLaterCommits(t *testing.T) {
+	for _, test := range []struct{ commits, files, message, wantCommits, wantFiles int }{
+		{commits: 200, files: 10, message: 100, wantCommits: 200, wantFiles: 10},
+		{commits: 200, files: 500, message: 100, wantCommits: 200, wantFiles: 0},
+		{commits: 2048, files: 10, message: 3000, wantCommits: 100, wantFiles: 0},
+	} {
+		files := strings.Repeat(`"some/file.go",`, test.files-1) + `"last.go"`
+		commit := fmt.Sprintf(`{"message":%q,"added":[%s]}`, strings.Repeat("m", test.message), files)
+		body := `{"commits":[` + strings.Repeat(commit+",", test.commits-1) + commit + `],"after":"abc"}`
+		payload, err := forge.ParsePayload("push", []byte(body))
+		if err != nil {
+			t.Fatalf("%+v is refused: %v", test, err)
+		}
+		text, _ := payload.MarshalJSON()
+		commits := strings.Count(string(text), `"message"`)
+		if kept := strings.Count(string(text), `.go"`) / commits; commits != test.wantCommits || kept != test.wantFiles {
+			t.Errorf("%+v keeps %d commits of %d files", test, commits, kept)
+		}
+	}
 }

@@ -8,10 +8,17 @@ import (
 	"fmt"
 )
 
-// Limits on a payload. They do not count a push's lists of files, which are left out if it would otherwise pass them.
+// Limits on a payload. A push is shortened before they apply.
 const (
 	maxPayloadSize   = 4 << 20
 	maxPayloadValues = 200_000
+)
+
+const (
+	// largePush is the size from which a push loses its lists of files. Each of an event's runs has a copy of the payload.
+	largePush = 1 << 20
+	// keptCommits is how many commits are left to a push that is still past the limits.
+	keptCommits = 100
 )
 
 var errNoObject = errors.New("the webhook's body is not a JSON object; set its content type to application/json")
@@ -43,11 +50,8 @@ func ParsePayload(event string, text []byte) (*expr.Object, error) {
 	if !json.Valid(text) {
 		return nil, errNoObject
 	}
-	if event == "push" && !fits(text) {
-		// GitHub Actions never gives a workflow these lists.
-		for _, list := range []string{"added", "modified", "removed"} {
-			text = jsonscan.EmptyArrays(text, list)
-		}
+	if event == "push" {
+		text = shortenPush(text)
 	}
 	if !fits(text) {
 		const refusal = "its payload has more than %d MiB or %d values; send less with the event, and fetch the rest in a job"
@@ -62,6 +66,20 @@ func ParsePayload(event string, text []byte) (*expr.Object, error) {
 		return nil, errNoObject
 	}
 	return value.Object(), nil
+}
+
+// shortenPush leaves out what makes the payload of a push large. What was pushed is in the repository.
+func shortenPush(text []byte) []byte {
+	if len(text) > largePush || !fits(text) {
+		// GitHub Actions never gives a workflow these lists.
+		for _, list := range []string{"added", "modified", "removed"} {
+			text = jsonscan.CutArrays(text, list, 0)
+		}
+	}
+	if !fits(text) {
+		text = jsonscan.CutArrays(text, "commits", keptCommits)
+	}
+	return text
 }
 
 func fits(payload []byte) bool {

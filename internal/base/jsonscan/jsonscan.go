@@ -34,8 +34,8 @@ func Values(text []byte) int {
 	return count
 }
 
-// EmptyArrays returns a copy of a valid text, in which every array that is the value of a key has lost its items.
-func EmptyArrays(text []byte, key string) []byte {
+// CutArrays returns a copy of a valid text, in which every array that is the value of a key has only its first items.
+func CutArrays(text []byte, key string, items int) []byte {
 	member := []byte(`"` + key + `":`)
 	var kept []byte
 	for {
@@ -47,25 +47,35 @@ func EmptyArrays(text []byte, key string) []byte {
 		kept = append(kept, member...)
 		text = bytes.TrimSpace(after)
 		if bytes.HasPrefix(text, []byte("[")) {
-			kept = append(kept, "[]"...)
-			text = text[arrayLength(text):]
+			cut, end := boundsInArray(text, items)
+			kept = append(kept, text[:cut]...)
+			text = text[end:]
 		}
 	}
 }
 
-// arrayLength returns how many bytes the array at the start of a text takes.
-func arrayLength(text []byte) int {
+// boundsInArray returns where the first items of the array at the start of a text end, and where its closing bracket is.
+func boundsInArray(text []byte, items int) (cut, end int) {
+	cut = len(text)
+	if items == 0 {
+		cut = len("[")
+	}
 	depth := 0
 	for i, b := range outsideStrings(text) {
-		switch b {
-		case '[':
+		switch {
+		case b == '[' || b == '{':
 			depth++
-		case ']':
+		case b == ']' || b == '}':
 			depth--
+		case b == ',' && depth == 1:
+			items--
+			if items == 0 {
+				cut = i
+			}
 		}
 		if depth == 0 {
-			return i + 1
+			return min(cut, i), i
 		}
 	}
-	return len(text)
+	return cut, len(text)
 }

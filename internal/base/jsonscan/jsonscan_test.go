@@ -13,10 +13,14 @@ func TestValuesAreCountedAtEveryDepthButNotInStrings(t *testing.T) {
 	}
 }
 
-func TestOnlyTheArraysOfOneKeyAreEmptied(t *testing.T) {
-	const text = `{"a": ["]",[1]],"b":[2],"c":{"a":[3]},"d":"\"a\":[4]","e":{"a":5}}`
-	const want = `{"a":[],"b":[2],"c":{"a":[]},"d":"\"a\":[4]","e":{"a":5}}`
-	if got := string(jsonscan.EmptyArrays([]byte(text), "a")); got != want {
-		t.Errorf("got %s", got)
+func TestOnlyTheArraysOfOneKeyAreCut(t *testing.T) {
+	const text = `{"a": ["],",{"x":[1,2],"y":3},4],"b":[2,3],"c":{"a":[3]},"d":"\"a\":[4]","e":{"a":5},"f":{"a":[]}}`
+	for items, want := range map[int]string{
+		0: `{"a":[],"b":[2,3],"c":{"a":[]},"d":"\"a\":[4]","e":{"a":5},"f":{"a":[]}}`,
+		2: `{"a":["],",{"x":[1,2],"y":3}],"b":[2,3],"c":{"a":[3]},"d":"\"a\":[4]","e":{"a":5},"f":{"a":[]}}`,
+	} {
+		if got := string(jsonscan.CutArrays([]byte(text), "a", items)); got != want {
+			t.Errorf("cut to %d items, it is %s", items, got)
+		}
 	}
 }
