@@ -59,7 +59,7 @@ func index(ctx context.Context, tx *database.Tx, repository repos.Repository, fi
 	schedules := map[schedule]database.Time{}
 	for i, file := range files {
 		on := file.on("schedule")
-		if on == nil {
+		if on == nil || file.mistake != nil { // Its schedules may be past their limits.
 			continue
 		}
 		for _, entry := range on.Config.List() {

@@ -175,12 +175,13 @@ func startOf(ctx context.Context, o occasion, local *event.Local, file workflowF
 			Untrusted:  o.untrusted,
 			Unapproved: o.unapproved,
 		},
+		Definition: scheduler.Definition{Workflow: file.outline}, // A run that fails for a mistake still gets its name.
+		Mistake:    file.mistake,
 	}
-	if file.mistake != nil {
-		// As on GitHub, a push gives a failed run for each file that is invalid. So does a pull request
-		// for a file that it has broken, since it would otherwise pass for lack of a check.
-		start.Mistake = file.mistake
-		return start, o.event == "push" || o.event == "pull_request" && o.trunk.on(file.path, o.event) != nil
+	// As on GitHub, a push gives a failed run for each file that is invalid. So does a pull request
+	// for a file that it has broken, since it would otherwise pass for lack of a check.
+	if file.mistake != nil && (o.event == "push" || o.event == "pull_request" && o.trunk.on(file.path, o.event) != nil) {
+		return start, true
 	}
 
 	on := file.on(o.event)

@@ -37,9 +37,9 @@ type workflowFile struct {
 	memory int64
 }
 
-// on returns what the file says under `on` about an event. It is nil if the file is invalid, or does not listen for the event.
+// on returns what the file says under `on` about an event. It is nil if the file cannot be parsed, or does not listen.
 func (f workflowFile) on(event string) *workflow.Event {
-	if f.mistake != nil {
+	if f.outline == nil {
 		return nil
 	}
 	return f.outline.Event(event)

@@ -22,7 +22,7 @@ type schedule struct {
 }
 
 // next returns the schedule's first tick after a moment.
-// It is the zero time for a schedule that is invalid. The run of the push that brought it has said so.
+// It is the zero time for a schedule that is invalid, as one that an earlier release has stored can be.
 func (s schedule) next(after time.Time) database.Time {
 	parsed, err := trigger.ParseSchedule(s.cron, s.zone)
 	if err != nil {
