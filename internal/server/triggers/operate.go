@@ -23,9 +23,10 @@ func (s *Service) StuckDeliveries(ctx context.Context, r repos.Repository, page 
 const awaitsRetry = `due_at IS NOT NULL AND tries + crashes > 0`
 
 // CountStuckDeliveries counts the stuck deliveries of all repositories. Each half of the sum has an index.
+// It leaves out the tags that were set aside for being many, since nothing has failed there.
 func (s *Service) CountStuckDeliveries(ctx context.Context) (int, error) {
 	const count = `SELECT COUNT(*) FROM deliveries WHERE `
-	return database.Value[int](ctx, s.db, `SELECT (`+count+awaitsRetry+`) + (`+count+isSetAside+`)`)
+	return database.Value[int](ctx, s.db, `SELECT (`+count+awaitsRetry+`) + (`+count+isSetAside+` AND tries + crashes > 0)`)
 }
 
 func (s *Service) listDeliveries(
