@@ -43,8 +43,8 @@ func (a *API) setRepository(c *call) error {
 }
 
 func (a *API) syncRepository(c *call) error {
-	if err := a.Triggers.Sync(c.ctx, c.repository.ID); err != nil {
-		return c.repository.ErrUnreachable(err)
+	if err := a.Triggers.Sync(c.ctx, c.repository); err != nil {
+		return err
 	}
 	return c.noContent()
 }

@@ -32,12 +32,10 @@ const refreshTimeout = 10 * time.Second
 func (s *Service) refresh(ctx context.Context, repositoryID int64) (r repos.Repository, notices []string, err error) {
 	waiting, stop := context.WithTimeoutCause(ctx, refreshTimeout, fmt.Errorf("it took more than %v", refreshTimeout))
 	defer stop()
-	if failure := s.fetchCrew.ask(repositoryID).wait(waiting); failure != nil {
+	if failure := s.fetchAndIndex(waiting, repositoryID); failure != nil {
 		const stale = "The repository could not be fetched, so this run is of the commit last seen: %.500s"
 		notices = []string{fmt.Sprintf(stale, logs.OneLine(failure.Error()))}
 	}
-	// A new workflow can be dispatched once it is indexed. Trouble with a push is no reason to refuse the dispatch.
-	_ = s.drain(waiting, queue{repositoryID: repositoryID, source: fromPolling})
 	r, err = repos.RepositoryByID(ctx, s.db, repositoryID)
 	return r, notices, err
 }

@@ -62,7 +62,7 @@ func (s *Service) handleWebhook(ctx context.Context, repository repos.Repository
 	}
 
 	// The default branch must be up to date, since it has the policy and the workflows of most events.
-	if err := s.Sync(ctx, repository.ID); err != nil {
+	if err := s.fetchAndIndex(ctx, repository.ID); err != nil {
 		return err
 	}
 	repository, err = repos.RepositoryByID(ctx, s.db, repository.ID)
@@ -123,7 +123,10 @@ func (s *Service) occasionsOf(ctx context.Context, r repos.Repository, d Deliver
 		o, err := s.occasionOfRunEvent(r, trunk, d)
 		return []occasion{o}, "", err
 	case d.Event == "push" && d.StandIn:
-		move := refMove{ref: d.text("ref"), before: d.text("before"), after: commitOrNone(d.text("after"))}
+		move, err := d.move(ctx, s.db)
+		if err != nil || move.before == move.after {
+			return nil, "", err
+		}
 		all, err = s.occasionsOfMove(ctx, r, trunk, move)
 		return all, "", err
 	}

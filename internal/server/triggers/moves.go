@@ -146,5 +146,25 @@ func (s *Service) deliveryOfMove(r repos.Repository, move refMove) Delivery {
 	}
 	d := newDelivery(r.ID, fromPolling, "push", payload)
 	d.StandIn = true
+	if strings.HasPrefix(move.ref, "refs/heads/") {
+		d.subject = repos.FitIndex("move " + move.ref)
+	}
 	return d
+}
+
+// takesInEarlier reports whether the delivery also stands for the earlier pushes to its branch that wait after a failure.
+// Those would otherwise start their runs after its own, and cancel them or deploy an older commit.
+func (d Delivery) takesInEarlier() bool { return d.source == fromPolling && d.subject != "" }
+
+// move returns the move that deliveryOfMove has stored, joined with the earlier ones that it takes in.
+func (d Delivery) move(ctx context.Context, q database.Querier) (refMove, error) {
+	earliest := d
+	if d.takesInEarlier() {
+		waiting, err := d.unhandledAlike(ctx, q)
+		if err != nil {
+			return refMove{}, err
+		}
+		earliest = slices.MinFunc(append(waiting, d), func(a, b Delivery) int { return cmp.Compare(a.ID, b.ID) })
+	}
+	return refMove{ref: d.text("ref"), before: earliest.text("before"), after: commitOrNone(d.text("after"))}, nil
 }

@@ -3,12 +3,14 @@ package triggers
 import (
 	"baton/internal/base/logs"
 	"baton/internal/base/notify"
+	"baton/internal/base/usererr"
 	"baton/internal/server/repos"
 	"baton/internal/storage/database"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -17,12 +19,35 @@ func (s *Service) PauseSyncs(repositoryID int64) (resume func()) {
 	return s.fetchCrew.pause(repositoryID)
 }
 
-// Sync fetches a repository, and starts the runs for what was pushed. The end of ctx ends only the wait for that.
-func (s *Service) Sync(ctx context.Context, repositoryID int64) error {
+// Sync fetches a repository, and starts the runs for what was pushed. It also tries the pushes that wait after a failure,
+// and fails if any still waits. The end of ctx ends only the wait for that.
+func (s *Service) Sync(ctx context.Context, r repos.Repository) error {
+	if err := s.fetchCrew.ask(r.ID).wait(ctx); err != nil {
+		return r.ErrUnreachable(err)
+	}
+	pushes := queue{repositoryID: r.ID, source: fromPolling}
+	if err := pushes.endPauses(ctx, s.db); err != nil {
+		return err
+	}
+	if err := s.drain(ctx, pushes); err != nil {
+		return err
+	}
+
+	failed, found, err := pushes.firstFailed(ctx, s.db)
+	if err != nil || !found {
+		return err
+	}
+	const waits = "the server cannot act on a push to %s, and will try again (delivery %d): %s"
+	return usererr.Invalid.Errorf(waits, r.Name, failed.ID, strings.TrimPrefix(failed.Outcome, waitingPrefix))
+}
+
+// fetchAndIndex brings a repository's mirror and its list of workflows up to date. Only the fetch's failure is its own.
+func (s *Service) fetchAndIndex(ctx context.Context, repositoryID int64) error {
 	if err := s.fetchCrew.ask(repositoryID).wait(ctx); err != nil {
 		return err
 	}
-	return s.drain(ctx, queue{repositoryID: repositoryID, source: fromPolling})
+	_ = s.drain(ctx, queue{repositoryID: repositoryID, source: fromPolling}) // What fails there is tried again by itself.
+	return nil
 }
 
 // poll begins a fetch of the repositories that have gone without one for as long as their settings allow.

@@ -3,6 +3,7 @@ package triggers
 import (
 	"baton/internal/storage/database"
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -31,11 +32,16 @@ func (d Delivery) countCrash(tx *database.Tx) bool {
 // finish records what became of the delivery. It is the guard of whatever a delivery starts:
 // it reports false if the delivery has been finished before.
 func (d Delivery) finish(tx *database.Tx, outcome string) bool {
-	if d.source != fromForge {
-		return tx.Change(`DELETE FROM deliveries`+isUnhandled, d.ID)
+	if d.source == fromForge {
+		const record = `UPDATE deliveries SET due_at = NULL, begun_at = NULL, payload = 'null', outcome = $2`
+		return tx.Change(record+isUnhandled, d.ID, outcome)
 	}
-	return tx.Change(`UPDATE deliveries SET due_at = NULL, begun_at = NULL, payload = 'null', outcome = $2`+isUnhandled,
-		d.ID, outcome)
+	finished := tx.Change(`DELETE FROM deliveries`+isUnhandled, d.ID)
+	if finished && d.takesInEarlier() {
+		const earlier = `repository_id = $1 AND subject = $2 AND id < $3 AND due_at IS NOT NULL`
+		tx.Exec(`DELETE FROM deliveries WHERE `+earlier, d.repositoryID, d.subject, d.ID)
+	}
+	return finished
 }
 
 // postpone records why the delivery could not be handled, and when to try again.
@@ -48,4 +54,29 @@ func (d Delivery) postpone(tx *database.Tx, reason string, until time.Time) {
 func (d Delivery) setAside(tx *database.Tx, reason string) bool {
 	return tx.Change(`UPDATE deliveries SET due_at = NULL, begun_at = NULL, state = $2, outcome = $3`+isUnhandled,
 		d.ID, SetAside, string(SetAside)+": "+reason)
+}
+
+// firstFailed returns the oldest of the queue's deliveries that wait after a failure. It reports false if none does.
+func (in queue) firstFailed(ctx context.Context, q database.Querier) (Delivery, bool, error) {
+	failed, err := database.Rows(ctx, q, (*Delivery).fields, `
+		SELECT `+deliveryColumns+` FROM deliveries
+		WHERE repository_id = $1 AND source = $2 AND `+awaitsRetry+` ORDER BY id LIMIT 1`, in.repositoryID, in.source)
+	if err != nil {
+		return Delivery{}, false, fmt.Errorf("look for failed deliveries of repository %d: %w", in.repositoryID, err)
+	}
+	if len(failed) == 0 {
+		return Delivery{}, false, nil
+	}
+	return failed[0], true, nil
+}
+
+// endPauses makes the queue's deliveries that wait after a failure due now.
+func (in queue) endPauses(ctx context.Context, db database.DB) error {
+	// Mostly there is none, and finding that out takes no write.
+	if _, found, err := in.firstFailed(ctx, db); err != nil || !found {
+		return err
+	}
+	const change = `UPDATE deliveries SET due_at = $3 WHERE repository_id = $1 AND source = $2 AND ` + awaitsRetry
+	_, err := db.Change(ctx, change, in.repositoryID, in.source, database.At(time.Now()))
+	return err
 }

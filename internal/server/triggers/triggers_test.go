@@ -120,6 +120,41 @@ func TestAnInvalidWorkflowFailsItsPushAndADisabledOneStartsNothing(t *testing.T)
 	expect.Equal(t, result.Failure, run.Conclusion)
 }
 
+func TestAMistakeUnderOnFailsEachPushAndEachEventThatTheFileListensFor(t *testing.T) {
+	t.Parallel()
+	on := "{repository_dispatch: {types: [ping]}, schedule: [cron: 'nightly']}"
+	f := newFixture(t, map[string]string{"typo": "name: Nightly\n" + inprocess.Workflow(on)})
+
+	f.origin.Commit("second", nil)
+	f.sync()
+	f.server.Do("POST /api/v3/repos/acme/models/dispatches", `{"event_type": "other"}`)
+	f.server.Do("POST /api/v3/repos/acme/models/dispatches", `{"event_type": "ping"}`)
+	for _, run := range f.expectStarted("typo push refs/heads/main", "typo repository_dispatch refs/heads/main") {
+		expect.Equal(t, result.Failure, run.Conclusion)
+		expect.Equal(t, "Nightly", run.Name)
+	}
+}
+
+func TestAPushThatFailsIsToldToSyncAndCountsAsPartOfTheNext(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, map[string]string{"docs": inprocess.Workflow("{push: {paths: ['docs/**']}}")})
+	// The server cannot list a folder that has such a name.
+	unreadable := ".github/workflows/" + strings.Repeat("a", 70_000)
+	f.origin.Commit("the manual", map[string]string{"docs/a.md": "1"})
+	f.origin.Git("update-index", "--add", "--cacheinfo", "100644,"+f.origin.Git("rev-parse", "HEAD:docs/a.md")+","+unreadable)
+	f.origin.Git("commit", "-qm", "a long name")
+	for range 2 {
+		f.server.Refuses("POST "+repository+"/sync", "", http.StatusUnprocessableEntity, "cannot act on a push to acme/models")
+	}
+	f.expectStarted()
+
+	f.origin.Git("update-index", "--force-remove", unreadable)
+	mended := f.origin.Commit("no long name", nil)
+	f.sync()
+	expect.Equal(t, mended, f.expectStarted("docs push refs/heads/main")[0].Head.ID)
+	expect.Equal(t, "0", expect.Query(t, f.server.Do("GET "+repository+"/deliveries/stuck", ""), "total_count"))
+}
+
 func TestADispatchSaysWhyItCannotStartARun(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, map[string]string{
@@ -232,6 +267,9 @@ func TestPollingStartsNothingForMoreThanThreeTagsUnlessAnOperatorAsks(t *testing
 	f.origin.Commit("second", nil)
 	f.sync()
 	f.expectStarted("ci push refs/heads/main")
+	stuck, err := f.server.Parts.Triggers.CountStuckDeliveries(t.Context())
+	expect.NoError(t, err)
+	expect.Equal(t, 0, stuck) // An alert on this must not go off for a push of tags.
 	newest := expect.Query(t, f.server.Do("GET "+repository+"/deliveries/stuck", ""), "deliveries[0].id")
 	f.server.Do("POST "+repository+"/deliveries/"+newest+"/retry", "")
 	f.sync()
