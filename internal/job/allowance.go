@@ -1,6 +1,7 @@
 package job
 
 import (
+	"baton/internal/base/mask"
 	"baton/internal/engine/result"
 	"fmt"
 	"sync"
@@ -15,9 +16,8 @@ const (
 
 	maxMasks     = 10_000
 	maxMaskBytes = 4 << 20
-	// The start of a secret is indexed in many pieces, which takes hundreds of times its size.
-	maskStart         = 8 << 10
-	maxMaskStartBytes = 256 << 10
+	// maxFragmentedBytes bounds the secrets that are also hidden in wrapped base64, which takes hundreds of times their size.
+	maxFragmentedBytes = 256 << 10
 )
 
 // Limits on the job's result, which must fit in a message to the server.
@@ -47,21 +47,35 @@ func (a *allowance) spend(entries, bytes int) error {
 }
 
 // maskBudget counts the secrets that a job's steps add.
-type maskBudget struct{ count, bytes, startBytes int }
+type maskBudget struct{ count, bytes, fragmentedBytes int }
 
 // spend counts a secret, each line of which is hidden apart. It reports whether the job may have it.
 func (b *maskBudget) spend(size, lines int) bool {
 	b.count += lines
 	b.bytes += size
-	b.startBytes += min(size, maskStart)
-	return b.count <= maxMasks && b.bytes <= maxMaskBytes && b.startBytes <= maxMaskStartBytes
+	return b.count <= maxMasks && b.bytes <= maxMaskBytes
+}
+
+// spendOnFragments counts a secret that is to be hidden in wrapped base64 too, or reports false if there is no room for that.
+func (b *maskBudget) spendOnFragments(size int) bool {
+	total := b.fragmentedBytes + min(size, mask.MaxFragmented)
+	if total > maxFragmentedBytes {
+		return false
+	}
+	b.fragmentedBytes = total
+	return true
+}
+
+func wholeMasksNotice() string {
+	const notice = "The job masks more than %d KiB. Later values are hidden, but not in base64 that is wrapped over several lines."
+	return fmt.Sprintf(notice, maxFragmentedBytes>>10)
 }
 
 func tooManyMasksFault() *result.Fault {
-	const message = "The job was stopped, since it masks more than its limit of %d values, or of %d KiB"
+	const message = "The job was stopped, since it masks more than its limit of %d lines, or of %d MiB"
 	return &result.Fault{
 		Cause:   result.CauseCode,
-		Message: fmt.Sprintf(message, maxMasks, maxMaskStartBytes>>10),
+		Message: fmt.Sprintf(message, maxMasks, maxMaskBytes>>20),
 		Advice:  "use ::add-mask:: for secrets only, and keep large data out of the log",
 	}
 }

@@ -4,6 +4,7 @@ package job
 
 import (
 	"baton/internal/engine/result"
+	"baton/internal/testenv/expect"
 	"baton/internal/workflow"
 	"context"
 	"strings"
@@ -27,8 +28,8 @@ func TestWhatAJobMayNotDoFailsOnlyThatJob(t *testing.T) {
 		"uses: a/b@v1":                          "internal error: a bug",
 		addMatchers:                             "a job may have 100 problem matchers",
 		`run: seq -f /%.0f 10001 >$GITHUB_PATH`: "a job may add 10000 folders",
-		`run: seq -f ::set-output\ name=a::%.0f 100001`:                                 "a job may set 100000 variables",
-		`run: for i in $(seq 40); do echo ::add-mask::$i$(printf %8000s|tr \  x); done`: "masks more than its limit",
+		`run: seq -f ::set-output\ name=a::%.0f 100001`:                       "a job may set 100000 variables",
+		`run: for i in 1 2 3 4 5; do printf ::add-mask::$i%0900000d\\n; done`: "masks more than its limit",
 	} {
 		b := newBench(t)
 		var outcome result.Job
@@ -41,4 +42,23 @@ func TestWhatAJobMayNotDoFailsOnlyThatJob(t *testing.T) {
 			t.Errorf("%s\nended with %+v, want %q", step, outcome.Fault, want)
 		}
 	}
+}
+
+func TestALongJobCanMaskTheTokensThatItRefreshes(t *testing.T) {
+	const workflow = `
+on: push
+jobs:
+  a:
+    runs-on: x
+    steps:
+      - run: |
+          head -c 450000 /dev/urandom | base64 | tr -d '\n' | fold -w 2000 >tokens
+          sed s/^/::add-mask::/ tokens; echo
+          echo "last $(tail -n 1 tokens) $(tail -n 1 tokens | base64 | tr -d '\n')"`
+	b := newBench(t)
+	var outcome result.Job
+	b.withMachine(func(machine Machine) { outcome = Run(t.Context(), t.Context(), b.spec(workflow), machine, b) })
+	expect.Equal(t, result.Success, outcome.Conclusion)
+	expect.Text(t, b.takeLog(), "last *** ***")
+	expect.Text(t, strings.Join(outcome.Notices, "\n"), "masks more than 256 KiB")
 }

@@ -184,8 +184,12 @@ func (o *output) apply(c command.Command) error {
 
 // hide masks a value from now on. A job that may mask no more cannot safely go on.
 func (o *output) hide(secret string) {
-	if !o.secrets.addFromStep(secret) {
+	switch o.secrets.addFromStep(secret) {
+	case notHidden:
 		o.kill(tooManyMasksFault())
+	case hiddenWhole:
+		o.report.notice(wholeMasksNotice())
+	case hiddenInPieces:
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"baton/internal/base/logs"
 	"baton/internal/base/mask"
 	"bytes"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,9 +26,12 @@ type redactor struct {
 // newRedactor hides the secrets that the job was given, and those that it has learnt so far.
 func newRedactor(given []string, learnt *[]string) *redactor {
 	r := &redactor{known: map[string]bool{}, learnt: learnt}
-	for _, secret := range slices.Concat(given, *learnt) {
+	for _, secret := range given {
 		r.masker.Add(secret)
 		r.known[secret] = true
+	}
+	for _, secret := range *learnt {
+		r.addWithinBudget(secret)
 	}
 	return r
 }
@@ -46,18 +48,41 @@ func (r *redactor) add(secret string) {
 	*r.learnt = append(*r.learnt, secret)
 }
 
-// addFromStep is like add for a secret that a step names. It reports false if the job may not have so many.
-func (r *redactor) addFromStep(secret string) bool {
+// coverage says how far a secret is hidden.
+type coverage int
+
+const (
+	notHidden coverage = iota
+	// hiddenWhole leaves out the secret's base64 where that is wrapped.
+	hiddenWhole
+	hiddenInPieces
+)
+
+// addFromStep is like add for a secret that a step names, of which a job may have only so many.
+func (r *redactor) addFromStep(secret string) coverage {
 	r.mu.Lock()
-	lines := 1 + max(strings.Count(secret, "\n"), strings.Count(secret, "\r"))
-	fits := r.known[secret] || r.budget.spend(len(secret), lines)
-	r.mu.Unlock()
-	if !fits {
-		r.overwhelmed.Store(true)
-		return false
+	defer r.mu.Unlock()
+	if secret == "" || r.known[secret] {
+		return hiddenInPieces
 	}
-	r.add(secret)
-	return true
+	lines := 1 + max(strings.Count(secret, "\n"), strings.Count(secret, "\r"))
+	if !r.budget.spend(len(secret), lines) {
+		r.overwhelmed.Store(true)
+		return notHidden
+	}
+	*r.learnt = append(*r.learnt, secret)
+	return r.addWithinBudget(secret)
+}
+
+// addWithinBudget hides a secret as far as the budget allows. The caller holds the lock.
+func (r *redactor) addWithinBudget(secret string) coverage {
+	r.known[secret] = true
+	if !r.budget.spendOnFragments(len(secret)) {
+		r.masker.AddWhole(secret)
+		return hiddenWhole
+	}
+	r.masker.Add(secret)
+	return hiddenInPieces
 }
 
 // isOverwhelmed reports whether there is a secret that is not hidden. Nothing more that the steps say may then be shown.

@@ -14,8 +14,8 @@ import (
 // minFragment keeps a short piece of a secret, which ordinary text may hold, from being hidden.
 const minFragment = 6
 
-// maxFragmented bounds the secrets whose base64 is also known in pieces.
-const maxFragmented = 8 << 10
+// MaxFragmented bounds the start of a secret, whose base64 is also known in pieces.
+const MaxFragmented = 8 << 10
 
 // Base64 encodes each group of base64Bytes bytes as base64Chars characters.
 const (
@@ -23,9 +23,9 @@ const (
 	base64Chars = 4
 )
 
-// forms lists what to hide for one secret: its whole forms, and pieces that wrapping can
-// leave of them. None spans lines, so text can be masked line by line.
-func forms(secret string) (whole, fragments []string) {
+// wholeForms lists the forms of a secret and of each of its lines. None spans lines, so text can be masked line by line.
+func wholeForms(secret string) []string {
+	var whole []string
 	values := strings.FieldsFunc(secret, func(r rune) bool { return r == '\r' || r == '\n' })
 	for i := range values {
 		values[i] = strings.TrimSpace(values[i])
@@ -36,8 +36,7 @@ func forms(secret string) (whole, fragments []string) {
 			whole = append(whole, slices.Concat(escapedForms(value), base64Forms(value), powerShellForms(value))...)
 		}
 	}
-	whole = slices.DeleteFunc(whole, func(form string) bool { return form == "" || strings.ContainsAny(form, "\r\n") })
-	return whole, base64Fragments(strings.TrimSpace(secret[:min(len(secret), maxFragmented)]))
+	return slices.DeleteFunc(whole, func(form string) bool { return form == "" || strings.ContainsAny(form, "\r\n") })
 }
 
 // escapedForms returns the value itself, and what quoting for JSON, URLs, XML and shells makes of it.
@@ -116,11 +115,12 @@ func wholeGroups(text string) string { return text[:len(text)-len(text)%base64By
 
 // base64Fragments covers encoded text that is wrapped at any multiple of four columns:
 // overlapping windows for the long pieces, and the short pieces at either end.
-func base64Fragments(value string) []string {
+func base64Fragments(secret string) []string {
 	const (
 		group  = base64Chars
 		window = 4 * group
 	)
+	value := strings.TrimSpace(secret[:min(len(secret), MaxFragmented)])
 	var fragments []string
 	for shift := range min(base64Bytes, len(value)) {
 		rest := value[shift:]

@@ -27,7 +27,13 @@ type Masker struct {
 }
 
 // Add hides a secret from now on.
-func (m *Masker) Add(secret string) {
+func (m *Masker) Add(secret string) { m.addForms(secret, base64Fragments(secret)) }
+
+// AddWhole is like Add, but does not look for the pieces that wrapping leaves of the secret's base64.
+// Those take hundreds of times the size of the secret's first MaxFragmented bytes.
+func (m *Masker) AddWhole(secret string) { m.addForms(secret, nil) }
+
+func (m *Masker) addForms(secret string, fragments []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.known == nil {
@@ -36,7 +42,7 @@ func (m *Masker) Add(secret string) {
 	if m.known[secret] {
 		return
 	}
-	whole, fragments := forms(secret)
+	whole := wholeForms(secret)
 	for i, form := range slices.Concat(whole, fragments) {
 		if _, indexed := m.known[form]; !indexed {
 			m.add(form)
