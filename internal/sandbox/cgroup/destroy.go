@@ -42,7 +42,7 @@ func DestroyAll(prefix string) {
 
 // destroy empties and removes a group's folder.
 func destroy(folder string) error {
-	if os.Remove(folder) == nil {
+	if remove(folder) == nil {
 		return nil
 	}
 	return untilDone(func() error {
@@ -68,10 +68,19 @@ func removeTree(folder string) error {
 	for _, below := range subgroups(folder) {
 		_ = removeTree(below) // If that fails, so does the removal of this folder.
 	}
-	if err := os.Remove(folder); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	return remove(folder)
+}
+
+// remove removes an empty group, if it exists. A read-only file system refuses even to remove one that does not.
+func remove(folder string) error {
+	err := os.Remove(folder)
+	if err == nil {
+		return nil
 	}
-	return nil
+	if _, statErr := os.Lstat(folder); errors.Is(statErr, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 // killMembers kills the processes of a group and of those below it, and reports whether there were any.
