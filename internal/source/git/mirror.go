@@ -177,12 +177,10 @@ func (m Mirror) Has(ctx context.Context, id string) bool {
 	if !IsCommitID(id) {
 		return false
 	}
-	check := []string{"cat-file", "-e", id}
-	// A small fetch writes its objects one by one, the commit first. So one that was cut short leaves a commit without its files.
-	if _, err := os.Stat(filepath.Join(string(m), "objects", id[:2], id[2:])); err == nil {
-		check = []string{"rev-list", "--quiet", "--objects", id, "--not", "--all"}
+	if !m.isPacked(id) {
+		return m.areWhole(ctx, id)
 	}
-	_, err := git(ctx, string(m), check...)
+	_, err := git(ctx, string(m), "cat-file", "-e", id)
 	return err == nil
 }
 

@@ -3,11 +3,14 @@ package git
 import (
 	"context"
 	"io"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// Holding returns those of the commits that the mirror has.
+// Holding returns those of the commits for which Has is true.
 func (m Mirror) Holding(ctx context.Context, commits []string) (map[string]bool, error) {
 	held := map[string]bool{}
 	if !m.Exists() || len(commits) == 0 {
@@ -22,7 +25,27 @@ func (m Mirror) Holding(ctx context.Context, commits []string) (map[string]bool,
 			held[id] = true
 		}
 	}
+	if loose := slices.DeleteFunc(slices.Collect(maps.Keys(held)), m.isPacked); !m.areWhole(ctx, loose...) {
+		maps.DeleteFunc(held, func(id string, _ bool) bool { return !m.isPacked(id) && !m.areWhole(ctx, id) })
+	}
 	return held, nil
+}
+
+// isPacked reports whether an object, if the mirror has it, is in a pack. A pack arrives whole or not at all.
+// A small fetch writes its objects one by one, the commit first, so one that was cut short leaves a commit without its files.
+func (m Mirror) isPacked(id string) bool {
+	_, err := os.Stat(filepath.Join(string(m), "objects", id[:2], id[2:]))
+	return err != nil
+}
+
+// areWhole reports whether the mirror has all that some commits need.
+func (m Mirror) areWhole(ctx context.Context, commits ...string) bool {
+	if len(commits) == 0 {
+		return true
+	}
+	input := strings.Join(commits, "\n") + "\n"
+	_, err := gitWithInput(ctx, string(m), input, "rev-list", "--quiet", "--objects", "--stdin", "--not", "--all")
+	return err == nil
 }
 
 // WritePack writes a pack of all that a commit needs, less what the bases need. The mirror must have the bases.

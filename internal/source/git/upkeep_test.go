@@ -61,11 +61,15 @@ func TestACommitOfAFetchThatWasCutShortIsFetchedAgain(t *testing.T) {
 	mirror := git.Mirror(filepath.Join(t.TempDir(), "m.git"))
 	expect.NoError(t, mirror.Fetch(t.Context(), git.Upstream{URL: origin}, commit))
 	expect.NoError(t, os.Remove(filepath.Join(string(mirror), "objects", blob[:2], blob[2:])))
-	if mirror.Has(t.Context(), commit) {
+	held, err := mirror.Holding(t.Context(), []string{commit})
+	expect.NoError(t, err)
+	if mirror.Has(t.Context(), commit) || held[commit] {
 		t.Error("the mirror claims a commit whose file it lacks")
 	}
 	expect.NoError(t, mirror.Fetch(t.Context(), git.Upstream{URL: origin}, commit))
-	if !mirror.Has(t.Context(), commit) {
+	held, err = mirror.Holding(t.Context(), []string{commit})
+	expect.NoError(t, err)
+	if !mirror.Has(t.Context(), commit) || !held[commit] {
 		t.Error("a second fetch did not complete the commit")
 	}
 }
