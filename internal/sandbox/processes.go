@@ -8,6 +8,8 @@ type ProcessLimit struct {
 	Job, Pool int64
 	// Share is what the job may keep when the pool is full.
 	Share int64
+	// Container is the most that each of the job's containers may have. An engine starts them, so they are in no pool.
+	Container int64
 }
 
 // TooManyProcesses says that a job has reached a limit on its processes.

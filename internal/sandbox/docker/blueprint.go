@@ -4,7 +4,6 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/sandbox"
 	"baton/internal/sandbox/dockeropts"
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -65,8 +64,11 @@ func (c *blueprint) limit(resources sandbox.Resources) {
 		c.options.Host.MemorySwap = c.options.Host.Memory // There is no swap, as on the host.
 	}
 	c.options.Host.NanoCPUs = lowerLimit(c.options.Host.NanoCPUs, int64(resources.CPUs*dockeropts.NanoCPUsPerCPU))
-	if resources.Processes.Job > 0 {
-		c.options.Host.PidsLimit = new(lowerLimit(*cmp.Or(c.options.Host.PidsLimit, new(int64)), resources.Processes.Job))
+	if limit := resources.Processes.Container; limit > 0 {
+		if own := c.options.Host.PidsLimit; own != nil {
+			limit = lowerLimit(*own, limit)
+		}
+		c.options.Host.PidsLimit = &limit
 	}
 	c.giveGPUs(resources.GPUs)
 	c.giveTPUs(resources.TPUs)
