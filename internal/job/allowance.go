@@ -67,7 +67,7 @@ func (b *maskBudget) spendOnFragments(size int) bool {
 }
 
 func wholeMasksNotice() string {
-	const notice = "The job masks more than %d KiB. Later values are hidden, but not in base64 that is wrapped over several lines."
+	const notice = "The job masks more than %d KiB. Later values are hidden, except in base64 that is wrapped over lines."
 	return fmt.Sprintf(notice, maxFragmentedBytes>>10)
 }
 
