@@ -32,10 +32,13 @@ jobs: {a: {runs-on: x, steps: [run: 'echo waiting; until [ -e "$ROOT/go" ]; do s
 	payload := strings.Repeat(`{"a":`, depth) + "1" + strings.Repeat("}", depth)
 	testenv.WriteFiles(t, c.Root, map[string]string{"payload.json": payload})
 	c.Add("acme/deep", sample.Scripted("repository_dispatch", "true"), nil)
-	var id int64
-	_, err := fmt.Sscan(c.Do("dispatch", "acme/deep", "--event", "deep", "--payload", filepath.Join(c.Root, "payload.json")), &id)
-	expect.NoError(t, err)
-	expect.Text(t, c.Ended(id).Findings[0].Summary, "cannot read the job")
+	file := filepath.Join(c.Root, "payload.json")
+	for range 3 { // So many failures of its own would put the runner in quarantine.
+		var id int64
+		_, err := fmt.Sscan(c.Do("dispatch", "acme/deep", "--event", "deep", "--payload", file), &id)
+		expect.NoError(t, err)
+		expect.Text(t, c.Ended(id).Findings[0].Summary, "cannot read the job")
+	}
 
 	c.Touch("go")
 	expect.Equal(t, 1, c.Succeeds(neighbour).Jobs[0].Tries)

@@ -19,6 +19,8 @@ const (
 	maxMatrixWork = 256 << 20
 	// memberWork is for setting one member of a leg's values.
 	memberWork = 8 * expr.ValueWork
+	// maxHinted is how many of a matrix's keys are compared with one that may be misspelt.
+	maxHinted = 100
 	// maxNameLength is the most characters that GitHub gives the name of a leg.
 	maxNameLength = 100
 )
@@ -174,11 +176,11 @@ func exclusionsOf(n *schema.Node, vectors *expr.Object, problems *schema.Problem
 			problems.Addf(entry.Pos, "Matrix exclude filter must not be empty")
 		}
 		for key := range entry.Entries() {
-			if _, isVector := vectors.Lookup(key.Text()); !isVector {
+			if _, isVector := vectors.Lookup(key.Text()); !isVector && !problems.Full() {
 				problems.Add(schema.Problem{
 					Pos:     key.Pos,
 					Message: fmt.Sprintf("Matrix exclude key '%s' does not match any key within the matrix", key.Text()),
-					Hint:    suggest.Hint(key.Text(), vectors.Keys()),
+					Hint:    suggest.Hint(key.Text(), vectors.Keys()[:min(vectors.Len(), maxHinted)]),
 				})
 			}
 		}
@@ -190,8 +192,11 @@ func exclusionsOf(n *schema.Node, vectors *expr.Object, problems *schema.Problem
 // matches reports whether every leaf of filter equals, by ==, the same place in v.
 // Its answer means nothing once the meter is used up.
 func matches(filter, v expr.Value, meter *expr.Meter) bool {
+	if meter.Spend(expr.ValueWork) != nil {
+		return false
+	}
 	for key, member := range filter.Object().All() {
-		if !matches(member, v.At(key), meter) {
+		if meter.Spend(len(key)) != nil || !matches(member, v.At(key), meter) {
 			return false
 		}
 	}
@@ -207,7 +212,7 @@ func matches(filter, v expr.Value, meter *expr.Meter) bool {
 	if !filter.IsScalar() {
 		return true
 	}
-	affordable := meter.Spend(expr.ValueWork+len(filter.String())+len(v.String())) == nil
+	affordable := meter.Spend(len(filter.String())+len(v.String())) == nil
 	return affordable && expr.Equal(filter, v)
 }
 

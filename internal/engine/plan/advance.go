@@ -154,8 +154,7 @@ func (p *Planner) advanceCall(call *Place) {
 			continue
 		}
 		if p.ration.usedUp() {
-			p.interrupted = true
-			p.stir(call)
+			p.interrupt(call)
 			return
 		}
 		job.settled = true
@@ -182,7 +181,7 @@ func (p *Planner) concludeCall(call *Place) {
 		call.Leg.Conclusion = result.Cancelled
 	}
 	if call.Job != nil {
-		p.metered(func() { p.collectOutputs(call) })
+		p.metered(maxJobWork, func() { p.collectOutputs(call) })
 	}
 }
 
@@ -215,12 +214,12 @@ func worse(a, b result.Conclusion) result.Conclusion {
 func (p *Planner) advanceJob(place *Place) {
 	job := place.Job
 	p.touch(place)
-	if job.Legs == nil {
-		p.metered(func() { p.expand(place) })
+	if job.Legs == nil && !p.expandOrPostpone(place) {
+		return
 	}
 	if reason := place.Caller.Leg.Cancellation; reason != "" && !job.Reconsidered {
 		job.Reconsidered = true
-		p.metered(func() {
+		p.metered(maxJobWork, func() {
 			if carryOn, _ := place.Definition.If.Test(p.jobScope(place)); !carryOn {
 				job.cancelLegs(reason)
 			}

@@ -39,8 +39,11 @@ func newBudget(run *Run) budget {
 	return budget{spent: run.Github.Value().Size() + run.Vars.Value().Size(), indexes: map[string]int{}}
 }
 
-// Size returns how much of its Budget the run has spent, which is about the memory that its planner takes.
+// Size returns how much of its Budget the run has spent.
 func (p *Planner) Size() int { return p.budget.spent }
+
+// Memory returns about how much memory the planner takes. Most legs leave their allowance unused.
+func (p *Planner) Memory() int { return p.budget.spent - len(p.places)*legAllowance + legAllowance }
 
 func overBudget(pos schema.Pos) error {
 	return schema.Problems{{
@@ -124,7 +127,7 @@ func (p *Place) jobsSize() int {
 // legSize returns what a leg counts for, beyond what was paid for its job.
 func (p *Place) legSize() int {
 	leg := p.Leg
-	own := len(leg.RunnerGroup) + len(leg.Container) + len(leg.Environment) + leg.Matrix.Value().Size() + membersSize(leg.Inputs)
+	own := len(leg.RunnerGroup) + len(leg.Container) + len(leg.Environment) + matrixSize(leg.Matrix) + membersSize(leg.Inputs)
 	for _, label := range leg.Labels {
 		own += textBytes + len(label)
 	}
@@ -145,10 +148,18 @@ func (p *Place) inheritedSize() int {
 		return 0
 	}
 	size := p.Caller.inheritedSize() + p.Caller.needsSize(p.Definition.Needs) + len(p.Job.ID)
-	if p.Leg.Matrix != nil {
-		size += p.Leg.Matrix.Value().Size()
+	return size + matrixSize(p.Leg.Matrix)
+}
+
+// matrixSize returns what the values of a leg count for. Beyond the usual size they count several times, since they are
+// also stored with the leg's job, and are read by all who view the run.
+func matrixSize(values *expr.Object) int {
+	const usual, copies = 4 << 10, 4
+	if values == nil {
+		return 0
 	}
-	return size
+	size := values.Value().Size()
+	return min(size, usual) + copies*max(size-usual, 0)
 }
 
 // needsSize returns the size of the needs of one of a call's jobs.

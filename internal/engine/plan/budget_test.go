@@ -3,6 +3,7 @@ package plan_test
 import (
 	"baton/internal/engine/plan"
 	"baton/internal/engine/result"
+	"baton/internal/testenv"
 	"baton/internal/testenv/expect"
 	"baton/internal/testenv/sample"
 	"fmt"
@@ -74,6 +75,7 @@ func (p played) firstFault() string {
 }
 
 func TestWhatMultipliesPastALimitFailsWithItsName(t *testing.T) {
+	testenv.Slow(t)
 	const (
 		budget = "would pass its budget of 64 MiB"
 		work   = "expressions handle too much data"
@@ -116,6 +118,16 @@ func TestWhatMultipliesPastALimitFailsWithItsName(t *testing.T) {
 			output: "[" + strings.Repeat("0,", 450_000) + "0]",
 			want:   "JSON has more than",
 		},
+		"exclusions that hold no scalar": {
+			jobs:   first + "  a: {needs: first, strategy: {matrix: '${{ fromJSON(" + out + ") }}'}, " + step + "}",
+			output: fmt.Sprintf(`{"n": %s, "m": %[1]s, "exclude": [{"n": [%s[]]}]}`, sample.Numbers(256), strings.Repeat("[],", 1000)),
+			want:   "too many combinations",
+		},
+		"a matrix value of very many objects": {
+			jobs:   first + "  a: {needs: first, strategy: {matrix: {v: [k: '${{ fromJSON(" + out + ") }}']}}, " + step + "}",
+			output: "[" + strings.Repeat("{},", 150_000) + "0]",
+			want:   budget,
+		},
 		"exclusions that every combination is compared with": {
 			jobs: fmt.Sprintf(
 				"%s  a: {needs: first, strategy: {matrix: {n: %[2]s, m: %[2]s, exclude: '${{ fromJSON(%s) }}'}}, %s}",
@@ -156,6 +168,15 @@ func TestAnInputThatManyCallsShareIsKeptOnce(t *testing.T) {
 	if run.written > 2<<20 {
 		t.Errorf("%d bytes were written", run.written)
 	}
+}
+
+func TestEveryLegMayLookInALongListOfFiles(t *testing.T) {
+	const changed = "${{ contains(fromJSON(needs.first.outputs.out), format('packages/p{0}/package.json', matrix.n)) }}"
+	jobs := fmt.Sprintf("  first: {%s}\n  a: {needs: first, %s, name: %q, %[1]s}", step, sample.Matrix(256), changed)
+	files := "[" + strings.Repeat(`"packages/service-00001/src/index.ts",`, 12_000) + `"packages/P7/package.json"]`
+	run := play(t, jobs, "", outputOfFirst(files))
+	expect.Equal(t, result.Success, run.Conclusion())
+	expect.Equal(t, "true", run.Place("a[7]").Leg.Name)
 }
 
 func TestLongNamesAndMessagesAreCut(t *testing.T) {

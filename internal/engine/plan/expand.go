@@ -5,6 +5,7 @@ import (
 	"baton/internal/engine/result"
 	"baton/internal/workflow"
 	"baton/internal/workflow/expr"
+	"baton/internal/workflow/schema"
 	"errors"
 	"fmt"
 	"math"
@@ -41,12 +42,18 @@ func (p *Planner) expand(place *Place) {
 
 	before := p.budget.mark()
 	if err := p.addLegs(place, combinations, before); err != nil {
-		for _, leg := range job.Legs {
-			delete(p.places, leg.Key)
-		}
-		p.budget.restore(before)
+		p.dropLegs(job, before)
 		p.placeholder(place).fail(err)
 	}
+}
+
+// dropLegs takes back the legs that a job has been given since a mark.
+func (p *Planner) dropLegs(job *Job, before mark) {
+	for _, leg := range job.Legs {
+		delete(p.places, leg.Key)
+	}
+	job.Legs = nil
+	p.budget.restore(before)
 }
 
 // addLegs gives a job a leg for each combination. It stops with an error as soon as they cost more than the run may spend.
@@ -69,9 +76,11 @@ func (p *Planner) addLegs(place *Place, combinations []workflow.Combination, bef
 		}
 		size := legPlace.legSize()
 		p.budget.spent += size
-		p.ration.use(size)
 		if p.budget.brokenSince(before) {
 			return overBudget(place.pos())
+		}
+		if err := p.meter.Spend(size * storingWork); err != nil {
+			return schema.Problems{{Pos: place.pos(), Message: err.Error()}}
 		}
 	}
 	return nil

@@ -168,8 +168,12 @@ func (p *Planner) jobChange(job *Job) (*jobPart, bool) {
 func (b *budget) withoutTexts(members *expr.Object) (*expr.Object, map[string]int) {
 	indexes := map[string]int{}
 	for name, value := range members.All() {
-		if isShared(value) {
-			indexes[name] = b.indexes[value.String()]
+		if !isShared(value) {
+			continue
+		}
+		// A short text that was not valid UTF-8 can come back from storage as a long one, which then stays in its place.
+		if index, known := b.indexes[value.String()]; known {
+			indexes[name] = index
 		}
 	}
 	if len(indexes) == 0 {

@@ -12,6 +12,4 @@ type processGuard struct{}
 
 func (*hostSandbox) guardProcesses(sandbox.ProcessLimit, *cgroup.Group) {}
 
-func (*processGuard) watchStep() func() int64 { return func() int64 { return 0 } }
-
 func (*processGuard) stop() error { return nil }

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -56,6 +57,10 @@ func (db DB) Writes() Writes {
 	return writes
 }
 
+// Continuity returns a number that changes when the writer reconnects. While it stays the same, no failover has taken back
+// a commit.
+func (db DB) Continuity() int64 { return db.writer.connections.Load() }
+
 // pending is a call of Write that has not returned.
 type pending struct {
 	ctx     context.Context
@@ -78,6 +83,9 @@ type writer struct {
 	// failures counts the transactions that an outage has failed, and lastFailure is when one last did.
 	failures    int64
 	lastFailure time.Time
+
+	// connections counts those that the writer has made.
+	connections atomic.Int64
 
 	// Only the one that leads uses these.
 	conn       *sql.Conn
@@ -183,6 +191,7 @@ func (w *writer) begin() *Tx {
 
 func (w *writer) connect() error {
 	w.statements = map[string]*sql.Stmt{}
+	w.connections.Add(1)
 	conn, err := w.pool.Conn(context.Background())
 	if err != nil {
 		return err

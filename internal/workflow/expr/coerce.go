@@ -60,6 +60,9 @@ func Equal(a, b Value) bool {
 	if a.kind == b.kind && !a.IsScalar() {
 		return a.array == b.array && a.object == b.object
 	}
+	if a.kind == KindString && b.kind == KindString {
+		return equalFold(a.text, b.text)
+	}
 	order, ok := compare(a, b)
 	return ok && order == 0
 }

@@ -70,7 +70,7 @@ func (ev *evaluator) spend(characters int) error {
 
 func (ev *evaluator) hasItem(items []Value, wanted Value) (Value, error) {
 	for _, item := range items {
-		if err := ev.meter.spendOnReading(item, wanted); err != nil {
+		if err := ev.meter.spendOnEqual(item, wanted); err != nil {
 			return Value{}, err
 		}
 		if Equal(item, wanted) {

@@ -12,7 +12,7 @@ const (
 	// writingWork is for one byte of new text, which must also be allocated and collected.
 	writingWork = 4
 	// parsedValueWork is for reading one value from JSON text.
-	parsedValueWork = 256
+	parsedValueWork = 512
 )
 
 // Meter bounds the work of many evaluations together. The limits of one expression do not, since a matrix repeats it.
@@ -64,6 +64,14 @@ func (m *Meter) spendOnReading(values ...Value) error {
 		work += ValueWork*(1+len(v.Items())) + len(v.text)
 	}
 	return m.Spend(work)
+}
+
+// spendOnEqual charges a call of Equal, which reads two texts only as far as they agree.
+func (m *Meter) spendOnEqual(a, b Value) error {
+	if a.kind == KindString && b.kind == KindString {
+		return m.Spend(ValueWork/4 + min(len(a.text), len(b.text)))
+	}
+	return m.Spend(ValueWork + len(a.text) + len(b.text))
 }
 
 // parseJSON is ParseJSON for fromJSON, which may make no more than maxValues values.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"baton/internal/engine/plan"
 	"baton/internal/server/runs/store"
 	"context"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 // decisionsAtOnce is about how many decisions one transaction carries out, so that other writers get their turn.
 // A run that has more, as one with thousands of jobs does when it starts or is cancelled, is marked as behind.
+// So is one with a job that takes long to decide. Then only one such job is ever decided at a time.
 const decisionsAtOnce = 500
 
 // continueRuns gives one more transaction to each run that is behind. One that is still behind raises the next round.
@@ -31,8 +33,12 @@ func (c *change) continueRun(id int64) error {
 	}
 	return c.about(id, func() error {
 		r, err := c.edit(id)
-		if err != nil || !r.row.Halted {
+		if err != nil {
 			return err
+		}
+		r.live.planner.Limit(plan.NewRation(c.s.decisionsAtOnce))
+		if !r.row.Halted {
+			return nil
 		}
 		return c.halt(r, r.live.planner.State().Root.Cancellation)
 	})

@@ -33,6 +33,8 @@ type change struct {
 	// fleet is read when a timeout is first explained.
 	fleet *[]matching.Candidate
 
+	// unfinished says that the change has done only a part of its work.
+	unfinished bool
 	// trouble is set when a run is to blame for the change's failure.
 	trouble *trouble
 	// begun holds the runs of which the change begins an attempt. After a rollback there is nothing of those to set aside.
@@ -76,7 +78,7 @@ func (s *Scheduler) change(ctx context.Context, work func(*change) error) error 
 func (s *Scheduler) attempt(ctx context.Context, work func(*change) error) (*change, error) {
 	read := &warmth{plans: map[int64]*livePlan{}}
 	for {
-		c := &change{s: s, ctx: ctx, byID: map[int64]*editedRun{}, ration: plan.NewRation(s.decisionsAtOnce), warmth: read}
+		c := &change{s: s, ctx: ctx, byID: map[int64]*editedRun{}, ration: plan.NewQuickRation(s.decisionsAtOnce), warmth: read}
 		err := s.db.Write(ctx, func(tx *database.Tx) error {
 			c.tx = tx
 			c.now = tx.Now()
@@ -176,8 +178,12 @@ func (c *change) view(id int64) (store.Run, *livePlan, error) {
 func (c *change) adopt(r *editedRun, live *livePlan) {
 	r.live = live
 	r.row.Plan.Revision = rand.Text()
-	live.standsFor(r.row)
-	live.planner.Limit(c.ration)
+	live.standsFor(r.row, c.s.db.Continuity())
+	if r.row.Behind { // One loop goes on with such runs. Were each of their jobs' reports to help, all writes would wait.
+		live.planner.Limit(plan.NewRation(0))
+	} else {
+		live.planner.Limit(c.ration)
+	}
 }
 
 // settle applies the planners' decisions, and stores the runs.
@@ -209,7 +215,7 @@ func (c *change) save(r *editedRun) error {
 		if err := c.storePlan(&r.row, r.live); err != nil {
 			return err
 		}
-		c.tx.Afterwards(r.live.standsFor(r.row))
+		c.tx.Afterwards(r.live.standsFor(r.row, c.s.db.Continuity()))
 		c.s.plans.keep(r.row.ID, r.live)
 	}
 	if r.live != nil && r.live.planner.Done() {

@@ -47,20 +47,24 @@ type livePlan struct {
 	stamp   store.PlanStamp
 	// committed becomes true when the database is known to have had that stamp.
 	committed *atomic.Bool
+	// continuity is that of the database at the time.
+	continuity int64
 }
 
 // standsFor gives the plan the stamp of a run. It returns the function to call once that is known to be committed.
-func (l *livePlan) standsFor(run store.Run) (confirm func()) {
+func (l *livePlan) standsFor(run store.Run, continuity int64) (confirm func()) {
 	committed := new(atomic.Bool)
 	l.attempt = run.Attempt
 	l.stamp = run.Plan
 	l.committed = committed
+	l.continuity = continuity
 	return func() { committed.Store(true) }
 }
 
 // precedes reports whether the plan is an earlier state of a run's, and so lacks only the parts that have changed since.
-func (l *livePlan) precedes(run store.Run) bool {
-	return l.committed.Load() && l.attempt == run.Attempt && l.stamp.Version > 0 && l.stamp.Version <= run.Plan.Version
+func (l *livePlan) precedes(run store.Run, continuity int64) bool {
+	wasStored := l.committed.Load() && l.continuity == continuity && l.stamp.Version > 0
+	return wasStored && l.attempt == run.Attempt && l.stamp.Version < run.Plan.Version
 }
 
 // planCache spares each change the parsing of its run's workflow and state. It is bounded by the memory that those take.
@@ -96,7 +100,7 @@ func (p planCache) plan(runID int64) *livePlan {
 // keep remembers a plan. Its bundle counts as used with it, so that the two leave the cache together.
 func (p planCache) keep(runID int64, live *livePlan) {
 	p.share(live.bundle)
-	p.entries.Put(cacheKey{runID: runID}, cacheEntry{live: live, size: live.planner.Size() + len(live.policyText)})
+	p.entries.Put(cacheKey{runID: runID}, cacheEntry{live: live, size: live.planner.Memory() + len(live.policyText)})
 }
 
 func (p planCache) forget(runID int64) { p.entries.Remove(cacheKey{runID: runID}) }

@@ -37,6 +37,7 @@ func (w *warmth) mayRead(runID int64) bool {
 func (s *Scheduler) warm(ctx context.Context, runID int64, w *warmth) {
 	w.reads++
 	w.plans[runID] = nil
+	continuity := s.db.Continuity()
 	_ = s.readInTurn(ctx, s.warming, runID, func(run store.Run) error {
 		live := s.plans.plan(runID) // Another change may have read it during the wait.
 		if live == nil {
@@ -45,7 +46,7 @@ func (s *Scheduler) warm(ctx context.Context, runID int64, w *warmth) {
 			if err != nil {
 				return err
 			}
-			live.standsFor(run)() // Its parts may be newer than the stamp, which does no harm.
+			live.standsFor(run, continuity)() // Its parts may be newer than the stamp, which does no harm.
 			s.plans.keep(runID, live)
 		}
 		w.plans[runID] = live
@@ -80,14 +81,15 @@ func (c *change) planOf(run store.Run) (*livePlan, error) {
 	if live == nil {
 		live = c.warmth.plans[run.ID]
 	}
+	continuity := c.s.db.Continuity()
 
 	switch {
 	case live != nil && live.stamp.Revision == run.Plan.Revision:
 		c.s.plans.keep(run.ID, live)
 		return live, nil
-	case live != nil && live.precedes(run): // Another server has changed the run.
+	case live != nil && live.precedes(run, continuity): // Another server has changed the run.
 		since := live.stamp.Version
-		live.standsFor(store.Run{}) // If it is only half updated, it is of no further use.
+		live.standsFor(store.Run{}, continuity) // If it is only half updated, it is of no further use.
 		if err := live.planner.Update(store.PlanParts(c.ctx, c.tx, run.ID, since)); err != nil {
 			return nil, err
 		}
@@ -101,7 +103,7 @@ func (c *change) planOf(run store.Run) (*livePlan, error) {
 			return nil, err
 		}
 	}
-	c.tx.Afterwards(live.standsFor(run))
+	c.tx.Afterwards(live.standsFor(run, continuity))
 	c.s.plans.keep(run.ID, live)
 	return live, nil
 }

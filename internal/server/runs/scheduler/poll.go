@@ -7,6 +7,7 @@ import (
 	"baton/internal/protocol/rpc"
 	"baton/internal/server/runs/store"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -48,7 +49,14 @@ func (s *Scheduler) Poll(ctx context.Context, key string, in *rpc.PollRequest) (
 		}
 	}
 	p.answer.Assignments = s.encodeTasks(ctx, p.tasks)
+	p.answer.Stops = slices.DeleteFunc(p.answer.Stops, func(stop *rpc.Stop) bool { return !p.tellsOf(stop.Lease) })
 	return p.answer, nil
+}
+
+// tellsOf reports whether the runner will know of a lease once it has the answer.
+func (p *poll) tellsOf(lease int64) bool {
+	return slices.ContainsFunc(p.request.Held, func(h *rpc.Held) bool { return h.Lease == lease }) ||
+		slices.ContainsFunc(p.answer.Assignments, func(a *rpc.Assignment) bool { return a.Lease == lease })
 }
 
 // patience is how long a poll may wait. The runner counts its leases from before the wait, so one that has jobs waits less.
@@ -133,16 +141,28 @@ func (p *poll) gatherNews(c *change, leases []store.Lease) error {
 		if i := slices.IndexFunc(held, func(h *rpc.Held) bool { return h.Lease == l.ID }); i >= 0 {
 			known = held[i]
 		} else if len(p.tasks) < maxTasksAtOnce {
-			described, err := c.describe(l)
-			if err != nil {
+			if err := p.addTask(c, l); err != nil {
 				return fmt.Errorf("describe job %d to its runner: %w", l.JobID, err)
 			}
-			p.tasks = append(p.tasks, leasedTask{lease: l, task: described})
 		}
 		if needsStop(l, known) {
 			p.answer.Stops = append(p.answer.Stops, &rpc.Stop{Lease: l.ID, Reason: l.StopReason, AtOnce: l.StopAtOnce})
 		}
 	}
+	return nil
+}
+
+// addTask adds the task of a lease. If its plan must be read first, and there are other tasks, it is left for the next poll.
+// So one poll holds no more plans in memory than the cache does, and one more.
+func (p *poll) addTask(c *change, l store.Lease) error {
+	described, err := c.describe(l)
+	if _, isCold := errors.AsType[coldPlan](err); isCold && len(p.tasks) > 0 {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	p.tasks = append(p.tasks, leasedTask{lease: l, task: described})
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"baton/internal/server/runs/store"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // maxStrikes is how many infrastructure failures in a row put a runner in quarantine.
@@ -46,7 +47,7 @@ func (c *change) judgeRunner(l store.Lease, fault *result.Fault, unhealthy strin
 func isStrike(earlier []store.Strike, l store.Lease, fault *result.Fault) bool {
 	// A network's failure may be anyone's, and a job controls the text in its log.
 	ofRunner := []result.Cause{result.CauseRunnerLost, result.CauseExecutor, result.CauseDiskFull, result.CauseAccelerator}
-	if fault.Signature != "" || !slices.Contains(ofRunner, fault.Cause) {
+	if fault.Signature != "" || !slices.Contains(ofRunner, fault.Cause) || isOfTheJobsData(fault) {
 		return false
 	}
 	return !slices.ContainsFunc(earlier, func(strike store.Strike) bool {
@@ -54,6 +55,14 @@ func isStrike(earlier []store.Strike, l store.Lease, fault *result.Fault) bool {
 		sameIncident := !strike.At.Before(l.Started.Time) // Jobs that fail together are one incident.
 		return sameJob || sameIncident
 	})
+}
+
+// isOfTheJobsData reports whether a runner has failed over what one job holds, as it would for any number of such jobs.
+// Released runners say that only in their messages.
+func isOfTheJobsData(fault *result.Fault) bool {
+	phrases := []string{"cannot read the job", "its result is larger than", "internal error"}
+	says := func(phrase string) bool { return strings.Contains(fault.Message, phrase) }
+	return fault.Cause == result.CauseExecutor && slices.ContainsFunc(phrases, says)
 }
 
 // strike records a failure against a runner, and quarantines it if that makes enough in a row.

@@ -167,6 +167,9 @@ func (c *change) planAttempt(row store.Run, last *lastPlan, request Rerun) (*liv
 
 // replan returns a planner that runs the wanted legs again. A run that never began starts afresh, as one of all legs does.
 func replan(w *workflow.Workflow, state *plan.Run, request Rerun) (*plan.Planner, error) {
+	if request.Wanted != nil && state.Root.Status != plan.Completed && state.Root.Jobs != nil {
+		return nil, usererr.Conflict.Errorf("run %d was set aside, so only all of its jobs can be run again", request.RunID)
+	}
 	if request.Wanted == nil || state.Root.Status != plan.Completed {
 		planner, err := plan.New(w, plan.Request{Github: state.Github, Inputs: state.Root.Inputs, Vars: state.Vars})
 		if err != nil {

@@ -63,9 +63,9 @@ func (s *Scheduler) Register(ctx context.Context, key string, in *rpc.RegisterRe
 	}
 	keyDigest := access.Digest(key)
 	var session int64
-	err := s.change(ctx, func(c *change) error {
+	err := s.changeUntilDone(ctx, func(c *change) error {
 		runner, err := c.succeed(keyDigest, in.Name)
-		if err != nil {
+		if err != nil || c.unfinished {
 			return err
 		}
 		runner.Name = in.Name
@@ -107,7 +107,7 @@ func (c *change) succeed(keyDigest, name string) (*store.Runner, error) {
 		if other.KeyDigest != keyDigest && other.OnlineUntil.After(c.now.Time) {
 			return nil, usererr.Conflict.Errorf("another runner called '%s' is online; give this one another --name", name)
 		}
-		if err := c.loseAll(other, "was restarted"); err != nil {
+		if err := c.loseAll(other, "was restarted"); err != nil || c.unfinished {
 			return nil, err
 		}
 	}
@@ -130,13 +130,25 @@ func runnerInSession(ctx context.Context, q database.Querier, key string, sessio
 	return *runner, nil
 }
 
-// loseAll ends the leases of a runner that no longer has their jobs.
+// loseAll ends the leases of a runner that no longer has their jobs. One change takes those of only one run, so that it
+// needs only one plan. If there are more, the change is unfinished, and the runner is offline until the next.
 func (c *change) loseAll(runner store.Runner, how string) error {
-	leases, err := runner.LiveLeasesWithResults(c.ctx, c.tx)
-	if err != nil {
+	leases, err := runner.LiveLeases(c.ctx, c.tx)
+	if err != nil || len(leases) == 0 {
 		return err
 	}
+	runner.OnlineUntil = database.Time{}
+	runner.Save(c.tx)
+
 	for _, l := range leases {
+		if l.RunID != leases[0].RunID {
+			c.unfinished = true
+			continue
+		}
+		l.Result, err = l.ResultSoFar(c.ctx, c.tx)
+		if err != nil {
+			return err
+		}
 		if err := c.lose(l, how); err != nil {
 			return fmt.Errorf("end lease %d: %w", l.ID, err)
 		}
@@ -144,10 +156,31 @@ func (c *change) loseAll(runner store.Runner, how string) error {
 	return nil
 }
 
+// changeUntilDone makes a change again and again, until one is not unfinished.
+func (s *Scheduler) changeUntilDone(ctx context.Context, work func(*change) error) error {
+	for unfinished := true; unfinished; {
+		err := s.change(ctx, func(c *change) error {
+			defer func() { unfinished = c.unfinished }()
+			return work(c)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Leave records that a runner has stopped.
 func (s *Scheduler) Leave(ctx context.Context, key string, session int64) error {
-	return s.change(ctx, func(c *change) error {
+	return s.changeUntilDone(ctx, func(c *change) error {
 		runner, err := runnerInSession(ctx, c.tx, key, session)
+		if err != nil {
+			return err
+		}
+		if err := c.loseAll(runner, "was shut down"); err != nil || c.unfinished {
+			return err
+		}
+		runner, err = runnerInSession(ctx, c.tx, key, session) // Losing its leases may have given it a strike.
 		if err != nil {
 			return err
 		}
@@ -159,6 +192,6 @@ func (s *Scheduler) Leave(ctx context.Context, key string, session int64) error 
 			runner.Save(c.tx)
 		}
 		c.tx.Afterwards(func() { s.log.Info("runner left", "runner", runner.Name) })
-		return c.loseAll(runner, "was shut down")
+		return nil
 	})
 }

@@ -225,3 +225,114 @@ func TestDeadlinesThatWereStoredAYearAheadComeBack(t *testing.T) {
 		w.expect(waiting, "failure: a failure/config")
 	})
 }
+
+func TestARunThatWasSetAsideDoesNotRepeatItsSuccessesUnasked(t *testing.T) {
+	inWorld(t, func(w *world) {
+		id := w.start(twoJobs)
+		w.addRunner("one", 1).end("a", passed())
+		w.damage(damages()["a policy that today's parser refuses"], id)
+		w.exchange()
+		w.expect(id, "failure: failure/config, a success, b cancelled")
+
+		err := w.scheduler.Rerun(w.t.Context(), scheduler.Rerun{RunID: id, Wanted: (*plan.Leg).CutShort})
+		expect.Text(w.t, fmt.Sprint(err), "only all of its jobs can be run again")
+	})
+}
+
+func TestAnInputThatIsNotUTF8SurvivesRestarts(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const text = `jobs:
+  a: {uses: ./.github/workflows/called.yml, with: {text: '${{ github.message }}'}}
+  b: {needs: a, runs-on: x}`
+		start := push(w.define(text, ""))
+		start.Github.SetString("message", strings.Repeat("\xcf", 100))
+		id := w.startIn(w.repository, start)[0]
+		runner := w.addRunner("one", 1)
+		for _, leg := range []string{"a/one", "a/two", "b"} {
+			w.restart()
+			runner.end(leg, passed())
+		}
+		w.expect(id, "success: a/one success, a/two success, b success")
+	})
+}
+
+func TestOnlyTheLoopDecidesJobsThatTakeLong(t *testing.T) {
+	inWorld(t, func(w *world) {
+		runner := w.addRunner("one", 2)
+		id := w.start(fmt.Sprintf(`jobs:
+  a: {runs-on: x}
+  b: {runs-on: x}
+  heavy: {needs: a, runs-on: x, name: "${{ %s }}", %s}
+  light: {needs: b, runs-on: x}`, sample.Repeated(3<<20), sample.Matrix(3)))
+		a, b := runner.take("a"), runner.take("b")
+		w.check(runner.report(a, passed()))
+		w.check(runner.report(b, passed()))
+		w.expect(id, "in_progress: a success, b success")
+
+		w.restart()
+		w.catchUp()
+		w.expect(id, "in_progress: a success, b success, heavy[0] queued, heavy[1] queued, heavy[2] queued, light queued")
+	})
+}
+
+func TestARunnerWithJobsOfSeveralRunsLosesThemAll(t *testing.T) {
+	for _, leaves := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			runner := w.addRunner("one", 3)
+			ids := []int64{w.start(oneJob), w.start(oneJob), w.start(oneJob)}
+			w.scheduler.ForgetPlans()
+			runner.slow = true
+			runner.poll()
+			w.check(w.scheduler.Dispatch(w.t.Context()))
+			for taken := range len(ids) { // Each poll reads one plan.
+				runner.poll()
+				expect.Equal(w.t, taken+1, len(runner.held))
+			}
+
+			w.scheduler.ForgetPlans()
+			if leaves {
+				w.check(w.scheduler.Leave(w.t.Context(), runner.key, runner.session))
+			} else {
+				runner.register()
+			}
+			for _, id := range ids {
+				w.expect(id, "in_progress: a delayed")
+			}
+		})
+	}
+}
+
+// A failover can take back a commit. Another server may then give the run's plan the same versions, with other contents.
+func TestAPlanInMemoryIsNotUpdatedAcrossAFailover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		runner := w.addRunner("one", 3)
+		id := w.start("jobs: {a: {runs-on: x}, b: {runs-on: x}, c: {runs-on: x}, last: {needs: [a, b, c], runs-on: x}}")
+		a, b, c := runner.take("a"), runner.take("b"), runner.take("c")
+		execute := func(statements ...string) {
+			for _, statement := range statements {
+				_, err := w.config.DB.ExecContext(w.t.Context(), statement)
+				w.check(err)
+			}
+		}
+		execute(`CREATE TABLE old_runs AS SELECT * FROM runs`, `CREATE TABLE old_parts AS SELECT * FROM plan_parts`)
+		w.check(runner.report(a, passed()))
+		execute(
+			`UPDATE runs SET (plan_version, revision) = (SELECT plan_version, revision FROM old_runs)`,
+			`UPDATE jobs SET status = 'in_progress', conclusion = ''`,
+			`UPDATE leases SET ended_at = NULL`,
+			`DELETE FROM plan_parts`,
+			`INSERT INTO plan_parts SELECT * FROM old_parts`,
+		)
+		if _, err := w.config.DB.Change(w.t.Context(), `ROLLBACK`); err == nil {
+			w.t.Fatal("the writer has kept its connection")
+		}
+
+		takeOver := w.scheduler.OtherServer()
+		takeOver()
+		w.check(runner.report(b, passed()))
+		w.check(runner.report(c, passed()))
+		takeOver()
+		w.check(runner.report(a, failed(result.CauseCode)))
+		w.expect(id, "failure: a failure/code, b success, c success, last skipped")
+	})
+}

@@ -122,7 +122,7 @@ func (w *world) restart() { w.scheduler = scheduler.New(w.config) }
 // The workflow may call ./.github/workflows/called.yml, which has two jobs in a row.
 func (w *world) define(text, policy string) scheduler.Definition {
 	w.t.Helper()
-	const called = "on: workflow_call\njobs: {one: {runs-on: x}, two: {needs: one, runs-on: x}}"
+	const called = "on: {workflow_call: {inputs: {text: {type: string}}}}\njobs: {one: {runs-on: x}, two: {needs: one, runs-on: x}}"
 	read := func(workflow.Reference) (workflow.File, error) { return workflow.File{Text: withSteps(called)}, nil }
 	bundle, parsed, err := project.Gather(".github/workflows/ci.yml", withSteps("on: push\n"+text), read)
 	if err != nil {
@@ -253,7 +253,9 @@ type puppet struct {
 	session int64
 	// silent keeps it from polling, as if it were frozen or cut off.
 	silent bool
-	held   map[int64]*heldJob
+	// slow keeps it from polling again at once when it has got a job.
+	slow bool
+	held map[int64]*heldJob
 }
 
 type heldJob struct {
@@ -304,6 +306,9 @@ func (p *puppet) poll() {
 	}
 	for _, stop := range answer.Stops {
 		p.held[stop.Lease].stop = stop
+	}
+	if len(answer.Assignments) > 0 && !p.slow { // An answer may have room for only some of the runner's new jobs.
+		p.poll()
 	}
 }
 

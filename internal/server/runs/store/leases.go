@@ -94,11 +94,6 @@ func (r Runner) LiveLeases(ctx context.Context, q database.Querier) ([]Lease, er
 	return selectLeases(ctx, q, `runner_id = $1 AND ended_at IS NULL`, r.ID)
 }
 
-// LiveLeasesWithResults returns the leases that the runner holds, with their results so far.
-func (r Runner) LiveLeasesWithResults(ctx context.Context, q database.Querier) ([]Lease, error) {
-	return selectLeasesWithResults(ctx, q, `runner_id = $1 AND ended_at IS NULL`, r.ID)
-}
-
 // LeaseOfRunner returns a lease, live or not, if it belongs to the runner whose key has a digest.
 func LeaseOfRunner(ctx context.Context, q database.Querier, keyDigest string, id int64) (Lease, error) {
 	found, err := selectLeases(ctx, q, `id = $1 AND runner_id IN (SELECT id FROM runners WHERE key_digest = $2)`, id, keyDigest)
