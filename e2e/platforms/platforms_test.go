@@ -33,7 +33,8 @@ func TestTheARM64BuildRunsTheExampleUnderQEMU(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	qemu := testenv.Program(t, "qemu-aarch64-static")
-	env := []string{"BATON_HOME=" + t.TempDir()}
+	// Without G_SLICE, a child that qemu forks can hang on a lock of glib's: https://gitlab.com/qemu-project/qemu/-/issues/285
+	env := []string{"BATON_HOME=" + t.TempDir(), "G_SLICE=always-malloc"}
 	program := testenv.BuildBaton(t, "GOARCH=arm64", unoptimised)
 	expect.Text(t, elsewhere(t, testenv.Root(), env, 0, qemu, program, "run", "-C", "examples/ml-pipeline"), "success: ")
 	dir := laptop.Repository(t, `
