@@ -5,13 +5,9 @@ package bench
 import (
 	"baton/internal/testenv"
 	"baton/internal/testenv/cluster"
-	"baton/internal/testenv/expect"
 	"baton/internal/testenv/sample"
 	"context"
 	"fmt"
-	"os"
-	"regexp"
-	"strconv"
 	"sync"
 	"testing"
 )
@@ -33,7 +29,7 @@ func BenchmarkRunSize(b *testing.B) {
 				defer passEveryJob(b, c)()
 
 				cpu := cpuOf(b, c)
-				written := writtenBy(b, c)
+				written := c.Server.Written()
 				for b.Loop() {
 					id := r.Dispatch()
 					c.Server.Await(fmt.Sprintf(`"run ended" component=server run=%d .*conclusion=success`, id))
@@ -41,7 +37,7 @@ func BenchmarkRunSize(b *testing.B) {
 				done := float64(b.N * legs * perCall)
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric((cpuOf(b, c)-cpu)*1000/done, "server-cpu-ms/job")
-				b.ReportMetric((writtenBy(b, c)-written)/1000/done, "written-kB/job")
+				b.ReportMetric(float64(c.Server.Written()-written)/1000/done, "written-kB/job")
 				b.ReportMetric(memoryOf(b, c, "VmHWM"), "peak-MB")
 			})
 		}
@@ -72,14 +68,4 @@ func passEveryJob(b *testing.B, c *cluster.Cluster) (stop func()) {
 		cancel()
 		puppets.Wait()
 	}
-}
-
-// writtenBy returns the bytes that the server has written to files and to sockets, those to PostgreSQL included.
-func writtenBy(b *testing.B, c *cluster.Cluster) float64 {
-	b.Helper()
-	counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", c.Server.Process.Pid))
-	expect.NoError(b, err)
-	written, err := strconv.ParseFloat(regexp.MustCompile(`wchar: (\d+)`).FindStringSubmatch(string(counters))[1], 64)
-	expect.NoError(b, err)
-	return written
 }

@@ -151,6 +151,26 @@ func TestALargeOutputReachesEveryCallOrIsRefusedIfEachGetsAnother(t *testing.T) 
 	expect.Text(t, c.View(id).Findings[0].Summary, "would pass its budget of 64 MiB")
 }
 
+func TestADecisionDoesNotWriteTheWholePlan(t *testing.T) {
+	c, bystander := serve(t)
+	workflow := fmt.Sprintf("%s  a: {%s, %s, with: {text: \"${{ matrix.n }}${{ %s }}\"}}",
+		dispatched, sample.Matrix(100), callsInner, sample.Repeated(100_000))
+	c.Add("acme/chains", workflow, testenv.WorkflowFiles("inner", sample.Chain(20))).Dispatch()
+	p := c.Puppet("puppet", "x")
+	expect.NoError(t, p.Succeed(p.Take().Lease))
+	bystander.Passes()
+
+	const jobs, planSize = 10, 10_000_000
+	before := c.Server.Written()
+	for range jobs {
+		expect.NoError(t, p.Succeed(p.Take().Lease))
+	}
+	if perJob := (c.Server.Written() - before) / jobs; perJob > planSize/2 {
+		t.Errorf("the server wrote %d bytes for each job", perJob)
+	}
+	bystander.Passes()
+}
+
 func TestThousandsOfTimeoutsDelayNoLostJob(t *testing.T) {
 	c, bystander := serve(t, cluster.ShortLease)
 	inner := "on: workflow_call\njobs: {b: {runs-on: 'absent-${{ matrix.n }}', steps: [run: echo], " + sample.Matrix(256) + "}}"
@@ -177,6 +197,9 @@ func TestThousandsOfTimeoutsDelayNoLostJob(t *testing.T) {
 	log := c.Server.Output()
 	if strings.Index(log, "job retried") > strings.Index(log, fmt.Sprintf(`"run ended" component=server run=%d `, waiting)) {
 		t.Errorf("the lost job waited for the timeouts:\n%s", log)
+	}
+	if perJob := c.Server.Written() / 4096; perJob > 50_000 {
+		t.Errorf("the server wrote %d bytes for each timeout", perJob)
 	}
 	bystander.Passes()
 }

@@ -3,6 +3,8 @@
 package cluster
 
 import (
+	"baton/internal/testenv"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -76,6 +78,20 @@ func (d *Daemon) Await(pattern string) (match []string) {
 		return match != nil
 	})
 	return match
+}
+
+// Written returns the bytes that the process has written to files and to sockets. It needs Linux.
+func (d *Daemon) Written() int64 {
+	d.cluster.Helper()
+	counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", d.Process.Pid))
+	if err != nil {
+		testenv.Absent(d.cluster, "cannot count what a process writes: "+err.Error())
+	}
+	var read, written int64
+	if _, err := fmt.Sscanf(string(counters), "rchar: %d\nwchar: %d", &read, &written); err != nil {
+		d.cluster.Fatal(err)
+	}
+	return written
 }
 
 // Signal sends a signal. It does nothing if the process has ended.
