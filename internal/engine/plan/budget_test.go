@@ -119,9 +119,10 @@ func TestWhatMultipliesPastALimitFailsWithItsName(t *testing.T) {
 			want:   "JSON has more than",
 		},
 		"exclusions that hold no scalar": {
-			jobs:   first + "  a: {needs: first, strategy: {matrix: '${{ fromJSON(" + out + ") }}'}, " + step + "}",
-			output: fmt.Sprintf(`{"n": %s, "m": %[1]s, "exclude": [{"n": [%s[]]}]}`, sample.Numbers(256), strings.Repeat("[],", 1000)),
-			want:   "too many combinations",
+			jobs: first + "  a: {needs: first, strategy: {matrix: '${{ fromJSON(" + out + ") }}'}, " + step + "}",
+			output: fmt.Sprintf(`{"n": %s, "m": %[1]s, "exclude": [{"n": [%s[]]}]}`,
+				sample.Numbers(256), strings.Repeat("[],", 1000)),
+			want: "too many combinations",
 		},
 		"a matrix value of very many objects": {
 			jobs:   first + "  a: {needs: first, strategy: {matrix: {v: [k: '${{ fromJSON(" + out + ") }}']}}, " + step + "}",

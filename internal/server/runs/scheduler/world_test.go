@@ -122,7 +122,8 @@ func (w *world) restart() { w.scheduler = scheduler.New(w.config) }
 // The workflow may call ./.github/workflows/called.yml, which has two jobs in a row.
 func (w *world) define(text, policy string) scheduler.Definition {
 	w.t.Helper()
-	const called = "on: {workflow_call: {inputs: {text: {type: string}}}}\njobs: {one: {runs-on: x}, two: {needs: one, runs-on: x}}"
+	const called = `on: {workflow_call: {inputs: {text: {type: string}}}}
+jobs: {one: {runs-on: x}, two: {needs: one, runs-on: x}}`
 	read := func(workflow.Reference) (workflow.File, error) { return workflow.File{Text: withSteps(called)}, nil }
 	bundle, parsed, err := project.Gather(".github/workflows/ci.yml", withSteps("on: push\n"+text), read)
 	if err != nil {
