@@ -236,8 +236,8 @@ func strains() []strain {
 		{what: "the jobs of a file", limit: 10_000, refusal: "more than 10000 jobs", make: func(size int) input {
 			return input{jobs: lines(min(size, 15_000), "  j%d: {"+skipped+"}\n")}
 		}},
-		{what: "the jobs of all calls", limit: 115, refusal: "budget", make: func(size int) input {
-			inner := "on: workflow_call\njobs:\n" + lines(farBeyond(size, 115, 10), "  j%d: {"+skipped+"}\n")
+		{what: "the jobs of all calls", limit: 110, refusal: "budget", make: func(size int) input {
+			inner := "on: workflow_call\njobs:\n" + lines(farBeyond(size, 110, 10), "  j%d: {"+skipped+"}\n")
 			return input{jobs: "  a: {" + sample.Matrix(256) + ", " + callsInner + "}", inner: inner}
 		}},
 		{what: "inputs that differ in each call", limit: 65, refusal: "budget", make: func(size int) input {
