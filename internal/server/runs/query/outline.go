@@ -236,16 +236,21 @@ func (o *Outline) addPlannedJobs(
 ) error {
 	stored := len(o.Jobs)
 	for place := range planner.Legs() {
-		_, isStored := positions[place.Leg.Key]
-		if isStored || place.Leg.Status == plan.Completed || place.Leg.Status == plan.Active {
+		if _, isStored := positions[place.Leg.Key]; isStored {
 			continue
 		}
 		job := planner.Describe(place)
 		job.Steps = []result.Step{}
-		if o.Unapproved {
+		switch {
+		case place.Leg.Status == plan.Active || place.Leg.Status == plan.Completed:
+			// The plan was read after the jobs, and has moved on. The job must not vanish until the next outline has it.
+			job.Conclusion = ""
+			job.Tolerated = false
+			job.Reason = "waiting for the server to decide on it"
+		case o.Unapproved:
 			const reason = "waiting for approval, since it is from a fork; 'baton runs approve %d' gives it"
 			job.Reason = fmt.Sprintf(reason, o.ID)
-		} else if place.Leg.Status == plan.Blocked {
+		case place.Leg.Status == plan.Blocked:
 			var err error
 			job.Reason, err = reasons.ofGroup(ctx, o.RepositoryID, place.Leg.Awaited())
 			if err != nil {
