@@ -164,6 +164,8 @@ jobs:
 	deleted := c.Request(http.MethodDelete, r.Actions()+"/caches?key=deps", "")
 	expect.Queries(t, deleted.Body, map[string]string{"total_count": "1"})
 	expect.Equal(t, http.StatusNoContent, c.Request(http.MethodDelete, strings.TrimSuffix(url, "/zip"), "").Status)
-	left, _ := filepath.Glob(filepath.Join(c.Data, "blobs", "[ac]*", "*"))
-	expect.Equal(t, 0, len(left))
+	for _, folder := range []string{"artifacts", "caches"} {
+		left, _ := filepath.Glob(filepath.Join(c.Data, "blobs", folder, "*"))
+		expect.Equal(t, 0, len(left))
+	}
 }
