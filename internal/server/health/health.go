@@ -57,7 +57,11 @@ func (m Monitor) Problems() []string {
 		if failing := since(loop.FailingSince); failing > lastingFailure {
 			problems = append(problems, fmt.Sprintf("%s has been failing for %v", loop.What, failing.Round(time.Second)))
 		}
-		if busy := since(loop.BusySince); busy > stuckLengthyRound || busy > stuckRound && !loop.Lengthy {
+		longestRound := stuckRound
+		if loop.Lengthy {
+			longestRound = stuckLengthyRound
+		}
+		if busy := since(loop.BusySince); busy > longestRound {
 			problems = append(problems, fmt.Sprintf("%s has been stuck for %v", loop.What, busy.Round(time.Second)))
 		}
 	}

@@ -59,7 +59,7 @@ type editedRun struct {
 func (s *Scheduler) change(ctx context.Context, work func(*change) error) error {
 	setAside := map[int64]bool{}
 	for {
-		c, err := s.attempt(ctx, work)
+		c, err := s.transact(ctx, work)
 		found := c.trouble
 		switch {
 		case found == nil:
@@ -74,8 +74,8 @@ func (s *Scheduler) change(ctx context.Context, work func(*change) error) error 
 	}
 }
 
-// attempt tries the transaction of a change, and repeats it only after reading a plan that it needs.
-func (s *Scheduler) attempt(ctx context.Context, work func(*change) error) (*change, error) {
+// transact runs the transaction of a change, and repeats it only after reading a plan that it needs.
+func (s *Scheduler) transact(ctx context.Context, work func(*change) error) (*change, error) {
 	read := &warmth{plans: map[int64]*livePlan{}}
 	for {
 		c := &change{s: s, ctx: ctx, byID: map[int64]*editedRun{}, ration: plan.NewQuickRation(s.decisionsAtOnce), warmth: read}

@@ -46,7 +46,9 @@ func (s *Scheduler) warm(ctx context.Context, runID int64, w *warmth) {
 			if err != nil {
 				return err
 			}
-			live.standsFor(run, continuity)() // Its parts may be newer than the stamp, which does no harm.
+			// Outside a transaction, all that is read is committed. The parts may be newer than the stamp, which does no harm.
+			confirm := live.standsFor(run, continuity)
+			confirm()
 			s.plans.keep(runID, live)
 		}
 		w.plans[runID] = live
@@ -210,7 +212,7 @@ func (c *change) keepBundle(definition Definition) (*bundle, error) {
 // ReadPlan returns a planner of a run, for showing. Where it differs from the run's jobs, they are newer.
 // A run that is going on, and whose plan turns out to be unreadable, is failed.
 func (s *Scheduler) ReadPlan(ctx context.Context, runID int64) (*plan.Planner, error) {
-	planner, _, err := s.readPlan(ctx, runID)
+	planner, err := s.readPlan(ctx, runID)
 	if err != nil && ctx.Err() == nil && !database.IsOutage(err) {
 		if err := s.change(ctx, func(c *change) error { return c.reread(runID) }); err != nil {
 			return nil, err
@@ -232,16 +234,15 @@ func (c *change) reread(runID int64) error {
 }
 
 // readPlan returns a planner of a run that no change uses.
-func (s *Scheduler) readPlan(ctx context.Context, runID int64) (*plan.Planner, *bundle, error) {
+func (s *Scheduler) readPlan(ctx context.Context, runID int64) (*plan.Planner, error) {
 	var planner *plan.Planner
-	var itsBundle *bundle
 	err := s.readInTurn(ctx, s.showing, runID, func(store.Run) error {
 		stored, err := store.PlanOf(ctx, s.db, runID)
 		if err != nil {
 			return err
 		}
-		planner, itsBundle, err = s.restore(ctx, s.db, runID, stored)
+		planner, _, err = s.restore(ctx, s.db, runID, stored)
 		return err
 	})
-	return planner, itsBundle, err
+	return planner, err
 }

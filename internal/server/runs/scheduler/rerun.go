@@ -85,7 +85,7 @@ func (s *Scheduler) rerun(ctx context.Context, request Rerun) error {
 
 // lastPlan is what a new attempt needs of the one before.
 type lastPlan struct {
-	// state is only a head if every job is to run again. Then bundle is nil too, unless the request has no workflow.
+	// If every job is to run again from the request's own workflow, state may be only a head, and bundle is nil.
 	state  *plan.Run
 	bundle *bundle
 }

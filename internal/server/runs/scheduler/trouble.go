@@ -54,7 +54,7 @@ func (c *change) about(runID int64, work func() error) error {
 func (s *Scheduler) setAside(ctx context.Context, first *trouble) error {
 	troubles := []*trouble{first}
 	for {
-		c, err := s.attempt(ctx, func(c *change) error { return c.setAside(troubles) })
+		c, err := s.transact(ctx, func(c *change) error { return c.setAside(troubles) })
 		if c.trouble == nil || slices.ContainsFunc(troubles, func(t *trouble) bool { return t.runID == c.trouble.runID }) {
 			return err
 		}

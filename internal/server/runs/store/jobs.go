@@ -7,6 +7,7 @@ import (
 	"baton/internal/storage/database"
 	"baton/internal/workflow/expr"
 	"context"
+	"database/sql"
 	"fmt"
 	"time"
 )
@@ -52,18 +53,21 @@ type Facts struct {
 	Notices []string `json:"notices,omitempty"`
 }
 
-func (j *Job) fields() []any {
+const jobColumns = `id, run_id, run_attempt, leg, position, origin_id, facts, demand,
+	status, conclusion, fault, deadline, created_at, queued_at, completed_at`
+
+func (j *Job) fields() []any { return j.fieldsWith(database.JSON(&j.Fault)) }
+
+// fieldsWith is fields, with another scanner for the fault.
+func (j *Job) fieldsWith(fault sql.Scanner) []any {
 	return []any{
 		&j.ID, &j.RunID, &j.RunAttempt, &j.Leg, &j.Position, &j.OriginID, database.JSON(&j.Facts), database.JSON(&j.Demand),
-		&j.Status, &j.Conclusion, database.JSON(&j.Fault), &j.Deadline, &j.Created, &j.Queued, &j.Completed,
+		&j.Status, &j.Conclusion, fault, &j.Deadline, &j.Created, &j.Queued, &j.Completed,
 	}
 }
 
 func selectJobs(ctx context.Context, q database.Querier, condition string, args ...any) ([]Job, error) {
-	found, err := database.Rows(ctx, q, (*Job).fields, `
-		SELECT id, run_id, run_attempt, leg, position, origin_id, facts, demand,
-			status, conclusion, fault, deadline, created_at, queued_at, completed_at
-		FROM jobs WHERE `+condition, args...)
+	found, err := database.Rows(ctx, q, (*Job).fields, `SELECT `+jobColumns+` FROM jobs WHERE `+condition, args...)
 	if err != nil {
 		return nil, fmt.Errorf("read jobs: %w", err)
 	}

@@ -57,15 +57,9 @@ func JobsByIDs(ctx context.Context, q database.Querier, ids []int64, trim Trim) 
 				j.Fault = trim.Fault(j.ID, j.Fault, size)
 			}
 		}}
-		return []any{
-			&j.ID, &j.RunID, &j.RunAttempt, &j.Leg, &j.Position, &j.OriginID, database.JSON(&j.Facts), database.JSON(&j.Demand),
-			&j.Status, &j.Conclusion, fault, &j.Deadline, &j.Created, &j.Queued, &j.Completed,
-		}
+		return j.fieldsWith(fault)
 	}
-	found, err := database.Rows(ctx, q, fields, `
-		SELECT id, run_id, run_attempt, leg, position, origin_id, facts, demand,
-			status, conclusion, fault, deadline, created_at, queued_at, completed_at
-		FROM jobs WHERE id IN `+listOf(ids)+` ORDER BY id`)
+	found, err := database.Rows(ctx, q, fields, `SELECT `+jobColumns+` FROM jobs WHERE id IN `+listOf(ids)+` ORDER BY id`)
 	if err != nil {
 		return nil, fmt.Errorf("read jobs: %w", err)
 	}
